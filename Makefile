@@ -1,0 +1,68 @@
+# `make` builds build/braid. Further targets are in scripts/make/*.mk.
+VERSION := 0.1.0
+BUILD ?= build
+CFLAGS ?= -O2 -g
+CLANG ?= clang
+BPFTOOL ?= $(firstword $(shell command -v bpftool) /usr/sbin/bpftool)
+
+PACKAGES := libbpf libelf libdw libtracefs libtraceevent liburing libzstd zlib libcrypto jansson \
+	libxxhash yaml-0.1 libmicrohttpd libcurl
+PACKAGE_FLAGS := $(patsubst -I%,-isystem %,$(shell pkg-config --cflags $(PACKAGES)))
+LIBS := -Wl,--as-needed $(shell pkg-config --libs $(PACKAGES)) -liberty -lm -pthread
+WARNINGS := -Wall -Wextra -Werror -Wshadow -Wstrict-prototypes -Wno-unused-parameter
+C_FLAGS := -std=gnu11 -D_GNU_SOURCE -DBRAID_VERSION=\"$(VERSION)\" -I. -isystem $(BUILD)/gen \
+	$(PACKAGE_FLAGS) $(WARNINGS) -pthread
+HARDENING := -fstack-protector-strong -D_FORTIFY_SOURCE=2
+SANITIZERS := -O1 -g -fno-omit-frame-pointer -fsanitize=address,undefined -fno-sanitize-recover=all
+
+SOURCES := $(sort $(wildcard nettrace/*.c userevents/*.c collector/*/*.c collector/*/*/*.c))
+LIBRARY_SOURCES := $(filter-out collector/cli/main.c,$(SOURCES))
+UNIT_SOURCES := $(sort $(wildcard tests/unit/test_*.c))
+UNIT_SUPPORT := $(filter-out $(UNIT_SOURCES),$(wildcard tests/unit/*.c))
+UNIT_TESTS := $(UNIT_SOURCES:tests/unit/%.c=$(BUILD)/unit/%)
+SKELETONS := $(patsubst bpf/%.bpf.c,$(BUILD)/gen/%.skel.h,$(wildcard bpf/*.bpf.c))
+
+.DELETE_ON_ERROR:
+.SECONDARY:
+.PHONY: all unit clean
+all: $(BUILD)/braid
+
+$(BUILD)/braid: $(SOURCES:%.c=$(BUILD)/obj/%.o)
+	$(CC) $(CFLAGS) $(LDFLAGS) -Wl,-z,relro,-z,now -o $@ $^ $(LIBS)
+
+$(BUILD)/obj/%.o: %.c | $(SKELETONS)
+	@mkdir -p $(@D)
+	$(CC) $(C_FLAGS) $(HARDENING) $(CFLAGS) -MD -MP -c -o $@ $<
+
+$(BUILD)/bpf/%.bpf.o: bpf/%.bpf.c
+	@mkdir -p $(@D)
+	$(CLANG) -target bpf -mcpu=v3 -D__TARGET_ARCH_x86 -O2 -g -Wall -Werror -I. \
+		-idirafter /usr/include/$(shell $(CC) -print-multiarch) -MMD -MP -c -o $@ $<
+	llvm-strip -g $@
+
+$(BUILD)/gen/%.skel.h: $(BUILD)/bpf/%.bpf.o
+	@mkdir -p $(@D)
+	$(BPFTOOL) gen skeleton $< > $@
+
+$(BUILD)/asan/%.o: %.c | $(SKELETONS)
+	@mkdir -p $(@D)
+	$(CC) $(C_FLAGS) $(SANITIZERS) -MD -MP -c -o $@ $<
+
+$(BUILD)/asan/braid.a: $(patsubst %.c,$(BUILD)/asan/%.o,$(LIBRARY_SOURCES) $(UNIT_SUPPORT))
+	rm -f $@ && $(AR) rcsT $@ $^
+
+$(BUILD)/asan/braid: $(BUILD)/asan/collector/cli/main.o $(BUILD)/asan/braid.a
+	$(CC) $(SANITIZERS) -o $@ $^ $(LIBS)
+
+$(BUILD)/unit/%: $(BUILD)/asan/tests/unit/%.o $(BUILD)/asan/braid.a
+	@mkdir -p $(@D)
+	$(CC) $(SANITIZERS) -o $@ $^ $(LIBS) -lcmocka
+
+unit: $(UNIT_TESTS)
+	@failed=0; for test in $^; do $$test || failed=1; done; exit $$failed
+
+clean:
+	rm -rf $(BUILD)
+
+include $(wildcard scripts/make/*.mk)
+-include $(shell find $(BUILD)/obj $(BUILD)/asan $(BUILD)/bpf -name '*.d' 2>/dev/null)

@@ -1,0 +1,84 @@
+// Finds the command, and turns its result into an exit code.
+#include <signal.h>
+#include <string.h>
+
+#include "collector/cli/command.h"
+#include "collector/platform/log.h"
+
+extern const struct command *const commands_begin[] __asm__("__start_braid_commands")
+	__attribute__((weak));
+extern const struct command *const commands_end[] __asm__("__stop_braid_commands")
+	__attribute__((weak));
+
+static const struct command *find_command(const char *name)
+{
+	for (const struct command *const *entry = commands_begin; entry < commands_end; entry++)
+		if (strcmp((*entry)->name, name) == 0)
+			return *entry;
+	return NULL;
+}
+
+static void print_usage(FILE *out)
+{
+	fputs("braid records .NET runtime events and Linux kernel events into one trace.\n\n"
+	      "Usage: braid COMMAND [OPTIONS]\n\n",
+	      out);
+	for (const struct command *const *entry = commands_begin; entry < commands_end; entry++)
+		fprintf(out, "  %-10s %s\n", (*entry)->name, (*entry)->summary);
+	fputs("\nExamples:\n"
+	      "  braid record -p 1234 --duration 30s -o app.nettrace\n"
+	      "  braid gc app.nettrace\n\n"
+	      "`braid COMMAND --help` has the options of each.\n",
+	      out);
+}
+
+static bool is_help(const char *word)
+{
+	return strcmp(word, "--help") == 0 || strcmp(word, "-h") == 0;
+}
+
+static struct error *dispatch(int argc, char **argv, int *exit_code)
+{
+	if (strcmp(argv[0], "--version") == 0) {
+		puts("braid " BRAID_VERSION);
+		return NULL;
+	}
+	bool help = is_help(argv[0]) || strcmp(argv[0], "help") == 0;
+	if (help && argc == 1) {
+		print_usage(stdout);
+		return NULL;
+	}
+	const struct command *command = find_command(argv[help]);
+	if (!command)
+		return error_usage("unknown command '%s'; see `braid --help`", argv[help]);
+	for (int i = 1; i < argc && strcmp(argv[i], "--") != 0; i++)
+		help |= is_help(argv[i]);
+	if (help) {
+		fputs(command->help, stdout);
+		return NULL;
+	}
+	return command->run(argc, argv, exit_code);
+}
+
+int main(int argc, char **argv)
+{
+	static const int exit_codes[] = {
+		[ERROR_FAILED] = 1, [ERROR_USAGE] = 2, [ERROR_DAMAGED] = 3
+	};
+	if (argc < 2) {
+		print_usage(stderr);
+		return exit_codes[ERROR_USAGE];
+	}
+	// Both become errors of the write, so that sessions are still stopped and files closed.
+	signal(SIGPIPE, SIG_IGN);
+	signal(SIGXFSZ, SIG_IGN);
+
+	int exit_code = 0;
+	struct error *err = dispatch(argc - 1, argv + 1, &exit_code);
+	if ((fflush(stdout) != 0 || ferror(stdout)) && errno != EPIPE)
+		err = error_first(err, error_from_errno(errno, "writing to standard output"));
+	if (err && !exit_code)
+		exit_code = exit_codes[err->kind];
+	log_error(err);
+	return exit_code;
+}

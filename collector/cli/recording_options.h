@@ -1,0 +1,40 @@
+// The options of every command that takes a TARGET, and of those that record.
+#pragma once
+
+#include "collector/cli/command.h"
+#include "collector/pipeline/recorder.h"
+
+#define TARGET_HELP                                                                         \
+	"Targets:\n"                                                                        \
+	"  -p, --process-id PID      a process; may be repeated\n"                          \
+	"  -n, --name NAME           every process of that name\n"                          \
+	"      --cgroup DIR          every process in or below a cgroup\n"                  \
+	"  -a, --all                 every process in this PID namespace\n"                 \
+	"      --diagnostic-port PATH[,listen|connect]\n"                                   \
+	"                            runtimes that connect to PATH, or the one behind it\n" \
+	"  -- COMMAND ARGS...        launch a command, and follow its descendants\n"
+
+struct recording_options {
+	struct recording_config config;
+	struct recorder_options recorder;
+	bool named_events; // One of --providers, --profile, --clrevents, --perf-events was given.
+	const char *clr_events, *clr_level;
+	ARRAY(const char *) allowed_ids, denied_ids;
+	char *port_path;
+};
+
+void recording_options_init(struct recording_options *options); // Sets the defaults.
+void recording_options_deinit(struct recording_options *options);
+// -p, -n, --cgroup, -a, --diagnostic-port. Pass &config.target.command to options_parse.
+struct option_group target_option_group(struct recording_options *options);
+// --providers, --profile, --session, --duration and the rest.
+struct option_group recording_option_group(struct recording_options *options);
+bool recording_options_have_target(const struct recording_options *options);
+// Checks the whole, and applies `default_profiles` ("a,b") unless events were named.
+struct error *recording_options_finish(struct recording_options *options,
+				       const char *default_profiles);
+
+// The exit code of a command that ran a recorder: a launched command's own, or 125 if we failed
+// beside one. Without a launched command it leaves *exit_code alone.
+void recording_exit_code(const struct recording_options *options, const struct recorder *recorder,
+			 const struct error *err, int *exit_code);

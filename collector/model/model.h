@@ -1,0 +1,130 @@
+// Processes, threads, mappings and names, as they stand at the record that is being delivered.
+// Pointers from here hold until the next record is applied. One thread only.
+#pragma once
+
+#include "collector/model/ranges.h"
+#include "collector/record/builtin.h"
+#include "collector/record/memory.h"
+
+// Processes, threads, mappings and symbols have a `serial`, which no other object of the model
+// ever has. Remember that, never a pointer, a pid or a tid.
+
+struct symbol {
+	struct range range;
+	uint64_t serial;
+	const char *name;
+	const char *module; // The assembly of managed code; NULL for native code.
+	const char *tier; // Of managed code; else NULL.
+};
+
+struct mapping {
+	struct range range;
+	uint64_t serial;
+	uint64_t file_offset, device, inode;
+	char *path; // "" for anonymous memory, "vmlinux" for the kernel.
+	const char *module; // The last part of the path.
+	char *build_id; // Hexadecimal, or NULL.
+	char *symbol_metadata; // The JSON of Universal.System's ProcessMappingMetadata, or NULL.
+	bool described; // The namer has been asked for the two above.
+};
+
+struct pod {
+	char *namespace_name, *name, *uid, *container, *labels_json;
+};
+
+// Strings are never NULL, and empty where unknown.
+struct process {
+	uint64_t serial;
+	uint32_t pid, parent_pid, local_pid, original_pid;
+	uint64_t start_ns; // 0 if unknown.
+	uint64_t exit_ns; // 0 while it lives.
+	bool forked_in_trace, bystander;
+	char *name, *command_line, *cgroup, *container_id, *host;
+	struct pod *pod; // Or NULL.
+	char *session_kinds, *runtime_version;
+	uint32_t session_command;
+	bool gc_joins;
+	uint32_t info_version; // Grows when anything above changes.
+	// Grows when an address may resolve differently from before.
+	uint32_t layout_version;
+
+	struct ranges mappings, symbols;
+	struct map local_threads; // By the tid of its own namespace.
+	struct thread *threads;
+};
+
+struct thread {
+	uint64_t serial;
+	uint32_t tid, local_tid, original_tid;
+	uint32_t info_version;
+	uint64_t exit_ns;
+	char *name;
+	struct process *process;
+	struct thread *next, **link; // Among the threads of its process.
+};
+
+struct cgroup {
+	uint64_t id, quota_us, period_us;
+	uint32_t info_version;
+	char *path;
+};
+
+// What an address is. Either part may be NULL.
+struct frame {
+	const struct mapping *mapping;
+	const struct symbol *symbol;
+};
+
+struct model;
+
+// Finds what files on this host say, when it is first needed. Only live recordings have one.
+struct namer {
+	// Sets the mapping's build_id and symbol_metadata, where it can.
+	void (*describe)(struct namer *namer, const struct process *process,
+			 struct mapping *mapping);
+	// Calls model_add_symbol for the function around the address, where it can. The mapping is
+	// NULL if none is known.
+	void (*name)(struct namer *namer, struct model *model, struct process *process,
+		     const struct mapping *mapping, uint64_t address);
+	// The process is gone, or has run exec.
+	void (*forget)(struct namer *namer, const struct process *process);
+};
+
+struct model *model_create(struct namer *namer); // The namer may be NULL.
+void model_destroy(struct model *model); // Accepts NULL.
+
+// Learns from a built-in record; others need no call. The dead are forgotten some seconds later.
+void model_apply(struct model *model, const struct record *record);
+// The tid for one of the process's own namespace, or 0 if it is not known.
+uint32_t model_translate_tid(struct model *model, uint32_t pid, uint32_t local_tid);
+
+// The first two create what is not known yet.
+struct process *model_process(struct model *model, uint32_t pid);
+struct thread *model_thread(struct model *model, uint32_t pid, uint32_t tid);
+struct process *model_find_process(const struct model *model, uint32_t pid);
+struct thread *model_find_thread(const struct model *model, uint32_t tid);
+const struct cgroup *model_find_cgroup(const struct model *model, uint64_t id);
+const struct map *model_processes(const struct model *model); // By pid.
+// The latest RECORD_CONFIG, all zeros before the first, and how many there have been.
+const struct config_info *model_config(const struct model *model);
+uint32_t model_config_version(const struct model *model);
+
+// Kernel addresses are the same for all processes of a host, and belong to a process of their own.
+#define KERNEL_START UINT64_C(0xffff800000000000)
+struct process *model_kernel_of(struct model *model, const struct process *process);
+
+// These replace whatever they overlap, and keep what is already there if it is the same.
+// A kernel address goes to the process's kernel.
+struct mapping *model_add_mapping(struct model *model, struct process *process,
+				  const struct mapping_info *info);
+// `module` and `tier` are empty for native code.
+const struct symbol *model_add_symbol(struct model *model, struct process *process, uint64_t start,
+				      uint64_t size, struct span name, struct span module,
+				      struct span tier);
+
+// The result holds until the next call of this or any function that changes the model.
+struct frame model_resolve(struct model *model, struct process *process, uint64_t address);
+// "Shop" for managed code, else "libc.so.6"; "" if unknown.
+const char *frame_module(struct frame frame);
+// Appends the symbol's name, or else "module+0xoffset", or else "0xaddress".
+void frame_append_name(struct buffer *out, struct frame frame, uint64_t address);

@@ -1,0 +1,17 @@
+// What a sink may know beside the records: one of these for each recording or open file.
+#pragma once
+
+#include "collector/model/model.h"
+
+struct trace {
+	uint64_t start_ns; // offset_ns counts from here.
+	uint64_t start_unix_ns; // The wall clock at start_ns.
+	const char *clock; // "CLOCK_MONOTONIC" in ours.
+	const char *host, *boot_id; // "" where the trace does not say.
+	uint32_t cpu_count; // Above every CPU number.
+	uint32_t pointer_size; // Of pointers in payloads.
+	uint64_t managed_sample_period_ns; // Of RECORD_MANAGED_SAMPLE.
+	bool live;
+	struct schemas *schemas;
+	struct model *model;
+};

@@ -1,0 +1,43 @@
+// A live recording: starts the sources, merges them, and feeds one sink.
+#pragma once
+
+#include "collector/model/trace.h"
+#include "collector/record/config.h"
+#include "collector/record/sink.h"
+
+struct recorder;
+struct dotnet_source;
+struct merger;
+struct targets;
+
+struct recorder_options {
+	uint64_t duration_ns; // 0 for no limit.
+	bool output_on_stdout; // Sends a launched command's output to standard error.
+	bool stop_on_enter;
+	// The caller handles signals. Else SIGINT, SIGTERM and SIGQUIT end the recording.
+	bool leave_signals;
+};
+
+// Checks the targets, and starts nothing. The config must outlive the recorder.
+struct error *recorder_create(const struct recording_config *config,
+			      const struct recorder_options *options, struct recorder **out);
+// Starts the sources, then lets a launched command run. Create sinks after this.
+struct error *recorder_start(struct recorder *recorder);
+// Feeds the sink on this thread until the recording ends, and finishes it.
+struct error *recorder_run(struct recorder *recorder, struct sink *sink);
+void recorder_stop(struct recorder *recorder); // Any thread.
+// Ends a launched command that still runs. Accepts NULL.
+void recorder_destroy(struct recorder *recorder);
+// The exit code of a launched command that ended by itself, else 0.
+int recorder_exit_code(const struct recorder *recorder);
+
+struct trace *recorder_trace(struct recorder *recorder);
+// For callers that add records or sessions of their own, until recorder_run returns. They close
+// their inputs once recorder_stopping is true, or these are not waited for.
+struct merger *recorder_merger(struct recorder *recorder);
+struct targets *recorder_targets(struct recorder *recorder);
+struct dotnet_source *recorder_dotnet(struct recorder *recorder);
+bool recorder_stopping(const struct recorder *recorder);
+// Writes a RECORD_CONFIG: the recording's own settings, and under "change" this JSON value.
+// Any thread.
+void recorder_note_change(struct recorder *recorder, const char *change_json);

@@ -1,0 +1,41 @@
+// Which processes are being recorded, as that changes. The kernel and .NET sources tell each other
+// what they learn through it. Any thread may use it.
+#pragma once
+
+#include "collector/record/config.h"
+#include "nettrace/error.h"
+
+struct targets;
+
+enum target_change {
+	TARGET_ADDED, // A new process, or one that has come to match.
+	TARGET_EXECUTED,
+	TARGET_MAY_BE_DOTNET, // A sign of a starting runtime: look for its socket now.
+	TARGET_IS_DOTNET,
+	TARGET_REMOVED,
+};
+
+// Called on the announcing thread, so it must be quick, and must not announce.
+typedef void targets_listener(void *context, uint32_t pid, enum target_change change);
+
+// Refuses a pid, name or cgroup that does not exist. `launched_pid` is the launched command, still
+// held before its exec, or 0. The spec must outlive the set.
+struct error *targets_create(const struct target_spec *spec, uint32_t launched_pid,
+			     struct targets **out);
+void targets_destroy(struct targets *targets); // Accepts NULL.
+
+bool targets_contains(struct targets *targets, uint32_t pid);
+// The pids at this moment, to be freed with free().
+uint32_t *targets_list(struct targets *targets, size_t *count);
+// Whether all targets are gone and no more can come, so that the recording should end.
+bool targets_exhausted(struct targets *targets);
+
+void targets_listen(struct targets *targets, targets_listener *listener, void *context);
+void targets_unlisten(struct targets *targets, void *context);
+// Updates the set and tells the listeners.
+void targets_announce(struct targets *targets, uint32_t pid, enum target_change change);
+// Finds in /proc what no source has announced. The recorder calls it every 50 ms; it decides
+// itself how often a real look is due.
+void targets_poll(struct targets *targets);
+// Takes a process out of the recording for the rest of its life, as when its pod has opted out.
+void targets_exclude(struct targets *targets, uint32_t pid);

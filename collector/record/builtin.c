@@ -1,0 +1,234 @@
+#include "collector/record/builtin.h"
+
+#include <pthread.h>
+
+#include "collector/record/memory.h"
+
+#define MAX_FIELDS 12
+// Keeps a payload of several long spans within the 64 KiB that TraceEvent reads.
+#define MAX_SPAN_SIZE (16 * KIB)
+#define MAX_JSON_SIZE (60 * KIB)
+
+struct field_layout {
+	const char *name;
+	uint16_t offset;
+	enum nettrace_code element; // Of a span; 0 for a number.
+};
+
+struct layout {
+	const char *provider, *name;
+	uint32_t id;
+	size_t struct_size;
+	struct field_layout fields[MAX_FIELDS + 1];
+};
+
+// clang-format off
+#define NUMBER(type, member, name) { name, offsetof(struct type, member), 0 }
+#define TEXT(type, member, name) { name, offsetof(struct type, member), NETTRACE_UTF8_UNIT }
+#define BYTES(type, member, name) { name, offsetof(struct type, member), NETTRACE_UINT8 }
+#define THREAD_FIELDS sizeof(struct thread_info), { \
+	TEXT(thread_info, name, "Name"), \
+	NUMBER(thread_info, local_tid, "LocalThreadId"), \
+	NUMBER(thread_info, original_tid, "OriginalThreadId") }
+
+static const struct layout layouts[RECORD_BUILTIN_COUNT] = {
+	[RECORD_CPU_SAMPLE] = { PROVIDER_UNIVERSAL_EVENTS, "cpu", 1, sizeof(struct cpu_sample), {
+		NUMBER(cpu_sample, weight, "Value") } },
+	[RECORD_TARGET_SWITCH] = { PROVIDER_UNIVERSAL_EVENTS, "cswitch", 2,
+		sizeof(struct context_switch), {
+		NUMBER(context_switch, off_ns, "Value"),
+		NUMBER(context_switch, ready_ns, "ReadyNs"),
+		NUMBER(context_switch, waker_tid, "WakerThreadId"),
+		NUMBER(context_switch, previous_tid, "PreviousThreadId"),
+		NUMBER(context_switch, previous_state, "PreviousState") } },
+	[RECORD_OTHER_SWITCH] = { PROVIDER_BRAID, "Switch", 1, sizeof(struct context_switch), {
+		NUMBER(context_switch, previous_tid, "PreviousThreadId"),
+		NUMBER(context_switch, previous_state, "PreviousState") } },
+	[RECORD_THROTTLE] = { PROVIDER_BRAID, "Throttle", 2, sizeof(struct throttle), {
+		NUMBER(throttle, ended_ago_ns, "EndedAgoNs"),
+		NUMBER(throttle, duration_ns, "DurationNs"),
+		NUMBER(throttle, cgroup_id, "CgroupId") } },
+	[RECORD_STALL] = { PROVIDER_BRAID, "Stall", 3, sizeof(struct stall), {
+		NUMBER(stall, kind, "Kind"),
+		NUMBER(stall, span_ns, "SpanNs"),
+		NUMBER(stall, duration_ns, "DurationNs"),
+		NUMBER(stall, count, "Count") } },
+	[RECORD_PROCESS] = { PROVIDER_BRAID, "Process", 4, sizeof(struct process_info), {
+		NUMBER(process_info, reason, "Reason"),
+		NUMBER(process_info, start_ns, "StartNs"),
+		NUMBER(process_info, parent_pid, "ParentProcessId"),
+		NUMBER(process_info, local_pid, "LocalProcessId"),
+		NUMBER(process_info, bystander, "Bystander"),
+		TEXT(process_info, name, "Name"),
+		TEXT(process_info, command_line, "CommandLine"),
+		TEXT(process_info, cgroup, "Cgroup"),
+		TEXT(process_info, container_id, "ContainerId"),
+		TEXT(process_info, host, "Host"),
+		NUMBER(process_info, original_pid, "OriginalProcessId") } },
+	[RECORD_PROCESS_EXIT] = { PROVIDER_UNIVERSAL_SYSTEM, "ProcessExit", 2, 0, { { 0 } } },
+	[RECORD_THREAD_START] = { PROVIDER_BRAID, "ThreadStart", 5, THREAD_FIELDS },
+	[RECORD_THREAD_NAME] = { PROVIDER_BRAID, "ThreadName", 6, THREAD_FIELDS },
+	[RECORD_THREAD_EXIT] = { PROVIDER_BRAID, "ThreadExit", 7, 0, { { 0 } } },
+	[RECORD_MAPPING] = { PROVIDER_BRAID, "Mapping", 8, sizeof(struct mapping_info), {
+		NUMBER(mapping_info, start, "StartAddress"),
+		NUMBER(mapping_info, end, "EndAddress"),
+		TEXT(mapping_info, path, "FileName"),
+		NUMBER(mapping_info, file_offset, "FileOffset"),
+		NUMBER(mapping_info, device, "Device"),
+		NUMBER(mapping_info, inode, "Inode"),
+		BYTES(mapping_info, build_id, "BuildId") } },
+	[RECORD_MODULE_UNLOAD] = { PROVIDER_BRAID, "ModuleUnload", 9, sizeof(struct mapping_info), {
+		NUMBER(mapping_info, start, "StartAddress"),
+		NUMBER(mapping_info, end, "EndAddress"),
+		TEXT(mapping_info, path, "FileName") } },
+	[RECORD_CODE] = { PROVIDER_BRAID, "Code", 10, sizeof(struct code_info), {
+		NUMBER(code_info, reason, "Reason"),
+		NUMBER(code_info, start, "StartAddress"),
+		NUMBER(code_info, size, "Size"),
+		TEXT(code_info, module, "Module"),
+		TEXT(code_info, name, "Name"),
+		TEXT(code_info, tier, "Tier") } },
+	[RECORD_CGROUP] = { PROVIDER_BRAID, "Cgroup", 11, sizeof(struct cgroup_info), {
+		NUMBER(cgroup_info, id, "CgroupId"),
+		NUMBER(cgroup_info, quota_us, "QuotaUs"),
+		NUMBER(cgroup_info, period_us, "PeriodUs"),
+		TEXT(cgroup_info, path, "Path") } },
+	[RECORD_POD] = { PROVIDER_BRAID, "Pod", 12, sizeof(struct pod_info), {
+		TEXT(pod_info, namespace_name, "Namespace"),
+		TEXT(pod_info, name, "Name"),
+		TEXT(pod_info, uid, "Uid"),
+		TEXT(pod_info, container, "Container"),
+		TEXT(pod_info, labels_json, "Labels") } },
+	[RECORD_SESSION] = { PROVIDER_BRAID, "Session", 13, sizeof(struct session_info), {
+		TEXT(session_info, kinds, "Kinds"),
+		TEXT(session_info, runtime_version, "RuntimeVersion"),
+		NUMBER(session_info, command, "Command"),
+		NUMBER(session_info, gc_joins, "GcJoins") } },
+	[RECORD_CONFIG] = { PROVIDER_BRAID, "Configuration", 14, sizeof(struct config_info), {
+		TEXT(config_info, json, "Json"),
+		NUMBER(config_info, sample_period_ns, "SamplePeriodNs"),
+		NUMBER(config_info, scheduling, "Scheduling") } },
+	[RECORD_CLOCK] = { PROVIDER_BRAID, "Clock", 15, sizeof(struct clock_info), {
+		NUMBER(clock_info, unix_ns, "UnixNs"),
+		NUMBER(clock_info, uncertainty_ns, "UncertaintyNs") } },
+	[RECORD_LOSS] = { PROVIDER_BRAID, "Loss", 16, sizeof(struct loss), {
+		NUMBER(loss, count, "Count"),
+		NUMBER(loss, from_ns, "FromNs"),
+		NUMBER(loss, to_ns, "ToNs"),
+		TEXT(loss, source, "Source"),
+		TEXT(loss, reason, "Reason") } },
+};
+// clang-format on
+
+// Derived from the layouts once, and constant after that.
+static struct schema builtins[RECORD_BUILTIN_COUNT];
+static struct nettrace_field builtin_fields[RECORD_BUILTIN_COUNT][MAX_FIELDS];
+
+static struct nettrace_field describe_field(const struct field_layout *layout)
+{
+	static const struct nettrace_field text = { .name = "", .code = NETTRACE_UTF8_UNIT };
+	static const struct nettrace_field byte = { .name = "", .code = NETTRACE_UINT8 };
+	if (!layout->element)
+		return (struct nettrace_field){ .name = layout->name, .code = NETTRACE_VARUINT };
+	return (struct nettrace_field){
+		.name = layout->name,
+		.code = NETTRACE_ARRAY,
+		.child_count = 1,
+		.children = layout->element == NETTRACE_UINT8 ? &byte : &text,
+	};
+}
+
+static void describe_builtins(void)
+{
+	for (unsigned kind = 0; kind < RECORD_BUILTIN_COUNT; kind++) {
+		const struct layout *layout = &layouts[kind];
+		uint16_t count = 0;
+		for (; layout->fields[count].name; count++)
+			builtin_fields[kind][count] = describe_field(&layout->fields[count]);
+		builtins[kind] = (struct schema){
+			.index = kind,
+			.kind = kind,
+			.type = { .provider = layout->provider,
+				  .name = layout->name,
+				  .id = layout->id,
+				  .field_count = count,
+				  .fields = builtin_fields[kind] },
+		};
+	}
+}
+
+const struct schema *builtin_schema(enum record_kind kind)
+{
+	static pthread_once_t once = PTHREAD_ONCE_INIT;
+	pthread_once(&once, describe_builtins);
+	return &builtins[kind];
+}
+
+enum record_kind builtin_kind_of(const struct nettrace_type *type)
+{
+	static const struct {
+		const char *provider;
+		enum record_kind kind;
+	} providers[] = {
+		{ PROVIDER_UNIVERSAL_SYSTEM, RECORD_UNIVERSAL_SYSTEM },
+		{ PROVIDER_CLR, RECORD_CLR },
+		{ PROVIDER_CLR_RUNDOWN, RECORD_CLR_RUNDOWN },
+		{ PROVIDER_SAMPLE_PROFILER, RECORD_MANAGED_SAMPLE },
+	};
+	// Other writers number the events of Universal.Events as they like.
+	bool by_name = strcmp(type->provider, PROVIDER_UNIVERSAL_EVENTS) == 0;
+	for (unsigned kind = 0; kind < RECORD_BUILTIN_COUNT; kind++) {
+		const struct layout *layout = &layouts[kind];
+		if (strcmp(type->provider, layout->provider) == 0 &&
+		    (by_name ? strcmp(type->name, layout->name) == 0 : type->id == layout->id))
+			return kind;
+	}
+	for (size_t i = 0; i < ARRAY_SIZE(providers); i++)
+		if (strcmp(type->provider, providers[i].provider) == 0)
+			return providers[i].kind;
+	return RECORD_OTHER;
+}
+
+struct record builtin_record(enum record_kind kind, uint64_t time_ns, uint32_t pid, uint32_t tid,
+			     const void *fields, struct buffer *storage)
+{
+	storage->size = 0;
+	for (const struct field_layout *field = layouts[kind].fields; field->name; field++) {
+		const void *member = (const char *)fields + field->offset;
+		if (field->element) {
+			const struct span *span = member;
+			size_t limit = kind == RECORD_CONFIG ? MAX_JSON_SIZE : MAX_SPAN_SIZE;
+			size_t size = min_u64(span->size, limit);
+			buffer_le16(storage, (uint16_t)size);
+			buffer_append(storage, span->data, size);
+		} else {
+			buffer_varuint(storage, *(const uint64_t *)member);
+		}
+	}
+	if (storage->failed)
+		out_of_memory();
+	return (struct record){
+		.time_ns = time_ns,
+		.schema = builtin_schema(kind),
+		.pid = pid,
+		.tid = tid,
+		.cpu = CPU_UNKNOWN,
+		.payload = buffer_span(storage),
+	};
+}
+
+bool builtin_decode(const struct record *record, void *fields)
+{
+	const struct layout *layout = &layouts[record_kind(record)];
+	struct cursor c = record_cursor(record);
+	memset(fields, 0, layout->struct_size);
+	for (const struct field_layout *field = layout->fields; field->name && cursor_left(&c);
+	     field++) {
+		void *member = (char *)fields + field->offset;
+		if (field->element)
+			*(struct span *)member = cursor_span(&c, cursor_le16(&c));
+		else
+			*(uint64_t *)member = cursor_varuint(&c);
+	}
+	return !c.failed;
+}

@@ -1,0 +1,171 @@
+// The records that the collector makes itself, and their payloads. docs/format.md specifies them.
+// Numbers travel as varuints, spans as a 16-bit length and bytes, both in the order given here.
+// Stored traces depend on that order: a new field goes at the end, and is 0 in older traces.
+#pragma once
+
+#include "collector/record/record.h"
+#include "nettrace/buffer.h"
+
+// RECORD_CPU_SAMPLE (Universal.Events cpu).
+struct cpu_sample {
+	uint64_t weight; // PerfView's metric: whole milliseconds, and at least 1.
+	// The exact period is in the configuration; this keeps a sample to one byte of payload.
+};
+
+enum thread_state {
+	THREAD_RUNNABLE, // Preempted, throttled, or it yielded.
+	THREAD_SLEEPING,
+	THREAD_UNINTERRUPTIBLE,
+	THREAD_IO_WAIT,
+	THREAD_STOPPED, // By a signal, a debugger or the freezer.
+	THREAD_DEAD,
+};
+
+// A context switch on the record's CPU, with the wake-up that led to it. The record's thread is
+// the one switched in, and its stack, if any, is where that thread had blocked.
+// RECORD_TARGET_SWITCH (Universal.Events cswitch): a target's thread is switched in.
+// RECORD_OTHER_SWITCH: any other is, or the idle task, while a target's thread leaves that CPU or
+// waits for it. It has only the `previous` fields.
+struct context_switch {
+	uint64_t off_ns; // How long the thread was off CPU; 0 if it left before the recording.
+	uint64_t ready_ns; // The end of that time in which it was runnable: all, if preempted.
+	uint64_t waker_tid; // 0 if it was preempted, or woken by an interrupt or a stranger.
+	uint64_t previous_tid;
+	uint64_t previous_state; // enum thread_state
+};
+
+// RECORD_THROTTLE: the record's thread was runnable but held back by a CPU quota. It comes no
+// later than the switch that ends the wait, and the interval lies within that wait.
+struct throttle {
+	uint64_t ended_ago_ns, duration_ns;
+	uint64_t cgroup_id; // The cgroup whose quota ran out.
+};
+
+enum stall_kind {
+	STALL_MINOR_FAULT,
+	STALL_MAJOR_FAULT,
+	STALL_RECLAIM,
+	STALL_COMPACTION,
+};
+
+// RECORD_STALL: in the `span_ns` before the record, its thread spent `duration_ns` of wall time
+// waiting for memory, `count` times.
+struct stall {
+	uint64_t kind; // enum stall_kind
+	uint64_t span_ns, duration_ns, count;
+};
+
+enum process_reason {
+	PROCESS_EXISTING, // It ran before we first saw it.
+	PROCESS_FORKED, // It takes its parent's mappings, and whatever is left empty here.
+	PROCESS_EXECUTED, // Its mappings and code are gone.
+	PROCESS_UPDATED, // The fields that are not 0 or empty replace those known.
+};
+
+// RECORD_PROCESS
+struct process_info {
+	uint64_t reason; // enum process_reason
+	uint64_t start_ns; // On the trace's clock; it may lie before the trace.
+	uint64_t parent_pid;
+	uint64_t local_pid; // In its own PID namespace.
+	uint64_t bystander; // 1 if it is no target, and is only named as having held a CPU.
+	struct span name, command_line, cgroup, container_id;
+	// In merged traces, where ids are changed to keep hosts apart.
+	struct span host;
+	uint64_t original_pid;
+};
+
+// RECORD_THREAD_START, and RECORD_THREAD_NAME for one that already ran or was renamed.
+// RECORD_THREAD_EXIT and RECORD_PROCESS_EXIT have no payload.
+struct thread_info {
+	struct span name; // Empty keeps the name that is known.
+	uint64_t local_tid; // In its own PID namespace; 0 if unknown.
+	uint64_t original_tid; // In merged traces.
+};
+
+// RECORD_MAPPING: executable memory. It replaces whatever it overlaps.
+// RECORD_MODULE_UNLOAD has `start`, `end` and `path`, and removes mappings and code.
+struct mapping_info {
+	uint64_t start, end; // The end is exclusive.
+	struct span path; // As the process sees it; empty for anonymous memory.
+	uint64_t file_offset;
+	uint64_t device, inode; // As makedev() gives it; 0 if unknown.
+	struct span build_id; // Raw bytes.
+};
+
+enum code_reason {
+	CODE_LOADED,
+	CODE_UNLOADED,
+	// From a rundown, and so stamped earlier than it was learnt: replaces nothing.
+	CODE_EXISTING,
+};
+
+// RECORD_CODE: a range of managed code. Always RECORD_INTERNAL.
+struct code_info {
+	uint64_t reason; // enum code_reason
+	uint64_t start, size;
+	struct span module; // The assembly's simple name.
+	struct span name; // "Ns.Type.Method(int32)"
+	struct span tier; // "Tier0", "OptimizedTier1", "ReadyToRun", ...
+};
+
+// RECORD_CGROUP: names a cgroup, no later than its first use and again when its limit changes.
+struct cgroup_info {
+	uint64_t id;
+	uint64_t quota_us, period_us; // A quota of 0 is no limit.
+	struct span path;
+};
+
+// RECORD_POD: the Kubernetes identity of the record's process.
+struct pod_info {
+	struct span namespace_name, name, uid, container;
+	struct span labels_json; // An object of strings.
+};
+
+// RECORD_SESSION: what became of attaching to the record's process.
+struct session_info {
+	struct span kinds; // "stream", "user_events", "user_events+stream", or "none".
+	struct span runtime_version;
+	uint64_t command; // The n of CollectTracing<n>.
+	uint64_t gc_joins; // 1 if GCJoin events were asked for.
+};
+
+// RECORD_CONFIG: what is being recorded from now on, as a JSON object. Its keys are in
+// docs/format.md.
+struct config_info {
+	struct span json;
+	uint64_t sample_period_ns; // 0 without CPU samples.
+	uint64_t scheduling; // enum scheduling_detail
+};
+
+enum scheduling_detail {
+	SCHEDULING_NONE,
+	SCHEDULING_SWITCHES, // From perf: no throttling and no stalls.
+	SCHEDULING_FULL,
+};
+
+// RECORD_CLOCK: the wall clock at the record's time.
+struct clock_info {
+	uint64_t unix_ns, uncertainty_ns;
+};
+
+// RECORD_LOSS: records that were produced but are not in the trace. The record's pid is 0 unless
+// only one process is concerned.
+struct loss {
+	uint64_t count;
+	uint64_t from_ns, to_ns;
+	struct span source; // "stream", "user_events", "sched", "samples", ...
+	struct span reason; // "buffer_full", "late", "memory", ...
+};
+
+const struct schema *builtin_schema(enum record_kind kind);
+// The kind of a type, which may come from a file of any version.
+enum record_kind builtin_kind_of(const struct nettrace_type *type);
+
+// Makes a record without stack or labels, on CPU_UNKNOWN. `fields` is the struct of that kind, or
+// NULL if it has none. The payload replaces the contents of `storage`; long spans are cut.
+struct record builtin_record(enum record_kind kind, uint64_t time_ns, uint32_t pid, uint32_t tid,
+			     const void *fields, struct buffer *storage);
+// Fills the struct of the record's kind, whose spans then point into the payload.
+// False if the payload is malformed.
+bool builtin_decode(const struct record *record, void *fields);

@@ -1,0 +1,60 @@
+// What to record, as the command line or the agent's configuration asked for it.
+#pragma once
+
+#include "collector/record/memory.h"
+
+struct provider {
+	char *name;
+	uint64_t keywords;
+	uint32_t level;
+	char *arguments; // "k=v;k=v", or NULL.
+	bool allow_listed; // Whether `ids` are the only ones wanted, or the only ones not wanted.
+	ARRAY(uint32_t) ids;
+};
+
+struct provider_list {
+	struct provider *items;
+	size_t count, capacity;
+};
+
+enum session_choice {
+	SESSION_AUTO,
+	SESSION_USER_EVENTS,
+	SESSION_STREAM,
+};
+
+enum rundown_choice {
+	RUNDOWN_START,
+	RUNDOWN_END,
+	RUNDOWN_NONE,
+};
+
+struct target_spec {
+	ARRAY(uint32_t) pids;
+	const char *name, *cgroup;
+	bool all;
+	char **command; // NULL-terminated, or NULL.
+	// Runtimes that connect here become targets, if nothing above is set; else it only adds
+	// a way to reach them.
+	const char *port_path;
+	bool port_connect; // Dial the path instead of listening on it.
+	uint32_t port_max_connections;
+};
+
+struct recording_config {
+	struct target_spec target;
+
+	struct provider_list providers;
+	enum session_choice session;
+	enum rundown_choice rundown;
+	uint32_t buffer_mb; // Inside each target; 0 chooses by the room under its memory limit.
+	bool block_when_full;
+	bool keep_suspended; // --resume-runtime false
+	bool no_runtime_stacks; // Spare the runtime its own stack walk for each event.
+
+	bool cpu_sampling, sched, thread_time;
+	uint32_t frequency_hz;
+	uint64_t min_wait_ns;
+	ARRAY(char *) perf_events; // "system:name"
+	size_t ring_size; // Of each kernel ring; 0 chooses.
+};

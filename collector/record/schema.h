@@ -1,0 +1,73 @@
+// What a record is: its NetTrace type, and what the collector makes of that type.
+#pragma once
+
+#include "nettrace/type.h"
+
+#define PROVIDER_CLR "Microsoft-Windows-DotNETRuntime"
+#define PROVIDER_CLR_RUNDOWN "Microsoft-Windows-DotNETRuntimeRundown"
+#define PROVIDER_CLR_PRIVATE "Microsoft-Windows-DotNETRuntimePrivate"
+#define PROVIDER_SAMPLE_PROFILER "Microsoft-DotNETCore-SampleProfiler"
+#define PROVIDER_UNIVERSAL_SYSTEM "Universal.System"
+#define PROVIDER_UNIVERSAL_EVENTS "Universal.Events"
+#define PROVIDER_BRAID "Braid"
+
+enum record_kind {
+	// Kinds with a built-in schema; builtin.h has their payloads.
+	RECORD_CPU_SAMPLE,
+	RECORD_TARGET_SWITCH,
+	RECORD_OTHER_SWITCH,
+	RECORD_THROTTLE,
+	RECORD_STALL,
+	RECORD_PROCESS,
+	RECORD_PROCESS_EXIT,
+	RECORD_THREAD_START,
+	RECORD_THREAD_NAME,
+	RECORD_THREAD_EXIT,
+	RECORD_MAPPING,
+	RECORD_MODULE_UNLOAD,
+	RECORD_CODE,
+	RECORD_CGROUP,
+	RECORD_POD,
+	RECORD_SESSION,
+	RECORD_CONFIG,
+	RECORD_CLOCK,
+	RECORD_LOSS,
+	RECORD_BUILTIN_COUNT,
+
+	// Universal.System events read from a file. Writers declare afresh from the model.
+	RECORD_UNIVERSAL_SYSTEM = RECORD_BUILTIN_COUNT,
+	RECORD_CLR,
+	RECORD_CLR_RUNDOWN,
+	RECORD_MANAGED_SAMPLE, // The runtime's own sample profiler.
+	RECORD_OTHER,
+};
+
+// The way that an event came. A trace keeps it in the event's type, under SCHEMA_ORIGIN_KEY.
+enum origin {
+	ORIGIN_NONE,
+	ORIGIN_STREAM,
+	ORIGIN_USER_EVENTS,
+	ORIGIN_TRACEPOINT,
+};
+
+#define SCHEMA_ORIGIN_KEY "braid.origin"
+#define SCHEMA_MAX_COUNT 65536
+
+struct schema {
+	uint32_t index; // Dense and below SCHEMA_MAX_COUNT, so that tables can be arrays.
+	enum record_kind kind;
+	enum origin origin;
+	struct nettrace_type type;
+};
+
+const char *origin_name(enum origin origin); // "stream", "user_events", "tracepoint" or "".
+
+// A registry of schemas, in which equal types are one. Any thread may use it.
+struct schemas;
+
+struct schemas *schemas_create(void);
+void schemas_destroy(struct schemas *schemas); // Accepts NULL.
+// Copies the type. With ORIGIN_NONE the origin is the one that the type states, if any.
+// NULL once the registry is full.
+const struct schema *schemas_intern(struct schemas *schemas, const struct nettrace_type *type,
+				    enum origin origin);

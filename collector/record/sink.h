@@ -1,0 +1,25 @@
+// What consumes records, the same live and from a file. All calls come from one thread, in time
+// order, and after the model has applied the record. Embed the struct and use CONTAINER_OF.
+#pragma once
+
+#include "collector/record/record.h"
+#include "nettrace/error.h"
+
+// Groups of records that a file stores apart, so that a reader can skip those it does not want.
+// Life cycle, names, configuration and loss are always delivered.
+enum lane {
+	LANE_RUNTIME = 1 << 0, // Events of .NET runtimes, and tracepoints.
+	LANE_SAMPLES = 1 << 1,
+	LANE_SCHEDULING = 1 << 2, // Switches, throttling and stalls.
+};
+
+struct sink {
+	struct error *(*write)(struct sink *sink, const struct record *record);
+	// Optional. Everything before time_ns has been written. Live, it is called about every
+	// 50 ms, also when there are no records or the time has not moved.
+	struct error *(*advance)(struct sink *sink, uint64_t time_ns);
+	// Optional. Called once at the end, also after damaged input or a failed write.
+	struct error *(*finish)(struct sink *sink, uint64_t end_ns);
+	unsigned unwanted_lanes; // A hint: such records may still come.
+	bool done; // Set by the sink to end the run early, as a success.
+};
