@@ -1,0 +1,93 @@
+// An incremental reader of NetTrace versions 4 to 6. It takes bytes in pieces of any size, and
+// does no I/O. One thread at a time.
+//
+//	for (;;) switch (nettrace_reader_next(reader, &event)) {
+//	case NETTRACE_NEED_BYTES: read() into nettrace_reader_space, then nettrace_reader_commit
+//	case NETTRACE_EVENT: ...
+#pragma once
+
+#include "nettrace/cursor.h"
+#include "nettrace/error.h"
+#include "nettrace/header.h"
+
+struct nettrace_reader;
+
+struct nettrace_reader_options {
+	// Deliver events by time, holding them back as long as that takes. Else they come as
+	// stored.
+	bool time_order;
+};
+
+enum nettrace_item {
+	NETTRACE_EVENT,
+	NETTRACE_NEED_BYTES,
+	NETTRACE_HEADER, // Once, before any event: see nettrace_reader_header.
+	NETTRACE_GAP, // See nettrace_reader_gap. It comes before the events of its block.
+	NETTRACE_SEQUENCE_POINT, // No later event is older than nettrace_reader_settled_ticks.
+	// See nettrace_reader_take_error. Reading goes on where it can, or else NETTRACE_END is
+	// next.
+	NETTRACE_DAMAGE,
+	NETTRACE_END, // From now on, always.
+};
+
+// A type of event. A version 6 trace may drop all of them at a sequence point.
+struct nettrace_metadata {
+	const struct nettrace_type *type;
+	void *user; // The caller's, NULL at first. The reader never frees it.
+};
+
+// Borrowed until the next call of any function of the reader.
+struct nettrace_event {
+	struct nettrace_metadata *metadata;
+	uint64_t ticks;
+	uint64_t pid, tid;
+	uint32_t cpu; // UINT32_MAX if unknown.
+	uint32_t frame_count;
+	const uint64_t *frames; // Innermost first, widened to 64 bits.
+	struct span payload;
+	// One version 6 label list as encoded, or empty. Activity ids of older versions become one.
+	struct span labels;
+	bool sorted; // IsSorted: no later event is older.
+	bool overrides; // The labels override parts of the type: see nettrace_labels_override.
+};
+
+// Events that the writer numbered but dropped.
+struct nettrace_gap {
+	uint64_t count;
+	uint64_t from_ticks, to_ticks;
+	uint64_t pid, tid; // Of the thread that captured them.
+};
+
+// The options may be NULL.
+struct error *nettrace_reader_create(const struct nettrace_reader_options *options,
+				     struct nettrace_reader **out);
+void nettrace_reader_destroy(struct nettrace_reader *reader); // Accepts NULL.
+
+// Bytes may be added only before the first item, or right after NETTRACE_NEED_BYTES.
+// Room for at least `size` more; NULL if memory ran out. The buffer grows to the largest block.
+uint8_t *nettrace_reader_space(struct nettrace_reader *reader, size_t size);
+void nettrace_reader_commit(struct nettrace_reader *reader, size_t size);
+struct error *nettrace_reader_feed(struct nettrace_reader *reader, struct span bytes); // Copies.
+// No more will come. A cut trace then gives its last whole events, and NETTRACE_DAMAGE.
+void nettrace_reader_end_input(struct nettrace_reader *reader);
+
+// Sets *event for NETTRACE_EVENT only.
+enum nettrace_item nettrace_reader_next(struct nettrace_reader *reader,
+					const struct nettrace_event **event);
+
+const struct nettrace_header *nettrace_reader_header(const struct nettrace_reader *reader);
+const struct nettrace_gap *nettrace_reader_gap(const struct nettrace_reader *reader);
+uint64_t nettrace_reader_settled_ticks(const struct nettrace_reader *reader);
+// Names the cause and the offset. ERROR_FAILED if this is no trace at all, else ERROR_DAMAGED.
+struct error *nettrace_reader_take_error(struct nettrace_reader *reader);
+// Whether bytes of an unfinished block are held, after NETTRACE_NEED_BYTES.
+bool nettrace_reader_mid_block(const struct nettrace_reader *reader);
+
+// The rest is for traces from our own writer, which are made of segments and lanes.
+bool nettrace_reader_is_segmented(const struct nettrace_reader *reader);
+// Bit n set: lane n is stepped over, neither checked nor decoded.
+void nettrace_reader_skip_lanes(struct nettrace_reader *reader, unsigned lanes);
+// Drops what is held. The next bytes are those from `offset` on, where a segment starts.
+void nettrace_reader_restart_at(struct nettrace_reader *reader, uint64_t offset);
+// The events read so far, with those of skipped lanes.
+uint64_t nettrace_reader_event_count(const struct nettrace_reader *reader);
