@@ -114,7 +114,7 @@ uint32_t model_config_version(const struct model *model);
 struct process *model_kernel_of(struct model *model, const struct process *process);
 
 // These replace whatever they overlap, and keep what is already there if it is the same.
-// A kernel address goes to the process's kernel.
+// An empty range gives NULL. A kernel address goes to the process's kernel.
 struct mapping *model_add_mapping(struct model *model, struct process *process,
 				  const struct mapping_info *info);
 // `module` and `tier` are empty for native code.

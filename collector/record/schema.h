@@ -42,6 +42,12 @@ enum record_kind {
 	RECORD_OTHER,
 };
 
+// Whether the model learns from records of this kind.
+static inline bool kind_is_declaration(enum record_kind kind)
+{
+	return kind >= RECORD_PROCESS && kind <= RECORD_CONFIG;
+}
+
 // The way that an event came. A trace keeps it in the event's type, under SCHEMA_ORIGIN_KEY.
 enum origin {
 	ORIGIN_NONE,

@@ -1,0 +1,106 @@
+// What the two sides of the merger share.
+//
+// A producer packs records into chunks as they come, and starts a new run whenever time steps
+// back. The consumer keeps a heap of runs. A chunk is split into its runs only when its earliest
+// record is due; until then it is one entry of the heap, and can be moved to disk.
+#pragma once
+
+#include <pthread.h>
+#include <stdatomic.h>
+
+#include "collector/merge/merger.h"
+#include "collector/merge/spill.h"
+#include "collector/record/memory.h"
+
+#define CHUNK_SIZE (64 * KIB)
+
+// Followed by frames, payload and labels, and padded to 8 bytes.
+struct packed_record {
+	uint64_t time_ns;
+	const struct schema *schema;
+	uint32_t pid, tid;
+	uint16_t cpu, flags, frame_count, labels_size;
+	uint32_t payload_size;
+	uint32_t run_size; // In the first record of a run.
+};
+
+static inline size_t packed_size(size_t frame_count, size_t payload_size, size_t labels_size)
+{
+	return (sizeof(struct packed_record) + frame_count * 8 + payload_size + labels_size + 7) &
+	       ~(size_t)7;
+}
+
+struct chunk {
+	struct chunk *next;
+	uint8_t *data; // NULL while on disk.
+	uint32_t size, capacity;
+	uint32_t visible_count; // Records that are not internal.
+	uint32_t open_runs;
+	uint64_t min_ns, max_ns;
+	const char *source;
+	uint32_t pid;
+	struct spill_place place;
+};
+
+struct run {
+	uint64_t time_ns;
+	uint64_t order; // Keeps records of equal time as they were pushed.
+	struct chunk *chunk;
+	uint32_t offset, end; // An end of 0 stands for a whole chunk that is not split yet.
+};
+
+struct pending_loss {
+	const char *source, *reason;
+	uint32_t pid;
+	uint64_t count, from_ns, to_ns;
+};
+
+struct pending_losses {
+	struct pending_loss *items;
+	size_t count, capacity;
+};
+
+struct merger_input {
+	struct merger *merger;
+	const char *source;
+	uint32_t pid;
+	enum input_priority priority;
+	uint64_t watermark_ns; // Under the merger's lock, like the index.
+	size_t index;
+
+	struct chunk *chunk;
+	uint32_t run_start;
+	uint64_t last_ns;
+	bool busy; // It filled a chunk since it last published.
+	struct pending_losses losses;
+	struct buffer scratch;
+};
+
+struct merger {
+	struct merger_options options;
+	_Atomic size_t held_bytes, arrived_bytes, spilled_bytes;
+
+	pthread_mutex_t lock;
+	pthread_cond_t arrival;
+	ARRAY(struct merger_input *) inputs;
+	struct chunk *arrived, **arrived_tail;
+	ARRAY(uint8_t *) pool; // Spare buffers of CHUNK_SIZE.
+	bool woken;
+
+	// The consumer's alone.
+	ARRAY(struct run) heap;
+	uint64_t next_order, limit_ns, position_ns, collected_ns, patient_until_ns;
+	struct chunk *spent;
+	struct spill *spill;
+	uint64_t spill_retry_ns;
+	bool spill_warned;
+	struct pending_losses losses;
+	struct record current;
+	struct buffer scratch;
+};
+
+uint8_t *chunk_buffer_take(struct merger *merger, size_t capacity);
+void chunk_buffer_return(struct merger *merger, uint8_t *data, size_t capacity);
+void pending_losses_add(struct pending_losses *losses, struct pending_loss loss);
+struct record pending_loss_record(const struct pending_loss *loss, uint64_t time_ns,
+				  struct buffer *storage);

@@ -1,0 +1,270 @@
+// The mappings and symbols of a process, and what an address is among them.
+#include <inttypes.h>
+#include <xxhash.h>
+
+#include "collector/model/internal.h"
+
+#define MAX_NAME_SIZE (4 * KIB)
+// A name may turn up later, as in a perf map that grows.
+#define RETRY_UNNAMED_NS NS_PER_S
+
+static const struct symbol cut_symbol = {
+	.range = { .start = FRAME_CUT, .end = FRAME_CUT + 1 },
+	.serial = UINT64_MAX,
+	.name = "[cut]",
+};
+
+static struct mapping *mapping_of(struct range *range)
+{
+	return range ? CONTAINER_OF(range, struct mapping, range) : NULL;
+}
+
+static struct symbol *symbol_of(struct range *range)
+{
+	return range ? CONTAINER_OF(range, struct symbol, range) : NULL;
+}
+
+static struct process *owner_of(struct model *model, struct process *process, uint64_t address)
+{
+	return address >= KERNEL_START ? model_kernel_of(model, process) : process;
+}
+
+static void remove_symbols(struct process *process, uint64_t start, uint64_t end)
+{
+	for (struct range *range; (range = ranges_first_overlap(&process->symbols, start, end));) {
+		ranges_remove(&process->symbols, range);
+		free(symbol_of(range));
+		process->layout_version++;
+	}
+}
+
+static void mapping_free(struct mapping *mapping)
+{
+	free(mapping->path);
+	free(mapping->build_id);
+	free(mapping->symbol_metadata);
+	free(mapping);
+}
+
+static struct mapping *insert_mapping(struct model *model, struct process *process,
+				      struct mapping *mapping)
+{
+	const char *slash = strrchr(mapping->path, '/');
+	mapping->module = slash ? slash + 1 : mapping->path;
+	mapping->serial = ++model->last_serial;
+	ranges_insert(&process->mappings, &mapping->range);
+	return mapping;
+}
+
+static void insert_part(struct model *model, struct process *process, const struct mapping *whole,
+			uint64_t start, uint64_t end)
+{
+	struct mapping *part = must_new(struct mapping);
+	part->range = (struct range){ .start = start, .end = end };
+	part->file_offset = whole->file_offset + (start - whole->range.start);
+	part->device = whole->device;
+	part->inode = whole->inode;
+	part->path = must_strdup(whole->path);
+	part->build_id = whole->build_id ? must_strdup(whole->build_id) : NULL;
+	insert_mapping(model, process, part);
+}
+
+static void cut_mapping(struct model *model, struct process *process, struct mapping *mapping,
+			uint64_t start, uint64_t end)
+{
+	ranges_remove(&process->mappings, &mapping->range);
+	if (mapping->range.start < start)
+		insert_part(model, process, mapping, mapping->range.start, start);
+	if (mapping->range.end > end)
+		insert_part(model, process, mapping, end, mapping->range.end);
+	mapping_free(mapping);
+	process->layout_version++;
+}
+
+void address_space_unmap(struct model *model, struct process *process, uint64_t start, uint64_t end)
+{
+	for (struct range *range; (range = ranges_first_overlap(&process->mappings, start, end));)
+		cut_mapping(model, process, mapping_of(range), start, end);
+	remove_symbols(process, start, end);
+}
+
+void address_space_clear(struct model *model, struct process *process)
+{
+	address_space_unmap(model, process, 0, UINT64_MAX);
+	map_deinit_freeing(&CONTAINER_OF(process, struct process_entry, process)->shared_text);
+}
+
+void address_space_inherit(struct model *model, struct process *child, const struct process *parent)
+{
+	if (child->mappings.root)
+		return;
+	for (struct range *range = NULL; (range = ranges_next(&parent->mappings, range));)
+		insert_part(model, child, mapping_of(range), range->start, range->end);
+	child->layout_version++;
+}
+
+static bool holds_generated_code(struct span path)
+{
+	static const char memfd[] = "/memfd:";
+	return !path.size || span_equals(path, "//anon") ||
+	       (path.size >= strlen(memfd) && memcmp(path.data, memfd, strlen(memfd)) == 0);
+}
+
+static bool shows_same_bytes(const struct mapping *mapping, const struct mapping_info *info)
+{
+	return span_equals(info->path, mapping->path) &&
+	       (!info->inode || !mapping->inode || info->inode == mapping->inode) &&
+	       (!info->path.size ||
+		info->start - info->file_offset == mapping->range.start - mapping->file_offset);
+}
+
+static char *to_hex(struct span bytes)
+{
+	char *hex = must_new_array(char, bytes.size * 2 + 1);
+	for (size_t i = 0; i < bytes.size; i++)
+		snprintf(hex + 2 * i, 3, "%02x", bytes.data[i]);
+	return hex;
+}
+
+struct mapping *model_add_mapping(struct model *model, struct process *process,
+				  const struct mapping_info *info)
+{
+	if (info->end <= info->start)
+		return NULL;
+	process = owner_of(model, process, info->start);
+	scoped_free char *build_id = info->build_id.size ? to_hex(info->build_id) : NULL;
+
+	struct mapping *old;
+	while ((old = mapping_of(
+			ranges_first_overlap(&process->mappings, info->start, info->end)))) {
+		bool same = shows_same_bytes(old, info) &&
+			    (!build_id || !old->build_id || strcmp(build_id, old->build_id) == 0);
+		if (same && old->range.start <= info->start && old->range.end >= info->end)
+			return old;
+		// A JIT's memory is announced again whenever it grows, with the code still in it.
+		if (!same &&
+		    !(holds_generated_code(info->path) && holds_generated_code(span_of(old->path))))
+			remove_symbols(process, max_u64(old->range.start, info->start),
+				       min_u64(old->range.end, info->end));
+		cut_mapping(model, process, old, info->start, info->end);
+	}
+
+	struct mapping *mapping = must_new(struct mapping);
+	mapping->range = (struct range){ .start = info->start, .end = info->end };
+	mapping->file_offset = info->file_offset;
+	mapping->device = info->device;
+	mapping->inode = info->inode;
+	mapping->path = must_span_dup(info->path);
+	mapping->build_id = take_ptr(&build_id);
+	process->layout_version++;
+	return insert_mapping(model, process, mapping);
+}
+
+static const char *share_text(struct process *process, struct span text)
+{
+	struct map *shared = &CONTAINER_OF(process, struct process_entry, process)->shared_text;
+	uint64_t key = text.size ? XXH3_64bits(text.data, text.size) : 0;
+	char *copy = map_get(shared, key);
+	if (!copy) {
+		copy = must_span_dup(text);
+		must_put(shared, key, copy);
+	}
+	return copy;
+}
+
+const struct symbol *model_add_symbol(struct model *model, struct process *process, uint64_t start,
+				      uint64_t size, struct span name, struct span module,
+				      struct span tier)
+{
+	uint64_t end = start + size < start ? UINT64_MAX : start + size;
+	if (end == start)
+		return NULL;
+	process = owner_of(model, process, start);
+	name.size = min_u64(name.size, MAX_NAME_SIZE);
+	struct symbol *symbol = symbol_of(ranges_find(&process->symbols, start));
+	if (symbol && symbol->range.start == start && symbol->range.end == end &&
+	    span_equals(name, symbol->name) && span_equals(module, symbol->module ?: ""))
+		return symbol;
+	remove_symbols(process, start, end);
+
+	symbol = must(calloc(1, sizeof(*symbol) + name.size + 1));
+	symbol->range = (struct range){ .start = start, .end = end };
+	symbol->serial = ++model->last_serial;
+	symbol->name = name.size ? memcpy(symbol + 1, name.data, name.size) : "";
+	if (module.size || tier.size) {
+		symbol->module = share_text(process, module);
+		symbol->tier = share_text(process, tier);
+	}
+	ranges_insert(&process->symbols, &symbol->range);
+	// What the namer finds now it would have found for any earlier address in the function.
+	process->layout_version += !model->naming;
+	return symbol;
+}
+
+void address_space_apply_code(struct model *model, struct process *process,
+			      const struct code_info *code)
+{
+	uint64_t end = code->start + code->size;
+	if (code->reason == CODE_UNLOADED)
+		remove_symbols(process, code->start, end);
+	else if (code->reason == CODE_LOADED ||
+		 !ranges_first_overlap(&process->symbols, code->start, end))
+		model_add_symbol(model, process, code->start, code->size, code->name, code->module,
+				 code->tier);
+}
+
+static struct frame look_up(struct model *model, struct process *owner, uint64_t address)
+{
+	struct namer *namer = model->namer;
+	struct symbol *symbol = symbol_of(ranges_find(&owner->symbols, address));
+	struct mapping *mapping = mapping_of(ranges_find(&owner->mappings, address));
+	if (namer && !symbol) {
+		model->naming = true;
+		namer->name(namer, model, owner, mapping, address);
+		model->naming = false;
+		symbol = symbol_of(ranges_find(&owner->symbols, address));
+		mapping = mapping_of(ranges_find(&owner->mappings, address));
+	}
+	if (namer && mapping && !mapping->described) {
+		mapping->described = true;
+		namer->describe(namer, owner, mapping);
+	}
+	return (struct frame){ mapping, symbol };
+}
+
+struct frame model_resolve(struct model *model, struct process *process, uint64_t address)
+{
+	if (address == FRAME_CUT)
+		return (struct frame){ .symbol = &cut_symbol };
+	struct process *owner = owner_of(model, process, address);
+	uint64_t hash = (address + (owner->serial << 40)) * 0x9e3779b97f4a7c15u;
+	struct resolved *cached = &model->resolve_cache[(hash >> 40) % RESOLVE_CACHE_SIZE];
+	if (cached->address == address && cached->owner_serial == owner->serial &&
+	    cached->layout_version == owner->layout_version &&
+	    (cached->frame.symbol || model->now_ns - cached->time_ns < RETRY_UNNAMED_NS))
+		return cached->frame;
+
+	struct frame frame = look_up(model, owner, address);
+	*cached = (struct resolved){ owner->serial, address, model->now_ns, owner->layout_version,
+				     frame };
+	return frame;
+}
+
+const char *frame_module(struct frame frame)
+{
+	if (frame.symbol && frame.symbol->module)
+		return frame.symbol->module;
+	return frame.mapping ? frame.mapping->module : "";
+}
+
+void frame_append_name(struct buffer *out, struct frame frame, uint64_t address)
+{
+	const struct mapping *mapping = frame.mapping;
+	if (frame.symbol)
+		buffer_puts(out, frame.symbol->name);
+	else if (mapping && *mapping->module)
+		buffer_printf(out, "%s+0x%" PRIx64, mapping->module,
+			      address - mapping->range.start + mapping->file_offset);
+	else
+		buffer_printf(out, "0x%" PRIx64, address);
+}

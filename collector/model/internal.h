@@ -1,0 +1,46 @@
+// What the files of the model share, and nobody else sees.
+#pragma once
+
+#include "collector/model/model.h"
+
+#define RESOLVE_CACHE_SIZE 4096
+
+struct resolved {
+	uint64_t owner_serial, address, time_ns;
+	uint32_t layout_version;
+	struct frame frame;
+};
+
+struct process_entry {
+	struct process process;
+	struct map shared_text; // Assembly and tier names, which thousands of symbols repeat.
+};
+
+struct death {
+	uint64_t time_ns, serial;
+	uint32_t id;
+	bool of_process;
+};
+
+struct model {
+	struct namer *namer;
+	bool naming; // A call to the namer is under way.
+	uint64_t last_serial, now_ns;
+	struct map processes, threads, cgroups;
+	ARRAY(struct process *) kernels;
+
+	ARRAY(struct death) deaths;
+	size_t first_death;
+
+	struct config_info config;
+	uint32_t config_version;
+	struct resolved resolve_cache[RESOLVE_CACHE_SIZE];
+};
+
+void address_space_clear(struct model *model, struct process *process);
+void address_space_inherit(struct model *model, struct process *child,
+			   const struct process *parent);
+void address_space_unmap(struct model *model, struct process *process, uint64_t start,
+			 uint64_t end);
+void address_space_apply_code(struct model *model, struct process *process,
+			      const struct code_info *code);

@@ -1,0 +1,445 @@
+// The life cycle of processes and threads, and what else the trace says about them.
+#include "collector/model/internal.h"
+
+// A dying thread is still switched out, and sampled, after its exit was reported.
+#define REMEMBER_DEAD_NS (2 * NS_PER_S)
+// /proc gives start times in clock ticks, the kernel's events exactly.
+#define START_TOLERANCE_NS (30 * NS_PER_MS)
+
+// Replaces the text unless the new one is empty. Returns whether it changed.
+static bool update_text(char **text, struct span value)
+{
+	if (!value.size || span_equals(value, *text))
+		return false;
+	char *copy = must_span_dup(value);
+	free(*text);
+	*text = copy;
+	return true;
+}
+
+static bool update_id(uint32_t *id, uint64_t value)
+{
+	if (!value || value == *id)
+		return false;
+	*id = (uint32_t)value;
+	return true;
+}
+
+#define PROCESS_TEXTS(process)                                                                 \
+	{                                                                                      \
+		&(process)->name, &(process)->command_line, &(process)->cgroup,                \
+			&(process)->container_id, &(process)->host, &(process)->session_kinds, \
+			&(process)->runtime_version                                            \
+	}
+
+static struct process *process_create(struct model *model, uint32_t pid)
+{
+	struct process *process = &must_new(struct process_entry)->process;
+	process->serial = ++model->last_serial;
+	process->pid = pid;
+	char **texts[] = PROCESS_TEXTS(process);
+	for (size_t i = 0; i < ARRAY_SIZE(texts); i++)
+		*texts[i] = must_strdup("");
+	return process;
+}
+
+static void thread_destroy(struct model *model, struct thread *thread)
+{
+	struct map *local_threads = &thread->process->local_threads;
+	if (map_get(local_threads, thread->local_tid) == thread)
+		map_remove(local_threads, thread->local_tid);
+	map_remove(&model->threads, thread->tid);
+	*thread->link = thread->next;
+	if (thread->next)
+		thread->next->link = thread->link;
+	free(thread->name);
+	free(thread);
+}
+
+static void pod_destroy(struct pod *pod)
+{
+	if (!pod)
+		return;
+	free(pod->namespace_name);
+	free(pod->name);
+	free(pod->uid);
+	free(pod->container);
+	free(pod->labels_json);
+	free(pod);
+}
+
+static void forget_code(struct model *model, struct process *process)
+{
+	if (model->namer)
+		model->namer->forget(model->namer, process);
+	address_space_clear(model, process);
+}
+
+static void process_destroy(struct model *model, struct process *process)
+{
+	forget_code(model, process);
+	for (struct thread *thread = process->threads, *next; thread; thread = next) {
+		next = thread->next;
+		thread_destroy(model, thread);
+	}
+	map_deinit(&process->local_threads);
+	char **texts[] = PROCESS_TEXTS(process);
+	for (size_t i = 0; i < ARRAY_SIZE(texts); i++)
+		free(*texts[i]);
+	pod_destroy(process->pod);
+	free(CONTAINER_OF(process, struct process_entry, process));
+}
+
+struct model *model_create(struct namer *namer)
+{
+	struct model *model = must_new(struct model);
+	model->namer = namer;
+	return model;
+}
+
+void model_destroy(struct model *model)
+{
+	if (!model)
+		return;
+	map_for_each(slot, &model->processes)
+		process_destroy(model, slot->value);
+	array_for_each(kernel, &model->kernels)
+		process_destroy(model, *kernel);
+	map_for_each(slot, &model->cgroups)
+		free(((struct cgroup *)slot->value)->path);
+	map_deinit_freeing(&model->cgroups);
+	map_deinit(&model->processes);
+	map_deinit(&model->threads);
+	array_deinit(&model->kernels);
+	array_deinit(&model->deaths);
+	free((void *)model->config.json.data);
+	free(model);
+}
+
+struct process *model_find_process(const struct model *model, uint32_t pid)
+{
+	return map_get(&model->processes, pid);
+}
+
+struct thread *model_find_thread(const struct model *model, uint32_t tid)
+{
+	return map_get(&model->threads, tid);
+}
+
+const struct cgroup *model_find_cgroup(const struct model *model, uint64_t id)
+{
+	return map_get(&model->cgroups, id);
+}
+
+const struct map *model_processes(const struct model *model)
+{
+	return &model->processes;
+}
+
+const struct config_info *model_config(const struct model *model)
+{
+	return &model->config;
+}
+
+uint32_t model_config_version(const struct model *model)
+{
+	return model->config_version;
+}
+
+struct process *model_process(struct model *model, uint32_t pid)
+{
+	struct process *process = model_find_process(model, pid);
+	if (!process) {
+		process = process_create(model, pid);
+		must_put(&model->processes, pid, process);
+	}
+	return process;
+}
+
+struct thread *model_thread(struct model *model, uint32_t pid, uint32_t tid)
+{
+	struct thread *thread = model_find_thread(model, tid);
+	if (likely(thread && thread->process->pid == pid))
+		return thread;
+	if (thread)
+		thread_destroy(model, thread);
+
+	struct process *process = model_process(model, pid);
+	thread = must_new(struct thread);
+	*thread = (struct thread){
+		.serial = ++model->last_serial,
+		.tid = tid,
+		.name = must_strdup(""),
+		.process = process,
+		.next = process->threads,
+		.link = &process->threads,
+	};
+	if (thread->next)
+		thread->next->link = &thread->next;
+	process->threads = thread;
+	must_put(&model->threads, tid, thread);
+	return thread;
+}
+
+struct process *model_kernel_of(struct model *model, const struct process *process)
+{
+	array_for_each(kernel, &model->kernels)
+		if (strcmp((*kernel)->host, process->host) == 0)
+			return *kernel;
+	struct process *kernel = process_create(model, 0);
+	update_text(&kernel->host, span_of(process->host));
+	*array_add(&model->kernels) = kernel;
+	return kernel;
+}
+
+uint32_t model_translate_tid(struct model *model, uint32_t pid, uint32_t local_tid)
+{
+	const struct process *process = model_find_process(model, pid);
+	if (!process)
+		return 0;
+	const struct thread *thread = map_get(&process->local_threads, local_tid);
+	if (thread)
+		return thread->tid;
+	return local_tid == process->local_pid ? pid : 0;
+}
+
+static void note_death(struct model *model, uint32_t id, uint64_t serial, bool of_process)
+{
+	*array_add(&model->deaths) = (struct death){ model->now_ns, serial, id, of_process };
+}
+
+static void forget_the_dead(struct model *model)
+{
+	for (; model->first_death < model->deaths.count; model->first_death++) {
+		const struct death *death = &model->deaths.items[model->first_death];
+		if (model->now_ns - death->time_ns < REMEMBER_DEAD_NS)
+			break;
+		struct process *process = model_find_process(model, death->id);
+		struct thread *thread = model_find_thread(model, death->id);
+		if (death->of_process && process && process->serial == death->serial)
+			process_destroy(model, map_remove(&model->processes, death->id));
+		else if (thread && thread->serial == death->serial)
+			thread_destroy(model, thread);
+	}
+	if (model->first_death > model->deaths.count / 2) {
+		model->deaths.count -= model->first_death;
+		memmove(model->deaths.items, model->deaths.items + model->first_death,
+			model->deaths.count * sizeof(struct death));
+		model->first_death = 0;
+	}
+}
+
+// Whether the record is about a new process that has been given the pid of `known`.
+static bool is_successor(const struct process *known, const struct process_info *info)
+{
+	if (info->reason != PROCESS_FORKED && info->reason != PROCESS_EXISTING)
+		return false;
+	if (!info->start_ns || !known->start_ns)
+		return known->exit_ns;
+	return info->start_ns > known->start_ns + (known->exit_ns ? 0 : START_TOLERANCE_NS);
+}
+
+static void inherit(struct model *model, struct process *child)
+{
+	const struct process *parent = model_find_process(model, child->parent_pid);
+	if (!parent || parent == child)
+		return;
+	update_text(&child->name, span_of(parent->name));
+	update_text(&child->command_line, span_of(parent->command_line));
+	update_text(&child->cgroup, span_of(parent->cgroup));
+	update_text(&child->container_id, span_of(parent->container_id));
+	address_space_inherit(model, child, parent);
+}
+
+static void apply_process(struct model *model, const struct record *record,
+			  const struct process_info *info)
+{
+	struct process *process = model_process(model, record->pid);
+	if (is_successor(process, info)) {
+		process_destroy(model, map_remove(&model->processes, record->pid));
+		process = model_process(model, record->pid);
+	}
+	bool changed = update_id(&process->parent_pid, info->parent_pid);
+	if (info->reason == PROCESS_FORKED && !process->start_ns) {
+		process->forked_in_trace = true;
+		process->start_ns = info->start_ns ?: record->time_ns;
+		inherit(model, process);
+		changed = true;
+	} else if (info->reason == PROCESS_EXECUTED) {
+		forget_code(model, process);
+		process->session_kinds[0] = process->runtime_version[0] = 0;
+		process->session_command = 0;
+		process->gc_joins = false;
+		changed = true;
+	}
+	if (info->start_ns && !process->start_ns) {
+		process->start_ns = info->start_ns;
+		changed = true;
+	}
+	if (process->bystander != !!info->bystander &&
+	    (info->reason != PROCESS_UPDATED || info->bystander)) {
+		process->bystander = info->bystander;
+		changed = true;
+	}
+	changed |= update_id(&process->local_pid, info->local_pid);
+	changed |= update_id(&process->original_pid, info->original_pid);
+	changed |= update_text(&process->name, info->name);
+	changed |= update_text(&process->command_line, info->command_line);
+	changed |= update_text(&process->cgroup, info->cgroup);
+	changed |= update_text(&process->container_id, info->container_id);
+	changed |= update_text(&process->host, info->host);
+	process->info_version += changed;
+}
+
+static void apply_thread(struct model *model, const struct record *record,
+			 const struct thread_info *info)
+{
+	struct thread *thread = model_thread(model, record->pid, record->tid);
+	if (thread->exit_ns && record->time_ns > thread->exit_ns) {
+		thread_destroy(model, thread);
+		thread = model_thread(model, record->pid, record->tid);
+	}
+	struct map *local_threads = &thread->process->local_threads;
+	if (info->local_tid && map_get(local_threads, thread->local_tid) == thread)
+		map_remove(local_threads, thread->local_tid);
+	bool changed = update_id(&thread->local_tid, info->local_tid);
+	if (info->local_tid)
+		must_put(local_threads, thread->local_tid, thread);
+	changed |= update_id(&thread->original_tid, info->original_tid);
+	changed |= update_text(&thread->name, info->name);
+	thread->info_version += changed;
+}
+
+static void apply_exit(struct model *model, const struct record *record)
+{
+	struct process *process = model_find_process(model, record->pid);
+	struct thread *thread = model_find_thread(model, record->tid);
+	if (record_kind(record) == RECORD_PROCESS_EXIT) {
+		if (process && !process->exit_ns) {
+			process->exit_ns = record->time_ns;
+			note_death(model, process->pid, process->serial, true);
+		}
+	} else if (thread && thread->process == process && !thread->exit_ns) {
+		thread->exit_ns = record->time_ns;
+		note_death(model, thread->tid, thread->serial, false);
+	}
+}
+
+static void apply_cgroup(struct model *model, const struct cgroup_info *info)
+{
+	struct cgroup *cgroup = map_get(&model->cgroups, info->id);
+	if (!cgroup) {
+		cgroup = must_new(struct cgroup);
+		cgroup->id = info->id;
+		cgroup->path = must_strdup("");
+		must_put(&model->cgroups, info->id, cgroup);
+	}
+	bool changed = update_text(&cgroup->path, info->path);
+	changed |= cgroup->quota_us != info->quota_us || cgroup->period_us != info->period_us;
+	cgroup->quota_us = info->quota_us;
+	cgroup->period_us = info->period_us;
+	cgroup->info_version += changed;
+}
+
+static void apply_pod(struct process *process, const struct pod_info *info)
+{
+	const struct pod *old = process->pod;
+	if (old && span_equals(info->uid, old->uid) && span_equals(info->name, old->name) &&
+	    span_equals(info->namespace_name, old->namespace_name) &&
+	    span_equals(info->container, old->container) &&
+	    span_equals(info->labels_json, old->labels_json))
+		return;
+	pod_destroy(process->pod);
+	process->pod = must_new(struct pod);
+	*process->pod = (struct pod){
+		.namespace_name = must_span_dup(info->namespace_name),
+		.name = must_span_dup(info->name),
+		.uid = must_span_dup(info->uid),
+		.container = must_span_dup(info->container),
+		.labels_json = must_span_dup(info->labels_json),
+	};
+	process->info_version++;
+}
+
+static void apply_session(struct process *process, const struct session_info *info)
+{
+	bool changed = process->gc_joins != !!info->gc_joins;
+	process->gc_joins = info->gc_joins;
+	changed |= update_id(&process->session_command, info->command);
+	changed |= update_text(&process->session_kinds, info->kinds);
+	changed |= update_text(&process->runtime_version, info->runtime_version);
+	process->info_version += changed;
+}
+
+static void apply_config(struct model *model, const struct config_info *info)
+{
+	struct config_info *config = &model->config;
+	if (model->config_version && span_equals(info->json, (const char *)config->json.data) &&
+	    info->sample_period_ns == config->sample_period_ns &&
+	    info->scheduling == config->scheduling)
+		return;
+	free((void *)config->json.data);
+	*config = *info;
+	config->json = span_of(must_span_dup(info->json));
+	model->config_version++;
+}
+
+static void apply_declaration(struct model *model, const struct record *record)
+{
+	union {
+		struct process_info process;
+		struct thread_info thread;
+		struct mapping_info mapping;
+		struct code_info code;
+		struct cgroup_info cgroup;
+		struct pod_info pod;
+		struct session_info session;
+		struct config_info config;
+	} info;
+	if (!builtin_decode(record, &info))
+		return;
+	switch (record_kind(record)) {
+	case RECORD_PROCESS:
+		apply_process(model, record, &info.process);
+		break;
+	case RECORD_THREAD_START:
+	case RECORD_THREAD_NAME:
+		apply_thread(model, record, &info.thread);
+		break;
+	case RECORD_PROCESS_EXIT:
+	case RECORD_THREAD_EXIT:
+		apply_exit(model, record);
+		break;
+	case RECORD_MAPPING:
+		model_add_mapping(model, model_process(model, record->pid), &info.mapping);
+		break;
+	case RECORD_MODULE_UNLOAD:
+		address_space_unmap(model, model_process(model, record->pid), info.mapping.start,
+				    info.mapping.end);
+		break;
+	case RECORD_CODE:
+		address_space_apply_code(model, model_process(model, record->pid), &info.code);
+		break;
+	case RECORD_CGROUP:
+		apply_cgroup(model, &info.cgroup);
+		break;
+	case RECORD_POD:
+		apply_pod(model_process(model, record->pid), &info.pod);
+		break;
+	case RECORD_SESSION:
+		apply_session(model_process(model, record->pid), &info.session);
+		break;
+	default:
+		apply_config(model, &info.config);
+	}
+}
+
+void model_apply(struct model *model, const struct record *record)
+{
+	model->now_ns = max_u64(model->now_ns, record->time_ns);
+	if (!kind_is_declaration(record_kind(record)) && record_kind(record) != RECORD_CLOCK)
+		return;
+	forget_the_dead(model);
+	if (record_kind(record) != RECORD_CLOCK)
+		apply_declaration(model, record);
+}
