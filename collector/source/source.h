@@ -4,6 +4,7 @@
 #include "collector/merge/merger.h"
 #include "collector/platform/targets.h"
 
+struct launch_port;
 struct module_store;
 
 // It, and all that it points to, outlives the sources.
@@ -16,6 +17,7 @@ struct source_context {
 	struct schemas *schemas;
 	struct merger *merger;
 	struct module_store *modules;
+	struct launch_port *launch_port; // NULL unless a command is launched.
 };
 
 struct source {

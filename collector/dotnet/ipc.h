@@ -1,0 +1,63 @@
+// The client of a runtime's diagnostics server. Every call blocks, but no longer than its deadline
+// on clock_now_ns(), and then fails with the code ETIMEDOUT. A runtime's refusal has one of the
+// codes in ipc_message.h. Any thread; several may share an endpoint.
+#pragma once
+
+#include "collector/dotnet/ipc_message.h"
+
+// A way to get connections to one runtime, each good for one command. Counted by references.
+struct ipc_endpoint {
+	uint32_t pid; // In our PID namespace; 0 if it cannot be seen from there.
+	// For the implementations. Connections are non-blocking.
+	struct error *(*connect)(struct ipc_endpoint *endpoint, uint64_t deadline_ns, int *fd);
+	void (*destroy)(struct ipc_endpoint *endpoint);
+	_Atomic unsigned references;
+	_Atomic uint64_t give_up_ns; // If not 0, a deadline for all calls, also those under way.
+	_Atomic unsigned newest_collect; // If not 0, the runtime knows no later CollectTracing.
+};
+
+struct ipc_endpoint *ipc_endpoint_retain(struct ipc_endpoint *endpoint);
+void ipc_endpoint_release(struct ipc_endpoint *endpoint); // Accepts NULL.
+
+static inline void ipc_endpoint_release_indirect(struct ipc_endpoint **endpoint)
+{
+	ipc_endpoint_release(*endpoint);
+}
+#define scoped_endpoint scoped(ipc_endpoint_release_indirect)
+
+// How long to wait before looking at the deadlines again, for poll(); 0 once one has passed.
+int ipc_wait_slice_ms(const struct ipc_endpoint *endpoint, uint64_t deadline_ns);
+
+// Sends any command. The payload of the reply, or of a refusal, replaces the contents of `reply`.
+// With `connection`, the caller gets the socket for what follows the reply.
+struct error *ipc_call(struct ipc_endpoint *endpoint, uint16_t command, struct span payload,
+		       uint64_t deadline_ns, struct buffer *reply, int *connection);
+// The two halves of ipc_call, for a caller that has other work in between.
+struct error *ipc_send(struct ipc_endpoint *endpoint, uint16_t command, struct span payload,
+		       uint64_t deadline_ns, int *connection);
+struct error *ipc_receive_reply(struct ipc_endpoint *endpoint, int connection, uint64_t deadline_ns,
+				struct buffer *reply);
+// Reads exactly `size` bytes.
+struct error *ipc_receive(struct ipc_endpoint *endpoint, int connection, void *bytes, size_t size,
+			  uint64_t deadline_ns);
+
+struct error *ipc_runtime_info(struct ipc_endpoint *endpoint, uint64_t deadline_ns,
+			       struct runtime_info *out);
+// Lets a runtime start that waits for the port behind this endpoint. Harmless otherwise.
+struct error *ipc_resume(struct ipc_endpoint *endpoint, uint64_t deadline_ns);
+
+struct ipc_session {
+	int fd; // The stream of events; closing it ends a user_events session.
+	uint64_t id;
+	unsigned command; // The n of CollectTracing<n>.
+};
+
+// Uses the newest command up to 5 that the runtime knows. Blocking takes 6 and user_events take 5:
+// with those, IPC_UNKNOWN_COMMAND is passed on and nothing older is tried.
+struct error *ipc_start_session(struct ipc_endpoint *endpoint,
+				const struct session_options *options, uint64_t deadline_ns,
+				struct ipc_session *out);
+// Asks the runtime to end a session, and does not wait: it answers only once its stream has been
+// read. Close `connection` after that. Ids are reused, so never stop a session that has ended.
+struct error *ipc_stop_session(struct ipc_endpoint *endpoint, uint64_t id, uint64_t deadline_ns,
+			       int *connection);
