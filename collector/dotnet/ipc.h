@@ -27,6 +27,7 @@ static inline void ipc_endpoint_release_indirect(struct ipc_endpoint **endpoint)
 
 // How long to wait before looking at the deadlines again, for poll(); 0 once one has passed.
 int ipc_wait_slice_ms(const struct ipc_endpoint *endpoint, uint64_t deadline_ns);
+struct error *ipc_timed_out(void); // The error for that.
 
 // Sends any command. The payload of the reply, or of a refusal, replaces the contents of `reply`.
 // With `connection`, the caller gets the socket for what follows the reply.

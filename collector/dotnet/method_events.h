@@ -22,3 +22,5 @@ void method_events_add(struct method_events *methods, const struct record *recor
 // from then on, since no rundown is to come.
 void method_events_flush(struct method_events *methods, bool final, code_handler *handle,
 			 void *context);
+// The path of the module that the record unloads, or nothing. Borrowed until the next call.
+struct span method_events_unloaded_path(struct method_events *methods, const struct record *record);
