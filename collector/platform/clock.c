@@ -47,6 +47,11 @@ uint64_t clock_unix_ns(void)
 	return read_clock_ns(CLOCK_REALTIME);
 }
 
+uint64_t clock_thread_cpu_ns(void)
+{
+	return read_clock_ns(CLOCK_THREAD_CPUTIME_ID);
+}
+
 int64_t clock_namespace_offset_ns(uint32_t pid)
 {
 	char path[64];

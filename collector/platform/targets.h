@@ -39,3 +39,9 @@ void targets_announce(struct targets *targets, uint32_t pid, enum target_change 
 void targets_poll(struct targets *targets);
 // Takes a process out of the recording for the rest of its life, as when its pod has opted out.
 void targets_exclude(struct targets *targets, uint32_t pid);
+// Says that a source announces forks and exits as they happen, so that looks can be rare.
+void targets_rely_on_announcements(struct targets *targets);
+// The launched command, or 0.
+uint32_t targets_launched_pid(const struct targets *targets);
+// Whether TARGET_IS_DOTNET was announced since the process last ran exec.
+bool targets_is_dotnet(struct targets *targets, uint32_t pid);

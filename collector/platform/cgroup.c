@@ -1,0 +1,299 @@
+#include "collector/platform/cgroup.h"
+
+#include <dirent.h>
+#include <linux/magic.h>
+#include <sys/stat.h>
+#include <sys/sysmacros.h>
+#include <sys/vfs.h>
+
+#define CONTAINER_ID_SIZE 64
+#define MAX_DEPTH 64
+// cgroup v1 writes "no limit" as a number near 2^63.
+#define NO_MEMORY_LIMIT (UINT64_C(1) << 62)
+
+// A line of /proc/PID/cgroup.
+struct membership {
+	uint32_t hierarchy;
+	char *controllers, *path;
+};
+
+// A line of /proc/self/mountinfo.
+struct mount {
+	dev_t device;
+	char *root, *point, *type, *options;
+};
+
+// A cgroup's directory, which can be walked up as far as its mount.
+struct place {
+	char *directory;
+	size_t mount_size;
+	bool unified;
+};
+
+static bool list_has(const char *list, const char *word, size_t size)
+{
+	for (const char *at = list; size && *at; at += *at == ',') {
+		size_t item_size = strcspn(at, ",");
+		if (item_size == size && memcmp(at, word, size) == 0)
+			return true;
+		at += item_size;
+	}
+	return false;
+}
+
+static bool next_membership(char **text, struct membership *out)
+{
+	char *line = strsep(text, "\n");
+	const char *number = strsep(&line, ":");
+	out->controllers = strsep(&line, ":");
+	out->path = line;
+	out->hierarchy = line ? (uint32_t)strtoul(number, NULL, 10) : 0;
+	return line;
+}
+
+static char *find_path(uint32_t pid, const char *controller, bool *unified)
+{
+	scoped_buffer struct buffer file = { 0 };
+	if (!procfs_read(&file, "/proc/%u/cgroup", pid))
+		return NULL;
+	const char *path = NULL;
+	struct membership entry;
+	for (char *text = (char *)buffer_text(&file); next_membership(&text, &entry);) {
+		*unified = !list_has(entry.controllers, controller, strlen(controller));
+		if (!*unified)
+			return must_strdup(entry.path);
+		if (entry.hierarchy == 0)
+			path = entry.path;
+	}
+	return path ? must_strdup(path) : NULL;
+}
+
+char *cgroup_path(uint32_t pid, const char *controller)
+{
+	bool unified;
+	return find_path(pid, controller, &unified);
+}
+
+char *cgroup_of_process(uint32_t pid)
+{
+	char *path = cgroup_path(pid, "cpu");
+	char *unified = !path || strcmp(path, "/") == 0 ? cgroup_path(pid, "") : NULL;
+	if (!unified)
+		return path;
+	free(path);
+	return unified;
+}
+
+static bool next_mount(char **text, struct mount *out)
+{
+	char *line = strsep(text, "\n"), *words[5];
+	for (size_t i = 0; i < ARRAY_SIZE(words); i++)
+		words[i] = strsep(&line, " ");
+	line = line ? strstr(line, "- ") : NULL;
+	if (!line)
+		return false;
+	char *minor_text;
+	unsigned device_major = (unsigned)strtoul(words[2], &minor_text, 10);
+	out->device = makedev(device_major, (unsigned)strtoul(minor_text + 1, NULL, 10));
+	out->root = words[3];
+	out->point = words[4];
+	line += strlen("- ");
+	out->type = strsep(&line, " ");
+	strsep(&line, " ");
+	out->options = line;
+	return line;
+}
+
+// The part of a path below a mount's root, or NULL if the mount does not show it.
+static const char *below_root(const char *path, const char *root)
+{
+	size_t size = strcmp(root, "/") == 0 ? 0 : strlen(root);
+	if (strncmp(path, root, size) != 0 || (path[size] && path[size] != '/') ||
+	    strncmp(path + size, "/..", 3) == 0)
+		return NULL;
+	return strcmp(path + size, "/") == 0 ? "" : path + size;
+}
+
+static struct place find_place(uint32_t pid, const char *controller)
+{
+	struct place place = { 0 };
+	scoped_free char *path = find_path(pid, controller, &place.unified);
+	scoped_buffer struct buffer file = { 0 };
+	if (!path || !procfs_read(&file, "/proc/self/mountinfo"))
+		return place;
+	struct mount mount;
+	for (char *text = (char *)buffer_text(&file); next_mount(&text, &mount);) {
+		if (strcmp(mount.type, place.unified ? "cgroup2" : "cgroup") != 0 ||
+		    (!place.unified && !list_has(mount.options, controller, strlen(controller))))
+			continue;
+		const char *rest = below_root(path, mount.root);
+		if (rest) {
+			place.directory = must_format("%s%s", mount.point, rest);
+			place.mount_size = strlen(mount.point);
+			break;
+		}
+	}
+	return place;
+}
+
+// Moves to the parent; at the top, frees the directory and leaves NULL.
+static void ascend(struct place *place)
+{
+	char *slash = strrchr(place->directory + place->mount_size, '/');
+	if (slash)
+		*slash = '\0';
+	else
+		free(take_ptr(&place->directory));
+}
+
+char *cgroup_directory(uint32_t pid, const char *controller)
+{
+	return find_place(pid, controller).directory;
+}
+
+struct span cgroup_container_id(const char *path)
+{
+	struct span id = { 0 };
+	for (const char *at = path; *at;) {
+		size_t size = strspn(at, "0123456789abcdef");
+		if (size == CONTAINER_ID_SIZE)
+			id = (struct span){ (const uint8_t *)at, size };
+		at += size ?: 1;
+	}
+	return id;
+}
+
+// The number at `index` in a file, or 0 where that is missing, "max" or negative.
+static uint64_t read_number(const struct place *place, const char *name, unsigned index)
+{
+	scoped_buffer struct buffer file = { 0 };
+	if (!procfs_read(&file, "%s/%s", place->directory, name))
+		return 0;
+	const char *text = buffer_text(&file);
+	for (; index; index--)
+		text += strcspn(text, " ") + (strchr(text, ' ') != NULL);
+	return *text == '-' ? 0 : strtoull(text, NULL, 10);
+}
+
+static uint64_t read_keyed(const struct place *place, const char *name, const char *key)
+{
+	scoped_buffer struct buffer file = { 0 };
+	uint64_t number = 0;
+	if (procfs_read(&file, "%s/%s", place->directory, name))
+		procfs_keyed_number(buffer_text(&file), key, &number);
+	return number;
+}
+
+bool cgroup_cpu_limit(uint32_t pid, struct cpu_limit *limit)
+{
+	*limit = (struct cpu_limit){ 0 };
+	for (struct place at = find_place(pid, "cpu"); at.directory; ascend(&at)) {
+		uint64_t quota = read_number(&at, at.unified ? "cpu.max" : "cpu.cfs_quota_us", 0);
+		uint64_t period = at.unified ? read_number(&at, "cpu.max", 1)
+					     : read_number(&at, "cpu.cfs_period_us", 0);
+		if (quota && period &&
+		    (!limit->quota_us || quota * limit->period_us < limit->quota_us * period))
+			*limit = (struct cpu_limit){ quota, period };
+	}
+	return limit->quota_us;
+}
+
+uint64_t cgroup_memory_room(uint32_t pid)
+{
+	static const struct {
+		const char *limit, *usage, *idle;
+	} names[] = {
+		{ "memory.limit_in_bytes", "memory.usage_in_bytes", "total_inactive_file" },
+		{ "memory.max", "memory.current", "inactive_file" },
+	};
+	uint64_t room = UINT64_MAX;
+	for (struct place at = find_place(pid, "memory"); at.directory; ascend(&at)) {
+		uint64_t limit = read_number(&at, names[at.unified].limit, 0);
+		if (!limit || limit >= NO_MEMORY_LIMIT)
+			continue;
+		uint64_t used = sub_or_zero(read_number(&at, names[at.unified].usage, 0),
+					    read_keyed(&at, "memory.stat", names[at.unified].idle));
+		room = min_u64(room, sub_or_zero(limit, used));
+	}
+	return room;
+}
+
+bool cgroup_frozen(uint32_t pid)
+{
+	// Where both versions are mounted, either can freeze.
+	scoped_free char *legacy = cgroup_directory(pid, "freezer");
+	scoped_buffer struct buffer state = { 0 };
+	if (legacy && procfs_read(&state, "%s/freezer.state", legacy) &&
+	    strncmp(buffer_text(&state), "FR", 2) == 0)
+		return true;
+	scoped_free char *unified = cgroup_directory(pid, "");
+	return unified &&
+	       read_keyed(&(struct place){ .directory = unified }, "cgroup.events", "frozen");
+}
+
+// The number of the v1 hierarchy that is mounted from a device, or 0.
+static uint32_t hierarchy_of(dev_t device)
+{
+	scoped_buffer struct buffer mounts = { 0 };
+	scoped_buffer struct buffer own = { 0 };
+	if (!procfs_read(&mounts, "/proc/self/mountinfo") ||
+	    !procfs_read(&own, "/proc/self/cgroup"))
+		return 0;
+	struct mount mount;
+	char *text = (char *)buffer_text(&mounts);
+	do {
+		if (!next_mount(&text, &mount))
+			return 0;
+	} while (mount.device != device);
+	struct membership entry;
+	for (text = (char *)buffer_text(&own); next_membership(&text, &entry);)
+		if (list_has(mount.options, entry.controllers, strcspn(entry.controllers, ",")))
+			return entry.hierarchy;
+	return 0;
+}
+
+struct error *cgroup_identify(const char *directory, struct cgroup_identity *identity)
+{
+	struct statfs system;
+	struct stat status;
+	if (statfs(directory, &system) < 0 || stat(directory, &status) < 0)
+		return error_from_errno(errno, "cgroup %s", directory);
+	bool legacy = system.f_type == CGROUP_SUPER_MAGIC;
+	*identity =
+		(struct cgroup_identity){ .id = status.st_ino,
+					  .hierarchy = legacy ? hierarchy_of(status.st_dev) : 0 };
+	if (!S_ISDIR(status.st_mode) ||
+	    (legacy ? !identity->hierarchy : system.f_type != CGROUP2_SUPER_MAGIC))
+		return error_new("%s is not a cgroup; give a directory below /sys/fs/cgroup",
+				 directory);
+	return NULL;
+}
+
+static bool gather_processes(const char *directory, struct id_list *pids, unsigned depth)
+{
+	scoped_buffer struct buffer file = { 0 };
+	if (procfs_read(&file, "%s/cgroup.procs", directory)) {
+		char *text = (char *)buffer_text(&file);
+		// Processes of other PID namespaces are listed as 0.
+		for (const char *line; (line = strsep(&text, "\n"));)
+			if (*line > '0')
+				*array_add(pids) = (uint32_t)strtoul(line, NULL, 10);
+	}
+	DIR *listing = opendir(directory);
+	if (!listing)
+		return errno != ENOENT;
+	for (const struct dirent *entry; depth < MAX_DEPTH && (entry = readdir(listing));) {
+		if (entry->d_type != DT_DIR || strcmp(entry->d_name, ".") == 0 ||
+		    strcmp(entry->d_name, "..") == 0)
+			continue;
+		scoped_free char *child = must_format("%s/%s", directory, entry->d_name);
+		gather_processes(child, pids, depth + 1);
+	}
+	closedir(listing);
+	return true;
+}
+
+bool cgroup_processes(const char *directory, struct id_list *pids)
+{
+	return gather_processes(directory, pids, 0);
+}

@@ -1,0 +1,41 @@
+#include "collector/platform/process_name.h"
+
+static struct span next_file_name(struct cursor *arguments)
+{
+	struct span name = { 0 };
+	for (uint8_t byte; cursor_left(arguments) && (byte = cursor_u8(arguments));) {
+		if (byte == '/' || !name.data)
+			name = (struct span){ arguments->data + arguments->offset - (byte != '/'),
+					      0 };
+		name.size += byte != '/';
+	}
+	return name;
+}
+
+bool process_name_matches(const char *wanted, const char *kernel_name, struct span arguments)
+{
+	static const char ending[] = ".dll";
+	const size_t ending_size = strlen(ending);
+	struct cursor c = cursor_of(arguments.data, arguments.size);
+	struct span program = next_file_name(&c);
+	if (strcmp(wanted, kernel_name) == 0 || (program.size && span_equals(program, wanted)))
+		return true;
+	while (span_equals(program, "dotnet") && cursor_left(&c)) {
+		struct span file = next_file_name(&c);
+		struct span stem = { file.data, sub_or_zero(file.size, ending_size) };
+		if (stem.size && memcmp(file.data + stem.size, ending, ending_size) == 0)
+			return span_equals(file, wanted) || span_equals(stem, wanted);
+	}
+	return false;
+}
+
+bool process_has_name(uint32_t pid, const char *wanted)
+{
+	scoped_buffer struct buffer name = { 0 };
+	scoped_buffer struct buffer arguments = { 0 };
+	if (!procfs_read(&name, "/proc/%u/comm", pid) || !name.size ||
+	    !procfs_read(&arguments, "/proc/%u/cmdline", pid))
+		return false;
+	name.size--; // The newline.
+	return process_name_matches(wanted, buffer_text(&name), buffer_span(&arguments));
+}

@@ -1,0 +1,333 @@
+#include "collector/platform/procfs.h"
+
+#include <dirent.h>
+#include <fcntl.h>
+#include <limits.h>
+#include <linux/openat2.h>
+#include <stdarg.h>
+#include <sys/stat.h>
+#include <sys/syscall.h>
+#include <sys/sysmacros.h>
+#include <time.h>
+
+#include "collector/platform/clock.h"
+
+#define MAX_FILE_SIZE (4 * MIB)
+#define READ_SIZE (4 * KIB)
+#define PF_KTHREAD 0x00200000
+
+bool procfs_read(struct buffer *out, const char *path_format, ...)
+{
+	char path[PATH_MAX];
+	va_list arguments;
+	va_start(arguments, path_format);
+	vsnprintf(path, sizeof(path), path_format, arguments);
+	va_end(arguments);
+
+	out->size = 0;
+	scoped_fd int fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+	if (fd < 0)
+		return false;
+	while (out->size < MAX_FILE_SIZE) {
+		ssize_t got = read(fd, must(buffer_reserve(out, READ_SIZE)), READ_SIZE);
+		if (got == 0)
+			break;
+		if (got < 0 && errno != EINTR)
+			return false;
+		out->size += got < 0 ? 0 : (size_t)got;
+	}
+	return true;
+}
+
+// What follows a key that starts a line, or NULL.
+static const char *after_key(const char *text, const char *key)
+{
+	size_t size = strlen(key);
+	for (const char *at = text; (at = strstr(at, key)); at += size)
+		if ((at == text || at[-1] == '\n') && at[size] && strchr(": \t", at[size]))
+			return at + size + 1;
+	return NULL;
+}
+
+bool procfs_keyed_number(const char *text, const char *key, uint64_t *number)
+{
+	const char *value = after_key(text, key);
+	if (!value)
+		return false;
+	char *end;
+	*number = strtoull(value, &end, 10);
+	return end != value;
+}
+
+struct error *procfs_check(void)
+{
+	scoped_buffer struct buffer text = { 0 };
+	bool readable = procfs_read(&text, "/proc/self/status");
+	if (!readable && errno != ENOENT)
+		return error_from_errno(errno, "reading /proc/self/status");
+	// One id is listed for each namespace from that of /proc down to ours.
+	const char *ids = readable ? after_key(buffer_text(&text), "NSpid") : NULL;
+	if (!readable || (ids && ids[1 + strcspn(ids + 1, "\t\n")] == '\t'))
+		return error_new("/proc does not show this PID namespace; mount its own, as "
+				 "`unshare --mount-proc` does");
+	return NULL;
+}
+
+static uint64_t ticks_to_ns(uint64_t ticks)
+{
+	return ticks * (NS_PER_S / (uint64_t)sysconf(_SC_CLK_TCK));
+}
+
+bool procfs_parse_stat(const char *text, struct process_stat *stat)
+{
+	enum {
+		PARENT = 4,
+		FLAGS = 9,
+		USER = 14,
+		SYSTEM = 15,
+		THREADS = 20,
+		START = 22
+	};
+	// The name may itself hold parentheses.
+	const char *first = strchr(text, '('), *last = strrchr(text, ')');
+	if (!first || !last || last < first || strlen(last) < 4)
+		return false;
+	uint64_t fields[START + 1];
+	const char *at = last + 3;
+	for (unsigned i = PARENT; i <= START; i++) {
+		char *end;
+		fields[i] = strtoull(at, &end, 10);
+		if (end == at)
+			return false;
+		at = end;
+	}
+	*stat = (struct process_stat){
+		.state = last[2],
+		.kernel_thread = fields[FLAGS] & PF_KTHREAD,
+		.dead = (last[2] == 'Z' || last[2] == 'X') && fields[THREADS] <= 1,
+		.parent_pid = (uint32_t)fields[PARENT],
+		.thread_count = (uint32_t)fields[THREADS],
+		.cpu_ns = ticks_to_ns(fields[USER] + fields[SYSTEM]),
+		.start_ticks = fields[START],
+	};
+	snprintf(stat->name, sizeof(stat->name), "%.*s", (int)(last - first - 1), first + 1);
+	return true;
+}
+
+bool procfs_stat(uint32_t pid, struct process_stat *stat)
+{
+	scoped_buffer struct buffer text = { 0 };
+	return procfs_read(&text, "/proc/%u/stat", pid) &&
+	       procfs_parse_stat(buffer_text(&text), stat);
+}
+
+uint64_t procfs_start_ns(uint64_t start_ticks)
+{
+	struct timespec boot;
+	clock_gettime(CLOCK_BOOTTIME, &boot);
+	uint64_t boot_ns = (uint64_t)boot.tv_sec * NS_PER_S + (uint64_t)boot.tv_nsec;
+	uint64_t age_ns = sub_or_zero(boot_ns, ticks_to_ns(start_ticks));
+	return max_u64(sub_or_zero(clock_now_ns(), age_ns), 1);
+}
+
+// The number at `index` among those that follow a key, or the last if there are fewer.
+static uint32_t listed_number(const char *text, const char *key, unsigned index)
+{
+	uint32_t number = 0;
+	const char *at = after_key(text, key);
+	for (unsigned i = 0; at && *at == '\t' && i <= index; i++) {
+		char *end;
+		number = (uint32_t)strtoul(at + 1, &end, 10);
+		at = end;
+	}
+	return number;
+}
+
+bool procfs_status(uint32_t id, struct task_status *status)
+{
+	scoped_buffer struct buffer file = { 0 };
+	if (!procfs_read(&file, "/proc/%u/status", id))
+		return false;
+	const char *text = buffer_text(&file), *name = after_key(text, "Name");
+	uint64_t library_kib = 0;
+	procfs_keyed_number(text, "VmLib", &library_kib);
+	*status = (struct task_status){
+		.pid = listed_number(text, "Tgid", 0),
+		.local_id = listed_number(text, "NSpid", UINT_MAX) ?: id,
+		.uid = listed_number(text, "Uid", 1),
+		.gid = listed_number(text, "Gid", 1),
+		.library_bytes = library_kib * KIB,
+	};
+	if (!name || !*name)
+		return false;
+	snprintf(status->name, sizeof(status->name), "%.*s", (int)strcspn(name + 1, "\n"),
+		 name + 1);
+	return true;
+}
+
+char *procfs_command_line(uint32_t pid)
+{
+	scoped_buffer struct buffer text = { 0 };
+	if (!procfs_read(&text, "/proc/%u/cmdline", pid))
+		return NULL;
+	while (text.size && !text.data[text.size - 1])
+		text.size--;
+	for (size_t i = 0; i < text.size; i++)
+		text.data[i] = text.data[i] ?: ' ';
+	return must_strdup(buffer_text(&text));
+}
+
+char *procfs_environment_value(uint32_t pid, const char *name)
+{
+	scoped_buffer struct buffer file = { 0 };
+	if (!procfs_read(&file, "/proc/%u/environ", pid))
+		return NULL;
+	const char *text = buffer_text(&file);
+	size_t size = strlen(name);
+	char *value = NULL;
+	for (size_t at = 0; !value && at < file.size; at += strlen(text + at) + 1)
+		if (strncmp(text + at, name, size) == 0 && text[at + size] == '=')
+			value = must_strdup(text + at + size + 1);
+	if (file.data)
+		explicit_bzero(file.data, file.size); // The rest may be secrets.
+	return value;
+}
+
+static bool list_ids(const char *path, struct id_list *ids)
+{
+	DIR *directory = opendir(path);
+	if (!directory)
+		return false;
+	for (const struct dirent *entry; (entry = readdir(directory));)
+		if (entry->d_name[0] >= '1' && entry->d_name[0] <= '9')
+			*array_add(ids) = (uint32_t)strtoul(entry->d_name, NULL, 10);
+	closedir(directory);
+	return true;
+}
+
+bool procfs_processes(struct id_list *pids)
+{
+	return list_ids("/proc", pids);
+}
+
+bool procfs_threads(uint32_t pid, struct id_list *tids)
+{
+	char path[32];
+	snprintf(path, sizeof(path), "/proc/%u/task", pid);
+	return list_ids(path, tids);
+}
+
+// Reads a number and steps over the separator after it. Sets *at to NULL on failure.
+static uint64_t take_number(const char **at, int base, char separator)
+{
+	if (!*at)
+		return 0;
+	char *end;
+	uint64_t number = strtoull(*at, &end, base);
+	*at = end != *at && *end == separator ? end + 1 : NULL;
+	return number;
+}
+
+bool procfs_parse_mapping(const char *line, struct procfs_mapping *mapping)
+{
+	const size_t permissions_size = strlen("r-xp ");
+	const char *at = line;
+	mapping->start = take_number(&at, 16, '-');
+	mapping->end = take_number(&at, 16, ' ');
+	if (!at || strnlen(at, permissions_size) < permissions_size)
+		return false;
+	mapping->executable = at[2] == 'x';
+	at += permissions_size;
+	mapping->file_offset = take_number(&at, 16, ' ');
+	unsigned device_major = (unsigned)take_number(&at, 16, ':');
+	unsigned device_minor = (unsigned)take_number(&at, 16, ' ');
+	mapping->device = makedev(device_major, device_minor);
+	mapping->inode = take_number(&at, 10, ' ');
+	if (!at)
+		return false;
+	mapping->path = at + strspn(at, " ");
+	return true;
+}
+
+bool procfs_mappings(uint32_t pid, procfs_mapping_visitor *visit, void *context)
+{
+	char path[32];
+	snprintf(path, sizeof(path), "/proc/%u/maps", pid);
+	scoped_file FILE *file = fopen(path, "re");
+	if (!file)
+		return false;
+	scoped_free char *line = NULL;
+	size_t capacity = 0;
+	while (getline(&line, &capacity, file) > 0) {
+		struct procfs_mapping mapping;
+		line[strcspn(line, "\n")] = '\0';
+		if (procfs_parse_mapping(line, &mapping))
+			visit(context, &mapping);
+	}
+	return !ferror(file);
+}
+
+int procfs_open_root(uint32_t pid)
+{
+	char path[32];
+	snprintf(path, sizeof(path), "/proc/%u/root", pid);
+	return open(path, O_PATH | O_DIRECTORY | O_CLOEXEC);
+}
+
+// Where openat2 is missing or forbidden: one name at a time, following no link at all.
+static int resolve_without_links(int root_fd, const char *path)
+{
+	scoped_free char *copy = must_strdup(path);
+	scoped_fd int fd = fcntl(root_fd, F_DUPFD_CLOEXEC, 0);
+	char *rest = NULL;
+	for (char *name = strtok_r(copy, "/", &rest); name && fd >= 0;
+	     name = strtok_r(NULL, "/", &rest)) {
+		if (strcmp(name, "..") == 0) {
+			errno = EXDEV;
+			return -1;
+		}
+		scoped_fd int parent = take_fd(&fd);
+		fd = openat(parent, name, O_PATH | O_NOFOLLOW | O_CLOEXEC);
+	}
+	return take_fd(&fd);
+}
+
+static int resolve(int root_fd, const char *path)
+{
+	enum {
+		TRIES = 8
+	}; // A rename or mount anywhere makes the kernel ask for another.
+	struct open_how how = { .flags = O_PATH | O_CLOEXEC,
+				.resolve = RESOLVE_IN_ROOT | RESOLVE_NO_MAGICLINKS };
+	int fd, tries = 0;
+	do
+		fd = (int)syscall(SYS_openat2, root_fd, path, &how, sizeof(how));
+	while (fd < 0 && errno == EAGAIN && ++tries < TRIES);
+	if (fd < 0 && (errno == ENOSYS || errno == EPERM))
+		return resolve_without_links(root_fd, path);
+	return fd;
+}
+
+int procfs_resolve_in_root(int root_fd, const char *path, mode_t type)
+{
+	scoped_fd int fd = resolve(root_fd, path);
+	struct stat status;
+	if (fd < 0 || fstat(fd, &status) < 0)
+		return -1;
+	if ((status.st_mode & S_IFMT) != type) {
+		errno = EINVAL;
+		return -1;
+	}
+	return take_fd(&fd);
+}
+
+int procfs_open_in_root(int root_fd, const char *path, mode_t type)
+{
+	scoped_fd int fd = procfs_resolve_in_root(root_fd, path, type);
+	if (fd < 0)
+		return -1;
+	char own_path[32];
+	snprintf(own_path, sizeof(own_path), "/proc/self/fd/%d", fd);
+	// Without O_NONBLOCK, a lease on the file would hold us up.
+	return open(own_path, O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY);
+}
