@@ -1,0 +1,31 @@
+// Names and fields for the events that carry none on the wire: the runtime's own, and those of
+// Universal.System. Any thread; what is returned is never freed.
+#pragma once
+
+#include "collector/record/record.h"
+
+// The type to decode a record with: ours where we have one, else the record's own. Take only
+// `provider`, `name` and the fields from it. Names are TraceEvent's, such as "GC/Start".
+// Later versions of an event only append fields, so a layout is the newest one, and the payload
+// of an older version is FIELDS_SHORT.
+const struct nettrace_type *event_type_of(const struct record *record, uint32_t pointer_size);
+
+// Whether a user's word means this event: in any case, with or without its slash, and with the
+// manifest's Begin and End for Start and Stop ("GC/Start", "gcstart", "GCEnd", "GCStart_V2").
+bool event_name_matches(const char *name, const char *word);
+
+// Ids of PROVIDER_CLR.
+enum clr_gc_event {
+	CLR_GC_START = 1,
+	CLR_GC_END = 2,
+	CLR_GC_RESTART_END = 3,
+	CLR_GC_HEAP_STATS = 4,
+	CLR_GC_RESTART_BEGIN = 7,
+	CLR_GC_SUSPEND_END = 8,
+	CLR_GC_SUSPEND_BEGIN = 9,
+	CLR_GC_DYNAMIC = 39,
+	CLR_GC_MARK = 202,
+	CLR_GC_JOIN = 203,
+	CLR_GC_PER_HEAP_HISTORY = 204,
+	CLR_GC_GLOBAL_HEAP_HISTORY = 205,
+};

@@ -1,0 +1,368 @@
+#include "collector/record/fields.h"
+
+#include "collector/platform/text.h"
+#include "collector/record/schema.h"
+#include "collector/record/value.h"
+
+#define UNTIL_THE_END SIZE_MAX
+
+struct walk {
+	struct span payload;
+	struct buffer *out; // NULL while fields are only stepped over.
+	struct buffer scratch;
+	bool json;
+	bool addresses_by_name; // The format has no code for an address.
+	bool ended_early;
+	unsigned depth;
+	size_t values;
+
+	// In a search. The value that is found goes to `found_text`, if that is set.
+	bool at_any_depth, found;
+	struct value found_value;
+	struct buffer *found_text;
+};
+
+// The values of an object's fields so far, for counted arrays.
+struct members {
+	uint64_t numbers[FIELDS_MAX_COUNT_INDEX];
+};
+
+static struct value walk_value(struct walk *walk, struct cursor *c,
+			       const struct nettrace_field *field, const struct members *siblings);
+
+static void put(struct walk *walk, const char *text)
+{
+	if (walk->out)
+		buffer_puts(walk->out, text);
+}
+
+static void put_value(struct walk *walk, const struct value *value)
+{
+	if (!walk->out)
+		return;
+	if (!value_needs_quotes(value) || (!walk->json && value->kind == VALUE_ADDRESS)) {
+		value_append(walk->out, value);
+		return;
+	}
+	walk->scratch.size = 0;
+	value_append(&walk->scratch, value);
+	if (walk->json) {
+		text_append_json(walk->out, buffer_span(&walk->scratch));
+		return;
+	}
+	put(walk, "\"");
+	text_append_printable(walk->out, buffer_span(&walk->scratch));
+	put(walk, "\"");
+}
+
+static void put_name(struct walk *walk, const char *name, bool first)
+{
+	if (!walk->out)
+		return;
+	if (!first)
+		put(walk, walk->json ? ", " : " ");
+	(walk->json ? text_append_json : text_append_printable)(walk->out, span_of(name));
+	put(walk, walk->json ? ": " : "=");
+}
+
+// False, with a failed cursor, beyond the limits.
+static bool enter(struct walk *walk, struct cursor *c)
+{
+	if (walk->depth == FIELDS_MAX_DEPTH || ++walk->values > FIELDS_MAX_VALUES)
+		c->failed = true;
+	walk->depth += !c->failed;
+	return !c->failed;
+}
+
+static void note_number(struct members *members, size_t index, const struct value *value)
+{
+	if (index < FIELDS_MAX_COUNT_INDEX && value_is_integer(value))
+		members->numbers[index] = value->integer;
+}
+
+static bool may_be_empty(const struct nettrace_field *field)
+{
+	return field->code == NETTRACE_OBJECT || (unsigned)field->code == FIELD_COUNTED_ARRAY;
+}
+
+// Self-describing events wrap their fields in an object without a name.
+static bool is_wrapper(const struct nettrace_field *field)
+{
+	return field->code == NETTRACE_OBJECT && !*field->name;
+}
+
+static void walk_members(struct walk *walk, struct cursor *c, const struct nettrace_field *fields,
+			 size_t count, bool *first)
+{
+	struct members members = { 0 };
+	for (size_t i = 0; i < count && !c->failed; i++) {
+		const struct nettrace_field *field = &fields[i];
+		if (!walk->depth && !cursor_left(c) && !may_be_empty(field)) {
+			walk->ended_early = true;
+			return;
+		}
+		if (is_wrapper(field) && enter(walk, c)) {
+			walk_members(walk, c, field->children, field->child_count, first);
+			walk->depth--;
+			continue;
+		}
+		size_t mark = walk->out ? walk->out->size : 0;
+		put_name(walk, field->name, *first);
+		struct value value = walk_value(walk, c, field, &members);
+		note_number(&members, i, &value);
+		if (c->failed && walk->out)
+			walk->out->size = mark;
+		*first = false;
+	}
+}
+
+static struct value compound(void)
+{
+	return (struct value){ .kind = VALUE_BYTES };
+}
+
+// Arrays of characters are strings, which end at a NUL as the kernel's do.
+static struct value read_run(struct cursor *c, enum nettrace_code element, size_t count)
+{
+	size_t unit = element == NETTRACE_UTF16_UNIT ? 2 : 1;
+	struct span run = cursor_span(c, count == UNTIL_THE_END ? cursor_left(c) : count * unit);
+	if (element == NETTRACE_UINT8)
+		return (struct value){ .kind = VALUE_BYTES, .bytes = run };
+	size_t size = 0;
+	while (size + unit <= run.size && (run.data[size] || run.data[size + unit - 1]))
+		size += unit;
+	run.size = size;
+	return (struct value){ .kind = unit == 2 ? VALUE_UTF16 : VALUE_UTF8, .bytes = run };
+}
+
+static struct value walk_elements(struct walk *walk, struct cursor *c,
+				  const struct nettrace_field *array, size_t count)
+{
+	const struct nettrace_field *element = array->children;
+	if (array->child_count != 1) {
+		c->failed = true;
+		return compound();
+	}
+	if (element->code == NETTRACE_UINT8 || element->code == NETTRACE_UTF8_UNIT ||
+	    element->code == NETTRACE_UTF16_UNIT) {
+		struct value value = read_run(c, element->code, count);
+		put_value(walk, &value);
+		return value;
+	}
+	put(walk, "[");
+	for (size_t i = 0; !c->failed && (count == UNTIL_THE_END ? cursor_left(c) : i < count);
+	     i++) {
+		put(walk, i ? ", " : "");
+		walk_value(walk, c, element, NULL);
+	}
+	put(walk, "]");
+	return compound();
+}
+
+static struct value walk_located(struct walk *walk, struct cursor *c,
+				 const struct nettrace_field *array)
+{
+	size_t offset = cursor_le16(c);
+	size_t size = cursor_le16(c);
+	if (c->failed)
+		return compound();
+	if (array->code == NETTRACE_REL_LOC)
+		offset += (size_t)(c->data - walk->payload.data) + c->offset;
+	struct cursor whole = cursor_of(walk->payload.data, walk->payload.size);
+	cursor_seek(&whole, offset);
+	struct cursor data = cursor_sub(&whole, size);
+	// Many fields may point at the same bytes.
+	walk->values += size;
+	struct value value = walk_elements(walk, &data, array, UNTIL_THE_END);
+	c->failed = data.failed;
+	return value;
+}
+
+static bool names_an_address(const char *name)
+{
+	const char *found = strstr(name, "Address");
+	return found && strcmp(found, "Address") == 0;
+}
+
+static struct value walk_by_code(struct walk *walk, struct cursor *c,
+				 const struct nettrace_field *field, const struct members *siblings)
+{
+	bool first = true;
+	switch ((unsigned)field->code) {
+	case NETTRACE_OBJECT:
+		put(walk, "{");
+		walk_members(walk, c, field->children, field->child_count, &first);
+		put(walk, "}");
+		return compound();
+	case NETTRACE_ARRAY:
+		return walk_elements(walk, c, field, cursor_le16(c));
+	case NETTRACE_FIXED_ARRAY:
+		return walk_elements(walk, c, field, field->length);
+	case FIELD_COUNTED_ARRAY:
+		if (!siblings || field->length >= FIELDS_MAX_COUNT_INDEX)
+			break;
+		return walk_elements(walk, c, field, (uint32_t)siblings->numbers[field->length]);
+	case NETTRACE_REL_LOC:
+	case NETTRACE_DATA_LOC:
+		return walk_located(walk, c, field);
+	default:
+		break;
+	}
+	struct value value = value_read(c, field->code);
+	if (walk->addresses_by_name && value.kind == VALUE_UNSIGNED &&
+	    names_an_address(field->name))
+		value.kind = VALUE_ADDRESS;
+	if (!c->failed)
+		put_value(walk, &value);
+	return value;
+}
+
+static struct value walk_value(struct walk *walk, struct cursor *c,
+			       const struct nettrace_field *field, const struct members *siblings)
+{
+	if (!enter(walk, c))
+		return compound();
+	struct value value = walk_by_code(walk, c, field, siblings);
+	walk->depth--;
+	return value;
+}
+
+static struct walk walk_of(const struct nettrace_type *type, struct span payload)
+{
+	return (struct walk){
+		.payload = payload,
+		.json = true,
+		.addresses_by_name = strcmp(type->provider, PROVIDER_BRAID) == 0 ||
+				     strcmp(type->provider, PROVIDER_UNIVERSAL_SYSTEM) == 0,
+	};
+}
+
+static bool has_located_data(const struct nettrace_type *type)
+{
+	for (size_t i = 0; i < type->field_count; i++)
+		if (type->fields[i].code == NETTRACE_REL_LOC ||
+		    type->fields[i].code == NETTRACE_DATA_LOC)
+			return true;
+	return false;
+}
+
+static enum fields_fit append_all(struct buffer *out, const struct nettrace_type *type,
+				  struct span payload, bool json)
+{
+	struct walk walk = walk_of(type, payload);
+	struct cursor c = cursor_of(payload.data, payload.size);
+	bool first = true;
+	walk.out = out;
+	walk.json = json;
+	walk_members(&walk, &c, type->fields, type->field_count, &first);
+	buffer_deinit(&walk.scratch);
+	if (c.failed)
+		return FIELDS_MALFORMED;
+	if (walk.ended_early)
+		return FIELDS_SHORT;
+	return cursor_left(&c) && !has_located_data(type) ? FIELDS_LONG : FIELDS_EXACT;
+}
+
+enum fields_fit fields_append_json(struct buffer *out, const struct nettrace_type *type,
+				   struct span payload)
+{
+	buffer_u8(out, '{');
+	enum fields_fit fit = append_all(out, type, payload, true);
+	buffer_u8(out, '}');
+	return fit;
+}
+
+enum fields_fit fields_append_text(struct buffer *out, const struct nettrace_type *type,
+				   struct span payload)
+{
+	return append_all(out, type, payload, false);
+}
+
+static void take_found(struct walk *walk, struct cursor *c, const struct nettrace_field *field,
+		       const struct members *siblings)
+{
+	struct cursor again = *c;
+	walk->found_value = walk_value(walk, c, field, siblings);
+	walk->found = !c->failed;
+	if (!walk->found || !walk->found_text)
+		return;
+	if (walk->found_value.kind == VALUE_BYTES && !walk->found_value.bytes.data) {
+		walk->out = walk->found_text;
+		walk->values = 0;
+		walk_value(walk, &again, field, siblings);
+	} else {
+		value_append(walk->found_text, &walk->found_value);
+	}
+}
+
+// What is left of the path inside this field, or NULL if the search does not lead there.
+static const char *path_inside(const struct walk *walk, const struct nettrace_field *field,
+			       const char *path)
+{
+	size_t length = strlen(field->name);
+	if (field->code != NETTRACE_OBJECT)
+		return NULL;
+	if (length && strncmp(path, field->name, length) == 0 && path[length] == '.')
+		return path + length + 1;
+	return !length || walk->at_any_depth ? path : NULL;
+}
+
+static void search(struct walk *walk, struct cursor *c, const struct nettrace_field *fields,
+		   size_t count, const char *path)
+{
+	struct members members = { 0 };
+	for (size_t i = 0; i < count && !c->failed && !walk->found; i++) {
+		const struct nettrace_field *field = &fields[i];
+		const char *inside = path_inside(walk, field, path);
+		if (strcmp(field->name, path) == 0) {
+			take_found(walk, c, field, &members);
+		} else if (inside && enter(walk, c)) {
+			search(walk, c, field->children, field->child_count, inside);
+			walk->depth--;
+		} else {
+			struct value value = walk_value(walk, c, field, &members);
+			note_number(&members, i, &value);
+		}
+	}
+}
+
+static bool find(const struct nettrace_type *type, struct span payload, const char *name,
+		 struct buffer *text, struct value *value)
+{
+	for (int at_any_depth = 0; at_any_depth < 2; at_any_depth++) {
+		struct walk walk = walk_of(type, payload);
+		struct cursor c = cursor_of(payload.data, payload.size);
+		walk.at_any_depth = at_any_depth;
+		walk.found_text = text;
+		search(&walk, &c, type->fields, type->field_count, name);
+		buffer_deinit(&walk.scratch);
+		*value = walk.found_value;
+		if (walk.found)
+			return true;
+	}
+	return false;
+}
+
+bool fields_find_text(const struct nettrace_type *type, struct span payload, const char *name,
+		      struct buffer *out)
+{
+	struct value value;
+	return find(type, payload, name, out, &value);
+}
+
+bool fields_find_number(const struct nettrace_type *type, struct span payload, const char *name,
+			double *number)
+{
+	struct value value;
+	return find(type, payload, name, NULL, &value) && value_to_number(&value, number);
+}
+
+bool fields_find_integer(const struct nettrace_type *type, struct span payload, const char *name,
+			 uint64_t *integer)
+{
+	struct value value;
+	if (!find(type, payload, name, NULL, &value) || !value_is_integer(&value))
+		return false;
+	*integer = value.integer;
+	return true;
+}
