@@ -1,0 +1,1 @@
+"""The rig that the live, interop and guest tests and the benchmarks share."""

@@ -1,0 +1,36 @@
+// An ASP.NET Core service on a free loopback port. Prints "ready JSON" with its url, and ends on
+// "quit" or at the end of its input.
+
+var builder = WebApplication.CreateBuilder(args);
+builder.Logging.ClearProviders();
+builder.WebHost.UseUrls("http://127.0.0.1:0");
+var app = builder.Build();
+
+app.MapGet("/", () => "ok");
+app.MapGet("/orders/{id:int}", (int id) => Order.Make(id));
+app.MapGet("/fail", IResult () => throw new InvalidOperationException("asked to fail"));
+app.MapGet("/stats", () => new
+{
+    Gcs = GC.CollectionCount(0),
+    PauseMs = GC.GetTotalPauseDuration().TotalMilliseconds,
+});
+
+await app.StartAsync();
+Console.WriteLine($$"""ready {"pid": {{Environment.ProcessId}}, "url": "{{app.Urls.First()}}"}""");
+new Thread(() =>
+{
+    while (Console.ReadLine() is not (null or "quit")) { }
+    app.Lifetime.StopApplication();
+}) { IsBackground = true }.Start();
+await app.WaitForShutdownAsync();
+
+record Line(string Product, int Quantity, decimal Price);
+
+record Order(int Id, Line[] Lines, decimal Total)
+{
+    public static Order Make(int id)
+    {
+        Line[] lines = [.. Enumerable.Range(1, 20).Select(i => new Line($"product-{id + i}", i, i * 1.25m))];
+        return new Order(id, lines, lines.Sum(line => line.Quantity * line.Price));
+    }
+}
