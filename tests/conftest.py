@@ -4,9 +4,13 @@ import pytest
 
 pytest.register_assert_rewrite("support")
 
-from support import paths  # noqa: E402
+from support import guest, paths  # noqa: E402
 from support import traceevent as traceevent_module  # noqa: E402
 from support.rig import Rig  # noqa: E402
+
+
+def pytest_configure(config):
+    guest.register(config)
 
 
 @pytest.fixture
