@@ -1,0 +1,175 @@
+#include "collector/symbols/module_roots.h"
+
+#include <fcntl.h>
+#include <pthread.h>
+#include <sys/stat.h>
+
+#include "collector/record/memory.h"
+
+struct root {
+	uint64_t namespace_inode, device, inode;
+	int directory;
+	int namespace; // Keeps the mounts below the directory in place.
+	size_t users;
+};
+
+struct resident {
+	struct root *root;
+	bool gone;
+};
+
+struct departure {
+	uint32_t pid;
+	uint64_t time_ns;
+};
+
+struct module_roots {
+	pthread_mutex_t lock;
+	size_t max_roots;
+	ARRAY(struct root *) roots;
+	struct map residents; // By pid.
+	ARRAY(struct departure) departures;
+};
+
+struct module_roots *module_roots_create(size_t max_roots)
+{
+	struct module_roots *roots = must_new(struct module_roots);
+	pthread_mutex_init(&roots->lock, NULL);
+	roots->max_roots = max_roots;
+	return roots;
+}
+
+static void leave_root(struct module_roots *roots, struct root *root)
+{
+	if (!root || --root->users)
+		return;
+	size_t kept = 0;
+	array_for_each(other, &roots->roots)
+		if (*other != root)
+			roots->roots.items[kept++] = *other;
+	roots->roots.count = kept;
+	close_fd(&root->directory);
+	close_fd(&root->namespace);
+	free(root);
+}
+
+void module_roots_destroy(struct module_roots *roots)
+{
+	map_for_each(slot, &roots->residents)
+		leave_root(roots, ((struct resident *)slot->value)->root);
+	map_deinit_freeing(&roots->residents);
+	array_deinit(&roots->roots);
+	array_deinit(&roots->departures);
+	pthread_mutex_destroy(&roots->lock);
+	free(roots);
+}
+
+static int open_proc(uint32_t pid, const char *name, int flags)
+{
+	char path[64];
+	snprintf(path, sizeof(path), "/proc/%u/%s", pid, name);
+	return open(path, flags | O_CLOEXEC);
+}
+
+// Takes the descriptors if the root is a new one.
+static struct root *intern_root(struct module_roots *roots, int *directory, int *namespace)
+{
+	struct stat directory_status, namespace_status;
+	if (*directory < 0 || *namespace < 0 || fstat(*directory, &directory_status) ||
+	    fstat(*namespace, &namespace_status))
+		return NULL;
+	array_for_each(known, &roots->roots) {
+		if ((*known)->namespace_inode == namespace_status.st_ino &&
+		    (*known)->device == directory_status.st_dev &&
+		    (*known)->inode == directory_status.st_ino)
+			return *known;
+	}
+	if (roots->roots.count >= roots->max_roots)
+		return NULL;
+	struct root *root = must_new(struct root);
+	*root = (struct root){ .namespace_inode = namespace_status.st_ino,
+			       .device = directory_status.st_dev,
+			       .inode = directory_status.st_ino,
+			       .directory = take_fd(directory),
+			       .namespace = take_fd(namespace) };
+	*array_add(&roots->roots) = root;
+	return root;
+}
+
+void module_roots_note_process(struct module_roots *roots, uint32_t pid, uint32_t parent_pid)
+{
+	scoped_fd int directory = open_proc(pid, "root", O_PATH | O_DIRECTORY);
+	scoped_fd int namespace = directory < 0 ? -1 : open_proc(pid, "ns/mnt", O_RDONLY);
+
+	pthread_mutex_lock(&roots->lock);
+	struct resident *resident = map_get(&roots->residents, pid);
+	const struct resident *parent = map_get(&roots->residents, parent_pid);
+	struct root *root = intern_root(roots, &directory, &namespace);
+	if (!root && resident && !resident->gone)
+		root = resident->root;
+	if (!root && parent)
+		root = parent->root;
+	if (!resident) {
+		resident = must_new(struct resident);
+		must_put(&roots->residents, pid, resident);
+	}
+	if (root)
+		root->users++;
+	leave_root(roots, resident->root);
+	*resident = (struct resident){ .root = root };
+	pthread_mutex_unlock(&roots->lock);
+}
+
+void module_roots_note_exit(struct module_roots *roots, uint32_t pid, uint64_t time_ns)
+{
+	pthread_mutex_lock(&roots->lock);
+	struct resident *resident = map_get(&roots->residents, pid);
+	if (resident) {
+		resident->gone = true;
+		*array_add(&roots->departures) = (struct departure){ pid, time_ns };
+	}
+	pthread_mutex_unlock(&roots->lock);
+}
+
+void module_roots_expire(struct module_roots *roots, uint64_t time_ns)
+{
+	pthread_mutex_lock(&roots->lock);
+	size_t kept = 0;
+	array_for_each(departure, &roots->departures) {
+		struct resident *resident = map_get(&roots->residents, departure->pid);
+		if (departure->time_ns >= time_ns) {
+			roots->departures.items[kept++] = *departure;
+		} else if (resident && resident->gone) {
+			leave_root(roots, resident->root);
+			free(map_remove(&roots->residents, departure->pid));
+		}
+	}
+	roots->departures.count = kept;
+	pthread_mutex_unlock(&roots->lock);
+}
+
+static int duplicate(const struct root *root)
+{
+	return root ? fcntl(root->directory, F_DUPFD_CLOEXEC, 0) : -1;
+}
+
+int module_roots_of(struct module_roots *roots, uint32_t pid)
+{
+	// A living process may have changed its root since we heard of it.
+	scoped_fd int present = open_proc(pid, "root", O_PATH | O_DIRECTORY);
+	pthread_mutex_lock(&roots->lock);
+	const struct resident *resident = map_get(&roots->residents, pid);
+	int directory = resident && (resident->gone || present < 0) ? duplicate(resident->root)
+								    : take_fd(&present);
+	pthread_mutex_unlock(&roots->lock);
+	return directory;
+}
+
+int module_roots_nth(struct module_roots *roots, size_t index)
+{
+	pthread_mutex_lock(&roots->lock);
+	size_t count = roots->roots.count;
+	int directory = index < count ? duplicate(roots->roots.items[count - 1 - index]) : -1;
+	pthread_mutex_unlock(&roots->lock);
+	return directory;
+}
