@@ -11,3 +11,11 @@ lint:
 artifacts: $(ARTIFACTS:%=artifact-%)
 $(ARTIFACTS:%=artifact-%): artifact-%:
 	@scripts/artifact $*
+
+.PHONY: lint-flags bench
+lint-flags: $(SKELETONS)
+	@echo $(C_FLAGS)
+
+# `make bench BENCH=NAME` runs only tests/bench/bench_NAME.py, or only the function bench_NAME.
+bench: all
+	BRAID=$(abspath $(BUILD)/braid) /usr/bin/python3 tests/bench/run.py $(BENCH)

@@ -161,8 +161,8 @@ class Process:
 
 
 def innermost(pid: int) -> int:
-    """Skips the `unshare --fork` processes that wrap a program which is known to be running."""
-    while Path(f"/proc/{pid}/comm").read_text() == "unshare\n":
+    """Skips the forking wrappers around a program which is known to be running."""
+    while Path(f"/proc/{pid}/comm").read_text() in ("unshare\n", "time\n"):
         (pid,) = children(pid)
     return pid
 
