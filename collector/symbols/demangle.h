@@ -1,0 +1,6 @@
+#pragma once
+
+#include "nettrace/buffer.h"
+
+// Appends a C++ or Rust symbol as its source spells it, without parameters; any other as it is.
+void demangle_append(struct buffer *out, const char *symbol);

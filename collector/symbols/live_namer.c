@@ -1,0 +1,232 @@
+#include "collector/symbols/live_namer.h"
+
+#include "collector/platform/clock.h"
+#include "collector/platform/procfs.h"
+#include "collector/symbols/kernel_namer.h"
+#include "collector/symbols/module_store.h"
+#include "collector/symbols/named_file.h"
+#include "collector/symbols/perf_map_namer.h"
+
+// The model keeps the names that were found, so a file's tables serve only for new ones. They are
+// dropped when they have not been of use for a while, or to stay within the budget.
+#define MEMORY_BUDGET (12 * MIB)
+#define MAX_IDLE_NS (60 * NS_PER_S)
+
+struct cached_file {
+	uint64_t identity, used_ns;
+	size_t memory;
+	struct named_file *file;
+	struct cached_file *older, *newer;
+};
+
+struct live_namer {
+	struct namer namer;
+	struct module_store *store;
+	struct map files; // By identity, and so shared among processes.
+	struct cached_file *oldest, *newest;
+	size_t memory;
+	struct kernel_namer kernel;
+	struct perf_map_namer perf_maps;
+};
+
+struct process_use {
+	struct file_use use;
+	struct module_store *store;
+	uint32_t pid;
+};
+
+static struct live_namer *live_of(struct namer *namer)
+{
+	return CONTAINER_OF(namer, struct live_namer, namer);
+}
+
+static void unlink_file(struct live_namer *live, struct cached_file *cached)
+{
+	*(cached->older ? &cached->older->newer : &live->oldest) = cached->newer;
+	*(cached->newer ? &cached->newer->older : &live->newest) = cached->older;
+	live->memory -= cached->memory;
+}
+
+static void drop_oldest(struct live_namer *live)
+{
+	struct cached_file *cached = map_remove(&live->files, live->oldest->identity);
+	unlink_file(live, cached);
+	named_file_destroy(cached->file);
+	free(cached);
+}
+
+static void trim_files(struct live_namer *live)
+{
+	uint64_t now_ns = clock_now_ns();
+	while (live->oldest && (now_ns - live->oldest->used_ns > MAX_IDLE_NS ||
+				(live->memory > MEMORY_BUDGET && live->oldest != live->newest)))
+		drop_oldest(live);
+}
+
+static int open_in_root(const struct file_use *use, const char *path)
+{
+	const struct process_use *outer = CONTAINER_OF(use, struct process_use, use);
+	return module_store_open_in_root(outer->store, outer->pid, path);
+}
+
+struct path_search {
+	const char *name;
+	char *path;
+};
+
+static void match_path(void *context, const struct procfs_mapping *mapping)
+{
+	struct path_search *search = context;
+	const char *slash = strrchr(mapping->path, '/');
+	if (!search->path && slash && strcmp(slash + 1, search->name) == 0)
+		search->path = must_strdup(mapping->path);
+}
+
+// The model knows only executable mappings, which an assembly without native code has none of.
+static int open_mapped(const struct file_use *use, const char *name)
+{
+	struct path_search search = { .name = name };
+	procfs_mappings(CONTAINER_OF(use, struct process_use, use)->pid, match_path, &search);
+	scoped_free char *path = search.path;
+	return path ? open_in_root(use, path) : -1;
+}
+
+// NULL if the mapping has no file. Otherwise end_use must follow.
+static struct cached_file *begin_use(struct live_namer *live, const struct process *process,
+				     const struct mapping *mapping, struct process_use *out)
+{
+	uint64_t identity;
+	int fd = *mapping->path ? module_store_open(live->store, process->pid, mapping, &identity)
+				: -1;
+	if (fd < 0)
+		return NULL;
+	*out = (struct process_use){ { fd, mapping->path, open_in_root, open_mapped },
+				     live->store,
+				     process->pid };
+	struct cached_file *cached = map_get(&live->files, identity);
+	if (cached) {
+		unlink_file(live, cached);
+		return cached;
+	}
+	cached = must_new(struct cached_file);
+	cached->identity = identity;
+	cached->file = named_file_create(&out->use);
+	must_put(&live->files, identity, cached);
+	return cached;
+}
+
+static void end_use(struct live_namer *live, struct cached_file *cached, struct process_use *use)
+{
+	close_fd(&use->use.fd);
+	cached->used_ns = clock_now_ns();
+	cached->memory = named_file_memory(cached->file);
+	cached->older = live->newest;
+	cached->newer = NULL;
+	*(live->newest ? &live->newest->newer : &live->oldest) = cached;
+	live->newest = cached;
+	live->memory += cached->memory;
+	trim_files(live);
+}
+
+static struct extent mapped_part(const struct mapping *mapping)
+{
+	return (struct extent){ mapping->file_offset, mapping->range.end - mapping->range.start };
+}
+
+static void describe(struct namer *namer, const struct process *process, struct mapping *mapping)
+{
+	if (mapping->range.start >= KERNEL_START) {
+		kernel_namer_describe(mapping);
+		return;
+	}
+	struct process_use use;
+	struct cached_file *cached = begin_use(live_of(namer), process, mapping, &use);
+	if (!cached)
+		return;
+	scoped_buffer struct buffer json = { 0 };
+	const char *build_id =
+		named_file_describe(cached->file, &use.use, mapped_part(mapping), &json);
+	if (*build_id && !mapping->build_id)
+		mapping->build_id = must_strdup(build_id);
+	if (json.size)
+		mapping->symbol_metadata = must_strdup(buffer_text(&json));
+	end_use(live_of(namer), cached, &use);
+}
+
+// Only the part of the function that lies in this mapping is known to be at these addresses.
+static void add_function(struct model *model, struct process *process,
+			 const struct mapping *mapping, const struct function_name *function)
+{
+	struct extent mapped = mapped_part(mapping), code = function->code;
+	uint64_t start = max_u64(code.start, mapped.start);
+	uint64_t end = min_u64(code.start + code.size, mapped.start + mapped.size);
+	model_add_symbol(model, process, mapping->range.start + (start - mapped.start),
+			 sub_or_zero(end, start), buffer_span(&function->name),
+			 buffer_span(&function->assembly),
+			 span_of(function->managed ? "ReadyToRun" : ""));
+}
+
+static void name_from_file(struct live_namer *live, struct model *model, struct process *process,
+			   const struct mapping *mapping, uint64_t address)
+{
+	struct process_use use;
+	struct cached_file *cached = begin_use(live, process, mapping, &use);
+	if (!cached)
+		return;
+	scoped(function_name_deinit) struct function_name function = { 0 };
+	uint64_t offset = address - mapping->range.start + mapping->file_offset;
+	if (named_file_find(cached->file, &use.use, offset, &function))
+		add_function(model, process, mapping, &function);
+	end_use(live, cached, &use);
+}
+
+static bool may_be_generated(const struct mapping *mapping)
+{
+	static const char *const prefixes[] = { "//anon",	  "/memfd:", "/dev/zero",
+						"/anon_hugepage", "[anon",   "[heap" };
+	for (size_t i = 0; mapping && i < ARRAY_SIZE(prefixes); i++)
+		if (strncmp(mapping->path, prefixes[i], strlen(prefixes[i])) == 0)
+			return true;
+	return !mapping || !*mapping->path;
+}
+
+static void name(struct namer *namer, struct model *model, struct process *process,
+		 const struct mapping *mapping, uint64_t address)
+{
+	struct live_namer *live = live_of(namer);
+	if (address >= KERNEL_START) {
+		kernel_namer_name(&live->kernel, model, process, address);
+		return;
+	}
+	if (mapping)
+		name_from_file(live, model, process, mapping, address);
+	if (may_be_generated(mapping) && !ranges_find(&process->symbols, address))
+		perf_map_namer_name(&live->perf_maps, model, process, address);
+}
+
+static void forget(struct namer *namer, const struct process *process)
+{
+	perf_map_namer_forget(&live_of(namer)->perf_maps, process);
+	trim_files(live_of(namer));
+}
+
+struct namer *live_namer_create(struct module_store *modules)
+{
+	struct live_namer *live = must_new(struct live_namer);
+	live->namer = (struct namer){ .describe = describe, .name = name, .forget = forget };
+	live->store = live->perf_maps.store = modules;
+	return &live->namer;
+}
+
+void live_namer_destroy(struct namer *namer)
+{
+	if (!namer)
+		return;
+	struct live_namer *live = live_of(namer);
+	while (live->oldest)
+		drop_oldest(live);
+	map_deinit(&live->files);
+	kernel_namer_deinit(&live->kernel);
+	perf_map_namer_deinit(&live->perf_maps);
+	free(live);
+}

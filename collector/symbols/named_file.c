@@ -1,0 +1,179 @@
+#include "collector/symbols/named_file.h"
+
+#include "collector/symbols/assembly_set.h"
+#include "collector/symbols/debug_file.h"
+#include "collector/symbols/elf_stubs_x86_64.h"
+
+#define MAX_IMAGES 1024
+
+struct named_file {
+	int fd; // That of the current use.
+	struct file_part whole;
+
+	struct elf_file *elf; // NULL if it is none.
+	bool symbols_read;
+	int debug_fd;
+	struct elf_symbols symbols;
+
+	bool bundle_read;
+	struct bundle bundle;
+	struct map images; // struct image, by where they start in the file.
+	size_t image_memory;
+};
+
+struct image {
+	struct pe pe;
+	bool indexed;
+	struct r2r *r2r; // NULL if it has no native code.
+};
+
+void function_name_deinit(struct function_name *function)
+{
+	buffer_deinit(&function->name);
+	buffer_deinit(&function->assembly);
+}
+
+struct named_file *named_file_create(const struct file_use *use)
+{
+	struct named_file *file = must_new(struct named_file);
+	file->fd = use->fd;
+	file->debug_fd = -1;
+	file->whole = file_part_of(&file->fd);
+	scoped_free struct elf_file *elf = must_new(struct elf_file);
+	if (elf_file_open(elf, file->whole))
+		file->elf = take_ptr(&elf);
+	return file;
+}
+
+void named_file_destroy(struct named_file *file)
+{
+	if (!file)
+		return;
+	map_for_each(slot, &file->images)
+		r2r_close(((struct image *)slot->value)->r2r);
+	map_deinit_freeing(&file->images);
+	bundle_deinit(&file->bundle);
+	elf_symbols_deinit(&file->symbols);
+	close_fd(&file->debug_fd);
+	free(file->elf);
+	free(file);
+}
+
+size_t named_file_memory(const struct named_file *file)
+{
+	// A descriptor is scarce too; this bounds their number along with the memory.
+	size_t descriptor_cost = file->debug_fd >= 0 ? 128 * KIB : 0;
+	return sizeof(*file) + sizeof(*file->elf) + descriptor_cost + file->image_memory +
+	       file->symbols.functions.count * sizeof(struct elf_function) +
+	       file->bundle.entries.count * 2 * sizeof(struct bundle_entry);
+}
+
+static void read_symbols(struct named_file *file, const struct file_use *use)
+{
+	const struct elf_file *elf = file->elf;
+	struct elf_symbol_table table = elf->symbols;
+	if (!table.entries.size)
+		table = debug_file_open(elf, use, &file->debug_fd);
+	elf_symbols_init(&file->symbols, elf, table.entries.size ? table : elf->dynamic_symbols);
+	file->symbols_read = true;
+}
+
+static bool find_native(struct named_file *file, const struct file_use *use, uint64_t offset,
+			uint64_t address, struct function_name *function)
+{
+	if (!file->symbols_read)
+		read_symbols(file, use);
+	if (!elf_symbols_find(&file->symbols, address, &function->code, &function->name) &&
+	    !elf_stubs_find(file->elf, &file->symbols, address, &function->code, &function->name))
+		return false;
+	function->code.start += offset - address;
+	return true;
+}
+
+static struct file_part bundled_file_at(struct named_file *file, uint64_t offset)
+{
+	const struct elf_file *elf = file->elf;
+	for (unsigned i = 0; !file->bundle_read && i < elf->segment_count; i++)
+		if (elf->segments[i].writable && !file->bundle.entries.count)
+			bundle_read(&file->bundle, file->whole,
+				    file_part_slice(file->whole, elf->segments[i].file_offset,
+						    elf->segments[i].size));
+	file->bundle_read = true;
+	const struct bundle_entry *entry = bundle_entry_at(&file->bundle, offset);
+	return entry ? file_part_slice(file->whole, entry->offset, entry->size)
+		     : (struct file_part){ 0 };
+}
+
+static struct image *image_at(struct named_file *file, uint64_t offset)
+{
+	struct file_part part = file->elf ? bundled_file_at(file, offset) : file->whole;
+	struct image *image = part.size ? map_get(&file->images, part.offset) : NULL;
+	struct pe pe;
+	if (image || file->images.count == MAX_IMAGES || !pe_open(&pe, part))
+		return image;
+	image = must_new(struct image);
+	image->pe = pe;
+	must_put(&file->images, part.offset, image);
+	file->image_memory += sizeof(*image);
+	return image;
+}
+
+static void index_image(struct named_file *file, struct image *image)
+{
+	image->indexed = true;
+	if (file->image_memory < NAMED_FILE_MAX_INDEX)
+		image->r2r = r2r_open(&image->pe);
+	if (image->r2r)
+		file->image_memory += r2r_memory(image->r2r);
+}
+
+static bool find_managed(struct named_file *file, const struct file_use *use, uint64_t offset,
+			 struct function_name *function)
+{
+	struct image *image = image_at(file, offset);
+	uint32_t rva;
+	if (!image || !pe_rva_of(&image->pe, offset - image->pe.file.offset, &rva))
+		return false;
+	if (!image->indexed)
+		index_image(file, image);
+	scoped(assembly_set_deinit) struct assembly_set others = { 0 };
+	assembly_set_init(&others, &file->bundle, file->whole, use);
+	scoped(method_name_deinit) struct method_name method = { 0 };
+	struct pe_directory code;
+	if (!image->r2r || !r2r_find(image->r2r, rva, &others.finder, &code, &method))
+		return false;
+	// As in the runtime's events, two spaces part the return type from the parameters.
+	const char *parameters = strstr(buffer_text(&method.signature), "  (");
+	buffer_printf(&function->name, "%s.%s%s", buffer_text(&method.type),
+		      buffer_text(&method.method), parameters ? parameters + 2 : "");
+	buffer_puts(&function->assembly, buffer_text(&method.assembly));
+	function->code = (struct extent){ offset - (rva - code.rva), code.size };
+	function->managed = true;
+	return true;
+}
+
+bool named_file_find(struct named_file *file, const struct file_use *use, uint64_t offset,
+		     struct function_name *function)
+{
+	file->fd = use->fd;
+	uint64_t address;
+	if (file->elf && elf_file_address_of(file->elf, offset, &address))
+		return find_native(file, use, offset, address, function);
+	return find_managed(file, use, offset, function);
+}
+
+const char *named_file_describe(struct named_file *file, const struct file_use *use,
+				struct extent mapped, struct buffer *json)
+{
+	file->fd = use->fd;
+	// The first and last pages of a mapping may hold the ends of other things.
+	uint64_t middle = mapped.start + mapped.size / 2, address;
+	bool native = file->elf && elf_file_address_of(file->elf, middle, &address);
+	const struct image *image = native ? NULL : image_at(file, middle);
+	if (image)
+		pe_append_symbol_metadata(&image->pe,
+					  (int64_t)(mapped.start - image->pe.file.offset), json);
+	else if (file->elf)
+		elf_file_append_symbol_metadata(file->elf, mapped.start, json);
+	return file->elf && !image ? file->elf->build_id : "";
+}

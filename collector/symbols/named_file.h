@@ -1,0 +1,42 @@
+// The names in one file that processes map: an ELF file, a ReadyToRun image, or a single-file
+// program, which is both. Tables are built when they are first needed.
+#pragma once
+
+#include "collector/symbols/elf_symbols.h"
+
+#define NAMED_FILE_MAX_INDEX (8 * MIB) // Of the ReadyToRun images in one file.
+
+struct named_file;
+
+// One use of the file. No descriptor of it is kept between uses.
+struct file_use {
+	int fd;
+	const char *path; // As the process sees it.
+	// Opens a regular file as the process would, or returns -1.
+	int (*open)(const struct file_use *use, const char *path);
+	// Optional. Opens the file of that name that the process has mapped, or returns -1.
+	int (*open_mapped)(const struct file_use *use, const char *name);
+};
+
+// All zeros is an empty one.
+struct function_name {
+	struct extent code; // In the file.
+	struct buffer name;
+	struct buffer assembly;
+	bool managed;
+};
+
+void function_name_deinit(struct function_name *function);
+
+// A file of any other kind, or a damaged one, names nothing.
+struct named_file *named_file_create(const struct file_use *use);
+void named_file_destroy(struct named_file *file); // Accepts NULL.
+size_t named_file_memory(const struct named_file *file);
+
+// `function` must be empty.
+bool named_file_find(struct named_file *file, const struct file_use *use, uint64_t offset,
+		     struct function_name *function);
+// For a mapping of that part of the file: appends its SymbolMetadata, if it has any, and returns
+// its build id or "".
+const char *named_file_describe(struct named_file *file, const struct file_use *use,
+				struct extent mapped, struct buffer *json);
