@@ -1,0 +1,218 @@
+// Programs that decide which processes are targets, and report their life cycle.
+#pragma once
+
+#include "bpf/life_events.h"
+
+#include <bpf/bpf_tracing.h>
+
+// Run once by the collector itself.
+SEC("raw_tp")
+int learn_namespace(void *context)
+{
+	struct target_table *table = target_table_get();
+	const struct pid *pid = ((struct task_struct *)bpf_get_current_task_btf())->thread_pid;
+	if (!table)
+		return 1;
+	table->pid_level = pid->level;
+	table->pid_namespace = pid_number_at(pid, pid->level).pid_namespace;
+	return 0;
+}
+
+static __always_inline void describe(struct life_event *event, const struct target_table *table,
+				     const struct task_struct *task, __u32 kind)
+{
+	*event = (struct life_event){
+		.time_ns = bpf_ktime_get_ns(),
+		.kind = kind,
+		.pid = task_pid(table, task),
+		.tid = task_tid(table, task),
+		.local_tid = task_local_tid(task),
+		.parent_pid = task_pid(table, task->real_parent),
+		.start_ns = task->group_leader->start_time,
+	};
+}
+
+static __noinline void report(const struct target_table *table, const struct task_struct *task,
+			      __u32 kind, const char *name)
+{
+	struct life_event *event = life_reserve(sizeof(*event));
+	if (!event)
+		return;
+	describe(event, table, task, kind);
+	bpf_probe_read_kernel_str(event->name, sizeof(event->name), name);
+	bpf_ringbuf_submit(event, BPF_RB_NO_WAKEUP);
+}
+
+// As cgroup_of_process chooses.
+static __always_inline const struct cgroup *shown_cgroup(const struct task_struct *task)
+{
+	const struct css_set *set = BPF_CORE_READ(task, cgroups);
+	const struct cgroup *cpu = NULL;
+	if (bpf_core_enum_value_exists(enum cgroup_subsys_id, cpu_cgrp_id)) {
+		const struct cgroup_subsys_state *state;
+		__u64 index = bpf_core_enum_value(enum cgroup_subsys_id, cpu_cgrp_id);
+		bpf_probe_read_kernel(&state, sizeof(state), &set->subsys[0] + index);
+		cpu = BPF_CORE_READ(state, cgroup);
+	}
+	if (BPF_CORE_READ(cpu, root, hierarchy_id) && BPF_CORE_READ(cpu, level))
+		return cpu;
+	return BPF_CORE_READ(set, dfl_cgrp);
+}
+
+// `room` is a constant. Arguments can be read only from the running task.
+static __always_inline void report_details(const struct target_table *table,
+					   const struct task_struct *task, __u64 room)
+{
+	struct life_details *details = life_reserve(sizeof(*details) + room);
+	if (!details)
+		return;
+	describe(&details->event, table, task, LIFE_DETAILS);
+	put_cgroup_names(details, shown_cgroup(task));
+	__u64 size = task->mm->arg_end - task->mm->arg_start;
+	if (size > room)
+		size = room;
+	if (room && !bpf_probe_read_user(details->arguments, size, (void *)task->mm->arg_start))
+		details->event.arguments_size = size;
+	// The files of a new program must be opened while it lives, so this alone wakes the reader.
+	bpf_ringbuf_submit(details, room ? BPF_RB_FORCE_WAKEUP : BPF_RB_NO_WAKEUP);
+}
+
+static __noinline bool within_recorded_cgroup(const struct cgroup *cgroup)
+{
+	for (int i = 0; i < 2 * MAX_CGROUP_DEPTH && cgroup; i++) {
+		if (BPF_CORE_READ(cgroup, kn, id) == settings.cgroup_id)
+			return true;
+		cgroup = cgroup_parent(cgroup);
+	}
+	return false;
+}
+
+static __always_inline bool takes_child(const struct task_struct *child, bool parent_is_target)
+{
+	if (settings.take_all || (settings.take_descendants && parent_is_target))
+		return true;
+	if (!settings.cgroup_id)
+		return false;
+	// Only in the unified hierarchy can a child be born into another cgroup than its parent's.
+	if (settings.cgroup_hierarchy)
+		return parent_is_target;
+	return within_recorded_cgroup(BPF_CORE_READ(child, cgroups, dfl_cgrp));
+}
+
+SEC("tp_btf/task_newtask")
+int BPF_PROG(on_new_task, struct task_struct *task)
+{
+	struct target_table *table = target_table_get();
+	__u32 pid = table ? task_pid(table, task) : 0;
+	if (!pid)
+		return 0;
+	if (task->pid != task->tgid) {
+		if (marks_of(table, pid))
+			report(table, task, LIFE_THREAD_START, task->comm);
+		return 0;
+	}
+	const struct task_struct *parent = bpf_get_current_task_btf();
+	bool parent_is_target = marks_of(table, task_pid(table, parent));
+	bool taken = takes_child(task, parent_is_target);
+	marks_set(table, pid, taken ? settings.new_marks : 0);
+	if (!taken)
+		return 0;
+	report(table, task, LIFE_FORK, task->comm);
+	if (!parent_is_target || BPF_CORE_READ(task, cgroups) != BPF_CORE_READ(parent, cgroups))
+		report_details(table, task, 0);
+	return 0;
+}
+
+static __always_inline bool has_wanted_name(const char *name)
+{
+	for (int i = 0; i < TASK_NAME_SIZE - 1; i++) {
+		if (name[i] != settings.name[i])
+			return false;
+		if (!name[i])
+			return i > 0;
+	}
+	return true;
+}
+
+// An exec renames its task before it maps anything, so the mappings come after this in time.
+SEC("tp_btf/task_rename")
+int BPF_PROG(on_rename, struct task_struct *task, const char *new_name)
+{
+	struct target_table *table = target_table_get();
+	__u32 pid = table ? task_pid(table, task) : 0;
+	if (!pid)
+		return 0;
+	char name[TASK_NAME_SIZE] = { 0 };
+	bpf_probe_read_kernel_str(name, sizeof(name), new_name);
+	__u32 marks = marks_of(table, pid);
+	if (!BPF_CORE_READ_BITFIELD_PROBED(task, in_execve)) {
+		if (!marks)
+			return 0;
+		if (name[0] == '.' && name[1] == 'N' && name[2] == 'E' && name[3] == 'T')
+			marks_set(table, pid, MARK_TARGET | MARK_SCHEDULING);
+		report(table, task, LIFE_THREAD_NAME, name);
+		return 0;
+	}
+	bool launched = pid == settings.launched_pid &&
+			task_pid(table, task->real_parent) == settings.own_pid;
+	if (!marks && !launched && !has_wanted_name(name))
+		return 0;
+	struct thread_track *track = track_find(task);
+	if (track)
+		track->tid = pid; // Whichever thread runs exec becomes the first.
+	marks_set(table, pid, settings.new_marks);
+	report(table, task, LIFE_EXEC, name);
+	return 0;
+}
+
+SEC("tp_btf/sched_process_exec")
+int BPF_PROG(on_exec, struct task_struct *task)
+{
+	const struct target_table *table = target_table_get();
+	if (!table || !marks_of(table, task_pid(table, task)))
+		return 0;
+	if (task->mm->arg_end - task->mm->arg_start <= SHORT_ARGUMENTS_SIZE)
+		report_details(table, task, SHORT_ARGUMENTS_SIZE);
+	else
+		report_details(table, task, LONG_ARGUMENTS_SIZE);
+	return 0;
+}
+
+SEC("tp_btf/sched_process_exit")
+int BPF_PROG(on_exit, struct task_struct *task)
+{
+	const struct target_table *table = target_table_get();
+	__u32 pid = table ? task_pid(table, task) : 0;
+	if (!pid)
+		return 0;
+	if (settings.scheduling && table->pid_level)
+		track_get(table, task, pid);
+	bool last = !task->signal->live.counter;
+	__u32 named = last ? pid : task_tid(table, task);
+	if (marks_of(table, pid))
+		report(table, task, last ? LIFE_PROCESS_EXIT : LIFE_THREAD_EXIT, task->comm);
+	else if (named_tasks[named % NAMED_COUNT].tid == named)
+		report(table, task, last ? LIFE_BYSTANDER_EXIT : LIFE_BYSTANDER_THREAD_EXIT,
+		       task->comm);
+	return 0;
+}
+
+SEC("tp_btf/cgroup_attach_task")
+int BPF_PROG(on_cgroup_move, struct cgroup *cgroup, const char *path, struct task_struct *task)
+{
+	struct target_table *table = target_table_get();
+	__u32 pid = table ? task_pid(table, task) : 0;
+	if (!pid || task->pid != task->tgid)
+		return 0;
+	bool was_target = marks_of(table, pid), is_target = was_target;
+	if (settings.cgroup_id && !settings.take_all &&
+	    cgroup->root->hierarchy_id == settings.cgroup_hierarchy)
+		is_target = within_recorded_cgroup(BPF_CORE_READ(cgroup, self.cgroup));
+	if (is_target != was_target) {
+		marks_set(table, pid, is_target ? settings.new_marks : 0);
+		report(table, task, is_target ? LIFE_ENTER : LIFE_LEAVE, task->comm);
+	}
+	if (is_target)
+		report_details(table, task, 0);
+	return 0;
+}

@@ -1,0 +1,51 @@
+// What the scheduling and stall programs need to know about x86-64.
+#pragma once
+
+#include "bpf/kernel_types.h"
+
+#define INTERRUPT_MASK 0xff0100 // In a hard or soft interrupt or an NMI, by the preempt count.
+
+struct pt_regs___entry {
+	unsigned long orig_ax, ip, sp;
+} __attribute__((preserve_access_index));
+
+static __always_inline const struct pt_regs___entry *user_registers(struct task_struct *task)
+{
+	return (const void *)bpf_task_pt_regs(task);
+}
+
+static __always_inline __u64 user_ip(struct task_struct *task)
+{
+	return user_registers(task)->ip;
+}
+
+static __always_inline __u64 user_sp(struct task_struct *task)
+{
+	return user_registers(task)->sp;
+}
+
+static __always_inline bool in_system_call(struct task_struct *task)
+{
+	return (long)user_registers(task)->orig_ax >= 0;
+}
+
+// The preempt count is a per-CPU variable, which many kernels do not list by name. It lies
+// `offset` bytes from this CPU's run queue. If that is unknown, an interrupt that comes during a
+// system call is missed.
+static __always_inline bool in_interrupt(struct task_struct *current, __s64 offset)
+{
+	if (!offset || !bpf_core_field_exists(struct cfs_rq, rq))
+		return !in_system_call(current);
+	const struct cfs_rq *queue = current->se.cfs_rq;
+	const char *run_queue = (const char *)BPF_CORE_READ(queue, rq);
+	int count;
+	bpf_probe_read_kernel(&count, sizeof(count), run_queue + offset);
+	return count & INTERRUPT_MASK;
+}
+
+// Stores are seen in order here, so only the compiler needs holding back.
+static __always_inline void store_release(__u64 *place, __u64 value)
+{
+	asm volatile("" ::: "memory");
+	*(volatile __u64 *)place = value;
+}

@@ -1,0 +1,332 @@
+// Programs that record the targets' context switches. A wake-up is only noted in the thread's
+// track, and leaves with the switch that it leads to. All of them run with interrupts off.
+#pragma once
+
+#include "bpf/stacks.h"
+#include "bpf/stalls.h"
+#include "bpf/throttle.h"
+
+#include <bpf/bpf_tracing.h>
+
+// A wake-up this long before a thread went to sleep was not meant for that sleep.
+#define STALE_WAKE_NS (50 * US)
+
+struct {
+	__uint(type, BPF_MAP_TYPE_ARRAY);
+	__uint(map_flags, BPF_F_MMAPABLE);
+	__type(key, __u32);
+	__type(value, struct cpu_state);
+} cpu_states SEC(".maps");
+
+struct {
+	__uint(type, BPF_MAP_TYPE_ARRAY);
+	__uint(map_flags, BPF_F_MMAPABLE);
+	__type(key, __u32);
+	__type(value, struct sched_slot);
+} sched_slots SEC(".maps");
+
+struct {
+	__uint(type, BPF_MAP_TYPE_PERCPU_ARRAY);
+	__uint(max_entries, 1);
+	__type(key, __u32);
+	__type(value, struct stack_switch);
+} pending_switch SEC(".maps");
+
+bool hand_over_switches;
+
+// The CPU that a program runs on.
+struct here {
+	const struct target_table *table;
+	struct cpu_state *state;
+	__u32 cpu;
+	__u64 now;
+};
+
+static __always_inline struct cpu_state *state_of(__u32 cpu)
+{
+	return bpf_map_lookup_elem(&cpu_states, &cpu);
+}
+
+static __always_inline struct sched_slot *slot_reserve(const struct here *here, __u32 kind,
+						       __u32 pid, __u32 tid)
+{
+	struct cpu_state *state = here->state;
+	if (state->head - *(volatile __u64 *)&state->tail >= settings.slots_per_cpu) {
+		state->lost++;
+		return NULL;
+	}
+	__u32 index =
+		here->cpu * settings.slots_per_cpu + (state->head & (settings.slots_per_cpu - 1));
+	struct sched_slot *slot = bpf_map_lookup_elem(&sched_slots, &index);
+	if (slot) {
+		slot->time_ns = here->now;
+		slot->kind = kind;
+		slot->pid = pid;
+		slot->tid = tid;
+	}
+	return slot;
+}
+
+static __always_inline void slot_submit(const struct here *here)
+{
+	store_release(&here->state->head, here->state->head + 1);
+}
+
+static __always_inline bool name_task(const struct here *here, const struct task_struct *task,
+				      __u32 kind, __u32 pid, __u32 tid)
+{
+	__u64 name[2];
+	__builtin_memcpy(name, task->comm, sizeof(name));
+	__u32 hash = (name[0] + name[1] * 31) * 0x9e3779b97f4a7c15ull >> 32;
+	struct named_task *named = &named_tasks[tid % NAMED_COUNT];
+	if (named->tid == tid && named->name_hash == hash && named->start_ns == task->start_time)
+		return true;
+	struct sched_slot *slot = slot_reserve(here, kind, pid, tid);
+	if (!slot)
+		return false;
+	__builtin_memcpy(slot->bystander.name, name, sizeof(name));
+	slot->bystander.start_ns = task->start_time;
+	slot_submit(here);
+	*named = (struct named_task){ tid, hash, task->start_time };
+	return true;
+}
+
+// The tid by which a record refers to any task. A bystander is named first.
+static __noinline __u32 introduce(const struct here *here, struct task_struct *task, __u32 pid)
+{
+	if (!task->pid)
+		return 0;
+	if (!pid)
+		return STRANGER_ID;
+	__u32 tid = lasting_tid(here->table, task);
+	if (!marks_of(here->table, pid) &&
+	    name_task(here, task->group_leader, SLOT_BYSTANDER_PROCESS, pid, pid) && tid != pid)
+		name_task(here, task, SLOT_BYSTANDER_THREAD, pid, tid);
+	return tid;
+}
+
+// `waits_on` is a CPU plus one, or 0. A waker and the thread's own CPU may do this at once.
+static __always_inline void set_waiting(struct thread_track *track, __u32 waits_on)
+{
+	__u32 waited_on = __sync_lock_test_and_set(&track->waits_on, waits_on);
+	if (waited_on == waits_on)
+		return;
+	struct cpu_state *state;
+	if (waited_on && (state = state_of(waited_on - 1)))
+		__sync_fetch_and_add(&state->waiting, -1);
+	if (waits_on && (state = state_of(waits_on - 1)))
+		__sync_fetch_and_add(&state->waiting, 1);
+}
+
+static __always_inline __u32 task_cpu(const struct task_struct *task)
+{
+	if (bpf_core_field_exists(task->thread_info.cpu))
+		return task->thread_info.cpu;
+	return ((const struct task_struct___5_15 *)task)->cpu;
+}
+
+static __always_inline struct thread_track *woken_track(struct here *here, struct task_struct *task)
+{
+	here->table = target_table_get();
+	__u32 pid = here->table ? task_pid(here->table, task) : 0;
+	if (!pid || !(marks_of(here->table, pid) & MARK_SCHEDULING))
+		return NULL;
+	return track_get(here->table, task, pid);
+}
+
+static __always_inline void note_wake(struct here *here, struct thread_track *track,
+				      const struct task_struct *task, bool by_interrupt)
+{
+	struct task_struct *waker = bpf_get_current_task_btf();
+	here->cpu = bpf_get_smp_processor_id();
+	here->state = state_of(here->cpu);
+	if (waker->pid == task->pid || !here->state)
+		return;
+	here->now = bpf_ktime_get_ns();
+	__u32 waker_pid = by_interrupt ? 0 : lasting_pid(here->table, waker);
+	track->waker_tid = waker_pid ? introduce(here, waker, waker_pid) : 0;
+	track->woken_ns = here->now;
+	// One that was preempted on its way to sleep is waiting already.
+	if (!track->preempted)
+		throttle_wait_begins(&track->throttle, task, here->now, true);
+	set_waiting(track, task_cpu(task) + 1);
+}
+
+SEC("tp_btf/sched_waking")
+int BPF_PROG(on_waking, struct task_struct *task)
+{
+	struct here here;
+	struct thread_track *track = woken_track(&here, task);
+	if (track)
+		note_wake(&here, track, task,
+			  in_interrupt(bpf_get_current_task_btf(), settings.preempt_count_offset));
+	return 0;
+}
+
+SEC("tp_btf/sched_wakeup_new")
+int BPF_PROG(on_first_wake, struct task_struct *task)
+{
+	struct here here;
+	struct thread_track *track = woken_track(&here, task);
+	if (track) {
+		note_wake(&here, track, task, false);
+		track->switched_out_ns = track->woken_ns;
+	}
+	return 0;
+}
+
+SEC("tp_btf/sched_migrate_task")
+int BPF_PROG(on_migration, struct task_struct *task, int cpu)
+{
+	const struct cpu_state *state = state_of(task_cpu(task));
+	struct thread_track *track = state && state->waiting ? track_find(task) : NULL;
+	if (track && track->waits_on) {
+		set_waiting(track, cpu + 1);
+		throttle_task_moves(&track->throttle, task, cpu);
+	}
+	return 0;
+}
+
+static __always_inline __u32 leaving_state(const struct task_struct *task, bool preempted)
+{
+	__u32 state = task->__state;
+	if (preempted || !state)
+		return LEFT_RUNNABLE;
+	if (state & TASK_DEAD)
+		return LEFT_DEAD;
+	if (state & (TASK_STOPPED_OR_TRACED | TASK_FROZEN) || BPF_CORE_READ_BITFIELD(task, frozen))
+		return LEFT_STOPPED;
+	if (BPF_CORE_READ_BITFIELD(task, in_iowait))
+		return LEFT_IO_WAIT;
+	return (state & (TASK_UNINTERRUPTIBLE | TASK_NOLOAD)) == TASK_UNINTERRUPTIBLE
+		       ? LEFT_UNINTERRUPTIBLE
+		       : LEFT_SLEEPING;
+}
+
+static __noinline void switch_out(const struct here *here, struct task_struct *task, __u32 pid,
+				  __u32 state)
+{
+	struct thread_track *track = track_get(here->table, task, pid);
+	if (!track)
+		return;
+	track->switched_out_ns = here->now;
+	track->preempted = state == LEFT_RUNNABLE;
+	if (track->preempted) {
+		set_waiting(track, here->cpu + 1);
+		throttle_wait_begins(&track->throttle, task, here->now, false);
+	} else if (track->waits_on &&
+		   (state == LEFT_DEAD || track->woken_ns + STALE_WAKE_NS < here->now)) {
+		set_waiting(track, 0);
+	}
+	stall_switch_out(track, task, state, here->now);
+}
+
+static __always_inline void report_throttle(const struct here *here, struct thread_track *track,
+					    __u64 ready_ns)
+{
+	struct throttle_track *throttle = &track->throttle;
+	__u64 duration_ns = throttle->duration_ns < ready_ns ? throttle->duration_ns : ready_ns;
+	__u64 end_ns = throttle->from_ns + throttle->duration_ns;
+	__u64 ago_ns = end_ns < here->now ? here->now - end_ns : 0;
+	throttle->duration_ns = 0;
+	struct sched_slot *slot = slot_reserve(here, SLOT_THROTTLE, track->pid, track->tid);
+	if (!slot)
+		return;
+	slot->throttle.duration_ns = duration_ns;
+	slot->throttle.ended_ago_ns =
+		ago_ns + duration_ns < ready_ns ? ago_ns : ready_ns - duration_ns;
+	slot->throttle.cgroup_id = name_limit(throttle->group, here->now - 1);
+	slot_submit(here);
+}
+
+// Fills in the wait that ends.
+static __noinline void switch_in(const struct here *here, struct task_struct *task,
+				 struct stack_switch *change)
+{
+	struct thread_track *track = track_get(here->table, task, change->pid);
+	if (!track)
+		return;
+	__u64 now = here->now, out_ns = track->switched_out_ns;
+	change->off_ns = out_ns && out_ns < now ? now - out_ns : 0;
+	if (track->preempted) {
+		change->ready_ns = change->off_ns;
+	} else if (track->woken_ns > track->switched_in_ns && track->woken_ns < now) {
+		change->ready_ns = now - (track->woken_ns > out_ns ? track->woken_ns : out_ns);
+		change->waker_tid = track->waker_tid;
+	}
+	track->switched_in_ns = now;
+	track->preempted = false;
+	set_waiting(track, 0);
+	throttle_leave_queue(&track->throttle, task, now);
+	if (kernel_throttles() && track->throttle.duration_ns && change->ready_ns)
+		report_throttle(here, track, change->ready_ns);
+	stall_switch_in(track, change->ready_ns, now);
+}
+
+static __always_inline void hand_over(const struct stack_switch *change)
+{
+	__u32 zero = 0;
+	struct stack_switch *pending = bpf_map_lookup_elem(&pending_switch, &zero);
+	if (!pending)
+		return;
+	__u32 overwritten = pending->overwritten + (pending->time_ns != 0);
+	*pending = *change;
+	pending->overwritten = overwritten;
+}
+
+static __always_inline void submit_switch(const struct here *here, __u32 kind,
+					  const struct stack_switch *change)
+{
+	struct sched_slot *slot = slot_reserve(here, kind, change->pid, change->tid);
+	if (!slot)
+		return;
+	slot->previous_state = change->previous_state;
+	slot->change.off_ns = change->off_ns;
+	slot->change.ready_ns = change->ready_ns;
+	slot->change.waker_tid = change->waker_tid;
+	slot->change.previous_tid = change->previous_tid;
+	slot_submit(here);
+}
+
+// A thread whose process has ceased to be a target may still be counted as waiting.
+static __always_inline void forget_wait(struct task_struct *task)
+{
+	struct thread_track *track = track_find(task);
+	if (track && track->waits_on)
+		set_waiting(track, 0);
+}
+
+SEC("tp_btf/sched_switch")
+int BPF_PROG(on_switch, bool preempted, struct task_struct *previous, struct task_struct *next)
+{
+	struct here here = { .table = target_table_get(), .cpu = bpf_get_smp_processor_id() };
+	here.state = state_of(here.cpu);
+	if (!here.table || !here.state)
+		return 0;
+	__u32 previous_pid = lasting_pid(here.table, previous);
+	__u32 next_pid = lasting_pid(here.table, next);
+	bool previous_traced = marks_of(here.table, previous_pid) & MARK_SCHEDULING;
+	bool next_traced = marks_of(here.table, next_pid) & MARK_SCHEDULING;
+	if (!previous_traced && !next_traced && !here.state->waiting)
+		return 0;
+
+	here.now = bpf_ktime_get_ns();
+	struct stack_switch change = {
+		.time_ns = here.now,
+		.previous_tid = introduce(&here, previous, previous_pid),
+		.previous_state = leaving_state(previous, preempted),
+		.tid = introduce(&here, next, next_pid),
+	};
+	change.pid = next_pid ?: change.tid;
+	if (previous_traced)
+		switch_out(&here, previous, previous_pid, change.previous_state);
+	if (next_traced)
+		switch_in(&here, next, &change);
+	else
+		forget_wait(next);
+	if (hand_over_switches && change.off_ns && change.off_ns >= settings.min_wait_ns)
+		hand_over(&change);
+	else
+		submit_switch(&here, next_traced ? SLOT_TARGET_SWITCH : SLOT_OTHER_SWITCH, &change);
+	return 0;
+}
