@@ -14,3 +14,25 @@ struct stack_switch {
 	__u32 previous_state;
 	__u32 overwritten; // Counted by the scheduler's program if it finds the slot still full.
 };
+
+#define STACK_REGISTERS 17
+#define STACK_KERNEL_FRAMES 127
+#define STACK_INNER_BYTES (64 * 1024)
+#define STACK_OUTER_BYTES (96 * 1024)
+
+enum stack_flag {
+	STACK_SWITCH = 1 << 0, // Else a CPU sample, with only the time and ids of `event`.
+	STACK_USER = 1 << 1, // The thread has a user stack, and the registers are valid.
+	STACK_32_BIT = 1 << 2,
+};
+
+// Followed by the kernel's frames, then the bytes of each region.
+struct stack_event {
+	struct stack_switch event;
+	__u64 registers[STACK_REGISTERS];
+	__u64 initial_sp;
+	__u64 region_start[2];
+	__u32 region_size[2];
+	__u32 kernel_frame_count;
+	__u16 cpu, flags;
+};

@@ -3,15 +3,13 @@
 #include <elf.h>
 #include <fcntl.h>
 #include <linux/magic.h>
-#include <linux/openat2.h>
 #include <sys/auxv.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
-#include <sys/syscall.h>
 #include <sys/vfs.h>
 
 #include "collector/platform/clock.h"
-#include "collector/record/memory.h"
+#include "collector/platform/procfs.h"
 
 #define MAX_GUESSED_ROOTS 16
 
@@ -21,21 +19,6 @@ enum evidence {
 	FROM_OWN_ROOT,
 	FROM_OTHER_ROOT,
 };
-
-// An O_PATH descriptor opens nothing, so it cannot hang on a FIFO or disturb a device.
-static int locate_in_root(int root, const char *path)
-{
-	struct open_how how = { .flags = O_PATH | O_CLOEXEC,
-				.resolve = RESOLVE_IN_ROOT | RESOLVE_NO_MAGICLINKS };
-	long fd = -1;
-	// A rename anywhere on the machine during the walk gives EAGAIN.
-	for (int attempt = 0; root >= 0 && attempt < 4; attempt++) {
-		fd = syscall(SYS_openat2, root, path, &how, sizeof(how));
-		if (fd >= 0 || errno != EAGAIN)
-			break;
-	}
-	return (int)fd;
-}
 
 static int reopen_regular(int located)
 {
@@ -96,7 +79,8 @@ static int open_below(int root, const struct mapping_info *mapping, uint64_t tim
 		      enum evidence evidence)
 {
 	scoped_free char *path = must_span_dup(mapping->path);
-	int fd = open_if_mapped(locate_in_root(root, path), mapping, time_ns, evidence);
+	int fd = open_if_mapped(procfs_resolve_in_root(root, path, S_IFREG), mapping, time_ns,
+				evidence);
 	close_fd(&root);
 	return fd;
 }
@@ -142,6 +126,5 @@ int module_finder_open(struct module_roots *roots, uint32_t pid, const struct ma
 int module_finder_open_path(struct module_roots *roots, uint32_t pid, const char *path)
 {
 	scoped_fd int root = module_roots_of(roots, pid);
-	scoped_fd int located = locate_in_root(root, path);
-	return reopen_regular(located);
+	return procfs_open_in_root(root, path, S_IFREG);
 }

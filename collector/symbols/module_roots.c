@@ -4,7 +4,7 @@
 #include <pthread.h>
 #include <sys/stat.h>
 
-#include "collector/record/memory.h"
+#include "collector/platform/procfs.h"
 
 struct root {
 	uint64_t namespace_inode, device, inode;
@@ -64,11 +64,11 @@ void module_roots_destroy(struct module_roots *roots)
 	free(roots);
 }
 
-static int open_proc(uint32_t pid, const char *name, int flags)
+static int open_mount_namespace(uint32_t pid)
 {
-	char path[64];
-	snprintf(path, sizeof(path), "/proc/%u/%s", pid, name);
-	return open(path, flags | O_CLOEXEC);
+	char path[32];
+	snprintf(path, sizeof(path), "/proc/%u/ns/mnt", pid);
+	return open(path, O_RDONLY | O_CLOEXEC);
 }
 
 // Takes the descriptors if the root is a new one.
@@ -98,8 +98,8 @@ static struct root *intern_root(struct module_roots *roots, int *directory, int 
 
 void module_roots_note_process(struct module_roots *roots, uint32_t pid, uint32_t parent_pid)
 {
-	scoped_fd int directory = open_proc(pid, "root", O_PATH | O_DIRECTORY);
-	scoped_fd int namespace = directory < 0 ? -1 : open_proc(pid, "ns/mnt", O_RDONLY);
+	scoped_fd int directory = procfs_open_root(pid);
+	scoped_fd int namespace = directory < 0 ? -1 : open_mount_namespace(pid);
 
 	pthread_mutex_lock(&roots->lock);
 	struct resident *resident = map_get(&roots->residents, pid);
@@ -156,7 +156,7 @@ static int duplicate(const struct root *root)
 int module_roots_of(struct module_roots *roots, uint32_t pid)
 {
 	// A living process may have changed its root since we heard of it.
-	scoped_fd int present = open_proc(pid, "root", O_PATH | O_DIRECTORY);
+	scoped_fd int present = procfs_open_root(pid);
 	pthread_mutex_lock(&roots->lock);
 	const struct resident *resident = map_get(&roots->residents, pid);
 	int directory = resident && (resident->gone || present < 0) ? duplicate(resident->root)

@@ -1,0 +1,237 @@
+// Captures the current thread for the unwinder: its kernel frames, its user registers, and its
+// user stack from the stack pointer to the stack's top. Most stacks take a few KiB, so copying
+// exactly that costs less than perf's fixed 8 KiB, and still reaches the root of the deep ones.
+#include "bpf/targets.h"
+
+#include "bpf/stacks_x86_64.h"
+
+#define MAX_STACK_DEPTH (64 * 1024 * 1024)
+// For a coroutine or the like, whose stack's top we cannot know.
+#define UNKNOWN_STACK_BYTES (32 * 1024)
+#define KERNEL_BYTES (STACK_KERNEL_FRAMES * sizeof(__u64))
+#define MAX_BYTES (KERNEL_BYTES + STACK_INNER_BYTES + STACK_OUTER_BYTES)
+
+char LICENSE[] SEC("license") = "Dual MIT/GPL";
+
+struct mm_struct___stacks {
+	unsigned long start_code, start_stack;
+} __attribute__((preserve_access_index));
+
+struct task_struct___stacks {
+	struct mm_struct___stacks *mm;
+	unsigned long sas_ss_sp, sas_ss_size;
+} __attribute__((preserve_access_index));
+
+struct draft {
+	struct stack_event head;
+	__u8 bytes[MAX_BYTES];
+};
+
+// One for each CPU, and another for switches, which a sample may interrupt. A per-CPU map cannot
+// have values this large.
+struct {
+	__uint(type, BPF_MAP_TYPE_ARRAY);
+	__uint(key_size, sizeof(__u32));
+	__uint(value_size, sizeof(struct draft));
+} drafts SEC(".maps");
+
+struct {
+	__uint(type, BPF_MAP_TYPE_RINGBUF);
+} stack_ring SEC(".maps");
+
+struct {
+	__uint(type, BPF_MAP_TYPE_PERCPU_ARRAY);
+	__uint(max_entries, 1);
+	__type(key, __u32);
+	__type(value, struct stack_switch);
+} pending_switch SEC(".maps");
+
+const volatile __u32 ring_bytes;
+const volatile __u32 switch_drafts; // The index of the first.
+
+__u64 lost_samples, lost_switches;
+
+// Global functions are verified once, not once for each caller and each round of a loop.
+__noinline int copy_bytes(__u32 draft_index, __u64 at, __u64 address, __u64 size)
+{
+	struct draft *draft = bpf_map_lookup_elem(&drafts, &draft_index);
+	if (!draft)
+		return -1;
+	if (at <= MAX_BYTES - STACK_OUTER_BYTES && size <= STACK_OUTER_BYTES)
+		return (int)bpf_probe_read_user(draft->bytes + at, size, (void *)address);
+	barrier_var(at);
+	barrier_var(size);
+	if (at <= MAX_BYTES - PAGE_BYTES && size <= PAGE_BYTES)
+		return (int)bpf_probe_read_user(draft->bytes + at, size, (void *)address);
+	return -1;
+}
+
+// Copies the part of [start, end) that lies in its nth page, and returns where that part ends.
+__noinline __u64 copy_page(__u32 draft_index, __u64 at, __u64 start, __u64 end, __u64 nth)
+{
+	__u64 from = (start & -PAGE_BYTES) + nth * PAGE_BYTES, to = from + PAGE_BYTES;
+	from = from < start ? start : from;
+	to = to > end ? end : to;
+	if (from >= to || copy_bytes(draft_index, at + (from - start), from, to - from))
+		return 0;
+	return to - start;
+}
+
+// Returns the bytes copied. Pages that were never touched or are swapped out read as zeros.
+__noinline __u32 copy_region(__u32 draft_index, __u64 at, __u64 start, __u64 size)
+{
+	if (!size || !copy_bytes(draft_index, at, start, size))
+		return size;
+	__u64 copied = 0;
+	for (__u64 nth = 0; nth <= STACK_OUTER_BYTES / PAGE_BYTES; nth++)
+		copied = copy_page(draft_index, at, start, start + size, nth) ?: copied;
+	return copied;
+}
+
+static __always_inline __u64 least(__u64 a, __u64 b)
+{
+	return a < b ? a : b;
+}
+
+static __always_inline __u64 stack_top(struct task_struct___stacks *task, __u64 initial_sp,
+				       __u64 sp)
+{
+	if (initial_sp + RED_ZONE - sp < MAX_STACK_DEPTH)
+		return initial_sp + RED_ZONE;
+	__u64 top = thread_pointer(task);
+	return top - sp < MAX_STACK_DEPTH ? top : sp + UNKNOWN_STACK_BYTES;
+}
+
+// Of a stack that is too deep we take both ends: what lies between may be one large frame.
+__noinline int choose_regions(__u32 draft_index)
+{
+	struct draft *draft = bpf_map_lookup_elem(&drafts, &draft_index);
+	if (!draft)
+		return 0;
+	struct stack_event *head = &draft->head;
+	struct task_struct___stacks *task = (void *)bpf_get_current_task_btf();
+	__u64 sp = head->registers[STACK_SP];
+	__u64 inner = (sp - RED_ZONE) & -8, inner_end, outer, outer_end;
+	if (sp - task->sas_ss_sp < task->sas_ss_size) {
+		inner_end = task->sas_ss_sp + task->sas_ss_size;
+		sp = interrupted_sp(inner_end);
+		outer = sp - RED_ZONE;
+		outer_end = sp ? stack_top(task, head->initial_sp, sp) : outer;
+	} else {
+		outer_end = stack_top(task, head->initial_sp, sp);
+		inner_end = least(outer_end, inner + STACK_INNER_BYTES);
+		outer = outer_end - least(outer_end - inner_end, STACK_OUTER_BYTES);
+	}
+	head->region_start[0] = inner;
+	head->region_size[0] = least(inner_end - inner, STACK_INNER_BYTES) & -8;
+	head->region_start[1] = outer;
+	head->region_size[1] = least(outer_end - outer, STACK_OUTER_BYTES) & -8;
+	return 0;
+}
+
+__noinline int read_user_state(__u32 draft_index)
+{
+	struct draft *draft = bpf_map_lookup_elem(&drafts, &draft_index);
+	if (!draft)
+		return 0;
+	struct stack_event *head = &draft->head;
+	struct task_struct___stacks *task = (void *)bpf_get_current_task_btf();
+	struct mm_struct___stacks *mm = task->mm;
+	head->region_size[0] = head->region_size[1] = 0;
+	// There is no user stack in a kernel thread, late in exit, and in the middle of exec.
+	if (!mm || !mm->start_code)
+		return 0;
+	head->initial_sp = mm->start_stack;
+	__u16 flags = read_user_registers(task, head->registers);
+	head->flags |= flags;
+	return flags == STACK_USER ? choose_regions(draft_index) : 0;
+}
+
+// Completes a draft that has its event and its kernel frames.
+__noinline int submit(__u32 draft_index)
+{
+	struct draft *draft = bpf_map_lookup_elem(&drafts, &draft_index);
+	if (!draft)
+		return -1;
+	struct stack_event *head = &draft->head;
+	read_user_state(draft_index);
+
+	// As the ring fills up, stacks are cut ever shorter, long before any sample is lost.
+	__u64 used = bpf_ringbuf_query(&stack_ring, BPF_RB_AVAIL_DATA);
+	__u64 allowed = (ring_bytes - used) / 8 & -8;
+	__u64 size = head->kernel_frame_count * sizeof(__u64);
+	for (int i = 0; i < 2; i++) {
+		head->region_size[i] = copy_region(draft_index, size, head->region_start[i],
+						   least(head->region_size[i], allowed));
+		size += head->region_size[i];
+		allowed -= head->region_size[i];
+	}
+	size += sizeof(*head);
+	barrier_var(size);
+	if (size > sizeof(*draft))
+		return -1;
+	// The reader comes by itself several times a second. Wake it for each eighth of the ring.
+	__u64 eighth = ring_bytes / 8;
+	__u64 wake =
+		(used + size) / eighth > used / eighth ? BPF_RB_FORCE_WAKEUP : BPF_RB_NO_WAKEUP;
+	return (int)bpf_ringbuf_output(&stack_ring, draft, size, wake);
+}
+
+static __always_inline int capture(void *context, const struct stack_switch *event, __u16 flags,
+				   __u64 skipped_frames)
+{
+	__u32 cpu = bpf_get_smp_processor_id();
+	__u32 draft_index = flags & STACK_SWITCH ? switch_drafts + cpu : cpu;
+	struct draft *draft = bpf_map_lookup_elem(&drafts, &draft_index);
+	if (!draft)
+		return -1;
+	draft->head.event = *event;
+	draft->head.cpu = cpu;
+	draft->head.flags = flags;
+	long size = bpf_get_stack(context, draft->bytes, KERNEL_BYTES, skipped_frames);
+	draft->head.kernel_frame_count = size > 0 ? (__u64)size / sizeof(__u64) : 0;
+	return submit(draft_index);
+}
+
+SEC("perf_event")
+int take_sample(void *context)
+{
+	struct stack_switch event = {};
+	if (!current_target(&event.pid, &event.tid))
+		return 0;
+	event.time_ns = bpf_ktime_get_ns();
+	if (capture(context, &event, 0, 0))
+		__sync_fetch_and_add(&lost_samples, 1);
+	return 0;
+}
+
+static __always_inline int finish_switch(void *context, __u64 skipped_frames)
+{
+	__u32 zero = 0;
+	struct stack_switch *pending = bpf_map_lookup_elem(&pending_switch, &zero);
+	if (!pending || !pending->time_ns)
+		return 0;
+	__u64 lost = pending->overwritten;
+	lost += capture(context, pending, STACK_SWITCH, skipped_frames) != 0;
+	if (lost)
+		__sync_fetch_and_add(&lost_switches, lost);
+	pending->time_ns = 0;
+	pending->overwritten = 0;
+	return 0;
+}
+
+// Either runs first thing in the thread that was switched in, whose stack is as it left it.
+SEC("raw_tp/sched_exit_tp")
+int resume_at_tracepoint(void *context)
+{
+	enum {
+		TRACING_FRAMES = 3
+	};
+	return finish_switch(context, TRACING_FRAMES);
+}
+
+SEC("kprobe")
+int resume_at_kprobe(void *context)
+{
+	return finish_switch(context, 1);
+}
