@@ -181,6 +181,12 @@ void merger_collect(struct merger *merger, uint64_t now_ns, int timeout_ms)
 	spill_excess(merger, now_ns);
 }
 
+void merger_collect_all(struct merger *merger)
+{
+	merger_collect(merger, merger->collected_ns, 0);
+	merger->limit_ns = UINT64_MAX;
+}
+
 static bool bring_back(struct merger *merger, struct chunk *chunk)
 {
 	chunk->data = chunk_buffer_take(merger, chunk->capacity);

@@ -44,7 +44,9 @@ void merger_close_input(struct merger_input *input);
 
 // Takes in what the inputs have published, after waiting up to timeout_ms for a good amount.
 void merger_collect(struct merger *merger, uint64_t now_ns, int timeout_ms);
-void merger_wake(struct merger *merger); // Ends that wait at once. Any thread.
+// Takes in the rest, and waits for no input any more.
+void merger_collect_all(struct merger *merger);
+void merger_wake(struct merger *merger); // Ends a wait at once. Any thread.
 // The oldest settled record, or NULL until more is collected. Borrowed until the next call.
 struct record *merger_next(struct merger *merger);
 // No record before this time is still to come out of merger_next.

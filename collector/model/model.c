@@ -56,6 +56,19 @@ static void thread_destroy(struct model *model, struct thread *thread)
 	free(thread);
 }
 
+static struct pod *pod_create(const struct pod_info *info)
+{
+	struct pod *pod = must_new(struct pod);
+	*pod = (struct pod){
+		.namespace_name = must_span_dup(info->namespace_name),
+		.name = must_span_dup(info->name),
+		.uid = must_span_dup(info->uid),
+		.container = must_span_dup(info->container),
+		.labels_json = must_span_dup(info->labels_json),
+	};
+	return pod;
+}
+
 static void pod_destroy(struct pod *pod)
 {
 	if (!pod)
@@ -66,6 +79,30 @@ static void pod_destroy(struct pod *pod)
 	free(pod->container);
 	free(pod->labels_json);
 	free(pod);
+}
+
+void process_copy_init(struct process *copy, const struct process *process)
+{
+	*copy = *process;
+	copy->mappings = copy->symbols = (struct ranges){ 0 };
+	copy->local_threads = (struct map){ 0 };
+	copy->threads = NULL;
+	char **texts[] = PROCESS_TEXTS(copy);
+	for (size_t i = 0; i < ARRAY_SIZE(texts); i++)
+		*texts[i] = must_strdup(*texts[i]);
+	const struct pod *pod = process->pod;
+	if (pod)
+		copy->pod = pod_create(&(struct pod_info){
+			span_of(pod->namespace_name), span_of(pod->name), span_of(pod->uid),
+			span_of(pod->container), span_of(pod->labels_json) });
+}
+
+void process_copy_deinit(struct process *copy)
+{
+	char **texts[] = PROCESS_TEXTS(copy);
+	for (size_t i = 0; i < ARRAY_SIZE(texts); i++)
+		free(*texts[i]);
+	pod_destroy(copy->pod);
 }
 
 static void forget_code(struct model *model, struct process *process)
@@ -83,10 +120,7 @@ static void process_destroy(struct model *model, struct process *process)
 		thread_destroy(model, thread);
 	}
 	map_deinit(&process->local_threads);
-	char **texts[] = PROCESS_TEXTS(process);
-	for (size_t i = 0; i < ARRAY_SIZE(texts); i++)
-		free(*texts[i]);
-	pod_destroy(process->pod);
+	process_copy_deinit(process);
 	free(CONTAINER_OF(process, struct process_entry, process));
 }
 
@@ -350,14 +384,7 @@ static void apply_pod(struct process *process, const struct pod_info *info)
 	    span_equals(info->labels_json, old->labels_json))
 		return;
 	pod_destroy(process->pod);
-	process->pod = must_new(struct pod);
-	*process->pod = (struct pod){
-		.namespace_name = must_span_dup(info->namespace_name),
-		.name = must_span_dup(info->name),
-		.uid = must_span_dup(info->uid),
-		.container = must_span_dup(info->container),
-		.labels_json = must_span_dup(info->labels_json),
-	};
+	process->pod = pod_create(info);
 	process->info_version++;
 }
 

@@ -109,6 +109,11 @@ const struct map *model_processes(const struct model *model); // By pid.
 const struct config_info *model_config(const struct model *model);
 uint32_t model_config_version(const struct model *model);
 
+// A copy of what is known about a process, without its mappings, symbols and threads, for those
+// who need it after the model has forgotten it. Deinit accepts all zeros.
+void process_copy_init(struct process *copy, const struct process *process);
+void process_copy_deinit(struct process *copy);
+
 // Kernel addresses are the same for all processes of a host, and belong to a process of their own.
 #define KERNEL_START UINT64_C(0xffff800000000000)
 struct process *model_kernel_of(struct model *model, const struct process *process);

@@ -29,6 +29,9 @@ enum rundown_choice {
 	RUNDOWN_NONE,
 };
 
+// As users write them, in the order above, ending with NULL.
+extern const char *const session_choice_names[], *const rundown_choice_names[];
+
 struct target_spec {
 	ARRAY(uint32_t) pids;
 	const char *name, *cgroup;

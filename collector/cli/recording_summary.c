@@ -1,0 +1,110 @@
+#include "collector/cli/recording_summary.h"
+
+#include <ctype.h>
+#include <time.h>
+
+#include "collector/platform/log.h"
+#include "collector/platform/text.h"
+
+#define MAX_LINES 20
+
+void loss_append_text(struct buffer *out, const struct census_loss *loss, uint64_t start_ns)
+{
+	buffer_printf(out, "%s events lost by %s", text_count(loss->count).text,
+		      text_printable(loss->source).text);
+	if (loss->pid)
+		buffer_printf(out, " in pid %u", loss->pid);
+	buffer_printf(out, " (%s) between %s and %s", text_printable(loss->reason).text,
+		      text_duration(sub_or_zero(loss->from_ns, start_ns)).text,
+		      text_duration(sub_or_zero(loss->to_ns, start_ns)).text);
+}
+
+static void print_processes(const struct census *census)
+{
+	for (size_t i = 0; i < min_u64(census->processes.count, MAX_LINES); i++) {
+		const struct census_process *entry = census->processes.items[i];
+		const struct process *process = &entry->process;
+		log_info("pid %u (%s, .NET %s): %s events by user_events, %s by stream",
+			 process->pid, process->name,
+			 *process->runtime_version ? process->runtime_version : "unknown",
+			 text_count(entry->events[ORIGIN_USER_EVENTS]).text,
+			 text_count(entry->events[ORIGIN_STREAM]).text);
+	}
+	if (census->processes.count > MAX_LINES)
+		log_info("`braid info` lists the other .NET processes");
+}
+
+static void print_losses(const struct census *census)
+{
+	for (size_t i = 0; i < min_u64(census->losses.count, MAX_LINES); i++) {
+		scoped_buffer struct buffer line = { 0 };
+		loss_append_text(&line, &census->losses.items[i], census->trace->start_ns);
+		log_warning("%s", buffer_text(&line));
+	}
+	if (census->losses.count > MAX_LINES)
+		log_warning("`braid info` lists the other losses");
+}
+
+static bool has_tracepoint_events(const struct census *census, const char *name)
+{
+	const char *event = strchr(name, ':') + 1;
+	array_for_each(type, &census->types) {
+		if (!type->schema || type->schema->origin != ORIGIN_TRACEPOINT)
+			continue;
+		const char *seen = type->schema->type.name;
+		if (strcmp(seen, event) == 0 || strcmp(seen, name) == 0 || strchr(name, '*'))
+			return true;
+	}
+	return false;
+}
+
+static void warn_of_silence(const struct census *census, const struct recording_config *config)
+{
+	array_for_each(provider, &config->providers) {
+		if (census_provider_count(census, provider->name))
+			continue;
+		log_warning("the provider %s gave no events: %s", provider->name,
+			    census->processes.count ? "check its name, keywords and level"
+						    : "no .NET runtime was attached");
+	}
+	array_for_each(name, &config->perf_events)
+		if (!has_tracepoint_events(census, *name))
+			log_warning("the tracepoint %s gave no events", *name);
+}
+
+void recording_summary_print(const struct census *census, const struct recording_config *config)
+{
+	print_processes(census);
+	warn_of_silence(census, config);
+	print_losses(census);
+	log_info("recorded %s events in %s, %s lost", text_count(census->events).text,
+		 text_duration(census->end_ns - census->trace->start_ns).text,
+		 text_count(census->lost).text);
+}
+
+static void name_target(const struct target_spec *target, char *name, size_t size)
+{
+	const char *path = target->command ? target->command[0] : target->name ?: target->cgroup;
+	snprintf(name, size, "%s", path ? basename(path) : target->all ? "all" : "");
+	if (!target->pids.count)
+		return;
+	scoped_free char *comm_path = must_format("/proc/%u/comm", target->pids.items[0]);
+	scoped_file FILE *comm = fopen(comm_path, "re");
+	if (comm && fgets(name, (int)size, comm))
+		name[strcspn(name, "\n")] = 0;
+}
+
+char *default_output_name(const struct target_spec *target, const char *ending)
+{
+	char name[64], stamp[32];
+	name_target(target, name, sizeof(name));
+	// A process chooses its own name, which must not choose our directory or look like an
+	// option.
+	for (char *c = name; *c; c++)
+		if (!isalnum((unsigned char)*c) && (c == name || !strchr("._-", *c)))
+			*c = '_';
+	time_t now = time(NULL);
+	struct tm local;
+	strftime(stamp, sizeof(stamp), "%Y%m%d_%H%M%S", localtime_r(&now, &local));
+	return must_format("%s_%s%s", *name ? name : "trace", stamp, ending);
+}

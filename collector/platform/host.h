@@ -1,0 +1,11 @@
+// What tells this machine, and this boot of it, from others.
+#pragma once
+
+#include "nettrace/util.h"
+
+struct host_identity {
+	char name[256], boot_id[40]; // Empty where unknown.
+	uint32_t cpu_count; // Counting those that are offline.
+};
+
+void host_identify(struct host_identity *host);
