@@ -1,0 +1,425 @@
+// Two threads are the recorder's own. The caller's takes records from the merger, through the
+// model, to the sink. A supervisor decides when to stop, and stops the sources, so that a
+// recording ends on time even while its sink is stuck.
+#include "collector/pipeline/recorder.h"
+
+#include <malloc.h>
+#include <pthread.h>
+#include <stdatomic.h>
+#include <sys/resource.h>
+
+#include "collector/dotnet/launch_port.h"
+#include "collector/pipeline/config_json.h"
+#include "collector/pipeline/stop_watch.h"
+#include "collector/platform/clock.h"
+#include "collector/platform/host.h"
+#include "collector/platform/launch.h"
+#include "collector/platform/log.h"
+#include "collector/source/dotnet_source.h"
+#include "collector/source/kernel_source.h"
+#include "collector/symbols/live_namer.h"
+#include "collector/symbols/module_store.h"
+
+#define TICK_MS 50
+#define MERGE_MEMORY (12 * MIB)
+#define MERGE_MAX_WAIT_NS (10 * NS_PER_S)
+#define RECORDS_PER_BATCH 16384
+#define CLOCK_INTERVAL_NS (10 * NS_PER_S)
+#define STOP_DEADLINE_NS NS_PER_S
+#define STOP_WITH_RUNDOWN_DEADLINE_NS (30 * NS_PER_S)
+// A signal so long after the stop began is an order to give up, not a doubled key press.
+#define IMPATIENCE_NS NS_PER_S
+// Above every real tid, which stays below 2^22.
+#define UNTRANSLATED_TID_BASE (1u << 30)
+
+enum {
+	SOURCE_KERNEL,
+	SOURCE_DOTNET,
+	SOURCE_COUNT
+};
+
+struct recorder {
+	struct recorder_options options;
+	struct source_context context;
+	struct trace trace;
+	struct host_identity host;
+	struct namer *namer;
+	struct launch *launch;
+	struct stop_watch watch;
+	struct source *sources[SOURCE_COUNT];
+	struct dotnet_source *dotnet;
+	struct config_info obtained;
+
+	pthread_t supervisor;
+	bool supervised, warned_of_tid;
+	atomic_bool stopping, sources_finished, delivered;
+	// Written by the supervisor, and read once it has set `sources_finished`.
+	struct error *source_error;
+	uint64_t stopped_ns;
+	int exit_code;
+};
+
+static void prepare_process(void)
+{
+	// Every session and every mapped file takes a descriptor.
+	struct rlimit files;
+	if (getrlimit(RLIMIT_NOFILE, &files) == 0) {
+		files.rlim_cur = files.rlim_max;
+		setrlimit(RLIMIT_NOFILE, &files);
+	}
+	// Memory is mostly freed by another thread than took it, which strands it in idle arenas.
+	mallopt(M_ARENA_MAX, 2);
+}
+
+static struct error *hold_command(struct recorder *recorder)
+{
+	TRY(launch_port_create(&recorder->context.launch_port));
+	struct launch_options options = {
+		.command = recorder->context.config->target.command,
+		.environment = launch_port_environment(recorder->context.launch_port),
+		.output_to_stderr = recorder->options.output_on_stdout,
+		.signal_mask = &recorder->watch.old_mask,
+	};
+	return launch_create(&options, &recorder->launch);
+}
+
+static struct error *prepare(struct recorder *recorder)
+{
+	struct source_context *context = &recorder->context;
+	const struct target_spec *target = &context->config->target;
+	TRY(stop_watch_init(&recorder->watch, !recorder->options.leave_signals,
+			    recorder->options.stop_on_enter && !target->command));
+	if (target->command)
+		TRY(hold_command(recorder));
+	TRY(kernel_source_check(context->config));
+	prepare_process();
+	TRY(targets_create(target, recorder->launch ? launch_pid(recorder->launch) : 0,
+			   &context->targets));
+
+	context->schemas = schemas_create();
+	context->modules = module_store_create();
+	context->merger = merger_create(&(struct merger_options){
+		.memory_budget = MERGE_MEMORY,
+		.max_wait_ns = MERGE_MAX_WAIT_NS,
+		// Not /tmp, which is often memory.
+		.spill_directory = getenv("TMPDIR") ?: "/var/tmp",
+	});
+	recorder->namer = live_namer_create(context->modules);
+	host_identify(&recorder->host);
+	recorder->trace = (struct trace){
+		.clock = "CLOCK_MONOTONIC",
+		.host = recorder->host.name,
+		.boot_id = recorder->host.boot_id,
+		.cpu_count = recorder->host.cpu_count,
+		.pointer_size = sizeof(void *),
+		.managed_sample_period_ns = NS_PER_MS,
+		.live = true,
+		.schemas = context->schemas,
+		.model = model_create(recorder->namer),
+	};
+	return NULL;
+}
+
+struct error *recorder_create(const struct recording_config *config,
+			      const struct recorder_options *options, struct recorder **out)
+{
+	struct recorder *recorder = must_new(struct recorder);
+	recorder->options = *options;
+	recorder->context.config = config;
+	struct error *err = prepare(recorder);
+	if (err)
+		recorder_destroy(recorder);
+	else
+		*out = recorder;
+	return err;
+}
+
+// Reads both clocks at once, as nearly as can be; returns the monotonic one.
+static uint64_t read_clocks(struct clock_info *clock)
+{
+	uint64_t before_ns = clock_now_ns();
+	clock->unix_ns = clock_unix_ns();
+	clock->uncertainty_ns = (clock_now_ns() - before_ns + 1) / 2;
+	return before_ns + clock->uncertainty_ns;
+}
+
+// While it is open the merger stands still, so whatever is then stamped "now" is not late.
+static struct merger_input *open_own_input(struct recorder *recorder)
+{
+	return merger_add_input(recorder->context.merger, "collector", 0, INPUT_ESSENTIAL, 0);
+}
+
+static void note_clock(struct recorder *recorder)
+{
+	struct merger_input *input = open_own_input(recorder);
+	struct clock_info clock;
+	merger_push_builtin(input, RECORD_CLOCK, read_clocks(&clock), 0, 0, &clock);
+	merger_close_input(input);
+}
+
+static void push_config(struct recorder *recorder, struct merger_input *input, uint64_t time_ns,
+			const char *change_json)
+{
+	scoped_buffer struct buffer json = { 0 };
+	struct config_info config = recorder->obtained;
+	config_append_json(&json, recorder->context.config, &config, change_json);
+	if (json.failed)
+		out_of_memory();
+	config.json = buffer_span(&json);
+	merger_push_builtin(input, RECORD_CONFIG, time_ns, 0, 0, &config);
+}
+
+void recorder_note_change(struct recorder *recorder, const char *change_json)
+{
+	struct merger_input *input = open_own_input(recorder);
+	push_config(recorder, input, clock_now_ns(), change_json);
+	merger_close_input(input);
+}
+
+static struct error *finish_sources(struct recorder *recorder)
+{
+	bool rundown = recorder->context.config->rundown == RUNDOWN_END;
+	uint64_t deadline_ns =
+		clock_now_ns() + (rundown ? STOP_WITH_RUNDOWN_DEADLINE_NS : STOP_DEADLINE_NS);
+	// The runtimes first, so that all of their events have the kernel's around them.
+	struct error *err = NULL;
+	for (size_t i = SOURCE_COUNT; i--;) {
+		struct source *source = take_ptr(&recorder->sources[i]);
+		if (!source)
+			continue;
+		source->stop(source, deadline_ns);
+		err = error_first(err, source->finish(source));
+	}
+	return err;
+}
+
+static bool has_run_its_course(struct recorder *recorder)
+{
+	for (size_t i = 0; i < SOURCE_COUNT; i++)
+		if (recorder->sources[i]->failed)
+			return true;
+	if (recorder->launch)
+		return launch_has_ended(recorder->launch, &recorder->exit_code);
+	return targets_exhausted(recorder->context.targets);
+}
+
+static void wait_for_the_end(struct recorder *recorder)
+{
+	uint64_t now_ns = clock_now_ns(), clock_due_ns = now_ns + CLOCK_INTERVAL_NS;
+	uint64_t end_ns =
+		recorder->options.duration_ns ? now_ns + recorder->options.duration_ns : UINT64_MAX;
+	int end_fd = recorder->launch ? launch_end_fd(recorder->launch) : -1;
+	while (now_ns < end_ns) {
+		int timeout_ms = (int)min_u64(TICK_MS, (uint64_t)clock_ms_until(end_ns));
+		if (stop_watch_wait(&recorder->watch, end_fd, timeout_ms) != STOP_NONE)
+			return;
+		targets_poll(recorder->context.targets);
+		if (has_run_its_course(recorder))
+			return;
+		now_ns = clock_now_ns();
+		if (now_ns >= clock_due_ns) {
+			note_clock(recorder);
+			clock_due_ns = now_ns + CLOCK_INTERVAL_NS;
+		}
+	}
+}
+
+static void *supervise(void *argument)
+{
+	struct recorder *recorder = argument;
+	wait_for_the_end(recorder);
+	recorder->stopping = true;
+	uint64_t stopping_ns = clock_now_ns();
+	note_clock(recorder);
+	recorder->source_error = finish_sources(recorder);
+	recorder->stopped_ns = clock_now_ns();
+	recorder->sources_finished = true;
+	merger_wake(recorder->context.merger);
+
+	while (stop_watch_wait(&recorder->watch, -1, 0) == STOP_SIGNAL)
+		continue;
+	while (!recorder->delivered) {
+		if (stop_watch_wait(&recorder->watch, -1, -1) == STOP_SIGNAL &&
+		    clock_now_ns() - stopping_ns > IMPATIENCE_NS) {
+			log_warning("interrupted again; the end of the recording is not written");
+			_exit(1);
+		}
+	}
+	return NULL;
+}
+
+static struct error *start_sources(struct recorder *recorder, struct merger_input *input)
+{
+	struct source **kernel = &recorder->sources[SOURCE_KERNEL];
+	TRY(kernel_source_start(&recorder->context, kernel));
+	recorder->obtained.sample_period_ns = kernel_source_sample_period_ns(*kernel);
+	recorder->obtained.scheduling = kernel_source_scheduling(*kernel);
+	push_config(recorder, input, recorder->trace.start_ns, NULL);
+	TRY(dotnet_source_start(&recorder->context, &recorder->dotnet));
+	recorder->sources[SOURCE_DOTNET] = dotnet_source_base(recorder->dotnet);
+	return recorder->launch ? launch_release(recorder->launch) : NULL;
+}
+
+struct error *recorder_start(struct recorder *recorder)
+{
+	struct clock_info clock;
+	recorder->trace.start_ns = recorder->context.start_ns = read_clocks(&clock);
+	recorder->trace.start_unix_ns = clock.unix_ns;
+	struct merger_input *input = open_own_input(recorder);
+	merger_push_builtin(input, RECORD_CLOCK, recorder->trace.start_ns, 0, 0, &clock);
+	struct error *err = start_sources(recorder, input);
+	merger_close_input(input);
+	if (err)
+		return err;
+	int code = pthread_create(&recorder->supervisor, NULL, supervise, recorder);
+	recorder->supervised = code == 0;
+	return code ? error_from_errno(code, "starting a thread") : NULL;
+}
+
+static void translate_tid(struct recorder *recorder, struct record *record)
+{
+	uint32_t tid = model_translate_tid(recorder->trace.model, record->pid, record->tid);
+	if (!tid && !recorder->warned_of_tid) {
+		log_warning(
+			"thread %u of pid %u was gone before its id outside its PID namespace was "
+			"learnt; such threads get ids from %u up",
+			record->tid, record->pid, UNTRANSLATED_TID_BASE);
+		recorder->warned_of_tid = true;
+	}
+	record->tid = tid ?: UNTRANSLATED_TID_BASE | record->tid;
+	record->flags &= ~RECORD_LOCAL_TID;
+}
+
+struct delivery {
+	struct sink *sink; // NULL once it is done or has failed.
+	struct error *error;
+	uint64_t last_ns;
+};
+
+static void check_sink(struct recorder *recorder, struct delivery *delivery, struct error *err)
+{
+	if (likely(!err && !delivery->sink->done))
+		return;
+	delivery->error = err;
+	delivery->sink = NULL;
+	recorder_stop(recorder);
+}
+
+// Returns whether more is ready.
+static bool deliver_batch(struct recorder *recorder, struct delivery *delivery)
+{
+	for (unsigned i = 0; i < RECORDS_PER_BATCH; i++) {
+		struct record *record = merger_next(recorder->context.merger);
+		if (!record)
+			return false;
+		if (!delivery->sink)
+			continue;
+		if (record->flags & RECORD_LOCAL_TID)
+			translate_tid(recorder, record);
+		if (record_kind(record) < RECORD_BUILTIN_COUNT)
+			model_apply(recorder->trace.model, record);
+		if (record->flags & RECORD_INTERNAL)
+			continue;
+		delivery->last_ns = record->time_ns;
+		check_sink(recorder, delivery, delivery->sink->write(delivery->sink, record));
+	}
+	return true;
+}
+
+static void deliver(struct recorder *recorder, struct delivery *delivery)
+{
+	struct merger *merger = recorder->context.merger;
+	uint64_t advance_due_ns = 0;
+	for (bool more = false; !recorder->sources_finished;) {
+		merger_collect(merger, clock_now_ns(), more ? 0 : TICK_MS);
+		more = deliver_batch(recorder, delivery);
+		uint64_t now_ns = clock_now_ns();
+		if (now_ns < advance_due_ns)
+			continue;
+		advance_due_ns = now_ns + TICK_MS * NS_PER_MS / 2;
+		module_store_advance(recorder->context.modules, merger_position(merger));
+		struct sink *sink = delivery->sink;
+		if (sink && sink->advance)
+			check_sink(recorder, delivery,
+				   sink->advance(sink, merger_position(merger)));
+	}
+	merger_collect_all(merger);
+	while (delivery->sink && deliver_batch(recorder, delivery))
+		continue;
+}
+
+static struct error *join_supervisor(struct recorder *recorder)
+{
+	recorder->delivered = true;
+	stop_watch_request(&recorder->watch);
+	pthread_join(recorder->supervisor, NULL);
+	recorder->supervised = false;
+	return take_ptr(&recorder->source_error);
+}
+
+struct error *recorder_run(struct recorder *recorder, struct sink *sink)
+{
+	struct delivery delivery = { .sink = sink, .last_ns = recorder->trace.start_ns };
+	deliver(recorder, &delivery);
+	uint64_t end_ns = max_u64(delivery.last_ns, delivery.sink ? recorder->stopped_ns : 0);
+	struct error *err =
+		error_first(delivery.error, sink->finish ? sink->finish(sink, end_ns) : NULL);
+	return error_first(err, join_supervisor(recorder));
+}
+
+void recorder_stop(struct recorder *recorder)
+{
+	stop_watch_request(&recorder->watch);
+}
+
+void recorder_destroy(struct recorder *recorder)
+{
+	if (!recorder)
+		return;
+	if (recorder->supervised) {
+		recorder_stop(recorder);
+		deliver(recorder, &(struct delivery){ 0 });
+		error_free(join_supervisor(recorder));
+	}
+	error_free(finish_sources(recorder));
+	launch_destroy(recorder->launch);
+	launch_port_destroy(recorder->context.launch_port);
+	model_destroy(recorder->trace.model);
+	live_namer_destroy(recorder->namer);
+	module_store_destroy(recorder->context.modules);
+	merger_destroy(recorder->context.merger);
+	schemas_destroy(recorder->context.schemas);
+	targets_destroy(recorder->context.targets);
+	stop_watch_deinit(&recorder->watch);
+	free(recorder);
+}
+
+int recorder_exit_code(const struct recorder *recorder)
+{
+	return recorder->exit_code;
+}
+
+struct trace *recorder_trace(struct recorder *recorder)
+{
+	return &recorder->trace;
+}
+
+struct merger *recorder_merger(struct recorder *recorder)
+{
+	return recorder->context.merger;
+}
+
+struct targets *recorder_targets(struct recorder *recorder)
+{
+	return recorder->context.targets;
+}
+
+struct dotnet_source *recorder_dotnet(struct recorder *recorder)
+{
+	return recorder->dotnet;
+}
+
+bool recorder_stopping(const struct recorder *recorder)
+{
+	return recorder->stopping;
+}
