@@ -146,7 +146,13 @@ struct pause_summary {
 	uint64_t causes_ns[CAUSE_COUNT];
 	uint32_t heap_count;
 	ARRAY(char *) advice; // Sentences.
+	uint64_t unfinished; // Suspensions whose end is not in the trace.
 };
+
+static inline double pause_summary_share(const struct pause_summary *summary)
+{
+	return summary->observed_ns ? (double)summary->total_ns / (double)summary->observed_ns : 0;
+}
 
 struct pauses_options {
 	// Both borrow their argument for the call. Either may be NULL.
@@ -171,6 +177,8 @@ void pauses_destroy(struct pauses *pauses); // Accepts NULL.
 void pauses_write(struct pauses *pauses, const struct record *record);
 void pauses_advance(struct pauses *pauses, uint64_t time_ns);
 void pauses_finish(struct pauses *pauses, uint64_t end_ns);
+// From on_pause: makes this pause the last. The summaries then cover the time up to its end.
+void pauses_cut(struct pauses *pauses, const struct pause *last);
 
 // The names in JSON: "gc_work", "background_start", "running".
 const char *pause_cause_name(enum pause_cause cause);

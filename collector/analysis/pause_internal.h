@@ -1,0 +1,109 @@
+// What the parts of the pause analyser share.
+#pragma once
+
+#include "collector/analysis/pause_path.h"
+#include "collector/dotnet/clr_dynamic.h"
+
+// A stack that was seen while threads were being suspended.
+struct sighting {
+	uint64_t time_ns;
+	uint32_t tid, frame_count;
+	size_t first_frame;
+};
+
+// A pause from its first event until it has been handed over.
+struct suspension {
+	struct pause pause;
+	struct gc_process *owner;
+	struct phases phases; // A time is 0 until its event has come.
+	uint32_t reason; // The runtime's.
+	bool native; // We recorded it ourselves, beside whatever the configuration says.
+	uint64_t held_until_ns; // It waits for the end of its background GC.
+	ARRAY(struct sighting) sightings;
+	ARRAY(uint64_t) frames;
+	struct suspension *next;
+};
+
+// The worst of one cause, for advice.
+struct offender {
+	char *name;
+	uint64_t ns, quota_us, period_us;
+};
+
+struct gc_process {
+	struct pause_process identity;
+	uint32_t info_version;
+	bool is_dotnet;
+	uint64_t from_ns, exit_ns;
+	uint64_t first_switch_ns, last_switch_ns; // 0 before the first.
+	uint64_t lost_until_ns;
+	size_t suspensions; // That refer to it.
+
+	struct suspension *open; // Several threads may be waiting to suspend.
+	struct suspension *holder; // The open one that has the others stopped.
+	struct suspension *last_gc, *ending; // Until they are handed over.
+	ARRAY(struct dynamic_event) stray_dynamic; // For the next GC.
+	struct {
+		bool running;
+		uint32_t gc;
+		const char *reason;
+		uint64_t heap_before;
+		struct suspension *final_pause;
+	} background;
+
+	struct pause_summary summary;
+	ARRAY(uint64_t) durations;
+	struct offender offenders[CAUSE_COUNT];
+	uint32_t most_heaps_throttled;
+	bool quotas_unseen;
+};
+
+struct pauses {
+	struct trace *trace;
+	struct pauses_options options;
+	struct gc_schema *default_schema;
+	struct map processes; // By pid.
+	ARRAY(struct gc_process *) retired;
+	uint64_t lost_until_ns, next_sweep_ns;
+	uint64_t cut_ns; // 0 unless pauses_cut was called.
+
+	// Ended suspensions in order of their ends; those before `unexplained` are only being held.
+	struct suspension *queue, **queue_end, *unexplained;
+	uint64_t next_due_ns;
+	size_t in_need_of_log, suspending; // Counts of suspensions.
+
+	struct pause_log log;
+	struct scene scene;
+	struct path path;
+};
+
+// pauses.c
+struct gc_process *pauses_process(struct pauses *pauses, const struct record *record);
+// Takes over a suspension that has ended.
+void pauses_enqueue(struct pauses *pauses, struct suspension *suspension);
+
+// gc_events.c
+void gc_events_write(struct pauses *pauses, const struct record *record);
+void gc_events_add_stack(struct gc_process *process, const struct record *record);
+// Drops the open suspensions that began before a time.
+void gc_events_abandon(struct pauses *pauses, struct gc_process *process, uint64_t before_ns);
+void suspension_destroy(struct suspension *suspension);
+void dynamic_event_deinit(struct dynamic_event *event);
+
+// pause_blame.c: fills in the causes and the culprits from the scene and the path.
+void pause_blame(struct pauses *pauses, struct suspension *suspension);
+struct pod *pod_copy(const struct pod *pod); // Both accept NULL.
+void pod_destroy(struct pod *pod);
+
+// pause_picture.c
+void pause_draw(struct pause *pause, const struct scene *scene, const struct model *model);
+char *holder_name(const struct model *model, struct holder holder);
+
+// pause_words.c
+char *pause_sentence(const struct pause *pause);
+const char *culprit_method(const struct culprit *culprit); // Or NULL.
+void gc_process_advise(struct gc_process *process);
+
+// pause_summary.c
+void gc_process_count(struct gc_process *process, const struct pause *pause, bool endless);
+void gc_process_summarize(struct gc_process *process, uint64_t end_ns);

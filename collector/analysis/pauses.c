@@ -1,0 +1,438 @@
+// Routes records, and holds each ended pause until the records that look back on it have come.
+#include "collector/analysis/pause_internal.h"
+
+#define SETTLE_NS (200 * NS_PER_MS)
+#define SWEEP_INTERVAL_NS (10 * NS_PER_S)
+#define MAX_PAUSE_NS (3600 * NS_PER_S)
+#define RECHECK_HELD_NS (10 * NS_PER_MS)
+#define LOG_LIMIT_LIVE ((size_t)1 << 18)
+#define LOG_LIMIT_FILE ((size_t)1 << 22)
+// A suspension this slow has a late thread, which shows by how it is woken after the pause.
+#define SLOW_SUSPENSION_NS NS_PER_MS
+#define FIELDS_OF_OUR_SWITCHES 5
+
+static uint64_t log_needed_from(const struct pause_log *log)
+{
+	const struct pauses *pauses = CONTAINER_OF(log, struct pauses, log);
+	uint64_t from_ns = UINT64_MAX;
+	for (const struct suspension *ended = pauses->unexplained; ended; ended = ended->next)
+		from_ns = min_u64(from_ns, ended->phases.start_ns);
+	map_for_each(slot, &pauses->processes) {
+		const struct gc_process *process = slot->value;
+		for (const struct suspension *open = process->open; open; open = open->next)
+			from_ns = min_u64(from_ns, open->phases.start_ns);
+	}
+	return from_ns;
+}
+
+struct pauses *pauses_create(struct trace *trace, const struct pauses_options *options)
+{
+	struct pauses *pauses = must_new(struct pauses);
+	pauses->trace = trace;
+	pauses->options = *options;
+	pauses->queue_end = &pauses->queue;
+	pauses->log.limit = trace->live ? LOG_LIMIT_LIVE : LOG_LIMIT_FILE;
+	pauses->log.needed_from = log_needed_from;
+	if (!options->schema) {
+		error_free(gc_schema_load(NULL, &pauses->default_schema));
+		pauses->options.schema = must(pauses->default_schema);
+	}
+	return pauses;
+}
+
+static void identity_deinit(struct pause_process *identity)
+{
+	free(identity->name);
+	free(identity->host);
+	free(identity->container_id);
+	pod_destroy(identity->pod);
+}
+
+static void identify(struct gc_process *process, const struct process *known)
+{
+	identity_deinit(&process->identity);
+	process->info_version = known->info_version;
+	process->identity = (struct pause_process){
+		.serial = known->serial,
+		.pid = known->pid,
+		.name = must_strdup(known->name),
+		.host = must_strdup(known->host),
+		.container_id = must_strdup(known->container_id),
+		.pod = pod_copy(known->pod),
+	};
+	process->from_ns = known->start_ns;
+}
+
+// Brings the names up to date. False if the process is no longer in the model.
+static bool refresh(struct pauses *pauses, struct gc_process *process)
+{
+	const struct process *known =
+		model_find_process(pauses->trace->model, process->identity.pid);
+	if (!known || known->serial != process->identity.serial)
+		return false;
+	if (known->info_version != process->info_version)
+		identify(process, known);
+	return true;
+}
+
+static void process_destroy(struct gc_process *process)
+{
+	identity_deinit(&process->identity);
+	array_for_each(event, &process->stray_dynamic)
+		dynamic_event_deinit(event);
+	array_for_each(advice, &process->summary.advice)
+		free(*advice);
+	for (int cause = 0; cause < CAUSE_COUNT; cause++)
+		free(process->offenders[cause].name);
+	array_deinit(&process->stray_dynamic);
+	array_deinit(&process->summary.advice);
+	array_deinit(&process->durations);
+	free(process);
+}
+
+static void retire(struct pauses *pauses, struct gc_process *process, uint64_t time_ns)
+{
+	gc_events_abandon(pauses, process, UINT64_MAX);
+	map_remove(&pauses->processes, process->identity.pid);
+	process->exit_ns = process->exit_ns ?: time_ns;
+	if (process->is_dotnet)
+		*array_add(&pauses->retired) = process;
+	else
+		process_destroy(process);
+}
+
+static struct gc_process *find_or_add_process(struct pauses *pauses, const struct record *record)
+{
+	struct gc_process *process = map_get(&pauses->processes, record->pid);
+	if (process && refresh(pauses, process))
+		return process;
+	if (process)
+		retire(pauses, process, record->time_ns);
+	process = must_new(struct gc_process);
+	identify(process, model_process(pauses->trace->model, record->pid));
+	process->summary.process = &process->identity;
+	must_put(&pauses->processes, record->pid, process);
+	return process;
+}
+
+struct gc_process *pauses_process(struct pauses *pauses, const struct record *record)
+{
+	struct gc_process *process = find_or_add_process(pauses, record);
+	process->is_dotnet = true;
+	return process;
+}
+
+void pauses_enqueue(struct pauses *pauses, struct suspension *suspension)
+{
+	if (suspension->pause.kind == PAUSE_NOT_GC) {
+		suspension->owner->summary.other_suspensions++;
+		if (!pauses->options.all_suspensions) {
+			pauses->in_need_of_log--;
+			suspension_destroy(suspension);
+			return;
+		}
+	}
+	*pauses->queue_end = suspension;
+	pauses->queue_end = &suspension->next;
+	pauses->unexplained = pauses->unexplained ?: suspension;
+	pauses->next_due_ns = min_u64(pauses->next_due_ns, suspension->phases.end_ns + SETTLE_NS);
+}
+
+// The absence of switches means that a thread ran only if switches were being recorded. Events
+// from another tool's file may reach beyond the kernel recording that they were merged with.
+static enum scheduling_detail scheduling_of(const struct pauses *pauses,
+					    const struct suspension *suspension)
+{
+	const struct gc_process *process = suspension->owner;
+	enum scheduling_detail stated = model_config(pauses->trace->model)->scheduling;
+	bool surrounded = process->first_switch_ns <= suspension->phases.start_ns &&
+			  process->last_switch_ns >= suspension->phases.end_ns;
+	if (!process->first_switch_ns || !(surrounded || (suspension->native && stated)))
+		return SCHEDULING_NONE;
+	return stated == SCHEDULING_FULL ? SCHEDULING_FULL : SCHEDULING_SWITCHES;
+}
+
+static void split_into_causes(struct pauses *pauses, struct suspension *suspension)
+{
+	struct pause *pause = &suspension->pause;
+	uint64_t lanes_from_ns = pauses->options.lanes_from_ns;
+	bool lanes = lanes_from_ns && pause->duration_ns >= lanes_from_ns;
+	scene_build(&pauses->scene, &pauses->log, pauses->trace->model, &suspension->phases,
+		    lanes || pause->suspend_ns >= SLOW_SUSPENSION_NS);
+	path_find(&pauses->path, &pauses->scene);
+	pause->path = pauses->scene.has_joins ? PATH_JOINS
+		      : pause->heap_count > 1 ? PATH_INFERRED
+					      : PATH_SINGLE;
+	if (lanes)
+		pause_draw(pause, &pauses->scene, pauses->trace->model);
+	pause_blame(pauses, suspension);
+}
+
+static void explain(struct pauses *pauses, struct suspension *suspension)
+{
+	struct pause *pause = &suspension->pause;
+	const struct phases *phases = &suspension->phases;
+	pause->process = &suspension->owner->identity;
+	pause->start_ns = phases->start_ns;
+	pause->offset_ns = sub_or_zero(phases->start_ns, pauses->trace->start_ns);
+	pause->duration_ns = phases->end_ns - phases->start_ns;
+	pause->suspend_ns = phases->suspended_ns - phases->start_ns;
+	pause->restart_ns = phases->end_ns - phases->restarting_ns;
+	pause->scheduling = scheduling_of(pauses, suspension);
+	bool forgotten = pause->scheduling && phases->start_ns < pauses->log.whole_from_ns;
+	pause->incomplete |= forgotten;
+	if (pause->scheduling && !forgotten)
+		split_into_causes(pauses, suspension);
+	else
+		pause->causes_ns[CAUSE_UNKNOWN] = pause->duration_ns;
+	pause->verdict = CAUSE_UNKNOWN;
+	for (int cause = 0; cause < CAUSE_COUNT; cause++)
+		if (pause->causes_ns[cause] > pause->causes_ns[pause->verdict])
+			pause->verdict = cause;
+	pauses->in_need_of_log--;
+}
+
+static void hand_over(struct pauses *pauses, struct suspension *suspension)
+{
+	struct pause *pause = &suspension->pause;
+	refresh(pauses, suspension->owner);
+	if (pause->kind != PAUSE_NOT_GC && !pauses->cut_ns)
+		gc_process_count(suspension->owner, pause, pauses->options.endless);
+	if (pauses->options.on_pause && !pauses->cut_ns) {
+		pause->sentence = pause_sentence(pause);
+		pauses->options.on_pause(pauses->options.context, pause);
+	}
+	suspension_destroy(suspension);
+}
+
+static void release(struct pauses *pauses, uint64_t time_ns)
+{
+	struct suspension **link = &pauses->queue;
+	while (*link != pauses->unexplained) {
+		struct suspension *suspension = *link;
+		if (suspension->held_until_ns > time_ns) {
+			if (!pauses->trace->live)
+				return;
+			link = &suspension->next;
+			continue;
+		}
+		*link = suspension->next;
+		if (!*link)
+			pauses->queue_end = link;
+		hand_over(pauses, suspension);
+	}
+}
+
+static void summarize(struct pauses *pauses, struct gc_process *process)
+{
+	process->from_ns = max_u64(process->from_ns, pauses->trace->start_ns);
+	gc_process_summarize(process, min_u64(process->exit_ns, pauses->cut_ns ?: UINT64_MAX));
+	if (pauses->options.on_summary)
+		pauses->options.on_summary(pauses->options.context, &process->summary);
+}
+
+static void retire_processes(struct pauses *pauses, uint64_t time_ns, bool all)
+{
+	ARRAY(struct gc_process *) gone = { 0 };
+	map_for_each(slot, &pauses->processes) {
+		struct gc_process *process = slot->value;
+		gc_events_abandon(pauses, process, sub_or_zero(time_ns, MAX_PAUSE_NS));
+		if (!refresh(pauses, process) || all)
+			*array_add(&gone) = process;
+	}
+	array_for_each(process, &gone)
+		retire(pauses, *process, time_ns);
+	array_deinit(&gone);
+}
+
+static void forget_retired(struct pauses *pauses)
+{
+	size_t kept = 0;
+	array_for_each(process, &pauses->retired) {
+		if ((*process)->suspensions) {
+			pauses->retired.items[kept++] = *process;
+			continue;
+		}
+		summarize(pauses, *process);
+		process_destroy(*process);
+	}
+	pauses->retired.count = kept;
+}
+
+static void settle(struct pauses *pauses, uint64_t time_ns)
+{
+	while (pauses->unexplained &&
+	       pauses->unexplained->phases.end_ns <= sub_or_zero(time_ns, SETTLE_NS)) {
+		explain(pauses, pauses->unexplained);
+		pauses->unexplained = pauses->unexplained->next;
+	}
+	release(pauses, time_ns);
+}
+
+void pauses_advance(struct pauses *pauses, uint64_t time_ns)
+{
+	if (likely(time_ns < pauses->next_due_ns))
+		return;
+	settle(pauses, time_ns);
+	if (time_ns >= pauses->next_sweep_ns) {
+		pauses->next_sweep_ns = time_ns + SWEEP_INTERVAL_NS;
+		retire_processes(pauses, time_ns, false);
+		if (pauses->options.endless)
+			forget_retired(pauses);
+	}
+	uint64_t due_ns = pauses->next_sweep_ns;
+	if (pauses->unexplained)
+		due_ns = min_u64(due_ns, pauses->unexplained->phases.end_ns + SETTLE_NS);
+	if (pauses->queue != pauses->unexplained)
+		due_ns = min_u64(due_ns, time_ns + RECHECK_HELD_NS);
+	pauses->next_due_ns = due_ns;
+}
+
+static void flag_overlapping(struct suspension *list, uint32_t pid, const struct loss *loss)
+{
+	for (struct suspension *suspension = list; suspension; suspension = suspension->next) {
+		const struct phases *phases = &suspension->phases;
+		if ((!pid || pid == phases->pid) && phases->start_ns <= loss->to_ns &&
+		    (!phases->end_ns || phases->end_ns >= loss->from_ns))
+			suspension->pause.incomplete = true;
+	}
+}
+
+static void add_loss(struct pauses *pauses, const struct record *record)
+{
+	struct loss loss;
+	if (!builtin_decode(record, &loss))
+		return;
+	flag_overlapping(pauses->queue, record->pid, &loss);
+	if (record->pid) {
+		struct gc_process *process = find_or_add_process(pauses, record);
+		process->lost_until_ns = max_u64(process->lost_until_ns, loss.to_ns);
+		flag_overlapping(process->open, 0, &loss);
+		return;
+	}
+	pauses->lost_until_ns = max_u64(pauses->lost_until_ns, loss.to_ns);
+	map_for_each(slot, &pauses->processes)
+		flag_overlapping(((struct gc_process *)slot->value)->open, 0, &loss);
+}
+
+static void add_stack(struct pauses *pauses, const struct record *record)
+{
+	if (likely(!pauses->suspending || !record->frame_count))
+		return;
+	struct gc_process *process = map_get(&pauses->processes, record->pid);
+	if (process)
+		gc_events_add_stack(process, record);
+}
+
+static void add_target_switch(struct pauses *pauses, const struct record *record)
+{
+	// Other writers' switches say neither who left nor when the thread was woken.
+	if (record->schema->type.field_count < FIELDS_OF_OUR_SWITCHES)
+		return;
+	struct gc_process *process = map_get(&pauses->processes, record->pid);
+	if (unlikely(!process || process->exit_ns))
+		process = find_or_add_process(pauses, record);
+	process->first_switch_ns = process->first_switch_ns ?: record->time_ns;
+	process->last_switch_ns = record->time_ns;
+	if (pauses->in_need_of_log)
+		pause_log_add_scheduling(&pauses->log, pauses->trace->model, record);
+	add_stack(pauses, record);
+}
+
+static void add_session(struct pauses *pauses, const struct record *record)
+{
+	struct session_info session;
+	if (builtin_decode(record, &session) && !span_equals(session.kinds, "none"))
+		pauses_process(pauses, record);
+}
+
+static void add_exit(struct pauses *pauses, const struct record *record)
+{
+	struct gc_process *process = map_get(&pauses->processes, record->pid);
+	if (!process)
+		return;
+	refresh(pauses, process);
+	process->exit_ns = record->time_ns;
+	gc_events_abandon(pauses, process, UINT64_MAX);
+	if (process->background.final_pause)
+		process->background.final_pause->held_until_ns = 0;
+}
+
+void pauses_write(struct pauses *pauses, const struct record *record)
+{
+	switch (record_kind(record)) {
+	case RECORD_CLR:
+		gc_events_write(pauses, record);
+		break;
+	case RECORD_TARGET_SWITCH:
+		add_target_switch(pauses, record);
+		break;
+	case RECORD_OTHER_SWITCH:
+	case RECORD_THROTTLE:
+	case RECORD_STALL:
+		if (pauses->in_need_of_log)
+			pause_log_add_scheduling(&pauses->log, pauses->trace->model, record);
+		break;
+	case RECORD_CPU_SAMPLE:
+		add_stack(pauses, record);
+		break;
+	case RECORD_LOSS:
+		add_loss(pauses, record);
+		break;
+	case RECORD_SESSION:
+		add_session(pauses, record);
+		break;
+	case RECORD_PROCESS_EXIT:
+		add_exit(pauses, record);
+		break;
+	default:
+		break;
+	}
+	pauses_advance(pauses, record->time_ns);
+}
+
+static int compare_processes(const void *a, const void *b)
+{
+	const struct pause_process *first = &(*(struct gc_process *const *)a)->identity;
+	const struct pause_process *second = &(*(struct gc_process *const *)b)->identity;
+	return COMPARE(first->pid, second->pid) ?: COMPARE(first->serial, second->serial);
+}
+
+void pauses_cut(struct pauses *pauses, const struct pause *last)
+{
+	pauses->cut_ns = max_u64(last->start_ns + last->duration_ns, 1);
+}
+
+void pauses_finish(struct pauses *pauses, uint64_t end_ns)
+{
+	for (; pauses->unexplained; pauses->unexplained = pauses->unexplained->next)
+		explain(pauses, pauses->unexplained);
+	release(pauses, UINT64_MAX);
+	retire_processes(pauses, end_ns, true);
+	array_sort(&pauses->retired, compare_processes);
+	forget_retired(pauses);
+}
+
+void pauses_destroy(struct pauses *pauses)
+{
+	if (!pauses)
+		return;
+	while (pauses->queue) {
+		struct suspension *suspension = pauses->queue;
+		pauses->queue = suspension->next;
+		suspension_destroy(suspension);
+	}
+	map_for_each(slot, &pauses->processes) {
+		gc_events_abandon(pauses, slot->value, UINT64_MAX);
+		process_destroy(slot->value);
+	}
+	array_for_each(process, &pauses->retired)
+		process_destroy(*process);
+	array_deinit(&pauses->retired);
+	map_deinit(&pauses->processes);
+	pause_log_deinit(&pauses->log);
+	scene_deinit(&pauses->scene);
+	array_deinit(&pauses->path);
+	gc_schema_destroy(pauses->default_schema);
+	free(pauses);
+}
