@@ -87,7 +87,11 @@ bool nettrace_reader_mid_block(const struct nettrace_reader *reader);
 bool nettrace_reader_is_segmented(const struct nettrace_reader *reader);
 // Bit n set: lane n is stepped over, neither checked nor decoded.
 void nettrace_reader_skip_lanes(struct nettrace_reader *reader, unsigned lanes);
+// Likewise every lane but 0, in batches that end before this time.
+void nettrace_reader_skip_before(struct nettrace_reader *reader, uint64_t ticks);
 // Drops what is held. The next bytes are those from `offset` on, where a segment starts.
 void nettrace_reader_restart_at(struct nettrace_reader *reader, uint64_t offset);
 // The events read so far, with those of skipped lanes.
 uint64_t nettrace_reader_event_count(const struct nettrace_reader *reader);
+// The events that are known to have been lost to damage.
+uint64_t nettrace_reader_unreadable_count(const struct nettrace_reader *reader);

@@ -28,8 +28,7 @@ void nettrace_writer_destroy(struct nettrace_writer *writer); // Accepts NULL.
 
 // These two give a new id each time.
 uint32_t nettrace_writer_add_type(struct nettrace_writer *writer, const struct nettrace_type *type);
-uint32_t nettrace_writer_add_thread(struct nettrace_writer *writer, uint64_t pid, uint64_t tid,
-				    const char *name);
+uint32_t nettrace_writer_add_thread(struct nettrace_writer *writer, uint64_t pid, uint64_t tid);
 // These two give equal things one id. Ids count up from 1.
 uint32_t nettrace_writer_intern_stack(struct nettrace_writer *writer, const uint64_t *frames,
 				      size_t count);
@@ -44,9 +43,11 @@ void nettrace_writer_end_batch(struct nettrace_writer *writer);
 // Ends the batch, and forgets every id.
 void nettrace_writer_end_segment(struct nettrace_writer *writer);
 // Appends the time at which the trace ends, the index and the end-of-stream marker.
-void nettrace_writer_finish(struct nettrace_writer *writer, uint64_t end_ticks);
+// `index_flags` are enum nettrace_index_flag.
+void nettrace_writer_finish(struct nettrace_writer *writer, uint64_t end_ticks,
+			    uint32_t index_flags);
 
 // Whole blocks, ready to be stored. Check `failed`, take the bytes, and set the size to 0.
 struct buffer *nettrace_writer_output(struct nettrace_writer *writer);
 uint64_t nettrace_writer_segment_size(const struct nettrace_writer *writer); // Its bytes so far.
-size_t nettrace_writer_table_size(const struct nettrace_writer *writer); // Memory that it holds.
+size_t nettrace_writer_id_count(const struct nettrace_writer *writer); // Of this segment.

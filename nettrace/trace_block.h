@@ -1,0 +1,15 @@
+// The trace block, as it is encoded.
+#pragma once
+
+#include "nettrace/buffer.h"
+#include "nettrace/error.h"
+#include "nettrace/header.h"
+#include "nettrace/pool.h"
+
+#define TRACE_BLOCK_V4_SIZE 48
+
+// Set header->version first. The pairs go to the pool.
+struct error *trace_block_parse(struct span bytes, struct pool *pool,
+				struct nettrace_header *header);
+// Appends the contents of a version 6 trace block that announces our layout.
+void trace_block_append(struct buffer *out, const struct nettrace_header *header);
