@@ -2,90 +2,31 @@
 
 #include <dwarf.h>
 #include <elfutils/libdw.h>
-#include <gelf.h>
-#include <sys/stat.h>
 
 #include "collector/record/memory.h"
 #include "collector/symbols/unwind_expression.h"
+#include "collector/symbols/unwind_image.h"
 
-#define MAX_TABLE_SIZE (64 * MIB)
-#define MAX_SEGMENTS 16
-#define MAX_HEADERS 4096
 #define LIBDW_BYTES_PER_FUNCTION 96
 
-struct segment {
-	uint64_t offset, size, address;
-};
-
 struct unwind_cfi {
+	struct unwind_image image;
 	Elf *elf;
 	Dwarf_CFI *table;
-	struct segment segments[MAX_SEGMENTS];
-	size_t segment_count;
 	size_t memory;
 };
 
-static void find_segments(struct unwind_cfi *cfi)
-{
-	GElf_Phdr header;
-	for (int i = 0; i < MAX_HEADERS && gelf_getphdr(cfi->elf, i, &header); i++) {
-		if (header.p_type == PT_LOAD && (header.p_flags & PF_X) &&
-		    cfi->segment_count < MAX_SEGMENTS)
-			cfi->segments[cfi->segment_count++] =
-				(struct segment){ header.p_offset, header.p_filesz,
-						  header.p_vaddr };
-	}
-}
-
-// How much libdw is going to read: the tables and the section names, or without those, everything.
-static uint64_t bytes_needed(Elf *elf, uint64_t file_size)
-{
-	size_t names = 0;
-	GElf_Shdr header;
-	if (elf_getshdrstrndx(elf, &names) || !gelf_getshdr(elf_getscn(elf, names), &header))
-		return file_size;
-	if (header.sh_size > MIB || (header.sh_flags & SHF_COMPRESSED))
-		return UINT64_MAX;
-	uint64_t size = 0;
-	for (Elf_Scn *section = NULL; (section = elf_nextscn(elf, section));) {
-		if (!gelf_getshdr(section, &header))
-			continue;
-		const char *name = elf_strptr(elf, names, header.sh_name);
-		if (name && (!strcmp(name, ".eh_frame") || !strcmp(name, ".eh_frame_hdr")))
-			size += min_u64(header.sh_size, file_size);
-	}
-	return size ?: file_size;
-}
-
-// libelf allocates for every section as soon as it is given a file.
-static bool has_sane_header(int fd)
-{
-	Elf64_Ehdr header;
-	return pread(fd, &header, sizeof(header), 0) == sizeof(header) &&
-	       !memcmp(header.e_ident, ELFMAG, SELFMAG) && header.e_ident[EI_CLASS] == ELFCLASS64 &&
-	       header.e_ident[EI_DATA] == ELFDATA2LSB && header.e_machine == UNWIND_ELF_MACHINE &&
-	       header.e_phnum < MAX_HEADERS && header.e_shnum < MAX_HEADERS &&
-	       (header.e_shnum || !header.e_shoff);
-}
-
 struct unwind_cfi *unwind_cfi_create(int fd)
 {
-	struct stat status;
-	if (fstat(fd, &status) || !has_sane_header(fd) || elf_version(EV_CURRENT) == EV_NONE)
-		return NULL;
 	struct unwind_cfi *cfi = must_new(struct unwind_cfi);
-	cfi->elf = elf_begin(fd, ELF_C_READ, NULL);
-	if (cfi->elf) {
-		find_segments(cfi);
-		cfi->memory = bytes_needed(cfi->elf, (uint64_t)status.st_size);
-		if (cfi->memory <= MAX_TABLE_SIZE)
-			cfi->table = dwarf_getcfi_elf(cfi->elf);
-		elf_cntl(cfi->elf, ELF_C_FDDONE);
-	}
+	if (unwind_image_load(&cfi->image, fd) && elf_version(EV_CURRENT) != EV_NONE)
+		cfi->elf = elf_memory((char *)cfi->image.data, cfi->image.size);
+	cfi->table = cfi->elf ? dwarf_getcfi_elf(cfi->elf) : NULL;
 	if (!cfi->table) {
 		unwind_cfi_destroy(cfi);
 		return NULL;
 	}
+	cfi->memory = cfi->image.size;
 	return cfi;
 }
 
@@ -95,6 +36,7 @@ void unwind_cfi_destroy(struct unwind_cfi *cfi)
 		return;
 	dwarf_cfi_end(cfi->table);
 	elf_end(cfi->elf);
+	free(cfi->image.data);
 	free(cfi);
 }
 
@@ -106,15 +48,12 @@ size_t unwind_cfi_memory(const struct unwind_cfi *cfi)
 // To be freed with free().
 static Dwarf_Frame *find_frame(struct unwind_cfi *cfi, uint64_t offset)
 {
-	for (size_t i = 0; i < cfi->segment_count; i++) {
-		const struct segment *segment = &cfi->segments[i];
-		if (offset - segment->offset >= segment->size)
-			continue;
-		uint64_t address = offset - segment->offset + segment->address;
-		Dwarf_Frame *frame = NULL;
-		return dwarf_cfi_addrframe(cfi->table, address, &frame) ? NULL : frame;
-	}
-	return NULL;
+	uint64_t address = 0;
+	Dwarf_Frame *frame = NULL;
+	if (!unwind_image_address(&cfi->image, offset, &address) ||
+	    dwarf_cfi_addrframe(cfi->table, address, &frame))
+		return NULL;
+	return frame;
 }
 
 // Where the caller's value of a register is.
