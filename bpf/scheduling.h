@@ -194,9 +194,10 @@ static __always_inline __u32 leaving_state(const struct task_struct *task, bool 
 		return LEFT_RUNNABLE;
 	if (state & TASK_DEAD)
 		return LEFT_DEAD;
-	if (state & (TASK_STOPPED_OR_TRACED | TASK_FROZEN) || BPF_CORE_READ_BITFIELD(task, frozen))
+	if (state & (TASK_STOPPED_OR_TRACED | TASK_FROZEN) ||
+	    BPF_CORE_READ_BITFIELD_PROBED(task, frozen))
 		return LEFT_STOPPED;
-	if (BPF_CORE_READ_BITFIELD(task, in_iowait))
+	if (BPF_CORE_READ_BITFIELD_PROBED(task, in_iowait))
 		return LEFT_IO_WAIT;
 	return (state & (TASK_UNINTERRUPTIBLE | TASK_NOLOAD)) == TASK_UNINTERRUPTIBLE
 		       ? LEFT_UNINTERRUPTIBLE

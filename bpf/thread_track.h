@@ -87,4 +87,6 @@ static __always_inline __u32 lasting_tid(const struct target_table *table, struc
 struct named_task {
 	__u32 tid, name_hash;
 	__u64 start_ns;
-} named_tasks[NAMED_COUNT];
+};
+
+static struct named_task named_tasks[NAMED_COUNT];

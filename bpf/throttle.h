@@ -14,7 +14,9 @@
 // Limits that user space was told of, by the low bits of the cgroup's id.
 struct named_limit {
 	__u64 id, quota_ns, period_ns;
-} named_limits[NAMED_LIMIT_COUNT];
+};
+
+static struct named_limit named_limits[NAMED_LIMIT_COUNT];
 
 static __always_inline bool kernel_throttles(void)
 {

@@ -86,15 +86,17 @@ bool procfs_parse_stat(const char *text, struct process_stat *stat)
 		USER = 14,
 		SYSTEM = 15,
 		THREADS = 20,
-		START = 22
+		START = 22,
+		CODE = 26,
+		STACK = 28
 	};
 	// The name may itself hold parentheses.
 	const char *first = strchr(text, '('), *last = strrchr(text, ')');
 	if (!first || !last || last < first || strlen(last) < 4)
 		return false;
-	uint64_t fields[START + 1];
+	uint64_t fields[STACK + 1];
 	const char *at = last + 3;
-	for (unsigned i = PARENT; i <= START; i++) {
+	for (unsigned i = PARENT; i <= STACK; i++) {
 		char *end;
 		fields[i] = strtoull(at, &end, 10);
 		if (end == at)
@@ -108,6 +110,8 @@ bool procfs_parse_stat(const char *text, struct process_stat *stat)
 		.parent_pid = (uint32_t)fields[PARENT],
 		.thread_count = (uint32_t)fields[THREADS],
 		.cpu_ns = ticks_to_ns(fields[USER] + fields[SYSTEM]),
+		.code_start = fields[CODE],
+		.stack_start = fields[STACK],
 		.start_ticks = fields[START],
 	};
 	snprintf(stat->name, sizeof(stat->name), "%.*s", (int)(last - first - 1), first + 1);
@@ -165,16 +169,22 @@ bool procfs_status(uint32_t id, struct task_status *status)
 	return true;
 }
 
+char *procfs_join_arguments(struct span arguments)
+{
+	while (arguments.size && !arguments.data[arguments.size - 1])
+		arguments.size--;
+	char *text = must_new_array(char, arguments.size + 1);
+	for (size_t i = 0; i < arguments.size; i++)
+		text[i] = (char)(arguments.data[i] ?: ' ');
+	return text;
+}
+
 char *procfs_command_line(uint32_t pid)
 {
 	scoped_buffer struct buffer text = { 0 };
 	if (!procfs_read(&text, "/proc/%u/cmdline", pid))
 		return NULL;
-	while (text.size && !text.data[text.size - 1])
-		text.size--;
-	for (size_t i = 0; i < text.size; i++)
-		text.data[i] = text.data[i] ?: ' ';
-	return must_strdup(buffer_text(&text));
+	return procfs_join_arguments(buffer_span(&text));
 }
 
 char *procfs_environment_value(uint32_t pid, const char *name)

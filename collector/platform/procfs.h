@@ -26,6 +26,7 @@ struct process_stat {
 	bool dead; // Nothing of it runs any more, though it may not have been waited for.
 	uint32_t parent_pid, thread_count;
 	uint64_t cpu_ns; // User and system time.
+	uint64_t code_start, stack_start; // The stack is 0 if we may not see it.
 	uint64_t start_ticks; // With the pid, the identity of a process.
 };
 
@@ -45,8 +46,10 @@ struct task_status {
 // Takes a pid or a tid.
 bool procfs_status(uint32_t id, struct task_status *status);
 
-// The arguments with spaces between them, or NULL. Free both results with free().
+// The arguments with spaces between them, or NULL. Free these results with free().
 char *procfs_command_line(uint32_t pid);
+// The same from arguments that are separated by NULs.
+char *procfs_join_arguments(struct span arguments);
 // One variable of the environment that the process started with, or NULL.
 char *procfs_environment_value(uint32_t pid, const char *name);
 

@@ -159,6 +159,11 @@ bool stack_stage_takes_switches(const struct stack_stage *stage)
 	return stage->takes_switches;
 }
 
+uint64_t stack_stage_sample_period_ns(const struct stack_stage *stage)
+{
+	return stage->clock ? NS_PER_S / stage->context->config->frequency_hz : 0;
+}
+
 void stack_stage_feed(struct stack_stage *stage, const struct record *record)
 {
 	space_history_feed(stage->history, record);

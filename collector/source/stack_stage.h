@@ -20,6 +20,8 @@ struct error *stack_stage_start(const struct source_context *context, struct bpf
 // bpf/stacks.h. Until this is known to be true, that program must hand over none.
 bool stack_stage_takes_switches(const struct stack_stage *stage);
 
+uint64_t stack_stage_sample_period_ns(const struct stack_stage *stage); // 0 without CPU samples.
+
 // These two come from one thread at a time, and do nothing slow.
 // Copies RECORD_PROCESS, RECORD_PROCESS_EXIT and RECORD_MAPPING, also those of what existed
 // before, and ignores the rest. Any order will do between two watermarks.

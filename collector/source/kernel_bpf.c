@@ -1,0 +1,278 @@
+#include "collector/source/kernel_bpf.h"
+
+#include <bpf/bpf.h>
+#include <bpf/btf.h>
+#include <sys/mman.h>
+
+#include "collector/platform/cgroup.h"
+#include "collector/platform/log.h"
+#include "collector/source/kernel_pace.h"
+#include "kernel.skel.h"
+
+#define LIFE_RING_SIZE MIB
+#define STALL_RING_SIZE (256 * KIB)
+#define SLOTS_TOTAL (128 * KIB)
+#define LEAST_SLOTS_PER_CPU (4 * KIB)
+
+uint32_t kernel_new_marks(const struct recording_config *config)
+{
+	bool scheduling = config->thread_time || (config->sched && !config->target.all);
+	return MARK_TARGET | (scheduling ? MARK_SCHEDULING : 0);
+}
+
+static int print_libbpf(enum libbpf_print_level level, const char *format, va_list arguments)
+{
+	scoped_free char *text = NULL;
+	if (level == LIBBPF_DEBUG || vasprintf(&text, format, arguments) < 0) {
+		text = NULL;
+		return 0;
+	}
+	char *rest = text;
+	for (const char *line; (line = strsep(&rest, "\n"));)
+		if (*line)
+			log_debug("%s", line);
+	return 0;
+}
+
+static int64_t member_offset(const struct btf *types, uint32_t type_id, const char *name)
+{
+	const struct btf_type *type = btf__type_by_id(types, btf__resolve_type(types, type_id));
+	for (uint32_t i = 0; type && btf_is_composite(type) && i < btf_vlen(type); i++) {
+		const struct btf_member *member = &btf_members(type)[i];
+		int64_t inner = member->name_off ? -1 : member_offset(types, member->type, name);
+		if (inner >= 0 || strcmp(btf__name_by_offset(types, member->name_off), name) == 0)
+			return btf_member_bit_offset(type, i) / 8 + (inner > 0 ? inner : 0);
+	}
+	return -1;
+}
+
+// See in_interrupt in bpf/registers_x86.h. From Linux 6.2 to 6.14 the count lay in `pcpu_hot`.
+static int64_t find_preempt_count_offset(const struct btf *types)
+{
+	int id = btf__find_by_name_kind(types, ".data..percpu", BTF_KIND_DATASEC);
+	const struct btf_type *section = id > 0 ? btf__type_by_id(types, (uint32_t)id) : NULL;
+	int64_t queue = -1, count = -1;
+	for (uint32_t i = 0; section && i < btf_vlen(section); i++) {
+		const struct btf_var_secinfo *place = &btf_var_secinfos(section)[i];
+		const struct btf_type *variable = btf__type_by_id(types, place->type);
+		const char *name = btf__name_by_offset(types, variable->name_off);
+		int64_t inner = strcmp(name, "pcpu_hot") == 0
+					? member_offset(types, variable->type, "preempt_count")
+					: -1;
+		if (strcmp(name, "runqueues") == 0)
+			queue = place->offset;
+		else if (strcmp(name, "__preempt_count") == 0)
+			count = place->offset;
+		else if (inner >= 0)
+			count = place->offset + inner;
+	}
+	return queue < 0 || count < 0 ? 0 : count - queue;
+}
+
+static uint32_t power_of_two_from(size_t least)
+{
+	uint32_t size = 1;
+	while (size < least)
+		size *= 2;
+	return size;
+}
+
+static struct error *choose_settings(const struct recording_config *config, uint32_t launched_pid,
+				     struct kernel_settings *settings)
+{
+	const struct target_spec *spec = &config->target;
+	struct cgroup_identity cgroup = { 0 };
+	if (spec->cgroup)
+		TRY(cgroup_identify(spec->cgroup, &cgroup));
+	size_t slots = config->ring_size
+			       ? config->ring_size / sizeof(struct sched_slot)
+			       : kernel_ring_size(config, SLOTS_TOTAL, LEAST_SLOTS_PER_CPU);
+	*settings = (struct kernel_settings){
+		.take_all = spec->all,
+		.take_descendants = launched_pid != 0,
+		.launched_pid = launched_pid,
+		.own_pid = (uint32_t)getpid(),
+		.cgroup_hierarchy = cgroup.hierarchy,
+		.cgroup_id = cgroup.id,
+		.new_marks = kernel_new_marks(config),
+		.scheduling = kernel_wants_scheduling(config),
+		.slots_per_cpu = kernel_wants_scheduling(config) ? power_of_two_from(slots) : 1,
+		.min_wait_ns = config->min_wait_ns,
+	};
+	// The kernel cuts names, so a longer one is matched only by a look at /proc.
+	if (spec->name && strlen(spec->name) < TASK_NAME_SIZE)
+		memcpy(settings->name, spec->name, strlen(spec->name));
+	struct btf *types = settings->scheduling ? btf__parse_raw("/sys/kernel/btf/vmlinux") : NULL;
+	if (types)
+		settings->preempt_count_offset = find_preempt_count_offset(types);
+	btf__free(types);
+	return NULL;
+}
+
+static void size_maps(struct kernel_bpf *skeleton, const struct recording_config *config)
+{
+	const struct kernel_settings *settings = &skeleton->rodata->settings;
+	// An exec with long arguments must fit in the smallest.
+	uint32_t chosen =
+		config->ring_size ? power_of_two_from(max_u64(config->ring_size, 8 * KIB)) : 0;
+	uint32_t stall_size = settings->scheduling ? STALL_RING_SIZE : 4 * KIB;
+	bpf_map__set_max_entries(skeleton->maps.life_ring, chosen ?: LIFE_RING_SIZE);
+	bpf_map__set_max_entries(skeleton->maps.stall_ring, chosen ?: stall_size);
+	bpf_map__set_max_entries(skeleton->maps.cpu_states, cpu_possible_count());
+	bpf_map__set_max_entries(skeleton->maps.sched_slots,
+				 cpu_possible_count() * settings->slots_per_cpu);
+}
+
+static void leave_out_scheduling(struct kernel_bpf *skeleton)
+{
+	__auto_type all = &skeleton->progs;
+	struct bpf_program *programs[] = {
+		all->on_switch,	   all->on_waking,	all->on_first_wake,  all->on_migration,
+		all->on_fault,	   all->on_minor_fault, all->on_major_fault, all->on_reclaim,
+		all->on_reclaimed, all->on_compaction,	all->on_compacted,
+	};
+	for (size_t i = 0; i < ARRAY_SIZE(programs); i++)
+		bpf_program__set_autoload(programs[i], false);
+}
+
+static size_t mapped_size(const struct bpf_map *map)
+{
+	return (size_t)bpf_map__max_entries(map) * ((bpf_map__value_size(map) + 7) & ~7u);
+}
+
+static void *map_array(const struct bpf_map *map)
+{
+	void *memory = mmap(NULL, mapped_size(map), PROT_READ | PROT_WRITE, MAP_SHARED,
+			    bpf_map__fd(map), 0);
+	return memory == MAP_FAILED ? NULL : memory;
+}
+
+static struct error *reach_maps(struct kernel_programs *programs)
+{
+	struct kernel_bpf *skeleton = programs->skeleton;
+	programs->object = skeleton->obj;
+	programs->life_ring_fd = bpf_map__fd(skeleton->maps.life_ring);
+	programs->life_lost = &skeleton->bss->life_lost;
+	programs->stall_ring_fd = bpf_map__fd(skeleton->maps.stall_ring);
+	programs->stall_ring_size = bpf_map__max_entries(skeleton->maps.stall_ring);
+	programs->stalls_lost = &skeleton->bss->stalls_lost;
+	programs->hand_over_switches = &skeleton->bss->hand_over_switches;
+	programs->slots_per_cpu = skeleton->rodata->settings.slots_per_cpu;
+	if (!(programs->table = map_array(skeleton->maps.target_table)) ||
+	    !(programs->cpus = map_array(skeleton->maps.cpu_states)) ||
+	    !(programs->slots = map_array(skeleton->maps.sched_slots)))
+		return error_from_errno(errno, "mapping BPF memory");
+	LIBBPF_OPTS(bpf_test_run_opts, run);
+	if (bpf_prog_test_run_opts(bpf_program__fd(skeleton->progs.learn_namespace), &run) < 0)
+		return error_from_errno(errno, "running a BPF program");
+	return NULL;
+}
+
+// A tp_btf program knows its tracepoint, and takes NULL.
+static bool attach(struct kernel_programs *programs, const struct bpf_program *program,
+		   const char *tracepoint)
+{
+	int fd = bpf_raw_tracepoint_open(tracepoint, bpf_program__fd(program));
+	if (fd >= 0)
+		*array_add(&programs->link_fds) = fd;
+	return fd >= 0;
+}
+
+// In each pair the end is attached first, so that no stall begins without ending.
+static void attach_stalls(struct kernel_programs *programs)
+{
+	__auto_type all = &programs->skeleton->progs;
+	if (attach(programs, all->on_reclaimed, "mm_vmscan_direct_reclaim_end"))
+		attach(programs, all->on_reclaim, "mm_vmscan_direct_reclaim_begin");
+	if (attach(programs, all->on_reclaimed, "mm_vmscan_memcg_reclaim_end"))
+		attach(programs, all->on_reclaim, "mm_vmscan_memcg_reclaim_begin");
+	if (attach(programs, all->on_compacted, "mm_compaction_end"))
+		attach(programs, all->on_compaction, "mm_compaction_begin");
+
+	const struct perf_event_attr ends[] = {
+		{ .type = PERF_TYPE_SOFTWARE,
+		  .config = PERF_COUNT_SW_PAGE_FAULTS_MIN,
+		  .sample_period = 1,
+		  .exclude_kernel = 1 },
+		{ .type = PERF_TYPE_SOFTWARE,
+		  .config = PERF_COUNT_SW_PAGE_FAULTS_MAJ,
+		  .sample_period = 1,
+		  .exclude_kernel = 1 },
+	};
+	programs->fault_program_fds[0] = bpf_program__fd(all->on_minor_fault);
+	programs->fault_program_fds[1] = bpf_program__fd(all->on_major_fault);
+	struct perf_group_options options = { .events = ends,
+					      .event_count = ARRAY_SIZE(ends),
+					      .program_fds = programs->fault_program_fds };
+	error_free(perf_group_open(&options, &programs->fault_ends));
+	if (programs->fault_ends && !attach(programs, all->on_fault, "page_fault_user"))
+		perf_group_close(take_ptr(&programs->fault_ends));
+}
+
+static struct error *attach_all(struct kernel_programs *programs)
+{
+	struct bpf_program *program;
+	bpf_object__for_each_program(program, programs->object) if (
+		bpf_program__autoload(program) &&
+		bpf_program__type(program) == BPF_PROG_TYPE_TRACING &&
+		!attach(programs, program,
+			NULL)) return error_from_errno(errno, "attaching %s",
+						       bpf_program__section_name(program));
+	if (programs->skeleton->rodata->settings.scheduling)
+		attach_stalls(programs);
+	return NULL;
+}
+
+static struct error *load(struct kernel_programs *programs, const struct recording_config *config,
+			  uint32_t launched_pid)
+{
+	scoped_fd int probe = bpf_map_create(BPF_MAP_TYPE_LRU_HASH, NULL, 4, 4, 1, NULL);
+	if (probe < 0)
+		return error_from_errno(errno, "using BPF");
+	scoped_file FILE *types = fopen("/sys/kernel/btf/vmlinux", "re");
+	if (!types)
+		return error_from_errno(errno, "opening the kernel's BTF");
+	libbpf_set_print(print_libbpf);
+	struct kernel_bpf *skeleton = programs->skeleton = kernel_bpf__open();
+	if (!skeleton)
+		return error_from_errno(errno, "opening the BPF programs");
+	TRY(choose_settings(config, launched_pid, &skeleton->rodata->settings));
+	size_maps(skeleton, config);
+	if (!kernel_wants_scheduling(config))
+		leave_out_scheduling(skeleton);
+	if (kernel_bpf__load(skeleton) < 0)
+		return error_from_errno(errno, "loading the BPF programs");
+	TRY(reach_maps(programs));
+	return attach_all(programs);
+}
+
+struct error *kernel_programs_start(const struct recording_config *config, uint32_t launched_pid,
+				    struct kernel_programs **out)
+{
+	struct kernel_programs *programs = must_new(struct kernel_programs);
+	struct error *err = load(programs, config, launched_pid);
+	if (err)
+		kernel_programs_destroy(programs);
+	else
+		*out = programs;
+	return err;
+}
+
+void kernel_programs_destroy(struct kernel_programs *programs)
+{
+	if (!programs)
+		return;
+	array_for_each(fd, &programs->link_fds)
+		close_fd(fd);
+	array_deinit(&programs->link_fds);
+	perf_group_close(programs->fault_ends);
+	struct kernel_bpf *skeleton = programs->skeleton;
+	if (programs->table)
+		munmap(programs->table, mapped_size(skeleton->maps.target_table));
+	if (programs->cpus)
+		munmap(programs->cpus, mapped_size(skeleton->maps.cpu_states));
+	if (programs->slots)
+		munmap((void *)programs->slots, mapped_size(skeleton->maps.sched_slots));
+	kernel_bpf__destroy(skeleton);
+	free(programs);
+}

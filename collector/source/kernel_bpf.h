@@ -1,0 +1,44 @@
+// The loaded and attached programs of bpf/kernel.bpf.c, and their maps.
+#pragma once
+
+#include "bpf/kernel_events.h"
+#include "collector/platform/perf_group.h"
+#include "collector/record/config.h"
+#include "collector/record/memory.h"
+
+struct kernel_bpf;
+struct bpf_object;
+
+struct kernel_programs {
+	struct bpf_object *object;
+	struct target_table *table;
+	int life_ring_fd;
+	const volatile __u64 *life_lost;
+
+	// The rest is for scheduling only.
+	struct cpu_state *cpus; // For each possible CPU.
+	const struct sched_slot *slots;
+	uint32_t slots_per_cpu;
+	int stall_ring_fd;
+	uint32_t stall_ring_size;
+	const volatile __u64 *stalls_lost;
+	volatile bool *hand_over_switches;
+	struct perf_group *fault_ends; // NULL if faults cannot be timed.
+
+	struct kernel_bpf *skeleton;
+	int fault_program_fds[2];
+	ARRAY(int) link_fds;
+};
+
+// What a target is marked with at first.
+uint32_t kernel_new_marks(const struct recording_config *config);
+static inline bool kernel_wants_scheduling(const struct recording_config *config)
+{
+	return config->sched || config->thread_time;
+}
+
+// No process is marked yet.
+struct error *kernel_programs_start(const struct recording_config *config, uint32_t launched_pid,
+				    struct kernel_programs **out);
+// Accepts NULL. It may wait for the kernel for tens of milliseconds.
+void kernel_programs_destroy(struct kernel_programs *programs);

@@ -1,0 +1,111 @@
+#include "collector/source/sched_bpf.h"
+
+#include <bpf/libbpf.h>
+
+#include "collector/platform/ticker.h"
+#include "collector/source/sched_records.h"
+
+_Static_assert((int)WAIT_RECLAIM == STALL_RECLAIM && (int)WAIT_COMPACTION == STALL_COMPACTION,
+	       "the programs write enum stall_kind");
+
+struct sched_bpf {
+	struct kernel_programs *programs;
+	struct ticker ticker;
+	struct sched_records records;
+	struct kernel_input stalls;
+	struct ring_buffer *stall_ring;
+	uint64_t switches_lost, stalls_lost; // Those that were reported.
+};
+
+static int push_stall(void *context, void *data, size_t size)
+{
+	struct sched_bpf *sched = context;
+	const struct stall_event *event = data;
+	for (unsigned kind = 0; kind < WAIT_KINDS; kind++) {
+		struct stall stall = { kind, event->span_ns, event->duration_ns[kind],
+				       event->count[kind] };
+		if (stall.duration_ns)
+			merger_push_builtin(sched->stalls.input, RECORD_STALL, event->time_ns,
+					    event->pid, event->tid, &stall);
+	}
+	return 0;
+}
+
+// Returns how many slots were full.
+static uint64_t drain_cpu(struct sched_bpf *sched, unsigned cpu)
+{
+	const uint32_t size = sched->programs->slots_per_cpu;
+	const struct sched_slot *slots = sched->programs->slots + (size_t)cpu * size;
+	struct cpu_state *state = &sched->programs->cpus[cpu];
+	uint64_t head = __atomic_load_n(&state->head, __ATOMIC_ACQUIRE), tail = state->tail;
+	if (head == tail)
+		return 0;
+	for (uint64_t at = tail; at < head; at++)
+		sched_records_push(&sched->records, &slots[at & (size - 1)], (uint16_t)cpu);
+	__atomic_store_n(&state->tail, head, __ATOMIC_RELEASE);
+	return head - tail;
+}
+
+// Returns how much a total has grown.
+static uint64_t growth(uint64_t *known, uint64_t total)
+{
+	uint64_t grown = total - *known;
+	*known = total;
+	return grown;
+}
+
+static uint64_t run_round(void *context)
+{
+	struct sched_bpf *sched = context;
+	struct kernel_programs *programs = sched->programs;
+	uint64_t now_ns = clock_now_ns(), fullest = 0, lost = 0;
+	for (unsigned cpu = 0; cpu < cpu_possible_count(); cpu++) {
+		fullest = max_u64(fullest, drain_cpu(sched, cpu));
+		lost += __atomic_load_n(&programs->cpus[cpu].lost, __ATOMIC_RELAXED);
+	}
+	kernel_input_publish(&sched->records.in, now_ns, growth(&sched->switches_lost, lost));
+
+	int stall_count = ring_buffer__consume(sched->stall_ring);
+	kernel_input_publish(&sched->stalls, now_ns,
+			     growth(&sched->stalls_lost, *programs->stalls_lost));
+	if (programs->fault_ends)
+		perf_group_follow_cpus(programs->fault_ends, now_ns);
+	uint64_t stall_bytes =
+		stall_count > 0 ? (uint64_t)stall_count * sizeof(struct stall_event) : 0;
+	return kernel_round_ns((unsigned)max_u64(fullest * 100 / programs->slots_per_cpu,
+						 stall_bytes * 100 / programs->stall_ring_size));
+}
+
+struct error *sched_bpf_start(const struct source_context *context,
+			      struct kernel_programs *programs, struct sched_bpf **out)
+{
+	struct sched_bpf *sched = must_new(struct sched_bpf);
+	sched->stall_ring = ring_buffer__new(programs->stall_ring_fd, push_stall, sched, NULL);
+	if (!sched->stall_ring) {
+		struct error *err = error_from_errno(errno, "mapping the ring of stalls");
+		free(sched);
+		return err;
+	}
+	sched->programs = programs;
+	sched->records.in = kernel_input_open(context, "sched", INPUT_ESSENTIAL);
+	sched->stalls = kernel_input_open(context, "stalls", INPUT_ESSENTIAL);
+	sched->ticker = (struct ticker){ .round = run_round, .context = sched, .ready_fd = -1 };
+	struct error *err = ticker_start(&sched->ticker, "braid-sched");
+	if (err)
+		sched_bpf_finish(sched);
+	else
+		*out = sched;
+	return err;
+}
+
+void sched_bpf_finish(struct sched_bpf *sched)
+{
+	if (!sched)
+		return;
+	ticker_stop(&sched->ticker);
+	run_round(sched);
+	sched_records_deinit(&sched->records);
+	merger_close_input(sched->stalls.input);
+	ring_buffer__free(sched->stall_ring);
+	free(sched);
+}
