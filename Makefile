@@ -6,7 +6,7 @@ CLANG ?= clang
 BPFTOOL ?= $(firstword $(shell command -v bpftool) /usr/sbin/bpftool)
 
 PACKAGES := libbpf libelf libdw libtracefs libtraceevent liburing libzstd zlib libcrypto jansson \
-	libxxhash yaml-0.1 libmicrohttpd libcurl
+	libxxhash libprotobuf-c yaml-0.1 libmicrohttpd libcurl
 PACKAGE_FLAGS := $(patsubst -I%,-isystem %,$(shell pkg-config --cflags $(PACKAGES)))
 LIBS := -Wl,--as-needed $(shell pkg-config --libs $(PACKAGES)) -liberty -lm -pthread
 WARNINGS := -Wall -Wextra -Werror -Wshadow -Wstrict-prototypes -Wno-unused-parameter
@@ -15,12 +15,14 @@ C_FLAGS := -std=gnu11 -D_GNU_SOURCE -DBRAID_VERSION=\"$(VERSION)\" -I. -isystem 
 HARDENING := -fstack-protector-strong -D_FORTIFY_SOURCE=2
 SANITIZERS := -O1 -g -fno-omit-frame-pointer -fsanitize=address,undefined -fno-sanitize-recover=all
 
-SOURCES := $(sort $(wildcard nettrace/*.c userevents/*.c collector/*/*.c collector/*/*/*.c))
+SOURCES := $(sort $(wildcard nettrace/*.c userevents/*.c collector/*/*.c collector/*/*/*.c)) \
+	$(BUILD)/gen/pprof.pb-c.c
 LIBRARY_SOURCES := $(filter-out collector/cli/main.c,$(SOURCES))
 UNIT_SOURCES := $(sort $(wildcard tests/unit/test_*.c))
 UNIT_SUPPORT := $(filter-out $(UNIT_SOURCES),$(wildcard tests/unit/*.c))
 UNIT_TESTS := $(UNIT_SOURCES:tests/unit/%.c=$(BUILD)/unit/%)
-SKELETONS := $(patsubst bpf/%.bpf.c,$(BUILD)/gen/%.skel.h,$(wildcard bpf/*.bpf.c))
+GENERATED_HEADERS := $(patsubst bpf/%.bpf.c,$(BUILD)/gen/%.skel.h,$(wildcard bpf/*.bpf.c)) \
+	$(BUILD)/gen/pprof.pb-c.h
 
 .DELETE_ON_ERROR:
 .SECONDARY:
@@ -30,7 +32,7 @@ all: $(BUILD)/braid
 $(BUILD)/braid: $(SOURCES:%.c=$(BUILD)/obj/%.o)
 	$(CC) $(CFLAGS) $(LDFLAGS) -Wl,-z,relro,-z,now,--gc-sections -o $@ $^ $(LIBS)
 
-$(BUILD)/obj/%.o: %.c | $(SKELETONS)
+$(BUILD)/obj/%.o: %.c | $(GENERATED_HEADERS)
 	@mkdir -p $(@D)
 	$(CC) $(C_FLAGS) $(HARDENING) $(CFLAGS) -MD -MP -c -o $@ $<
 
@@ -44,7 +46,11 @@ $(BUILD)/gen/%.skel.h: $(BUILD)/bpf/%.bpf.o
 	@mkdir -p $(@D)
 	$(BPFTOOL) gen skeleton $< > $@
 
-$(BUILD)/asan/%.o: %.c | $(SKELETONS)
+$(BUILD)/gen/%.pb-c.c $(BUILD)/gen/%.pb-c.h: collector/sink/export/%.proto
+	@mkdir -p $(@D)
+	protoc-c --proto_path=$(<D) --c_out=$(@D) $<
+
+$(BUILD)/asan/%.o: %.c | $(GENERATED_HEADERS)
 	@mkdir -p $(@D)
 	$(CC) $(C_FLAGS) $(SANITIZERS) -MD -MP -c -o $@ $<
 

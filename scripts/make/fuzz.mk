@@ -17,7 +17,7 @@ $(FUZZ:%=fuzz-short-%): fuzz-short-%: $(BUILD)/fuzz/fuzz_%
 	@rm -rf $<.short
 	@tests/fuzz/run $< $<.short -seed=1 -runs=20000 -max_total_time=4
 
-$(BUILD)/fuzz/obj/%.o: %.c | $(SKELETONS)
+$(BUILD)/fuzz/obj/%.o: %.c | $(GENERATED_HEADERS)
 	@mkdir -p $(@D)
 	$(CLANG) $(C_FLAGS) $(SANITIZERS) -fsanitize=fuzzer-no-link -MD -MP -c -o $@ $<
 

@@ -13,7 +13,7 @@ $(ARTIFACTS:%=artifact-%): artifact-%:
 	@scripts/artifact $*
 
 .PHONY: lint-flags bench
-lint-flags: $(SKELETONS)
+lint-flags: $(GENERATED_HEADERS)
 	@echo $(C_FLAGS)
 
 # `make bench BENCH=NAME` runs only tests/bench/bench_NAME.py, or only the function bench_NAME.
