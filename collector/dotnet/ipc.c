@@ -222,3 +222,44 @@ struct error *ipc_stop_session(struct ipc_endpoint *endpoint, uint64_t id, uint6
 			(struct span){ (const uint8_t *)&wire_id, sizeof(wire_id) }, deadline_ns,
 			connection);
 }
+
+struct wrapper {
+	struct ipc_endpoint base, *inner;
+	void (*done)(void *context);
+	void *context;
+};
+
+static struct error *wrapper_connect(struct ipc_endpoint *endpoint, uint64_t deadline_ns, int *fd)
+{
+	struct ipc_endpoint *inner = CONTAINER_OF(endpoint, struct wrapper, base)->inner;
+	for (;;) {
+		uint64_t slice_ns = (uint64_t)ipc_wait_slice_ms(endpoint, deadline_ns) * NS_PER_MS;
+		struct error *err = inner->connect(inner, clock_now_ns() + slice_ns, fd);
+		if (!err || err->code != ETIMEDOUT || !slice_ns ||
+		    !ipc_wait_slice_ms(inner, deadline_ns))
+			return err;
+		error_free(err);
+	}
+}
+
+static void wrapper_destroy(struct ipc_endpoint *endpoint)
+{
+	struct wrapper *wrapper = CONTAINER_OF(endpoint, struct wrapper, base);
+	ipc_endpoint_release(wrapper->inner);
+	if (wrapper->done)
+		wrapper->done(wrapper->context);
+	free(wrapper);
+}
+
+struct ipc_endpoint *ipc_endpoint_wrap(struct ipc_endpoint *inner, void (*done)(void *context),
+				       void *context)
+{
+	struct wrapper *wrapper = must_new(struct wrapper);
+	*wrapper = (struct wrapper){
+		.base = { inner->pid, wrapper_connect, wrapper_destroy, .references = 1 },
+		.inner = ipc_endpoint_retain(inner),
+		.done = done,
+		.context = context,
+	};
+	return &wrapper->base;
+}

@@ -5,6 +5,9 @@
 
 #include "collector/dotnet/ipc_message.h"
 
+// For the answer to an ordinary command.
+#define IPC_PATIENCE_NS (5 * NS_PER_S)
+
 // A way to get connections to one runtime, each good for one command. Counted by references.
 struct ipc_endpoint {
 	uint32_t pid; // In our PID namespace; 0 if it cannot be seen from there.
@@ -62,3 +65,8 @@ struct error *ipc_start_session(struct ipc_endpoint *endpoint,
 // read. Close `connection` after that. Ids are reused, so never stop a session that has ended.
 struct error *ipc_stop_session(struct ipc_endpoint *endpoint, uint64_t id, uint64_t deadline_ns,
 			       int *connection);
+
+// A second endpoint for the same runtime, with a give_up_ns of its own. It retains `inner`, and
+// calls `done`, unless that is NULL, once it has let go of it.
+struct ipc_endpoint *ipc_endpoint_wrap(struct ipc_endpoint *inner, void (*done)(void *context),
+				       void *context);

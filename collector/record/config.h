@@ -60,4 +60,7 @@ struct recording_config {
 	uint64_t min_wait_ns;
 	ARRAY(char *) perf_events; // "system:name"
 	size_t ring_size; // Of each kernel ring; 0 chooses.
+
+	// Another recording of this program, whose ways of reaching runtimes are used too; or NULL.
+	struct dotnet_source *lender;
 };

@@ -39,3 +39,7 @@ void dotnet_source_remove_session(struct dotnet_source *source, uint64_t handle)
 // the earlier call for that pid. The providers are copied.
 void dotnet_source_suppress(struct dotnet_source *source, uint32_t pid,
 			    const struct provider_list *providers, uint64_t until_ns);
+
+// Stops the recording's own sessions in a runtime, or starts them again, as a stream. Returns at
+// once. Fails with the code ESRCH if there is no such runtime.
+struct error *dotnet_source_pause(struct dotnet_source *source, uint32_t pid, bool paused);

@@ -1,0 +1,179 @@
+#include "collector/dotnet/plan.h"
+
+#include <strings.h>
+
+#include "collector/dotnet/providers.h"
+#include "collector/platform/cgroup.h"
+
+#define LEVEL_INFORMATIONAL 4
+#define LEVEL_VERBOSE 5
+
+#define KEYWORD_GC UINT64_C(0x1)
+#define KEYWORDS_NAMES UINT64_C(0x18) // Loader and JIT.
+// GC, GC handles, contention, threading, thread transfer and wait handles.
+#define KEYWORDS_BOUNDED UINT64_C(0x40080014003)
+// An EventSource sets these on all its events, for sessions of its own.
+#define KEYWORDS_OF_SESSIONS UINT64_C(0xf00000000000)
+
+#define ID_GC_START 1
+#define ID_GC_JOIN 203
+
+// The runtime takes memory only as it falls behind, and gives it back.
+#define LARGEST_BUFFER_MB 256
+#define UNSEEN_BUFFER_MB 64
+#define BUFFER_SHARE_OF_ROOM 4
+
+// Methods, modules and assemblies that come and go.
+static const uint32_t name_ids[] = { 143, 144, 152, 153, 154, 155 };
+
+// What level 5 brings beside GCJoin. One that is missing here is dropped by the collector.
+static const uint32_t verbose_ids[] = {
+	10,  29,  33,  56,  60,	 61,  62,  63,	64,  65,  145, 146,
+	181, 183, 185, 186, 188, 189, 190, 192, 200, 201, 301, 302
+};
+
+// Events without names or lists in them, which therefore never reach the kernel's limit of 8 KB.
+// The per-heap histories have lists, but of fixed lengths.
+const uint32_t plan_gc_ids[] = { 1,  2,	 3,  4,	 5,   6,   7,	8,   9,	  11,
+				 12, 13, 14, 39, 202, 203, 204, 205, 208, 209 };
+const size_t plan_gc_id_count = ARRAY_SIZE(plan_gc_ids);
+const uint32_t plan_gc_trigger_id = 35;
+// Handles, memory pressure, the thread pool, contention and waits.
+static const uint32_t other_bounded_ids[] = { 23, 29, 30, 31, 44, 45, 46, 47,  50,  51,	 52,
+					      53, 54, 55, 56, 57, 58, 59, 60,  61,  62,	 63,
+					      64, 65, 70, 71, 81, 90, 91, 200, 201, 301, 302 };
+
+static void set_passes(struct provider *provider, uint32_t id, bool passes)
+{
+	size_t kept = 0;
+	array_for_each(listed, &provider->ids)
+		if (*listed != id)
+			provider->ids.items[kept++] = *listed;
+	provider->ids.count = kept;
+	if (passes == provider->allow_listed)
+		*array_add(&provider->ids) = id;
+}
+
+static bool any_selects(const struct provider_list *providers, const struct nettrace_type *type,
+			bool by_keywords)
+{
+	uint64_t keywords = type->keywords;
+	if (!(keywords & ~KEYWORDS_OF_SESSIONS))
+		keywords = 0;
+	array_for_each(provider, providers) {
+		bool named =
+			!strcasecmp(provider->name, type->provider) || !strcmp(provider->name, "*");
+		bool enabled = type->level <= provider->level &&
+			       (!keywords || (keywords & provider->keywords));
+		if (named && (enabled || !by_keywords) && provider_allows_id(provider, type->id))
+			return true;
+	}
+	return false;
+}
+
+bool providers_select(const struct provider_list *providers, const struct schema *schema)
+{
+	return any_selects(providers, &schema->type, true);
+}
+
+bool providers_keep(const struct provider_list *providers, const struct schema *schema)
+{
+	return any_selects(providers, &schema->type, schema->kind == RECORD_CLR);
+}
+
+static bool wants_runtime_stacks(const struct recording_config *config)
+{
+	return config->providers.count && !config->no_runtime_stacks;
+}
+
+bool plan_needs_names(const struct recording_config *config)
+{
+	return config->cpu_sampling || config->thread_time || config->perf_events.count ||
+	       wants_runtime_stacks(config);
+}
+
+// It starts out letting no event through.
+static struct provider *add_clr(struct provider_list *providers)
+{
+	struct provider *clr = array_add(providers);
+	clr->name = must_strdup(PROVIDER_CLR);
+	clr->allow_listed = true;
+	return clr;
+}
+
+static void add_names(struct provider_list *providers)
+{
+	struct provider *clr = providers_find(providers, PROVIDER_CLR) ?: add_clr(providers);
+	clr->keywords |= KEYWORDS_NAMES;
+	clr->level = (uint32_t)max_u64(clr->level, LEVEL_INFORMATIONAL);
+	for (size_t i = 0; i < ARRAY_SIZE(name_ids); i++)
+		set_passes(clr, name_ids[i], true);
+}
+
+static bool add_gc_joins(struct provider *clr, bool wished)
+{
+	if (!clr || !(clr->keywords & KEYWORD_GC) || clr->level < LEVEL_INFORMATIONAL)
+		return false;
+	if (clr->level >= LEVEL_VERBOSE && provider_allows_id(clr, ID_GC_JOIN))
+		return true;
+	bool excluded = !clr->allow_listed && !provider_allows_id(clr, ID_GC_JOIN);
+	if (!wished || excluded || !provider_allows_id(clr, ID_GC_START))
+		return false;
+	for (size_t i = 0; clr->level < LEVEL_VERBOSE && i < ARRAY_SIZE(verbose_ids); i++)
+		set_passes(clr, verbose_ids[i], false);
+	clr->level = LEVEL_VERBOSE;
+	set_passes(clr, ID_GC_JOIN, true);
+	return true;
+}
+
+static void move_ids(struct provider *from, struct provider *to, const uint32_t *ids, size_t count)
+{
+	for (size_t i = 0; i < count; i++) {
+		set_passes(to, ids[i], provider_allows_id(from, ids[i]));
+		set_passes(from, ids[i], false);
+	}
+}
+
+static void move_bounded_events(struct session_plan *plan)
+{
+	struct provider *streamed = providers_find(&plan->streamed, PROVIDER_CLR);
+	if (!streamed || !(streamed->keywords & KEYWORDS_BOUNDED))
+		return;
+	struct provider *bounded = add_clr(&plan->by_user_events);
+	bounded->keywords = streamed->keywords & KEYWORDS_BOUNDED;
+	bounded->level = streamed->level;
+	move_ids(streamed, bounded, plan_gc_ids, plan_gc_id_count);
+	move_ids(streamed, bounded, &plan_gc_trigger_id, 1);
+	move_ids(streamed, bounded, other_bounded_ids, ARRAY_SIZE(other_bounded_ids));
+}
+
+void session_plan_init(struct session_plan *plan, const struct recording_config *config,
+		       bool can_filter, enum session_choice way)
+{
+	*plan = (struct session_plan){ .stacks = wants_runtime_stacks(config) };
+	struct provider_list *all =
+		way == SESSION_USER_EVENTS ? &plan->by_user_events : &plan->streamed;
+	providers_copy(all, &config->providers);
+	plan->gc_joins = add_gc_joins(providers_find(all, PROVIDER_CLR),
+				      can_filter && (config->sched || config->thread_time));
+	if (plan_needs_names(config))
+		add_names(all);
+	if (way == SESSION_AUTO)
+		move_bounded_events(plan);
+}
+
+void session_plan_deinit(struct session_plan *plan)
+{
+	providers_deinit(&plan->streamed);
+	providers_deinit(&plan->by_user_events);
+}
+
+uint32_t plan_buffer_mb(uint32_t chosen_mb, uint32_t pid)
+{
+	if (chosen_mb)
+		return chosen_mb;
+	if (!pid)
+		return UNSEEN_BUFFER_MB;
+	uint64_t share_mb = cgroup_memory_room(pid) / BUFFER_SHARE_OF_ROOM / MIB;
+	return (uint32_t)max_u64(1, min_u64(share_mb, LARGEST_BUFFER_MB));
+}

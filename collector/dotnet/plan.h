@@ -1,0 +1,34 @@
+// What to ask of a runtime, given what the user asked for; and which of the answers are the user's.
+#pragma once
+
+#include "collector/record/config.h"
+#include "collector/record/schema.h"
+
+// Whether a session with these providers gets events of this type.
+bool providers_select(const struct provider_list *providers, const struct schema *schema);
+// The same for the session that the event came by, whose runtime has already had its say about
+// the keywords and levels of all but its own provider.
+bool providers_keep(const struct provider_list *providers, const struct schema *schema);
+
+// Whether frames will need names.
+bool plan_needs_names(const struct recording_config *config);
+
+struct session_plan {
+	struct provider_list streamed, by_user_events; // Either may be empty.
+	bool gc_joins; // They are on, at the user's wish or at ours.
+	bool stacks;
+};
+
+// `can_filter` is for runtimes that filter by id; `way` is SESSION_STREAM if they cannot, or the
+// kernel has no user_events.
+void session_plan_init(struct session_plan *plan, const struct recording_config *config,
+		       bool can_filter, enum session_choice way);
+void session_plan_deinit(struct session_plan *plan);
+
+// Ids of the events that tell of a collection, and of the one whose stack shows who caused it.
+extern const uint32_t plan_gc_ids[], plan_gc_trigger_id;
+extern const size_t plan_gc_id_count;
+
+// The size of a buffer inside a process: the user's, or else a share of the room under its memory
+// limit. A pid of 0 is a process that cannot be seen.
+uint32_t plan_buffer_mb(uint32_t chosen_mb, uint32_t pid);

@@ -1,0 +1,118 @@
+#include "collector/source/dotnet/delivery.h"
+
+#include "collector/dotnet/plan.h"
+
+#define ID_GC_JOIN 203
+// So that one process cannot use up the registry, which all share.
+#define MAX_TYPES_OF_A_SESSION 8192
+
+void delivery_deinit(struct delivery *delivery)
+{
+	map_deinit_freeing(&delivery->routes);
+}
+
+static bool brings_by_itself(const struct claim *claim, const struct schema *schema)
+{
+	return (claim->gc_joins && schema->kind == RECORD_CLR && schema->type.id == ID_GC_JOIN) ||
+	       (claim->rundown && schema->kind == RECORD_CLR_RUNDOWN);
+}
+
+static void find_suppression(struct dotnet_source *source, uint32_t pid, struct route *route)
+{
+	const struct suppression *suppression = map_get(&source->suppressions, pid);
+	if (suppression && suppression->until_ns > route->suppressed_until_ns &&
+	    providers_select(&suppression->providers, route->schema)) {
+		route->suppressed_from_ns = suppression->from_ns;
+		route->suppressed_until_ns = suppression->until_ns;
+	}
+}
+
+static void decide(struct delivery *delivery, struct route *route)
+{
+	struct runtime *runtime = delivery->runtime;
+	struct dotnet_source *source = runtime->source;
+	const struct schema *schema = route->schema;
+	SCOPED_LOCK(&source->lock);
+	*route = (struct route){ .schema = schema, .claims_version = source->claims_version };
+	array_for_each(claim, &runtime->claims) {
+		if (claim->serial == delivery->claim) {
+			if (brings_by_itself(claim, schema) ||
+			    providers_keep(&claim->providers, schema))
+				route->until_ns = claim->until_ns;
+			route->names_code = claim->standing && schema->kind == RECORD_CLR &&
+					    plan_needs_names(source->config) &&
+					    method_events_reads(schema);
+			break;
+		}
+		if (brings_by_itself(claim, schema) || providers_select(&claim->providers, schema))
+			route->from_ns = max_u64(route->from_ns, claim->until_ns);
+	}
+	find_suppression(source, 0, route);
+	find_suppression(source, runtime->pid, route);
+}
+
+struct route *delivery_route(struct delivery *delivery, const struct nettrace_type *type,
+			     enum origin origin)
+{
+	if (delivery->routes.count >= MAX_TYPES_OF_A_SESSION)
+		return NULL;
+	const struct schema *schema =
+		schemas_intern(delivery->runtime->source->context->schemas, type, origin);
+	// A process must not pass its events off as the collector's own.
+	if (!schema || schema->kind <= RECORD_UNIVERSAL_SYSTEM)
+		return NULL;
+	struct route *route = map_get(&delivery->routes, schema->index);
+	if (!route) {
+		route = must_new(struct route);
+		route->schema = schema;
+		decide(delivery, route);
+		must_put(&delivery->routes, schema->index, route);
+	}
+	return route;
+}
+
+struct code_output {
+	struct merger_input *input;
+	uint32_t pid;
+};
+
+static void push_code(void *context, uint64_t time_ns, const struct code_info *code)
+{
+	const struct code_output *output = context;
+	merger_push_builtin(output->input, RECORD_CODE, time_ns, output->pid, output->pid, code);
+}
+
+static void learn_code(struct runtime *runtime, struct merger_input *input,
+		       const struct record *record)
+{
+	SCOPED_LOCK(&runtime->methods_lock);
+	struct mapping_info module = { .path = method_events_unloaded_path(runtime->methods,
+									   record) };
+	if (module.path.size)
+		merger_push_builtin(input, RECORD_MODULE_UNLOAD, record->time_ns, runtime->pid,
+				    runtime->pid, &module);
+	struct code_output output = { input, runtime->pid };
+	method_events_add(runtime->methods, record, push_code, &output);
+}
+
+void delivery_push(struct delivery *delivery, struct route *route, struct merger_input *input,
+		   struct record *record)
+{
+	struct runtime *runtime = delivery->runtime;
+	if (unlikely(route->claims_version != runtime->source->claims_version))
+		decide(delivery, route);
+	record->schema = route->schema;
+	if (unlikely(route->names_code))
+		learn_code(runtime, input, record);
+	uint64_t time_ns = record->time_ns;
+	if (unlikely(time_ns < route->from_ns || time_ns >= route->until_ns))
+		return;
+	if (unlikely(time_ns < route->suppressed_until_ns &&
+		     time_ns >= route->suppressed_from_ns)) {
+		merger_lose(input, "suppressed", 1, time_ns, time_ns);
+		return;
+	}
+	if (delivery->local_tids && runtime->thread_ids.foreign)
+		thread_ids_translate(&runtime->thread_ids, input, record);
+	merger_push(input, record);
+}

@@ -1,0 +1,29 @@
+// Decides what becomes of each event of one session: whether it names code, and whether it goes
+// into the trace. One thread at a time.
+#pragma once
+
+#include "collector/source/dotnet/internal.h"
+
+// The decision for one type of event.
+struct route {
+	const struct schema *schema;
+	uint32_t claims_version;
+	bool names_code;
+	uint64_t from_ns, until_ns; // Outside, it is unwanted or another session's to bring.
+	uint64_t suppressed_from_ns, suppressed_until_ns;
+};
+
+struct delivery {
+	struct runtime *runtime;
+	uint64_t claim;
+	bool local_tids; // As streams have them.
+	struct map routes; // By the index of the schema.
+};
+
+void delivery_deinit(struct delivery *delivery);
+// It lives as long as the delivery. NULL if the type cannot be registered.
+struct route *delivery_route(struct delivery *delivery, const struct nettrace_type *type,
+			     enum origin origin);
+// Fills in the record's schema and translates its tid.
+void delivery_push(struct delivery *delivery, struct route *route, struct merger_input *input,
+		   struct record *record);

@@ -1,0 +1,112 @@
+// What the parts of the .NET source share. Its threads:
+//
+//	the scout		finds runtimes among the targets
+//	the listeners		accept those that connect to a port
+//	one for each runtime	does its handshakes, so that a stopped one delays no other
+//	the rundowns		a few at a time
+//	the pump		reads all streams
+//	the user_events reader	reads the kernel's rings
+#pragma once
+
+#include "collector/dotnet/listener.h"
+#include "collector/dotnet/method_events.h"
+#include "collector/platform/lock.h"
+#include "collector/source/dotnet/thread_ids.h"
+#include "collector/source/dotnet_source.h"
+
+#define NEVER UINT64_MAX
+// Enabling a provider runs the application's callbacks, and on a busy machine that takes long.
+#define HANDSHAKE_PATIENCE_NS (30 * NS_PER_S)
+
+// The events that one session, or one pair of them, brings to the recording. Where claims
+// overlap, the earliest wins, so that no event comes twice.
+struct claim {
+	uint64_t serial; // Also the handle of an added session.
+	struct provider_list providers;
+	bool standing; // The recording's own, which also brings the names of code.
+	bool gc_joins, rundown;
+	uint64_t until_ns;
+	unsigned sessions; // Those that have yet to end.
+};
+
+struct suppression {
+	struct provider_list providers;
+	uint64_t from_ns, until_ns;
+};
+
+enum arrival {
+	BY_OWN_SOCKET,
+	BY_NAMED_SOCKET, // PATH,connect
+	BY_PORT,
+	BY_LAUNCH_PORT,
+};
+
+struct runtime {
+	// These do not change once it is attached.
+	struct dotnet_source *source;
+	uint32_t pid; // Made up if endpoint->pid is 0.
+	struct ipc_endpoint *endpoint;
+	enum arrival arrival;
+	struct port_peer peer; // If it came by a port.
+	bool quiet; // Its failure has been reported before.
+	uint64_t found_ns;
+	struct runtime_info info;
+	int64_t clock_offset_ns;
+
+	// Under the source's lock.
+	pthread_cond_t changed;
+	uint64_t awaited_until_ns; // By dotnet_source_start.
+	bool attached, leaving, executed, pause_wanted;
+	unsigned users; // Other threads that use it.
+	ARRAY(struct ipc_endpoint *) waiting_ports; // Where it has to be resumed.
+	ARRAY(struct stream *) streams;
+	ARRAY(struct claim) claims;
+	const char *session_kinds;
+	unsigned command;
+
+	// Its own thread's.
+	bool paused;
+	struct user_events_session *user_events;
+
+	pthread_mutex_t handshake_lock; // Keeps sessions in the order of their claims.
+	pthread_mutex_t methods_lock;
+	struct method_events *methods;
+	struct thread_ids thread_ids; // The pump's.
+};
+
+struct dotnet_source {
+	struct source base;
+	const struct source_context *context;
+	const struct recording_config *config;
+	struct scout *scout;
+	struct stream_pump *pump;
+	struct user_events *user_events; // NULL if they are not used.
+	struct listener *port, *launch_port;
+
+	_Atomic uint32_t next_made_up_id;
+	_Atomic uint32_t claims_version; // Grows when a claim or a suppression changes.
+	_Atomic uint64_t stop_deadline_ns; // 0 until it is stopping.
+
+	pthread_mutex_t lock;
+	pthread_cond_t changed;
+	struct map runtimes; // By pid.
+	ARRAY(struct runtime *) alive; // Also those whose pid has passed to another.
+	struct map suppressions; // By pid.
+	uint64_t next_serial;
+	unsigned rundowns;
+	bool started;
+	struct error *failure;
+};
+
+// Ends the recording. Takes over the error.
+void dotnet_source_fail(struct dotnet_source *source, struct error *err);
+// The `offer` of the launch port and its doubles.
+bool dotnet_source_offer_launched(void *source, struct ipc_endpoint *endpoint,
+				  const struct port_peer *peer);
+
+// Whether an exchange failed as it does when the process has ended, or has yet to listen.
+static inline bool error_means_gone(const struct error *err)
+{
+	return err->code == ESRCH || err->code == ENOENT || err->code == ECONNREFUSED ||
+	       err->code == ECONNRESET;
+}

@@ -1,0 +1,143 @@
+#include "collector/source/dotnet/rundown.h"
+
+#include <inttypes.h>
+
+#include "collector/dotnet/plan.h"
+#include "collector/dotnet/session.h"
+#include "collector/platform/log.h"
+#include "collector/platform/text.h"
+#include "collector/platform/thread.h"
+
+// Each keeps its methods in memory until the modules have come.
+#define MAX_RUNDOWNS 4
+#define PATIENCE_NS (60 * NS_PER_S)
+#define PATIENCE_WITH_THE_MERGER_NS (2 * NS_PER_S)
+
+struct rundown {
+	struct runtime *runtime;
+	struct merger_input *input;
+	uint64_t time_ns, waited_ns;
+};
+
+struct merger_input *rundown_hold(struct runtime *runtime, uint64_t time_ns)
+{
+	// Just past the names' own time, so that the model takes them in as they come.
+	return merger_add_input(runtime->source->context->merger, "rundown", runtime->pid,
+				INPUT_ESSENTIAL, time_ns + 1);
+}
+
+static void push_code(void *context, uint64_t time_ns, const struct code_info *code)
+{
+	struct rundown *rundown = context;
+	for (; rundown->waited_ns < PATIENCE_WITH_THE_MERGER_NS && merger_congested(rundown->input);
+	     rundown->waited_ns += NS_PER_MS)
+		clock_sleep_ns(NS_PER_MS);
+	uint32_t pid = rundown->runtime->pid;
+	merger_push_builtin(rundown->input, RECORD_CODE,
+			    code->reason == CODE_EXISTING ? rundown->time_ns : time_ns, pid, pid,
+			    code);
+}
+
+static struct error *read_names(struct rundown *rundown, struct session *session)
+{
+	struct runtime *runtime = rundown->runtime;
+	uint64_t deadline_ns = clock_now_ns() + PATIENCE_NS;
+	TRY(session_stop(session, deadline_ns));
+	while (!session_ended(session)) {
+		const struct record *record = NULL;
+		TRY(session_next(session, deadline_ns, &record));
+		if (!record && !session_ended(session) &&
+		    !ipc_wait_slice_ms(runtime->endpoint, deadline_ns))
+			return ipc_timed_out();
+		if (!record || record_kind(record) != RECORD_CLR_RUNDOWN)
+			continue;
+		SCOPED_LOCK(&runtime->methods_lock);
+		method_events_add(runtime->methods, record, push_code, rundown);
+	}
+	if (session_lost(session))
+		return error_new("the runtime dropped %s of them, for lack of memory",
+				 text_count(session_lost(session)).text);
+	return NULL;
+}
+
+static struct error *run_session(struct rundown *rundown)
+{
+	struct runtime *runtime = rundown->runtime;
+	// A session needs a provider. This one has a single event, at the end.
+	char name[] = "Microsoft-DotNETCore-EventPipe";
+	struct provider_list providers = { &(struct provider){ .name = name }, 1, 1 };
+	// Not the user's size: a small one is meant for events, and would cost names.
+	struct session_options options = {
+		.providers = &providers,
+		.buffer_mb = plan_buffer_mb(0, runtime->endpoint->pid),
+		.rundown_keywords = RUNDOWN_NAMES,
+	};
+	struct schemas *schemas = schemas_create();
+	struct session *session = NULL;
+	struct error *err = session_open(runtime->endpoint, &options, schemas,
+					 clock_now_ns() + PATIENCE_NS, &session);
+	err = err ?: read_names(rundown, session);
+	session_close(session);
+	schemas_destroy(schemas);
+	return err;
+}
+
+static bool await_turn(struct runtime *runtime)
+{
+	struct dotnet_source *source = runtime->source;
+	SCOPED_LOCK(&source->lock);
+	while (source->rundowns >= MAX_RUNDOWNS && !runtime->leaving)
+		lock_wait_until(&source->changed, &source->lock, clock_now_ns() + 50 * NS_PER_MS);
+	if (source->rundowns >= MAX_RUNDOWNS)
+		return false;
+	source->rundowns++;
+	return true;
+}
+
+static void finish(struct rundown *rundown, bool had_turn, struct error *err)
+{
+	struct runtime *runtime = rundown->runtime;
+	struct dotnet_source *source = runtime->source;
+	// A process that has ended needs no explanation.
+	if (err && !error_means_gone(err) && err->kind != ERROR_DAMAGED)
+		log_warning("pid %" PRIu32 ": methods compiled earlier may lack their names: %s",
+			    runtime->pid, err->message);
+	error_free(err);
+	pthread_mutex_lock(&runtime->methods_lock);
+	method_events_flush(runtime->methods, true, push_code, rundown);
+	pthread_mutex_unlock(&runtime->methods_lock);
+	merger_close_input(rundown->input);
+	free(rundown);
+
+	SCOPED_LOCK(&source->lock);
+	source->rundowns -= had_turn;
+	runtime->users--;
+	pthread_cond_signal(&runtime->changed);
+	pthread_cond_broadcast(&source->changed);
+}
+
+static void *run(void *context)
+{
+	struct rundown *rundown = context;
+	bool has_turn = await_turn(rundown->runtime);
+	finish(rundown, has_turn, has_turn ? run_session(rundown) : NULL);
+	return NULL;
+}
+
+void rundown_start(struct runtime *runtime, struct merger_input *input, uint64_t time_ns)
+{
+	struct rundown *rundown = must_new(struct rundown);
+	*rundown = (struct rundown){ runtime, input, time_ns, 0 };
+	pthread_mutex_lock(&runtime->source->lock);
+	runtime->users++;
+	pthread_mutex_unlock(&runtime->source->lock);
+	struct error *err = thread_start(NULL, "braid-rundown", run, rundown);
+	if (err)
+		finish(rundown, false, err);
+}
+
+void rundown_skip(struct runtime *runtime)
+{
+	SCOPED_LOCK(&runtime->methods_lock);
+	method_events_flush(runtime->methods, true, NULL, NULL);
+}

@@ -1,0 +1,282 @@
+#include "collector/source/dotnet/sessions.h"
+
+#include <inttypes.h>
+
+#include "collector/dotnet/plan.h"
+#include "collector/dotnet/providers.h"
+#include "collector/dotnet/stream_reading.h"
+#include "collector/platform/log.h"
+#include "collector/source/dotnet/pump.h"
+#include "collector/source/dotnet/user_events.h"
+
+#define FIRST_VERSION_WITH_FILTERS 10
+#define MAX_STREAMS 16
+// Later sessions may deliver events from a claim's time for this long.
+#define CLAIM_MEMORY_NS (30 * NS_PER_S)
+#define PATIENCE_WITH_THE_HALTED_NS (200 * NS_PER_MS)
+
+static struct claim *find_claim(struct runtime *runtime, uint64_t serial)
+{
+	array_for_each(claim, &runtime->claims)
+		if (claim->serial == serial)
+			return claim;
+	return NULL;
+}
+
+static uint64_t add_claim(struct runtime *runtime, const struct provider_list *providers,
+			  struct claim claim)
+{
+	SCOPED_LOCK(&runtime->source->lock);
+	uint64_t long_ago_ns = sub_or_zero(clock_now_ns(), CLAIM_MEMORY_NS);
+	size_t kept = 0;
+	array_for_each(old, &runtime->claims) {
+		if (old->sessions || old->until_ns > long_ago_ns)
+			runtime->claims.items[kept++] = *old;
+		else
+			providers_deinit(&old->providers);
+	}
+	runtime->claims.count = kept;
+	claim.serial = ++runtime->source->next_serial;
+	claim.until_ns = NEVER;
+	providers_copy(&claim.providers, providers);
+	*array_add(&runtime->claims) = claim;
+	return claim.serial;
+}
+
+void sessions_release_claim(struct runtime *runtime, uint64_t serial)
+{
+	struct claim *claim = find_claim(runtime, serial);
+	if (!claim || claim->until_ns != NEVER)
+		return;
+	claim->until_ns = clock_now_ns();
+	runtime->source->claims_version++;
+	array_for_each(stream, &runtime->streams)
+		(*stream)->stop_wanted |= (*stream)->delivery.claim == serial;
+	pthread_cond_signal(&runtime->changed);
+}
+
+static void withdraw_claim(struct runtime *runtime, uint64_t serial)
+{
+	SCOPED_LOCK(&runtime->source->lock);
+	find_claim(runtime, serial)->until_ns = 0;
+	runtime->source->claims_version++;
+}
+
+static struct error *start_stream(struct runtime *runtime, uint64_t claim,
+				  struct session_options options, unsigned *command)
+{
+	struct dotnet_source *source = runtime->source;
+	options.buffer_mb = plan_buffer_mb(source->config->buffer_mb, runtime->endpoint->pid);
+	struct stream *stream = NULL;
+	TRY(stream_open(runtime, claim, &options, &stream));
+	*command = stream->session.command;
+	pthread_mutex_lock(&source->lock);
+	struct claim *own = find_claim(runtime, claim);
+	own->sessions++;
+	stream->standing = own->standing;
+	*array_add(&runtime->streams) = stream;
+	pthread_cond_signal(&runtime->changed);
+	pthread_mutex_unlock(&source->lock);
+	stream_pump_add(source->pump, stream);
+	return NULL;
+}
+
+struct error *sessions_add(struct runtime *runtime, const struct provider_list *providers,
+			   uint64_t *handle)
+{
+	struct dotnet_source *source = runtime->source;
+	SCOPED_LOCK(&runtime->handshake_lock);
+	pthread_mutex_lock(&source->lock);
+	bool full = runtime->streams.count >= MAX_STREAMS;
+	pthread_mutex_unlock(&source->lock);
+	if (full)
+		return error_new("it already has %d sessions of ours", MAX_STREAMS);
+	uint64_t claim = add_claim(runtime, providers, (struct claim){ 0 });
+	struct session_options options = { .providers = providers,
+					   .stacks = !source->config->no_runtime_stacks };
+	unsigned command = 0;
+	struct error *err = start_stream(runtime, claim, options, &command);
+	if (err)
+		withdraw_claim(runtime, claim);
+	else
+		*handle = claim;
+	return err;
+}
+
+static enum session_choice choose_way(const struct runtime *runtime, bool first)
+{
+	const struct recording_config *config = runtime->source->config;
+	if (!runtime->source->user_events || !first)
+		return SESSION_STREAM;
+	// The kernel names no process that is outside the reader's PID namespace.
+	if (runtime->info.major_version >= FIRST_VERSION_WITH_FILTERS && runtime->endpoint->pid)
+		return config->session;
+	if (config->session == SESSION_USER_EVENTS)
+		log_warning("pid %" PRIu32 " (.NET %s) is streamed: user_events need .NET 10, and "
+			    "a process in our PID namespace",
+			    runtime->pid, runtime->info.version);
+	return SESSION_STREAM;
+}
+
+// Falls back on a plan that streams everything.
+static void start_user_events(struct runtime *runtime, uint64_t claim, struct session_plan *plan)
+{
+	struct dotnet_source *source = runtime->source;
+	struct error *err =
+		user_events_open(source->user_events, runtime, claim, &runtime->user_events);
+	if (!err)
+		return;
+	if (!error_means_gone(err))
+		log_warning("pid %" PRIu32 " is streamed, since user_events failed: %s",
+			    runtime->pid, err->message);
+	error_free(err);
+	session_plan_deinit(plan);
+	session_plan_init(plan, source->config, true, SESSION_STREAM);
+}
+
+static void declare(struct runtime *runtime, struct merger_input *input, uint64_t time_ns,
+		    const char *kinds, unsigned command, bool gc_joins)
+{
+	struct session_info info = { span_of(kinds), span_of(runtime->info.version), command,
+				     gc_joins };
+	merger_push_builtin(input, RECORD_SESSION, time_ns, runtime->pid, runtime->pid, &info);
+	SCOPED_LOCK(&runtime->source->lock);
+	runtime->session_kinds = kinds;
+	runtime->command = command;
+}
+
+static struct error *explain_missing_block(const struct runtime *runtime, struct error *err)
+{
+	if (!err || err->code != IPC_UNKNOWN_COMMAND)
+		return err;
+	return error_wrap(err, ".NET %s has no --buffering-mode Block, which came with .NET 11",
+			  runtime->info.version);
+}
+
+static struct error *start_standing_stream(struct runtime *runtime, uint64_t claim,
+					   const struct session_plan *plan, bool rundown,
+					   unsigned *command)
+{
+	const struct recording_config *config = runtime->source->config;
+	char name[] = "Microsoft-DotNETCore-EventPipe";
+	struct provider_list only_rundown = { &(struct provider){ .name = name }, 1, 1 };
+	struct session_options options = {
+		.providers = plan->streamed.count ? &plan->streamed : &only_rundown,
+		.rundown_keywords = rundown ? RUNDOWN_NAMES : 0,
+		.stacks = plan->stacks,
+		.block_when_full = config->block_when_full,
+	};
+	struct error *err = start_stream(runtime, claim, options, command);
+	return config->block_when_full ? explain_missing_block(runtime, err) : err;
+}
+
+struct error *sessions_start_standing(struct runtime *runtime, bool first)
+{
+	static const char *const kinds[2][2] = { { "none", "stream" },
+						 { "user_events", "user_events+stream" } };
+	const struct recording_config *config = runtime->source->config;
+	SCOPED_LOCK(&runtime->handshake_lock);
+	uint64_t begun_ns = clock_now_ns();
+	struct merger_input *input = merger_add_input(runtime->source->context->merger, "session",
+						      runtime->pid, INPUT_ESSENTIAL, begun_ns);
+	scoped(session_plan_deinit) struct session_plan plan;
+	session_plan_init(&plan, config, runtime->info.major_version >= FIRST_VERSION_WITH_FILTERS,
+			  choose_way(runtime, first));
+	bool rundown = config->rundown == RUNDOWN_END && plan_needs_names(config);
+	uint64_t claim = add_claim(
+		runtime, &config->providers,
+		(struct claim){ .standing = true, .gc_joins = plan.gc_joins, .rundown = rundown });
+	if (plan.by_user_events.count)
+		start_user_events(runtime, claim, &plan);
+
+	unsigned command = runtime->user_events ? COLLECT_WITH_FILTERS : 0;
+	bool streams = plan.streamed.count || rundown;
+	struct error *err =
+		streams ? start_standing_stream(runtime, claim, &plan, rundown, &command) : NULL;
+	if (err) {
+		withdraw_claim(runtime, claim);
+		declare(runtime, input, begun_ns, "none", 0, false);
+	} else {
+		declare(runtime, input, begun_ns, kinds[!!runtime->user_events][streams], command,
+			plan.gc_joins);
+	}
+	merger_close_input(input);
+	return err;
+}
+
+static void send_stop(struct runtime *runtime, struct stream *stream)
+{
+	uint64_t now_ns = clock_now_ns();
+	uint64_t deadline_ns = runtime->endpoint->give_up_ns ?: now_ns + 2 * IPC_PATIENCE_NS;
+	if (process_is_halted(runtime->endpoint->pid))
+		deadline_ns = min_u64(deadline_ns, now_ns + PATIENCE_WITH_THE_HALTED_NS);
+	stream->give_up_ns = deadline_ns;
+	// A stopped process finds the request when it runs again, so no session is left behind.
+	if (!stream_hung_up(stream->session.fd))
+		error_free(ipc_stop_session(runtime->endpoint, stream->session.id, deadline_ns,
+					    &stream->stop_fd));
+}
+
+void sessions_stop_standing(struct runtime *runtime, uint64_t deadline_ns)
+{
+	if (runtime->user_events)
+		user_events_close(take_ptr(&runtime->user_events), deadline_ns);
+	SCOPED_LOCK(&runtime->source->lock);
+	array_for_each(stream, &runtime->streams)
+		(*stream)->stop_wanted |= (*stream)->standing;
+}
+
+static struct error *reap(struct runtime *runtime, struct stream *stream)
+{
+	struct error *damage = take_ptr(&stream->damage);
+	if (damage && !stream->give_up_ns)
+		send_stop(runtime, stream);
+	pthread_mutex_lock(&runtime->source->lock);
+	sessions_release_claim(runtime, stream->delivery.claim);
+	find_claim(runtime, stream->delivery.claim)->sessions--;
+	pthread_mutex_unlock(&runtime->source->lock);
+	stream_destroy(stream);
+	return error_wrap(damage, "its events are unreadable");
+}
+
+static void give_up_if_overdue(struct runtime *runtime, struct stream *stream)
+{
+	uint64_t deadline_ns = min_u64(stream->give_up_ns, runtime->endpoint->give_up_ns ?: NEVER);
+	if (stream->abandoned || clock_now_ns() < deadline_ns)
+		return;
+	if (!stream_hung_up(stream->session.fd))
+		log_warning("pid %" PRIu32 " %s; the events that it still held are missing",
+			    runtime->pid,
+			    process_is_halted(runtime->endpoint->pid)
+				    ? "is stopped"
+				    : "did not end its session in time");
+	stream_abandon(stream);
+}
+
+struct error *sessions_tend(struct runtime *runtime, bool *standing_ended)
+{
+	struct error *err = NULL;
+	// Others only append to the list, so it can be walked with the lock let go in between.
+	for (size_t i = 0;;) {
+		pthread_mutex_lock(&runtime->source->lock);
+		struct stream *stream =
+			i < runtime->streams.count ? runtime->streams.items[i] : NULL;
+		bool ended = stream && stream->ended, stop_wanted = stream && stream->stop_wanted;
+		if (ended)
+			runtime->streams.items[i] =
+				runtime->streams.items[--runtime->streams.count];
+		else
+			i++;
+		pthread_mutex_unlock(&runtime->source->lock);
+		if (!stream)
+			return err;
+		if (ended) {
+			*standing_ended |= stream->standing && !stop_wanted;
+			err = error_first(err, reap(runtime, stream));
+		} else if (stream->give_up_ns) {
+			give_up_if_overdue(runtime, stream);
+		} else if (stop_wanted) {
+			send_stop(runtime, stream);
+		}
+	}
+}

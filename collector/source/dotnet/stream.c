@@ -1,0 +1,179 @@
+#include "collector/source/dotnet/stream.h"
+
+#include <sys/socket.h>
+
+#include "collector/dotnet/stream_reading.h"
+
+#define SORTED_MARGIN_NS (20 * NS_PER_MS)
+#define PUBLISH_STEP_NS (10 * NS_PER_MS)
+#define CLOCK_TOLERANCE_NS NS_PER_S
+
+static bool has_no_event_sources(const struct provider_list *providers)
+{
+	array_for_each(provider, providers)
+		if (strcmp(provider->name, PROVIDER_CLR) != 0 &&
+		    strcmp(provider->name, PROVIDER_CLR_PRIVATE) != 0)
+			return false;
+	return true;
+}
+
+struct error *stream_open(struct runtime *runtime, uint64_t claim,
+			  const struct session_options *options, struct stream **out)
+{
+	struct stream *stream = must_new(struct stream);
+	stream->delivery = (struct delivery){ runtime, claim, .local_tids = true };
+	stream->session.fd = stream->stop_fd = -1;
+	stream->blocking = options->block_when_full;
+	stream->clock_offset_ns = runtime->clock_offset_ns;
+	flush_watch_init(&stream->watch, runtime->endpoint->pid, runtime->info.major_version,
+			 runtime->arrival != BY_OWN_SOCKET && !runtime->attached);
+	stream->opened_ns = stream->watermark_ns = clock_now_ns();
+	stream->input = merger_add_input(runtime->source->context->merger, "stream", runtime->pid,
+					 has_no_event_sources(options->providers) ? INPUT_ESSENTIAL
+										  : INPUT_VERBOSE,
+					 stream->opened_ns);
+	struct error *err = nettrace_reader_create(NULL, &stream->reader);
+	err = err
+		      ?: ipc_start_session(runtime->endpoint, options,
+					   stream->opened_ns + HANDSHAKE_PATIENCE_NS,
+					   &stream->session);
+	if (err)
+		stream_destroy(stream);
+	else
+		*out = stream;
+	return err;
+}
+
+void stream_destroy(struct stream *stream)
+{
+	merger_close_input(stream->input);
+	nettrace_reader_destroy(stream->reader);
+	flush_watch_deinit(&stream->watch);
+	delivery_deinit(&stream->delivery);
+	close_fd(&stream->session.fd);
+	close_fd(&stream->stop_fd);
+	error_free(stream->damage);
+	free(stream);
+}
+
+void stream_abandon(struct stream *stream)
+{
+	stream->abandoned = true;
+	shutdown(stream->session.fd, SHUT_RD);
+}
+
+static uint64_t time_of(const struct stream *stream, uint64_t ticks)
+{
+	return nettrace_ticks_to_ns(stream->header, ticks) - (uint64_t)stream->clock_offset_ns;
+}
+
+// The time namespace of a process that we cannot see shows only in when it says the session began.
+static void on_header(struct stream *stream)
+{
+	stream->header = nettrace_reader_header(stream->reader);
+	uint64_t begun_ns = time_of(stream, stream->header->sync_ticks);
+	if (!stream->watch.pid && (begun_ns + CLOCK_TOLERANCE_NS < stream->opened_ns ||
+				   begun_ns > clock_now_ns() + CLOCK_TOLERANCE_NS))
+		stream->clock_offset_ns = (int64_t)(begun_ns - stream->opened_ns);
+}
+
+static void on_event(struct stream *stream, const struct nettrace_event *event, uint64_t now_ns)
+{
+	uint64_t time_ns = time_of(stream, event->ticks);
+	if (unlikely(time_ns > now_ns + CLOCK_TOLERANCE_NS)) {
+		merger_lose(stream->input, "bad_time", 1, now_ns, now_ns);
+		return;
+	}
+	if (event->sorted)
+		stream->sorted_ns = time_ns;
+	struct nettrace_metadata *metadata = event->metadata;
+	if (unlikely(!metadata->user))
+		metadata->user = delivery_route(&stream->delivery, metadata->type, ORIGIN_STREAM);
+	if (unlikely(!metadata->user)) {
+		merger_lose(stream->input, "refused_type", 1, time_ns, time_ns);
+		return;
+	}
+	struct record record = stream_record(event, NULL, stream->delivery.runtime->pid, time_ns);
+	delivery_push(&stream->delivery, metadata->user, stream->input, &record);
+}
+
+static void on_gap(struct stream *stream, uint64_t now_ns)
+{
+	const struct nettrace_gap *gap = nettrace_reader_gap(stream->reader);
+	uint64_t to_ns =
+		min_u64(max_u64(time_of(stream, gap->to_ticks), stream->opened_ns), now_ns);
+	uint64_t from_ns = max_u64(time_of(stream, gap->from_ticks), stream->opened_ns);
+	merger_lose(stream->input, "buffer_full", gap->count,
+		    from_ns <= to_ns ? from_ns : stream->opened_ns, to_ns);
+}
+
+// A stream that merely breaks off is not at fault: its process was killed, or ran exec.
+static void on_damage(struct stream *stream)
+{
+	struct error *err = nettrace_reader_take_error(stream->reader);
+	if (stream->closed)
+		error_free(err);
+	else
+		stream->damage = err;
+}
+
+static void publish(struct stream *stream, uint64_t watermark_ns)
+{
+	stream->watermark_ns = max_u64(stream->watermark_ns, watermark_ns);
+	merger_publish(stream->input, stream->watermark_ns);
+}
+
+static bool decode(struct stream *stream, uint64_t now_ns)
+{
+	for (;;) {
+		const struct nettrace_event *event = NULL;
+		switch (nettrace_reader_next(stream->reader, &event)) {
+		case NETTRACE_EVENT:
+			on_event(stream, event, now_ns);
+			break;
+		case NETTRACE_NEED_BYTES:
+			return !stream->closed;
+		case NETTRACE_HEADER:
+			on_header(stream);
+			break;
+		case NETTRACE_GAP:
+			on_gap(stream, now_ns);
+			break;
+		case NETTRACE_SEQUENCE_POINT:
+			stream->sorted_ns = min_u64(
+				time_of(stream, nettrace_reader_settled_ticks(stream->reader)),
+				now_ns);
+			break;
+		case NETTRACE_DAMAGE:
+			on_damage(stream);
+			return false;
+		case NETTRACE_END:
+			stream->complete = true;
+			return false;
+		}
+	}
+}
+
+bool stream_pump_once(struct stream *stream)
+{
+	stream->closed = stream_read(stream->session.fd, stream->reader) == STREAM_CLOSED;
+	if (!decode(stream, clock_now_ns()))
+		return false;
+	if (stream->sorted_ns > stream->watermark_ns + SORTED_MARGIN_NS + PUBLISH_STEP_NS)
+		publish(stream, stream->sorted_ns - SORTED_MARGIN_NS);
+	return true;
+}
+
+void stream_tick(struct stream *stream)
+{
+	publish(stream, flush_watch_look(&stream->watch, stream->session.fd, stream->header));
+}
+
+void stream_end(struct stream *stream)
+{
+	struct runtime *runtime = stream->delivery.runtime;
+	merger_close_input(take_ptr(&stream->input));
+	SCOPED_LOCK(&runtime->source->lock);
+	stream->ended = true;
+	pthread_cond_signal(&runtime->changed);
+}
