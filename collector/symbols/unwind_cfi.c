@@ -51,6 +51,7 @@ static Dwarf_Frame *find_frame(struct unwind_cfi *cfi, uint64_t offset)
 	uint64_t address = 0;
 	Dwarf_Frame *frame = NULL;
 	if (!unwind_image_address(&cfi->image, offset, &address) ||
+	    !unwind_vetting_allows(cfi->image.frames, cfi->image.index, address) ||
 	    dwarf_cfi_addrframe(cfi->table, address, &frame))
 		return NULL;
 	return frame;

@@ -105,24 +105,49 @@ static struct image_head empty_head(const Elf64_Ehdr *original)
 		.sections[SECTION_STRINGS] = { .sh_type = SHT_STRTAB,
 					       .sh_offset = offsetof(struct image_head, names),
 					       .sh_size = sizeof(SECTION_NAMES) },
-		.sections[SECTION_FRAMES].sh_name = 1,
-		.sections[SECTION_INDEX].sh_name = 1 + sizeof(".eh_frame"),
 		.names = SECTION_NAMES,
 	};
 	memcpy(head.file.e_ident, original->e_ident, EI_OSABI);
 	return head;
 }
 
-static bool add_section(struct unwind_image *image, Elf64_Shdr *section, struct loaded_part part)
+static Elf64_Shdr section_of(size_t name, uint64_t address, size_t offset, size_t size)
 {
-	*section = (Elf64_Shdr){ .sh_name = part.bytes.size ? section->sh_name : 0,
-				 .sh_type = SHT_PROGBITS,
-				 .sh_addr = part.address,
-				 .sh_offset = image->size,
-				 .sh_size = part.bytes.size };
-	image->size += part.bytes.size;
-	return !part.bytes.size ||
-	       read_nth(part.bytes, 0, 0, image->data + section->sh_offset, part.bytes.size);
+	return (Elf64_Shdr){ .sh_name = name,
+			     .sh_type = SHT_PROGBITS,
+			     .sh_addr = address,
+			     .sh_offset = offset,
+			     .sh_size = size };
+}
+
+// The image is its head, the frames, and then the index.
+static bool assemble(struct unwind_image *image, struct image_head head, struct loaded_part frames,
+		     struct loaded_part given)
+{
+	scoped_buffer struct buffer given_bytes = { 0 }, index = { 0 };
+	size_t size = frames.bytes.size, index_offset = sizeof(head) + (size + 7) / 8 * 8;
+	scoped_free uint8_t *data = must(calloc(1, index_offset));
+	if (!read_nth(frames.bytes, 0, 0, data + sizeof(head), size))
+		return false;
+	if (file_part_load(given.bytes, size, &given_bytes).failed)
+		given_bytes.size = 0;
+	image->frames = (struct eh_frame){ { data + sizeof(head), size }, frames.address };
+	unwind_vetting_make_index(image->frames,
+				  (struct eh_frame){ buffer_span(&given_bytes), given.address },
+				  &index);
+	if (index.failed)
+		out_of_memory();
+
+	head.sections[SECTION_FRAMES] = section_of(1, frames.address, sizeof(head), size);
+	head.sections[SECTION_INDEX] =
+		section_of(1 + sizeof(".eh_frame"), frames.address, index_offset, index.size);
+	image->size = index_offset + index.size;
+	image->data = must(realloc(take_ptr(&data), image->size));
+	memcpy(image->data, &head, sizeof(head));
+	image->frames.bytes.data = image->data + sizeof(head);
+	image->index = (struct span){ memcpy(image->data + index_offset, index.data, index.size),
+				      index.size };
+	return true;
 }
 
 static bool is_ours(const Elf64_Ehdr *header)
@@ -134,10 +159,7 @@ static bool is_ours(const Elf64_Ehdr *header)
 
 bool unwind_image_load(struct unwind_image *image, int fd)
 {
-	enum {
-		READ_AHEAD = 32
-	}; // libdw reads a little past a table that is cut short.
-	*image = (struct unwind_image){ .size = sizeof(struct image_head) };
+	*image = (struct unwind_image){ 0 };
 	struct file_part file = file_part_of(&fd);
 	Elf64_Ehdr header;
 	if (!read_nth(file, 0, 0, &header, sizeof(header)) || !is_ours(&header))
@@ -146,19 +168,9 @@ bool unwind_image_load(struct unwind_image *image, int fd)
 	struct loaded_part frames = frames_by_section(file, &header);
 	if (!frames.bytes.size)
 		frames = frames_by_index(image, index);
-	uint64_t size = frames.bytes.size + index.bytes.size;
-	if (!frames.bytes.size || size > UNWIND_MAX_TABLE_SIZE)
-		return false;
-
-	struct image_head head = empty_head(&header);
-	image->data = must(calloc(1, sizeof(head) + size + READ_AHEAD));
-	if (!add_section(image, &head.sections[SECTION_INDEX], index) ||
-	    !add_section(image, &head.sections[SECTION_FRAMES], frames)) {
-		free(take_ptr(&image->data));
-		return false;
-	}
-	memcpy(image->data, &head, sizeof(head));
-	return true;
+	return frames.bytes.size && frames.bytes.size <= UNWIND_MAX_TABLE_SIZE &&
+	       frames.address <= INT64_MAX / 2 &&
+	       assemble(image, empty_head(&header), frames, index);
 }
 
 bool unwind_image_address(const struct unwind_image *image, uint64_t offset, uint64_t *address)

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "collector/symbols/file_part.h"
+#include "collector/symbols/unwind_vetting.h"
 
 #define UNWIND_MAX_SEGMENTS 16
 #define UNWIND_MAX_TABLE_SIZE (64 * MIB)
@@ -15,6 +16,8 @@ struct loaded_part {
 struct unwind_image {
 	uint8_t *data; // To be freed with free().
 	size_t size;
+	struct eh_frame frames; // These two lie within the data.
+	struct span index;
 	// Where the file is loaded. Their bytes cannot be read any more.
 	struct loaded_part segments[UNWIND_MAX_SEGMENTS];
 	size_t segment_count;

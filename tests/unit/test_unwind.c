@@ -36,11 +36,12 @@ __asm__(".text\n"
 	"aot_start: .cfi_startproc; push %rbp; .cfi_adjust_cfa_offset 8; .cfi_rel_offset rbp, 0\n"
 	"	push %rbx; .cfi_adjust_cfa_offset 8; push %r15; .cfi_adjust_cfa_offset 8\n"
 	"	sub $16, %rsp; .cfi_adjust_cfa_offset 16\n"
-	"	call leaf; add $16, %rsp; pop %r15; pop %rbx; pop %rbp; ret; .cfi_endproc\n");
+	"	call leaf; add $16, %rsp; pop %r15; pop %rbx; pop %rbp; ret; .cfi_endproc\n"
+	"hostile: .cfi_startproc; .cfi_undefined 100000000; ret; .cfi_endproc\n");
 
 void framed(void);
 void aot_start(void);
-extern const char jit_start[], jit_end[];
+extern const char jit_start[], jit_end[], hostile[];
 
 #define MAX_FRAMES 128
 #define TRAP_FLAG 0x100
@@ -203,6 +204,16 @@ static void a_stack_that_ends_early_is_not_whole(void **state)
 	}
 }
 
+static void a_hostile_register_number_never_reaches_libdw(void **state)
+{
+	struct unwind_rule rule;
+	const struct code_mapping *mapping = unwind_space_find(stepper.space, (uintptr_t)hostile);
+	struct unwind_cfi *cfi = unwind_cache_table(stepper.cache, mapping->file);
+	uint64_t shift = mapping->file_offset - mapping->range.start;
+	assert_true(unwind_cfi_find(cfi, (uintptr_t)aot_start + shift, &rule));
+	assert_false(unwind_cfi_find(cfi, (uintptr_t)hostile + shift, &rule));
+}
+
 #define TEST(name) cmocka_unit_test_setup_teardown(name, set_up, tear_down)
 
 int main(void)
@@ -212,6 +223,7 @@ int main(void)
 		TEST(code_in_memory_skips_no_caller),
 		TEST(undescribed_epilogues_skip_no_caller),
 		TEST(libc_the_loader_and_the_vdso_skip_no_caller),
+		TEST(a_hostile_register_number_never_reaches_libdw),
 		TEST(a_stack_that_ends_early_is_not_whole),
 	};
 	return cmocka_run_group_tests(tests, NULL, NULL);
