@@ -60,8 +60,8 @@ struct error *encryptor_add(struct encryptor *encryptor, struct span bytes, bool
 }
 
 struct age_stream {
-	struct stream stream;
-	struct stream *lower;
+	struct byte_stream stream;
+	struct byte_stream *lower;
 	struct age_key key;
 	size_t header_size;
 	uint64_t counter; // Of the next chunk.
@@ -71,7 +71,7 @@ struct age_stream {
 	uint8_t sealed[SEALED_SIZE], plain[AGE_CHUNK_SIZE];
 };
 
-static struct age_stream *age_of(struct stream *stream)
+static struct age_stream *age_of(struct byte_stream *stream)
 {
 	return CONTAINER_OF(stream, struct age_stream, stream);
 }
@@ -85,8 +85,8 @@ bool age_recognises(struct span start)
 static struct error *open_next_chunk(struct age_stream *age)
 {
 	size_t got;
-	struct error *err = stream_read_fully(age->lower, age->sealed + age->sealed_size,
-					      SEALED_SIZE - age->sealed_size, &got);
+	struct error *err = byte_stream_read_fully(age->lower, age->sealed + age->sealed_size,
+						   SEALED_SIZE - age->sealed_size, &got);
 	age->sealed_size += got;
 	TRY(err);
 	struct span sealed = { age->sealed, age->sealed_size };
@@ -104,7 +104,7 @@ static struct error *open_next_chunk(struct age_stream *age)
 				  : "the file is cut short, or its last chunk is damaged");
 }
 
-static struct error *read_age(struct stream *stream, uint8_t *bytes, size_t size, size_t *got)
+static struct error *read_age(struct byte_stream *stream, uint8_t *bytes, size_t size, size_t *got)
 {
 	struct age_stream *age = age_of(stream);
 	*got = 0;
@@ -115,19 +115,19 @@ static struct error *read_age(struct stream *stream, uint8_t *bytes, size_t size
 	return NULL;
 }
 
-static uint64_t size_of_age(struct stream *stream)
+static uint64_t size_of_age(struct byte_stream *stream)
 {
 	struct age_stream *age = age_of(stream);
-	uint64_t sealed = sub_or_zero(stream_size(age->lower), age->header_size);
+	uint64_t sealed = sub_or_zero(byte_stream_size(age->lower), age->header_size);
 	return sealed / SEALED_SIZE * AGE_CHUNK_SIZE +
 	       sub_or_zero(sealed % SEALED_SIZE, AGE_TAG_SIZE);
 }
 
-static bool seek_in_age(struct stream *stream, uint64_t offset)
+static bool seek_in_age(struct byte_stream *stream, uint64_t offset)
 {
 	struct age_stream *age = age_of(stream);
 	uint64_t counter = offset / AGE_CHUNK_SIZE;
-	if (!stream_seek(age->lower, age->header_size + counter * SEALED_SIZE))
+	if (!byte_stream_seek(age->lower, age->header_size + counter * SEALED_SIZE))
 		return false;
 	age->counter = counter;
 	age->sealed_size = 0;
@@ -137,10 +137,10 @@ static bool seek_in_age(struct stream *stream, uint64_t offset)
 	return !err && !age->unread.failed;
 }
 
-static void destroy_age(struct stream *stream)
+static void destroy_age(struct byte_stream *stream)
 {
 	struct age_stream *age = age_of(stream);
-	stream_destroy(age->lower);
+	byte_stream_destroy(age->lower);
 	explicit_bzero(&age->key, sizeof(age->key));
 	free(age);
 }
@@ -154,8 +154,8 @@ static struct error *read_header(struct age_stream *age, struct span identities)
 			return error_damaged("at offset 0: the age header does not end within the "
 					     "limit of %zu KiB",
 					     AGE_MAX_HEADER_SIZE / KIB);
-		TRY(stream_read(age->lower, age->sealed + age->sealed_size,
-				AGE_MAX_HEADER_SIZE - age->sealed_size, &got));
+		TRY(byte_stream_read(age->lower, age->sealed + age->sealed_size,
+				     AGE_MAX_HEADER_SIZE - age->sealed_size, &got));
 		if (!got)
 			return error_damaged("at offset %zu: the file is cut short, or damaged, "
 					     "within its age header",
@@ -169,9 +169,11 @@ static struct error *read_header(struct age_stream *age, struct span identities)
 	return NULL;
 }
 
-struct error *age_stream_open(struct stream *lower, struct span identities, struct stream **out)
+struct error *age_stream_open(struct byte_stream *lower, struct span identities,
+			      struct byte_stream **out)
 {
-	static const struct stream_ops ops = { read_age, size_of_age, seek_in_age, destroy_age };
+	static const struct byte_stream_ops ops = { read_age, size_of_age, seek_in_age,
+						    destroy_age };
 	scoped_free struct age_stream *age = calloc(1, sizeof(*age));
 	if (!age)
 		return error_no_memory();

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "nettrace/age_keys.h"
-#include "nettrace/stream.h"
+#include "nettrace/byte_stream.h"
 
 #define AGE_CHUNK_SIZE (64 * KIB)
 #define AGE_MAX_RECIPIENTS 256
@@ -19,8 +19,9 @@ struct error *encryptor_add(struct encryptor *encryptor, struct span bytes, bool
 
 bool age_recognises(struct span start);
 // Reads the header. `identities` holds struct age_key. Takes over `lower`, unless it fails.
-struct error *age_stream_open(struct stream *lower, struct span identities, struct stream **out);
+struct error *age_stream_open(struct byte_stream *lower, struct span identities,
+			      struct byte_stream **out);
 
 // The text form that `age --armor` writes.
 bool age_armor_recognises(struct span start);
-struct error *age_armor_open(struct stream *lower, struct stream **out);
+struct error *age_armor_open(struct byte_stream *lower, struct byte_stream **out);

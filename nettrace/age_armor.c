@@ -6,8 +6,8 @@
 #define TEXT_SIZE (16 * KIB)
 
 struct armor_stream {
-	struct stream stream;
-	struct stream *lower;
+	struct byte_stream stream;
+	struct byte_stream *lower;
 	EVP_ENCODE_CTX *decoder;
 	bool begun, ended;
 	struct cursor unread;
@@ -23,7 +23,7 @@ bool age_armor_recognises(struct span start)
 static struct error *decode_more(struct armor_stream *armor)
 {
 	size_t got, skipped = 0;
-	TRY(stream_read(armor->lower, armor->text, TEXT_SIZE, &got));
+	TRY(byte_stream_read(armor->lower, armor->text, TEXT_SIZE, &got));
 	while (!armor->begun && skipped < got)
 		armor->begun = armor->text[skipped++] == '\n';
 	if (got && skipped == got)
@@ -40,7 +40,8 @@ static struct error *decode_more(struct armor_stream *armor)
 }
 
 // Damage needs no word here: the chunks that it spoils fail their check.
-static struct error *read_armor(struct stream *stream, uint8_t *bytes, size_t size, size_t *got)
+static struct error *read_armor(struct byte_stream *stream, uint8_t *bytes, size_t size,
+				size_t *got)
 {
 	struct armor_stream *armor = CONTAINER_OF(stream, struct armor_stream, stream);
 	*got = 0;
@@ -51,17 +52,17 @@ static struct error *read_armor(struct stream *stream, uint8_t *bytes, size_t si
 	return NULL;
 }
 
-static void destroy_armor(struct stream *stream)
+static void destroy_armor(struct byte_stream *stream)
 {
 	struct armor_stream *armor = CONTAINER_OF(stream, struct armor_stream, stream);
-	stream_destroy(armor->lower);
+	byte_stream_destroy(armor->lower);
 	EVP_ENCODE_CTX_free(armor->decoder);
 	free(armor);
 }
 
-struct error *age_armor_open(struct stream *lower, struct stream **out)
+struct error *age_armor_open(struct byte_stream *lower, struct byte_stream **out)
 {
-	static const struct stream_ops ops = { .read = read_armor, .destroy = destroy_armor };
+	static const struct byte_stream_ops ops = { .read = read_armor, .destroy = destroy_armor };
 	scoped_free struct armor_stream *armor = calloc(1, sizeof(*armor));
 	if (!armor || !(armor->decoder = EVP_ENCODE_CTX_new()))
 		return error_no_memory();

@@ -8,14 +8,14 @@
 #define MAX_REMEMBERED_SIZE (20 * MIB)
 
 struct file_stream {
-	struct stream stream;
+	struct byte_stream stream;
 	int fd;
 	bool regular, remembering;
 	uint64_t start, position; // Standard input need not begin at 0.
 	struct buffer remembered;
 };
 
-static struct file_stream *file_of(const struct stream *stream)
+static struct file_stream *file_of(const struct byte_stream *stream)
 {
 	return CONTAINER_OF(stream, struct file_stream, stream);
 }
@@ -30,7 +30,7 @@ static ssize_t read_pipe(int fd, uint8_t *bytes, size_t size)
 	}
 }
 
-static struct error *read_file(struct stream *stream, uint8_t *bytes, size_t size, size_t *got)
+static struct error *read_file(struct byte_stream *stream, uint8_t *bytes, size_t size, size_t *got)
 {
 	struct file_stream *file = file_of(stream);
 	ssize_t result =
@@ -47,7 +47,7 @@ static struct error *read_file(struct stream *stream, uint8_t *bytes, size_t siz
 	return NULL;
 }
 
-static uint64_t size_of_file(struct stream *stream)
+static uint64_t size_of_file(struct byte_stream *stream)
 {
 	const struct file_stream *file = file_of(stream);
 	struct stat info;
@@ -56,7 +56,7 @@ static uint64_t size_of_file(struct stream *stream)
 	return sub_or_zero((uint64_t)info.st_size, file->start);
 }
 
-static bool seek_in_file(struct stream *stream, uint64_t offset)
+static bool seek_in_file(struct byte_stream *stream, uint64_t offset)
 {
 	struct file_stream *file = file_of(stream);
 	if (!file->regular || offset > size_of_file(stream))
@@ -65,7 +65,7 @@ static bool seek_in_file(struct stream *stream, uint64_t offset)
 	return true;
 }
 
-static void destroy_file(struct stream *stream)
+static void destroy_file(struct byte_stream *stream)
 {
 	struct file_stream *file = file_of(stream);
 	close_fd(&file->fd);
@@ -74,10 +74,10 @@ static void destroy_file(struct stream *stream)
 }
 
 // Takes over the descriptor, which may be -1 with errno set.
-static struct error *stream_of_fd(int fd, struct stream **out)
+static struct error *stream_of_fd(int fd, struct byte_stream **out)
 {
-	static const struct stream_ops ops = { read_file, size_of_file, seek_in_file,
-					       destroy_file };
+	static const struct byte_stream_ops ops = { read_file, size_of_file, seek_in_file,
+						    destroy_file };
 	scoped_fd int owned = fd;
 	struct stat info;
 	if (fd < 0 || fstat(fd, &info) < 0)
@@ -96,14 +96,14 @@ static struct error *stream_of_fd(int fd, struct stream **out)
 	return NULL;
 }
 
-struct error *file_stream_open(const char *path, struct stream **out)
+struct error *file_stream_open(const char *path, struct byte_stream **out)
 {
 	if (strcmp(path, "-") == 0)
 		return stream_of_fd(fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, 0), out);
 	return stream_of_fd(open(path, O_RDONLY | O_CLOEXEC | O_NOCTTY), out);
 }
 
-void file_stream_stop_remembering(struct stream *stream)
+void file_stream_stop_remembering(struct byte_stream *stream)
 {
 	file_of(stream)->remembering = false;
 	buffer_deinit(&file_of(stream)->remembered);
@@ -136,7 +136,7 @@ static int copy_pipe(struct file_stream *file, int copy)
 	}
 }
 
-struct error *file_stream_spool(struct stream *stream)
+struct error *file_stream_spool(struct byte_stream *stream)
 {
 	struct file_stream *file = file_of(stream);
 	if (!file->remembering)
@@ -159,7 +159,7 @@ struct error *file_stream_spool(struct stream *stream)
 	return NULL;
 }
 
-struct error *file_stream_reopen(struct stream *stream, struct stream **out)
+struct error *file_stream_reopen(struct byte_stream *stream, struct byte_stream **out)
 {
 	const struct file_stream *file = file_of(stream);
 	*out = NULL;
@@ -170,7 +170,7 @@ struct error *file_stream_reopen(struct stream *stream, struct stream **out)
 	return NULL;
 }
 
-uint64_t file_stream_position(const struct stream *stream)
+uint64_t file_stream_position(const struct byte_stream *stream)
 {
 	return file_of(stream)->position;
 }

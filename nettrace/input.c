@@ -12,8 +12,8 @@
 
 struct nettrace_input {
 	struct nettrace_reader *reader;
-	struct stream *stream; // Of the trace's own bytes.
-	struct stream *file; // At the bottom of it; NULL for spans.
+	struct byte_stream *stream; // Of the trace's own bytes.
+	struct byte_stream *file; // At the bottom of it; NULL for spans.
 	const struct span *parts;
 	size_t part_count;
 	struct buffer identities;
@@ -27,7 +27,7 @@ void nettrace_input_close(struct nettrace_input *input)
 	if (!input)
 		return;
 	nettrace_reader_destroy(input->reader);
-	stream_destroy(input->stream);
+	byte_stream_destroy(input->stream);
 	age_forget_keys(&input->identities);
 	error_free(input->damage);
 	error_free(input->failure);
@@ -40,11 +40,11 @@ static void close_indirect(struct nettrace_input **input)
 }
 
 // Puts streams on top of *stream, which the caller owns whatever happens, until a trace shows.
-static struct error *unwrap(const struct nettrace_input *input, struct stream **stream)
+static struct error *unwrap(const struct nettrace_input *input, struct byte_stream **stream)
 {
 	for (int i = 0; i < MAX_WRAPPINGS; i++) {
 		struct span start;
-		TRY(stream_peek(*stream, &start));
+		TRY(byte_stream_peek(*stream, &start));
 		if (zstd_recognises(start))
 			TRY(zstd_stream_open(*stream, stream));
 		else if (age_recognises(start))
@@ -73,7 +73,7 @@ static bool feed_reader(struct nettrace_input *input)
 	uint8_t *space = nettrace_reader_space(input->reader, READ_SIZE);
 	size_t got = 0;
 	struct error *err =
-		space ? stream_read(input->stream, space, READ_SIZE, &got) : error_no_memory();
+		space ? byte_stream_read(input->stream, space, READ_SIZE, &got) : error_no_memory();
 	bool damaged = err && err->kind == ERROR_DAMAGED;
 	note_error(input, err);
 	if (got)
@@ -90,7 +90,7 @@ static void drain_wrappings(struct nettrace_input *input)
 	uint8_t rest[KIB];
 	size_t got;
 	if (!input->drained && input->stream != input->file && !input->damage && !input->failure)
-		note_error(input, stream_read(input->stream, rest, sizeof(rest), &got));
+		note_error(input, byte_stream_read(input->stream, rest, sizeof(rest), &got));
 	input->drained = true;
 }
 
@@ -138,17 +138,17 @@ struct error *nettrace_input_of_spans(const struct span *parts, size_t count,
 	TRY(create(identity_path, &input));
 	input->parts = parts;
 	input->part_count = count;
-	TRY(stream_of_spans(parts, count, &input->stream));
+	TRY(byte_stream_of_spans(parts, count, &input->stream));
 	TRY(read_header(input));
 	*out = take_ptr(&input);
 	return NULL;
 }
 
 // The stored bytes once more, still wrapped; NULL for a pipe.
-static struct error *reopen_stored(const struct nettrace_input *input, struct stream **out)
+static struct error *reopen_stored(const struct nettrace_input *input, struct byte_stream **out)
 {
 	return input->file ? file_stream_reopen(input->file, out)
-			   : stream_of_spans(input->parts, input->part_count, out);
+			   : byte_stream_of_spans(input->parts, input->part_count, out);
 }
 
 struct error *nettrace_input_reopen(struct nettrace_input *input, bool spool,
@@ -197,9 +197,9 @@ void nettrace_input_skip_to(struct nettrace_input *input, uint64_t ticks)
 	if (!nettrace_index_load(again->stream, &index))
 		nettrace_index_rebuild(again->stream, ticks, &index);
 	uint64_t offset = nettrace_index_find(&index, ticks);
-	if (!offset || !stream_seek(again->stream, offset))
+	if (!offset || !byte_stream_seek(again->stream, offset))
 		return;
-	stream_destroy(input->stream);
+	byte_stream_destroy(input->stream);
 	input->stream = take_ptr(&again->stream);
 	input->file = again->file;
 	nettrace_reader_restart_at(input->reader, offset);
@@ -249,5 +249,5 @@ struct error *nettrace_input_take_error(struct nettrace_input *input)
 void nettrace_input_progress(const struct nettrace_input *input, uint64_t *position, uint64_t *size)
 {
 	*position = input->file ? file_stream_position(input->file) : 0;
-	*size = input->file ? stream_size(input->file) : 0;
+	*size = input->file ? byte_stream_size(input->file) : 0;
 }

@@ -2,8 +2,8 @@
 // reading goes on behind it.
 #pragma once
 
+#include "nettrace/byte_stream.h"
 #include "nettrace/reader.h"
-#include "nettrace/stream.h"
 
 struct nettrace_input;
 

@@ -1,7 +1,7 @@
 // Zstandard, as frames that can be read alone and the seek table of its seekable format.
 #pragma once
 
-#include "nettrace/stream.h"
+#include "nettrace/byte_stream.h"
 
 #define ZSTD_MAX_WINDOW_LOG 25
 // Past its first ZSTD_FREE_SIZE bytes, a file may not expand more than this.
@@ -24,4 +24,4 @@ struct error *compressor_add(struct compressor *compressor, struct span bytes,
 
 bool zstd_recognises(struct span start);
 // Takes over `lower`, unless it fails.
-struct error *zstd_stream_open(struct stream *lower, struct stream **out);
+struct error *zstd_stream_open(struct byte_stream *lower, struct byte_stream **out);

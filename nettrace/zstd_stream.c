@@ -10,8 +10,8 @@
 #define READ_SIZE (128 * KIB)
 
 struct zstd_stream {
-	struct stream stream;
-	struct stream *lower;
+	struct byte_stream stream;
+	struct byte_stream *lower;
 	ZSTD_DCtx *context;
 	uint8_t packed[READ_SIZE];
 	ZSTD_inBuffer input;
@@ -22,7 +22,7 @@ struct zstd_stream {
 	bool sought_table;
 };
 
-static struct zstd_stream *zstd_of(struct stream *stream)
+static struct zstd_stream *zstd_of(struct byte_stream *stream)
 {
 	return CONTAINER_OF(stream, struct zstd_stream, stream);
 }
@@ -47,7 +47,8 @@ static struct error *refill(struct zstd_stream *zstd)
 {
 	size_t kept = zstd->input.size - zstd->input.pos, got;
 	memmove(zstd->packed, zstd->packed + zstd->input.pos, kept);
-	struct error *err = stream_read(zstd->lower, zstd->packed + kept, READ_SIZE - kept, &got);
+	struct error *err =
+		byte_stream_read(zstd->lower, zstd->packed + kept, READ_SIZE - kept, &got);
 	zstd->input = (ZSTD_inBuffer){ zstd->packed, kept + got, 0 };
 	zstd->input_end += got;
 	zstd->packed_total += got;
@@ -102,7 +103,7 @@ static struct error *decode(struct zstd_stream *zstd, ZSTD_outBuffer *output, si
 	return NULL;
 }
 
-static struct error *read_zstd(struct stream *stream, uint8_t *bytes, size_t size, size_t *got)
+static struct error *read_zstd(struct byte_stream *stream, uint8_t *bytes, size_t size, size_t *got)
 {
 	struct zstd_stream *zstd = zstd_of(stream);
 	ZSTD_outBuffer output = { bytes, size, 0 };
@@ -129,9 +130,9 @@ static struct error *read_zstd(struct stream *stream, uint8_t *bytes, size_t siz
 static void load_seek_table(struct zstd_stream *zstd)
 {
 	scoped_buffer struct buffer bytes = { 0 };
-	uint64_t size = stream_size(zstd->lower);
+	uint64_t size = byte_stream_size(zstd->lower);
 	if (size < SEEK_FOOTER_SIZE ||
-	    !stream_read_at(zstd->lower, size - SEEK_FOOTER_SIZE, SEEK_FOOTER_SIZE, &bytes))
+	    !byte_stream_read_at(zstd->lower, size - SEEK_FOOTER_SIZE, SEEK_FOOTER_SIZE, &bytes))
 		return;
 	struct cursor c = cursor_of(bytes.data, bytes.size);
 	size_t count = cursor_le32(&c);
@@ -139,7 +140,7 @@ static void load_seek_table(struct zstd_stream *zstd)
 	uint64_t table_size = 2 * sizeof(uint32_t) + count * entry_size + SEEK_FOOTER_SIZE;
 	if (cursor_le32(&c) != SEEK_FOOTER_MAGIC || count > SEEK_TABLE_MAX_FRAMES ||
 	    table_size > size ||
-	    !stream_read_at(zstd->lower, size - table_size, table_size, &bytes))
+	    !byte_stream_read_at(zstd->lower, size - table_size, table_size, &bytes))
 		return;
 	c = cursor_of(bytes.data, bytes.size);
 	cursor_le64(&c);
@@ -172,16 +173,16 @@ static struct seek_entry frames_before(struct zstd_stream *zstd, uint64_t offset
 	return sum;
 }
 
-static uint64_t size_of_zstd(struct stream *stream)
+static uint64_t size_of_zstd(struct byte_stream *stream)
 {
 	return frames_before(zstd_of(stream), UINT64_MAX).plain_size;
 }
 
-static bool seek_in_zstd(struct stream *stream, uint64_t offset)
+static bool seek_in_zstd(struct byte_stream *stream, uint64_t offset)
 {
 	struct zstd_stream *zstd = zstd_of(stream);
 	struct seek_entry start = frames_before(zstd, offset);
-	if (!zstd->frames.size || !stream_seek(zstd->lower, start.packed_size))
+	if (!zstd->frames.size || !byte_stream_seek(zstd->lower, start.packed_size))
 		return false;
 	ZSTD_DCtx_reset(zstd->context, ZSTD_reset_session_only);
 	zstd->input = (ZSTD_inBuffer){ zstd->packed, 0, 0 };
@@ -198,19 +199,19 @@ static bool seek_in_zstd(struct stream *stream, uint64_t offset)
 	return true;
 }
 
-static void destroy_zstd(struct stream *stream)
+static void destroy_zstd(struct byte_stream *stream)
 {
 	struct zstd_stream *zstd = zstd_of(stream);
-	stream_destroy(zstd->lower);
+	byte_stream_destroy(zstd->lower);
 	ZSTD_freeDCtx(zstd->context);
 	buffer_deinit(&zstd->frames);
 	free(zstd);
 }
 
-struct error *zstd_stream_open(struct stream *lower, struct stream **out)
+struct error *zstd_stream_open(struct byte_stream *lower, struct byte_stream **out)
 {
-	static const struct stream_ops ops = { read_zstd, size_of_zstd, seek_in_zstd,
-					       destroy_zstd };
+	static const struct byte_stream_ops ops = { read_zstd, size_of_zstd, seek_in_zstd,
+						    destroy_zstd };
 	scoped_free struct zstd_stream *zstd = calloc(1, sizeof(*zstd));
 	if (!zstd || !(zstd->context = ZSTD_createDCtx()))
 		return error_no_memory();

@@ -15,3 +15,10 @@ struct trace {
 	struct schemas *schemas;
 	struct model *model;
 };
+
+// For a part of a trace, whose offsets count from its own start.
+static inline void trace_move_start(struct trace *trace, uint64_t start_ns)
+{
+	trace->start_unix_ns += start_ns - trace->start_ns;
+	trace->start_ns = start_ns;
+}

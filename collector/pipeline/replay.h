@@ -15,11 +15,15 @@ struct replay_options {
 	// Offsets from the trace's start; a `to_ns` of 0 is its end. Records outside are applied to
 	// the model as far as needed, but not delivered.
 	uint64_t from_ns, to_ns;
+	bool no_progress; // For a sink that prints as it goes. Else a terminal shows a status line.
 };
 
 // Reads the header. "-" is standard input.
 struct error *replay_open(const char *path, const struct replay_options *options,
 			  struct replay **out);
+// The same for a trace that is in memory, in parts that outlive the replay.
+struct error *replay_open_spans(const struct span *parts, size_t count,
+				const struct replay_options *options, struct replay **out);
 void replay_close(struct replay *replay); // Accepts NULL.
 struct trace *replay_trace(struct replay *replay);
 // Delivers all that can be read and finishes the sink. ERROR_DAMAGED then says what could not be.

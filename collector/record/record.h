@@ -14,6 +14,9 @@ enum record_flag {
 	RECORD_INTERNAL = 1 << 0,
 	// `tid` is still that of the process's own PID namespace. The model translates it.
 	RECORD_LOCAL_TID = 1 << 1,
+	// From a file: nothing happened at this time. A segment says again what it needs to stand
+	// alone, such as the configuration or a process.
+	RECORD_RESTATED = 1 << 8,
 };
 
 // A view: whatever it points to is borrowed for the length of the call that it is passed to,

@@ -1,12 +1,12 @@
-#include "nettrace/stream.h"
+#include "nettrace/byte_stream.h"
 
-void stream_destroy(struct stream *stream)
+void byte_stream_destroy(struct byte_stream *stream)
 {
 	if (stream)
 		stream->ops->destroy(stream);
 }
 
-struct error *stream_read(struct stream *stream, uint8_t *bytes, size_t size, size_t *got)
+struct error *byte_stream_read(struct byte_stream *stream, uint8_t *bytes, size_t size, size_t *got)
 {
 	*got = min_u64(size, stream->peeked_size);
 	if (!*got)
@@ -17,31 +17,32 @@ struct error *stream_read(struct stream *stream, uint8_t *bytes, size_t size, si
 	return NULL;
 }
 
-struct error *stream_read_fully(struct stream *stream, uint8_t *bytes, size_t size, size_t *got)
+struct error *byte_stream_read_fully(struct byte_stream *stream, uint8_t *bytes, size_t size,
+				     size_t *got)
 {
 	size_t part = 1;
 	for (*got = 0; *got < size && part; *got += part)
-		TRY(stream_read(stream, bytes + *got, size - *got, &part));
+		TRY(byte_stream_read(stream, bytes + *got, size - *got, &part));
 	return NULL;
 }
 
-struct error *stream_peek(struct stream *stream, struct span *start)
+struct error *byte_stream_peek(struct byte_stream *stream, struct span *start)
 {
 	uint8_t bytes[STREAM_PEEK_SIZE];
 	size_t size;
-	struct error *err = stream_read_fully(stream, bytes, sizeof(bytes), &size);
+	struct error *err = byte_stream_read_fully(stream, bytes, sizeof(bytes), &size);
 	memcpy(stream->peeked, bytes, size);
 	stream->peeked_size = size;
 	*start = (struct span){ stream->peeked, size };
 	return err;
 }
 
-uint64_t stream_size(struct stream *stream)
+uint64_t byte_stream_size(struct byte_stream *stream)
 {
 	return stream->ops->size ? stream->ops->size(stream) : 0;
 }
 
-bool stream_seek(struct stream *stream, uint64_t offset)
+bool byte_stream_seek(struct byte_stream *stream, uint64_t offset)
 {
 	if (!stream->ops->seek || !stream->ops->seek(stream, offset))
 		return false;
@@ -49,23 +50,25 @@ bool stream_seek(struct stream *stream, uint64_t offset)
 	return true;
 }
 
-bool stream_read_at(struct stream *stream, uint64_t offset, size_t size, struct buffer *out)
+bool byte_stream_read_at(struct byte_stream *stream, uint64_t offset, size_t size,
+			 struct buffer *out)
 {
 	out->size = 0;
 	uint8_t *bytes = buffer_reserve(out, size);
-	if (!bytes || !stream_seek(stream, offset))
+	if (!bytes || !byte_stream_seek(stream, offset))
 		return false;
-	error_free(stream_read_fully(stream, bytes, size, &out->size));
+	error_free(byte_stream_read_fully(stream, bytes, size, &out->size));
 	return out->size == size;
 }
 
 struct span_stream {
-	struct stream stream;
+	struct byte_stream stream;
 	const struct span *parts;
 	size_t count, part, offset;
 };
 
-static struct error *read_spans(struct stream *stream, uint8_t *bytes, size_t size, size_t *got)
+static struct error *read_spans(struct byte_stream *stream, uint8_t *bytes, size_t size,
+				size_t *got)
 {
 	struct span_stream *spans = CONTAINER_OF(stream, struct span_stream, stream);
 	for (; spans->part < spans->count; spans->part++, spans->offset = 0) {
@@ -81,7 +84,7 @@ static struct error *read_spans(struct stream *stream, uint8_t *bytes, size_t si
 	return NULL;
 }
 
-static uint64_t size_of_spans(struct stream *stream)
+static uint64_t size_of_spans(struct byte_stream *stream)
 {
 	const struct span_stream *spans = CONTAINER_OF(stream, struct span_stream, stream);
 	uint64_t size = 0;
@@ -90,7 +93,7 @@ static uint64_t size_of_spans(struct stream *stream)
 	return size;
 }
 
-static bool seek_in_spans(struct stream *stream, uint64_t offset)
+static bool seek_in_spans(struct byte_stream *stream, uint64_t offset)
 {
 	struct span_stream *spans = CONTAINER_OF(stream, struct span_stream, stream);
 	for (spans->part = 0; spans->part < spans->count; spans->part++) {
@@ -102,15 +105,15 @@ static bool seek_in_spans(struct stream *stream, uint64_t offset)
 	return true;
 }
 
-static void destroy_spans(struct stream *stream)
+static void destroy_spans(struct byte_stream *stream)
 {
 	free(CONTAINER_OF(stream, struct span_stream, stream));
 }
 
-struct error *stream_of_spans(const struct span *parts, size_t count, struct stream **out)
+struct error *byte_stream_of_spans(const struct span *parts, size_t count, struct byte_stream **out)
 {
-	static const struct stream_ops ops = { read_spans, size_of_spans, seek_in_spans,
-					       destroy_spans };
+	static const struct byte_stream_ops ops = { read_spans, size_of_spans, seek_in_spans,
+						    destroy_spans };
 	struct span_stream *spans = malloc(sizeof(*spans));
 	if (!spans)
 		return error_no_memory();

@@ -1,0 +1,23 @@
+// A stored trace as records: in time order, in nanoseconds, and each applied to the trace's model.
+#pragma once
+
+#include "collector/model/trace.h"
+#include "nettrace/input.h"
+
+struct trace_file;
+
+// Takes over the input. With `need_names`, a trace whose names come late is first read for them.
+struct error *trace_file_open(struct nettrace_input *input, bool need_names,
+			      struct trace_file **out);
+void trace_file_close(struct trace_file *file); // Accepts NULL.
+struct trace *trace_file_trace(struct trace_file *file);
+struct nettrace_input *trace_file_input(const struct trace_file *file);
+bool trace_file_is_own(const struct trace_file *file); // Written by us, whoever recorded it.
+
+// Hints, before the first record: such records may still come. `lanes` are enum lane.
+void trace_file_skip(struct trace_file *file, unsigned lanes, uint64_t before_ns);
+// NULL at the end. Borrowed until the next call.
+const struct record *trace_file_next(struct trace_file *file);
+uint64_t trace_file_end_ns(const struct trace_file *file); // As far as it has been read.
+// What could not be read. Once, at the end.
+struct error *trace_file_finish(struct trace_file *file);
