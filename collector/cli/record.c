@@ -1,0 +1,254 @@
+#include "collector/analysis/stop_condition.h"
+#include "collector/cli/recording_options.h"
+#include "collector/cli/recording_summary.h"
+#include "collector/dotnet/providers.h"
+#include "collector/platform/clock.h"
+#include "collector/platform/log.h"
+#include "collector/platform/text.h"
+#include "collector/sink/nettrace_sink.h"
+
+#define DEFAULT_PROFILES "dotnet-common,cpu-sampling,sched"
+#define OUTPUT_STALL_LIMIT_NS (10 * NS_PER_S)
+#define STATUS_INTERVAL_NS (250 * NS_PER_MS)
+
+enum {
+	OPTION_RECIPIENT = OPTION_LONG,
+	OPTION_SEGMENT,
+	OPTION_STOP_PROVIDER,
+	OPTION_STOP_EVENT,
+	OPTION_STOP_PAYLOAD,
+	OPTION_STOP_GCS,
+};
+
+struct record_command {
+	struct recording_options options;
+	char *path;
+	ARRAY(const char *) recipients;
+	struct nettrace_sink_options file_options;
+	struct stop_condition stop;
+
+	struct output *output;
+	struct recorder *recorder;
+	struct sink sink, *file;
+	struct census census;
+	uint64_t status_due_ns;
+};
+
+static void record_command_deinit(struct record_command *command)
+{
+	census_deinit(&command->census);
+	nettrace_sink_destroy(command->file);
+	output_destroy(command->output);
+	recorder_destroy(command->recorder);
+	stop_condition_deinit(&command->stop);
+	array_deinit(&command->recipients);
+	free(command->path);
+	recording_options_deinit(&command->options);
+}
+
+static struct error *handle_option(void *context, int option, const char *value)
+{
+	struct record_command *command = context;
+	switch (option) {
+	case 'o':
+		free(command->path);
+		command->path = must_strdup(value);
+		return NULL;
+	case OPTION_RECIPIENT:
+		*array_add(&command->recipients) = value;
+		return NULL;
+	case OPTION_SEGMENT:
+		return parse_duration(value, &command->file_options.segment_ns);
+	case OPTION_STOP_PROVIDER:
+		command->stop.provider = value;
+		return NULL;
+	case OPTION_STOP_EVENT:
+		command->stop.event = value;
+		return NULL;
+	case OPTION_STOP_PAYLOAD:
+		command->stop.payload_filter = value;
+		return NULL;
+	default:
+		return parse_number(value, 1, UINT32_MAX, &command->stop.gc_count);
+	}
+}
+
+static struct error *check_stop_condition(const struct record_command *command)
+{
+	const struct stop_condition *stop = &command->stop;
+	const struct recording_config *config = &command->options.config;
+	TRY(stop_condition_check(stop));
+	const struct provider *clr = providers_find(&config->providers, PROVIDER_CLR);
+	if (stop->gc_count && !(clr && (clr->keywords & 1)))
+		return error_usage("--stop-after-gcs needs GC events: add --profile gc-collect");
+	if (stop->provider && !config->perf_events.count &&
+	    !providers_find(&config->providers, stop->provider))
+		return error_usage(
+			"the stopping event's provider '%s' is not being recorded: add it "
+			"with --providers",
+			stop->provider);
+	return NULL;
+}
+
+static struct error *parse_arguments(struct record_command *command, int argc, char **argv)
+{
+	static const struct option table[] = {
+		{ "output", required_argument, NULL, 'o' },
+		{ "recipient", required_argument, NULL, OPTION_RECIPIENT },
+		{ "segment-duration", required_argument, NULL, OPTION_SEGMENT },
+		{ "stopping-event-provider-name", required_argument, NULL, OPTION_STOP_PROVIDER },
+		{ "stopping-event-event-name", required_argument, NULL, OPTION_STOP_EVENT },
+		{ "stopping-event-payload-filter", required_argument, NULL, OPTION_STOP_PAYLOAD },
+		{ "stop-after-gcs", required_argument, NULL, OPTION_STOP_GCS },
+		{ 0 },
+	};
+	struct recording_options *options = &command->options;
+	const struct option_group groups[] = {
+		target_option_group(options),
+		recording_option_group(options),
+		{ table, handle_option, command },
+	};
+	TRY(options_parse(argc, argv, groups, ARRAY_SIZE(groups), &options->config.target.command));
+	TRY(recording_options_finish(options, DEFAULT_PROFILES));
+	return check_stop_condition(command);
+}
+
+static struct error *open_output(struct record_command *command)
+{
+	struct output_options options = { .exclusive = !command->path,
+					  .stall_limit_ns = OUTPUT_STALL_LIMIT_NS };
+	if (!command->path)
+		command->path = default_output_name(&command->options.config.target,
+						    command->recipients.count ? ".nettrace.age"
+									      : ".nettrace");
+	command->file_options.recipients = command->recipients.items;
+	command->file_options.recipient_count = command->recipients.count;
+	TRY(nettrace_sink_choose_wrapping(command->path, &command->file_options));
+	TRY(output_open(command->path, &options, &command->output));
+	if (output_is_terminal(command->output))
+		return error_usage(
+			"a trace is not for a terminal: redirect it, or name a file with -o");
+	return NULL;
+}
+
+static struct error *write_record(struct sink *sink, const struct record *record)
+{
+	struct record_command *command = CONTAINER_OF(sink, struct record_command, sink);
+	census_add(&command->census, record);
+	if (unlikely(stop_condition_is_set(&command->stop)))
+		sink->done = stop_condition_met(&command->stop, command->census.trace, record);
+	return command->file->write(command->file, record);
+}
+
+static struct error *advance(struct sink *sink, uint64_t time_ns)
+{
+	struct record_command *command = CONTAINER_OF(sink, struct record_command, sink);
+	const struct census *census = &command->census;
+	uint64_t now_ns = clock_now_ns();
+	// A launched command shares the terminal, and its lines would run into ours.
+	if (now_ns >= command->status_due_ns && !command->options.config.target.command) {
+		command->status_due_ns = now_ns + STATUS_INTERVAL_NS;
+		log_status("%s  %s  %s events  %s lost  %zu .NET  (%s)",
+			   text_duration(now_ns - census->trace->start_ns).text,
+			   text_size(nettrace_sink_size(command->file)).text,
+			   text_count(census->events).text, text_count(census->lost).text,
+			   census->processes.count,
+			   recorder_stopping(command->recorder) ? "stopping"
+								: "Enter or Ctrl-C stops");
+	}
+	return command->file->advance(command->file, time_ns);
+}
+
+static struct error *finish(struct sink *sink, uint64_t end_ns)
+{
+	struct record_command *command = CONTAINER_OF(sink, struct record_command, sink);
+	census_finish(&command->census, end_ns);
+	return command->file->finish(command->file, end_ns);
+}
+
+static struct error *record(struct record_command *command)
+{
+	struct recording_options *options = &command->options;
+	options->recorder.output_on_stdout = command->path && strcmp(command->path, "-") == 0;
+	// The recorder first: it forks, and blocks signals, before the output has a thread.
+	TRY(recorder_create(&options->config, &options->recorder, &command->recorder));
+	TRY(open_output(command));
+	TRY(recorder_start(command->recorder));
+	struct trace *trace = recorder_trace(command->recorder);
+	TRY(nettrace_sink_create(trace, command->output, &command->file_options, &command->file));
+	const char *destination =
+		options->recorder.output_on_stdout ? "standard output" : command->path;
+	log_info("recording to %s", destination);
+
+	census_init(&command->census, trace);
+	command->sink =
+		(struct sink){ .write = write_record, .advance = advance, .finish = finish };
+	struct error *err = recorder_run(command->recorder, &command->sink);
+	log_status_clear();
+	recording_summary_print(&command->census, &options->config);
+	if (!err)
+		log_info("wrote %s to %s", text_size(output_size(command->output)).text,
+			 destination);
+	return err;
+}
+
+static struct error *run(int argc, char **argv, int *exit_code)
+{
+	scoped(record_command_deinit) struct record_command command = { 0 };
+	recording_options_init(&command.options);
+	TRY(parse_arguments(&command, argc, argv));
+	struct error *err = record(&command);
+	recording_exit_code(&command.options, command.recorder, err, exit_code);
+	return err;
+}
+
+// clang-format off
+COMMAND(record, .summary = "Record runtime and kernel events into one trace", .run = run, .help =
+	"Usage: braid record TARGET [-o FILE] [OPTIONS]\n"
+	"\n"
+	TARGET_HELP
+	"\n"
+	"What to record (default: --profile " DEFAULT_PROFILES "):\n"
+	"      --profile NAME,...    dotnet-common, gc-collect, gc-verbose, database,\n"
+	"                            dotnet-sampled-thread-time, cpu-sampling, sched, thread-time\n"
+	"      --providers LIST      Name[:keywords[:level[:key=value;...]]],...\n"
+	"      --clrevents A+B       keywords of the runtime by name, such as gc+contention\n"
+	"      --clreventlevel LEVEL their level; default 4, Informational\n"
+	"      --perf-events LIST    kernel tracepoints, such as syscalls:sys_enter_openat\n"
+	"      --event-ids PROVIDER=1,2, --exclude-event-ids PROVIDER=10\n"
+	"                            keep only, or leave out, these events\n"
+	"      --frequency HZ        CPU samples per second and CPU; default 999\n"
+	"      --min-wait TIME       shortest wait with a stack under thread-time; default 100us\n"
+	"\n"
+	"How:\n"
+	"      --session auto|user-events|stream\n"
+	"                            how runtimes send their events; default auto\n"
+	"      --rundown start|end|none\n"
+	"                            when to ask for the names of code compiled earlier\n"
+	"      --runtime-stacks true|false\n"
+	"                            whether runtimes attach stacks to their events\n"
+	"      --buffersize MB       the buffer inside each runtime; default by its memory limit\n"
+	"      --buffering-mode Drop|Block\n"
+	"                            what a runtime does when that is full; Block needs .NET 11\n"
+	"      --ring-size SIZE      each buffer in the kernel, such as 8MiB\n"
+	"      --resume-runtime true|false\n"
+	"                            whether to resume runtimes that wait at the diagnostic port\n"
+	"      --max-connections N   how many runtimes that port traces at once; default 256\n"
+	"\n"
+	"Until (or Enter, Ctrl-C, SIGTERM, or the targets' end):\n"
+	"      --duration TIME       30s, 5m, 500ms, seconds, or [dd:]hh:mm:ss\n"
+	"      --stop-after-gcs N\n"
+	"      --stopping-event-provider-name NAME, --stopping-event-event-name NAME,\n"
+	"      --stopping-event-payload-filter FIELD:VALUE,...\n"
+	"\n"
+	"Output:\n"
+	"  -o, --output FILE         NAME.nettrace[.zst][.age], or - for standard output\n"
+	"      --recipient AGE_KEY   encrypt to this public key; may be repeated\n"
+	"      --segment-duration TIME\n"
+	"                            the length of the file's self-contained parts; default 10s\n"
+	"\n"
+	"Examples:\n"
+	"  braid record -p 1234 --duration 30s -o app.nettrace\n"
+	"  braid record --all --profile cpu-sampling,thread-time -o host.nettrace.zst\n"
+	"  braid record --providers Shop:0x3:Verbose --profile gc-collect -- dotnet Shop.dll\n");
+// clang-format on
