@@ -18,15 +18,23 @@ static double cpu_limit(uint64_t quota_us, uint64_t period_us)
 	return period_us ? (double)quota_us / (double)period_us : 0;
 }
 
+// The user's own code is where a user can do something.
+static int interest_of(const struct pause_frame *frame)
+{
+	if (!frame->name || frame->address >= KERNEL_START || strstr(frame->name, "IL_STUB_"))
+		return 0;
+	if (!frame->managed)
+		return 1;
+	return strcmp(frame->module, "System.Private.CoreLib") == 0 ? 2 : 3;
+}
+
 const char *culprit_method(const struct culprit *culprit)
 {
+	const struct pause_frame *best = NULL;
 	array_for_each(frame, &culprit->stack)
-		if (frame->managed)
-			return frame->name;
-	array_for_each(frame, &culprit->stack)
-		if (frame->name && frame->address < KERNEL_START)
-			return frame->name;
-	return NULL;
+		if (interest_of(frame) > (best ? interest_of(best) : 0))
+			best = frame;
+	return best ? best->name : NULL;
 }
 
 static const struct culprit *first_culprit(const struct pause *pause, enum pause_cause cause)
@@ -106,11 +114,17 @@ static void say_cause(struct buffer *out, const struct pause *pause, enum pause_
 		say_run_queue(out, pause);
 		return;
 	}
+	if (cause == CAUSE_STRAGGLER && culprit) {
+		buffer_puts(out, "waiting for ");
+		say_thread(out, culprit);
+		buffer_puts(out, " to reach a safe point");
+		return;
+	}
 	bool suspending_only = cause == CAUSE_GC_WORK && pause->kind == PAUSE_NOT_GC;
 	buffer_puts(out, suspending_only ? "the runtime's work" : phrases[cause]);
 	if (!culprit || culprit->ns < pause->causes_ns[cause] / 4)
 		return;
-	buffer_puts(out, cause == CAUSE_STRAGGLER ? " of " : " by ");
+	buffer_puts(out, cause == CAUSE_PAGE_FAULTS ? " of " : " by ");
 	if (culprit->kind == CULPRIT_CGROUP)
 		say_limit(out, culprit->name, culprit->quota_us, culprit->period_us);
 	else

@@ -1,0 +1,32 @@
+// The input of a command that takes FILE or TARGET. With a FILE, -p selects processes in it.
+#pragma once
+
+#include "collector/cli/recording_options.h"
+#include "collector/pipeline/replay.h"
+
+#define TRACE_INPUT_HELP                                                      \
+	"      --gc-schema FILE      layouts of dynamic GC events\n"          \
+	"      --identity FILE       the key of an encrypted FILE\n"          \
+	"  -p, --process-id PID      with a FILE: only this process; may be " \
+	"repeated\n\n" TARGET_HELP                                            \
+	"With a target, the options of `braid record` apply, such as --duration and --session.\n"
+
+struct trace_input {
+	const char *path; // NULL for a target.
+	const char *gc_schema_path;
+	struct replay_options replay_options;
+	struct recording_options recording;
+	const char *recording_option; // The first that was given.
+
+	struct replay *replay;
+	struct recorder *recorder;
+};
+
+// `own` are the command's further options. The input starts as all zeros.
+struct error *trace_input_parse(struct trace_input *input, int argc, char **argv,
+				struct option_group own);
+// Opens the file, or starts recording.
+struct error *trace_input_open(struct trace_input *input, const char *default_profiles,
+			       struct trace **trace, int *exit_code);
+struct error *trace_input_run(struct trace_input *input, struct sink *sink, int *exit_code);
+void trace_input_deinit(struct trace_input *input);
