@@ -194,14 +194,13 @@ static __always_inline __u32 leaving_state(const struct task_struct *task, bool 
 		return LEFT_RUNNABLE;
 	if (state & TASK_DEAD)
 		return LEFT_DEAD;
-	if (state & (TASK_STOPPED_OR_TRACED | TASK_FROZEN) ||
-	    BPF_CORE_READ_BITFIELD_PROBED(task, frozen))
+	if (state & (TASK_STOPPED_OR_TRACED | TASK_FROZEN))
 		return LEFT_STOPPED;
-	if (BPF_CORE_READ_BITFIELD_PROBED(task, in_iowait))
-		return LEFT_IO_WAIT;
-	return (state & (TASK_UNINTERRUPTIBLE | TASK_NOLOAD)) == TASK_UNINTERRUPTIBLE
-		       ? LEFT_UNINTERRUPTIBLE
-		       : LEFT_SLEEPING;
+	if ((state & (TASK_UNINTERRUPTIBLE | TASK_NOLOAD)) == TASK_UNINTERRUPTIBLE)
+		return BPF_CORE_READ_BITFIELD_PROBED(task, in_iowait) ? LEFT_IO_WAIT
+								      : LEFT_UNINTERRUPTIBLE;
+	// The freezer of cgroup v2 puts a task to an ordinary sleep.
+	return BPF_CORE_READ_BITFIELD_PROBED(task, frozen) ? LEFT_STOPPED : LEFT_SLEEPING;
 }
 
 static __noinline void switch_out(const struct here *here, struct task_struct *task, __u32 pid,

@@ -6,6 +6,7 @@
 
 #include "collector/platform/cgroup.h"
 #include "collector/platform/log.h"
+#include "collector/platform/probes.h"
 #include "collector/source/kernel_pace.h"
 #include "kernel.skel.h"
 
@@ -102,7 +103,7 @@ static struct error *choose_settings(const struct recording_config *config, uint
 	// The kernel cuts names, so a longer one is matched only by a look at /proc.
 	if (spec->name && strlen(spec->name) < TASK_NAME_SIZE)
 		memcpy(settings->name, spec->name, strlen(spec->name));
-	struct btf *types = settings->scheduling ? btf__parse_raw("/sys/kernel/btf/vmlinux") : NULL;
+	struct btf *types = settings->scheduling ? btf__parse_raw(KERNEL_BTF_PATH) : NULL;
 	if (types)
 		settings->preempt_count_offset = find_preempt_count_offset(types);
 	btf__free(types);
@@ -226,12 +227,8 @@ static struct error *attach_all(struct kernel_programs *programs)
 static struct error *load(struct kernel_programs *programs, const struct recording_config *config,
 			  uint32_t launched_pid)
 {
-	scoped_fd int probe = bpf_map_create(BPF_MAP_TYPE_LRU_HASH, NULL, 4, 4, 1, NULL);
-	if (probe < 0)
-		return error_from_errno(errno, "using BPF");
-	scoped_file FILE *types = fopen("/sys/kernel/btf/vmlinux", "re");
-	if (!types)
-		return error_from_errno(errno, "opening the kernel's BTF");
+	TRY(probe_bpf());
+	TRY(probe_btf());
 	libbpf_set_print(print_libbpf);
 	struct kernel_bpf *skeleton = programs->skeleton = kernel_bpf__open();
 	if (!skeleton)

@@ -3,18 +3,30 @@
 #include <pthread.h>
 
 #include "collector/platform/log.h"
-#include "collector/source/lifecycle.h"
+#include "collector/platform/probes.h"
 #include "collector/source/sched_bpf.h"
+#include "collector/source/sched_perf.h"
 #include "collector/source/stack_stage.h"
+#include "collector/source/tracepoints.h"
 
+// Any part may be NULL.
 struct kernel_source {
 	struct source source;
 	const struct source_context *context;
-	struct kernel_programs *programs; // NULL without BPF.
-	struct target_table *own_marks; // Only without BPF.
+	// The stack stage is asked only for what is to be had, so that one line tells of the rest.
+	struct source_context stage_context;
+	struct recording_config stage_config;
+	struct kernel_programs *programs;
 	struct stack_stage *stage;
 	struct lifecycle *lifecycle;
-	struct sched_bpf *sched;
+	struct sched_bpf *sched_bpf;
+	struct sched_perf *sched_perf;
+	struct tracepoints *tracepoints;
+};
+
+// Why each thing is not to be had, or NULL.
+struct obstacles {
+	struct error *bpf, *perf, *mappings, *sched_perf;
 };
 
 static struct kernel_source *kernel_of(struct source *source)
@@ -34,9 +46,10 @@ static void stop(struct source *source, uint64_t deadline_ns)
 static void *release(void *context)
 {
 	struct kernel_source *kernel = context;
-	lifecycle_destroy(kernel->lifecycle);
 	kernel_programs_destroy(kernel->programs);
-	free(kernel->own_marks);
+	tracepoints_destroy(kernel->tracepoints);
+	sched_perf_destroy(kernel->sched_perf);
+	lifecycle_destroy(kernel->lifecycle);
 	free(kernel);
 	return NULL;
 }
@@ -45,7 +58,9 @@ static struct error *finish(struct source *source)
 {
 	struct kernel_source *kernel = kernel_of(source);
 	lifecycle_finish(kernel->lifecycle);
-	sched_bpf_finish(kernel->sched);
+	sched_bpf_finish(kernel->sched_bpf);
+	sched_perf_finish(kernel->sched_perf);
+	tracepoints_finish(kernel->tracepoints);
 	stack_stage_finish(kernel->stage);
 	// Detaching waits for the kernel's grace periods, and the file should not.
 	pthread_t thread;
@@ -56,30 +71,71 @@ static struct error *finish(struct source *source)
 	return NULL;
 }
 
-static struct error *start_parts(struct kernel_source *kernel)
+static const char *effect_without_bpf(const struct recording_config *config)
+{
+	if (config->thread_time)
+		return "scheduling comes from perf, without throttling, memory stalls or stacks";
+	if (config->sched)
+		return "scheduling comes from perf, without throttling or memory stalls";
+	return "short-lived processes may lack their command lines";
+}
+
+static void tell_what_is_missing(const struct kernel_source *kernel, const struct obstacles *no)
+{
+	const struct error *perf = no->perf ?: no->mappings;
+	if (perf && !kernel->programs)
+		log_warning(
+			"no CPU samples or scheduling, only what runtimes and /proc tell (%s); %s",
+			perf->message, perf_remedy(perf));
+	else if (perf)
+		log_warning("no CPU samples or page faults, and mappings come late (%s); %s",
+			    perf->message, perf_remedy(perf));
+	else if (no->sched_perf)
+		log_warning("no scheduling (%s; %s); %s", no->bpf->message, no->sched_perf->message,
+			    bpf_remedy(no->bpf));
+	else if (no->bpf)
+		log_warning("%s (%s); %s", effect_without_bpf(kernel->context->config),
+			    no->bpf->message, bpf_remedy(no->bpf));
+	else if (kernel->sched_bpf && !kernel->programs->fault_ends)
+		log_warning("page faults are not timed: this kernel has no tracepoint for them");
+}
+
+static struct error *start_stage(struct kernel_source *kernel, const struct obstacles *no)
+{
+	kernel->stage_config = *kernel->context->config;
+	kernel->stage_config.cpu_sampling &= !no->perf;
+	kernel->stage_config.thread_time &= !no->bpf;
+	kernel->stage_context = *kernel->context;
+	kernel->stage_context.config = &kernel->stage_config;
+	return stack_stage_start(&kernel->stage_context, no->bpf ? NULL : kernel->programs->object,
+				 &kernel->stage);
+}
+
+static struct error *start_parts(struct kernel_source *kernel, struct obstacles *no)
 {
 	const struct source_context *context = kernel->context;
-	log_error_as_warning(kernel_programs_start(
-		context->config, targets_launched_pid(context->targets), &kernel->programs));
-	struct kernel_programs *programs = kernel->programs;
-	if (!programs)
-		kernel->own_marks = must_new(struct target_table);
-	TRY(stack_stage_start(context, programs ? programs->object : NULL, &kernel->stage));
-	if (programs && kernel_wants_scheduling(context->config)) {
-		TRY(sched_bpf_start(context, programs, &kernel->sched));
-		*programs->hand_over_switches = stack_stage_takes_switches(kernel->stage);
+	const struct recording_config *config = context->config;
+	no->perf = probe_perf();
+	no->bpf = kernel_programs_start(config, targets_launched_pid(context->targets),
+					&kernel->programs);
+	TRY(start_stage(kernel, no));
+	if (!no->bpf && kernel_wants_scheduling(config)) {
+		TRY(sched_bpf_start(context, kernel->programs, &kernel->sched_bpf));
+		*kernel->programs->hand_over_switches = stack_stage_takes_switches(kernel->stage);
 	}
-	struct error *perf_error = NULL;
-	struct error *err =
-		lifecycle_start(context, programs, programs ? programs->table : kernel->own_marks,
-				kernel->stage, &perf_error, &kernel->lifecycle);
-	log_error_as_warning(perf_error);
-	return err;
+	TRY(lifecycle_start(context, kernel->programs, kernel->stage, &no->mappings,
+			    &kernel->lifecycle));
+	if (no->bpf && !no->perf && kernel_wants_scheduling(config))
+		no->sched_perf = sched_perf_start(context, kernel->lifecycle, &kernel->sched_perf);
+	if (config->perf_events.count)
+		TRY(tracepoints_start(context, kernel->lifecycle, &kernel->tracepoints));
+	tell_what_is_missing(kernel, no);
+	return NULL;
 }
 
 struct error *kernel_source_check(const struct recording_config *config)
 {
-	return config->perf_events.count ? error_new("this build cannot record tracepoints") : NULL;
+	return tracepoints_check(config);
 }
 
 struct error *kernel_source_start(const struct source_context *context, struct source **out)
@@ -88,7 +144,10 @@ struct error *kernel_source_start(const struct source_context *context, struct s
 	kernel->source.stop = stop;
 	kernel->source.finish = finish;
 	kernel->context = context;
-	struct error *err = start_parts(kernel);
+	struct obstacles no = { 0 };
+	struct error *err = start_parts(kernel, &no);
+	error_free(
+		error_first(error_first(no.bpf, no.perf), error_first(no.mappings, no.sched_perf)));
 	if (err) {
 		stop(&kernel->source, 0);
 		return error_first(err, finish(&kernel->source));
@@ -99,7 +158,10 @@ struct error *kernel_source_start(const struct source_context *context, struct s
 
 enum scheduling_detail kernel_source_scheduling(struct source *source)
 {
-	return kernel_of(source)->sched ? SCHEDULING_FULL : SCHEDULING_NONE;
+	const struct kernel_source *kernel = kernel_of(source);
+	if (kernel->sched_bpf)
+		return SCHEDULING_FULL;
+	return kernel->sched_perf ? SCHEDULING_SWITCHES : SCHEDULING_NONE;
 }
 
 uint64_t kernel_source_sample_period_ns(struct source *source)

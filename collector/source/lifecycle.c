@@ -253,16 +253,15 @@ static struct error *begin(struct lifecycle *lifecycle, struct error **perf_erro
 }
 
 struct error *lifecycle_start(const struct source_context *context,
-			      const struct kernel_programs *programs, struct target_table *marks,
-			      struct stack_stage *stage, struct error **perf_error,
-			      struct lifecycle **out)
+			      const struct kernel_programs *programs, struct stack_stage *stage,
+			      struct error **perf_error, struct lifecycle **out)
 {
 	struct lifecycle *lifecycle = *out = must_new(struct lifecycle);
 	lifecycle->table = (struct lifecycle_table){
 		.context = context,
 		.in = kernel_input_open(context, "lifecycle", INPUT_ESSENTIAL),
 		.stage = stage,
-		.marks = marks,
+		.marks = programs ? programs->table : must_new(struct target_table),
 		.held_pid = targets_launched_pid(context->targets),
 		.has_bpf = programs,
 	};
@@ -271,6 +270,11 @@ struct error *lifecycle_start(const struct source_context *context,
 	lifecycle->programs = programs;
 	pthread_mutex_init(&lifecycle->lock, NULL);
 	return begin(lifecycle, perf_error);
+}
+
+const struct target_table *lifecycle_marks(const struct lifecycle *lifecycle)
+{
+	return lifecycle->table.marks;
 }
 
 uint64_t lifecycle_marked_until(const struct lifecycle *lifecycle)
@@ -295,6 +299,8 @@ void lifecycle_destroy(struct lifecycle *lifecycle)
 {
 	if (!lifecycle)
 		return;
+	if (!lifecycle->table.has_bpf)
+		free(lifecycle->table.marks);
 	ring_buffer__free(lifecycle->life_ring);
 	perf_group_close(lifecycle->perf);
 	kernel_queue_deinit(&lifecycle->queue);

@@ -7,12 +7,13 @@
 struct lifecycle;
 struct stack_stage;
 
-// `programs` may be NULL, and `marks` is then a table of our own. Where perf is denied, /proc is
-// watched instead, and *perf_error says why. Finish and destroy *out after a failure too.
+// `programs` may be NULL. Where perf is denied, /proc is watched instead, and *perf_error says why.
+// Finish and destroy *out after a failure too.
 struct error *lifecycle_start(const struct source_context *context,
-			      const struct kernel_programs *programs, struct target_table *marks,
-			      struct stack_stage *stage, struct error **perf_error,
-			      struct lifecycle **out);
+			      const struct kernel_programs *programs, struct stack_stage *stage,
+			      struct error **perf_error, struct lifecycle **out);
+// The table of the BPF programs, or else one that is kept here.
+const struct target_table *lifecycle_marks(const struct lifecycle *lifecycle);
 // The marks are right for all that happened before this time. Any thread.
 uint64_t lifecycle_marked_until(const struct lifecycle *lifecycle);
 // Pushes the rest and closes its input. Both accept NULL.

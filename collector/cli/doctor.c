@@ -1,0 +1,153 @@
+// braid doctor: what this host allows, and the remedy for what it does not.
+#include <sys/utsname.h>
+
+#include "collector/cli/command.h"
+#include "collector/platform/cgroup.h"
+#include "collector/platform/probes.h"
+#include "collector/platform/text.h"
+#include "collector/source/kernel_bpf.h"
+
+struct check {
+	const char *name, *gives;
+	struct error *(*probe)(void);
+	const char *without; // What happens instead.
+	const char *remedy; // Unless `remedy_for` knows better.
+	const char *(*remedy_for)(const struct error *err);
+};
+
+// Loads the real programs, with no target.
+static struct error *probe_programs(void)
+{
+	struct kernel_programs *programs = NULL;
+	TRY(kernel_programs_start(&(struct recording_config){ .sched = true, .ring_size = 4 * KIB },
+				  0, &programs));
+	kernel_programs_destroy(programs);
+	return NULL;
+}
+
+static struct error *probe_cgroups(void)
+{
+	scoped_free char *directory = cgroup_directory((uint32_t)getpid(), "cpu");
+	return directory ? NULL : error_new("no mounted hierarchy has the cpu controller");
+}
+
+static const char *user_events_remedy(const struct error *err)
+{
+	return err->code == ENOENT ? "use Linux 6.4 or later with CONFIG_USER_EVENTS"
+				   : "run as root";
+}
+
+static const struct check checks[] = {
+	{ "proc", "processes and their files", procfs_check, "nothing can be recorded",
+	  .remedy = "mount /proc for this PID namespace" },
+	{ "perf", "CPU samples and mappings", probe_perf, "only runtime events are recorded",
+	  .remedy_for = perf_remedy },
+	{ "btf", "the kernel's types, for BPF", probe_btf, "BPF cannot be used",
+	  .remedy = "use a kernel with CONFIG_DEBUG_INFO_BTF, and mount /sys" },
+	{ "bpf", "scheduling, throttling and memory stalls", probe_programs,
+	  "scheduling comes from perf if that works, and GC pauses have fewer causes",
+	  .remedy_for = bpf_remedy },
+	{ "tracefs", "--perf-events", probe_tracefs, "tracepoints cannot be recorded",
+	  .remedy = "run as root, with CAP_SYS_ADMIN or with tracefs at /sys/kernel/tracing" },
+	{ "user_events", "runtime events through the kernel, from .NET 10", probe_user_events,
+	  "runtime events are streamed, and none is missing", .remedy_for = user_events_remedy },
+	{ "io_uring", "writing files without a thread", probe_io_uring, "a thread writes the file",
+	  .remedy = "set kernel.io_uring_disabled to 0, and let seccomp allow io_uring" },
+	{ "kernel_symbols", "names of kernel frames", probe_kernel_symbols,
+	  "kernel frames show addresses",
+	  .remedy = "run as root or with CAP_SYSLOG, and set kernel.kptr_restrict to 1 or 0" },
+	{ "cgroups", "--cgroup, and the limits of targets", probe_cgroups,
+	  "buffers are sized without regard to memory limits", .remedy = "mount /sys/fs/cgroup" },
+};
+
+// The version of the hierarchy that has the cpu controller, or 0.
+static unsigned cgroup_version(void)
+{
+	scoped_free char *directory = cgroup_directory((uint32_t)getpid(), "cpu");
+	struct cgroup_identity identity;
+	struct error *err = directory ? cgroup_identify(directory, &identity) : NULL;
+	unsigned version = !directory || err ? 0 : identity.hierarchy ? 1 : 2;
+	error_free(err);
+	return version;
+}
+
+static const char *remedy_of(const struct check *check, const struct error *err)
+{
+	return check->remedy ?: check->remedy_for(err);
+}
+
+static void append_text(struct buffer *out, const struct check *check, const struct error *err)
+{
+	buffer_printf(out, "%-15s %-4s %s\n", check->name, err ? "no" : "yes", check->gives);
+	if (err)
+		buffer_printf(out, "%21scause:   %s\n%21seffect:  %s\n%21sremedy:  %s\n", "",
+			      err->message, "", check->without, "", remedy_of(check, err));
+}
+
+static void append_member(struct buffer *out, const char *key, const char *value)
+{
+	buffer_printf(out, ", \"%s\": ", key);
+	text_append_json(out, span_of(value));
+}
+
+static void append_json(struct buffer *out, const struct check *check, const struct error *err)
+{
+	buffer_printf(out, "%s\"%s\": {\"available\": %s", check == checks ? "" : ", ", check->name,
+		      err ? "false" : "true");
+	if (err) {
+		append_member(out, "cause", err->message);
+		append_member(out, "effect", check->without);
+		append_member(out, "remedy", remedy_of(check, err));
+	}
+	buffer_puts(out, "}");
+}
+
+static struct error *handle_option(void *context, int option, const char *value)
+{
+	if (option == OPTION_OPERAND)
+		return error_usage("doctor takes no '%s'; see `braid doctor --help`", value);
+	*(bool *)context = true;
+	return NULL;
+}
+
+static struct error *run(int argc, char **argv, int *exit_code)
+{
+	static const struct option options[] = { { "json", no_argument, NULL, OPTION_LONG },
+						 { 0 } };
+	bool json = false;
+	TRY(options_parse(argc, argv, &(struct option_group){ options, handle_option, &json }, 1,
+			  NULL));
+	struct utsname system;
+	uname(&system);
+	scoped_buffer struct buffer out = { 0 };
+	unsigned version = cgroup_version();
+	if (json) {
+		buffer_printf(&out, "{\"uid\": %u, \"cgroup_version\": %u", geteuid(), version);
+		append_member(&out, "kernel", system.release);
+		buffer_puts(&out, ", \"checks\": {");
+	} else {
+		buffer_printf(&out, "Linux %s, %s, user %u\n\n", system.release,
+			      (const char *[]){ "no cgroups", "cgroup v1", "cgroup v2" }[version],
+			      geteuid());
+	}
+	for (const struct check *check = checks; check < checks + ARRAY_SIZE(checks); check++) {
+		struct error *err = check->probe();
+		(json ? append_json : append_text)(&out, check, err);
+		error_free(err);
+	}
+	printf("%s%s", buffer_text(&out), json ? "}}\n" : "");
+	return NULL;
+}
+
+COMMAND(doctor, .summary = "Show what this host allows, and how to get the rest",
+	.help = "Usage: braid doctor [--json]\n\n"
+		"Tries perf, BPF, tracefs, user_events, io_uring, kernel symbols and cgroups as "
+		"this\n"
+		"user. For each that fails it gives the cause, the effect and the remedy. It "
+		"records\n"
+		"nothing, and exits with 0 whatever it finds.\n\n"
+		"      --json                one JSON object\n\n"
+		"Examples:\n"
+		"  sudo braid doctor\n"
+		"  braid doctor --json | jq .checks.bpf.available\n",
+	.run = run);
