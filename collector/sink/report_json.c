@@ -1,128 +1,117 @@
 // The report as one JSON object.
-#include <inttypes.h>
-
 #include "collector/analysis/profile_ranking.h"
-#include "collector/platform/text.h"
+#include "collector/record/json.h"
 #include "collector/sink/report.h"
 
 #define MAX_MATCHES 100
 
-static void print_string(FILE *out, const char *key, const char *text)
+static void open_member(struct buffer *out, const char *key, char bracket)
 {
-	scoped_buffer struct buffer json = { 0 };
-	text_append_json(&json, span_of(text));
-	fprintf(out, "\"%s\": %s", key, buffer_text(&json));
+	json_put_key(out, key);
+	buffer_u8(out, (uint8_t)bracket);
 }
 
-static void print_number(FILE *out, const char *key, uint64_t number)
+static void put_metrics(struct buffer *out, const uint64_t ns[METRIC_COUNT])
 {
-	fprintf(out, ", \"%s\": %" PRIu64, key, number);
+	for (int metric = 0; metric < METRIC_COUNT; metric++) {
+		char key[32];
+		snprintf(key, sizeof(key), "%s_ns", profile_metric_name(metric));
+		json_put_number(out, key, ns[metric]);
+	}
 }
 
-static void open_row(FILE *out, const struct ranking *ranking, const struct ranked *row)
-{
-	fputs(row == ranking->items ? "{" : ", {", out);
-}
-
-static void print_metrics(FILE *out, const uint64_t ns[METRIC_COUNT])
-{
-	for (int metric = 0; metric < METRIC_COUNT; metric++)
-		fprintf(out, ", \"%s_ns\": %" PRIu64, profile_metric_name(metric), ns[metric]);
-}
-
-static void print_processes(const struct report *report, FILE *out)
+static void put_processes(const struct report *report, struct buffer *out)
 {
 	scoped_ranking struct ranking ranking = rank_processes(report->profile);
 	ranking_limit(&ranking, report->options->top);
-	fputs(", \"processes\": [", out);
+	open_member(out, "processes", '[');
 	array_for_each(row, &ranking) {
 		const struct profile_process *process =
 			&report->profile->processes.items[row->index];
-		open_row(out, &ranking, row);
-		print_string(out, "name", process->name);
-		print_number(out, "pid", process->pid);
-		if (*process->host) {
-			fputs(", ", out);
-			print_string(out, "host", process->host);
-		}
-		print_metrics(out, process->ns);
-		fputc('}', out);
+		json_open_element(out);
+		json_put_text(out, "name", process->name);
+		json_put_number(out, "pid", process->pid);
+		if (*process->host)
+			json_put_text(out, "host", process->host);
+
+		put_metrics(out, process->ns);
+		buffer_u8(out, '}');
 	}
-	fputc(']', out);
+	buffer_u8(out, ']');
 }
 
-static void print_thread(const struct profile *profile, uint32_t index, FILE *out)
+static void put_thread(const struct profile *profile, uint32_t index, struct buffer *out)
 {
 	if (index == PROFILE_NO_WAKER) {
-		fputs("\"name\": null, \"pid\": null, \"tid\": null", out);
+		buffer_puts(out, "\"name\": null, \"pid\": null, \"tid\": null");
 		return;
 	}
 	const struct profile_thread *thread = &profile->threads.items[index];
-	print_string(out, "name", thread->name);
-	print_number(out, "pid", profile->processes.items[thread->process].pid);
-	print_number(out, "tid", thread->tid);
+	json_put_text(out, "name", thread->name);
+	json_put_number(out, "pid", profile->processes.items[thread->process].pid);
+	json_put_number(out, "tid", thread->tid);
 }
 
-static void print_wakers(const struct report *report, struct ranking wakeups, FILE *out)
+static void put_wakers(const struct report *report, struct ranking wakeups, struct buffer *out)
 {
 	ranking_limit(&wakeups, report->options->top);
-	fputs(", \"wakers\": [", out);
+	open_member(out, "wakers", '[');
 	array_for_each(row, &wakeups) {
 		const struct profile_wakeup *wakeup = &report->profile->wakeups.items[row->index];
-		open_row(out, &wakeups, row);
-		print_thread(report->profile, wakeup->waker, out);
-		print_number(out, "ns", wakeup->ns);
-		print_number(out, "count", wakeup->count);
-		fputc('}', out);
+		json_open_element(out);
+		put_thread(report->profile, wakeup->waker, out);
+		json_put_number(out, "ns", wakeup->ns);
+		json_put_number(out, "count", wakeup->count);
+		buffer_u8(out, '}');
 	}
-	fputc(']', out);
+	buffer_u8(out, ']');
 }
 
-static void print_threads(const struct report *report, enum profile_metric metric, FILE *out)
+static void put_threads(const struct report *report, enum profile_metric metric, struct buffer *out)
 {
 	const struct profile *profile = report->profile;
 	scoped_ranking struct ranking threads = rank_threads(profile, metric);
 	scoped_ranking struct ranking wakeups = rank_wakeups(profile);
 	ranking_limit(&threads, report->options->top);
-	fputs(", \"threads\": [", out);
+	open_member(out, "threads", '[');
 	array_for_each(row, &threads) {
-		open_row(out, &threads, row);
-		print_thread(profile, row->index, out);
-		print_number(out, "total_ns", row->total_ns);
+		json_open_element(out);
+		put_thread(profile, row->index, out);
+		json_put_number(out, "total_ns", row->total_ns);
 		if (metric == METRIC_OFF_CPU) {
-			print_number(out, "ready_ns", profile->threads.items[row->index].ready_ns);
-			print_wakers(report, wakeups_of(profile, &wakeups, row->index), out);
+			json_put_number(out, "ready_ns",
+					profile->threads.items[row->index].ready_ns);
+			put_wakers(report, wakeups_of(profile, &wakeups, row->index), out);
 		}
-		fputc('}', out);
+		buffer_u8(out, '}');
 	}
-	fputc(']', out);
+	buffer_u8(out, ']');
 }
 
-static void print_frame(const struct profile *profile, const struct ranked *row, FILE *out)
+static void put_frame(const struct profile *profile, const struct ranked *row, struct buffer *out)
 {
 	const struct profile_frame *frame = &profile->frames.items[row->index];
-	print_string(out, "name", frame->name);
-	fputs(", ", out);
-	print_string(out, "module", frame->module);
-	fprintf(out, ", \"kind\": \"%s\", \"named\": %s", frame_kind_name(frame->kind),
-		frame->named ? "true" : "false");
-	print_number(out, "total_ns", row->total_ns);
+	json_put_text(out, "name", frame->name);
+	json_put_text(out, "module", frame->module);
+	json_put_text(out, "kind", frame_kind_name(frame->kind));
+	json_put_boolean(out, "named", frame->named);
+	json_put_number(out, "total_ns", row->total_ns);
 }
 
-static void print_neighbours(const struct report *report, const char *key, struct ranking *ranking,
-			     FILE *out)
+static void put_neighbours(const struct report *report, const char *key, struct ranking *ranking,
+			   struct buffer *out)
 {
 	ranking_limit(ranking, report->options->top);
-	fprintf(out, ", \"%s\": [", key);
+	open_member(out, key, '[');
 	array_for_each(row, ranking) {
-		open_row(out, ranking, row);
-		print_frame(report->profile, row, out);
-		fputc('}', out);
+		json_open_element(out);
+		put_frame(report->profile, row, out);
+		buffer_u8(out, '}');
 	}
-	fputc(']', out);
+	buffer_u8(out, ']');
 }
 
-static void print_methods(const struct report *report, enum profile_metric metric, FILE *out)
+static void put_methods(const struct report *report, enum profile_metric metric, struct buffer *out)
 {
 	const struct profile *profile = report->profile;
 	const struct report_options *options = report->options;
@@ -130,67 +119,76 @@ static void print_methods(const struct report *report, enum profile_metric metri
 		options->method ? rank_matches(profile, metric, options->method)
 				: rank_methods(profile, metric, options->by_total);
 	ranking_limit(&ranking, min_u64(options->top, options->method ? MAX_MATCHES : SIZE_MAX));
-	fputs(", \"methods\": [", out);
+	open_member(out, "methods", '[');
 	array_for_each(row, &ranking) {
-		open_row(out, &ranking, row);
-		print_frame(profile, row, out);
-		print_number(out, "self_ns", row->self_ns);
+		json_open_element(out);
+		put_frame(profile, row, out);
+		json_put_number(out, "self_ns", row->self_ns);
 		if (options->method) {
 			scoped_ranking struct ranking callers =
 				rank_callers(profile, metric, row->index);
 			scoped_ranking struct ranking callees =
 				rank_callees(profile, metric, row->index);
-			print_neighbours(report, "callers", &callers, out);
-			print_neighbours(report, "callees", &callees, out);
+			put_neighbours(report, "callers", &callers, out);
+			put_neighbours(report, "callees", &callees, out);
 		}
-		fputc('}', out);
+		buffer_u8(out, '}');
 	}
-	fputc(']', out);
+	buffer_u8(out, ']');
 }
 
-static void print_modules(const struct report *report, enum profile_metric metric, FILE *out)
+static void put_modules(const struct report *report, enum profile_metric metric, struct buffer *out)
 {
 	scoped_ranking struct ranking ranking = rank_modules(report->profile, metric);
 	ranking_limit(&ranking, report->options->top);
-	fputs(", \"modules\": [", out);
+	open_member(out, "modules", '[');
 	array_for_each(row, &ranking) {
-		open_row(out, &ranking, row);
-		print_string(out, "name", report->profile->frames.items[row->index].module);
-		print_number(out, "total_ns", row->total_ns);
-		print_number(out, "self_ns", row->self_ns);
-		fputc('}', out);
+		json_open_element(out);
+		json_put_text(out, "name", report->profile->frames.items[row->index].module);
+		json_put_number(out, "total_ns", row->total_ns);
+		json_put_number(out, "self_ns", row->self_ns);
+		buffer_u8(out, '}');
 	}
-	fputc(']', out);
+	buffer_u8(out, ']');
 }
 
-static void print_pauses(const struct report *report, FILE *out)
+static void put_pauses(const struct report *report, struct buffer *out)
 {
-	fprintf(out, ", \"pauses\": {\"total_ns\": %" PRIu64, report->paused_ns);
-	print_number(out, "count", report->points.count);
-	fputs(", \"worst\": [", out);
+	open_member(out, "pauses", '{');
+	json_put_number(out, "total_ns", report->paused_ns);
+	json_put_number(out, "count", report->points.count);
+	open_member(out, "worst", '[');
 	for (size_t i = 0; i < report->details.count && i < report->options->top; i++)
-		fprintf(out, "%s%s", i ? ", " : "", report->details.items[i].json);
-	fputs("]}", out);
+		buffer_printf(out, "%s%s", i ? ", " : "", report->details.items[i].json);
+	buffer_puts(out, "]}");
 }
 
-void report_print_json(const struct report *report, FILE *out)
+static void put_metric(const struct report *report, enum profile_metric metric, struct buffer *out)
 {
-	const struct profile *profile = report->profile;
-	fprintf(out, "{\"complete\": %s, \"merged\": %s", report->damaged ? "false" : "true",
-		profile->overflowed ? "true" : "false");
-	print_number(out, "lost", report->lost);
-	print_number(out, "offset_ns", report->from_ns);
-	print_number(out, "duration_ns", report->to_ns - report->from_ns);
-	print_processes(report, out);
-	for (int metric = 0; metric < METRIC_COUNT; metric++) {
-		fprintf(out, ", \"%s\": {\"total_ns\": %" PRIu64, profile_metric_name(metric),
-			profile->ns[metric]);
-		print_number(out, "count", profile->counts[metric]);
-		print_methods(report, metric, out);
-		print_modules(report, metric, out);
-		print_threads(report, metric, out);
-		fputc('}', out);
-	}
-	print_pauses(report, out);
-	fputs("}\n", out);
+	open_member(out, profile_metric_name(metric), '{');
+	json_put_number(out, "total_ns", report->profile->ns[metric]);
+	json_put_number(out, "count", report->profile->counts[metric]);
+	put_methods(report, metric, out);
+	put_modules(report, metric, out);
+	put_threads(report, metric, out);
+	buffer_u8(out, '}');
+}
+
+void report_print_json(const struct report *report, FILE *file)
+{
+	scoped_buffer struct buffer out = { 0 };
+	buffer_u8(&out, '{');
+	json_put_boolean(&out, "complete", !report->damaged);
+	json_put_boolean(&out, "overflowed", report->profile->overflowed);
+	json_put_number(&out, "lost", report->lost);
+	json_put_number(&out, "offset_ns", report->from_ns);
+	json_put_number(&out, "duration_ns", report->to_ns - report->from_ns);
+	put_processes(report, &out);
+	for (int metric = 0; metric < METRIC_COUNT; metric++)
+		put_metric(report, metric, &out);
+	put_pauses(report, &out);
+	buffer_puts(&out, "}\n");
+	if (out.failed)
+		out_of_memory();
+	fwrite(out.data, 1, out.size, file);
 }

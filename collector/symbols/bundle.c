@@ -4,15 +4,15 @@
 #define MAX_MANIFEST (1 * MIB)
 #define MAX_ENTRIES 8192
 
-// The SDK finds this in the host too, and writes the manifest's offset just before it.
-static const uint8_t marker[] = { 0x8b, 0x12, 0x02, 0xb9, 0x6a, 0x61, 0x20, 0x38, 0x72, 0x7b, 0x93,
+const uint8_t bundle_marker[] = { 0x8b, 0x12, 0x02, 0xb9, 0x6a, 0x61, 0x20, 0x38, 0x72, 0x7b, 0x93,
 				  0x02, 0x14, 0xd7, 0xa0, 0x32, 0x13, 0xf5, 0xb9, 0xe6, 0xef, 0xae,
 				  0x33, 0x18, 0xee, 0x3b, 0x2d, 0xce, 0x24, 0xb3, 0x6a, 0xae };
 
 static uint64_t find_manifest(struct file_part host_data, struct buffer *storage)
 {
 	struct cursor c = file_part_load(host_data, MAX_HOST_DATA, storage);
-	const uint8_t *found = c.failed ? NULL : memmem(c.data, c.size, marker, sizeof(marker));
+	const uint8_t *found =
+		c.failed ? NULL : memmem(c.data, c.size, bundle_marker, sizeof(bundle_marker));
 	if (!found)
 		return 0;
 	cursor_seek(&c, (size_t)(found - c.data) - sizeof(uint64_t));

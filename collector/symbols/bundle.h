@@ -4,6 +4,9 @@
 #include "collector/record/memory.h"
 #include "collector/symbols/file_part.h"
 
+// The SDK finds this in the host too, and writes the manifest's offset just before it.
+extern const uint8_t bundle_marker[32];
+
 struct bundle_entry {
 	uint64_t offset, size; // In the file.
 	char *path;

@@ -77,7 +77,7 @@ class Workloads:
         return self.start_program(paths.dotnet(), paths.artifact("web") / "Web.dll", **options)
 
     def small(self, kind: str, **options) -> Workload:
-        """`kind` is "aot" or "single-file"."""
+        """`kind` is "aot", "single-file" or "composite"."""
         return self.start_program(paths.artifact(kind) / "Small", **options)
 
     def native(self, name: str, *arguments, **options) -> Workload:
