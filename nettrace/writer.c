@@ -39,6 +39,7 @@ struct nettrace_writer {
 	uint64_t batch_first_ticks, last_ticks;
 	unsigned last_lane;
 	uint32_t lost;
+	uint64_t event_count;
 
 	struct interned stacks, labels;
 	struct buffer types, threads;
@@ -227,6 +228,7 @@ void nettrace_writer_add_event(struct nettrace_writer *writer, const struct nett
 	append_row(lane, row, lost, flags);
 	writer->last_ticks = row->ticks;
 	writer->last_lane = row->lane;
+	writer->event_count++;
 	writer->batch_size += lane->rows.size - before;
 	if (unlikely(writer->batch_size >= BATCH_TARGET_SIZE))
 		nettrace_writer_end_batch(writer);
@@ -380,6 +382,11 @@ struct buffer *nettrace_writer_output(struct nettrace_writer *writer)
 uint64_t nettrace_writer_segment_size(const struct nettrace_writer *writer)
 {
 	return writer->offset - writer->segment_offset + writer->batch_size;
+}
+
+uint64_t nettrace_writer_event_count(const struct nettrace_writer *writer)
+{
+	return writer->event_count;
 }
 
 size_t nettrace_writer_id_count(const struct nettrace_writer *writer)

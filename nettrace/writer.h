@@ -50,4 +50,5 @@ void nettrace_writer_finish(struct nettrace_writer *writer, uint64_t end_ticks,
 // Whole blocks, ready to be stored. Check `failed`, take the bytes, and set the size to 0.
 struct buffer *nettrace_writer_output(struct nettrace_writer *writer);
 uint64_t nettrace_writer_segment_size(const struct nettrace_writer *writer); // Its bytes so far.
+uint64_t nettrace_writer_event_count(const struct nettrace_writer *writer); // Of all segments.
 size_t nettrace_writer_id_count(const struct nettrace_writer *writer); // Of this segment.

@@ -34,7 +34,7 @@ struct census_config {
 
 struct census {
 	struct trace *trace;
-	uint64_t events, lost, end_ns;
+	uint64_t lost, end_ns;
 	ARRAY(struct census_process *) processes;
 	ARRAY(struct census_type) types; // By schema index.
 	ARRAY(struct census_provider) providers; // By name; filled by census_finish.
@@ -61,7 +61,6 @@ static inline void census_add(struct census *census, const struct record *record
 		     !census->types.items[schema->index].schema ||
 		     (schema->kind >= RECORD_PROCESS && schema->kind <= RECORD_UNIVERSAL_SYSTEM)))
 		census_prepare(census, record);
-	census->events++;
 	census->types.items[schema->index].count++;
 	census->current->events[schema->origin]++;
 	if (schema->kind == RECORD_CLR)

@@ -151,8 +151,8 @@ static struct error *advance(struct sink *sink, uint64_t time_ns)
 		log_status("%s  %s  %s events  %s lost  %zu .NET  (%s)",
 			   text_duration(now_ns - census->trace->start_ns).text,
 			   text_size(nettrace_sink_size(command->file)).text,
-			   text_count(census->events).text, text_count(census->lost).text,
-			   census->processes.count,
+			   text_count(nettrace_sink_event_count(command->file)).text,
+			   text_count(census->lost).text, census->processes.count,
 			   recorder_stopping(command->recorder) ? "stopping"
 								: "Enter or Ctrl-C stops");
 	}
@@ -186,10 +186,13 @@ static struct error *record(struct record_command *command)
 	struct error *err = recorder_run(command->recorder, &command->sink);
 	log_status_clear();
 	recording_summary_print(&command->census, &options->config);
-	if (!err)
-		log_info("wrote %s to %s", text_size(output_size(command->output)).text,
-			 destination);
-	return err;
+	TRY(err);
+	log_info("recorded %s events in %s, %s lost; wrote %s to %s",
+		 text_count(nettrace_sink_event_count(command->file)).text,
+		 text_duration(command->census.end_ns - trace->start_ns).text,
+		 text_count(command->census.lost).text,
+		 text_size(output_size(command->output)).text, destination);
+	return NULL;
 }
 
 static struct error *run(int argc, char **argv, int *exit_code)

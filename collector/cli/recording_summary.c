@@ -77,9 +77,6 @@ void recording_summary_print(const struct census *census, const struct recording
 	print_processes(census);
 	warn_of_silence(census, config);
 	print_losses(census);
-	log_info("recorded %s events in %s, %s lost", text_count(census->events).text,
-		 text_duration(census->end_ns - census->trace->start_ns).text,
-		 text_count(census->lost).text);
 }
 
 static void name_target(const struct target_spec *target, char *name, size_t size)

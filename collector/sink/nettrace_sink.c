@@ -241,3 +241,8 @@ uint64_t nettrace_sink_size(const struct sink *base)
 	const struct nettrace_sink *sink = sink_of(base);
 	return sink->output ? output_size(sink->output) : sink->handed_size;
 }
+
+uint64_t nettrace_sink_event_count(const struct sink *sink)
+{
+	return nettrace_writer_event_count(sink_of(sink)->encoder->writer);
+}

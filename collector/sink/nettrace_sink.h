@@ -27,6 +27,7 @@ struct error *nettrace_sink_create(struct trace *trace, struct output *output,
 				   const struct nettrace_sink_options *options, struct sink **out);
 void nettrace_sink_destroy(struct sink *sink); // Accepts NULL.
 uint64_t nettrace_sink_size(const struct sink *sink); // Bytes handed on so far, after wrapping.
+uint64_t nettrace_sink_event_count(const struct sink *sink); // With its own declarations.
 
 // A part of a trace that needs no other. collector/pipeline/segments.h makes files of them.
 struct nettrace_segment {
