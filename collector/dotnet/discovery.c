@@ -7,6 +7,7 @@
 #include <sys/stat.h>
 
 #include "collector/dotnet/unix_socket.h"
+#include "collector/platform/cgroup.h"
 #include "collector/platform/clock.h"
 #include "collector/platform/procfs.h"
 
@@ -203,6 +204,13 @@ struct error *discovery_find(uint32_t pid, struct ipc_endpoint **out)
 	}
 	*out = take_ptr(&endpoint);
 	return NULL;
+}
+
+bool process_is_halted(uint32_t pid)
+{
+	struct process_stat stat;
+	return pid && procfs_stat(pid, &stat) &&
+	       (stat.state == 'T' || stat.state == 't' || cgroup_frozen(pid));
 }
 
 struct error *discovery_open_path(const char *path, struct ipc_endpoint **out)

@@ -14,3 +14,6 @@ struct error *discovery_open_path(const char *path, struct ipc_endpoint **out);
 // deadline, and leaves it to the caller to resume that one; later ones are resumed.
 struct error *discovery_find_one(const struct target_spec *target, uint64_t deadline_ns,
 				 struct ipc_endpoint **out);
+
+// Whether a process is stopped by a signal or a debugger, or frozen, and so cannot answer.
+bool process_is_halted(uint32_t pid);

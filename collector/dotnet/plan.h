@@ -13,6 +13,8 @@ bool providers_keep(const struct provider_list *providers, const struct schema *
 // Whether frames will need names.
 bool plan_needs_names(const struct recording_config *config);
 
+#define FIRST_VERSION_WITH_FILTERS 10 // Of .NET; also the first with user_events.
+
 struct session_plan {
 	struct provider_list streamed, by_user_events; // Either may be empty.
 	bool gc_joins; // They are on, at the user's wish or at ours.

@@ -40,13 +40,6 @@ void flush_watch_deinit(struct flush_watch *watch)
 	map_deinit(&watch->older_threads);
 }
 
-bool process_is_halted(uint32_t pid)
-{
-	struct process_stat stat;
-	return pid && procfs_stat(pid, &stat) &&
-	       (stat.state == 'T' || stat.state == 't' || cgroup_frozen(pid));
-}
-
 static int open_of_thread(uint32_t pid, uint32_t tid, const char *name)
 {
 	char path[64];

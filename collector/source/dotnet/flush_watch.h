@@ -31,6 +31,3 @@ void flush_watch_deinit(struct flush_watch *watch);
 // Takes a look, and returns a time before which all events have been read from the socket, or 0.
 // `begun` says whether the stream's header has come.
 uint64_t flush_watch_look(struct flush_watch *watch, int socket_fd, bool begun);
-
-// Whether a process is stopped by a signal or a debugger, or frozen.
-bool process_is_halted(uint32_t pid);

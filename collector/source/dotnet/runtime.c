@@ -2,6 +2,7 @@
 
 #include <inttypes.h>
 
+#include "collector/dotnet/discovery.h"
 #include "collector/dotnet/plan.h"
 #include "collector/dotnet/providers.h"
 #include "collector/platform/log.h"
@@ -65,9 +66,8 @@ static void declare_unseen(struct runtime *runtime, enum record_kind kind)
 		.name = span_of(info->entry_assembly[0] ? info->entry_assembly : "dotnet"),
 		.command_line = span_of(info->command_line),
 	};
-	uint64_t now_ns = clock_now_ns();
 	struct merger_input *input = merger_add_input(runtime->source->context->merger, "session",
-						      runtime->pid, INPUT_ESSENTIAL, now_ns);
+						      runtime->pid, INPUT_ESSENTIAL, 0);
 	merger_push_builtin(input, kind, clock_now_ns(), runtime->pid, runtime->pid,
 			    kind == RECORD_PROCESS ? &process : NULL);
 	merger_close_input(input);
@@ -170,7 +170,7 @@ static bool has_work(const struct runtime *runtime, uint64_t *wake_ns)
 		const struct stream *stream = *item;
 		work |= stream->ended || (stream->stop_wanted && !stream->give_up_ns);
 		if (stream->give_up_ns && !stream->abandoned)
-			*wake_ns = min_u64(*wake_ns, stream->give_up_ns);
+			*wake_ns = min_u64(*wake_ns, clock_now_ns() + TENDING_INTERVAL_NS);
 	}
 	return work;
 }

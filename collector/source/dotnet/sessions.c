@@ -2,6 +2,7 @@
 
 #include <inttypes.h>
 
+#include "collector/dotnet/discovery.h"
 #include "collector/dotnet/plan.h"
 #include "collector/dotnet/providers.h"
 #include "collector/dotnet/stream_reading.h"
@@ -9,11 +10,12 @@
 #include "collector/source/dotnet/pump.h"
 #include "collector/source/dotnet/user_events.h"
 
-#define FIRST_VERSION_WITH_FILTERS 10
 #define MAX_STREAMS 16
 // Later sessions may deliver events from a claim's time for this long.
 #define CLAIM_MEMORY_NS (30 * NS_PER_S)
 #define PATIENCE_WITH_THE_HALTED_NS (200 * NS_PER_MS)
+#define LONGEST_PAUSE_IN_A_BACKLOG_NS (300 * NS_PER_MS)
+#define LONGEST_BACKLOG_NS (10 * NS_PER_S)
 
 static struct claim *find_claim(struct runtime *runtime, uint64_t serial)
 {
@@ -176,9 +178,9 @@ struct error *sessions_start_standing(struct runtime *runtime, bool first)
 						 { "user_events", "user_events+stream" } };
 	const struct recording_config *config = runtime->source->config;
 	SCOPED_LOCK(&runtime->handshake_lock);
-	uint64_t begun_ns = clock_now_ns();
 	struct merger_input *input = merger_add_input(runtime->source->context->merger, "session",
-						      runtime->pid, INPUT_ESSENTIAL, begun_ns);
+						      runtime->pid, INPUT_ESSENTIAL, 0);
+	uint64_t begun_ns = clock_now_ns();
 	scoped(session_plan_deinit) struct session_plan plan;
 	session_plan_init(&plan, config, runtime->info.major_version >= FIRST_VERSION_WITH_FILTERS,
 			  choose_way(runtime, first));
@@ -242,7 +244,10 @@ static struct error *reap(struct runtime *runtime, struct stream *stream)
 static void give_up_if_overdue(struct runtime *runtime, struct stream *stream)
 {
 	uint64_t deadline_ns = min_u64(stream->give_up_ns, runtime->endpoint->give_up_ns ?: NEVER);
-	if (stream->abandoned || clock_now_ns() < deadline_ns)
+	// A runtime that is busy handing over a backlog is not the slow one that deadlines are for.
+	uint64_t flowing_until_ns = min_u64(stream->last_read_ns + LONGEST_PAUSE_IN_A_BACKLOG_NS,
+					    deadline_ns + LONGEST_BACKLOG_NS);
+	if (stream->abandoned || clock_now_ns() < max_u64(deadline_ns, flowing_until_ns))
 		return;
 	if (!stream_hung_up(stream->session.fd))
 		log_warning("pid %" PRIu32 " %s; the events that it still held are missing",

@@ -148,7 +148,6 @@ static bool decode(struct stream *stream, uint64_t now_ns)
 			on_damage(stream);
 			return false;
 		case NETTRACE_END:
-			stream->complete = true;
 			return false;
 		}
 	}
@@ -157,7 +156,8 @@ static bool decode(struct stream *stream, uint64_t now_ns)
 bool stream_pump_once(struct stream *stream)
 {
 	stream->closed = stream_read(stream->session.fd, stream->reader) == STREAM_CLOSED;
-	if (!decode(stream, clock_now_ns()))
+	stream->last_read_ns = clock_now_ns();
+	if (!decode(stream, stream->last_read_ns))
 		return false;
 	if (stream->sorted_ns > stream->watermark_ns + SORTED_MARGIN_NS + PUBLISH_STEP_NS)
 		publish(stream, stream->sorted_ns - SORTED_MARGIN_NS);

@@ -20,13 +20,14 @@ struct stream {
 
 	// The pump's.
 	_Atomic bool abandoned;
+	_Atomic uint64_t last_read_ns;
 	struct nettrace_reader *reader;
 	const struct nettrace_header *header; // NULL until it has come.
 	struct merger_input *input;
 	struct flush_watch watch;
 	int64_t clock_offset_ns;
 	uint64_t opened_ns, sorted_ns, watermark_ns, congested_since_ns;
-	bool closed, complete;
+	bool closed;
 };
 
 // Does the handshake. The stream is not read until it is given to the pump.

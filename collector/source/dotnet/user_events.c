@@ -3,13 +3,13 @@
 #include <fcntl.h>
 #include <sys/eventfd.h>
 
+#include "collector/dotnet/discovery.h"
 #include "collector/dotnet/plan.h"
 #include "collector/dotnet/providers.h"
 #include "collector/dotnet/stream_reading.h"
 #include "collector/platform/log.h"
 #include "collector/platform/thread.h"
 #include "collector/platform/tracefs.h"
-#include "collector/source/dotnet/flush_watch.h"
 #include "collector/source/dotnet/user_event_rings.h"
 #include "collector/source/dotnet/user_event_types.h"
 #include "nettrace/labels.h"

@@ -1,0 +1,228 @@
+// braid ps: the .NET processes, and how each would be recorded.
+#include <fcntl.h>
+#include <inttypes.h>
+
+#include "collector/cli/recording_options.h"
+#include "collector/dotnet/plan.h"
+#include "collector/dotnet/survey.h"
+#include "collector/platform/cgroup.h"
+#include "collector/platform/log.h"
+#include "collector/platform/targets.h"
+#include "collector/platform/text.h"
+#include "collector/platform/tracefs.h"
+#include "userevents/registration.h"
+
+#define SHORT_CONTAINER_ID 12
+
+struct ps_command {
+	struct recording_options options;
+	bool json, has_user_events;
+	size_t shown;
+};
+
+// All text is UTF-8 from the process itself, and empty where it is not known.
+struct row {
+	const struct surveyed_runtime *runtime;
+	struct task_status status;
+	const char *version, *assembly, *architecture, *session, *gc_mode;
+	char *command_line, *cgroup, *container_id;
+};
+
+static void row_deinit(struct row *row)
+{
+	free(row->command_line);
+	free(row->cgroup);
+	free(row->container_id);
+}
+
+static struct row describe(const struct ps_command *ps, const struct surveyed_runtime *runtime)
+{
+	const struct runtime_info *info = &runtime->info;
+	bool user_events = ps->has_user_events && info->major_version >= FIRST_VERSION_WITH_FILTERS;
+	struct row row = {
+		.runtime = runtime,
+		.version = info->version ?: "",
+		.assembly = info->entry_assembly ?: "",
+		.architecture = info->architecture ?: "",
+		.session = user_events ? "user_events" : "stream",
+		.gc_mode = runtime->server_gc_threads ? "server" : "workstation",
+		.command_line = procfs_command_line(runtime->pid) ?: must_strdup(""),
+		.cgroup = cgroup_of_process(runtime->pid) ?: must_strdup(""),
+	};
+	if (runtime->problem)
+		row.session = "none";
+	row.container_id = must_span_dup(cgroup_container_id(row.cgroup));
+	procfs_status(runtime->pid, &row.status);
+	return row;
+}
+
+static void append_member(struct buffer *out, const char *key, const char *value)
+{
+	buffer_printf(out, ", \"%s\": ", key);
+	if (value[0])
+		text_append_json(out, span_of(value));
+	else
+		buffer_puts(out, "null");
+}
+
+static void append_json(struct buffer *out, const struct row *row)
+{
+	const struct surveyed_runtime *runtime = row->runtime;
+	buffer_printf(out, "{\"pid\": %" PRIu32 ", \"local_pid\": %" PRIu32 ", \"uid\": %" PRIu32,
+		      runtime->pid, row->status.local_id, row->status.uid);
+	append_member(out, "name", row->status.name);
+	append_member(out, "runtime_version", row->version);
+	append_member(out, "architecture", row->architecture);
+	append_member(out, "entry_assembly", row->assembly);
+	append_member(out, "command_line", row->command_line);
+	append_member(out, "gc_mode", row->gc_mode);
+	buffer_printf(out, ", \"gc_heaps\": %" PRIu32, runtime->server_gc_threads ?: 1);
+	append_member(out, "session", row->session);
+	append_member(out, "cgroup", row->cgroup);
+	append_member(out, "container_id", row->container_id);
+	append_member(out, "problem", runtime->problem ? runtime->problem->message : "");
+	buffer_puts(out, "}\n");
+}
+
+static void append_line(struct buffer *out, const char *label, const char *value)
+{
+	if (!value[0])
+		return;
+	buffer_printf(out, "  %-16s", label);
+	text_append_printable(out, span_of(value));
+	buffer_u8(out, '\n');
+}
+
+static void append_details(struct buffer *out, const struct row *row)
+{
+	const struct surveyed_runtime *runtime = row->runtime;
+	buffer_printf(out, "pid %" PRIu32, runtime->pid);
+	if (row->status.local_id != runtime->pid)
+		buffer_printf(out, " (%" PRIu32 " in its own namespace)", row->status.local_id);
+	buffer_u8(out, '\n');
+	append_line(out, "command line", row->command_line);
+	append_line(out, "entry assembly", row->assembly);
+	append_line(out, "runtime version", row->version);
+	append_line(out, "architecture", row->architecture);
+	scoped_free char *server =
+		must_format("server, up to %" PRIu32 " heaps", runtime->server_gc_threads);
+	append_line(out, "GC mode", runtime->server_gc_threads ? server : row->gc_mode);
+	append_line(out, "session", row->session);
+	append_line(out, "cgroup", row->cgroup);
+	append_line(out, "container", row->container_id);
+	append_line(out, "no answer", runtime->problem ? runtime->problem->message : "");
+}
+
+static const char *or_dash(const char *text)
+{
+	return text[0] ? text : "-";
+}
+
+static void append_table_row(struct buffer *out, const struct row *row, bool first)
+{
+	if (first)
+		buffer_printf(out, "%8s  %-20s  %-8s  %-11s  %-12s  %s\n", "PID", "NAME", "RUNTIME",
+			      "SESSION", "CONTAINER", "COMMAND");
+	buffer_printf(out, "%8" PRIu32 "  %-20s  %-8s  %-11s  %-12.*s  %s\n", row->runtime->pid,
+		      text_printable(row->assembly[0] ? row->assembly : row->status.name).text,
+		      text_printable(or_dash(row->version)).text, row->session, SHORT_CONTAINER_ID,
+		      or_dash(row->container_id), text_printable(row->command_line).text);
+}
+
+static void show(struct ps_command *ps, const struct surveyed_runtime *runtime)
+{
+	scoped(row_deinit) struct row row = describe(ps, runtime);
+	scoped_buffer struct buffer out = { 0 };
+	if (ps->json) {
+		append_json(&out, &row);
+	} else if (ps->options.config.target.pids.count) {
+		append_details(&out, &row);
+	} else {
+		append_table_row(&out, &row, !ps->shown);
+		if (runtime->problem)
+			log_warning("pid %" PRIu32 ": %s", runtime->pid, runtime->problem->message);
+	}
+	fputs(buffer_text(&out), stdout);
+	ps->shown++;
+}
+
+static bool kernel_has_user_events(void)
+{
+	scoped_fd int fd = -1;
+	error_free(tracefs_open_file(USER_EVENTS_FILE, O_RDWR, &fd));
+	return fd >= 0;
+}
+
+static struct error *list(struct ps_command *ps, const uint32_t *pids, size_t count)
+{
+	bool named = ps->options.config.target.pids.count;
+	struct surveyed_runtime *runtimes = survey_runtimes(pids, count);
+	struct error *err = NULL;
+	size_t denied = 0;
+	for (size_t i = 0; i < count; i++) {
+		int code = runtimes[i].problem ? runtimes[i].problem->code : 0;
+		bool is_denied = code == EACCES || code == EPERM;
+		denied += is_denied;
+		if (!is_denied && code != ENOENT && code != ESRCH && code != ECONNREFUSED)
+			show(ps, &runtimes[i]);
+		else if (named)
+			err = error_first(err, error_wrap(take_ptr(&runtimes[i].problem),
+							  "pid %" PRIu32, pids[i]));
+	}
+	survey_free(runtimes, count);
+	if (!named && !ps->shown)
+		log_info("no .NET processes were found");
+	if (!named && denied)
+		log_info("%zu processes of other users could not be looked into; run as root",
+			 denied);
+	return err;
+}
+
+static struct error *handle_option(void *context, int option, const char *value)
+{
+	struct ps_command *ps = context;
+	ps->json = true;
+	return NULL;
+}
+
+static void ps_command_deinit(struct ps_command *ps)
+{
+	recording_options_deinit(&ps->options);
+}
+
+static struct error *run(int argc, char **argv, int *exit_code)
+{
+	static const struct option own_options[] = { { "json", no_argument, NULL, OPTION_LONG },
+						     { 0 } };
+	scoped(ps_command_deinit) struct ps_command ps = { 0 };
+	recording_options_init(&ps.options);
+	const struct option_group groups[] = { target_option_group(&ps.options),
+					       { own_options, handle_option, &ps } };
+	struct target_spec *spec = &ps.options.config.target;
+	TRY(options_parse(argc, argv, groups, ARRAY_SIZE(groups), &spec->command));
+	if (spec->command || spec->port_path)
+		return error_usage("ps lists running processes: use -p, -n, --cgroup or nothing");
+	spec->all |= !recording_options_have_target(&ps.options);
+
+	struct targets *targets = NULL;
+	TRY(targets_create(spec, 0, &targets));
+	size_t count = 0;
+	scoped_free uint32_t *pids = targets_list(targets, &count);
+	targets_destroy(targets);
+	ps.has_user_events = kernel_has_user_events();
+	return list(&ps, pids, count);
+}
+
+COMMAND(ps, .summary = "List .NET processes, or describe one",
+	.help = "Usage: braid ps [-p PID | -n NAME | --cgroup DIR] [--json]\n\n"
+		"Lists the .NET processes in this PID namespace, those in containers included,\n"
+		"with the kind of session that `braid record` would use for each.\n\n"
+		"  -p, --process-id PID  describe a process: its command line, entry assembly,\n"
+		"                        runtime version and GC mode; may be repeated\n"
+		"  -n, --name NAME       only processes of that name\n"
+		"      --cgroup DIR      only processes in or below a cgroup\n"
+		"      --json            one JSON object for each process\n\n"
+		"Examples:\n"
+		"  braid ps\n"
+		"  braid ps -p 1234 --json\n",
+	.run = run);
