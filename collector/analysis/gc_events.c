@@ -175,6 +175,13 @@ static bool is_final_marking(const struct pauses *pauses, const struct suspensio
 	       (thread && thread->name && strcmp(thread->name, ".NET BGC") == 0);
 }
 
+void release_final_pause(struct gc_process *process)
+{
+	struct suspension *pause = take_ptr(&process->background.final_pause);
+	if (pause)
+		pause->held_until_ns = 0;
+}
+
 static void begin_final_marking(struct gc_process *process, struct suspension *suspension)
 {
 	struct pause *pause = &suspension->pause;
@@ -182,8 +189,7 @@ static void begin_final_marking(struct gc_process *process, struct suspension *s
 	pause->generation = 2;
 	pause->gc = process->background.running ? process->background.gc : 0;
 	pause->reason = process->background.running ? process->background.reason : "unknown";
-	if (process->background.final_pause)
-		process->background.final_pause->held_until_ns = 0;
+	release_final_pause(process);
 	process->background.final_pause = suspension;
 	suspension->held_until_ns = suspension->phases.start_ns + MAX_BACKGROUND_SWEEP_NS;
 }
@@ -284,7 +290,7 @@ static void start_gc(struct gc_process *process, const struct record *record)
 		process->background.running = true;
 		process->background.gc = gc;
 		process->background.reason = NAME_IN(gc_reasons, reason);
-		process->background.heap_before = 0;
+		release_final_pause(process);
 	}
 	struct suspension *suspension = collecting(process);
 	if (!suspension)
@@ -314,6 +320,11 @@ static void end_gc(struct gc_process *process, const struct record *record)
 	uint32_t gc = cursor_le32(&c);
 	struct suspension *current = in_gc(process);
 	if (current && (gc == current->pause.gc || gc == current->pause.ephemeral_gc)) {
+		// A GC announced as background runs blocking if its threads cannot be had.
+		if (current->pause.kind == PAUSE_BACKGROUND_START && gc == current->pause.gc) {
+			current->pause.kind = PAUSE_BLOCKING;
+			process->background.running = false;
+		}
 		process->ending = current;
 		return;
 	}
@@ -321,14 +332,12 @@ static void end_gc(struct gc_process *process, const struct record *record)
 	if (process->background.running && gc != process->background.gc)
 		return;
 	process->background.running = false;
-	process->ending = take_ptr(&process->background.final_pause);
+	process->ending = process->background.final_pause;
 	if (process->ending) {
 		process->last_gc = process->ending;
 		process->ending->pause.gc = gc;
-		process->ending->pause.heap_before = process->background.heap_before;
 		process->ending->held_until_ns = record->time_ns + AFTER_BACKGROUND_END_NS;
 	}
-	process->background.heap_before = 0;
 }
 
 static void add_heap_stats(struct gc_process *process, const struct record *record)
@@ -352,6 +361,12 @@ static void add_heap_stats(struct gc_process *process, const struct record *reco
 	ending->pause.has_sizes = true;
 }
 
+// That of a background GC comes outside any pause, after the GC's end.
+static struct suspension *owner_of_history(const struct gc_process *process)
+{
+	return in_gc(process) ?: process->background.final_pause;
+}
+
 static void add_heap_history(struct gc_process *process, const struct record *record,
 			     size_t pointer_size)
 {
@@ -359,13 +374,13 @@ static void add_heap_history(struct gc_process *process, const struct record *re
 		WORDS_A_GENERATION = 10
 	};
 	struct cursor c = record_cursor(record);
-	struct suspension *current = in_gc(process);
-	uint64_t *before = current ? &current->pause.heap_before : &process->background.heap_before;
-	if (current && current->pause.has_sizes)
+	struct suspension *owner = owner_of_history(process);
+	// Of two GCs in one pause, the first has the size before.
+	if (!owner || (owner->pause.has_sizes && owner->pause.ephemeral_gc))
 		return;
 	cursor_take(&c, 2 + 7 * pointer_size + 6 * sizeof(uint32_t));
 	for (uint32_t left = cursor_le32(&c); left && !c.failed; left--) {
-		*before += pointer_size == 4 ? cursor_le32(&c) : cursor_le64(&c);
+		owner->pause.heap_before += pointer_size == 4 ? cursor_le32(&c) : cursor_le64(&c);
 		cursor_take(&c, (WORDS_A_GENERATION - 1) * pointer_size);
 	}
 }
@@ -378,8 +393,9 @@ static void set_heap_count(struct gc_process *process, const struct record *reco
 	if (c.failed)
 		return;
 	process->summary.heap_count = count;
-	if (!in_gc(process) && process->background.final_pause)
-		process->background.final_pause->pause.heap_count = count;
+	struct suspension *owner = owner_of_history(process);
+	if (owner)
+		owner->pause.heap_count = count;
 }
 
 static struct suspension *owner_of_dynamic_event(const struct gc_process *process, uint32_t tid)
@@ -387,7 +403,7 @@ static struct suspension *owner_of_dynamic_event(const struct gc_process *proces
 	struct suspension *current = in_gc(process), *last = process->last_gc;
 	if (current || (last && last->phases.restarter_tid == tid))
 		return current ?: last;
-	return process->background.final_pause ?: last;
+	return (process->background.running ? process->background.final_pause : NULL) ?: last;
 }
 
 static void add_dynamic_event(const struct pauses *pauses, struct gc_process *process,

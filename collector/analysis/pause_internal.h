@@ -47,8 +47,7 @@ struct gc_process {
 		bool running;
 		uint32_t gc;
 		const char *reason;
-		uint64_t heap_before;
-		struct suspension *final_pause;
+		struct suspension *final_pause; // Until it is handed over.
 	} background;
 
 	struct pause_summary summary;
@@ -87,6 +86,8 @@ void gc_events_write(struct pauses *pauses, const struct record *record);
 void gc_events_add_stack(struct gc_process *process, const struct record *record);
 // Drops the open suspensions that began before a time.
 void gc_events_abandon(struct pauses *pauses, struct gc_process *process, uint64_t before_ns);
+// Stops holding the last pause of a background GC for that GC's end.
+void release_final_pause(struct gc_process *process);
 void suspension_destroy(struct suspension *suspension);
 void dynamic_event_deinit(struct dynamic_event *event);
 

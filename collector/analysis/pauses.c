@@ -354,8 +354,7 @@ static void add_exit(struct pauses *pauses, const struct record *record)
 	refresh(pauses, process);
 	process->exit_ns = record->time_ns;
 	gc_events_abandon(pauses, process, UINT64_MAX);
-	if (process->background.final_pause)
-		process->background.final_pause->held_until_ns = 0;
+	release_final_pause(process);
 }
 
 void pauses_write(struct pauses *pauses, const struct record *record)

@@ -1,5 +1,7 @@
 #include "collector/cli/trace_input.h"
 
+#include "collector/platform/log.h"
+
 enum {
 	OPTION_IDENTITY = OPTION_LONG,
 	OPTION_GC_SCHEMA
@@ -75,6 +77,7 @@ struct error *trace_input_open(struct trace_input *input, const char *default_pr
 			       struct trace **trace, int *exit_code)
 {
 	if (input->path) {
+		input->replay_options.no_progress = isatty(STDOUT_FILENO);
 		TRY(replay_open(input->path, &input->replay_options, &input->replay));
 		*trace = replay_trace(input->replay);
 		return NULL;
@@ -98,6 +101,10 @@ struct error *trace_input_run(struct trace_input *input, struct sink *sink, int 
 {
 	if (input->replay)
 		return replay_run(input->replay, sink);
+	if (input->recording.config.target.command || input->recording.recorder.duration_ns)
+		log_info("recording");
+	else
+		log_info("recording; press Ctrl-C to stop");
 	struct error *err = recorder_run(input->recorder, sink);
 	recording_exit_code(&input->recording, input->recorder, err, exit_code);
 	return err;

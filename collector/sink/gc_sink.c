@@ -100,7 +100,7 @@ static void append_row(struct buffer *out, const struct pause *pause)
 		snprintf(heap, sizeof(heap), "%.16s -> %.16s",
 			 pause->heap_before ? text_size(pause->heap_before).text : "?",
 			 text_size(pause->heap_after).text);
-	buffer_printf(out, "%9.3f %7u %6s %3s %-16s %-13s %-20s ",
+	buffer_printf(out, "%9.3f %7u %6s %3s %-16s %-18s %-20s ",
 		      (double)pause->offset_ns / NS_PER_S, pause->process->pid, gc, generation,
 		      pause_kind_name(pause->kind), pause->reason, heap);
 	put_text(out, pause->sentence);
@@ -110,7 +110,7 @@ static void append_row(struct buffer *out, const struct pause *pause)
 static void append_pause(struct gc_sink *gc, const struct pause *pause)
 {
 	if (!gc->printed)
-		buffer_printf(&gc->out, "%9s %7s %6s %3s %-16s %-13s %-20s %s\n", "TIME (s)", "PID",
+		buffer_printf(&gc->out, "%9s %7s %6s %3s %-16s %-18s %-20s %s\n", "TIME (s)", "PID",
 			      "GC", "GEN", "KIND", "REASON", "HEAP", "PAUSE");
 	append_row(&gc->out, pause);
 	if (gc->options.details)
