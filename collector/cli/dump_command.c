@@ -1,0 +1,101 @@
+#include "collector/cli/dump_command.h"
+
+#include <signal.h>
+
+#include "collector/cli/recording_summary.h"
+#include "collector/dotnet/discovery.h"
+#include "collector/platform/clock.h"
+#include "collector/platform/log.h"
+#include "collector/platform/text.h"
+
+#define DEFAULT_WAIT_NS (60 * NS_PER_S)
+
+static _Atomic bool interrupted;
+
+static struct error *handle_option(void *context, int option, const char *value)
+{
+	struct dump_command *command = context;
+	if (option == 'o') {
+		command->path = value;
+		return NULL;
+	}
+	if (option == OPTION_OPERAND)
+		return error_usage("unexpected word '%s'; a dump needs a running process", value);
+	TRY(parse_duration(value, &command->timeout_ns));
+	return command->timeout_ns ? NULL : error_usage("must be more than zero");
+}
+
+struct error *dump_command_parse(struct dump_command *command, int argc, char **argv,
+				 struct option_group own)
+{
+	static const struct option table[] = {
+		{ "output", required_argument, NULL, 'o' },
+		{ "timeout", required_argument, NULL, OPTION_LONG },
+		{ 0 },
+	};
+	recording_options_init(&command->target);
+	struct option_group groups[] = {
+		{ table, handle_option, command },
+		target_option_group(&command->target),
+		own,
+	};
+	TRY(options_parse(argc, argv, groups, ARRAY_SIZE(groups), NULL));
+	const struct target_spec *target = &command->target.config.target;
+	if (!recording_options_have_target(&command->target) || target->all ||
+	    target->pids.count > 1)
+		return error_usage("a dump needs exactly one process: give -p PID, -n NAME, "
+				   "--cgroup DIR or --diagnostic-port PATH");
+	return recording_options_finish(&command->target, NULL);
+}
+
+static void note_interrupt(int number)
+{
+	interrupted = true;
+}
+
+// The first signal lets the dump clean up inside the target. A second one ends us at once.
+static void catch_interrupts(void)
+{
+	struct sigaction action = { .sa_handler = note_interrupt, .sa_flags = SA_RESETHAND };
+	sigaction(SIGINT, &action, NULL);
+	sigaction(SIGTERM, &action, NULL);
+	sigaction(SIGQUIT, &action, NULL);
+}
+
+static struct error *open_output(struct dump_command *command)
+{
+	struct output_options options = { .secret = true, .exclusive = command->default_path };
+	TRY(output_open(command->path, &options, &command->output));
+	if (output_is_terminal(command->output))
+		return error_usage("a dump is not for a terminal; redirect it or give -o FILE");
+	return NULL;
+}
+
+struct error *dump_command_open(struct dump_command *command, const char *ending)
+{
+	const struct target_spec *target = &command->target.config.target;
+	bool listens = target->port_path && !target->port_connect;
+	if (command->path)
+		TRY(open_output(command));
+	if (listens)
+		log_info("waiting for a runtime to connect to %s", target->port_path);
+	uint64_t deadline_ns = clock_now_ns() + (command->timeout_ns ?: DEFAULT_WAIT_NS);
+	TRY(discovery_find_one(target, deadline_ns, &command->endpoint));
+	if (listens)
+		TRY(ipc_resume(command->endpoint, deadline_ns));
+	if (!command->path) {
+		command->path = command->default_path = default_output_name(target, ending);
+		TRY(open_output(command));
+	}
+	command->cancel = &interrupted;
+	catch_interrupts();
+	return NULL;
+}
+
+void dump_command_deinit(struct dump_command *command)
+{
+	output_destroy(command->output);
+	ipc_endpoint_release(command->endpoint);
+	free(command->default_path);
+	recording_options_deinit(&command->target);
+}

@@ -1,0 +1,31 @@
+// What `gcdump` and `coredump` share: one target, one output file, and Ctrl-C.
+#pragma once
+
+#include "collector/cli/recording_options.h"
+#include "collector/dotnet/ipc.h"
+#include "collector/platform/output.h"
+
+#define DUMP_TARGET_HELP                                                          \
+	"Targets:\n"                                                              \
+	"  -p, --process-id PID      a process\n"                                 \
+	"  -n, --name NAME           the one .NET process of that name\n"         \
+	"      --cgroup DIR          the one .NET process in or below a cgroup\n" \
+	"      --diagnostic-port PATH[,listen|connect]\n"                         \
+	"                            the first runtime to connect, or the one behind PATH\n"
+
+struct dump_command {
+	struct recording_options target;
+	const char *path;
+	char *default_path;
+	uint64_t timeout_ns; // 0 unless given.
+	const _Atomic bool *cancel; // Set by SIGINT, SIGTERM and SIGQUIT.
+	struct ipc_endpoint *endpoint;
+	struct output *output;
+};
+
+// Takes the target, -o and --timeout, and the command's `own` options.
+struct error *dump_command_parse(struct dump_command *command, int argc, char **argv,
+				 struct option_group own);
+// Finds the runtime and opens the output; without -o, as NAME_yyyyMMdd_HHmmss and the ending.
+struct error *dump_command_open(struct dump_command *command, const char *ending);
+void dump_command_deinit(struct dump_command *command);

@@ -1,0 +1,137 @@
+#include "collector/pipeline/gcdump.h"
+
+#include "collector/cli/dump_command.h"
+#include "collector/platform/log.h"
+#include "collector/platform/text.h"
+#include "collector/record/json.h"
+
+#define DEFAULT_TOP 20
+
+enum {
+	OPTION_BUFFER_SIZE = OPTION_LONG,
+	OPTION_TOP,
+	OPTION_JSON
+};
+
+struct settings {
+	uint64_t buffer_mb, top;
+	bool json;
+};
+
+static struct error *handle_option(void *context, int option, const char *value)
+{
+	struct settings *settings = context;
+	if (option == OPTION_BUFFER_SIZE)
+		return parse_number(value, 1, GCDUMP_MAX_BUFFER_MB, &settings->buffer_mb);
+	if (option == OPTION_TOP)
+		return parse_number(value, 1, UINT32_MAX, &settings->top);
+	settings->json = true;
+	return NULL;
+}
+
+static void put_json(struct buffer *out, const struct dump_command *command,
+		     const struct gcdump_summary *summary, size_t rows)
+{
+	buffer_u8(out, '{');
+	json_put_number(out, "pid", command->endpoint->pid);
+	json_put_text(out, "file", command->path);
+	json_put_number(out, "objects", summary->objects);
+	json_put_number(out, "references", summary->references);
+	json_put_number(out, "bytes", summary->bytes);
+	json_put_number(out, "pause_ns", summary->pause_ns);
+	json_put_key(out, "types");
+	buffer_u8(out, '[');
+	for (size_t i = 0; i < rows; i++) {
+		const struct heap_total *type = &summary->types.items[i];
+		json_open_element(out);
+		json_put_text(out, "name", type->name);
+		json_put_text(out, "module", type->module);
+		json_put_number(out, "count", type->count);
+		json_put_number(out, "bytes", type->bytes);
+		buffer_u8(out, '}');
+	}
+	buffer_puts(out, "]}\n");
+}
+
+static void put_table(struct buffer *out, const struct gcdump_summary *summary, size_t rows)
+{
+	buffer_printf(out, "%10s %6s %12s  %s\n", "Size", "Share", "Objects", "Type");
+	for (size_t i = 0; i < rows; i++) {
+		const struct heap_total *type = &summary->types.items[i];
+		buffer_printf(out, "%10s %5.1f%% %12s  ", text_size(type->bytes).text,
+			      100.0 * type->bytes / max_u64(summary->bytes, 1),
+			      text_count(type->count).text);
+		text_append_printable(out, span_of(type->name));
+		buffer_u8(out, '\n');
+	}
+}
+
+static void report(const struct dump_command *command, const struct settings *settings,
+		   const struct gcdump_summary *summary)
+{
+	scoped_buffer struct buffer out = { 0 };
+	uint64_t top = settings->top ?: settings->json ? UINT64_MAX : DEFAULT_TOP;
+	size_t rows = min_u64(top, summary->types.count);
+	if (settings->json)
+		put_json(&out, command, summary, rows);
+	else
+		put_table(&out, summary, rows);
+	fputs(buffer_text(&out), strcmp(command->path, "-") == 0 ? stderr : stdout);
+	fflush(stdout);
+	log_info("wrote %s: all %s objects (%s) of %s types; the walk paused the target for %s",
+		 command->path, text_count(summary->objects).text, text_size(summary->bytes).text,
+		 text_count(summary->types.count).text, text_duration(summary->pause_ns).text);
+}
+
+static struct error *run(int argc, char **argv, int *exit_code)
+{
+	static const struct option table[] = {
+		{ "buffersize", required_argument, NULL, OPTION_BUFFER_SIZE },
+		{ "top", required_argument, NULL, OPTION_TOP },
+		{ "json", no_argument, NULL, OPTION_JSON },
+		{ 0 },
+	};
+	struct settings settings = { 0 };
+	scoped(dump_command_deinit) struct dump_command command = { 0 };
+	TRY(dump_command_parse(&command, argc, argv,
+			       (struct option_group){ table, handle_option, &settings }));
+	TRY(dump_command_open(&command, ".gcdump"));
+
+	struct gcdump_options options = {
+		.buffer_mb = settings.buffer_mb,
+		.timeout_ns = command.timeout_ns,
+		.cancel = command.cancel,
+	};
+	scoped(gcdump_summary_deinit) struct gcdump_summary summary = { 0 };
+	log_status("walking the heap of pid %u", command.endpoint->pid);
+	struct error *err = gcdump_take(command.endpoint, &options, command.output, &summary);
+	log_status_clear();
+	if (summary.may_drop)
+		log_warning(
+			"this runtime has no Block buffering (.NET 11 has), so Drop was used and "
+			"the dump checked for loss");
+	TRY(error_wrap(err, "pid %u", command.endpoint->pid));
+	TRY(output_finish(command.output));
+	report(&command, &settings, &summary);
+	return NULL;
+}
+
+COMMAND(gcdump, .run = run,
+	.summary = "Write the graph of a managed heap, and show its largest types",
+	.help = "Usage: braid gcdump TARGET [-o FILE] [OPTIONS]\n\n"
+		"Forces a full collection, and writes the live objects, their references and the\n"
+		"roots for PerfView, Visual Studio or dotnet-gcdump. The target is paused "
+		"meanwhile.\n"
+		"A dump that is not proved complete is not written.\n\n" DUMP_TARGET_HELP
+		"\nOptions:\n"
+		"  -o, --output FILE         default NAME_yyyyMMdd_HHmmss.gcdump; - is standard "
+		"output\n"
+		"      --top N               show N types; default 20, or all with --json\n"
+		"      --json                print the totals as one JSON object\n"
+		"      --buffersize MB       the buffer inside the target; by default, enough for "
+		"its\n"
+		"                            heap, within half of the memory that it has left\n"
+		"      --timeout TIME        give up on the target after this long; default 5m\n\n"
+		"Examples:\n"
+		"  braid gcdump -p 1234 -o app.gcdump\n"
+		"  braid gcdump -n Shop --json | jq '.types[0]'\n");

@@ -1,0 +1,129 @@
+"""`braid gcdump` against real runtimes, with dotnet-gcdump as the outside reader."""
+
+import json
+import signal
+import stat
+
+import pytest
+
+from support import gcdump, paths
+from support.isolation import as_user, container
+from support.workloads import SERVER_GC
+
+MIB = 1 << 20
+NODE = "Workloads.HeapNode"
+
+
+def dump(braid, workload, file, *arguments, **options) -> dict:
+    """The number of objects of each type."""
+    (summary,) = braid.json_lines("gcdump", "-p", workload.pid, "-o", file, *arguments, **options)
+    return {row["name"]: row["count"] for row in summary["types"]}
+
+
+def own_types(counts):
+    return {key: count for key, count in counts.items() if "Workloads.Heap" in key[0]}
+
+
+@pytest.mark.parametrize(("runtime", "env"), [(8, {}), (10, SERVER_GC)])
+def test_dotnet_gcdump_reads_ours_and_counts_the_same(rig, scratch, runtime, env):
+    workload = rig.workloads.start("Heap", runtime=runtime, env=env, nodes=50_000)
+    ours, theirs = scratch / "ours.gcdump", scratch / "theirs.gcdump"
+    run = rig.braid.run("gcdump", "-p", workload.pid, "-o", ours)
+    collect = [*paths.tool("dotnet-gcdump"), "collect", "-p", workload.pid, "-o", theirs]
+    rig.processes.run(*collect, env={"TMPDIR": workload.tmpdir})
+
+    counts = own_types(gcdump.report(rig.processes, ours))
+    assert counts == own_types(gcdump.report(rig.processes, theirs))
+    assert counts[NODE, "Workload.dll"] == 50_000
+    assert counts["Workloads.HeapBox<Workloads.HeapKey[]>", "Workload.dll"] == 1
+    assert counts["Workloads.HeapÜñí日本", "Workload.dll"] == 1
+    assert NODE in run.stdout.splitlines()[1]
+    assert "no Block buffering" in run.stderr
+    assert stat.S_IMODE(ours.stat().st_mode) == 0o600
+
+
+@pytest.mark.parametrize("runtime", paths.RUNTIMES)
+def test_graph_has_its_references_and_every_kind_of_root(braid, workloads, scratch, runtime):
+    dump(braid, workloads.start("Heap", runtime=runtime, nodes=300), scratch / "a.gcdump")
+    graph = gcdump.Graph(scratch / "a.gcdump")
+
+    array = f"{NODE}[] (Bytes > 1K)"
+    (nodes,) = (graph.children[node] for node in graph.nodes_named(array))
+    assert sorted(nodes) == graph.nodes_named(NODE)
+    assert all(nodes[i - 1] in graph.children[nodes[i]] for i in range(1, 300))
+    assert "[static var nodes]" in graph.parents(array)
+    assert graph.parents("Workloads.HeapBehindHandle") == {"[strong Handles]"}
+    assert graph.parents("Workloads.HeapDependent") == {"Workloads.HeapKey", "[Dependent Handles]"}
+    assert graph.children[graph.nodes_named("[local vars]")[0]]
+    own = {node for node, name in enumerate(graph.names) if name.startswith("Workloads.Heap")}
+    assert own <= graph.reachable()
+
+
+@pytest.mark.parametrize("runtime", [8, 10])
+def test_second_dump_during_a_recording_has_names(braid, workloads, scratch, runtime):
+    workload = workloads.start("Heap", runtime=runtime)
+    recorder = braid.start_recording("-p", workload.pid, "--profile", "dotnet-common")
+    first = dump(braid, workload, scratch / "first.gcdump")
+    workload.run(more=7)
+    second = dump(braid, workload, scratch / "second.gcdump")
+    recorder.stop()
+    assert first[NODE] == second[NODE] == 1000
+    assert second["Workloads.HeapLatecomer"] == 7
+    assert "System.String" in second
+
+
+@pytest.mark.parametrize("runtime", [8, 10])
+def test_too_small_a_buffer_fails_and_keeps_the_old_file(braid, workloads, scratch, runtime):
+    workload = workloads.start("Heap", runtime=runtime, nodes=1_000_000)
+    file = scratch / "old.gcdump"
+    file.write_text("old")
+    failed = braid.run("gcdump", "-p", workload.pid, "-o", file, "--buffersize", 1, code=1)
+    assert "incomplete" in failed.stderr and "--buffersize" in failed.stderr
+    assert file.read_text() == "old"
+    assert dump(braid, workload, file)[NODE] == 1_000_000
+    workload.quit()
+
+
+def test_memory_limit_is_respected(braid, workloads, cgroups, scratch):
+    group = cgroups.create("memory")
+    workload = workloads.start("Heap", wrap=group.wrap, nodes=2_000_000)
+    file = scratch / "a.gcdump"
+    dump(braid, workload, file)  # The first collection takes memory of its own.
+    file.unlink()
+
+    group.limit_memory(group.memory_used() + 60 * MIB)
+    refused = braid.run("gcdump", "-p", workload.pid, "-o", file, "--buffersize", 1024, code=1)
+    assert "could get it killed" in refused.stderr
+    cut = braid.run("gcdump", "-p", workload.pid, "-o", file, code=1)
+    assert "memory limit leaves no room" in cut.stderr
+    assert not file.exists()
+    workload.quit()
+
+
+def test_target_in_a_container_and_dump_on_standard_output(braid, workloads, scratch):
+    workload = workloads.start("Heap", wrap=container() + as_user())
+    run = braid.run("gcdump", "-p", workload.pid, "-o", "-", "--json")
+    (scratch / "piped").write_bytes(run.out.data)
+    assert len(gcdump.Graph(scratch / "piped").nodes_named(NODE)) == 1000
+    summary = next(line for line in run.stderr.splitlines() if line.startswith("{"))
+    assert json.loads(summary)["pid"] == workload.pid
+
+
+def test_stopped_target_costs_only_the_timeout_and_is_not_collected_later(
+    braid, workloads, scratch
+):
+    workload = workloads.start("Heap")
+    before = workload.run()
+    workload.signal(signal.SIGSTOP)
+    failed = braid.run("gcdump", "-p", workload.pid, "--timeout", "300ms", code=1)
+    workload.signal(signal.SIGCONT)
+    assert "time" in failed.stderr
+    assert not list(scratch.glob("*.gcdump"))
+    assert workload.run() == before
+
+
+@pytest.mark.parametrize(
+    "arguments", [[], ["-p", 4194303, "-p", 4194302], ["--", "true"], ["--buffering-mode", "Drop"]]
+)
+def test_wrong_usage(braid, arguments):
+    assert "braid" in braid.run("gcdump", *arguments, code=2).stderr
