@@ -5,15 +5,19 @@
 #include "collector/record/record.h"
 
 #define COUNTERS_DEFAULT "System.Runtime"
+#define COUNTERS_BUFFER_MB 8
+#define COUNTERS_MIN_INTERVAL_NS (100 * NS_PER_MS) // Meters are never read more often.
+#define PROVIDER_METRICS "System.Diagnostics.Metrics"
+
+struct counter_choice {
+	char *provider; // An EventSource or a Meter.
+	char *name; // NULL for all of its counters.
+	bool event_counters_only;
+};
 
 // All zeros selects nothing, at one value a second.
 struct counter_selection {
-	ARRAY(struct counter_choice {
-		char *provider; // An EventSource or a Meter.
-		char *name; // NULL for all of its counters.
-		bool event_counters_only;
-	})
-	choices;
+	ARRAY(struct counter_choice) choices;
 	uint64_t interval_ns;
 	uint32_t max_time_series, max_histograms; // In the target; 0 for 1,000 and 10.
 };
@@ -21,6 +25,7 @@ struct counter_selection {
 // Adds "Provider,Other[name,name]", as dotnet-counters takes it. Fails with ERROR_USAGE.
 struct error *counter_selection_add(struct counter_selection *selection, const char *text);
 void counter_selection_deinit(struct counter_selection *selection);
+double counter_selection_interval_s(const struct counter_selection *selection);
 // Appends the providers that make a runtime publish the selection. Their strings are allocated.
 void counter_selection_providers(const struct counter_selection *selection,
 				 struct provider_list *providers);
@@ -42,11 +47,13 @@ struct counter_value {
 	double interval_s;
 	double total; // Of a rate since the session began; NAN where the runtime does not say.
 	double quantile; // 0.5, 0.95 or 0.99.
+	bool from_meter;
 };
 
 typedef void counter_handler(void *context, const struct counter_value *value);
 
 const char *counter_kind_name(enum counter_kind kind); // "gauge", "rate", "quantile", "problem"
+bool counter_choice_takes(const struct counter_choice *choice, const struct counter_value *value);
 // Calls the handler for each selected value in a record, which may be of any kind. Any thread.
 void counters_decode(const struct counter_selection *selection, const struct record *record,
 		     counter_handler *handle, void *context);

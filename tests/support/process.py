@@ -53,7 +53,10 @@ class Output:
     def _drain(self, pipe) -> None:
         with pipe:
             while not self._ended:
-                chunk = os.read(pipe.fileno(), 1 << 16)
+                try:
+                    chunk = os.read(pipe.fileno(), 1 << 16)
+                except OSError:  # That is how a terminal ends.
+                    chunk = b""
                 with self._changed:
                     self.data += chunk
                     self._ended = not chunk
