@@ -1,4 +1,3 @@
-#include <inttypes.h>
 #include <jansson.h>
 #include <time.h>
 
@@ -6,6 +5,7 @@
 #include "collector/cli/recording_summary.h"
 #include "collector/pipeline/replay.h"
 #include "collector/platform/text.h"
+#include "collector/record/json.h"
 
 enum {
 	OPTION_JSON = OPTION_LONG,
@@ -74,112 +74,116 @@ static uint64_t total_events(const struct census_process *entry)
 	return total;
 }
 
-// Adds ,"key":"text" unless the text is empty.
-static void json_text_if_known(struct buffer *out, const char *key, const char *text)
+static void put_text_if_known(struct buffer *out, const char *key, const char *text)
 {
-	if (!*text)
-		return;
-	buffer_printf(out, ",\"%s\":", key);
-	text_append_json(out, span_of(text));
+	if (*text)
+		json_put_text(out, key, text);
 }
 
-static void json_number_if_known(struct buffer *out, const char *key, uint64_t number)
+static void put_number_if_known(struct buffer *out, const char *key, uint64_t number)
 {
 	if (number)
-		buffer_printf(out, ",\"%s\":%" PRIu64, key, number);
+		json_put_number(out, key, number);
 }
 
 // JSON from the file is parsed and written anew, so that a damaged one cannot break ours.
-static void json_embedded(struct buffer *out, const char *json)
+static void put_embedded(struct buffer *out, const char *key, const char *json)
 {
 	json_t *value = json_loads(json, 0, NULL);
-	scoped_free char *text = json_dumps(value, JSON_COMPACT | JSON_ENSURE_ASCII);
+	scoped_free char *text = json_dumps(value, JSON_ENSURE_ASCII);
+	json_put_key(out, key);
 	buffer_puts(out, text ?: "null");
 	json_decref(value);
 }
 
-static void json_origins(struct buffer *out, const char *key, const uint64_t *counts)
+static void open_member(struct buffer *out, const char *key, char bracket)
 {
-	buffer_printf(out, ",\"%s\":{\"user_events\":%" PRIu64 ",\"stream\":%" PRIu64 "}", key,
-		      counts[ORIGIN_USER_EVENTS], counts[ORIGIN_STREAM]);
+	json_put_key(out, key);
+	buffer_u8(out, bracket);
 }
 
-static void json_pod(struct buffer *out, const struct pod *pod)
+static void put_origins(struct buffer *out, const char *key, const uint64_t *counts)
 {
-	buffer_puts(out, ",\"pod\":{\"labels\":");
-	json_embedded(out, pod->labels_json);
-	json_text_if_known(out, "namespace", pod->namespace_name);
-	json_text_if_known(out, "name", pod->name);
-	json_text_if_known(out, "uid", pod->uid);
-	json_text_if_known(out, "container", pod->container);
+	open_member(out, key, '{');
+	json_put_number(out, "user_events", counts[ORIGIN_USER_EVENTS]);
+	json_put_number(out, "stream", counts[ORIGIN_STREAM]);
 	buffer_u8(out, '}');
 }
 
-static void json_process(struct buffer *out, const struct census_process *entry)
+static void put_pod(struct buffer *out, const struct pod *pod)
+{
+	open_member(out, "pod", '{');
+	json_put_text(out, "namespace", pod->namespace_name);
+	json_put_text(out, "name", pod->name);
+	json_put_text(out, "uid", pod->uid);
+	json_put_text(out, "container", pod->container);
+	put_embedded(out, "labels", pod->labels_json);
+	buffer_u8(out, '}');
+}
+
+static void put_process(struct buffer *out, const struct census_process *entry)
 {
 	const struct process *process = &entry->process;
-	buffer_printf(out, "{\"pid\":%u,\"name\":", process->pid);
-	text_append_json(out, span_of(process->name));
-	buffer_printf(out, ",\"events\":%" PRIu64, total_events(entry));
-	json_origins(out, "sessions", entry->events);
-	json_origins(out, "gc_events", entry->gc_events);
-	json_number_if_known(out, "parent_pid", process->parent_pid);
-	json_number_if_known(out, "local_pid", process->local_pid);
-	json_number_if_known(out, "original_pid", process->original_pid);
-	json_number_if_known(out, "start_ns", process->start_ns);
-	json_number_if_known(out, "exit_ns", process->exit_ns);
-	json_text_if_known(out, "host", process->host);
-	json_text_if_known(out, "command_line", process->command_line);
-	json_text_if_known(out, "cgroup", process->cgroup);
-	json_text_if_known(out, "container_id", process->container_id);
-	json_text_if_known(out, "runtime_version", process->runtime_version);
-	json_text_if_known(out, "session", process->session_kinds);
-	json_number_if_known(out, "collect_tracing", process->session_command);
+	json_open_element(out);
+	json_put_number(out, "pid", process->pid);
+	json_put_text(out, "name", process->name);
+	json_put_number(out, "events", total_events(entry));
+	put_origins(out, "sessions", entry->events);
+	put_origins(out, "gc_events", entry->gc_events);
+	put_number_if_known(out, "parent_pid", process->parent_pid);
+	put_number_if_known(out, "local_pid", process->local_pid);
+	put_number_if_known(out, "original_pid", process->original_pid);
+	put_number_if_known(out, "start_ns", process->start_ns);
+	put_number_if_known(out, "exit_ns", process->exit_ns);
+	put_text_if_known(out, "host", process->host);
+	put_text_if_known(out, "command_line", process->command_line);
+	put_text_if_known(out, "cgroup", process->cgroup);
+	put_text_if_known(out, "container_id", process->container_id);
+	put_text_if_known(out, "runtime_version", process->runtime_version);
+	put_text_if_known(out, "session", process->session_kinds);
+	put_number_if_known(out, "collect_tracing", process->session_command);
 	if (process->pod)
-		json_pod(out, process->pod);
+		put_pod(out, process->pod);
 	buffer_u8(out, '}');
 }
 
-static void json_separate(struct buffer *out)
+static void put_lists(struct buffer *out, const struct census *census)
 {
-	if (out->size && out->data[out->size - 1] != '[')
-		buffer_u8(out, ',');
-}
+	open_member(out, "processes", '[');
+	array_for_each(entry, &census->processes)
+		if (!(*entry)->process.bystander)
+			put_process(out, *entry);
+	buffer_u8(out, ']');
 
-static void json_lists(struct buffer *out, const struct census *census)
-{
-	buffer_puts(out, ",\"processes\":[");
-	array_for_each(entry, &census->processes) {
-		if ((*entry)->process.bystander)
-			continue;
-		json_separate(out);
-		json_process(out, *entry);
-	}
-	buffer_puts(out, "],\"providers\":[");
+	open_member(out, "providers", '[');
 	array_for_each(provider, &census->providers) {
-		json_separate(out);
-		buffer_puts(out, "{\"name\":");
-		text_append_json(out, span_of(provider->name));
-		buffer_printf(out, ",\"events\":%" PRIu64 "}", provider->count);
-	}
-	buffer_puts(out, "],\"configurations\":[");
-	array_for_each(config, &census->configs) {
-		json_separate(out);
-		buffer_printf(
-			out, "{\"time_ns\":%" PRIu64 ",\"offset_ns\":%" PRIu64 ",\"settings\":",
-			config->time_ns, sub_or_zero(config->time_ns, census->trace->start_ns));
-		json_embedded(out, config->json);
+		json_open_element(out);
+		json_put_text(out, "name", provider->name);
+		json_put_number(out, "events", provider->count);
 		buffer_u8(out, '}');
 	}
-	buffer_puts(out, "],\"losses\":[");
+	buffer_u8(out, ']');
+
+	open_member(out, "configurations", '[');
+	array_for_each(config, &census->configs) {
+		json_open_element(out);
+		json_put_number(out, "time_ns", config->time_ns);
+		json_put_number(out, "offset_ns",
+				sub_or_zero(config->time_ns, census->trace->start_ns));
+		put_embedded(out, "settings", config->json);
+		buffer_u8(out, '}');
+	}
+	buffer_u8(out, ']');
+
+	open_member(out, "losses", '[');
 	array_for_each(loss, &census->losses) {
-		json_separate(out);
-		buffer_printf(out,
-			      "{\"count\":%" PRIu64 ",\"from_ns\":%" PRIu64 ",\"to_ns\":%" PRIu64,
-			      loss->count, loss->from_ns, loss->to_ns);
-		json_number_if_known(out, "pid", loss->pid);
-		json_text_if_known(out, "source", loss->source);
-		json_text_if_known(out, "reason", loss->reason);
+		json_open_element(out);
+		json_put_text(out, "source", loss->source);
+		json_put_text(out, "reason", loss->reason);
+		put_number_if_known(out, "pid", loss->pid);
+		json_put_number(out, "count", loss->count);
+		json_put_number(out, "from_ns", loss->from_ns);
+		json_put_number(out, "to_ns", loss->to_ns);
 		buffer_u8(out, '}');
 	}
 	buffer_u8(out, ']');
@@ -190,17 +194,18 @@ static void write_json(struct info_command *command, const struct error *damage)
 	const struct census *census = &command->census;
 	const struct trace *trace = census->trace;
 	struct buffer *out = &command->out;
-	buffer_printf(out,
-		      "{\"events\":%" PRIu64 ",\"lost\":%" PRIu64 ",\"complete\":%s,\"clock\":",
-		      replay_event_count(command->replay), census->lost, damage ? "false" : "true");
-	text_append_json(out, span_of(trace->clock));
-	buffer_printf(out, ",\"start_ns\":%" PRIu64 ",\"duration_ns\":%" PRIu64, trace->start_ns,
-		      census->end_ns - trace->start_ns);
-	json_text_if_known(out, "start_time", utc_text(trace->start_unix_ns).text);
-	json_text_if_known(out, "host", trace->host);
-	json_text_if_known(out, "boot_id", trace->boot_id);
-	json_text_if_known(out, "damage", damage ? damage->message : "");
-	json_lists(out, census);
+	buffer_u8(out, '{');
+	json_put_number(out, "events", replay_event_count(command->replay));
+	json_put_number(out, "lost", census->lost);
+	json_put_boolean(out, "complete", !damage);
+	json_put_text(out, "clock", trace->clock);
+	json_put_number(out, "start_ns", trace->start_ns);
+	json_put_number(out, "duration_ns", census->end_ns - trace->start_ns);
+	json_put_text(out, "start_time", utc_text(trace->start_unix_ns).text);
+	put_text_if_known(out, "host", trace->host);
+	put_text_if_known(out, "boot_id", trace->boot_id);
+	put_text_if_known(out, "damage", damage ? damage->message : "");
+	put_lists(out, census);
 	buffer_puts(out, "}\n");
 }
 

@@ -19,3 +19,11 @@ lint-flags: $(GENERATED_HEADERS)
 # `make bench BENCH=NAME` runs only tests/bench/bench_NAME.py, or only the function bench_NAME.
 bench: all
 	BRAID=$(abspath $(BUILD)/braid) /usr/bin/python3 tests/bench/run.py $(BENCH)
+
+bench: $(BUILD)/bench/merge_sources
+$(BUILD)/bench/merge_sources: $(patsubst %.c,$(BUILD)/obj/%.o,tests/bench/merge_sources.c \
+		$(wildcard collector/merge/*.c collector/record/*.c) \
+		$(addprefix collector/platform/,log.c text.c) \
+		$(addprefix nettrace/,buffer.c error.c map.c type.c utf.c))
+	@mkdir -p $(@D)
+	$(CC) $(CFLAGS) -o $@ $^ $(LIBS)

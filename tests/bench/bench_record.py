@@ -1,0 +1,152 @@
+"""What `record` costs with its default profile, beside dotnet-trace and perf."""
+
+import json
+import re
+import signal
+import time
+import urllib.request
+
+from support import paths
+from support.isolation import with_tracefs
+from support.measure import cpu_seconds, interleave, peak_rss_mib, target
+from support.process import wait_until
+
+WRK_SECONDS = 4
+UNITS_IN_MS = {"us": 1e-3, "ms": 1, "s": 1e3}
+
+
+def start_dotnet_trace(rig, workload):
+    """Its default profiles: the runtime's common events, and its sampler."""
+    output = rig.scratch / "peer.nettrace"
+    output.unlink(missing_ok=True)
+    command = [*paths.tool("dotnet-trace"), "collect", "-p", workload.pid, "-o", output]
+    peer = rig.processes.start(*command, env={"TMPDIR": workload.tmpdir})
+    while not output.exists():  # It is created once the session has started.
+        assert peer.alive, peer.describe()
+        time.sleep(0.002)
+    return peer
+
+
+def start_perf(rig, workload, call_graph):
+    """Samples with stacks, and the target's switches and wake-ups."""
+    output = rig.scratch / "perf.data"
+    output.unlink(missing_ok=True)
+    events = ["-e", f"cpu-clock/freq=999,call-graph={call_graph}/"]
+    events += ["-e", "sched:sched_switch", "-e", "sched:sched_waking"]
+    command = ["perf", "record", "--no-buildid", *events, "-p", workload.pid, "-o", output]
+    peer = rig.processes.start(*command, wrap=with_tracefs())
+    wait_until(lambda: not peer.alive or (output.exists() and output.stat().st_size), "perf")
+    assert peer.alive, peer.describe()
+    return peer
+
+
+def collectors(rig, workload):
+    return {
+        "braid": lambda: rig.braid.start_recording("-p", workload.pid, output=rig.scratch / "b"),
+        "dotnet-trace": lambda: start_dotnet_trace(rig, workload),
+        "perf fp": lambda: start_perf(rig, workload, "fp"),
+        "perf dwarf": lambda: start_perf(rig, workload, "dwarf"),
+    }
+
+
+def stop(collector):
+    collector.signal(signal.SIGINT)
+    collector.wait()
+
+
+def load(rig, service, seconds):
+    url = f"{service.ready['url']}/orders/7"
+    report = rig.processes.run("wrk", "-t1", "-c16", f"-d{seconds}s", "--latency", url).stdout
+    number, unit = re.search(r"99%\s+([\d.]+)(\w+)", report).groups()
+    return int(re.search(r"(\d+) requests in", report)[1]), float(number) * UNITS_IN_MS[unit]
+
+
+def statistics_of(service):
+    direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+    with direct.open(f"{service.ready['url']}/stats") as response:
+        return json.load(response)
+
+
+def bench_service(rig):
+    """An ASP.NET Core service under wrk: CPU a request, collector included."""
+    service = rig.workloads.web()
+    load(rig, service, 10)
+
+    def under(start):
+        def run():
+            collector = start and start()
+            load(rig, service, 1)
+            pids = [service.pid] + ([collector.pid] if collector else [])
+            before, cpu_before = statistics_of(service), sum(map(cpu_seconds, pids))
+            requests, p99_ms = load(rig, service, WRK_SECONDS)
+            cpu, after = sum(map(cpu_seconds, pids)) - cpu_before, statistics_of(service)
+            metrics = {
+                "CPU us a request": cpu / requests * 1e6,
+                "requests a second": requests / WRK_SECONDS,
+                "p99 ms": p99_ms,
+                "GC pause ms": (after["pauseMs"] - before["pauseMs"])
+                / (after["gcs"] - before["gcs"]),
+            }
+            if collector:
+                metrics["collector's peak MiB"] = peak_rss_mib(collector.pid)
+                stop(collector)
+            return metrics
+
+        return run
+
+    starts = {"untraced": None} | collectors(rig, service)
+    results = interleave({name: under(start) for name, start in starts.items()})
+    results.show(peer="untraced")
+    added = results.ratio("braid", "untraced", "CPU us a request") * 100 - 100
+    target("% more CPU a request", added, at_most=5)
+    for peer in list(starts)[2:]:
+        target(f"CPU against {peer}", results.ratio("braid", peer, "CPU us a request"), at_most=1)
+
+
+def bench_start_and_stop(rig):
+    """From start to recording, and from Ctrl-C to a closed file, on a busy process."""
+    workload = rig.workloads.start("CpuSplit")
+    workload.go(seconds=3600)
+
+    def timed(start):
+        def run():
+            began = time.monotonic()
+            collector = start()
+            recording = time.monotonic()
+            time.sleep(1)
+            interrupted = time.monotonic()
+            collector.signal(signal.SIGINT)
+            collector.err.wait_for_end(60)
+            ended = time.monotonic()
+            return {"start ms": (recording - began) * 1e3, "stop ms": (ended - interrupted) * 1e3}
+
+        return run
+
+    starts = collectors(rig, workload)
+    results = interleave({name: timed(starts[name]) for name in ("braid", "dotnet-trace")})
+    results.show(peer="dotnet-trace")
+    for metric in ("start ms", "stop ms"):
+        target(metric, results.median("braid", metric), at_most=300)
+        target(f"{metric}, ratio", results.ratio("braid", "dotnet-trace", metric), at_most=1)
+
+
+def bench_memory(rig):
+    """Peak memory beside a loaded service, at one duration and at ten times that."""
+    service = rig.workloads.web()
+    load(rig, service, 5)
+    starts = collectors(rig, service)
+
+    def peak(name, seconds):
+        def run():
+            collector = starts[name]()
+            load(rig, service, seconds)
+            mib = peak_rss_mib(collector.pid)
+            stop(collector)
+            return {"peak MiB": mib}
+
+        return run
+
+    runs = [("perf dwarf", 6), ("braid", 6), ("braid", 60)]
+    results = interleave({f"{name}, {s} s": peak(name, s) for name, s in runs}, rounds=1)
+    results.show(peer="perf dwarf, 6 s")
+    target("peak MiB at 60 s", results.median("braid, 60 s", "peak MiB"), at_most=64)
