@@ -8,6 +8,7 @@ struct trace {
 	uint64_t start_unix_ns; // The wall clock at start_ns.
 	const char *clock; // "CLOCK_MONOTONIC" in ours.
 	const char *host, *boot_id; // "" where the trace does not say.
+	uint64_t pid_namespace; // Within one boot, equal numbers mean equal pids. 0 if unknown.
 	uint32_t cpu_count; // Above every CPU number.
 	uint32_t pointer_size; // Of pointers in payloads.
 	uint64_t managed_sample_period_ns; // Of RECORD_MANAGED_SAMPLE.

@@ -110,6 +110,7 @@ static struct error *prepare(struct recorder *recorder)
 		.clock = "CLOCK_MONOTONIC",
 		.host = recorder->host.name,
 		.boot_id = recorder->host.boot_id,
+		.pid_namespace = recorder->host.pid_namespace,
 		.cpu_count = recorder->host.cpu_count,
 		.pointer_size = sizeof(void *),
 		.managed_sample_period_ns = NS_PER_MS,

@@ -7,6 +7,7 @@
 #define HEADER_KEY_CLOCK "braid.clock"
 #define HEADER_KEY_HOST "braid.host"
 #define HEADER_KEY_BOOT_ID "braid.boot_id"
+#define HEADER_KEY_PID_NAMESPACE "braid.pid_namespace"
 #define HEADER_KEY_START_UNIX_NS "braid.start_unix_ns"
 
 // The label list of a RECORD_RESTATED: the integer label "braid.restated", of 1.

@@ -16,12 +16,14 @@ struct thread_entry {
 
 static struct error *create_writer(const struct trace *trace, struct nettrace_writer **out)
 {
-	char start_unix_ns[24];
+	char start_unix_ns[24], pid_namespace[24];
+	snprintf(pid_namespace, sizeof(pid_namespace), "%" PRIu64, trace->pid_namespace);
 	snprintf(start_unix_ns, sizeof(start_unix_ns), "%" PRIu64, trace->start_unix_ns);
 	const struct nettrace_pair pairs[] = {
 		{ HEADER_KEY_CLOCK, trace->clock ?: "" },
 		{ HEADER_KEY_HOST, trace->host ?: "" },
 		{ HEADER_KEY_BOOT_ID, trace->boot_id ?: "" },
+		{ HEADER_KEY_PID_NAMESPACE, pid_namespace },
 		{ HEADER_KEY_START_UNIX_NS, start_unix_ns },
 		{ "SystemPageSize", "4096" },
 	};

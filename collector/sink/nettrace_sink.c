@@ -36,12 +36,6 @@ static struct nettrace_sink *sink_of(const struct sink *sink)
 	return CONTAINER_OF(sink, struct nettrace_sink, sink);
 }
 
-static bool ends_with(struct span text, const char *ending)
-{
-	size_t size = strlen(ending);
-	return text.size >= size && memcmp(text.data + text.size - size, ending, size) == 0;
-}
-
 struct error *nettrace_sink_check_recipient(const char *recipient)
 {
 	struct age_key key;
@@ -58,14 +52,14 @@ struct error *nettrace_sink_choose_wrapping(const char *path, struct nettrace_si
 	if (strcmp(path, "-") == 0)
 		return NULL;
 	struct span name = span_of(path);
-	bool encrypt = ends_with(name, ".age");
+	bool encrypt = span_ends_with(name, ".age");
 	if (encrypt && !options->recipient_count)
 		return error_usage("%s ends in .age, which needs --recipient", path);
 	if (!encrypt && options->recipient_count)
 		return error_usage("--recipient needs an output whose name ends in .age");
-	if (ends_with(name, ".age.zst"))
+	if (span_ends_with(name, ".age.zst"))
 		return error_usage("compression comes before encryption: end the name in .zst.age");
-	options->compress = ends_with(name, encrypt ? ".zst.age" : ".zst");
+	options->compress = span_ends_with(name, encrypt ? ".zst.age" : ".zst");
 	return NULL;
 }
 

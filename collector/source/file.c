@@ -161,6 +161,8 @@ static struct trace describe_trace(const struct nettrace_header *header)
 		.clock = nettrace_header_value(header, HEADER_KEY_CLOCK) ?: "unknown",
 		.host = nettrace_header_value(header, HEADER_KEY_HOST) ?: "",
 		.boot_id = nettrace_header_value(header, HEADER_KEY_BOOT_ID) ?: "",
+		.pid_namespace = strtoull(
+			nettrace_header_value(header, HEADER_KEY_PID_NAMESPACE) ?: "0", NULL, 10),
 		.cpu_count =
 			(uint32_t)min_u64(header->cpu_count ?: DEFAULT_CPU_COUNT, MAX_CPU_COUNT),
 		.pointer_size = header->pointer_size,

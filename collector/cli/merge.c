@@ -1,0 +1,121 @@
+#include "collector/cli/rewriting.h"
+#include "collector/pipeline/join/join.h"
+#include "collector/platform/text.h"
+
+enum {
+	OPTION_OFFSET = OPTION_LONG,
+	OPTION_SAME_HOST,
+};
+
+struct offset {
+	struct span path; // Empty for the file that came before the option.
+	size_t inputs_before;
+	int64_t ns;
+};
+
+struct merge_command {
+	struct rewriting files;
+	struct join_options options;
+	ARRAY(struct offset) offsets;
+	ARRAY(struct join_source) sources;
+	struct join *join;
+};
+
+static void merge_command_deinit(struct merge_command *command)
+{
+	rewriting_deinit(&command->files);
+	join_close(command->join);
+	array_deinit(&command->offsets);
+	array_deinit(&command->sources);
+}
+
+static struct error *handle_option(void *context, int option, const char *value)
+{
+	struct merge_command *command = context;
+	if (option == OPTION_SAME_HOST) {
+		command->options.same_host = true;
+		return NULL;
+	}
+	const char *equals = strrchr(value, '='), *time = equals ? equals + 1 : value;
+	uint64_t ns;
+	TRY(parse_duration(time + (*time == '-' || *time == '+'), &ns));
+	if (ns > INT64_MAX / 2)
+		return error_usage("'%s' is too long", time);
+	*array_add(&command->offsets) = (struct offset){
+		.path = { (const uint8_t *)value, equals ? (size_t)(equals - value) : 0 },
+		.inputs_before = command->files.inputs.count,
+		.ns = *time == '-' ? -(int64_t)ns : (int64_t)ns,
+	};
+	return NULL;
+}
+
+static struct error *assign_offset(struct merge_command *command, const struct offset *offset)
+{
+	// With two files, there is only one that it can mean.
+	size_t index = command->sources.count == 2 ? 1 : offset->inputs_before - 1;
+	for (size_t i = 0; offset->path.size && i <= command->sources.count; i++)
+		if (!i || span_equals(offset->path, command->sources.items[i - 1].path))
+			index = i - 1;
+	if (!index || index >= command->sources.count)
+		return error_usage(
+			"--offset places a file other than the first: write it after that "
+			"file, or as --offset FILE=TIME");
+	command->sources.items[index].has_offset = true;
+	command->sources.items[index].offset_ns = offset->ns;
+	return NULL;
+}
+
+static struct error *list_sources(struct merge_command *command)
+{
+	size_t pipes = 0;
+	array_for_each(path, &command->files.inputs) {
+		array_add(&command->sources)->path = *path;
+		pipes += strcmp(*path, "-") == 0;
+	}
+	if (pipes > 1)
+		return error_usage("standard input can be read only once");
+	array_for_each(offset, &command->offsets)
+		TRY(assign_offset(command, offset));
+	return NULL;
+}
+
+static struct error *run(int argc, char **argv, int *exit_code)
+{
+	static const struct option table[] = {
+		{ "offset", required_argument, NULL, OPTION_OFFSET },
+		{ "same-host", no_argument, NULL, OPTION_SAME_HOST },
+		{ 0 },
+	};
+	scoped(merge_command_deinit) struct merge_command command = { 0 };
+	struct rewriting *files = &command.files;
+	const struct option_group groups[] = { rewriting_option_group(files),
+					       { table, handle_option, &command } };
+	TRY(options_parse(argc, argv, groups, ARRAY_SIZE(groups), NULL));
+	TRY(list_sources(&command));
+	TRY(rewriting_open_output(files, JOIN_MAX_INPUTS, true));
+	command.options.identity_path = files->identity_path;
+	TRY(join_open(command.sources.items, command.sources.count, &command.options,
+		      &command.join));
+	TRY(rewriting_create_sink(files, join_trace(command.join)));
+	return rewriting_conclude(files, join_run(command.join, files->sink));
+}
+
+// clang-format off
+COMMAND(merge, .summary = "Put several traces on one timeline", .run = run, .help =
+	"Usage: braid merge FILE... -o OUT\n"
+	"\n"
+	"Traces of one boot align exactly, others by wall clock. Processes of different hosts stay\n"
+	"apart: where two have one pid, the later gets another and keeps its own as original_pid.\n"
+	"\n"
+	"      --same-host        traces of other tools, such as dotnet-trace, are from the machine\n"
+	"                         of the first of ours; their ids are translated by what it knows\n"
+	"      --offset [FILE=]TIME\n"
+	"                         FILE, or the file before this option, starts TIME after the\n"
+	"                         first file does, whatever the clocks say; may be negative\n"
+	REWRITING_HELP
+	"\n"
+	"Examples:\n"
+	"  braid merge web.nettrace db.nettrace.zst -o both.nettrace\n"
+	"  braid merge kernel.nettrace dotnet-trace.nettrace --same-host -o joined.nettrace\n"
+	"  braid merge before.nettrace after.nettrace --offset after.nettrace=0s -o ab.nettrace\n");
+// clang-format on

@@ -1,0 +1,88 @@
+#include "collector/cli/rewriting.h"
+
+#include "collector/platform/log.h"
+#include "collector/platform/text.h"
+
+enum {
+	OPTION_RECIPIENT = OPTION_LONG,
+	OPTION_IDENTITY,
+	OPTION_SEGMENT,
+};
+
+void rewriting_deinit(struct rewriting *rewriting)
+{
+	nettrace_sink_destroy(rewriting->sink);
+	output_destroy(rewriting->output);
+	array_deinit(&rewriting->inputs);
+	array_deinit(&rewriting->recipients);
+}
+
+static struct error *handle_option(void *context, int option, const char *value)
+{
+	struct rewriting *rewriting = context;
+	if (option == OPTION_SEGMENT)
+		return parse_duration(value, &rewriting->sink_options.segment_ns);
+	if (option == 'o')
+		rewriting->output_path = value;
+	else if (option == OPTION_IDENTITY)
+		rewriting->identity_path = value;
+	else if (option == OPTION_RECIPIENT)
+		*array_add(&rewriting->recipients) = value;
+	else
+		*array_add(&rewriting->inputs) = value;
+	return NULL;
+}
+
+struct option_group rewriting_option_group(struct rewriting *rewriting)
+{
+	static const struct option table[] = {
+		{ "output", required_argument, NULL, 'o' },
+		{ "recipient", required_argument, NULL, OPTION_RECIPIENT },
+		{ "identity", required_argument, NULL, OPTION_IDENTITY },
+		{ "segment-duration", required_argument, NULL, OPTION_SEGMENT },
+		{ 0 },
+	};
+	return (struct option_group){ table, handle_option, rewriting };
+}
+
+struct error *rewriting_open_output(struct rewriting *rewriting, size_t max_inputs, bool binary)
+{
+	if (!rewriting->inputs.count)
+		return error_usage("no file: give a trace, or - for standard input");
+	if (rewriting->inputs.count > max_inputs)
+		return error_usage("unexpected word '%s': this reads at most %zu %s",
+				   rewriting->inputs.items[max_inputs], max_inputs,
+				   max_inputs == 1 ? "file" : "files");
+	if (!rewriting->output_path)
+		return error_usage("no output: name it with -o FILE, or -o - for standard output");
+	rewriting->sink_options.recipients = rewriting->recipients.items;
+	rewriting->sink_options.recipient_count = rewriting->recipients.count;
+	TRY(nettrace_sink_choose_wrapping(rewriting->output_path, &rewriting->sink_options));
+
+	scoped_free const char **read = must_new_array(const char *, rewriting->inputs.count + 1);
+	struct output_options options = { .inputs = read };
+	array_for_each(input, &rewriting->inputs)
+		read[options.input_count++] = *input;
+	if (rewriting->identity_path)
+		read[options.input_count++] = rewriting->identity_path;
+	TRY(output_open(rewriting->output_path, &options, &rewriting->output));
+	if (binary && output_is_terminal(rewriting->output))
+		return error_usage(
+			"this output is not for a terminal: redirect it, or name a file");
+	return NULL;
+}
+
+struct error *rewriting_create_sink(struct rewriting *rewriting, struct trace *trace)
+{
+	return nettrace_sink_create(trace, rewriting->output, &rewriting->sink_options,
+				    &rewriting->sink);
+}
+
+struct error *rewriting_conclude(const struct rewriting *rewriting, struct error *err)
+{
+	if ((!err || err->kind == ERROR_DAMAGED) && strcmp(rewriting->output_path, "-") != 0)
+		log_info("wrote %s to %s%s", text_size(output_size(rewriting->output)).text,
+			 rewriting->output_path,
+			 err ? ": a valid file of all that could be read" : "");
+	return err;
+}

@@ -1,0 +1,30 @@
+// What convert, slice and merge share: they read traces and write a file.
+#pragma once
+
+#include "collector/cli/command.h"
+#include "collector/sink/nettrace_sink.h"
+
+#define REWRITING_HELP                                                                        \
+	"  -o, --output FILE      - is standard output. A trace named NAME.nettrace.zst is\n" \
+	"                         compressed; one ending in .age is encrypted\n"              \
+	"      --recipient KEY    encrypt to this age public key; may be repeated\n"          \
+	"      --identity FILE    the age private key for encrypted input\n"                  \
+	"      --segment-duration TIME\n"                                                     \
+	"                         the length of a trace's self-contained parts; default 10s\n"
+
+struct rewriting {
+	ARRAY(const char *) inputs, recipients;
+	const char *output_path, *identity_path;
+	struct nettrace_sink_options sink_options;
+	struct output *output;
+	struct sink *sink;
+};
+
+void rewriting_deinit(struct rewriting *rewriting);
+// The options above, and the inputs as operands.
+struct option_group rewriting_option_group(struct rewriting *rewriting);
+// Checks the inputs' number and the output's name, and opens it. `binary` refuses a terminal.
+struct error *rewriting_open_output(struct rewriting *rewriting, size_t max_inputs, bool binary);
+struct error *rewriting_create_sink(struct rewriting *rewriting, struct trace *trace);
+// Says what was written, unless `err` is a failure. Returns `err`.
+struct error *rewriting_conclude(const struct rewriting *rewriting, struct error *err);

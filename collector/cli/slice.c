@@ -1,0 +1,101 @@
+#include "collector/cli/rewriting.h"
+#include "collector/pipeline/replay.h"
+#include "collector/platform/log.h"
+#include "collector/platform/text.h"
+#include "collector/sink/slice_filter.h"
+
+enum {
+	OPTION_FROM = OPTION_LONG,
+	OPTION_TO,
+	OPTION_PROVIDER,
+};
+
+struct slice_command {
+	struct rewriting files;
+	struct replay_options options;
+	bool has_end;
+	struct slice_filter filter;
+	struct replay *replay;
+};
+
+static void slice_command_deinit(struct slice_command *command)
+{
+	rewriting_deinit(&command->files);
+	slice_filter_deinit(&command->filter);
+	replay_close(command->replay);
+}
+
+static struct error *handle_option(void *context, int option, const char *value)
+{
+	struct slice_command *command = context;
+	uint64_t pid;
+	switch (option) {
+	case OPTION_FROM:
+		return parse_duration(value, &command->options.from_ns);
+	case OPTION_TO:
+		command->has_end = true;
+		return parse_duration(value, &command->options.to_ns);
+	case OPTION_PROVIDER:
+		*array_add(&command->filter.providers) = value;
+		return NULL;
+	default:
+		TRY(parse_number(value, 1, UINT32_MAX, &pid));
+		*array_add(&command->filter.pids) = (uint32_t)pid;
+		return NULL;
+	}
+}
+
+static struct error *slice(struct slice_command *command)
+{
+	struct trace part = *replay_trace(command->replay);
+	trace_move_start(&part, part.start_ns + command->options.from_ns);
+	TRY(rewriting_create_sink(&command->files, &part));
+	slice_filter_init(&command->filter, command->files.sink);
+	struct error *err = replay_run(command->replay, &command->filter.sink);
+	if (!err && !command->filter.matched)
+		log_warning(
+			"no event matches; `braid info` shows the trace's length, processes and "
+			"providers");
+	return err;
+}
+
+static struct error *run(int argc, char **argv, int *exit_code)
+{
+	static const struct option table[] = {
+		{ "from", required_argument, NULL, OPTION_FROM },
+		{ "to", required_argument, NULL, OPTION_TO },
+		{ "process-id", required_argument, NULL, 'p' },
+		{ "provider", required_argument, NULL, OPTION_PROVIDER },
+		{ 0 },
+	};
+	scoped(slice_command_deinit) struct slice_command command = { .options.need_names = true };
+	struct rewriting *files = &command.files;
+	const struct option_group groups[] = { rewriting_option_group(files),
+					       { table, handle_option, &command } };
+	TRY(options_parse(argc, argv, groups, ARRAY_SIZE(groups), NULL));
+	if (command.has_end && command.options.to_ns <= command.options.from_ns)
+		return error_usage("--to must be later than --from");
+	TRY(rewriting_open_output(files, 1, true));
+	command.options.identity_path = files->identity_path;
+	TRY(replay_open(files->inputs.items[0], &command.options, &command.replay));
+	return rewriting_conclude(files, slice(&command));
+}
+
+// clang-format off
+COMMAND(slice, .summary = "Cut out a part of a trace that stands alone", .run = run, .help =
+	"Usage: braid slice FILE [--from TIME] [--to TIME] [-p PID] [--provider NAME] -o OUT\n"
+	"\n"
+	"The part has every name, mapping and setting that its events need.\n"
+	"\n"
+	"      --from TIME        keep events from this time on, counted from the trace's start\n"
+	"      --to TIME          and before this one\n"
+	"  -p, --process-id PID   keep this process; may be repeated\n"
+	"      --provider NAME    keep this provider; may be repeated. Universal.Events is CPU\n"
+	"                         samples and scheduling\n"
+	REWRITING_HELP
+	"\n"
+	"Examples:\n"
+	"  braid slice app.nettrace --from 10s --to 12s -o stall.nettrace\n"
+	"  braid slice node.nettrace.zst -p 1234 -o cart.nettrace\n"
+	"  braid slice app.nettrace --provider Microsoft-Windows-DotNETRuntime -o clr.nettrace\n");
+// clang-format on
