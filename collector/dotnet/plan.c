@@ -9,6 +9,7 @@
 #define LEVEL_VERBOSE 5
 
 #define KEYWORD_GC UINT64_C(0x1)
+#define KEYWORD_EXCEPTION UINT64_C(0x8000) // It has no verbose events.
 #define KEYWORDS_NAMES UINT64_C(0x18) // Loader and JIT.
 // GC, GC handles, contention, threading, thread transfer and wait handles.
 #define KEYWORDS_BOUNDED UINT64_C(0x40080014003)
@@ -26,7 +27,8 @@
 // Methods, modules and assemblies that come and go.
 static const uint32_t name_ids[] = { 143, 144, 152, 153, 154, 155 };
 
-// What level 5 brings beside GCJoin. One that is missing here is dropped by the collector.
+// What level 5 brings beside GCJoin and methods. One that is missing here is dropped by the
+// collector.
 static const uint32_t verbose_ids[] = {
 	10,  29,  33,  56,  60,	 61,  62,  63,	64,  65,  145, 146,
 	181, 183, 185, 186, 188, 189, 190, 192, 200, 201, 301, 302
@@ -101,13 +103,30 @@ static struct provider *add_clr(struct provider_list *providers)
 	return clr;
 }
 
+static void raise_to_verbose(struct provider *clr)
+{
+	for (size_t i = 0; clr->level < LEVEL_VERBOSE && i < ARRAY_SIZE(verbose_ids); i++)
+		set_passes(clr, verbose_ids[i], false);
+	clr->level = LEVEL_VERBOSE;
+}
+
+// Runtimes report compiled methods only at level 5.
 static void add_names(struct provider_list *providers)
 {
 	struct provider *clr = providers_find(providers, PROVIDER_CLR) ?: add_clr(providers);
 	clr->keywords |= KEYWORDS_NAMES;
-	clr->level = (uint32_t)max_u64(clr->level, LEVEL_INFORMATIONAL);
+	raise_to_verbose(clr);
 	for (size_t i = 0; i < ARRAY_SIZE(name_ids); i++)
 		set_passes(clr, name_ids[i], true);
+}
+
+// Without an id filter, level 5 would bring the verbose events of the user's keywords too: a walk
+// of the stack for every 100 KB allocated, among others.
+static bool names_need_own_session(const struct provider_list *providers, bool can_filter)
+{
+	const struct provider *clr = providers_find(providers, PROVIDER_CLR);
+	return !can_filter && clr && clr->level < LEVEL_VERBOSE &&
+	       (clr->keywords & ~(KEYWORDS_NAMES | KEYWORD_EXCEPTION));
 }
 
 static bool add_gc_joins(struct provider *clr, bool wished)
@@ -119,9 +138,7 @@ static bool add_gc_joins(struct provider *clr, bool wished)
 	bool excluded = !clr->allow_listed && !provider_allows_id(clr, ID_GC_JOIN);
 	if (!wished || excluded || !provider_allows_id(clr, ID_GC_START))
 		return false;
-	for (size_t i = 0; clr->level < LEVEL_VERBOSE && i < ARRAY_SIZE(verbose_ids); i++)
-		set_passes(clr, verbose_ids[i], false);
-	clr->level = LEVEL_VERBOSE;
+	raise_to_verbose(clr);
 	set_passes(clr, ID_GC_JOIN, true);
 	return true;
 }
@@ -157,7 +174,7 @@ void session_plan_init(struct session_plan *plan, const struct recording_config 
 	plan->gc_joins = add_gc_joins(providers_find(all, PROVIDER_CLR),
 				      can_filter && (config->sched || config->thread_time));
 	if (plan_needs_names(config))
-		add_names(all);
+		add_names(names_need_own_session(all, can_filter) ? &plan->names : all);
 	if (way == SESSION_AUTO)
 		move_bounded_events(plan);
 }
@@ -165,6 +182,7 @@ void session_plan_init(struct session_plan *plan, const struct recording_config 
 void session_plan_deinit(struct session_plan *plan)
 {
 	providers_deinit(&plan->streamed);
+	providers_deinit(&plan->names);
 	providers_deinit(&plan->by_user_events);
 }
 

@@ -17,6 +17,7 @@ bool plan_needs_names(const struct recording_config *config);
 
 struct session_plan {
 	struct provider_list streamed, by_user_events; // Either may be empty.
+	struct provider_list names; // For a second stream, if the names of code need one.
 	bool gc_joins; // They are on, at the user's wish or at ours.
 	bool stacks;
 };

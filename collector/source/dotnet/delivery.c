@@ -39,8 +39,7 @@ static void decide(struct delivery *delivery, struct route *route)
 			if (brings_by_itself(claim, schema) ||
 			    providers_keep(&claim->providers, schema))
 				route->until_ns = claim->until_ns;
-			route->names_code = claim->standing && schema->kind == RECORD_CLR &&
-					    plan_needs_names(source->config) &&
+			route->names_code = claim->names && schema->kind == RECORD_CLR &&
 					    method_events_reads(schema);
 			break;
 		}

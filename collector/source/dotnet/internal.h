@@ -23,7 +23,8 @@
 struct claim {
 	uint64_t serial; // Also the handle of an added session.
 	struct provider_list providers;
-	bool standing; // The recording's own, which also brings the names of code.
+	bool standing; // One of the recording's own, and no added session.
+	bool names; // Its method and module events name the process's code.
 	bool gc_joins, rundown;
 	uint64_t until_ns;
 	unsigned sessions; // Those that have yet to end.

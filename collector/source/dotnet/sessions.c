@@ -172,6 +172,19 @@ static struct error *start_standing_stream(struct runtime *runtime, uint64_t cla
 	return config->block_when_full ? explain_missing_block(runtime, err) : err;
 }
 
+// Its claim is to nothing, so none of its events is delivered.
+static struct error *start_names_stream(struct runtime *runtime, const struct session_plan *plan)
+{
+	uint64_t claim = add_claim(runtime, &(struct provider_list){ NULL, 0, 0 },
+				   (struct claim){ .standing = true, .names = true });
+	unsigned command = 0;
+	struct error *err = start_stream(
+		runtime, claim, (struct session_options){ .providers = &plan->names }, &command);
+	if (err)
+		withdraw_claim(runtime, claim);
+	return err;
+}
+
 struct error *sessions_start_standing(struct runtime *runtime, bool first)
 {
 	static const char *const kinds[2][2] = { { "none", "stream" },
@@ -185,9 +198,12 @@ struct error *sessions_start_standing(struct runtime *runtime, bool first)
 	session_plan_init(&plan, config, runtime->info.major_version >= FIRST_VERSION_WITH_FILTERS,
 			  choose_way(runtime, first));
 	bool rundown = config->rundown == RUNDOWN_END && plan_needs_names(config);
-	uint64_t claim = add_claim(
-		runtime, &config->providers,
-		(struct claim){ .standing = true, .gc_joins = plan.gc_joins, .rundown = rundown });
+	uint64_t claim =
+		add_claim(runtime, &config->providers,
+			  (struct claim){ .standing = true,
+					  .names = plan_needs_names(config) && !plan.names.count,
+					  .gc_joins = plan.gc_joins,
+					  .rundown = rundown });
 	if (plan.by_user_events.count)
 		start_user_events(runtime, claim, &plan);
 
@@ -195,6 +211,8 @@ struct error *sessions_start_standing(struct runtime *runtime, bool first)
 	bool streams = plan.streamed.count || rundown;
 	struct error *err =
 		streams ? start_standing_stream(runtime, claim, &plan, rundown, &command) : NULL;
+	if (!err && plan.names.count)
+		err = start_names_stream(runtime, &plan);
 	if (err) {
 		withdraw_claim(runtime, claim);
 		declare(runtime, input, begun_ns, "none", 0, false);
