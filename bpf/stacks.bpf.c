@@ -5,6 +5,7 @@
 
 #include "bpf/stacks_x86_64.h"
 
+#define TASK_EXITING 0x4 // PF_EXITING
 #define MAX_STACK_DEPTH (64 * 1024 * 1024)
 // For a coroutine or the like, whose stack's top we cannot know.
 #define UNKNOWN_STACK_BYTES (32 * 1024)
@@ -18,6 +19,8 @@ struct mm_struct___stacks {
 } __attribute__((preserve_access_index));
 
 struct task_struct___stacks {
+	unsigned int flags;
+	unsigned int in_execve : 1;
 	struct mm_struct___stacks *mm;
 	unsigned long sas_ss_sp, sas_ss_size;
 } __attribute__((preserve_access_index));
@@ -138,8 +141,8 @@ __noinline int read_user_state(__u32 draft_index)
 	struct task_struct___stacks *task = (void *)bpf_get_current_task_btf();
 	struct mm_struct___stacks *mm = task->mm;
 	head->region_size[0] = head->region_size[1] = 0;
-	// There is no user stack in a kernel thread, late in exit, and in the middle of exec.
-	if (!mm || !mm->start_code)
+	// There is no user stack in a kernel thread, in exit, and in the middle of exec.
+	if (!mm || !mm->start_code || (task->flags & TASK_EXITING))
 		return 0;
 	head->initial_sp = mm->start_stack;
 	__u16 flags = read_user_registers(task, head->registers);
@@ -166,6 +169,10 @@ __noinline int submit(__u32 draft_index)
 		size += head->region_size[i];
 		allowed -= head->region_size[i];
 	}
+	// At the very end of exec, the registers are still those of the old program.
+	struct task_struct___stacks *task = (void *)bpf_get_current_task_btf();
+	if (allowed && !head->region_size[0] && BPF_CORE_READ_BITFIELD_PROBED(task, in_execve))
+		head->flags &= ~STACK_USER;
 	size += sizeof(*head);
 	barrier_var(size);
 	if (size > sizeof(*draft))

@@ -12,6 +12,8 @@
 #include "collector/source/stack_stage_output.h"
 
 #define IDLE_WAIT_MS 200
+// Waking up costs as much as unwinding several samples, so without news it is done seldom.
+#define QUIET_ROUND_NS (70 * NS_PER_MS)
 // Between a sample's stamp and its arrival in the ring, a virtual CPU may be descheduled.
 #define ARRIVAL_MARGIN_NS (20 * NS_PER_MS)
 // The rings hold a tenth of a second, also while the targets keep every CPU busy.
@@ -29,6 +31,10 @@ struct stack_stage {
 	pthread_t thread;
 	int epoll_fd, wake_fd;
 	_Atomic bool stopping, finishing;
+
+	// The feeding thread's.
+	bool has_news;
+	uint64_t woken_at_ns;
 };
 
 static void take_sample(struct sample_consumer *consumer, const struct raw_sample *sample)
@@ -166,12 +172,16 @@ uint64_t stack_stage_sample_period_ns(const struct stack_stage *stage)
 
 void stack_stage_feed(struct stack_stage *stage, const struct record *record)
 {
-	space_history_feed(stage->history, record);
+	stage->has_news |= space_history_feed(stage->history, record);
 }
 
 void stack_stage_publish(struct stack_stage *stage, uint64_t watermark_ns)
 {
 	space_history_publish(stage->history, watermark_ns);
+	if (!stage->has_news && watermark_ns - stage->woken_at_ns < QUIET_ROUND_NS)
+		return;
+	stage->has_news = false;
+	stage->woken_at_ns = watermark_ns;
 	eventfd_write(stage->wake_fd, 1);
 }
 

@@ -102,11 +102,11 @@ static bool describe(const struct record *record, struct change *change)
 	}
 }
 
-void space_history_feed(struct space_history *history, const struct record *record)
+bool space_history_feed(struct space_history *history, const struct record *record)
 {
 	struct change change = { .time_ns = record->time_ns, .pid = record->pid };
 	if (!describe(record, &change))
-		return;
+		return false;
 	pthread_mutex_lock(&history->lock);
 	change.sequence = ++history->last_sequence;
 	if (history->fed.count < MAX_WAITING_CHANGES)
@@ -114,6 +114,7 @@ void space_history_feed(struct space_history *history, const struct record *reco
 	else
 		drop_path(&change);
 	pthread_mutex_unlock(&history->lock);
+	return true;
 }
 
 void space_history_publish(struct space_history *history, uint64_t watermark_ns)

@@ -9,7 +9,8 @@ struct space_history *space_history_create(struct module_store *modules);
 void space_history_destroy(struct space_history *history);
 
 // For the feeding thread; see stack_stage_feed and stack_stage_publish.
-void space_history_feed(struct space_history *history, const struct record *record);
+// Returns whether the record was of use.
+bool space_history_feed(struct space_history *history, const struct record *record);
 void space_history_publish(struct space_history *history, uint64_t watermark_ns);
 
 // The rest is for the stage's thread.

@@ -46,7 +46,7 @@ size_t unwind_cfi_memory(const struct unwind_cfi *cfi)
 }
 
 // To be freed with free().
-static Dwarf_Frame *find_frame(struct unwind_cfi *cfi, uint64_t offset)
+static Dwarf_Frame *frame_at(struct unwind_cfi *cfi, uint64_t offset)
 {
 	uint64_t address = 0;
 	Dwarf_Frame *frame = NULL;
@@ -55,6 +55,20 @@ static Dwarf_Frame *find_frame(struct unwind_cfi *cfi, uint64_t offset)
 	    dwarf_cfi_addrframe(cfi->table, address, &frame))
 		return NULL;
 	return frame;
+}
+
+// The code that returns from a signal ends in a system call, so a thread in that call stands just
+// past its end.
+static Dwarf_Frame *find_frame(struct unwind_cfi *cfi, uint64_t offset)
+{
+	Dwarf_Frame *frame = frame_at(cfi, offset);
+	if (frame)
+		return frame;
+	scoped_free Dwarf_Frame *before = frame_at(cfi, offset - 1);
+	bool signal_frame = false;
+	if (before)
+		dwarf_frame_info(before, NULL, NULL, &signal_frame);
+	return signal_frame ? take_ptr(&before) : NULL;
 }
 
 // Where the caller's value of a register is.
