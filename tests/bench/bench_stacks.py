@@ -1,0 +1,97 @@
+"""What whole stacks cost, beside perf's two ways of taking them."""
+
+import re
+import signal
+import time
+
+from support import stacks
+from support.measure import cpu_seconds, interleave, peak_rss_mib, target
+
+SECONDS = 10
+PERF_MODES = {"perf fp": "fp", "perf dwarf": "dwarf"}
+# perf's output has no mark for a cut stack. One counts as whole if it ends in libc or the program
+# and holds the function that starts a thread or the process.
+PERF_ROOT = re.compile(r"start_thread|__libc_start|clone|\b_start\b")
+
+
+def compressed_size(rig, file) -> int:
+    return len(rig.processes.run("zstd", "--stdout", file).out.data)
+
+
+def watch(collector, pid: int) -> dict:
+    """Lets a recording run, and measures it from after its first two seconds."""
+    time.sleep(2)
+    own, busy = cpu_seconds(collector.pid), cpu_seconds(pid)
+    time.sleep(SECONDS - 2)
+    own, busy = cpu_seconds(collector.pid) - own, cpu_seconds(pid) - busy
+    return {"collector % per busy CPU": 100 * own / busy, "peak MiB": peak_rss_mib(collector.pid)}
+
+
+def sizes(rig, file, count: int) -> dict:
+    return {
+        "bytes a sample": file.stat().st_size / count,
+        "after zstd": compressed_size(rig, file) / count,
+    }
+
+
+def with_braid(rig, pid: int) -> dict:
+    recorder = rig.braid.start_recording("--profile", "cpu-sampling", "-p", pid)
+    cost = watch(recorder, pid)
+    trace = recorder.stop()
+    samples = stacks.samples(rig.braid, trace)
+    return cost | sizes(rig, trace, len(samples)) | {"% whole": 100 * stacks.whole_share(samples)}
+
+
+def with_perf(rig, pid: int, mode: str) -> dict:
+    data = rig.scratch / "perf.data"
+    options = ["-e", "cpu-clock", "-F", 999, "--call-graph", mode, "--no-buildid-cache"]
+    perf = rig.processes.start("perf", "record", *options, "-o", data, "-p", pid)
+    cost = watch(perf, pid)
+    perf.signal(signal.SIGINT)
+    perf.wait()
+    script = ["perf", "script", "-i", data, "-F", "tid,ip,sym", "--no-inline"]
+    samples = rig.processes.run(*script, timeout=600).stdout.strip().split("\n\n")
+    whole = sum(bool(PERF_ROOT.search(" ".join(sample.splitlines()[-3:]))) for sample in samples)
+    return cost | sizes(rig, data, len(samples)) | {"% whole": 100 * whole / len(samples)}
+
+
+def compare(rig, pid: int):
+    contenders = {"braid": lambda: with_braid(rig, pid)}
+    for name, mode in PERF_MODES.items():
+        contenders[name] = lambda mode=mode: with_perf(rig, pid, mode)
+    results = interleave(contenders, rounds=3)
+    results.show(peer="perf fp")
+    target("% of samples that reach the root", results.median("braid", "% whole"), at_least=99)
+    cost = results.median("braid", "collector % per busy CPU")
+    target("% of a core for each busy CPU", cost, at_most=2)
+    return results
+
+
+def bench_stacks_two_methods(rig):
+    """Sampling the 70/30 workload at 999 Hz."""
+    workload = rig.workloads.start("CpuSplit")
+    workload.go(seconds=3600)
+    results = compare(rig, workload.pid)
+    target("bytes a sample", results.median("braid", "bytes a sample"), at_most=20)
+
+
+def bench_stacks_service(rig):
+    """Sampling an ASP.NET Core service under wrk, after warm-up."""
+    service = rig.workloads.web()
+    rig.processes.run(*stacks.wrk_command(service, 15))
+    rig.processes.start(*stacks.wrk_command(service, 600))
+    results = compare(rig, service.pid)
+    ours = results.median("braid", "after zstd")
+    for metric, what in [("bytes a sample", "as it writes them"), ("after zstd", "after zstd too")]:
+        ratio = ours / results.median("perf fp", metric)
+        target(f"bytes a sample after zstd, over perf's {what}", ratio, at_most=0.25)
+
+
+def bench_stacks_python(rig):
+    """Sampling Debian's python3."""
+    compare(rig, rig.workloads.start_program(*stacks.PYTHON).pid)
+
+
+def bench_stacks_xz(rig):
+    """Sampling Debian's xz."""
+    compare(rig, rig.workloads.start_program(*stacks.xz_command()).pid)
