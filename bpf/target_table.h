@@ -25,18 +25,26 @@ struct target_table {
 	__u32 marks[PID_LIMIT / MARKS_PER_WORD];
 };
 
+static inline __u32 mark_word(__u32 pid)
+{
+	__u32 index = pid / MARKS_PER_WORD;
+	// Keeps the compiler from dropping a mask that the verifier needs.
+	__asm__("" : "+r"(index));
+	return index & (PID_LIMIT / MARKS_PER_WORD - 1);
+}
+
 static inline __u32 marks_of(const struct target_table *table, __u32 pid)
 {
 	if (pid >= PID_LIMIT)
 		return 0;
-	return table->marks[pid / MARKS_PER_WORD] >> (pid % MARKS_PER_WORD * MARK_BITS) & MARK_MASK;
+	return table->marks[mark_word(pid)] >> (pid % MARKS_PER_WORD * MARK_BITS) & MARK_MASK;
 }
 
 static inline void marks_set(struct target_table *table, __u32 pid, __u32 marks)
 {
 	if (pid >= PID_LIMIT)
 		return;
-	__u32 *word = &table->marks[pid / MARKS_PER_WORD];
+	__u32 *word = &table->marks[mark_word(pid)];
 	__u32 shift = pid % MARKS_PER_WORD * MARK_BITS;
 	__sync_fetch_and_or(word, marks << shift);
 	__sync_fetch_and_and(word, ~((marks ^ MARK_MASK) << shift));
