@@ -24,19 +24,23 @@ static __always_inline const struct cgroup *cgroup_parent(const struct cgroup *c
 	return BPF_CORE_READ(cgroup, self.parent, cgroup);
 }
 
-static __noinline void put_cgroup_names(struct life_details *details, const struct cgroup *cgroup)
+VERIFIED_ONCE int put_cgroup_names(struct life_details *details, __u64 address)
 {
+	const struct cgroup *cgroup = (const void *)address;
+	if (!details)
+		return 0;
 	details->cgroup_size = 0;
 	for (int i = 0; i < MAX_CGROUP_DEPTH && BPF_CORE_READ(cgroup, level) > 0; i++) {
 		// Read back each time, so that the verifier has one case to check and not many.
 		__u64 size = *(volatile __u32 *)&details->cgroup_size;
 		if (size >= CGROUP_NAMES_SIZE)
-			return;
+			return 0;
 		long added = bpf_probe_read_kernel_str(&details->cgroup[size], CGROUP_NAME_SIZE,
 						       BPF_CORE_READ(cgroup, kn, name));
 		if (added <= 0)
-			return;
+			return 0;
 		details->cgroup_size = size + added;
 		cgroup = cgroup_parent(cgroup);
 	}
+	return 0;
 }

@@ -32,15 +32,16 @@ static __always_inline void describe(struct life_event *event, const struct targ
 	};
 }
 
-static __noinline void report(const struct target_table *table, const struct task_struct *task,
+static __noinline int report(const struct target_table *table, const struct task_struct *task,
 			      __u32 kind, const char *name)
 {
 	struct life_event *event = life_reserve(sizeof(*event));
 	if (!event)
-		return;
+		return 0;
 	describe(event, table, task, kind);
 	bpf_probe_read_kernel_str(event->name, sizeof(event->name), name);
 	bpf_ringbuf_submit(event, BPF_RB_NO_WAKEUP);
+	return 0;
 }
 
 // As cgroup_of_process chooses.
@@ -67,7 +68,7 @@ static __always_inline void report_details(const struct target_table *table,
 	if (!details)
 		return;
 	describe(&details->event, table, task, LIFE_DETAILS);
-	put_cgroup_names(details, shown_cgroup(task));
+	put_cgroup_names(details, (__u64)shown_cgroup(task));
 	__u64 size = task->mm->arg_end - task->mm->arg_start;
 	if (size > room)
 		size = room;

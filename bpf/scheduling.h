@@ -203,12 +203,12 @@ static __always_inline __u32 leaving_state(const struct task_struct *task, bool 
 	return BPF_CORE_READ_BITFIELD_PROBED(task, frozen) ? LEFT_STOPPED : LEFT_SLEEPING;
 }
 
-static __noinline void switch_out(const struct here *here, struct task_struct *task, __u32 pid,
+static __noinline int switch_out(const struct here *here, struct task_struct *task, __u32 pid,
 				  __u32 state)
 {
 	struct thread_track *track = track_get(here->table, task, pid);
 	if (!track)
-		return;
+		return 0;
 	track->switched_out_ns = here->now;
 	track->preempted = state == LEFT_RUNNABLE;
 	if (track->preempted) {
@@ -219,6 +219,7 @@ static __noinline void switch_out(const struct here *here, struct task_struct *t
 		set_waiting(track, 0);
 	}
 	stall_switch_out(track, task, state, here->now);
+	return 0;
 }
 
 static __always_inline void report_throttle(const struct here *here, struct thread_track *track,
@@ -240,12 +241,12 @@ static __always_inline void report_throttle(const struct here *here, struct thre
 }
 
 // Fills in the wait that ends.
-static __noinline void switch_in(const struct here *here, struct task_struct *task,
+static __noinline int switch_in(const struct here *here, struct task_struct *task,
 				 struct stack_switch *change)
 {
 	struct thread_track *track = track_get(here->table, task, change->pid);
 	if (!track)
-		return;
+		return 0;
 	__u64 now = here->now, out_ns = track->switched_out_ns;
 	change->off_ns = out_ns && out_ns < now ? now - out_ns : 0;
 	if (track->preempted) {
@@ -261,6 +262,7 @@ static __noinline void switch_in(const struct here *here, struct task_struct *ta
 	if (kernel_throttles() && track->throttle.duration_ns && change->ready_ns)
 		report_throttle(here, track, change->ready_ns);
 	stall_switch_in(track, change->ready_ns, now);
+	return 0;
 }
 
 static __always_inline void hand_over(const struct stack_switch *change)

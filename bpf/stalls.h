@@ -19,8 +19,10 @@ struct {
 
 __u64 stalls_lost;
 
-static __noinline void stall_report(struct thread_track *track, __u64 now)
+VERIFIED_ONCE int stall_report(struct thread_track *track, __u64 now)
 {
+	if (!track)
+		return 0;
 	struct stall_track *stall = &track->stall;
 	struct stall_event *sum = &stall->sum;
 	if (sum->duration_ns[WAIT_MINOR_FAULT] >= LEAST_MINOR_NS ||
@@ -35,6 +37,7 @@ static __noinline void stall_report(struct thread_track *track, __u64 now)
 	}
 	*sum = (struct stall_event){ 0 };
 	stall->first_ns = 0;
+	return 0;
 }
 
 static __always_inline void stall_count(struct stall_track *stall, __u32 kind, __u64 until_ns)

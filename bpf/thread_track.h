@@ -7,6 +7,11 @@
 #define US 1000ull
 #define MS (1000 * US)
 
+// The verifier checks such a function once, and not at each call in each state, which is most of
+// the time that loading takes. It must take kernel addresses as numbers, and expect NULL.
+// Like every function that is not inlined, it must return a value.
+#define VERIFIED_ONCE __noinline
+
 const volatile struct kernel_settings settings;
 
 struct throttle_track {

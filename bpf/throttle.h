@@ -38,9 +38,10 @@ static __always_inline __u64 ended_spells_ns(const struct cfs_rq *queue)
 	return ((const struct cfs_rq___5_15 *)queue)->throttled_clock_task_time;
 }
 
-// The same, with the spell that is going on, where the kernel tells. Takes any address.
-static __noinline __u64 all_spells_ns(const struct cfs_rq *queue)
+// The same, with the spell that is going on, where the kernel tells.
+VERIFIED_ONCE __u64 all_spells_ns(__u64 queue_address)
 {
+	const struct cfs_rq *queue = (const void *)queue_address;
 	if (bpf_core_field_exists(queue->throttled_clock_self_time)) {
 		__u64 since = BPF_CORE_READ(queue, throttled_clock_self);
 		__u64 clock = BPF_CORE_READ(queue, rq, clock);
@@ -61,10 +62,10 @@ static __always_inline __u64 last_spell_start(const struct cfs_rq *queue)
 
 // A spell reaches from the group whose quota ran out down to the task. That group is the highest
 // that is throttled now, or afterwards the highest whose last spell began with the task's own.
-static __noinline __u64 limiting_group(const struct task_struct *task)
+VERIFIED_ONCE __u64 limiting_group(__u64 queue_address, __u64 parent_address)
 {
-	const struct cfs_rq *queue = BPF_CORE_READ(task, se.cfs_rq);
-	const struct sched_entity *entity = BPF_CORE_READ(task, se.parent);
+	const struct cfs_rq *queue = (const void *)queue_address;
+	const struct sched_entity *entity = (const void *)parent_address;
 	bool ongoing = BPF_CORE_READ(queue, throttle_count) > 0;
 	__u64 start = last_spell_start(queue);
 	for (int i = 0; i < MAX_CGROUP_DEPTH && entity; i++) {
@@ -89,19 +90,22 @@ static __always_inline void throttle_wait_begins(struct throttle_track *track,
 	track->watched_since_ns = now;
 	track->woken = woken;
 	track->held = queue->throttle_count > 0;
-	track->counted_ns = track->held ? all_spells_ns(queue) : ended_spells_ns(queue);
-	if (track->held)
-		track->group = limiting_group(task);
+	if (!track->held) {
+		track->counted_ns = ended_spells_ns(queue);
+		return;
+	}
+	__u64 address = (__u64)BPF_CORE_READ(task, se.cfs_rq);
+	track->counted_ns = all_spells_ns(address);
+	track->group = limiting_group(address, (__u64)BPF_CORE_READ(task, se.parent));
 }
 
-static __noinline void count_spells(struct throttle_track *track, const struct task_struct *task,
-				    __u64 now)
+VERIFIED_ONCE int count_spells(struct throttle_track *track, __u64 queue, __u64 parent, __u64 now)
 {
-	__u64 total = all_spells_ns(BPF_CORE_READ(task, se.cfs_rq));
-	if (total <= track->counted_ns)
-		return;
+	__u64 total = all_spells_ns(queue);
+	if (!track || total <= track->counted_ns)
+		return 0;
 	if (!track->group)
-		track->group = limiting_group(task);
+		track->group = limiting_group(queue, parent);
 	// The length is exact, but not the place. A spell ends when the quota is filled again.
 	const struct task_group *group = (const void *)track->group;
 	__u64 begin = track->watched_since_ns;
@@ -114,6 +118,7 @@ static __noinline void count_spells(struct throttle_track *track, const struct t
 	if (!track->duration_ns)
 		track->from_ns = track->held || end - begin < duration ? begin : end - duration;
 	track->duration_ns += duration;
+	return 0;
 }
 
 // The task leaves its queue, to run or to move.
@@ -123,7 +128,7 @@ static __always_inline void throttle_leave_queue(struct throttle_track *track,
 	if (!kernel_throttles() || !track->watched_since_ns)
 		return;
 	if (track->held || ended_spells_ns(task->se.cfs_rq) != track->counted_ns)
-		count_spells(track, task, now);
+		count_spells(track, (__u64)BPF_CORE_READ(task, se.cfs_rq), (__u64)BPF_CORE_READ(task, se.parent), now);
 	track->watched_since_ns = 0;
 }
 
@@ -142,11 +147,11 @@ static __always_inline void throttle_task_moves(struct throttle_track *track,
 	track->watched_since_ns = now;
 	track->woken = true;
 	track->held = BPF_CORE_READ(queue, throttle_count) > 0;
-	track->counted_ns = all_spells_ns(queue);
+	track->counted_ns = all_spells_ns((__u64)queue);
 }
 
 // Returns the cgroup's id, after naming it if that is due.
-static __noinline __u64 name_limit(__u64 group_address, __u64 time_ns)
+VERIFIED_ONCE __u64 name_limit(__u64 group_address, __u64 time_ns)
 {
 	const struct task_group *group = (const void *)group_address;
 	const struct cgroup *cgroup = BPF_CORE_READ(group, css.cgroup);
@@ -166,7 +171,7 @@ static __noinline __u64 name_limit(__u64 group_address, __u64 time_ns)
 		.limit = { limit.id, limit.quota_ns == NO_QUOTA ? 0 : limit.quota_ns / US,
 			   limit.period_ns / US },
 	};
-	put_cgroup_names(details, cgroup);
+	put_cgroup_names(details, (__u64)cgroup);
 	bpf_ringbuf_submit(details, BPF_RB_NO_WAKEUP);
 	*named = limit;
 	return limit.id;
