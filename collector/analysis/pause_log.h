@@ -7,6 +7,7 @@
 enum moment_kind {
 	MOMENT_TARGET_SWITCH,
 	MOMENT_OTHER_SWITCH,
+	MOMENT_SAMPLE,
 	MOMENT_GC_THREAD, // The thread showed that it works for the GC.
 	MOMENT_JOIN,
 	MOMENT_THROTTLE,
@@ -53,7 +54,7 @@ struct moments {
 };
 
 struct pause_log {
-	struct moments steps; // Switches, and the events of GC threads.
+	struct moments steps; // Switches, CPU samples, and the events of GC threads.
 	struct moments notes; // Throttles and stalls, which look back.
 	size_t limit; // Of each.
 	uint64_t whole_from_ns; // Something before this was dropped for lack of room.

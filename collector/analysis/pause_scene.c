@@ -97,12 +97,26 @@ static void extend_ready(const struct scene *scene, struct timeline *thread, uin
 	extend(scene, thread, STATE_READY, until_ns);
 }
 
+static void extend_running(const struct scene *scene, struct timeline *thread, uint64_t until_ns)
+{
+	size_t count = thread->segments.count;
+	struct segment *last = count ? &thread->segments.items[count - 1] : NULL;
+	if (!last || last->state != STATE_RUNNING) {
+		extend(scene, thread, STATE_RUNNING, until_ns);
+		return;
+	}
+	last->when.end_ns = max_u64(last->when.end_ns, min_u64(until_ns, scene->phases.end_ns));
+	last->cpu = thread->cpu;
+}
+
 static void switch_out(const struct scene *scene, struct timeline *thread,
 		       const struct moment *moment)
 {
 	thread->cpu = moment->cpu;
-	extend(scene, thread, thread->place == PLACE_OFF_CPU ? STATE_UNKNOWN : STATE_RUNNING,
-	       moment->time_ns);
+	if (thread->place == PLACE_OFF_CPU)
+		extend(scene, thread, STATE_UNKNOWN, moment->time_ns);
+	else
+		extend_running(scene, thread, moment->time_ns);
 	thread->place = PLACE_OFF_CPU;
 	thread->left_as = moment->previous_state;
 }
@@ -113,8 +127,9 @@ static void switch_in(const struct scene *scene, struct timeline *thread,
 	const struct phases *phases = &scene->phases;
 	uint64_t woken_ns = sub_or_zero(moment->time_ns, moment->ready_ns);
 	if (thread->place != PLACE_OFF_CPU) {
-		// If it left within the pause, that switch was lost.
-		if (moment->off_ns || thread->place == PLACE_ON_CPU)
+		// If it left within the pause, that switch was lost; a new thread never left.
+		bool is_new = moment->waker_tid && moment->off_ns == moment->ready_ns;
+		if ((moment->off_ns && !is_new) || thread->place == PLACE_ON_CPU)
 			extend(scene, thread, STATE_UNKNOWN,
 			       sub_or_zero(moment->time_ns, moment->off_ns));
 		thread->left_as = THREAD_SLEEPING;
@@ -132,6 +147,18 @@ static void switch_in(const struct scene *scene, struct timeline *thread,
 	extend_ready(scene, thread, moment->time_ns);
 	thread->place = PLACE_ON_CPU;
 	thread->cpu = moment->cpu;
+}
+
+// A sample or an event shows that the thread runs, even if its switch is not in the trace.
+static void see_running(const struct scene *scene, struct timeline *thread,
+			const struct moment *moment)
+{
+	if (thread->place == PLACE_OFF_CPU)
+		extend(scene, thread, STATE_UNKNOWN, moment->time_ns);
+	thread->place = PLACE_ON_CPU;
+	if (moment->kind == MOMENT_SAMPLE)
+		thread->cpu = moment->cpu;
+	extend_running(scene, thread, moment->time_ns);
 }
 
 static void hand_over_cpu(struct scene *scene, const struct moment *moment)
@@ -217,7 +244,8 @@ static void add_steps(struct scene *scene, const struct moments *steps, bool loo
 			add_switch(scene, moment);
 		} else if (i < end && moment->thread.pid == scene->phases.pid) {
 			struct timeline *thread = add_thread(scene, moment->thread.tid);
-			thread->gc_thread = true;
+			thread->gc_thread |= moment->kind != MOMENT_SAMPLE;
+			see_running(scene, thread, moment);
 			if (moment->kind == MOMENT_JOIN)
 				add_join(scene, thread, moment);
 		}
@@ -275,7 +303,7 @@ static void finish_thread(const struct scene *scene, struct timeline *thread)
 {
 	uint64_t end_ns = scene->phases.end_ns;
 	if (thread->place == PLACE_ON_CPU)
-		extend(scene, thread, STATE_RUNNING, end_ns);
+		extend_running(scene, thread, end_ns);
 	else if (thread->place == PLACE_UNSEEN) // Its events show that it ran.
 		extend(scene, thread, thread->gc_thread ? STATE_RUNNING : STATE_UNKNOWN, end_ns);
 	else if (thread->left_as == THREAD_RUNNABLE)

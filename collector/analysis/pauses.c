@@ -373,6 +373,8 @@ void pauses_write(struct pauses *pauses, const struct record *record)
 			pause_log_add_scheduling(&pauses->log, pauses->trace->model, record);
 		break;
 	case RECORD_CPU_SAMPLE:
+		if (pauses->in_need_of_log)
+			pause_log_add(&pauses->log, MOMENT_SAMPLE, record);
 		add_stack(pauses, record);
 		break;
 	case RECORD_LOSS:

@@ -201,6 +201,17 @@ static void faults_count_whether_the_thread_runs_or_sleeps(void **state)
 	assert_causes(script_finish(s), "gc_work=3500 page_faults=6500 blocked=2000");
 }
 
+static void a_missing_switch_is_unknown_until_the_thread_is_seen(void **state)
+{
+	SCRIPT(SCHEDULING_FULL);
+	SWITCH(500, .to = MAIN);
+	begin(s, 1000, MAIN);
+	SWITCH(2000, .to = BACKUP);
+	script_sample(s, 3000, MAIN, 0x1000);
+	restart(s, 9000, MAIN);
+	assert_causes(script_finish(s), "gc_work=7000 unknown=1000");
+}
+
 static void time_is_unknown_without_scheduler_data(void **state)
 {
 	SCRIPT(SCHEDULING_NONE);
@@ -343,6 +354,7 @@ int main(void)
 		cmocka_unit_test(a_gc_thread_that_naps_hands_the_path_to_the_busy_one),
 		cmocka_unit_test(the_late_thread_is_told_from_native_code_and_from_timers),
 		cmocka_unit_test(faults_count_whether_the_thread_runs_or_sleeps),
+		cmocka_unit_test(a_missing_switch_is_unknown_until_the_thread_is_seen),
 		cmocka_unit_test(time_is_unknown_without_scheduler_data),
 		cmocka_unit_test(a_merged_file_is_unknown_beyond_its_kernel_recording),
 		cmocka_unit_test(only_pauses_that_overlap_a_loss_are_flagged),

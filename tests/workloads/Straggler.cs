@@ -13,7 +13,7 @@ sealed class Straggler : Scenario
     static extern IntPtr memset(IntPtr start, int value, nuint size);
 
     [DllImport("libc"), SuppressGCTransition]
-    static extern int usleep(uint microseconds);
+    static extern int pthread_mutex_timedlock(long[] mutex, long[] deadline);
 
     [DllImport("libc")]
     static extern int gettid();
@@ -33,12 +33,19 @@ sealed class Straggler : Scenario
     void FillMemory() => fills += memset(memory, 1, size) == memory ? 1 : 0;
 
     [MethodImpl(MethodImplOptions.NoInlining | MethodImplOptions.AggressiveOptimization)]
-    static void Nap(int milliseconds) => usleep((uint)milliseconds * 1000);
+    static int Nap(int milliseconds)
+    {
+        // The signal that asks a thread to stop would end a plain sleep.
+        long at = DateTimeOffset.UtcNow.ToUnixTimeMilliseconds() + milliseconds;
+        long[] mutex = new long[8], deadline = { at / 1000, at % 1000 * 1_000_000 };
+        return pthread_mutex_timedlock(mutex, deadline) + pthread_mutex_timedlock(mutex, deadline);
+    }
 
     public override Result Run(Options options)
     {
         int count = options.Int("count", 5), nap = options.Int("nap_ms", 0), tid = 0;
         using var start = new SemaphoreSlim(0);
+        using var begun = new SemaphoreSlim(0);
         using var done = new SemaphoreSlim(0);
         var late = new Thread(() =>
         {
@@ -46,6 +53,7 @@ sealed class Straggler : Scenario
             for (int i = 0; i < count; i++)
             {
                 start.Wait();
+                begun.Release();
                 if (nap > 0)
                     Nap(nap);
                 else
@@ -57,6 +65,7 @@ sealed class Straggler : Scenario
         for (int i = 0; i < count; i++)
         {
             start.Release();
+            begun.Wait();
             Thread.Sleep(2);
             GC.Collect(0);
             done.Wait();

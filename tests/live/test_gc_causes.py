@@ -1,0 +1,62 @@
+"""Each kind of pause, caused for real on this host's kernel."""
+
+import pytest
+from support import pauses
+from support.isolation import container, on_cpus
+from support.pauses import FAVOURED, FIRST_CPU, LIVE_MB, SECOND_CPU
+from support.workloads import SERVER_GC
+
+BOTH_CPUS = f"{FIRST_CPU},{SECOND_CPU}"
+
+
+def test_a_large_heap_is_gc_work(rig):
+    assert {pause["path"] for pause in pauses.check_gc_work(rig, wrap=container())} == {"single"}
+
+
+def test_a_large_heap_is_gc_work_under_server_gc(rig):
+    pauses.check_gc_work(rig, wrap=on_cpus(BOTH_CPUS), env=SERVER_GC)
+
+
+def test_a_quota_is_named_and_agrees_with_cpu_stat(rig):
+    pauses.check_throttled(rig)
+
+
+def test_a_quota_on_a_parent_is_named_from_a_pid_namespace(rig):
+    pauses.check_throttled(rig, on_parent=True, wrap=container(), runtime=8)
+
+
+def test_busy_neighbours_are_culprits_from_a_pid_namespace(rig):
+    pauses.check_run_queue(rig, wrap=container())
+
+
+@pytest.mark.parametrize(("runtime", "path"), [(10, "joins"), (8, "inferred")])
+def test_one_contended_cpu_holds_up_server_gc(rig, runtime, path):
+    found = pauses.check_run_queue(rig, cpus=BOTH_CPUS, env=SERVER_GC, runtime=runtime)
+    assert {(pause["path"], pause["heap_count"]) for pause in found} == {(path, 2)}
+
+
+@pytest.mark.parametrize(("runtime", "wrap", "env"), [(10, container(), {}), (8, [], SERVER_GC)])
+def test_a_late_thread_is_named_with_its_method(rig, runtime, wrap, env):
+    pauses.check_straggler(rig, runtime=runtime, wrap=wrap, env=env)
+
+
+def test_a_thread_that_sleeps_short_of_a_safe_point_is_late_too(rig):
+    workload = rig.workloads.start("Straggler", count=4, nap_ms=60, megabytes=1, wrap=FAVOURED)
+    found, _ = pauses.explain(rig, workload, "--profile", "thread-time")
+    for pause in pauses.assert_verdict(found, "straggler"):
+        assert "(late) in Workloads.Straggler.Nap" in pause["sentence"]
+
+
+def test_more_heaps_than_the_limit_allows_gets_advice(rig):
+    group = rig.cgroups.create("cpu")
+    wrap = group.wrap + FAVOURED + on_cpus(BOTH_CPUS)
+    workload = rig.workloads.start("Gcs", count=3, live_mb=2 * LIVE_MB, env=SERVER_GC, wrap=wrap)
+
+    def collect_under_a_limit():
+        group.limit_cpu(4_000, 20_000)
+        workload.run()
+
+    found, summary = pauses.explain(rig, workload, action=collect_under_a_limit)
+    pauses.assert_verdict(found, "throttled")
+    assert "2 GC heaps" in summary["advice"][0]
+    assert "DOTNET_GCHeapCount=0x1" in summary["advice"][0]
