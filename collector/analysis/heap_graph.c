@@ -1,42 +1,53 @@
 #include "collector/analysis/heap_graph.h"
 
-#define PAGE_BITS 12
-#define MAX_RUNS_IN_PAGE 512 // More than a page has objects.
+#define ALIGNMENT 8
+#define MAX_CHAIN HEAP_RUN_MAX_OBJECTS // More would have to overlap.
 
 void heap_graph_deinit(struct heap_graph *graph)
 {
-	array_deinit(&graph->addresses);
 	buffer_deinit(&graph->objects);
 	buffer_deinit(&graph->references);
 	array_deinit(&graph->runs);
-	map_deinit(&graph->last_run_of_page);
+	map_deinit(&graph->last_run_at_base);
 }
 
-static bool start_run(struct heap_graph *graph, uint64_t page)
+static unsigned bit_of(uint64_t address)
 {
-	uint32_t earlier = MAP_NUMBER(map_get(&graph->last_run_of_page, page));
+	return address / ALIGNMENT % HEAP_RUN_MAX_OBJECTS;
+}
+
+// The page's start, unless a 32-bit runtime has aligned the object less strictly.
+static uint64_t base_of(uint64_t address)
+{
+	return address - (uint64_t)bit_of(address) * ALIGNMENT;
+}
+
+static bool start_run(struct heap_graph *graph, uint64_t base)
+{
+	uint32_t earlier = MAP_NUMBER(map_get(&graph->last_run_at_base, base));
 	uint32_t depth = earlier ? graph->runs.items[earlier - 1].depth + 1 : 1;
-	if (depth > MAX_RUNS_IN_PAGE)
+	if (depth > MAX_CHAIN)
 		return false;
-	*array_add(&graph->runs) = (struct heap_run){
-		.first = graph->addresses.count,
-		.earlier = earlier,
-		.depth = depth,
-	};
-	must_put(&graph->last_run_of_page, page, MAP_VALUE(graph->runs.count));
+	*array_add(&graph->runs) =
+		(struct heap_run){ .base = base, .earlier = earlier, .depth = depth };
+	must_put(&graph->last_run_at_base, base, MAP_VALUE(graph->runs.count));
 	return true;
 }
 
 bool heap_graph_add_object(struct heap_graph *graph, uint64_t address,
 			   const struct heap_object *object)
 {
-	size_t count = graph->addresses.count;
-	uint64_t previous = count ? graph->addresses.items[count - 1] : UINT64_MAX;
-	bool continues = address > previous && address >> PAGE_BITS == previous >> PAGE_BITS;
-	if (!continues && !start_run(graph, address >> PAGE_BITS))
+	bool continues = graph->object_count && address > graph->last_address &&
+			 base_of(address) == base_of(graph->last_address);
+	if (!continues && !start_run(graph, base_of(address)))
 		return false;
-	graph->runs.items[graph->runs.count - 1].count++;
-	*array_add(&graph->addresses) = address;
+	struct heap_run *run = &graph->runs.items[graph->runs.count - 1];
+	unsigned word = bit_of(address) / 64;
+	if (!run->starts[word])
+		run->first_of_word[word] = graph->object_count;
+	run->starts[word] |= UINT64_C(1) << bit_of(address) % 64;
+	graph->last_address = address;
+	graph->object_count++;
 	buffer_varuint(&graph->objects, object->type);
 	buffer_varuint(&graph->objects, object->size);
 	buffer_varuint(&graph->objects, object->reference_count);
@@ -56,25 +67,29 @@ void heap_graph_add_reference(struct heap_graph *graph, uint64_t target)
 	graph->reference_count++;
 }
 
-static uint32_t find_in_run(const uint64_t *addresses, const struct heap_run *run, uint64_t address)
-{
-	uint32_t at = run->first;
-	for (uint32_t left = run->count; left > 1; left -= left / 2)
-		at += addresses[at + left / 2] <= address ? left / 2 : 0;
-	return addresses[at] == address ? at : HEAP_NO_OBJECT;
-}
-
 uint32_t heap_graph_find(const struct heap_graph *graph, uint64_t address)
 {
-	uint32_t number = MAP_NUMBER(map_get(&graph->last_run_of_page, address >> PAGE_BITS));
+	unsigned word = bit_of(address) / 64;
+	uint64_t bit = UINT64_C(1) << bit_of(address) % 64;
+	uint32_t number = MAP_NUMBER(map_get(&graph->last_run_at_base, base_of(address)));
 	while (number) {
 		const struct heap_run *run = &graph->runs.items[number - 1];
-		uint32_t found = find_in_run(graph->addresses.items, run, address);
-		if (found != HEAP_NO_OBJECT)
-			return found;
+		if (run->starts[word] & bit)
+			return run->first_of_word[word] +
+			       __builtin_popcountll(run->starts[word] & (bit - 1));
 		number = run->earlier;
 	}
 	return HEAP_NO_OBJECT;
+}
+
+size_t heap_run_addresses(const struct heap_run *run, uint64_t addresses[HEAP_RUN_MAX_OBJECTS])
+{
+	size_t count = 0;
+	for (uint64_t word = 0; word < HEAP_RUN_WORDS; word++)
+		for (uint64_t bits = run->starts[word]; bits; bits &= bits - 1)
+			addresses[count++] =
+				run->base + (word * 64 + __builtin_ctzll(bits)) * ALIGNMENT;
+	return count;
 }
 
 struct heap_reading heap_graph_read(const struct heap_graph *graph)

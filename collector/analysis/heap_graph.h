@@ -1,28 +1,34 @@
-// The objects of a heap and their references, in about 15 bytes an object.
+// The objects of a heap and their references, in about 4 bytes for each.
 //
-// Only the addresses are kept as an array. The rest is packed into varints, to be read once from
-// front to back. A runtime walks each region of its heap in the order of addresses, so an address
-// is found by its page and then by bisection, with no table entry for each object.
+// A runtime walks each region of its heap in the order of addresses. So a bitmap of where objects
+// start in a page gives both an object's address and, by counting bits, its number, from tables
+// small enough for the CPU's cache. The rest is packed into varints, to be read from front to back.
 #pragma once
 
 #include "collector/record/memory.h"
 
 #define HEAP_NO_OBJECT UINT32_MAX
 
+#define HEAP_RUN_WORDS 8
+#define HEAP_RUN_MAX_OBJECTS (HEAP_RUN_WORDS * 64)
+
 // Objects that follow each other within one page, at rising addresses.
 struct heap_run {
-	uint32_t first, count;
-	uint32_t earlier; // The number, from 1, of another run in the same page; else 0.
+	uint64_t base; // Bit n of `starts` stands for base + 8 * n.
+	uint32_t earlier; // The number, from 1, of another run with this base; else 0.
 	uint32_t depth; // How many runs that chain has.
+	uint32_t first_of_word[HEAP_RUN_WORDS]; // The number of each word's first object.
+	uint64_t starts[HEAP_RUN_WORDS];
 };
 
 // All zeros is an empty graph.
 struct heap_graph {
-	ARRAY(uint64_t) addresses; // By object number.
+	uint32_t object_count;
+	uint64_t last_address;
 	struct buffer objects, references;
 	uint64_t reference_count, last_reference;
 	ARRAY(struct heap_run) runs;
-	struct map last_run_of_page;
+	struct map last_run_at_base;
 };
 
 struct heap_object {
@@ -37,6 +43,8 @@ MUST_USE bool heap_graph_add_object(struct heap_graph *graph, uint64_t address,
 // References belong to the objects in order, each taking as many as it said.
 void heap_graph_add_reference(struct heap_graph *graph, uint64_t target);
 uint32_t heap_graph_find(const struct heap_graph *graph, uint64_t address);
+// Returns their count. Run after run, these are the objects in the order of their numbers.
+size_t heap_run_addresses(const struct heap_run *run, uint64_t addresses[HEAP_RUN_MAX_OBJECTS]);
 
 struct heap_reading {
 	struct cursor objects, references;

@@ -234,7 +234,8 @@ static void read_module(struct heap_walk *walk, struct cursor *c)
 
 static const char *exceeded_limit(const struct heap_walk *walk)
 {
-	if (walk->graph.addresses.count + walk->root_count > HEAP_MAX_OBJECTS)
+	if (walk->graph.object_count + walk->root_count > HEAP_MAX_OBJECTS ||
+	    walk->graph.runs.count > HEAP_MAX_PAGES)
 		return "objects";
 	if (walk->graph.reference_count > HEAP_MAX_REFERENCES)
 		return "references";
@@ -286,7 +287,7 @@ static struct error *check_names(const struct heap_types *types)
 
 struct error *heap_walk_check(const struct heap_walk *walk, uint64_t *pause_ns)
 {
-	if (!walk->graph.addresses.count)
+	if (!walk->graph.object_count)
 		return error_new("the runtime did not walk its heap; it may be starting or ending");
 	const struct heap_collection *collection = walking_collection(walk);
 	if (!collection)

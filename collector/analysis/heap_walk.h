@@ -5,11 +5,10 @@
 #include "collector/analysis/heap_types.h"
 #include "collector/record/record.h"
 
-// Enabling PROVIDER_CLR with these, at level 5, forces a full collection and a walk.
-#define HEAP_WALK_KEYWORDS UINT64_C(0x1980001)
 // Each is about what fits the 4 GiB of a .gcdump file, and bounds what a target can make us keep.
 #define HEAP_MAX_OBJECTS 250000000
 #define HEAP_MAX_REFERENCES 2000000000
+#define HEAP_MAX_PAGES 64000000 // In which objects start.
 #define HEAP_MAX_TEXT_BYTES (1024 * MIB)
 
 enum heap_root_kind {

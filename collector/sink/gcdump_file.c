@@ -151,7 +151,10 @@ static struct error *write_file(struct file *file, const struct heap_walk *walk,
 		return error_new("the heap is too large for the 32-bit offsets of a .gcdump file");
 	TRY(put_nodes(file, nodes));
 	buffer_le32(&file->pending, nodes->count);
-	TRY(put_addresses(file, walk->graph.addresses.items, walk->graph.addresses.count));
+	array_for_each(run, &walk->graph.runs) {
+		uint64_t addresses[HEAP_RUN_MAX_OBJECTS];
+		TRY(put_addresses(file, addresses, heap_run_addresses(run, addresses)));
+	}
 	TRY(put_addresses(file, nodes->further_addresses.items, nodes->further_addresses.count));
 	put_tail(file, walk->pointer_size != 4, origin);
 	return drain(file);

@@ -224,7 +224,7 @@ void gcdump_nodes_build(const struct heap_walk *walk, struct gcdump_nodes *nodes
 		.walk = walk,
 		.nodes = nodes,
 		.file_types = must_new_array(uint32_t, type_slots),
-		.first_group = walk->graph.addresses.count,
+		.first_group = walk->graph.object_count,
 	};
 	builder.first_static = builder.first_group + GROUP_COUNT;
 	builder.first_outside = builder.first_static + walk->statics.count;

@@ -1,5 +1,7 @@
 """Heap dumps, beside dotnet-gcdump."""
 
+from pathlib import Path
+
 from support import gcdump, measure, paths
 
 # dotnet-gcdump stops at ten million nodes, its own roots among them.
@@ -13,10 +15,15 @@ def bench_gcdump(rig):
 
     def measured(file, *command):
         meter = measure.Meter(rig.scratch)
+        Path(f"/proc/{workload.pid}/clear_refs").write_text("5")  # Resets its peak.
+        before = measure.peak_rss_mib(workload.pid)
         arguments = ["-p", workload.pid, "-o", file, "--timeout", 600]
         env = {"TMPDIR": workload.tmpdir}
         rig.processes.run(*command, *arguments, wrap=meter.wrap, env=env, timeout=700)
-        return meter.read() | {"file MiB": file.stat().st_size / measure.MIB}
+        return meter.read() | {
+            "MiB added to the target": measure.peak_rss_mib(workload.pid) - before,
+            "file MiB": file.stat().st_size / measure.MIB,
+        }
 
     contenders = {
         "braid": lambda: measured(ours, rig.braid.path, "gcdump"),

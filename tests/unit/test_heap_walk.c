@@ -72,24 +72,31 @@ static void every_address_is_found_whatever_the_order(void **state)
 {
 	enum {
 		SLOTS = 20000,
-		STEP = 24
+		STEP = 20
 	};
 	static uint32_t object_in[SLOTS];
 	scoped(heap_graph_deinit) struct heap_graph graph = { 0 };
 	memset(object_in, 0xff, sizeof(object_in));
 	unsigned seed = 1;
-	for (uint32_t slot = 0; graph.addresses.count < SLOTS / 2; slot = (slot + 1) % SLOTS) {
+	for (uint32_t slot = 0; graph.object_count < SLOTS / 2; slot = (slot + 1) % SLOTS) {
 		if (rand_r(&seed) % 50 == 0)
 			slot = rand_r(&seed) % SLOTS;
 		if (object_in[slot] != HEAP_NO_OBJECT)
 			continue;
-		object_in[slot] = graph.addresses.count;
+		object_in[slot] = graph.object_count;
 		assert_true(heap_graph_add_object(&graph, slot * STEP, &(struct heap_object){ 0 }));
 	}
 	for (uint32_t slot = 0; slot < SLOTS; slot++) {
 		assert_int_equal(heap_graph_find(&graph, slot * STEP), object_in[slot]);
 		assert_int_equal(heap_graph_find(&graph, slot * STEP + 8), HEAP_NO_OBJECT);
 	}
+	uint32_t number = 0;
+	array_for_each(run, &graph.runs) {
+		uint64_t addresses[HEAP_RUN_MAX_OBJECTS];
+		for (size_t i = 0, count = heap_run_addresses(run, addresses); i < count; i++)
+			assert_int_equal(object_in[addresses[i] / STEP], number++);
+	}
+	assert_int_equal(number, graph.object_count);
 }
 
 static void references_read_back_across_the_whole_range(void **state)
@@ -109,7 +116,7 @@ static void a_page_cannot_be_crowded_without_end(void **state)
 {
 	scoped(heap_graph_deinit) struct heap_graph graph = { 0 };
 	while (heap_graph_add_object(&graph, 0x1000, &(struct heap_object){ 0 }))
-		assert_true(graph.addresses.count < 4096);
+		assert_true(graph.object_count < 4096);
 }
 
 int main(void)

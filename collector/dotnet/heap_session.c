@@ -1,0 +1,162 @@
+// A runtime collects and walks its heap while it starts a session with KEYWORD_COLLECT, before that
+// session streams, so the whole walk must fit its buffer. If a second session brings that keyword
+// instead, the first is read during the walk and needs a fraction of the memory. But up to .NET 9
+// stopping either one forces another collection, so there we take the second only at need.
+#include "collector/dotnet/heap_session.h"
+
+#include <pthread.h>
+
+#include "collector/dotnet/session.h"
+#include "collector/platform/clock.h"
+
+#define KEYWORD_GC UINT64_C(0x1)
+#define KEYWORD_UNUSED_ON_LINUX UINT64_C(0x400) // Security.
+#define KEYWORD_COLLECT UINT64_C(0x800000)
+#define KEYWORDS_WALK (KEYWORD_GC | UINT64_C(0x1180000)) // Types, their names and the heap.
+#define RUNDOWN_MODULES UINT64_C(0x8)
+#define LEVEL_INFORMATIONAL 4
+#define LEVEL_VERBOSE 5
+
+#define SHORT_SESSION_TIMEOUT_NS (10 * NS_PER_S)
+#define CHECK_PERIOD_NS (10 * NS_PER_MS)
+// A thread cannot start during a collection, so the runtime's sender must have started before it.
+#define SENDER_START_NS (100 * NS_PER_MS)
+
+struct run {
+	struct ipc_endpoint *endpoint;
+	const struct heap_session_options *options;
+	struct schemas *schemas;
+	struct session *walk;
+
+	struct session *trigger;
+	struct error *trigger_failure;
+	_Atomic bool triggered; // The collection is over, or could not be had.
+};
+
+static struct error *open_session(struct run *run, uint64_t keywords,
+				  struct session_options options, uint64_t deadline_ns,
+				  struct session **out)
+{
+	struct provider provider = {
+		.name = PROVIDER_CLR,
+		.keywords = keywords,
+		.level = (keywords & KEYWORDS_WALK) == KEYWORDS_WALK ? LEVEL_VERBOSE
+								     : LEVEL_INFORMATIONAL,
+	};
+	options.providers = &(struct provider_list){ .items = &provider, .count = 1 };
+	options.buffer_mb = options.buffer_mb ?: 1;
+	return session_open(run->endpoint, &options, run->schemas, deadline_ns, out);
+}
+
+// A runtime sends each type once. It forgets what it sent only when a session starts while no
+// session has the Type keyword, so this starts one. *command is the newest that the runtime knows.
+static struct error *forget_sent_types(struct run *run, unsigned *command)
+{
+	uint64_t deadline_ns =
+		min_u64(run->options->deadline_ns, clock_now_ns() + SHORT_SESSION_TIMEOUT_NS);
+	struct session *session = NULL;
+	TRY(open_session(run, KEYWORD_UNUSED_ON_LINUX, (struct session_options){ 0 }, deadline_ns,
+			 &session));
+	*command = session_command(session);
+	struct error *err = session_stop(session, deadline_ns);
+	session_close(session);
+	return err;
+}
+
+static struct error *open_walk(struct run *run, uint64_t keywords, bool block)
+{
+	struct session_options options = {
+		.buffer_mb = run->options->buffer_mb,
+		.rundown_keywords = RUNDOWN_MODULES,
+		.block_when_full = block,
+	};
+	return open_session(run, keywords, options, run->options->deadline_ns, &run->walk);
+}
+
+static struct error *check_wanted(const struct heap_session_options *options)
+{
+	if (options->cancel && *options->cancel)
+		return error_from_errno(ECANCELED, "taking a heap dump");
+	return clock_now_ns() < options->deadline_ns ? NULL : ipc_timed_out();
+}
+
+static struct error *read_one(struct run *run)
+{
+	const struct record *record = NULL;
+	TRY(check_wanted(run->options));
+	TRY(session_next(run->walk, clock_now_ns() + CHECK_PERIOD_NS, &record));
+	if (session_lost(run->walk))
+		return error_from_errno(ENOBUFS, "the runtime dropped events");
+	if (!record)
+		return NULL;
+	return run->options->handle(run->options->context, record, session_pointer_size(run->walk));
+}
+
+// Should we die, the next collection's events fail to be sent, which ends this session.
+static void *trigger_collection(void *context)
+{
+	struct run *run = context;
+	run->trigger_failure =
+		open_session(run, KEYWORD_COLLECT | KEYWORD_GC, (struct session_options){ 0 },
+			     run->options->deadline_ns, &run->trigger);
+	run->triggered = true;
+	return NULL;
+}
+
+static struct error *read_during_collection(struct run *run)
+{
+	TRY(open_walk(run, KEYWORDS_WALK, false));
+	clock_sleep_ns(SENDER_START_NS);
+	TRY(check_wanted(run->options));
+	pthread_t thread;
+	int code = pthread_create(&thread, NULL, trigger_collection, run);
+	if (code)
+		return error_from_errno(code, "starting a thread");
+	struct error *err = NULL;
+	while (!err && !run->triggered && !session_ended(run->walk))
+		err = read_one(run);
+	pthread_join(thread, NULL);
+	return error_first(err, run->trigger_failure);
+}
+
+static struct error *start_walk(struct run *run, unsigned command, bool *may_drop)
+{
+	struct error *err = open_walk(run, KEYWORDS_WALK | KEYWORD_COLLECT, true);
+	if (!err || err->code != IPC_UNKNOWN_COMMAND)
+		return err;
+	error_free(err);
+	*may_drop = true;
+	bool stops_without_collecting = command >= COLLECT_WITH_FILTERS;
+	if (stops_without_collecting || run->options->buffer_is_tight)
+		return read_during_collection(run);
+	return open_walk(run, KEYWORDS_WALK | KEYWORD_COLLECT, false);
+}
+
+// A runtime serves one command at a time, so it takes the stop only after the walk. That ends the
+// stream even if the collection's last event was dropped.
+static struct error *walk(struct run *run, unsigned command, bool *may_drop)
+{
+	TRY(check_wanted(run->options));
+	TRY(start_walk(run, command, may_drop));
+	TRY(session_stop(run->walk, run->options->deadline_ns));
+	while (!session_ended(run->walk))
+		TRY(read_one(run));
+	return NULL;
+}
+
+struct error *heap_session_run(struct ipc_endpoint *endpoint,
+			       const struct heap_session_options *options, bool *may_drop)
+{
+	struct run run = { .endpoint = endpoint, .options = options, .schemas = schemas_create() };
+	unsigned command = 0;
+	struct error *err = forget_sent_types(&run, &command);
+	if (!err)
+		err = walk(&run, command, may_drop);
+	session_close(run.walk);
+	session_close(run.trigger);
+	// Again, or the next dump by another tool would get no names.
+	if (run.walk && (!err || err->code == ENOBUFS))
+		error_free(forget_sent_types(&run, &command));
+	schemas_destroy(run.schemas);
+	return err;
+}
