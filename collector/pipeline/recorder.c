@@ -229,6 +229,8 @@ static void *supervise(void *argument)
 {
 	struct recorder *recorder = argument;
 	wait_for_the_end(recorder);
+	if (recorder->options.before_stop)
+		recorder->options.before_stop(recorder->options.context);
 	recorder->stopping = true;
 	uint64_t stopping_ns = clock_now_ns();
 	note_clock(recorder);

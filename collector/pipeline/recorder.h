@@ -16,6 +16,10 @@ struct recorder_options {
 	bool stop_on_enter;
 	// The caller handles signals. Else SIGINT, SIGTERM and SIGQUIT end the recording.
 	bool leave_signals;
+	// Optional. Called on another thread once the recording is to end, while the sources still
+	// run and the sink is still fed.
+	void (*before_stop)(void *context);
+	void *context;
 };
 
 // Checks the targets, and starts nothing. The config must outlive the recorder.
