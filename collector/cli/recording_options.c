@@ -33,12 +33,8 @@ enum {
 
 void recording_options_init(struct recording_options *options)
 {
-	*options = (struct recording_options){
-		.config = { .frequency_hz = 999,
-			    .min_wait_ns = 100 * NS_PER_US,
-			    .target.port_max_connections = 256 },
-		.recorder.stop_on_enter = true,
-	};
+	*options = (struct recording_options){ .recorder.stop_on_enter = true };
+	recording_config_init(&options->config);
 }
 
 void recording_options_deinit(struct recording_options *options)

@@ -64,3 +64,8 @@ struct recording_config {
 	// Another recording of this program, whose ways of reaching runtimes are used too; or NULL.
 	struct dotnet_source *lender;
 };
+
+#define DEFAULT_PROFILES "dotnet-common,cpu-sampling,sched"
+
+// Sets the defaults: no target and no events.
+void recording_config_init(struct recording_config *config);
