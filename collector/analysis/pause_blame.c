@@ -9,33 +9,6 @@ struct ledger {
 	const struct scene *scene;
 };
 
-struct pod *pod_copy(const struct pod *pod)
-{
-	if (!pod)
-		return NULL;
-	struct pod *copy = must_new(struct pod);
-	*copy = (struct pod){
-		.namespace_name = must_strdup(pod->namespace_name),
-		.name = must_strdup(pod->name),
-		.uid = must_strdup(pod->uid),
-		.container = must_strdup(pod->container),
-		.labels_json = must_strdup(pod->labels_json),
-	};
-	return copy;
-}
-
-void pod_destroy(struct pod *pod)
-{
-	if (!pod)
-		return;
-	free(pod->namespace_name);
-	free(pod->name);
-	free(pod->uid);
-	free(pod->container);
-	free(pod->labels_json);
-	free(pod);
-}
-
 static void accuse(struct pause *pause, struct culprit charge)
 {
 	if (!charge.ns)

@@ -93,8 +93,6 @@ void dynamic_event_deinit(struct dynamic_event *event);
 
 // pause_blame.c: fills in the causes and the culprits from the scene and the path.
 void pause_blame(struct pauses *pauses, struct suspension *suspension);
-struct pod *pod_copy(const struct pod *pod); // Both accept NULL.
-void pod_destroy(struct pod *pod);
 
 // pause_picture.c
 void pause_draw(struct pause *pause, const struct scene *scene, const struct model *model);

@@ -56,31 +56,6 @@ static void thread_destroy(struct model *model, struct thread *thread)
 	free(thread);
 }
 
-static struct pod *pod_create(const struct pod_info *info)
-{
-	struct pod *pod = must_new(struct pod);
-	*pod = (struct pod){
-		.namespace_name = must_span_dup(info->namespace_name),
-		.name = must_span_dup(info->name),
-		.uid = must_span_dup(info->uid),
-		.container = must_span_dup(info->container),
-		.labels_json = must_span_dup(info->labels_json),
-	};
-	return pod;
-}
-
-static void pod_destroy(struct pod *pod)
-{
-	if (!pod)
-		return;
-	free(pod->namespace_name);
-	free(pod->name);
-	free(pod->uid);
-	free(pod->container);
-	free(pod->labels_json);
-	free(pod);
-}
-
 void process_copy_init(struct process *copy, const struct process *process)
 {
 	*copy = *process;
@@ -90,11 +65,7 @@ void process_copy_init(struct process *copy, const struct process *process)
 	char **texts[] = PROCESS_TEXTS(copy);
 	for (size_t i = 0; i < ARRAY_SIZE(texts); i++)
 		*texts[i] = must_strdup(*texts[i]);
-	const struct pod *pod = process->pod;
-	if (pod)
-		copy->pod = pod_create(&(struct pod_info){
-			span_of(pod->namespace_name), span_of(pod->name), span_of(pod->uid),
-			span_of(pod->container), span_of(pod->labels_json) });
+	copy->pod = pod_copy(process->pod);
 }
 
 void process_copy_deinit(struct process *copy)
@@ -377,11 +348,7 @@ static void apply_cgroup(struct model *model, const struct cgroup_info *info)
 
 static void apply_pod(struct process *process, const struct pod_info *info)
 {
-	const struct pod *old = process->pod;
-	if (old && span_equals(info->uid, old->uid) && span_equals(info->name, old->name) &&
-	    span_equals(info->namespace_name, old->namespace_name) &&
-	    span_equals(info->container, old->container) &&
-	    span_equals(info->labels_json, old->labels_json))
+	if (pod_is(process->pod, info))
 		return;
 	pod_destroy(process->pod);
 	process->pod = pod_create(info);

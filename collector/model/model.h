@@ -2,6 +2,7 @@
 // Pointers from here hold until the next record is applied. One thread only.
 #pragma once
 
+#include "collector/model/pod.h"
 #include "collector/model/ranges.h"
 #include "collector/record/builtin.h"
 #include "collector/record/memory.h"
@@ -26,10 +27,6 @@ struct mapping {
 	char *build_id; // Hexadecimal, or NULL.
 	char *symbol_metadata; // The JSON of Universal.System's ProcessMappingMetadata, or NULL.
 	bool described; // The namer has been asked for the two above.
-};
-
-struct pod {
-	char *namespace_name, *name, *uid, *container, *labels_json;
 };
 
 // Strings are never NULL, and empty where unknown.
