@@ -2,6 +2,8 @@
 #include <fcntl.h>
 #include <inttypes.h>
 
+#include "collector/agent/json_tree.h"
+#include "collector/agent/pod_watch.h"
 #include "collector/cli/recording_options.h"
 #include "collector/dotnet/plan.h"
 #include "collector/dotnet/survey.h"
@@ -18,6 +20,7 @@ struct ps_command {
 	struct recording_options options;
 	bool json, has_user_events;
 	size_t shown;
+	struct pods *pods;
 };
 
 // All text is UTF-8 from the process itself, and empty where it is not known.
@@ -26,6 +29,8 @@ struct row {
 	struct task_status status;
 	const char *version, *assembly, *architecture, *session, *gc_mode;
 	char *command_line, *cgroup, *container_id;
+	struct pod *pod;
+	char *pod_name; // "namespace/pod/container"
 };
 
 static void row_deinit(struct row *row)
@@ -33,6 +38,8 @@ static void row_deinit(struct row *row)
 	free(row->command_line);
 	free(row->cgroup);
 	free(row->container_id);
+	pod_destroy(row->pod);
+	free(row->pod_name);
 }
 
 static struct row describe(const struct ps_command *ps, const struct surveyed_runtime *runtime)
@@ -52,6 +59,10 @@ static struct row describe(const struct ps_command *ps, const struct surveyed_ru
 	if (runtime->problem)
 		row.session = "none";
 	row.container_id = must_span_dup(cgroup_container_id(row.cgroup));
+	pods_find(ps->pods, row.cgroup, &row.pod);
+	row.pod_name = row.pod ? must_format("%s/%s%s%s", row.pod->namespace_name, row.pod->name,
+					     *row.pod->container ? "/" : "", row.pod->container)
+			       : must_strdup("");
 	procfs_status(runtime->pid, &row.status);
 	return row;
 }
@@ -80,6 +91,9 @@ static void append_json(struct buffer *out, const struct row *row)
 	append_member(out, "session", row->session);
 	append_member(out, "cgroup", row->cgroup);
 	append_member(out, "container_id", row->container_id);
+	scoped_json json_t *pod = pod_to_json(row->pod);
+	buffer_puts(out, ", \"pod\": ");
+	json_append(out, pod);
 	append_member(out, "problem", runtime->problem ? runtime->problem->message : "");
 	buffer_puts(out, "}\n");
 }
@@ -110,6 +124,7 @@ static void append_details(struct buffer *out, const struct row *row)
 	append_line(out, "session", row->session);
 	append_line(out, "cgroup", row->cgroup);
 	append_line(out, "container", row->container_id);
+	append_line(out, "pod", row->pod_name);
 	append_line(out, "no answer", runtime->problem ? runtime->problem->message : "");
 }
 
@@ -121,12 +136,14 @@ static const char *or_dash(const char *text)
 static void append_table_row(struct buffer *out, const struct row *row, bool first)
 {
 	if (first)
-		buffer_printf(out, "%8s  %-20s  %-8s  %-11s  %-12s  %s\n", "PID", "NAME", "RUNTIME",
-			      "SESSION", "CONTAINER", "COMMAND");
-	buffer_printf(out, "%8" PRIu32 "  %-20s  %-8s  %-11s  %-12.*s  %s\n", row->runtime->pid,
+		buffer_printf(out, "%8s  %-20s  %-8s  %-11s  %-12s  %-30s  %s\n", "PID", "NAME",
+			      "RUNTIME", "SESSION", "CONTAINER", "POD", "COMMAND");
+	buffer_printf(out, "%8" PRIu32 "  %-20s  %-8s  %-11s  %-12.*s  %-30s  %s\n",
+		      row->runtime->pid,
 		      text_printable(row->assembly[0] ? row->assembly : row->status.name).text,
 		      text_printable(or_dash(row->version)).text, row->session, SHORT_CONTAINER_ID,
-		      or_dash(row->container_id), text_printable(row->command_line).text);
+		      or_dash(row->container_id), text_printable(or_dash(row->pod_name)).text,
+		      text_printable(row->command_line).text);
 }
 
 static void show(struct ps_command *ps, const struct surveyed_runtime *runtime)
@@ -188,6 +205,7 @@ static struct error *handle_option(void *context, int option, const char *value)
 static void ps_command_deinit(struct ps_command *ps)
 {
 	recording_options_deinit(&ps->options);
+	pods_destroy(ps->pods);
 }
 
 static struct error *run(int argc, char **argv, int *exit_code)
@@ -210,6 +228,7 @@ static struct error *run(int argc, char **argv, int *exit_code)
 	scoped_free uint32_t *pids = targets_list(targets, &count);
 	targets_destroy(targets);
 	ps.has_user_events = kernel_has_user_events();
+	ps.pods = pods_of_this_node();
 	return list(&ps, pids, count);
 }
 

@@ -1,0 +1,25 @@
+// What each action does. They block, and run on the threads of jobs.
+#pragma once
+
+#include "collector/agent/jobs.h"
+#include "collector/sink/nettrace_sink.h"
+
+struct task {
+	struct agent *agent;
+	const struct action *action;
+	struct operation *operation;
+	const struct subject *subject;
+	const struct rule *rule; // NULL if a client asked.
+	json_t *cause;
+	uint64_t time_ns; // Of the cause.
+	bool stored; // The result becomes an artifact; else it stays the operation's draft.
+};
+
+struct error *action_perform(const struct task *task);
+
+struct error *task_open_draft(const struct task *task, struct output **output);
+
+// The actions that make a file. Each writes to the operation's draft, and may add to the summary.
+typedef struct error *capture_function(const struct task *task, json_t *summary);
+capture_function capture_snapshot, capture_trace, capture_gcdump, capture_coredump,
+	capture_counters;

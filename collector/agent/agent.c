@@ -1,0 +1,238 @@
+// Puts the agent together, and takes it apart. The calling thread runs the pipeline.
+#include "collector/agent/agent.h"
+
+#include <curl/curl.h>
+#include <malloc.h>
+#include <signal.h>
+
+#include "collector/agent/intake.h"
+#include "collector/agent/jobs.h"
+#include "collector/agent/json_tree.h"
+#include "collector/agent/pod_filter.h"
+#include "collector/agent/pod_sink.h"
+#include "collector/agent/routes.h"
+#include "collector/agent/statistics.h"
+#include "collector/agent/subscriptions.h"
+#include "collector/agent/worker.h"
+#include "collector/platform/log.h"
+#include "collector/platform/text.h"
+#include "collector/sink/flight.h"
+
+#define TRIM_INTERVAL_S 10
+
+struct assembly {
+	struct agent agent;
+	struct agent_config *config;
+	struct pod_filter *_Atomic pod_filter;
+	struct http_server *server;
+	struct worker housekeeper;
+	pthread_mutex_t starting; // A signal may begin the stop before the start is complete.
+};
+
+static sigset_t only_sighup(void)
+{
+	sigset_t set;
+	sigemptyset(&set);
+	sigaddset(&set, SIGHUP);
+	return set;
+}
+
+static void apply_rules(struct agent *agent, struct agent_config *config)
+{
+	rules_configure(agent->rules, config, clock_now_ns());
+	// What is in force: the rules as they are now, and the rest as it was at the start.
+	scoped_json json_t *settings = must(json_deep_copy(agent->config->as_written));
+	json_object_set_new(settings, "rules",
+			    json_deep_copy(json_object_get(config->as_written, "rules"))
+				    ?: json_array());
+	scoped_json json_t *change = must(json_pack("{sO}", "agent", settings));
+	scoped_buffer struct buffer text = { 0 };
+	json_append(&text, change);
+	recorder_note_change(agent->recorder, buffer_text(&text));
+}
+
+static void warn_of_fixed_keys(const json_t *running, const json_t *read)
+{
+	scoped_json json_t *keys = must(json_deep_copy(running));
+	json_object_update_new(keys, json_deep_copy(read));
+	for (void *at = json_object_iter(keys); at; at = json_object_iter_next(keys, at)) {
+		const char *key = json_object_iter_key(at);
+		if (strcmp(key, "rules") != 0 && strcmp(key, "allow_memory_dumps") != 0 &&
+		    !json_equal(json_object_get(running, key), json_object_get(read, key)))
+			log_warning("the change of '%s' takes effect at the next start", key);
+	}
+}
+
+static void reload(struct agent *agent)
+{
+	struct agent_config *config = NULL;
+	struct error *err = config_load(agent->config_path, &config);
+	if (err) {
+		agent->failed_reloads++;
+		log_error(error_wrap(err, "the old rules stay in force"));
+		return;
+	}
+	warn_of_fixed_keys(agent->config->as_written, config->as_written);
+	apply_rules(agent, config);
+	log_info("reloaded %s: %zu rule%s", agent->config_path, config->rules.count,
+		 config->rules.count == 1 ? "" : "s");
+	config_release(config);
+}
+
+static void *keep_house(void *context)
+{
+	struct assembly *assembly = context;
+	sigset_t wanted = only_sighup();
+	for (unsigned round = 1;; round++) {
+		int caught = sigtimedwait(&wanted, NULL, &(struct timespec){ .tv_sec = 1 });
+		if (assembly->housekeeper.stopping)
+			return NULL;
+		if (caught == SIGHUP)
+			reload(&assembly->agent);
+		if (assembly->server)
+			http_server_tick(assembly->server);
+		if (round % TRIM_INTERVAL_S == 0)
+			malloc_trim(0);
+	}
+}
+
+static void on_pods_changed(void *context)
+{
+	pod_filter_wake(((struct assembly *)context)->pod_filter);
+}
+
+static bool on_firing(void *context, const struct firing *firing)
+{
+	return jobs_start_firing(((struct agent *)context)->jobs, firing);
+}
+
+static void on_providers_needed(void *context, uint32_t pid, const struct provider_list *providers)
+{
+	subscriptions_want(((struct agent *)context)->subscriptions, pid, providers);
+}
+
+// Ends all that uses the sources, while the pipeline still runs: a snapshot that is due is saved.
+static void wind_down(void *context)
+{
+	struct assembly *assembly = context;
+	struct agent *agent = &assembly->agent;
+	SCOPED_LOCK(&assembly->starting);
+	assembly->housekeeper.stopping = true;
+	if (assembly->housekeeper.started)
+		pthread_kill(assembly->housekeeper.thread, SIGHUP);
+	worker_stop(&assembly->housekeeper);
+	if (agent->operations)
+		operations_stop_all(agent->operations);
+	jobs_finish(agent->jobs);
+	http_server_stop(take_ptr(&assembly->server));
+	subscriptions_stop(agent->subscriptions);
+}
+
+static struct error *start_kubernetes(struct assembly *assembly)
+{
+	struct agent *agent = &assembly->agent;
+	const struct agent_config *config = agent->config;
+	if (!config->use_kubernetes && !kubernetes_in_pod()) {
+		array_for_each(rule, &config->rules)
+			if (filter_needs_pod(&rule->filter))
+				log_warning(
+					"the rule '%s' filters by pod, and will never fire without "
+					"the key `kubernetes`",
+					rule->name);
+		return NULL;
+	}
+	TRY(pod_watch_start(&config->kubernetes, agent->pods, on_pods_changed, assembly,
+			    &agent->pod_watch));
+	struct pod_filter *filter = NULL;
+	TRY(pod_filter_start(recorder_targets(agent->recorder), agent->pods,
+			     config->only_pods ? &config->pods : NULL, &filter));
+	assembly->pod_filter = filter;
+	return NULL;
+}
+
+// All that can be refused without touching a target.
+static struct error *prepare(struct assembly *assembly)
+{
+	struct agent *agent = &assembly->agent;
+	TRY(config_load(agent->config_path, &assembly->config));
+	const struct agent_config *config = agent->config = assembly->config;
+	// It blocks the signals that end the agent, which later threads inherit.
+	struct recorder_options options = { .before_stop = wind_down, .context = assembly };
+	TRY(recorder_create(&config->recording, &options, &agent->recorder));
+	TRY(artifacts_open(config->output.directory, config->output.max_size, &agent->artifacts));
+	if (config->upload.endpoint)
+		TRY(uploader_start(&config->upload, agent->artifacts, &agent->uploader));
+	if (config->http.address)
+		TRY(http_server_create(&config->http, &assembly->server));
+	agent->pods = pods_create();
+	agent->statistics = statistics_create();
+	agent->operations = operations_create(agent->artifacts, config->max_operations);
+	agent->jobs = jobs_create(agent);
+	agent->rules = rules_create(&(struct rule_hooks){ on_firing, on_providers_needed, agent });
+	return start_kubernetes(assembly);
+}
+
+static struct error *start(struct assembly *assembly)
+{
+	struct agent *agent = &assembly->agent;
+	const struct agent_config *config = agent->config;
+	TRY(recorder_start(agent->recorder));
+	TRY(flight_create(recorder_trace(agent->recorder), config->window_ns, config->ring_size,
+			  &agent->flight));
+	TRY(subscriptions_start(recorder_dotnet(agent->recorder), &agent->subscriptions));
+	apply_rules(agent, assembly->config);
+	agent->intake = intake_create(agent);
+	if (assembly->server)
+		TRY(http_server_start(assembly->server, agent_routes, agent));
+	TRY(worker_start(&assembly->housekeeper, "braid-house", keep_house, assembly));
+	log_info("recording: the last %s, in at most %s; %zu rule%s; files go to %s",
+		 text_duration(config->window_ns).text, text_size(config->ring_size).text,
+		 config->rules.count, config->rules.count == 1 ? "" : "s",
+		 config->output.directory);
+	return NULL;
+}
+
+static void take_apart(struct assembly *assembly)
+{
+	struct agent *agent = &assembly->agent;
+	pod_watch_stop(agent->pod_watch);
+	pod_filter_stop(assembly->pod_filter);
+	uploader_stop(agent->uploader);
+	intake_destroy(agent->intake);
+	flight_destroy(agent->flight);
+	recorder_destroy(agent->recorder);
+	http_server_stop(assembly->server);
+	jobs_destroy(agent->jobs);
+	rules_destroy(agent->rules);
+	subscriptions_destroy(agent->subscriptions);
+	operations_destroy(agent->operations);
+	statistics_destroy(agent->statistics);
+	pods_destroy(agent->pods);
+	artifacts_close(agent->artifacts);
+	config_release(assembly->config);
+}
+
+struct error *agent_run(const char *config_path)
+{
+	sigset_t sighup = only_sighup();
+	pthread_sigmask(SIG_BLOCK, &sighup, NULL);
+	if (curl_global_init(CURL_GLOBAL_DEFAULT) != CURLE_OK)
+		return error_new("libcurl did not start");
+	struct assembly assembly = { .agent.config_path = config_path };
+	struct agent *agent = &assembly.agent;
+	struct error *err = prepare(&assembly);
+	if (!err) {
+		pthread_mutex_lock(&assembly.starting);
+		err = start(&assembly);
+		pthread_mutex_unlock(&assembly.starting);
+	}
+	if (!err) {
+		struct pod_sink sink;
+		pod_sink_init(&sink, recorder_trace(agent->recorder), agent->pods,
+			      intake_sink(agent->intake));
+		err = recorder_run(agent->recorder, &sink.sink);
+	}
+	take_apart(&assembly);
+	curl_global_cleanup();
+	return err;
+}

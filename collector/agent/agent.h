@@ -1,0 +1,28 @@
+// The node agent. This is what its parts share: the members are set before any thread that uses
+// them starts, and outlive all of those.
+#pragma once
+
+#include "collector/agent/config.h"
+#include "collector/pipeline/recorder.h"
+
+struct agent {
+	const char *config_path;
+	const struct agent_config *config; // As at the start; rules_config is the latest.
+
+	struct recorder *recorder;
+	struct flight *flight;
+	struct intake *intake;
+	struct statistics *statistics;
+	struct rules *rules;
+	struct subscriptions *subscriptions;
+	struct jobs *jobs;
+	struct operations *operations;
+	struct artifacts *artifacts;
+	struct uploader *uploader; // Or NULL.
+	struct pods *pods; // Empty without Kubernetes.
+	struct pod_watch *pod_watch; // Or NULL.
+	_Atomic uint64_t failed_reloads;
+};
+
+// Runs until SIGINT, SIGTERM or SIGQUIT. Call it before the program has other threads.
+struct error *agent_run(const char *config_path);

@@ -1,0 +1,42 @@
+// The output directory: whole files only, each beside a JSON summary, within a quota. It touches
+// no file whose name is not of its own making. Any thread may use it.
+#pragma once
+
+#include <jansson.h>
+
+#include "collector/record/memory.h"
+#include "nettrace/error.h"
+
+#define ARTIFACT_NAME_SIZE 160
+
+struct artifacts;
+
+// "20260301T021109.250Z_LABEL.ENDING", whose summary is "20260301T021109.250Z_LABEL.json".
+struct artifact {
+	char name[ARTIFACT_NAME_SIZE], summary[ARTIFACT_NAME_SIZE];
+	uint64_t size, summary_size;
+};
+
+struct artifact_list {
+	struct artifact *items;
+	size_t count, capacity;
+};
+
+// Creates the directory, locks it against other agents, and removes what one left unfinished.
+struct error *artifacts_open(const char *directory, uint64_t quota, struct artifacts **out);
+void artifacts_close(struct artifacts *artifacts); // Accepts NULL.
+
+// A path, out of sight, at which to write a file. End it with artifacts_end_draft.
+struct error *artifacts_begin_draft(struct artifacts *artifacts, char **path);
+// Moves a draft into sight, after the oldest files have made room. `label` has only letters,
+// digits, "-" and "_". Adds "artifact" and "size" to the summary.
+struct error *artifacts_publish(struct artifacts *artifacts, const char *draft, const char *label,
+				const char *ending, json_t *summary, struct artifact *out);
+// Removes the draft unless it was published, and frees the path. Accepts NULL.
+void artifacts_end_draft(struct artifacts *artifacts, char *path);
+
+struct artifact_list artifacts_list(struct artifacts *artifacts); // Oldest first.
+// Opens an artifact or a summary. Any other name fails with the code ENOENT.
+struct error *artifacts_open_file(struct artifacts *artifacts, const char *name, int *fd);
+struct error *artifacts_remove(struct artifacts *artifacts, const char *name); // With its summary.
+uint64_t artifacts_evicted(struct artifacts *artifacts); // How many gave way to the quota.

@@ -1,0 +1,100 @@
+// The actions that ask one runtime for something: its heap's graph, its memory, its counters.
+
+#include "collector/agent/actions.h"
+#include "collector/agent/json_tree.h"
+#include "collector/agent/subscriptions.h"
+#include "collector/pipeline/gcdump.h"
+#include "collector/platform/lock.h"
+#include "collector/source/dotnet_source.h"
+
+#define RECORD_SEPARATOR 0x1e
+
+// A dump stops its process, and a heap's graph is built in our memory.
+static pthread_mutex_t one_dump_at_a_time = PTHREAD_MUTEX_INITIALIZER;
+
+static struct error *prepare(const struct task *task, struct ipc_endpoint **endpoint,
+			     struct output **output)
+{
+	TRY(dotnet_source_endpoint(recorder_dotnet(task->agent->recorder), task->subject->pid,
+				   endpoint));
+	return task_open_draft(task, output);
+}
+
+struct error *capture_gcdump(const struct task *task, json_t *summary)
+{
+	SCOPED_LOCK(&one_dump_at_a_time);
+	scoped_endpoint struct ipc_endpoint *endpoint = NULL;
+	scoped_output struct output *output = NULL;
+	TRY(prepare(task, &endpoint, &output));
+	operation_set_running(task->operation);
+	scoped(gcdump_summary_deinit) struct gcdump_summary heap = { 0 };
+	TRY(gcdump_take(endpoint, &(struct gcdump_options){ .cancel = &task->operation->stopping },
+			output, &heap));
+	json_object_set_new(summary, "objects", json_integer((json_int_t)heap.objects));
+	json_object_set_new(summary, "heap_bytes", json_integer((json_int_t)heap.bytes));
+	return output_finish(output);
+}
+
+struct error *capture_coredump(const struct task *task, json_t *summary)
+{
+	SCOPED_LOCK(&one_dump_at_a_time);
+	scoped_endpoint struct ipc_endpoint *endpoint = NULL;
+	scoped_output struct output *output = NULL;
+	TRY(prepare(task, &endpoint, &output));
+	operation_set_running(task->operation);
+	struct coredump_options options = { .type = task->action->dump_type,
+					    .max_bytes = task->agent->config->output.max_size,
+					    .cancel = &task->operation->stopping };
+	TRY(coredump_take(endpoint, &options, output));
+	return output_finish(output);
+}
+
+struct counter_writer {
+	const struct task *task;
+	struct output *output;
+	struct error *error;
+};
+
+// RFC 7464, with dotnet-monitor's keys.
+static void write_counter(void *context, const struct counter_value *counter)
+{
+	struct counter_writer *writer = context;
+	if (counter->kind == COUNTER_PROBLEM || writer->error)
+		return;
+	scoped_buffer struct buffer tags = { 0 };
+	buffer_puts(&tags, counter->tags);
+	if (counter->kind == COUNTER_QUANTILE)
+		buffer_printf(&tags, "%sPercentile=%g", tags.size ? "," : "",
+			      counter->quantile * 100);
+	uint64_t unix_ns = clock_unix_ns() - sub_or_zero(clock_now_ns(), counter->record->time_ns);
+	scoped_json json_t *object = must(json_pack(
+		"{so so so so so ss so so?}", "timestamp", json_time(unix_ns), "provider",
+		json_text(counter->provider), "name", json_text(counter->name), "displayName",
+		json_text(counter->display_name), "unit", json_text(counter->unit), "counterType",
+		counter->kind == COUNTER_RATE ? "Rate" : "Metric", "tags",
+		json_text(buffer_text(&tags)), "value", json_real(counter->value)));
+	scoped_buffer struct buffer text = { 0 };
+	buffer_u8(&text, RECORD_SEPARATOR);
+	json_append(&text, object);
+	buffer_u8(&text, '\n');
+	writer->error =
+		output_write(writer->output, text.data, text.size) ?: output_flush(writer->output);
+	if (writer->error ||
+	    output_size(writer->output) > writer->task->agent->config->output.max_size / 2)
+		operation_stop(writer->task->operation, false);
+}
+
+struct error *capture_counters(const struct task *task, json_t *summary)
+{
+	scoped_endpoint struct ipc_endpoint *endpoint = NULL;
+	scoped_output struct output *output = NULL;
+	TRY(prepare(task, &endpoint, &output));
+	TRY(output_commit(output)); // A client reads it as it grows.
+	operation_set_running(task->operation);
+	struct counter_writer writer = { .task = task, .output = output };
+	struct error *err =
+		counters_watch(endpoint, &task->action->counters, task->action->duration_ns,
+			       &task->operation->stopping, write_counter, &writer);
+	subscriptions_renew(task->agent->subscriptions, task->subject->pid);
+	return error_first(err, writer.error) ?: output_finish(output);
+}

@@ -1,0 +1,119 @@
+// The two actions that make a trace: of the past from the flight recorder, and of what comes by a
+// recording of its own, which leaves the flight recorder's history alone.
+#include "collector/agent/actions.h"
+#include "collector/agent/json_tree.h"
+#include "collector/agent/pod_sink.h"
+#include "collector/agent/subscriptions.h"
+#include "collector/pipeline/segments.h"
+#include "collector/platform/lock.h"
+#include "collector/sink/flight.h"
+
+// The merger waits this long for a stalled process, and a little more.
+#define MAX_CATCH_UP_NS (12 * NS_PER_S)
+
+// Ends a recording when it is told to, or is about to outgrow the quota.
+struct bounded_sink {
+	struct sink sink;
+	struct sink *file;
+	const struct task *task;
+	struct recorder *recorder;
+};
+
+static struct nettrace_sink_options wrapping_of(const struct task *task)
+{
+	const struct output_config *output = &task->agent->config->output;
+	if (!task->stored)
+		return (struct nettrace_sink_options){ 0 };
+	return (struct nettrace_sink_options){ .compress = output->compress,
+					       .recipients = output->recipients.items,
+					       .recipient_count = output->recipients.count };
+}
+
+struct error *capture_snapshot(const struct task *task, json_t *summary)
+{
+	// One at a time, since each needs a model of its own, and keeps segments from being freed.
+	static pthread_mutex_t one_at_a_time = PTHREAD_MUTEX_INITIALIZER;
+	struct agent *agent = task->agent;
+	operation_set_running(task->operation);
+	operation_sleep_until(task->operation, task->time_ns + task->action->duration_ns);
+	if (task->operation->cancelled)
+		return NULL;
+	uint64_t now_ns = clock_now_ns();
+	scoped(flight_release) struct flight_hold hold =
+		flight_hold(agent->flight, now_ns, now_ns + MAX_CATCH_UP_NS);
+	if (!hold.count)
+		return error_new("nothing has been recorded yet");
+	json_object_set_new(summary, "from_ns",
+			    json_integer((json_int_t)hold.segments[0].start_ns));
+	json_object_set_new(summary, "to_ns",
+			    json_integer((json_int_t)hold.segments[hold.count - 1].end_ns));
+
+	SCOPED_LOCK(&one_at_a_time);
+	scoped_output struct output *output = NULL;
+	TRY(task_open_draft(task, &output));
+	struct nettrace_sink_options options = wrapping_of(task);
+	return segments_save(recorder_trace(agent->recorder), hold.segments, hold.count, output,
+			     &options);
+}
+
+static struct error *write_record(struct sink *sink, const struct record *record)
+{
+	struct sink *file = CONTAINER_OF(sink, struct bounded_sink, sink)->file;
+	return file->write(file, record);
+}
+
+static struct error *advance(struct sink *sink, uint64_t time_ns)
+{
+	struct bounded_sink *self = CONTAINER_OF(sink, struct bounded_sink, sink);
+	if (self->task->operation->stopping ||
+	    nettrace_sink_size(self->file) > self->task->agent->config->output.max_size / 2)
+		recorder_stop(self->recorder);
+	return self->file->advance(self->file, time_ns);
+}
+
+static struct error *finish(struct sink *sink, uint64_t end_ns)
+{
+	struct sink *file = CONTAINER_OF(sink, struct bounded_sink, sink)->file;
+	return file->finish(file, end_ns);
+}
+
+static struct error *record_to(const struct task *task, struct recorder *recorder,
+			       struct output *output)
+{
+	TRY(recorder_start(recorder));
+	struct bounded_sink bounded = {
+		.sink = { .write = write_record, .advance = advance, .finish = finish },
+		.task = task,
+		.recorder = recorder,
+	};
+	struct nettrace_sink_options options = wrapping_of(task);
+	TRY(nettrace_sink_create(recorder_trace(recorder), output, &options, &bounded.file));
+	struct pod_sink with_pods;
+	pod_sink_init(&with_pods, recorder_trace(recorder), task->agent->pods, &bounded.sink);
+	operation_set_running(task->operation);
+	struct error *err = recorder_run(recorder, &with_pods.sink);
+	nettrace_sink_destroy(bounded.file);
+	return err;
+}
+
+struct error *capture_trace(const struct task *task, json_t *summary)
+{
+	uint32_t pid = task->subject->pid;
+	struct recording_config config = task->action->events;
+	config.target.pids.items = &pid;
+	config.target.pids.count = 1;
+	config.lender = recorder_dotnet(task->agent->recorder);
+	// Each user_events session would leave a descriptor behind in the target.
+	config.session = SESSION_STREAM;
+
+	scoped_output struct output *output = NULL;
+	TRY(task_open_draft(task, &output));
+	struct recorder_options options = { .duration_ns = task->action->duration_ns,
+					    .leave_signals = true };
+	struct recorder *recorder = NULL;
+	TRY(recorder_create(&config, &options, &recorder));
+	struct error *err = record_to(task, recorder, output);
+	recorder_destroy(recorder);
+	subscriptions_renew(task->agent->subscriptions, pid);
+	return err;
+}

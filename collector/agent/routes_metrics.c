@@ -1,0 +1,118 @@
+// The two routes that need no token.
+#include <dirent.h>
+#include <inttypes.h>
+#include <time.h>
+
+#include "collector/agent/intake.h"
+#include "collector/agent/json_tree.h"
+#include "collector/agent/routes.h"
+#include "collector/agent/statistics.h"
+#include "collector/platform/clock.h"
+#include "collector/platform/procfs.h"
+#include "collector/platform/text.h"
+#include "collector/sink/flight.h"
+
+#define MAX_HEALTHY_LAG_NS (30 * NS_PER_S)
+
+void route_health(void *context, struct http_request *request)
+{
+	uint64_t lag_ns = intake_lag_ns(((struct agent *)context)->intake);
+	if (lag_ns > MAX_HEALTHY_LAG_NS)
+		http_reply_error(
+			request, 503,
+			error_new("the recording is %s behind", text_duration(lag_ns).text));
+	else
+		http_reply_json(request, 200, json_pack("{ss}", "status", "ok"));
+}
+
+static void append_metric(struct buffer *out, const char *name, const char *help, double value)
+{
+	const char *ending = strrchr(name, '_');
+	metric_append_header(out, name, strcmp(ending, "_total") == 0 ? "counter" : "gauge", help);
+	buffer_printf(out, "%s %.15g\n", name, value);
+}
+
+static unsigned count_descriptors(void)
+{
+	unsigned count = 0;
+	DIR *directory = opendir("/proc/self/fd");
+	if (!directory)
+		return 0;
+	for (const struct dirent *entry; (entry = readdir(directory));)
+		count += entry->d_name[0] != '.';
+	closedir(directory);
+	return count - 1;
+}
+
+static void append_own_cost(struct buffer *out)
+{
+	struct timespec cpu = { 0 };
+	clock_gettime(CLOCK_PROCESS_CPUTIME_ID, &cpu);
+	scoped_buffer struct buffer status = { 0 };
+	uint64_t resident_kib = 0;
+	if (procfs_read(&status, "/proc/self/status"))
+		procfs_keyed_number(buffer_text(&status), "VmRSS:", &resident_kib);
+	append_metric(out, "process_cpu_seconds_total",
+		      "The agent's CPU time, without that of BPF.",
+		      (double)cpu.tv_sec + (double)cpu.tv_nsec / NS_PER_S);
+	append_metric(out, "process_resident_memory_bytes", "The agent's resident memory.",
+		      (double)(resident_kib * KIB));
+	append_metric(out, "process_open_fds", "The agent's open descriptors.",
+		      count_descriptors());
+}
+
+static void append_storage(struct buffer *out, struct agent *agent)
+{
+	struct flight_usage ring = flight_usage(agent->flight);
+	append_metric(out, "braid_flight_recorder_bytes", "The size of the ring.",
+		      (double)ring.size);
+	append_metric(out, "braid_flight_recorder_seconds", "The time that the ring covers.",
+		      (double)ring.span_ns / NS_PER_S);
+	struct artifact_list list = artifacts_list(agent->artifacts);
+	uint64_t size = 0;
+	array_for_each(artifact, &list)
+		size += artifact->size + artifact->summary_size;
+	append_metric(out, "braid_artifacts", "Files in the output directory.", (double)list.count);
+	array_deinit(&list);
+	append_metric(out, "braid_artifacts_bytes", "Their size.", (double)size);
+	append_metric(out, "braid_artifacts_evicted_total", "Files that gave way to the quota.",
+		      (double)artifacts_evicted(agent->artifacts));
+	struct upload_totals uploads = uploader_totals(agent->uploader);
+	append_metric(out, "braid_uploads_total", "Files uploaded.", (double)uploads.succeeded);
+	append_metric(out, "braid_upload_failures_total", "Tries to upload that failed.",
+		      (double)uploads.failed);
+}
+
+static void append_rule_counter(struct buffer *out, json_t *rules, const char *name,
+				const char *help, const char *key)
+{
+	metric_append_header(out, name, "counter", help);
+	for (void *at = json_object_iter(rules); at; at = json_object_iter_next(rules, at))
+		buffer_printf(out, "%s{rule=\"%s\"} %lld\n", name, json_object_iter_key(at),
+			      json_integer_value(json_object_get(json_object_iter_value(at), key)));
+}
+
+void route_metrics(void *context, struct http_request *request)
+{
+	struct agent *agent = context;
+	scoped_buffer struct buffer text = { 0 };
+	statistics_append_metrics(agent->statistics, &text);
+	scoped_json json_t *rules = rules_describe(agent->rules, 0, clock_now_ns());
+	append_rule_counter(&text, rules, "braid_rule_firings_total", "Times that a rule fired.",
+			    "lifetimeOccurrences");
+	append_rule_counter(&text, rules, "braid_rule_limited_total",
+			    "Times that a rule's limit kept it from firing.",
+			    "throttledOccurrences");
+	operations_append_metrics(agent->operations, &text);
+	append_storage(&text, agent);
+	append_own_cost(&text);
+	append_metric(&text, "braid_lag_seconds", "How far the recording is behind the present.",
+		      (double)intake_lag_ns(agent->intake) / NS_PER_S);
+	append_metric(&text, "braid_config_reload_failures_total", "Reloads that were refused.",
+		      (double)agent->failed_reloads);
+	if (agent->pod_watch)
+		append_metric(&text, "braid_kubernetes_connected",
+			      "1 while pods are being watched.",
+			      pod_watch_connected(agent->pod_watch));
+	http_reply_text(request, "text/plain; version=0.0.4; charset=utf-8", buffer_span(&text));
+}

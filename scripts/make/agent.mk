@@ -1,0 +1,22 @@
+# The node agent's unit and image, and the test that takes too long for CI.
+PREFIX ?= /usr/local
+IMAGE ?= localhost/braid:$(VERSION)
+
+.PHONY: install install-agent image test-kubelet
+install: install-agent
+install-agent:
+	install -d $(DESTDIR)$(PREFIX)/lib/systemd/system
+	sed 's|@BINDIR@|$(PREFIX)/bin|' scripts/systemd/braid-agent.service \
+		>$(DESTDIR)$(PREFIX)/lib/systemd/system/braid-agent.service
+	install -D -m 644 -t $(DESTDIR)$(PREFIX)/share/doc/braid/examples \
+		scripts/systemd/agent.yaml scripts/kubernetes/braid.yaml
+
+# The same contents as from scripts/kubernetes/Containerfile, without a container engine.
+image: $(BUILD)/braid-image.tar
+$(BUILD)/braid-image.tar: $(BUILD)/braid $(wildcard scripts/kubernetes/image-*)
+	rm -rf $(BUILD)/image
+	scripts/kubernetes/image-root $< $(BUILD)/image
+	scripts/kubernetes/image-archive $(BUILD)/image $(IMAGE) $@ /usr/bin/braid
+
+test-kubelet: image
+	BRAID_IMAGE=$(abspath $(BUILD)/braid-image.tar) /usr/bin/python3 tests/kubelet/run.py
