@@ -3,7 +3,10 @@
 
 #include "bpf/kernel_types.h"
 
-#define INTERRUPT_MASK 0xff0100 // In a hard or soft interrupt or an NMI, by the preempt count.
+// The bits of the preempt count that mean a hard or soft interrupt or an NMI. They moved when the
+// count grew to 64 bits.
+#define INTERRUPT_MASK 0x00ff0100u
+#define WIDE_INTERRUPT_MASK 0xff000100u
 
 struct pt_regs___entry {
 	unsigned long orig_ax, ip, sp;
@@ -32,15 +35,15 @@ static __always_inline bool in_system_call(struct task_struct *task)
 // The preempt count is a per-CPU variable, which many kernels do not list by name. It lies
 // `offset` bytes from this CPU's run queue. If that is unknown, an interrupt that comes during a
 // system call is missed.
-static __always_inline bool in_interrupt(struct task_struct *current, __s64 offset)
+static __always_inline bool in_interrupt(struct task_struct *current, __s64 offset, bool wide)
 {
 	if (!offset || !bpf_core_field_exists(struct cfs_rq, rq))
 		return !in_system_call(current);
 	const struct cfs_rq *queue = current->se.cfs_rq;
 	const char *run_queue = (const char *)BPF_CORE_READ(queue, rq);
-	int count;
+	__u32 count;
 	bpf_probe_read_kernel(&count, sizeof(count), run_queue + offset);
-	return count & INTERRUPT_MASK;
+	return count & (wide ? WIDE_INTERRUPT_MASK : INTERRUPT_MASK);
 }
 
 // Stores are seen in order here, so only the compiler needs holding back.

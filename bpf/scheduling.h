@@ -159,7 +159,8 @@ int BPF_PROG(on_waking, struct task_struct *task)
 	struct thread_track *track = woken_track(&here, task);
 	if (track)
 		note_wake(&here, track, task,
-			  in_interrupt(bpf_get_current_task_btf(), settings.preempt_count_offset));
+			  in_interrupt(bpf_get_current_task_btf(), settings.preempt_count_offset,
+				       settings.preempt_count_wide));
 	return 0;
 }
 
@@ -204,7 +205,7 @@ static __always_inline __u32 leaving_state(const struct task_struct *task, bool 
 }
 
 static __noinline int switch_out(const struct here *here, struct task_struct *task, __u32 pid,
-				  __u32 state)
+				 __u32 state)
 {
 	struct thread_track *track = track_get(here->table, task, pid);
 	if (!track)
@@ -242,7 +243,7 @@ static __always_inline void report_throttle(const struct here *here, struct thre
 
 // Fills in the wait that ends.
 static __noinline int switch_in(const struct here *here, struct task_struct *task,
-				 struct stack_switch *change)
+				struct stack_switch *change)
 {
 	struct thread_track *track = track_get(here->table, task, change->pid);
 	if (!track)

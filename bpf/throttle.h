@@ -128,7 +128,8 @@ static __always_inline void throttle_leave_queue(struct throttle_track *track,
 	if (!kernel_throttles() || !track->watched_since_ns)
 		return;
 	if (track->held || ended_spells_ns(task->se.cfs_rq) != track->counted_ns)
-		count_spells(track, (__u64)BPF_CORE_READ(task, se.cfs_rq), (__u64)BPF_CORE_READ(task, se.parent), now);
+		count_spells(track, (__u64)BPF_CORE_READ(task, se.cfs_rq),
+			     (__u64)BPF_CORE_READ(task, se.parent), now);
 	track->watched_since_ns = 0;
 }
 

@@ -48,7 +48,7 @@ static int64_t member_offset(const struct btf *types, uint32_t type_id, const ch
 }
 
 // See in_interrupt in bpf/registers_x86.h. From Linux 6.2 to 6.14 the count lay in `pcpu_hot`.
-static int64_t find_preempt_count_offset(const struct btf *types)
+static void find_preempt_count(const struct btf *types, struct kernel_settings *settings)
 {
 	int id = btf__find_by_name_kind(types, ".data..percpu", BTF_KIND_DATASEC);
 	const struct btf_type *section = id > 0 ? btf__type_by_id(types, (uint32_t)id) : NULL;
@@ -60,14 +60,16 @@ static int64_t find_preempt_count_offset(const struct btf *types)
 		int64_t inner = strcmp(name, "pcpu_hot") == 0
 					? member_offset(types, variable->type, "preempt_count")
 					: -1;
-		if (strcmp(name, "runqueues") == 0)
+		if (strcmp(name, "runqueues") == 0) {
 			queue = place->offset;
-		else if (strcmp(name, "__preempt_count") == 0)
+		} else if (strcmp(name, "__preempt_count") == 0) {
 			count = place->offset;
-		else if (inner >= 0)
+			settings->preempt_count_wide = place->size == sizeof(uint64_t);
+		} else if (inner >= 0) {
 			count = place->offset + inner;
+		}
 	}
-	return queue < 0 || count < 0 ? 0 : count - queue;
+	settings->preempt_count_offset = queue < 0 || count < 0 ? 0 : count - queue;
 }
 
 static uint32_t power_of_two_from(size_t least)
@@ -105,7 +107,7 @@ static struct error *choose_settings(const struct recording_config *config, uint
 		memcpy(settings->name, spec->name, strlen(spec->name));
 	struct btf *types = settings->scheduling ? btf__parse_raw(KERNEL_BTF_PATH) : NULL;
 	if (types)
-		settings->preempt_count_offset = find_preempt_count_offset(types);
+		find_preempt_count(types, settings);
 	btf__free(types);
 	return NULL;
 }

@@ -59,6 +59,8 @@ static void adopt(struct lifecycle_table *table, uint32_t pid, enum process_reas
 	struct tracked *process = lifecycle_track(table, pid);
 	if (!process)
 		return;
+	if (!marks_of(table->marks, pid))
+		marks_set(table->marks, pid, kernel_new_marks(table->context->config));
 	if (!lifecycle_adopt(table, process, table->in.watermark_ns, reason)) {
 		lifecycle_release(table, process, table->in.watermark_ns);
 	} else if (table->in.watermark_ns > table->in.start_ns) {

@@ -76,7 +76,8 @@ struct tracked *lifecycle_track(struct lifecycle_table *table, uint32_t pid)
 		marks_set(table->marks, pid, 0);
 		return NULL;
 	}
-	if (!marks_of(table->marks, pid))
+	// The programs mark their own, and may know by now that it has left again.
+	if (!table->has_bpf)
 		marks_set(table->marks, pid, kernel_new_marks(table->context->config));
 	process = must_new(struct tracked);
 	process->pid = pid;
