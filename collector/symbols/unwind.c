@@ -134,6 +134,8 @@ static enum step apply(struct walk *walk, const struct unwind_rule *rule)
 	// Runtimes such as Go's end the chain so, below a return address that no call has pushed.
 	if (rule->inferred && rule->kind != RULE_OFFSETS && walk->chain_ended)
 		return AT_ROOT;
+	if (rule->after_clone && !walk->frame.registers.value[REGISTER_RESULT])
+		return AT_ROOT;
 	switch (rule->kind) {
 	case RULE_OFFSETS:
 		return apply_offsets(walk, rule);
@@ -154,14 +156,38 @@ static bool in_entry_code(const struct walk *walk)
 	return walk->capture->initial_sp && walk->capture->initial_sp - sp <= ENTRY_FRAME_SIZE;
 }
 
+static struct unwind_rule *find_rule(struct walk *walk, bool *known)
+{
+	struct unwind_rule *rule = unwind_cache_rule(walk->cache, walk->frame.mapping->owner,
+						     frame_offset(&walk->frame), known);
+	if (!*known)
+		*rule = derive_rule(walk);
+	return rule;
+}
+
+// The function that runs a thread never returns, so without call-frame information, as in musl,
+// nothing tells the size of its frame. But the entry code's return address lies just above it.
+static bool step_to_entry_code(struct walk *walk)
+{
+	const struct walk before = *walk;
+	for (int32_t size = 16; size <= ENTRY_FRAME_SIZE; size += 16) {
+		struct unwind_rule guess = { .cfa_register = REGISTER_SP,
+					     .cfa_offset = size,
+					     .saved[PRESERVED_PC] = -8 };
+		bool known = false;
+		if (apply_offsets(walk, &guess) == STEPPED &&
+		    find_rule(walk, &known)->kind == RULE_OUTERMOST)
+			return true;
+		*walk = before;
+	}
+	return false;
+}
+
 static enum step step(struct walk *walk)
 {
 	const struct code_mapping *mapping = walk->frame.mapping;
 	bool known = false;
-	struct unwind_rule *rule =
-		unwind_cache_rule(walk->cache, mapping->owner, frame_offset(&walk->frame), &known);
-	if (!known)
-		*rule = derive_rule(walk);
+	struct unwind_rule *rule = find_rule(walk, &known);
 	enum step result = apply(walk, rule);
 	if (likely(result == STEPPED || result == AT_ROOT))
 		return result;
@@ -175,6 +201,8 @@ static enum step step(struct walk *walk)
 		return AT_ROOT;
 	if (result != STUCK)
 		return result;
+	if (mapping->file && step_to_entry_code(walk))
+		return STEPPED;
 	struct unwind_rule guess = frame_pointer_rule();
 	return apply_offsets(walk, &guess);
 }

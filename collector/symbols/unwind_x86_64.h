@@ -7,6 +7,7 @@
 
 // In DWARF's numbering, as bpf/stacks_x86_64.h stores them.
 enum {
+	REGISTER_RESULT = 0,
 	REGISTER_FP = 6,
 	REGISTER_SP = 7,
 	REGISTER_PC = 16, // Also the column of the return address.

@@ -8,6 +8,8 @@
 
 #define MAX_INSTRUCTIONS 1000
 #define MAX_EPILOGUE_INSTRUCTIONS 12
+#define MAX_ENTRY_INSTRUCTIONS 6
+#define MAX_ENTRY_BYTES 40
 #define MAX_BRANCHES 96
 #define WINDOW_SIZE 1024
 #define LOOK_BACK 64
@@ -356,6 +358,44 @@ static bool is_plain_frame(const struct unwind_rule *rule, const struct register
 	return rule->saved[PRESERVED_FP] == -16 && cfa - 16 == registers->value[REGISTER_FP];
 }
 
+// The ABI asks a thread's first code to do so.
+static bool clears_frame_pointer(const struct x86_instruction *in)
+{
+	return in->opcode == 0x31 && in->direct && in->reg == X86_RBP && in->base == X86_RBP;
+}
+
+// Between the clone system call and the new thread's first code there are only tests and branches.
+static bool is_after_clone(struct search *search, uint64_t at)
+{
+	struct x86_instruction in;
+	for (size_t i = 0; i < MAX_ENTRY_INSTRUCTIONS && x86_decode(code_at(search, at), &in);
+	     i++) {
+		if (clears_frame_pointer(&in))
+			return true;
+		if (in.opcode != 0x85 && in.opcode != 0xc3 &&
+		    (in.opcode < 0x70 || in.opcode > 0x7f))
+			break;
+		at += in.length;
+	}
+	return false;
+}
+
+// For a return address: the frame pointer was just cleared, and what follows ends in hlt.
+static bool is_entry_code(struct search *search, uint64_t at)
+{
+	struct x86_instruction in;
+	bool cleared = false;
+	for (size_t back = 1; back <= MAX_ENTRY_BYTES && !cleared; back++)
+		cleared = x86_decode(code_at(search, at - back), &in) && clears_frame_pointer(&in);
+	for (size_t i = 0; cleared && i < MAX_ENTRY_INSTRUCTIONS; i++, at += in.length) {
+		if (!x86_decode(code_at(search, at), &in) || is_call(&in))
+			break;
+		if (in.opcode == 0xf4)
+			return true;
+	}
+	return false;
+}
+
 struct unwind_rule unwind_code_rule(const struct code_source *source, uint64_t offset,
 				    bool returning, const struct registers *registers)
 {
@@ -364,10 +404,14 @@ struct unwind_rule unwind_code_rule(const struct code_source *source, uint64_t o
 	struct unwind_rule rule = { .kind = RULE_UNKNOWN, .inferred = true };
 	if (returning && !may_follow_call(&search, offset))
 		rule.kind = RULE_NOT_A_CALLER;
-	else if (!find_return(&search, path_from(offset, returning), &rule))
+	else if (find_return(&search, path_from(offset, returning), &rule))
+		rule = is_plain_frame(&rule, registers) ? frame_pointer_rule() : rule;
+	else if (returning && is_entry_code(&search, offset))
+		rule.kind = RULE_OUTERMOST;
+	else
 		leave_new_frame(search.framed, &rule);
-	else if (is_plain_frame(&rule, registers))
-		rule = frame_pointer_rule();
+	rule.after_clone = !returning && rule.cfa_register == REGISTER_SP && rule.cfa_offset == 8 &&
+			   is_after_clone(&search, offset);
 	return rule;
 }
 

@@ -78,6 +78,24 @@ def test_programs_that_live_a_millisecond_reach_their_root(braid):
     assert stacks.whole_share(samples) >= 0.99, stacks.cut_at(samples)
 
 
+def test_threads_reach_their_root_from_their_first_instruction(braid):
+    trace = sample_command(braid, paths.native("stack_shapes"), "many-threads", "0", "8000")
+    samples = stacks.samples(braid, trace)
+    assert len({sample["tid"] for sample in samples}) > 20
+    assert stacks.whole_share(samples) >= 0.99, stacks.cut_at(samples)
+
+
+@pytest.mark.parametrize("shape", ["deep", "thread"])
+def test_a_musl_program_needs_no_unwind_tables(braid, processes, scratch, shape):
+    flags = "-O2 -static -fno-asynchronous-unwind-tables -fno-optimize-sibling-calls -fno-ipa-cp"
+    source = paths.ROOT / "tests/workloads/native/stack_shapes.c"
+    processes.run("musl-gcc", *flags.split(), source, "-o", scratch / "musl")
+    arguments, callers = SHAPES[shape]
+    samples = leaf_samples(braid, sample_command(braid, scratch / "musl", *arguments.split()))
+    right = [s for s in samples if stacks.is_whole(s) and own_names(s) == callers]
+    assert len(right) >= 0.99 * len(samples), stacks.cut_at(samples)
+
+
 def test_a_container_that_has_ended_still_gives_stacks_and_names(braid):
     copy = after(f"cp {paths.native('stack_shapes')} /tmp/hidden; sleep 0.1")
     loop = "for i in $(seq 40); do /tmp/hidden deep 0.003 3; done"

@@ -67,6 +67,18 @@ FRAME void *shape_thread(void *unused)
 	return unused;
 }
 
+FRAME void *shape_brief(void *unused)
+{
+	return unused;
+}
+
+FRAME void shape_many_threads(void)
+{
+	pthread_t thread;
+	for (int i = 0; i < depth && !pthread_create(&thread, NULL, shape_brief, NULL); i++)
+		pthread_join(thread, NULL);
+}
+
 FRAME void shape_fork(void)
 {
 	if (!fork()) {
@@ -114,6 +126,8 @@ int main(int argc, char **argv)
 		shape_signal(SA_ONSTACK);
 	else if (!strcmp(shape, "fork"))
 		shape_fork();
+	else if (!strcmp(shape, "many-threads"))
+		shape_many_threads();
 	else if (!strcmp(shape, "naps"))
 		shape_naps();
 	else if (!strcmp(shape, "thread") && !pthread_create(&thread, NULL, shape_thread, NULL))
