@@ -98,6 +98,8 @@ static void print_methods(const struct report *report, enum profile_metric metri
 	ranking_limit(&ranking, report->options->top);
 	fprintf(out, "%17s%17s  method\n", "self", "total");
 	array_for_each(row, &ranking) {
+		if (!row->self_ns && !report->options->by_total)
+			break;
 		print_times(out, row, profile->ns[metric]);
 		print_frame(out, &profile->frames.items[row->index]);
 	}

@@ -1,0 +1,90 @@
+"""ReadyToRun names, held against what the runtime itself calls the same code."""
+
+import re
+from pathlib import Path
+
+import pytest
+from support import names, paths
+
+RUNDOWN = "Microsoft-Windows-DotNETRuntimeRundown"
+
+
+def file_mappings(pid: int) -> list[tuple[range, int, str]]:
+    rows = [line.split(maxsplit=5) for line in Path(f"/proc/{pid}/maps").read_text().splitlines()]
+    return [
+        (range(*(int(end, 16) for end in row[0].split("-"))), int(row[2], 16), row[5])
+        for row in rows
+        if "x" in row[1] and len(row) == 6 and Path(row[5]).is_file()
+    ]
+
+
+def start(workloads, kind, env):
+    if kind == "web":
+        return workloads.web(env=env)
+    if kind in ("single-file", "composite"):
+        return workloads.small(kind, env=env)
+    workload = workloads.start("Demo", runtime=int(kind), seconds=0.01, env=env)
+    workload.run()
+    return workload
+
+
+def precompiled_methods(braid, trace, mappings) -> list[tuple[str, int, int, str]]:
+    """The file, offset, size and "assembly!name" of each method of the rundown that has a file."""
+    events = braid.events(trace, "--no-stacks", provider=RUNDOWN)
+    of_kind = lambda id: [event["fields"] for event in events if event["id"] == id]  # noqa: E731
+    assemblies = {m["ModuleID"]: Path(m["ModuleILPath"]).stem for m in of_kind(154)}
+    methods = []
+    for method in of_kind(144):
+        address = int(method["MethodStartAddress"], 16)
+        parameters = method["MethodSignature"].partition("  ")[2]
+        name = f"{method['MethodNamespace']}.{method['MethodName']}{parameters}"
+        name = f"{assemblies[method['ModuleID']]}!{name}"
+        for addresses, offset, path in mappings:
+            if address in addresses:
+                place = address - addresses.start + offset
+                methods.append((path, place, method["MethodSize"], name))
+    return sorted(methods)
+
+
+@pytest.mark.parametrize("kind", [*map(str, paths.RUNTIMES), "web", "single-file", "composite"])
+def test_every_precompiled_method_is_named_as_in_the_rundown(braid, workloads, scratch, kind):
+    trace = scratch / "own.nettrace"
+    env = {
+        "DOTNET_EnableEventPipe": 1,
+        "DOTNET_EventPipeOutputPath": trace,
+        "DOTNET_EventPipeConfig": "Microsoft-Windows-DotNETRuntime:1:4",
+    }
+    workload = start(workloads, kind, env)
+    mappings = file_mappings(workload.pid)
+    workload.quit()
+    methods = precompiled_methods(braid, trace, mappings)
+    assert len(methods) > 500
+    assert sum(bool(re.search(r"`\d\[", name)) for *_, name in methods) > 30
+
+    # The last byte of a method that handles exceptions lies in its last handler.
+    found = names.at_offsets([(offset + size - 1, path) for path, offset, size, _ in methods])
+    wrong = [(ours, m[1:]) for ours, m in zip(found, methods, strict=True) if ours != m[1:]]
+    assert not wrong, f"{len(wrong)} of {len(methods)}: {wrong[:3]}"
+
+
+def test_precompiled_frames_need_no_rundown(braid, workloads):
+    workload = workloads.start("Demo", seconds=0.4, env={"DOTNET_TieredCompilation": 0})
+    workload.run(seconds=0.01)
+    recorder = braid.start_recording(*names.SAMPLING, "--rundown", "none", "-p", workload.pid)
+    workload.run()
+    methods = names.report(braid, recorder.stop())["cpu"]["methods"]
+    own = [method for method in methods if method["module"].startswith("System.Private.CoreLib")]
+    named = sum(method["total_ns"] for method in own if method["kind"] == "managed")
+    assert named >= 0.95 * sum(method["total_ns"] for method in own)
+    assert any(re.match(r"System\..*ArraySortHelper`1\[System.Double\]\.", m["name"]) for m in own)
+
+
+def test_native_aot_methods_have_their_symbols(braid, workloads):
+    program = workloads.small("aot")
+    recorder = braid.start_recording(*names.SAMPLING, "-p", program.pid)
+    for _ in range(200):
+        program.run()
+    methods = names.report(braid, recorder.stop())["cpu"]["methods"]
+    own = [method for method in methods if method["module"] == "Small"]
+    assert any(method["name"].startswith("Small_Program___Main") for method in own)
+    assert any(method["name"].startswith("WKS::gc_heap::") for method in own)
