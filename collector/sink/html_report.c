@@ -60,7 +60,7 @@ static void append_stacks(struct page *page, const struct profile *profile)
 		struct buffer *out = next_item(page, frame == profile->frames.items);
 		append_text(out, "[", frame->name, ",");
 		append_text(out, "", frame->module, ",");
-		append_text(out, "", frame_kind_name(frame->kind), "]");
+		append_text(out, "", frame_kind_name(frame->kind), frame->named ? ",1]" : ",0]");
 	}
 	buffer_puts(&page->text, "],\"stacks\":[");
 	array_for_each(stack, &profile->stacks)

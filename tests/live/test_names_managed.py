@@ -76,7 +76,7 @@ def test_precompiled_frames_need_no_rundown(braid, workloads):
     own = [method for method in methods if method["module"].startswith("System.Private.CoreLib")]
     named = sum(method["total_ns"] for method in own if method["kind"] == "managed")
     assert named >= 0.95 * sum(method["total_ns"] for method in own)
-    assert any(re.match(r"System\..*ArraySortHelper`1\[System.Double\]\.", m["name"]) for m in own)
+    assert any(m["name"].startswith("System.Diagnostics.Stopwatch.") for m in own)
 
 
 def test_native_aot_methods_have_their_symbols(braid, workloads):

@@ -3,7 +3,7 @@
 
 const $ = (id) => document.getElementById(id);
 const data = JSON.parse($("data").textContent);
-const view = { pid: null, metric: 0, search: "" };
+const view = { pid: null, metric: 0, search: "", offsets: false };
 
 function fill(node, attributes, children) {
   for (const [name, value] of Object.entries(attributes)) node.setAttribute(name, value);
@@ -75,7 +75,13 @@ function addTooltip(area, describe) {
   });
 }
 
-const allFrames = data.frames.map(([name, module, kind]) => ({ name, module, kind }));
+// The runtime's libraries have no symbols, so by default one frame stands for a run of offsets.
+const foldedFrames = new Map();
+const allFrames = data.frames.map(([name, module, kind, named]) => {
+  if (!named && !foldedFrames.has(module))
+    foldedFrames.set(module, { name: `[${module || "unknown"}]`, module, kind });
+  return { name, module, kind, folded: named ? null : foldedFrames.get(module) };
+});
 
 // Calls `visit(thread, stack, ns)` for the chosen process.
 function eachWeight(metric, visit) {
@@ -89,7 +95,11 @@ function eachWeight(metric, visit) {
 // Innermost first.
 function framesOf(stack) {
   const found = [];
-  for (; stack; stack = data.stacks[2 * stack]) found.push(allFrames[data.stacks[2 * stack + 1]]);
+  for (; stack; stack = data.stacks[2 * stack]) {
+    const frame = allFrames[data.stacks[2 * stack + 1]];
+    if (view.offsets || !frame.folded) found.push(frame);
+    else if (found.at(-1) !== frame.folded) found.push(frame.folded);
+  }
   return found;
 }
 

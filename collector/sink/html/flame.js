@@ -2,7 +2,7 @@
 
 const ROW_HEIGHT = 19;
 const CHARACTER_WIDTH = 6.4;
-const KIND_HUES = { managed: [125, 45], native: [34, 18], kernel: [2, 14] };
+const KIND_HUES = { managed: [125, 45], native: [32, 14], kernel: [2, 14] };
 const flame = { root: null, focus: null };
 
 function frameColour(frame) {

@@ -67,7 +67,7 @@ function cpuLanes(pause, lanes) {
     text: others.includes(pid) ? lanes.names[pid] : "",
   });
   return !holders.length ? [] : [
-    ...laneGroup("Who had each CPU", holders.slice(0, 6).map((pid) =>
+    ...laneGroup("Who had each CPU", holders.slice(0, 5).map((pid) =>
       legendItem(colour(pid), `${name(pid)} ${duration(held.get(pid))}`))),
     ...lanes.cpus.flatMap(({ cpu, spans }) => lane(`CPU ${cpu}`, spans, pause, describe)),
   ];
@@ -94,8 +94,10 @@ function drawLanes(pause, detail) {
 
 function culpritLines(culprit) {
   const id = culprit.tid ?? culprit.pid;
-  const line = element("p", {}, element("b", {}, `${culprit.kind} ${culprit.name}`),
-    `${id ? ` (${id})` : ""}: ${duration(culprit.ns)} ${CAUSE_LABELS[culprit.cause]}`);
+  const deed = culprit.kind === "process" ? "held a CPU that the pause waited for" :
+    culprit.kind === "cgroup" ? "was out of quota" : `was late (${CAUSE_LABELS[culprit.cause]})`;
+  const line = element("p", {}, `${duration(culprit.ns)}: ${culprit.kind} `,
+    element("b", {}, culprit.name), `${id ? ` (${id})` : ""} ${deed}`);
   const stack = (culprit.stack ?? []).slice(0, 12).map((frame) => frame.name ?? frame.address);
   return stack.length ? [line, element("pre", {}, stack.join("\n"))] : [line];
 }
@@ -123,5 +125,6 @@ function drawPause(pause) {
   replaceAll($("pause-causes"), causes.map(([cause, ns]) => legendItem(causeColour(cause),
     `${causeLabel(cause)} ${duration(ns)} (${percent(ns, pause.ns)})`)));
   drawLanes(pause, detail);
-  replaceAll($("culprits"), (detail?.pause.culprits ?? []).slice(0, 5).flatMap(culpritLines));
+  const culprits = (detail?.pause.culprits ?? []).filter(({ ns }) => ns > pause.ns / 100);
+  replaceAll($("culprits"), culprits.slice(0, 5).flatMap(culpritLines));
 }

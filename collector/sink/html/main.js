@@ -60,6 +60,7 @@ function listProcesses() {
 
 function showMetric(metric) {
   view.metric = metric;
+  view.offsets = $("offsets").checked;
   for (const button of $("metrics").children)
     button.setAttribute("aria-pressed", Number(button.value) === metric);
   buildFlame();
@@ -90,7 +91,7 @@ function search(text) {
 
 $("process").onchange = showProcess;
 $("metrics").onclick = ({ target }) => target.value && showMetric(Number(target.value));
-$("by-thread").onchange = $("inverted").onchange = () => showMetric(view.metric);
+for (const id of ["by-thread", "inverted", "offsets"]) $(id).onchange = () => showMetric(view.metric);
 $("search").oninput = () => search($("search").value);
 addEventListener("keydown", (event) => {
   if (event.key === "Escape") {

@@ -58,6 +58,7 @@ function stepLines(pauses, key, most, className) {
   const base = PLOT.top + PLOT.bars + PLOT.gap + PLOT.heap;
   const [start, end] = [xOf(timeline.from), xOf(timeline.to)];
   const paths = new Map();
+  const rest = data.paused.length === 1 ? `H${end}` : "h4"; // Of several, some may have ended.
   for (const pause of pauses.filter((each) => each[key])) {
     const share = (pause.offset + pause.ns - timeline.from) / (timeline.to - timeline.from);
     const x = Math.min(start + (end - start) * share, end).toFixed(1);
@@ -65,7 +66,7 @@ function stepLines(pauses, key, most, className) {
     const path = paths.get(pause.process);
     paths.set(pause.process, path ? `${path}H${x}V${y}` : `M${x} ${y}`);
   }
-  return [...paths.values()].map((path) => shape("path", { class: className, d: `${path}h4` }));
+  return [...paths.values()].map((path) => shape("path", { class: className, d: path + rest }));
 }
 
 function heapShapes(pauses) {
