@@ -25,7 +25,7 @@ struct death {
 struct model {
 	struct namer *namer;
 	bool naming; // A call to the namer is under way.
-	uint64_t last_serial, now_ns;
+	uint64_t last_serial, now_ns, refreshed_ns;
 	struct map processes, threads, cgroups;
 	ARRAY(struct process *) kernels;
 

@@ -5,6 +5,7 @@
 #define REMEMBER_DEAD_NS (2 * NS_PER_S)
 // /proc gives start times in clock ticks, the kernel's events exactly.
 #define START_TOLERANCE_NS (30 * NS_PER_MS)
+#define REFRESH_NAMES_NS (100 * NS_PER_MS)
 
 // Replaces the text unless the new one is empty. Returns whether it changed.
 static bool update_text(char **text, struct span value)
@@ -428,9 +429,19 @@ static void apply_declaration(struct model *model, const struct record *record)
 	}
 }
 
+static void refresh_names(struct model *model)
+{
+	if (likely(model->now_ns - model->refreshed_ns < REFRESH_NAMES_NS))
+		return;
+	model->refreshed_ns = model->now_ns;
+	if (model->namer && model->namer->refresh)
+		model->namer->refresh(model->namer, model);
+}
+
 void model_apply(struct model *model, const struct record *record)
 {
 	model->now_ns = max_u64(model->now_ns, record->time_ns);
+	refresh_names(model);
 	if (!kind_is_declaration(record_kind(record)) && record_kind(record) != RECORD_CLOCK)
 		return;
 	forget_the_dead(model);

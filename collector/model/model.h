@@ -85,6 +85,8 @@ struct namer {
 		     const struct mapping *mapping, uint64_t address);
 	// The process is gone, or has run exec.
 	void (*forget)(struct namer *namer, const struct process *process);
+	// Optional, and called some ten times a second. Replaces the symbols that have gone stale.
+	void (*refresh)(struct namer *namer, struct model *model);
 };
 
 struct model *model_create(struct namer *namer); // The namer may be NULL.

@@ -207,13 +207,20 @@ static void name(struct namer *namer, struct model *model, struct process *proce
 static void forget(struct namer *namer, const struct process *process)
 {
 	perf_map_namer_forget(&live_of(namer)->perf_maps, process);
+}
+
+static void refresh(struct namer *namer, struct model *model)
+{
+	perf_map_namer_refresh(&live_of(namer)->perf_maps, model);
 	trim_files(live_of(namer));
 }
 
 struct namer *live_namer_create(struct module_store *modules)
 {
 	struct live_namer *live = must_new(struct live_namer);
-	live->namer = (struct namer){ .describe = describe, .name = name, .forget = forget };
+	live->namer = (struct namer){
+		.describe = describe, .name = name, .forget = forget, .refresh = refresh
+	};
 	live->store = live->perf_maps.store = modules;
 	return &live->namer;
 }

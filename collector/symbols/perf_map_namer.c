@@ -13,6 +13,7 @@
 #define MAX_ENTRIES (2 * PERF_MAP_MAX_ENTRIES) // Of all processes.
 
 struct process_map {
+	struct process *process; // The model has it forgotten before freeing it.
 	int fd;
 	uint64_t used_ns, tried_ns;
 	struct perf_map map;
@@ -91,11 +92,12 @@ static void make_room(struct perf_map_namer *namer)
 	}
 }
 
-static struct process_map *find_map(struct perf_map_namer *namer, const struct process *process)
+static struct process_map *find_map(struct perf_map_namer *namer, struct process *process)
 {
 	struct process_map *known = map_get(&namer->processes, process->serial);
 	if (!known) {
 		known = must_new(struct process_map);
+		known->process = process;
 		known->fd = -1;
 		must_put(&namer->processes, process->serial, known);
 	}
@@ -107,20 +109,49 @@ static struct process_map *find_map(struct perf_map_namer *namer, const struct p
 	return known;
 }
 
+// A runtime's own events know when code came and went, which its perf map does not.
+static bool has_session(const struct process *process)
+{
+	return *process->session_kinds && strcmp(process->session_kinds, "none") != 0;
+}
+
+static struct update update_of(struct model *model, struct process_map *known)
+{
+	return (struct update){ model, known->process, file_part_of(&known->fd) };
+}
+
+static bool read_on(struct perf_map_namer *namer, struct process_map *known, struct update *update)
+{
+	namer->entry_count -= known->map.count;
+	bool current = perf_map_update(&known->map, update->file, replace_symbols, update);
+	namer->entry_count += known->map.count;
+	return current;
+}
+
 void perf_map_namer_name(struct perf_map_namer *namer, struct model *model, struct process *process,
 			 uint64_t address)
 {
-	// A runtime's own events know when code came and went, which its perf map does not.
-	if (*process->session_kinds && strcmp(process->session_kinds, "none") != 0)
+	if (has_session(process))
 		return;
 	struct process_map *known = find_map(namer, process);
-	struct update update = { model, process, file_part_of(&known->fd) };
-	namer->entry_count -= known->map.count;
-	bool current = perf_map_update(&known->map, update.file, replace_symbols, &update);
-	namer->entry_count += known->map.count;
-	const struct perf_map_entry *entry = perf_map_find(&known->map, address);
-	if (entry && current)
+	struct update update = update_of(model, known);
+	const struct perf_map_entry *entry =
+		read_on(namer, known, &update) ? perf_map_find(&known->map, address) : NULL;
+	if (entry)
 		add_symbol(&update, entry);
+	make_room(namer);
+}
+
+void perf_map_namer_refresh(struct perf_map_namer *namer, struct model *model)
+{
+	map_for_each(slot, &namer->processes) {
+		struct process_map *known = slot->value;
+		if (known->fd < 0 || has_session(known->process) ||
+		    namer->entry_count > MAX_ENTRIES)
+			continue;
+		struct update update = update_of(model, known);
+		read_on(namer, known, &update);
+	}
 	make_room(namer);
 }
 

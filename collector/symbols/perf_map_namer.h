@@ -14,5 +14,7 @@ struct perf_map_namer {
 
 void perf_map_namer_name(struct perf_map_namer *namer, struct model *model, struct process *process,
 			 uint64_t address);
+// Renames what new code has replaced since.
+void perf_map_namer_refresh(struct perf_map_namer *namer, struct model *model);
 void perf_map_namer_forget(struct perf_map_namer *namer, const struct process *process);
 void perf_map_namer_deinit(struct perf_map_namer *namer);

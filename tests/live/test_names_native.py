@@ -11,6 +11,7 @@ import pytest
 from support import names, paths
 from support.isolation import after, container
 from support.names import SAMPLING, hot_methods, tell
+from support.process import wait_until
 
 OWN_FUNCTIONS = {"shop::Cart::add", "shop::cart::total"}
 LOOP = bytes.fromhex("48ffcf75fbc3")
@@ -130,10 +131,18 @@ def test_a_damaged_file_costs_only_its_own_names(braid, workloads, scratch, kind
 def test_a_growing_perf_map_is_read_inside_its_container(braid, workloads):
     workload = workloads.native("run_code", wrap=container())
     tell(workload, "generate early")
-    lines = ["generate JS:*add /app/cart.js:3:1", "replace reused", "generate py::last"]
+    lines = ["again", "generate JS:*add /app/cart.js:3:1", "generate py::last"]
     methods = named(record(braid, workload, *lines))
-    assert methods >= {"JS:*add /app/cart.js:3:1", "reused", "py::last"}
-    assert "early" not in methods
+    assert methods >= {"early", "JS:*add /app/cart.js:3:1", "py::last"}
+
+
+def test_code_that_replaces_named_code_gets_its_own_name(braid, workloads):
+    workload = workloads.native("run_code", wrap=container())
+    recorder = braid.start_recording(*SAMPLING, "-p", workload.pid)
+    tell(workload, "generate first")
+    wait_until(lambda: b"first" in recorder.path.read_bytes(), "the name to be written")
+    tell(workload, "replace second", *["again"] * 4)
+    assert named(hot_methods(braid, recorder.stop())) >= {"first", "second"}
 
 
 @pytest.mark.parametrize("flaw", ["touch -d yesterday", "chown 1234"])
