@@ -5,6 +5,7 @@ from pathlib import Path
 
 import pytest
 from support import names, paths
+from support.measure import cpu_seconds
 
 RUNDOWN = "Microsoft-Windows-DotNETRuntimeRundown"
 
@@ -67,23 +68,28 @@ def test_every_precompiled_method_is_named_as_in_the_rundown(braid, workloads, s
     assert not wrong, f"{len(wrong)} of {len(methods)}: {wrong[:3]}"
 
 
+def work(workload, seconds: float) -> None:
+    goal = cpu_seconds(workload.pid) + seconds
+    while cpu_seconds(workload.pid) < goal:
+        workload.run()
+
+
 def test_precompiled_frames_need_no_rundown(braid, workloads):
-    workload = workloads.start("Demo", seconds=0.4, env={"DOTNET_TieredCompilation": 0})
+    workload = workloads.start("Demo", seconds=0.1, env={"DOTNET_TieredCompilation": 0})
     workload.run(seconds=0.01)
     recorder = braid.start_recording(*names.SAMPLING, "--rundown", "none", "-p", workload.pid)
-    workload.run()
+    work(workload, 0.5)
     methods = names.report(braid, recorder.stop())["cpu"]["methods"]
     own = [method for method in methods if method["module"].startswith("System.Private.CoreLib")]
     named = sum(method["total_ns"] for method in own if method["kind"] == "managed")
     assert named >= 0.95 * sum(method["total_ns"] for method in own)
-    assert any(m["name"].startswith("System.Diagnostics.Stopwatch.") for m in own)
+    assert any("DefaultInterpolatedStringHandler" in method["name"] for method in own)
 
 
 def test_native_aot_methods_have_their_symbols(braid, workloads):
     program = workloads.small("aot")
     recorder = braid.start_recording(*names.SAMPLING, "-p", program.pid)
-    for _ in range(200):
-        program.run()
+    work(program, 0.2)
     methods = names.report(braid, recorder.stop())["cpu"]["methods"]
     own = [method for method in methods if method["module"] == "Small"]
     assert any(method["name"].startswith("Small_Program___Main") for method in own)
