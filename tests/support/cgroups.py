@@ -98,6 +98,12 @@ class Cgroups:
         self._made.append(group.path)
         return group
 
+    def adopt_namesakes(self, group: Cgroup) -> None:
+        """Also removes the groups of that name that a container runtime makes elsewhere."""
+        for line in Path("/proc/self/cgroup").read_text().splitlines():
+            parent, _ = _current(line.split(":")[1].split(",")[0] or None)
+            self._made.append(parent / group.path.name)
+
     def close(self) -> None:
         while self._made:
             for directory, _, _ in os.walk(self._made.pop(), topdown=False):

@@ -1,0 +1,202 @@
+"""The real servers that the agent works with, each started on loopback and calling out nowhere."""
+
+import contextlib
+import http.client
+import json
+import random
+import socket
+import ssl
+import urllib.parse
+from pathlib import Path
+
+import yaml
+
+from support import paths
+from support.agent import Client
+from support.process import TIMEOUT, Process, wait_until
+
+MANIFEST = paths.ROOT / "scripts/kubernetes/braid.yaml"
+DIRECT = {"no_proxy": "*", "NO_PROXY": "*"}
+
+
+def program(name: str) -> Path:
+    for directory in ("cluster/bin", "servers/usr/bin"):
+        if (path := paths.cache() / directory / name).exists():
+            return path
+    raise FileNotFoundError(f"{name} is missing: run scripts/setup")
+
+
+def free_ports(count: int) -> list[int]:
+    """Below the range of ephemeral ports, where no client's socket takes one meanwhile."""
+    ports = []
+    while len(ports) < count:
+        port = random.randrange(10_000, 20_000)
+        with socket.socket() as probe, contextlib.suppress(OSError):
+            probe.bind(("127.0.0.1", port))
+            ports += [port] * (port not in ports)
+    return ports
+
+
+def make_certificate(rig, directory: Path) -> tuple[Path, Path]:
+    """A self-signed certificate for 127.0.0.1, and its key."""
+    certificate, key = directory / "certificate.pem", directory / "key.pem"
+    rig.processes.run(
+        *("openssl", "req", "-x509", "-newkey", "ec", "-pkeyopt", "ec_paramgen_curve:P-256"),
+        *("-nodes", "-subj", "/CN=test", "-addext", "subjectAltName=IP:127.0.0.1"),
+        *("-keyout", key, "-out", certificate),
+    )
+    return certificate, key
+
+
+def wait_for_server(process: Process, ready, timeout: float = TIMEOUT) -> None:
+    def answers() -> bool:
+        assert process.alive, process.describe()
+        try:
+            return ready()
+        except (OSError, http.client.HTTPException, ssl.SSLError):
+            return False
+
+    wait_until(answers, f"{process.command[0]} to start", timeout)
+
+
+class Cluster(Client):
+    """kube-apiserver with etcd and RBAC. It has no controllers, so tests play the kubelet's part."""
+
+    ADMIN = "admin-token"
+
+    def __init__(self, rig, timeout: float = TIMEOUT):
+        self.rig = rig
+        self.timeout = timeout
+        self.directory = rig.scratch / "cluster"
+        self.directory.mkdir()
+        port, client_port, peer_port = free_ports(3)
+        certificate, self.key = make_certificate(rig, self.directory)
+        super().__init__(port, certificate)
+        self.url = f"https://127.0.0.1:{port}"
+        self.etcd_url, peer = (f"http://127.0.0.1:{p}" for p in (client_port, peer_port))
+        self.etcd = rig.processes.start(
+            *(program("etcd"), "--data-dir", self.directory / "etcd", "--logger=zap"),
+            *(f"--listen-client-urls={self.etcd_url}", f"--advertise-client-urls={self.etcd_url}"),
+            *(f"--listen-peer-urls={peer}", f"--initial-advertise-peer-urls={peer}"),
+            *(f"--initial-cluster=default={peer}", "--log-level=warn"),
+            env=DIRECT,
+        )
+        (self.directory / "tokens").write_text(f"{self.ADMIN},admin,1,system:masters\n")
+        self.kubeconfig = self.directory / "kubeconfig"
+        cluster = {"server": self.url, "certificate-authority": str(certificate)}
+        settings = {
+            "clusters": [{"name": "test", "cluster": cluster}],
+            "users": [{"name": "test", "user": {"token": self.ADMIN}}],
+            "contexts": [{"name": "test", "context": {"cluster": "test", "user": "test"}}],
+            "current-context": "test",
+        }
+        self.kubeconfig.write_text(yaml.safe_dump(settings))
+        wait_for_server(self.etcd, lambda: Client(client_port).get("/health"), timeout)
+        self.start()
+
+    def start(self) -> None:
+        self.server = self.rig.processes.start(
+            program("kube-apiserver"),
+            *(f"--etcd-servers={self.etcd_url}", f"--secure-port={self.port}"),
+            *("--bind-address=127.0.0.1", "--advertise-address=127.0.0.1"),
+            *("--endpoint-reconciler-type=none", "--service-cluster-ip-range=127.1.0.0/24"),
+            *(f"--tls-cert-file={self.certificate}", f"--tls-private-key-file={self.key}"),
+            *(f"--token-auth-file={self.directory}/tokens", "--authorization-mode=RBAC"),
+            *(f"--service-account-issuer={self.url}", f"--service-account-key-file={self.key}"),
+            *(f"--service-account-signing-key-file={self.key}", "--profiling=false"),
+            "--enable-priority-and-fairness=false",
+            env=DIRECT,
+        )
+        wait_for_server(
+            self.server,
+            lambda: self.request("/readyz", token=self.ADMIN, status=None).status == 200,
+            self.timeout,
+        )
+
+    def call(self, method: str, path: str, body=None) -> dict:
+        reply = self.request(path, method, token=self.ADMIN, body=body, status=None)
+        assert reply.status < 300, f"{method} {path}: {reply.body!r}"
+        return reply.json()
+
+    def kubectl(self, *arguments, **options) -> Process:
+        command = [program("kubectl"), "--kubeconfig", self.kubeconfig]
+        cache = f"--cache-dir={self.directory}/kubectl"
+        return self.rig.processes.run(*command, cache, *arguments, env=DIRECT, **options)
+
+    def add_namespace(self, name: str) -> None:
+        self.call("POST", "/api/v1/namespaces", {"metadata": {"name": name}})
+        account = {"metadata": {"name": "default"}, "automountServiceAccountToken": False}
+        self.call("POST", f"/api/v1/namespaces/{name}/serviceaccounts", account)
+
+    def token_of(self, namespace: str, account: str) -> str:
+        path = f"/api/v1/namespaces/{namespace}/serviceaccounts/{account}/token"
+        return self.call("POST", path, {"spec": {}})["status"]["token"]
+
+
+class Prometheus(Client):
+    def __init__(self, rig, target_port: int):
+        super().__init__(*free_ports(1))
+        job = {"job_name": "braid", "static_configs": [{"targets": [f"127.0.0.1:{target_port}"]}]}
+        config = rig.scratch / "prometheus.yaml"
+        settings = {"global": {"scrape_interval": "250ms"}, "scrape_configs": [job]}
+        config.write_text(yaml.safe_dump(settings))
+        process = rig.processes.start(
+            *(program("prometheus"), f"--config.file={config}"),
+            *(
+                f"--storage.tsdb.path={rig.scratch}/tsdb",
+                f"--web.listen-address=127.0.0.1:{self.port}",
+            ),
+            env=DIRECT,
+        )
+        wait_for_server(process, lambda: self.request("/-/ready", status=None).status == 200)
+
+    def query(self, expression: str) -> list[tuple[dict, float]]:
+        found = self.get(f"/api/v1/query?query={urllib.parse.quote(expression)}")["data"]["result"]
+        return [(series["metric"], float(series["value"][1])) for series in found]
+
+
+class ObjectStore:
+    """SeaweedFS's S3 gateway, which checks signatures. Its address is fixed before it starts."""
+
+    KEY_ID, SECRET = "test-key", "test/secret+with=signs"
+
+    def __init__(self, rig):
+        self.rig = rig
+        names = [
+            f"{part}.port{kind}"
+            for part in ("master", "volume", "filer", "s3")
+            for kind in ("", ".grpc")
+        ]
+        self.ports = dict(zip(names, free_ports(len(names)), strict=True))
+        self.url = f"http://127.0.0.1:{self.ports['s3.port']}"
+
+    def start(self, bucket: str) -> None:
+        directory = self.rig.scratch / "seaweed"
+        directory.mkdir()
+        identity = {
+            "name": "test",
+            "credentials": [{"accessKey": self.KEY_ID, "secretKey": self.SECRET}],
+            "actions": ["Admin", "Read", "Write", "List"],
+        }
+        (directory / "s3.json").write_text(json.dumps({"identities": [identity]}))
+        process = self.rig.processes.start(
+            *(program("weed"), f"-logdir={directory}", "server", f"-dir={directory}", "-s3"),
+            *("-ip=127.0.0.1", "-ip.bind=127.0.0.1", "-master.telemetry=false"),
+            *(f"-s3.config={directory}/s3.json", "-s3.port.iceberg=0", "-master.peers=none"),
+            *(f"-s3.localSocket={directory}/s3.sock", f"-filer.localSocket={directory}/filer.sock"),
+            *("-master.volumeSizeLimitMB=64", "-volume.max=16"),
+            *(f"-{name}={port}" for name, port in self.ports.items()),
+            env=DIRECT,
+            cwd=directory,
+        )
+        self.filer = Client(self.ports["filer.port"])
+        made = f"/buckets/{bucket}/"
+        wait_for_server(
+            process, lambda: self.filer.request(made, "POST", token=None, status=None).status < 300
+        )
+        gateway = Client(self.ports["s3.port"])
+        wait_for_server(process, lambda: gateway.request("/healthz", token=None, status=None))
+
+    def read(self, bucket: str, key: str) -> bytes:
+        """Through the filer, which is another way than the object came."""
+        return self.filer.request(f"/buckets/{bucket}/{urllib.parse.quote(key)}", token=None).body
