@@ -71,9 +71,7 @@ static void put_providers(struct buffer *out, unsigned version,
 		buffer_le64(out, provider->keywords);
 		buffer_le32(out, provider->level);
 		ipc_put_string(out, provider->name);
-		// Runtimes before 8 refuse an empty string where they accept the null one.
-		bool has_arguments = provider->arguments && provider->arguments[0];
-		ipc_put_string(out, has_arguments ? provider->arguments : NULL);
+		ipc_put_string(out, provider->arguments ?: "");
 		if (version < COLLECT_WITH_FILTERS)
 			continue;
 		buffer_u8(out, provider->allow_listed);

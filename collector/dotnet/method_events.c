@@ -237,7 +237,8 @@ static void add_method(struct method_events *methods, const struct record *recor
 	if (payload.failed || !method.size || method.start + method.size < method.start)
 		return;
 
-	bool can_wait = !methods->final && methods->waiting_size < MAX_WAITING_SIZE;
+	bool can_wait = (reason == CODE_EXISTING || !methods->final) &&
+			methods->waiting_size < MAX_WAITING_SIZE;
 	if (can_wait && method.module_id && !module_name(methods, method.module_id))
 		keep_back(methods, &method, (const uint8_t *)name);
 	else

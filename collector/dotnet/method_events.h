@@ -18,8 +18,8 @@ bool method_events_reads(const struct schema *schema);
 // module is not known yet is kept back, within a bound, and handed over later.
 void method_events_add(struct method_events *methods, const struct record *record,
 		       code_handler *handle, void *context);
-// Hands over what is kept back, with the modules known by now. With `final`, nothing is kept back
-// from then on, since no rundown is to come.
+// Hands over what is kept back, with the modules known by now. With `final`, only a rundown's
+// own methods are kept back from then on.
 void method_events_flush(struct method_events *methods, bool final, code_handler *handle,
 			 void *context);
 // The path of the module that the record unloads, or nothing. Borrowed until the next call.

@@ -13,8 +13,7 @@ void delivery_deinit(struct delivery *delivery)
 
 static bool brings_by_itself(const struct claim *claim, const struct schema *schema)
 {
-	return (claim->gc_joins && schema->kind == RECORD_CLR && schema->type.id == ID_GC_JOIN) ||
-	       (claim->rundown && schema->kind == RECORD_CLR_RUNDOWN);
+	return claim->gc_joins && schema->kind == RECORD_CLR && schema->type.id == ID_GC_JOIN;
 }
 
 static void find_suppression(struct dotnet_source *source, uint32_t pid, struct route *route)
@@ -39,8 +38,9 @@ static void decide(struct delivery *delivery, struct route *route)
 			if (brings_by_itself(claim, schema) ||
 			    providers_keep(&claim->providers, schema))
 				route->until_ns = claim->until_ns;
-			route->names_code = claim->names && schema->kind == RECORD_CLR &&
-					    method_events_reads(schema);
+			route->names_code =
+				(schema->kind == RECORD_CLR ? claim->names : claim->rundown) &&
+				method_events_reads(schema);
 			break;
 		}
 		if (brings_by_itself(claim, schema) || providers_select(&claim->providers, schema))

@@ -25,7 +25,8 @@ struct claim {
 	struct provider_list providers;
 	bool standing; // One of the recording's own, and no added session.
 	bool names; // Its method and module events name the process's code.
-	bool gc_joins, rundown;
+	bool rundown; // So does a rundown at its end.
+	bool gc_joins;
 	uint64_t until_ns;
 	unsigned sessions; // Those that have yet to end.
 };
