@@ -163,8 +163,6 @@ static uint64_t drain(struct lifecycle *lifecycle, uint64_t now_ns, unsigned *fu
 	}
 	if (lost || gap)
 		mark_all_stale(lifecycle);
-	if (gap)
-		lifecycle->next_sweep_ns = now_ns;
 	return lost;
 }
 

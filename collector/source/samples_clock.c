@@ -3,6 +3,7 @@
 #include <sys/epoll.h>
 #include <sys/ioctl.h>
 
+#include "collector/platform/clock.h"
 #include "collector/platform/log.h"
 #include "collector/platform/perf_ring.h"
 
@@ -11,12 +12,12 @@
 #define MIN_RING_SIZE (256 * KIB)
 #define MAX_RING_SIZE (4 * MIB)
 #define RING_HOLDS_MS 64
-#define CPU_CHECK_NS (500 * NS_PER_MS)
+#define CPU_CHECK_NS (400 * NS_PER_MS)
 
 struct cpu_clock {
 	int fd; // The ring's own, if there is one.
 	struct perf_ring ring;
-	uint64_t last_count;
+	uint64_t count, counted_ns; // Its last reading, in nanoseconds too.
 };
 
 struct sample_clock {
@@ -83,6 +84,7 @@ static struct error *open_cpu(struct sample_clock *clock, unsigned cpu)
 		clock->options.program_fd >= 0
 			? open_with_program(&clock->options, (int)cpu, &clock->cpus[cpu])
 			: open_with_ring(&clock->options, (int)cpu, &clock->cpus[cpu]);
+	clock->cpus[cpu].counted_ns = clock_now_ns();
 	if (err && err->code == ENODEV) {
 		error_free(err);
 		return NULL;
@@ -114,6 +116,7 @@ struct error *sample_clock_start(const struct sample_clock_options *options,
 {
 	struct sample_clock *clock = must_new(struct sample_clock);
 	clock->options = *options;
+	clock->checked_ns = clock_now_ns();
 	clock->cpus = must_new_array(struct cpu_clock, cpu_possible_count());
 	for (unsigned cpu = 0; cpu < cpu_possible_count(); cpu++)
 		clock->cpus[cpu].fd = -1;
@@ -143,12 +146,15 @@ void sample_clock_stop(struct sample_clock *clock)
 			ioctl(clock->cpus[cpu].fd, PERF_EVENT_IOC_DISABLE, 0);
 }
 
-// An event stops for good when its CPU goes offline, however briefly.
+// An event stops for good when its CPU goes offline, however briefly, and so falls behind the
+// clock.
 static bool has_stopped(struct cpu_clock *cpu)
 {
-	uint64_t before = cpu->last_count;
-	return read(cpu->fd, &cpu->last_count, sizeof(cpu->last_count)) <= 0 ||
-	       cpu->last_count == before;
+	uint64_t before = cpu->count, elapsed_ns = clock_now_ns() - cpu->counted_ns;
+	if (read(cpu->fd, &cpu->count, sizeof(cpu->count)) <= 0)
+		return true;
+	cpu->counted_ns = clock_now_ns();
+	return cpu->count - before < elapsed_ns - elapsed_ns / 8;
 }
 
 void sample_clock_follow_cpus(struct sample_clock *clock, uint64_t now_ns)

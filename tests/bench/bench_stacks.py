@@ -46,7 +46,8 @@ def with_perf(rig, pid: int, mode: str) -> dict:
     data = rig.scratch / "perf.data"
     options = ["-e", "cpu-clock", "-F", 999, "--call-graph", mode, "--no-buildid-cache"]
     perf = rig.processes.start("perf", "record", *options, "-o", data, "-p", pid)
-    cost = watch(perf, pid)
+    # Its CPU time says little: it spins once any thread of the target has ended.
+    cost = {"peak MiB": watch(perf, pid)["peak MiB"]}
     perf.signal(signal.SIGINT)
     perf.wait()
     script = ["perf", "script", "-i", data, "-F", "tid,ip,sym", "--no-inline"]
