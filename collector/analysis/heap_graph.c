@@ -67,11 +67,16 @@ void heap_graph_add_reference(struct heap_graph *graph, uint64_t target)
 	graph->reference_count++;
 }
 
-uint32_t heap_graph_find(const struct heap_graph *graph, uint64_t address)
+static uint32_t last_run_for(const struct heap_graph *graph, uint64_t address)
+{
+	return MAP_NUMBER(map_get(&graph->last_run_at_base, base_of(address)));
+}
+
+static inline uint32_t find_from_run(const struct heap_graph *graph, uint32_t number,
+				     uint64_t address)
 {
 	unsigned word = bit_of(address) / 64;
 	uint64_t bit = UINT64_C(1) << bit_of(address) % 64;
-	uint32_t number = MAP_NUMBER(map_get(&graph->last_run_at_base, base_of(address)));
 	while (number) {
 		const struct heap_run *run = &graph->runs.items[number - 1];
 		if (run->starts[word] & bit)
@@ -80,6 +85,11 @@ uint32_t heap_graph_find(const struct heap_graph *graph, uint64_t address)
 		number = run->earlier;
 	}
 	return HEAP_NO_OBJECT;
+}
+
+uint32_t heap_graph_find(const struct heap_graph *graph, uint64_t address)
+{
+	return find_from_run(graph, last_run_for(graph, address), address);
 }
 
 size_t heap_run_addresses(const struct heap_run *run, uint64_t addresses[HEAP_RUN_MAX_OBJECTS])
@@ -95,6 +105,7 @@ size_t heap_run_addresses(const struct heap_run *run, uint64_t addresses[HEAP_RU
 struct heap_reading heap_graph_read(const struct heap_graph *graph)
 {
 	return (struct heap_reading){
+		.graph = graph,
 		.objects = cursor_of(graph->objects.data, graph->objects.size),
 		.references = cursor_of(graph->references.data, graph->references.size),
 	};
@@ -109,8 +120,28 @@ struct heap_object heap_read_object(struct heap_reading *reading)
 	return object;
 }
 
-uint64_t heap_read_reference(struct heap_reading *reading)
+// A lookup misses the cache twice. In three passes, the misses of a whole batch overlap.
+void heap_read_batch(struct heap_reading *reading)
 {
-	uint64_t packed = cursor_varuint(&reading->references);
-	return reading->last_reference += (packed >> 1) ^ -(packed & 1);
+	const struct heap_graph *graph = reading->graph;
+	const struct map *map = &graph->last_run_at_base;
+	struct heap_reference *batch = reading->batch, *end = batch + ARRAY_SIZE(reading->batch);
+	for (struct heap_reference *next = batch; next < end; next++) {
+		uint64_t packed = cursor_varuint(&reading->references);
+		next->address = reading->last_reference += (packed >> 1) ^ -(packed & 1);
+		if (map->count)
+			__builtin_prefetch(&map->slots[map_home(map, base_of(next->address))]);
+	}
+	uint32_t runs[ARRAY_SIZE(reading->batch)];
+	for (size_t i = 0; i < ARRAY_SIZE(runs); i++) {
+		runs[i] = last_run_for(graph, batch[i].address);
+		if (!runs[i])
+			continue;
+		const struct heap_run *run = &graph->runs.items[runs[i] - 1];
+		__builtin_prefetch(&run->starts[bit_of(batch[i].address) / 64]);
+		__builtin_prefetch(&run->first_of_word[bit_of(batch[i].address) / 64]);
+	}
+	for (size_t i = 0; i < ARRAY_SIZE(runs); i++)
+		batch[i].object = find_from_run(graph, runs[i], batch[i].address);
+	reading->batch_left = ARRAY_SIZE(runs);
 }

@@ -46,11 +46,26 @@ uint32_t heap_graph_find(const struct heap_graph *graph, uint64_t address);
 // Returns their count. Run after run, these are the objects in the order of their numbers.
 size_t heap_run_addresses(const struct heap_run *run, uint64_t addresses[HEAP_RUN_MAX_OBJECTS]);
 
+struct heap_reference {
+	uint64_t address;
+	uint32_t object; // What heap_graph_find gives for it.
+};
+
 struct heap_reading {
+	const struct heap_graph *graph;
 	struct cursor objects, references;
 	uint64_t last_reference;
+	struct heap_reference batch[64];
+	size_t batch_left;
 };
 
 struct heap_reading heap_graph_read(const struct heap_graph *graph);
 struct heap_object heap_read_object(struct heap_reading *reading);
-uint64_t heap_read_reference(struct heap_reading *reading);
+void heap_read_batch(struct heap_reading *reading); // The slow half of heap_read_reference.
+
+static inline struct heap_reference heap_read_reference(struct heap_reading *reading)
+{
+	if (!reading->batch_left)
+		heap_read_batch(reading);
+	return reading->batch[ARRAY_SIZE(reading->batch) - reading->batch_left--];
+}

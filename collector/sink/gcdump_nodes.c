@@ -134,10 +134,16 @@ static uint32_t outside_node(struct builder *builder, uint64_t address)
 	return node;
 }
 
+static inline void put_found(struct builder *builder, struct heap_reference to)
+{
+	put_child(builder,
+		  to.object != HEAP_NO_OBJECT ? to.object : outside_node(builder, to.address));
+}
+
 static void put_reference(struct builder *builder, uint64_t address)
 {
-	uint32_t object = heap_graph_find(&builder->walk->graph, address);
-	put_child(builder, object != HEAP_NO_OBJECT ? object : outside_node(builder, address));
+	put_found(builder, (struct heap_reference){
+				   address, heap_graph_find(&builder->walk->graph, address) });
 }
 
 static int by_key(const void *left, const void *right)
@@ -172,7 +178,7 @@ static void put_objects(struct builder *builder)
 		begin_node(builder, file_type(builder, object.type, size), size,
 			   object.reference_count + dependents);
 		for (uint64_t i = 0; i < object.reference_count; i++)
-			put_reference(builder, heap_read_reference(&reading));
+			put_found(builder, heap_read_reference(&reading));
 		for (; dependents; dependents--)
 			put_reference(builder, dependent++->value);
 	}

@@ -109,7 +109,7 @@ static void references_read_back_across_the_whole_range(void **state)
 		heap_graph_add_reference(&graph, targets[i]);
 	struct heap_reading reading = heap_graph_read(&graph);
 	for (size_t i = 0; i < ARRAY_SIZE(targets); i++)
-		assert_int_equal(heap_read_reference(&reading), targets[i]);
+		assert_int_equal(heap_read_reference(&reading).address, targets[i]);
 }
 
 static void a_page_cannot_be_crowded_without_end(void **state)
