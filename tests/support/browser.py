@@ -1,4 +1,4 @@
-"""Headless Chromium, driven over its debugging pipe. It can reach no host."""
+"""Headless Chromium, driven over its debugging pipe. It can reach no host but "localhost"."""
 
 import base64
 import json
@@ -19,7 +19,7 @@ class Browser:
         program = shutil.which("chromium")
         assert program, "chromium is missing: run scripts/setup"
         flags = [*FLAGS, f"--user-data-dir={rig.scratch}/chromium"]
-        flags.append("--host-resolver-rules=MAP * ~NOTFOUND")
+        flags.append("--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE localhost")
         if os.geteuid() == 0:
             flags.append("--no-sandbox")
         commands, self._commands = os.pipe()

@@ -1,4 +1,4 @@
-// A timeline in the JSON Trace Event Format, which Perfetto and Chromium's own viewer both open.
+// A timeline in the JSON Trace Event Format, which Perfetto and other trace viewers open.
 #include <inttypes.h>
 
 #include "collector/analysis/pauses.h"
