@@ -180,16 +180,6 @@ static void name_from_file(struct live_namer *live, struct model *model, struct 
 	end_use(live, cached, &use);
 }
 
-static bool may_be_generated(const struct mapping *mapping)
-{
-	static const char *const prefixes[] = { "//anon",	  "/memfd:", "/dev/zero",
-						"/anon_hugepage", "[anon",   "[heap" };
-	for (size_t i = 0; mapping && i < ARRAY_SIZE(prefixes); i++)
-		if (strncmp(mapping->path, prefixes[i], strlen(prefixes[i])) == 0)
-			return true;
-	return !mapping || !*mapping->path;
-}
-
 static void name(struct namer *namer, struct model *model, struct process *process,
 		 const struct mapping *mapping, uint64_t address)
 {
@@ -200,7 +190,7 @@ static void name(struct namer *namer, struct model *model, struct process *proce
 	}
 	if (mapping)
 		name_from_file(live, model, process, mapping, address);
-	if (may_be_generated(mapping) && !ranges_find(&process->symbols, address))
+	if (!ranges_find(&process->symbols, address))
 		perf_map_namer_name(&live->perf_maps, model, process, address);
 }
 

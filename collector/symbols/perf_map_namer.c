@@ -57,11 +57,25 @@ static void add_symbol(const struct update *update, const struct perf_map_entry 
 				 span_of(""));
 }
 
+// A map may also list code in files, whose own symbols are better.
+static bool may_be_generated(const struct process *process, uint64_t address)
+{
+	const struct range *range = ranges_find(&process->mappings, address);
+	const struct mapping *mapping = range ? CONTAINER_OF(range, struct mapping, range) : NULL;
+	static const char *const prefixes[] = { "//anon",	  "/memfd:", "/dev/zero",
+						"/anon_hugepage", "[anon",   "[heap" };
+	for (size_t i = 0; mapping && i < ARRAY_SIZE(prefixes); i++)
+		if (strncmp(mapping->path, prefixes[i], strlen(prefixes[i])) == 0)
+			return true;
+	return !mapping || !*mapping->path;
+}
+
 // New code where a named function was: the model would never ask again by itself.
 static void replace_symbols(void *context, const struct perf_map_entry *added)
 {
 	const struct update *update = context;
-	if (ranges_first_overlap(&update->process->symbols, added->range.start, added->range.end))
+	if (ranges_first_overlap(&update->process->symbols, added->range.start, added->range.end) &&
+	    may_be_generated(update->process, added->range.start))
 		add_symbol(update, added);
 }
 
@@ -131,7 +145,7 @@ static bool read_on(struct perf_map_namer *namer, struct process_map *known, str
 void perf_map_namer_name(struct perf_map_namer *namer, struct model *model, struct process *process,
 			 uint64_t address)
 {
-	if (has_session(process))
+	if (has_session(process) || !may_be_generated(process, address))
 		return;
 	struct process_map *known = find_map(namer, process);
 	struct update update = update_of(model, known);
