@@ -22,7 +22,7 @@ function lane(label, spans, pause, describe) {
     const box = element("div", {
       style: `left:${(100 * start) / pause.ns}%;width:${(100 * length) / pause.ns}%;` +
         `background:${colour}`,
-    }, length > pause.ns / 30 ? text : "");
+    }, length > pause.ns / 16 ? text : "");
     box.tip = [tip, `${duration(length)}, from ${duration(start)} into the pause`];
     track.append(box);
   }
@@ -58,6 +58,7 @@ function cpuLanes(pause, lanes) {
       held.set(spans[i + 2], (held.get(spans[i + 2]) ?? 0) + spans[i + 1]);
   const holders = [...held.keys()].sort((a, b) => held.get(b) - held.get(a));
   const others = holders.filter((pid) => pid && pid !== pause.process.pid);
+  const main = holders.filter((pid) => held.get(pid) > pause.ns / 10).slice(0, 5);
   const name = (pid) => (pid ? processLabel({ pid, name: lanes.names[pid] }) : "idle");
   const colour = (pid) => !pid ? "var(--idle)" : pid === pause.process.pid ? "var(--running)" :
     `hsl(${[280, 160, 330, 75, 20, 185][others.indexOf(pid) % 6]} 50% 74%)`;
@@ -67,7 +68,7 @@ function cpuLanes(pause, lanes) {
     text: others.includes(pid) ? lanes.names[pid] : "",
   });
   return !holders.length ? [] : [
-    ...laneGroup("Who had each CPU", holders.slice(0, 5).map((pid) =>
+    ...laneGroup("Who had each CPU", main.map((pid) =>
       legendItem(colour(pid), `${name(pid)} ${duration(held.get(pid))}`))),
     ...lanes.cpus.flatMap(({ cpu, spans }) => lane(`CPU ${cpu}`, spans, pause, describe)),
   ];
@@ -121,10 +122,11 @@ function drawPause(pause) {
   $("pause-sentence").textContent =
     detail?.sentence ?? `${duration(pause.ns)}: mostly ${causeLabel(pause.verdict)}`;
   $("pause-facts").textContent = pauseFacts(pause, detail?.pause);
-  const causes = [...pause.causes.entries()].filter(([, ns]) => ns).sort((a, b) => b[1] - a[1]);
+  const causes = [...pause.causes.entries()].filter(([, ns]) => ns > pause.ns / 2000);
+  causes.sort((a, b) => b[1] - a[1]);
   replaceAll($("pause-causes"), causes.map(([cause, ns]) => legendItem(causeColour(cause),
     `${causeLabel(cause)} ${duration(ns)} (${percent(ns, pause.ns)})`)));
   drawLanes(pause, detail);
-  const culprits = (detail?.pause.culprits ?? []).filter(({ ns }) => ns > pause.ns / 100);
+  const culprits = (detail?.pause.culprits ?? []).filter(({ ns }) => ns > pause.ns / 33);
   replaceAll($("culprits"), culprits.slice(0, 5).flatMap(culpritLines));
 }
