@@ -17,7 +17,9 @@ def measured(rig, *command) -> dict:
 def bench_report(rig):
     service = rig.workloads.web()
     ours, perf_data, theirs = (rig.scratch / name for name in ("a.nettrace", "data", "b.nettrace"))
-    recorder = rig.braid.start_recording("--profile", "cpu-sampling", "-p", service.pid, output=ours)
+    recorder = rig.braid.start_recording(
+        "--profile", "cpu-sampling", "-p", service.pid, output=ours
+    )
     options = ["-e", "cpu-clock", "-F", 999, "-g", "--no-buildid-cache"]
     perf = rig.processes.start("perf", "record", *options, "-o", perf_data, "-p", service.pid)
     rig.processes.run(*stacks.wrk_command(service, SECONDS))
@@ -38,6 +40,9 @@ def bench_report(rig):
         "perf": ["perf", "report", "-i", perf_data, "--stdio", "-g", "none"],
     }
     interleave({n: lambda c=c: measured(rig, *c) for n, c in commands.items()}).show(peer="perf")
-    commands = {"braid": [*report, theirs], "dotnet-trace": [*dotnet_trace, "report", theirs, "topN"]}
+    commands = {
+        "braid": [*report, theirs],
+        "dotnet-trace": [*dotnet_trace, "report", theirs, "topN"],
+    }
     contenders = {n: lambda c=c: measured(rig, *c) for n, c in commands.items()}
     interleave(contenders, rounds=3).show(peer="dotnet-trace")

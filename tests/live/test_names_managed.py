@@ -4,6 +4,7 @@ import re
 from pathlib import Path
 
 import pytest
+
 from support import names, paths
 from support.measure import cpu_seconds
 

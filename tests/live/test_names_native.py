@@ -8,6 +8,7 @@ import struct
 from pathlib import Path
 
 import pytest
+
 from support import names, paths
 from support.isolation import after, container
 from support.names import SAMPLING, hot_methods, tell

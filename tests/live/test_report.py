@@ -3,6 +3,7 @@
 from types import SimpleNamespace
 
 import pytest
+
 from support import paths
 from support.isolation import container
 from support.names import SAMPLING, report, tell

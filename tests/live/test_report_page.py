@@ -3,6 +3,7 @@
 import json
 
 import pytest
+
 from support.browser import Browser
 from support.isolation import container
 from support.names import report, tell

@@ -22,13 +22,13 @@ static const char loop_code[] = "\x48\xff\xcf\x75\xfb\xc3"; // 1: dec %rdi; jnz 
 static void cplusplus(long turns) __asm__("_ZN4shop4Cart3addEl");
 static void rust(long turns) __asm__("_RNvNtCs1234_4shop4cart5total");
 
-static __attribute__((noipa)) void cplusplus(long turns)
+static __attribute__((noinline, used)) void cplusplus(long turns)
 {
 	for (volatile long left = turns; left; left--)
 		continue;
 }
 
-static __attribute__((noipa)) void rust(long turns)
+static __attribute__((noinline, used)) void rust(long turns)
 {
 	for (volatile long done = 0; done < turns; done++)
 		continue;
