@@ -37,7 +37,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	scoped_buffer struct buffer name = { 0 };
 	demangle_append(&name, text);
 
-	scoped_file FILE *stream = fmemopen(text, size + 1, "r");
+	scoped_file FILE *stream = fmemopen(text, strlen(text) + 1, "r");
 	scoped(kallsyms_deinit) struct kallsyms table = { 0 };
 	struct kernel_function found;
 	kallsyms_read(&table, stream);
