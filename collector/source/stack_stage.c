@@ -17,7 +17,7 @@
 // Between a sample's stamp and its arrival in the ring, a virtual CPU may be descheduled.
 #define ARRIVAL_MARGIN_NS (20 * NS_PER_MS)
 // The rings hold a tenth of a second, also while the targets keep every CPU busy.
-#define STAGE_NICENESS (-10)
+#define STAGE_NICENESS (-5)
 
 struct stack_stage {
 	const struct source_context *context;

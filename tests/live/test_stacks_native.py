@@ -138,14 +138,14 @@ def test_a_stalled_collector_cuts_stacks_and_then_counts_what_it_loses(braid, wo
 
 @pytest.mark.parametrize(("min_wait", "naps"), [("10ms", {"long"}), ("0", {"long", "short"})])
 def test_waits_from_min_wait_up_have_their_stack(braid, min_wait, naps):
-    program = [paths.native("stack_shapes"), "naps", "0", "10"]
+    program = [paths.native("stack_shapes"), "naps", "0", "20"]
     trace = braid.record("--profile", "thread-time", "--min-wait", min_wait, "--", *program)
     switches = braid.events(trace, provider="Universal.Events", event="cswitch")
-    assert len(switches) >= 20
+    assert len(switches) >= 30
     for nap in naps:
         callers = [f"shape_{nap}_nap", "shape_naps", "main"]
         found = [s for s in switches if own_names(s) == callers and stacks.is_whole(s)]
-        assert len(found) >= 10
+        assert len(found) >= 15
         assert all("schedule" in switch["stack"][0]["name"] for switch in found)
     for switch in switches:
         waited_ns = switch["fields"]["Value"]
