@@ -1,5 +1,4 @@
 // braid ps: the .NET processes, and how each would be recorded.
-#include <fcntl.h>
 #include <inttypes.h>
 
 #include "collector/agent/json_tree.h"
@@ -9,10 +8,9 @@
 #include "collector/dotnet/survey.h"
 #include "collector/platform/cgroup.h"
 #include "collector/platform/log.h"
+#include "collector/platform/probes.h"
 #include "collector/platform/targets.h"
 #include "collector/platform/text.h"
-#include "collector/platform/tracefs.h"
-#include "userevents/registration.h"
 
 #define SHORT_CONTAINER_ID 12
 
@@ -165,9 +163,10 @@ static void show(struct ps_command *ps, const struct surveyed_runtime *runtime)
 
 static bool kernel_has_user_events(void)
 {
-	scoped_fd int fd = -1;
-	error_free(tracefs_open_file(USER_EVENTS_FILE, O_RDWR, &fd));
-	return fd >= 0;
+	struct error *err = probe_user_events();
+	bool available = !err;
+	error_free(err);
+	return available;
 }
 
 static struct error *list(struct ps_command *ps, const uint32_t *pids, size_t count)

@@ -83,6 +83,15 @@ bool providers_keep(const struct provider_list *providers, const struct schema *
 	return any_selects(providers, &schema->type, schema->kind == RECORD_CLR);
 }
 
+bool providers_have_event_sources(const struct provider_list *providers)
+{
+	array_for_each(provider, providers)
+		if (strcasecmp(provider->name, PROVIDER_CLR) != 0 &&
+		    strcasecmp(provider->name, PROVIDER_CLR_PRIVATE) != 0)
+			return true;
+	return false;
+}
+
 static bool wants_runtime_stacks(const struct recording_config *config)
 {
 	return config->providers.count && !config->no_runtime_stacks;
@@ -120,13 +129,15 @@ static void add_names(struct provider_list *providers)
 		set_passes(clr, name_ids[i], true);
 }
 
-// Without an id filter, level 5 would bring the verbose events of the user's keywords too: a walk
-// of the stack for every 100 KB allocated, among others.
-static bool names_need_own_session(const struct provider_list *providers, bool can_filter)
+// An application's events may flood a session, and would then take names with them, which would
+// also be counted as its lost events. And without an id filter, level 5 would bring the verbose
+// events of the user's keywords too: a walk of the stack for every 100 KB allocated, among others.
+static bool names_need_own_session(const struct provider_list *streamed, bool can_filter)
 {
-	const struct provider *clr = providers_find(providers, PROVIDER_CLR);
-	return !can_filter && clr && clr->level < LEVEL_VERBOSE &&
-	       (clr->keywords & ~(KEYWORDS_NAMES | KEYWORD_EXCEPTION));
+	const struct provider *clr = providers_find(streamed, PROVIDER_CLR);
+	return providers_have_event_sources(streamed) ||
+	       (!can_filter && clr && clr->level < LEVEL_VERBOSE &&
+		(clr->keywords & ~(KEYWORDS_NAMES | KEYWORD_EXCEPTION)));
 }
 
 static bool add_gc_joins(struct provider *clr, bool wished)
@@ -174,7 +185,7 @@ void session_plan_init(struct session_plan *plan, const struct recording_config 
 	plan->gc_joins = add_gc_joins(providers_find(all, PROVIDER_CLR),
 				      can_filter && (config->sched || config->thread_time));
 	if (plan_needs_names(config))
-		add_names(names_need_own_session(all, can_filter) ? &plan->names : all);
+		add_names(names_need_own_session(&plan->streamed, can_filter) ? &plan->names : all);
 	if (way == SESSION_AUTO)
 		move_bounded_events(plan);
 }

@@ -10,6 +10,9 @@ bool providers_select(const struct provider_list *providers, const struct schema
 // the keywords and levels of all but its own provider.
 bool providers_keep(const struct provider_list *providers, const struct schema *schema);
 
+// Whether any of them is not the runtime's own.
+bool providers_have_event_sources(const struct provider_list *providers);
+
 // Whether frames will need names.
 bool plan_needs_names(const struct recording_config *config);
 

@@ -2,20 +2,12 @@
 
 #include <sys/socket.h>
 
+#include "collector/dotnet/plan.h"
 #include "collector/dotnet/stream_reading.h"
 
 #define SORTED_MARGIN_NS (20 * NS_PER_MS)
 #define PUBLISH_STEP_NS (10 * NS_PER_MS)
 #define CLOCK_TOLERANCE_NS NS_PER_S
-
-static bool has_no_event_sources(const struct provider_list *providers)
-{
-	array_for_each(provider, providers)
-		if (strcmp(provider->name, PROVIDER_CLR) != 0 &&
-		    strcmp(provider->name, PROVIDER_CLR_PRIVATE) != 0)
-			return false;
-	return true;
-}
 
 struct error *stream_open(struct runtime *runtime, uint64_t claim,
 			  const struct session_options *options, struct stream **out)
@@ -28,10 +20,10 @@ struct error *stream_open(struct runtime *runtime, uint64_t claim,
 	flush_watch_init(&stream->watch, runtime->endpoint->pid, runtime->info.major_version,
 			 runtime->arrival != BY_OWN_SOCKET && !runtime->attached);
 	stream->opened_ns = stream->watermark_ns = clock_now_ns();
-	stream->input = merger_add_input(runtime->source->context->merger, "stream", runtime->pid,
-					 has_no_event_sources(options->providers) ? INPUT_ESSENTIAL
-										  : INPUT_VERBOSE,
-					 stream->opened_ns);
+	stream->input = merger_add_input(
+		runtime->source->context->merger, "stream", runtime->pid,
+		providers_have_event_sources(options->providers) ? INPUT_VERBOSE : INPUT_ESSENTIAL,
+		stream->opened_ns);
 	struct error *err = nettrace_reader_create(NULL, &stream->reader);
 	err = err
 		      ?: ipc_start_session(runtime->endpoint, options,

@@ -207,6 +207,9 @@ struct error *user_events_create(struct dotnet_source *source, struct user_event
 	session_plan_init(&self->plan, config, true, config->session);
 	struct error *err = self->plan.by_user_events.count ? start(self) : NULL;
 	if (self->running) {
+		if (config->session == SESSION_USER_EVENTS)
+			log_warning("with --session user-events, an event over 8 KB vanishes "
+				    "uncounted and raises a kernel warning");
 		*out = self;
 		return NULL;
 	}
