@@ -64,9 +64,8 @@ class Cluster(Client):
 
     ADMIN = "admin-token"
 
-    def __init__(self, rig, timeout: float = TIMEOUT):
+    def __init__(self, rig):
         self.rig = rig
-        self.timeout = timeout
         self.directory = rig.scratch / "cluster"
         self.directory.mkdir()
         port, client_port, peer_port = free_ports(3)
@@ -83,7 +82,7 @@ class Cluster(Client):
         )
         (self.directory / "tokens").write_text(f"{self.ADMIN},admin,1,system:masters\n")
         self.kubeconfig = self.directory / "kubeconfig"
-        cluster = {"server": self.url, "certificate-authority": str(certificate)}
+        cluster = {"server": self.url, "certificate-authority": certificate.name}
         settings = {
             "clusters": [{"name": "test", "cluster": cluster}],
             "users": [{"name": "test", "user": {"token": self.ADMIN}}],
@@ -91,7 +90,7 @@ class Cluster(Client):
             "current-context": "test",
         }
         self.kubeconfig.write_text(yaml.safe_dump(settings))
-        wait_for_server(self.etcd, lambda: Client(client_port).get("/health"), timeout)
+        wait_for_server(self.etcd, lambda: Client(client_port).get("/health"))
         self.start()
 
     def start(self) -> None:
@@ -102,7 +101,10 @@ class Cluster(Client):
             *("--endpoint-reconciler-type=none", "--service-cluster-ip-range=127.1.0.0/24"),
             *(f"--tls-cert-file={self.certificate}", f"--tls-private-key-file={self.key}"),
             *(f"--token-auth-file={self.directory}/tokens", "--authorization-mode=RBAC"),
-            *(f"--service-account-issuer={self.url}", f"--service-account-key-file={self.key}"),
+            *(
+                f"--service-account-issuer={self.url}",
+                f"--service-account-key-file={self.certificate}",
+            ),
             *(f"--service-account-signing-key-file={self.key}", "--profiling=false"),
             "--enable-priority-and-fairness=false",
             env=DIRECT,
@@ -110,7 +112,6 @@ class Cluster(Client):
         wait_for_server(
             self.server,
             lambda: self.request("/readyz", token=self.ADMIN, status=None).status == 200,
-            self.timeout,
         )
 
     def call(self, method: str, path: str, body=None) -> dict:

@@ -1,0 +1,204 @@
+"""The agent beside a real API server, real containers and a real Prometheus."""
+
+import itertools
+import json
+import signal
+
+import pytest
+from support.agent import Agent, rule
+from support.containers import Containers
+from support.isolation import after, namespaces
+from support.servers import MANIFEST, Cluster, Prometheus, program
+
+NODE = "node-1"
+_numbers = itertools.count()
+
+
+@pytest.fixture(scope="module")
+def cluster(module_rig):
+    cluster = Cluster(module_rig)
+    applied = cluster.kubectl("apply", "--validate=strict", "--warnings-as-errors", "-f", MANIFEST)
+    assert "daemonset.apps/braid created" in applied.stdout
+    cluster.add_namespace("shop")
+    return cluster
+
+
+class Pod:
+    def __init__(self, cluster, name: str, node: str = NODE, **metadata):
+        self.cluster = cluster
+        self.name = f"{name}-{next(_numbers)}"
+        self.path = f"/api/v1/namespaces/shop/pods/{self.name}"
+        spec = {"nodeName": node, "containers": [{"name": "app", "image": "none"}]}
+        body = {"metadata": {"name": self.name} | metadata, "spec": spec}
+        self.uid = cluster.call("POST", "/api/v1/namespaces/shop/pods", body)["metadata"]["uid"]
+
+    def report_container(self, container_id: str) -> None:
+        pod = self.cluster.call("GET", self.path)
+        status = {"name": "app", "containerID": f"containerd://{container_id}"}
+        pod["status"]["containerStatuses"] = [status]
+        self.cluster.call("PUT", f"{self.path}/status", pod)
+
+    def set_metadata(self, **metadata) -> None:
+        pod = self.cluster.call("GET", self.path)
+        self.cluster.call("PUT", self.path, pod | {"metadata": pod["metadata"] | metadata})
+
+
+def start_agent(rig, cluster, group, account=("braid", "braid"), **config) -> Agent:
+    token = rig.scratch / "service-account"
+    token.write_text(cluster.token_of(*account))
+    kubernetes = {
+        "api_server": cluster.url,
+        "node_name": NODE,
+        "token_file": str(token),
+        "ca_file": str(cluster.certificate),
+    }
+    return Agent(rig, group, kubernetes=kubernetes, **config)
+
+
+def start_in(rig, group, pod: Pod, layout: str = "kubepods/pod{uid}/{id}"):
+    """A workload in the cgroup that a container runtime would give it."""
+    container_id = f"{next(_numbers):064x}"
+    name = layout.format(uid=pod.uid, unit=pod.uid.replace("-", "_"), id=container_id)
+    workload = rig.workloads.start("Gcs", wrap=group.child(name).wrap)
+    pod.report_container(container_id)
+    return workload
+
+
+def pods_by_pid(agent) -> dict:
+    return {found["pid"]: found["pod"] for found in agent.get("/processes")}
+
+
+def test_the_account_may_list_and_watch_pods_and_nothing_else(cluster, rig):
+    pod = Pod(cluster, "guarded")
+    token = cluster.token_of("braid", "braid")
+    cluster.request("/api/v1/pods", token=token)
+    for path in ("/api/v1/secrets", "/api/v1/nodes", f"{pod.path}/log"):
+        cluster.request(path, token=token, status=403)
+    cluster.request(pod.path, "DELETE", token=token, status=403)
+
+    agent = start_agent(rig, cluster, rig.cgroups.create(), account=("shop", "default"))
+    agent.wait(lambda: "403" in agent.process.stderr, "a warning")
+    assert agent.metric("braid_kubernetes_connected") == 0
+
+
+def test_the_configuration_in_the_manifest_is_valid(cluster, rig):
+    config = rig.scratch / "agent.yaml"
+    config.write_text(
+        cluster.call("GET", "/api/v1/namespaces/braid/configmaps/braid")["data"]["agent.yaml"]
+    )
+    assert "long-pause" in rig.braid.run("agent", "--check", "--config", config).stdout
+
+
+def test_a_throttled_pause_in_a_container_is_saved_explained_and_scraped(cluster, rig, traceevent):
+    containers = Containers(rig)
+    when = {"gc_pause": {"longer_than": "100ms", "verdict": "throttled"}}
+    cart = {"namespace": "shop", "labels": {"app": "cart"}}
+    agent = start_agent(rig, cluster, containers.group)
+    prometheus = Prometheus(rig, agent.port)
+    pod = Pod(cluster, "cart", labels={"app": "cart"})
+    workload, container_id = containers.start(pod.uid, "Gcs", live_mb=150)
+    pod.report_container(container_id)
+    agent.reload(
+        rule("long-pause", when, {"snapshot": {"after": "500ms"}}, filter=cart),
+        rule("elsewhere", when, "snapshot", filter=cart | {"namespace": "bank"}),
+    )
+    workload.run("CpuSplit", seconds=2)
+    containers.limit_cpu(container_id, 0.1)
+    number = workload.run("Gcs", count=1)["first"]
+    path, summary = agent.wait_for_artifact("long-pause")
+
+    identity = {"namespace": "shop", "name": pod.name, "uid": pod.uid, "container": "app"}
+    assert summary["pod"] == identity | {"labels": {"app": "cart"}}
+    assert "throttled" in summary["cause"]["explanation"]
+    (pause,) = [line for line in rig.braid.json_lines("gc", path) if line.get("gc") == number]
+    assert pause["verdict"] == "throttled" and pause["offset_ns"] > 2e9
+    assert pod.name in json.dumps(pause) and pod.name in rig.braid.run("gc", path).stdout
+    read = traceevent.read(path, select=["Braid/Pod"])
+    (gc,) = [gc for gc in read["gcs"] if gc["number"] == number]
+    assert gc["pid"] == workload.pid and gc["pause_ms"] > 100
+    assert any("CpuSplit" in frame for stack in read["cpu_stacks"] for frame in stack["frames"])
+    assert pod.name in json.dumps(read["selected"])
+    assert agent.artifacts() == [path] and agent.fired("long-pause") == 1
+
+    series = f'namespace="shop",pod="{pod.name}",container="app"'
+    throttled = f'braid_gc_pause_cause_seconds_total{{{series},cause="throttled"}} > 0'
+    ((_, seconds),) = agent.wait(lambda: prometheus.query(throttled), "a scrape")
+    assert seconds == pytest.approx(pause["causes_ns"]["throttled"] / 1e9, rel=0.01)
+    assert prometheus.query(f"braid_gc_heap_size_bytes{{{series}}}")[0][1] > 100e6
+    assert (
+        prometheus.query(f"histogram_quantile(1, braid_gc_pause_seconds_bucket{{{series}}})")[0][1]
+        > 0.1
+    )
+    rig.processes.run(program("promtool"), "check", "metrics", input=agent.request("/metrics").body)
+    workload.signal(signal.SIGKILL)
+    agent.wait(lambda: not prometheus.query(f"{{{series}}}"), "the series to go")
+    agent.stop()
+
+
+def test_pods_are_chosen_by_label_and_can_opt_out(cluster, rig):
+    group = rig.cgroups.create("cpu")
+    labels = {"labels": {"tier": "web"}}
+    opted_out = {"annotations": {"braid/record": "false"}}
+    for _ in range(30):  # More than a page of the listing.
+        Pod(cluster, "filler")
+    first, second = Pod(cluster, "first", **labels), Pod(cluster, "second", **labels)
+    slice_of = "kubepods.slice/kubepods-burstable.slice/kubepods-burstable-pod{unit}.slice"
+    containerd = start_in(rig, group, first, slice_of + "/cri-containerd-{id}.scope")
+    shy = start_in(rig, group, Pod(cluster, "shy", **labels, **opted_out))
+    start_in(rig, group, Pod(cluster, "unlabelled"))
+    rig.workloads.start(wrap=group.child("host").wrap)
+    agent = start_agent(rig, cluster, group, targets={"pods": {"namespace": "shop"} | labels})
+    crio = start_in(rig, group, second, slice_of + "/crio-{id}.scope")
+
+    def named() -> dict:
+        return {
+            pid: pod and (pod["name"], pod["container"]) for pid, pod in pods_by_pid(agent).items()
+        }
+
+    wanted = {containerd.pid: (first.name, "app"), crio.pid: (second.name, "app")}
+    agent.wait(lambda: named() == wanted, "the two pods alone")
+    second.set_metadata(**opted_out)
+    agent.wait(lambda: list(named()) == [containerd.pid], "the pod that opted out to go")
+    for workload in (containerd, crio, shy):
+        workload.run(count=1)
+    starts = rig.braid.events(agent.snapshot(), event="GC/Start")
+    assert [start["pid"] for start in starts] == [containerd.pid]
+    agent.wait_for_processes(1)
+    agent.stop()
+
+
+def test_ps_on_a_node_takes_pods_from_the_kubelets_logs(cluster, rig):
+    pod = Pod(cluster, "listed")
+    workload = start_in(rig, rig.cgroups.create("cpu"), pod)
+    container_id = rig.braid.json_lines("ps", "-p", workload.pid)[0]["container_id"]
+    link = f"/var/log/containers/{pod.name}_shop_app-{container_id}.log"
+    node = namespaces(mount=True) + after(
+        "mount -t tmpfs tmpfs /var/log; mkdir /var/log/containers; "
+        f"ln -s /var/log/pods/shop_{pod.name}_{pod.uid}/app/0.log {link}"
+    )
+    assert f"shop/{pod.name}/app" in rig.braid.run("ps", "-p", workload.pid, wrap=node).stdout
+    assert rig.braid.json_lines("ps", "-p", workload.pid, wrap=node)[0]["pod"]["uid"] == pod.uid
+
+
+def test_recording_goes_on_while_the_api_server_is_down(cluster, rig):
+    group = rig.cgroups.create("cpu")
+    pod = Pod(cluster, "steady")
+    workload = start_in(rig, group, pod)
+    agent = start_agent(rig, cluster, group, env={"BRAID_DEBUG": 1})
+    agent.wait(lambda: agent.metric("braid_kubernetes_connected"), "the watch")
+    cluster.server.close()
+    agent.wait(lambda: not agent.metric("braid_kubernetes_connected"), "the watch to break")
+    workload.run(count=1)
+    agent.wait(lambda: agent.metric("braid_gc_pause_seconds_count", pod=pod.name), "a pause")
+
+    # A server's history begins at its start, so after a change and a second start the place at
+    # which the agent would resume is too old.
+    agent.process.signal(signal.SIGSTOP)
+    cluster.start()
+    pod.set_metadata(labels={"changed": "meanwhile"})
+    cluster.server.close()
+    cluster.start()
+    agent.process.signal(signal.SIGCONT)
+    agent.wait(lambda: pods_by_pid(agent)[workload.pid]["labels"], "the new labels")
+    assert "expired" in agent.process.stderr
+    agent.stop()
