@@ -103,7 +103,9 @@ static enum pause_cause charge_segment(struct ledger *ledger, const struct leg *
 		cause = CAUSE_THROTTLED;
 		accuse(pause, (struct culprit){ .kind = CULPRIT_CGROUP,
 						.cause = cause,
-						.cgroup_id = segment->cgroup_id,
+						.cgroup_id = segment->throttle->amount,
+						.quota_us = segment->throttle->quota_us,
+						.period_us = segment->throttle->period_us,
 						.ns = interval_length(when) });
 	}
 	pause->causes_ns[cause] += interval_length(when);
@@ -165,8 +167,6 @@ static void name_culprit(struct culprit *culprit, struct model *model,
 	} else {
 		const struct cgroup *cgroup = model_find_cgroup(model, culprit->cgroup_id);
 		culprit->name = must_strdup(cgroup ? cgroup->path : "");
-		culprit->quota_us = cgroup ? cgroup->quota_us : 0;
-		culprit->period_us = cgroup ? cgroup->period_us : 0;
 	}
 }
 
@@ -192,4 +192,23 @@ void pause_blame(struct pauses *pauses, struct suspension *suspension)
 	pause->culprits.count = min_u64(pause->culprits.count, MAX_CULPRITS);
 	array_for_each(culprit, &pause->culprits)
 		name_culprit(culprit, pauses->trace->model, suspension);
+}
+
+void pause_doubt(struct pause *pause, uint64_t unwatched_ns)
+{
+	uint64_t left_ns = sub_or_zero(unwatched_ns, pause->causes_ns[CAUSE_UNKNOWN]);
+	for (int cause = 0; left_ns && cause < CAUSE_UNKNOWN; cause++) {
+		// These have records of their own to show for them.
+		if (cause == CAUSE_THROTTLED || cause == CAUSE_PAGE_FAULTS)
+			continue;
+		uint64_t doubted_ns = min_u64(left_ns, pause->causes_ns[cause]);
+		pause->causes_ns[cause] -= doubted_ns;
+		pause->causes_ns[CAUSE_UNKNOWN] += doubted_ns;
+		left_ns -= doubted_ns;
+	}
+	array_for_each(culprit, &pause->culprits)
+		culprit->ns = min_u64(culprit->ns, pause->causes_ns[culprit->cause]);
+	array_sort(&pause->culprits, compare_culprits);
+	while (pause->culprits.count && !pause->culprits.items[pause->culprits.count - 1].ns)
+		culprit_deinit(&pause->culprits.items[--pause->culprits.count]);
 }

@@ -18,6 +18,7 @@ struct suspension {
 	struct phases phases; // A time is 0 until its event has come.
 	uint32_t reason; // The runtime's.
 	bool native; // We recorded it ourselves, beside whatever the configuration says.
+	uint64_t unwatched_ns; // Of the pause, in which switches were lost.
 	uint64_t held_until_ns; // It waits for the end of its background GC.
 	ARRAY(struct sighting) sightings;
 	ARRAY(uint64_t) frames;
@@ -76,8 +77,17 @@ struct pauses {
 	struct path path;
 };
 
-// pauses.c
+// gc_processes.c
+struct gc_process *gc_process_of(struct pauses *pauses, const struct record *record);
+// The same, for a record which shows that the process runs .NET.
 struct gc_process *pauses_process(struct pauses *pauses, const struct record *record);
+// Brings the names up to date. False if the process is no longer in the model.
+bool gc_process_refresh(struct pauses *pauses, struct gc_process *process);
+void gc_processes_sweep(struct pauses *pauses, uint64_t time_ns);
+void gc_processes_finish(struct pauses *pauses, uint64_t end_ns);
+void gc_processes_deinit(struct pauses *pauses);
+
+// pauses.c
 // Takes over a suspension that has ended.
 void pauses_enqueue(struct pauses *pauses, struct suspension *suspension);
 
@@ -88,11 +98,16 @@ void gc_events_add_stack(struct gc_process *process, const struct record *record
 void gc_events_abandon(struct pauses *pauses, struct gc_process *process, uint64_t before_ns);
 // Stops holding the last pause of a background GC for that GC's end.
 void release_final_pause(struct gc_process *process);
+
+// pause_storage.c
+void culprit_deinit(struct culprit *culprit);
 void suspension_destroy(struct suspension *suspension);
 void dynamic_event_deinit(struct dynamic_event *event);
 
 // pause_blame.c: fills in the causes and the culprits from the scene and the path.
 void pause_blame(struct pauses *pauses, struct suspension *suspension);
+// Where switches were lost, their absence shows nothing: that much time becomes unknown.
+void pause_doubt(struct pause *pause, uint64_t unwatched_ns);
 
 // pause_picture.c
 void pause_draw(struct pause *pause, const struct scene *scene, const struct model *model);

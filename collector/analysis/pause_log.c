@@ -64,29 +64,42 @@ static void add_switch(struct pause_log *log, const struct model *model,
 	moment->ready_ns = fields.ready_ns;
 }
 
-static void add_note(struct pause_log *log, const struct record *record, enum moment_kind kind,
-		     uint64_t to_ns, uint64_t length_ns, uint64_t amount)
+static struct moment *add_note(struct pause_log *log, const struct record *record,
+			       enum moment_kind kind, uint64_t to_ns, uint64_t length_ns,
+			       uint64_t amount)
 {
 	struct moment *moment = pause_log_add(log, kind, record);
 	moment->to_ns = to_ns;
 	moment->from_ns = sub_or_zero(to_ns, length_ns);
 	moment->amount = amount;
+	return moment;
+}
+
+static void add_throttle(struct pause_log *log, const struct model *model,
+			 const struct record *record)
+{
+	struct throttle throttle;
+	if (!builtin_decode(record, &throttle))
+		return;
+	const struct cgroup *cgroup = model_find_cgroup(model, throttle.cgroup_id);
+	struct moment *moment = add_note(log, record, MOMENT_THROTTLE,
+					 sub_or_zero(record->time_ns, throttle.ended_ago_ns),
+					 throttle.duration_ns, throttle.cgroup_id);
+	moment->quota_us = cgroup ? (uint32_t)min_u64(cgroup->quota_us, UINT32_MAX) : 0;
+	moment->period_us = cgroup ? (uint32_t)min_u64(cgroup->period_us, UINT32_MAX) : 0;
 }
 
 void pause_log_add_scheduling(struct pause_log *log, const struct model *model,
 			      const struct record *record)
 {
-	struct throttle throttle;
 	struct stall stall;
 	enum record_kind kind = record_kind(record);
 	if (kind == RECORD_TARGET_SWITCH)
 		add_switch(log, model, record, MOMENT_TARGET_SWITCH);
 	else if (kind == RECORD_OTHER_SWITCH)
 		add_switch(log, model, record, MOMENT_OTHER_SWITCH);
-	else if (kind == RECORD_THROTTLE && builtin_decode(record, &throttle))
-		add_note(log, record, MOMENT_THROTTLE,
-			 sub_or_zero(record->time_ns, throttle.ended_ago_ns), throttle.duration_ns,
-			 throttle.cgroup_id);
+	else if (kind == RECORD_THROTTLE)
+		add_throttle(log, model, record);
 	else if (kind == RECORD_STALL && builtin_decode(record, &stall))
 		add_note(log, record, MOMENT_STALL, record->time_ns,
 			 max_u64(stall.span_ns, stall.duration_ns), stall.duration_ns);

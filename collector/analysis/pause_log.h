@@ -40,6 +40,8 @@ struct moment {
 		struct {
 			uint64_t from_ns, to_ns;
 			uint64_t amount; // A throttle's cgroup, or a stall's duration.
+			uint32_t quota_us,
+				period_us; // The limit may have changed by the time it is read.
 		};
 		struct {
 			uint32_t join_type, join_id;

@@ -92,7 +92,7 @@ static void extend_ready(const struct scene *scene, struct timeline *thread, uin
 		struct segment *segment = extend(scene, thread, STATE_THROTTLED,
 						 min_u64(throttle->when.end_ns, until_ns));
 		if (segment)
-			segment->cgroup_id = throttle->amount;
+			segment->throttle = throttle->note;
 	}
 	extend(scene, thread, STATE_READY, until_ns);
 }
@@ -282,7 +282,7 @@ static void add_notes(struct scene *scene, const struct moments *notes)
 	size_t limit = min_u64(notes->count, moments_find(notes, phases->end_ns) + MAX_LOOK_AHEAD);
 	for (size_t i = moments_find(notes, phases->start_ns); i < limit; i++) {
 		const struct moment *note = &notes->items[i];
-		struct episode episode = { { note->from_ns, note->to_ns }, note->amount };
+		struct episode episode = { { note->from_ns, note->to_ns }, note->amount, note };
 		if (note->thread.pid != phases->pid || note->from_ns >= phases->end_ns ||
 		    !interval_length(episode.when))
 			continue;

@@ -15,12 +15,13 @@ struct segment {
 	enum thread_state asleep_as; // If blocked.
 	uint16_t cpu;
 	uint32_t waker_tid;
-	uint64_t cgroup_id;
+	const struct moment *throttle; // If throttled.
 };
 
 struct episode {
 	struct interval when;
-	uint64_t amount; // A throttle's cgroup, or the time that a stall took of its interval.
+	uint64_t amount; // The time that a stall took of its interval.
+	const struct moment *note;
 };
 
 struct join_wait {

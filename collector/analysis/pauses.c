@@ -2,8 +2,9 @@
 #include "collector/analysis/pause_internal.h"
 
 #define SETTLE_NS (200 * NS_PER_MS)
+// A stream's loss shows only at the next event of its thread, or the next sequence point.
+#define AWAIT_LOSSES_NS (30 * NS_PER_S)
 #define SWEEP_INTERVAL_NS (10 * NS_PER_S)
-#define MAX_PAUSE_NS (3600 * NS_PER_S)
 #define RECHECK_HELD_NS (10 * NS_PER_MS)
 #define LOG_LIMIT_LIVE ((size_t)1 << 18)
 #define LOG_LIMIT_FILE ((size_t)1 << 22)
@@ -30,6 +31,7 @@ struct pauses *pauses_create(struct trace *trace, const struct pauses_options *o
 	struct pauses *pauses = must_new(struct pauses);
 	pauses->trace = trace;
 	pauses->options = *options;
+	pauses->options.prompt |= trace->live;
 	pauses->queue_end = &pauses->queue;
 	pauses->log.limit = trace->live ? LOG_LIMIT_LIVE : LOG_LIMIT_FILE;
 	pauses->log.needed_from = log_needed_from;
@@ -38,88 +40,6 @@ struct pauses *pauses_create(struct trace *trace, const struct pauses_options *o
 		pauses->options.schema = must(pauses->default_schema);
 	}
 	return pauses;
-}
-
-static void identity_deinit(struct pause_process *identity)
-{
-	free(identity->name);
-	free(identity->host);
-	free(identity->container_id);
-	pod_destroy(identity->pod);
-}
-
-static void identify(struct gc_process *process, const struct process *known)
-{
-	identity_deinit(&process->identity);
-	process->info_version = known->info_version;
-	process->identity = (struct pause_process){
-		.serial = known->serial,
-		.pid = known->pid,
-		.name = must_strdup(known->name),
-		.host = must_strdup(known->host),
-		.container_id = must_strdup(known->container_id),
-		.pod = pod_copy(known->pod),
-	};
-	process->from_ns = known->start_ns;
-}
-
-// Brings the names up to date. False if the process is no longer in the model.
-static bool refresh(struct pauses *pauses, struct gc_process *process)
-{
-	const struct process *known =
-		model_find_process(pauses->trace->model, process->identity.pid);
-	if (!known || known->serial != process->identity.serial)
-		return false;
-	if (known->info_version != process->info_version)
-		identify(process, known);
-	return true;
-}
-
-static void process_destroy(struct gc_process *process)
-{
-	identity_deinit(&process->identity);
-	array_for_each(event, &process->stray_dynamic)
-		dynamic_event_deinit(event);
-	array_for_each(advice, &process->summary.advice)
-		free(*advice);
-	for (int cause = 0; cause < CAUSE_COUNT; cause++)
-		free(process->offenders[cause].name);
-	array_deinit(&process->stray_dynamic);
-	array_deinit(&process->summary.advice);
-	array_deinit(&process->durations);
-	free(process);
-}
-
-static void retire(struct pauses *pauses, struct gc_process *process, uint64_t time_ns)
-{
-	gc_events_abandon(pauses, process, UINT64_MAX);
-	map_remove(&pauses->processes, process->identity.pid);
-	process->exit_ns = process->exit_ns ?: time_ns;
-	if (process->is_dotnet)
-		*array_add(&pauses->retired) = process;
-	else
-		process_destroy(process);
-}
-
-static struct gc_process *find_or_add_process(struct pauses *pauses, const struct record *record)
-{
-	struct gc_process *process = map_get(&pauses->processes, record->pid);
-	if (process && refresh(pauses, process))
-		return process;
-	if (process)
-		retire(pauses, process, record->time_ns);
-	process = must_new(struct gc_process);
-	identify(process, model_process(pauses->trace->model, record->pid));
-	process->summary.process = &process->identity;
-	must_put(&pauses->processes, record->pid, process);
-	return process;
-}
-
-struct gc_process *pauses_process(struct pauses *pauses, const struct record *record)
-{
-	struct gc_process *process = find_or_add_process(pauses, record);
-	process->is_dotnet = true;
-	return process;
 }
 
 void pauses_enqueue(struct pauses *pauses, struct suspension *suspension)
@@ -185,17 +105,18 @@ static void explain(struct pauses *pauses, struct suspension *suspension)
 		split_into_causes(pauses, suspension);
 	else
 		pause->causes_ns[CAUSE_UNKNOWN] = pause->duration_ns;
-	pause->verdict = CAUSE_UNKNOWN;
-	for (int cause = 0; cause < CAUSE_COUNT; cause++)
-		if (pause->causes_ns[cause] > pause->causes_ns[pause->verdict])
-			pause->verdict = cause;
 	pauses->in_need_of_log--;
 }
 
 static void hand_over(struct pauses *pauses, struct suspension *suspension)
 {
 	struct pause *pause = &suspension->pause;
-	refresh(pauses, suspension->owner);
+	gc_process_refresh(pauses, suspension->owner);
+	pause_doubt(pause, suspension->unwatched_ns);
+	pause->verdict = CAUSE_UNKNOWN;
+	for (int cause = 0; cause < CAUSE_COUNT; cause++)
+		if (pause->causes_ns[cause] > pause->causes_ns[pause->verdict])
+			pause->verdict = cause;
 	if (pause->kind != PAUSE_NOT_GC && !pauses->cut_ns)
 		gc_process_count(suspension->owner, pause, pauses->options.endless);
 	if (pauses->options.on_pause && !pauses->cut_ns) {
@@ -210,8 +131,11 @@ static void release(struct pauses *pauses, uint64_t time_ns)
 	struct suspension **link = &pauses->queue;
 	while (*link != pauses->unexplained) {
 		struct suspension *suspension = *link;
+		if (!pauses->options.prompt &&
+		    suspension->phases.end_ns > sub_or_zero(time_ns, AWAIT_LOSSES_NS))
+			return;
 		if (suspension->held_until_ns > time_ns) {
-			if (!pauses->trace->live)
+			if (!pauses->options.prompt)
 				return;
 			link = &suspension->next;
 			continue;
@@ -221,42 +145,6 @@ static void release(struct pauses *pauses, uint64_t time_ns)
 			pauses->queue_end = link;
 		hand_over(pauses, suspension);
 	}
-}
-
-static void summarize(struct pauses *pauses, struct gc_process *process)
-{
-	process->from_ns = max_u64(process->from_ns, pauses->trace->start_ns);
-	gc_process_summarize(process, min_u64(process->exit_ns, pauses->cut_ns ?: UINT64_MAX));
-	if (pauses->options.on_summary)
-		pauses->options.on_summary(pauses->options.context, &process->summary);
-}
-
-static void retire_processes(struct pauses *pauses, uint64_t time_ns, bool all)
-{
-	ARRAY(struct gc_process *) gone = { 0 };
-	map_for_each(slot, &pauses->processes) {
-		struct gc_process *process = slot->value;
-		gc_events_abandon(pauses, process, sub_or_zero(time_ns, MAX_PAUSE_NS));
-		if (!refresh(pauses, process) || all)
-			*array_add(&gone) = process;
-	}
-	array_for_each(process, &gone)
-		retire(pauses, *process, time_ns);
-	array_deinit(&gone);
-}
-
-static void forget_retired(struct pauses *pauses)
-{
-	size_t kept = 0;
-	array_for_each(process, &pauses->retired) {
-		if ((*process)->suspensions) {
-			pauses->retired.items[kept++] = *process;
-			continue;
-		}
-		summarize(pauses, *process);
-		process_destroy(*process);
-	}
-	pauses->retired.count = kept;
 }
 
 static void settle(struct pauses *pauses, uint64_t time_ns)
@@ -276,9 +164,7 @@ void pauses_advance(struct pauses *pauses, uint64_t time_ns)
 	settle(pauses, time_ns);
 	if (time_ns >= pauses->next_sweep_ns) {
 		pauses->next_sweep_ns = time_ns + SWEEP_INTERVAL_NS;
-		retire_processes(pauses, time_ns, false);
-		if (pauses->options.endless)
-			forget_retired(pauses);
+		gc_processes_sweep(pauses, time_ns);
 	}
 	uint64_t due_ns = pauses->next_sweep_ns;
 	if (pauses->unexplained)
@@ -291,10 +177,15 @@ void pauses_advance(struct pauses *pauses, uint64_t time_ns)
 static void flag_overlapping(struct suspension *list, uint32_t pid, const struct loss *loss)
 {
 	for (struct suspension *suspension = list; suspension; suspension = suspension->next) {
-		const struct phases *phases = &suspension->phases;
-		if ((!pid || pid == phases->pid) && phases->start_ns <= loss->to_ns &&
-		    (!phases->end_ns || phases->end_ns >= loss->from_ns))
-			suspension->pause.incomplete = true;
+		struct interval lost = interval_common(
+			(struct interval){ loss->from_ns, loss->to_ns },
+			(struct interval){ suspension->phases.start_ns,
+					   suspension->phases.end_ns ?: UINT64_MAX });
+		if ((pid && pid != suspension->phases.pid) || lost.start_ns > lost.end_ns)
+			continue;
+		suspension->pause.incomplete = true;
+		if (span_equals(loss->source, "sched"))
+			suspension->unwatched_ns += interval_length(lost);
 	}
 }
 
@@ -305,7 +196,7 @@ static void add_loss(struct pauses *pauses, const struct record *record)
 		return;
 	flag_overlapping(pauses->queue, record->pid, &loss);
 	if (record->pid) {
-		struct gc_process *process = find_or_add_process(pauses, record);
+		struct gc_process *process = gc_process_of(pauses, record);
 		process->lost_until_ns = max_u64(process->lost_until_ns, loss.to_ns);
 		flag_overlapping(process->open, 0, &loss);
 		return;
@@ -331,7 +222,7 @@ static void add_target_switch(struct pauses *pauses, const struct record *record
 		return;
 	struct gc_process *process = map_get(&pauses->processes, record->pid);
 	if (unlikely(!process || process->exit_ns))
-		process = find_or_add_process(pauses, record);
+		process = gc_process_of(pauses, record);
 	process->first_switch_ns = process->first_switch_ns ?: record->time_ns;
 	process->last_switch_ns = record->time_ns;
 	if (pauses->in_need_of_log)
@@ -351,7 +242,7 @@ static void add_exit(struct pauses *pauses, const struct record *record)
 	struct gc_process *process = map_get(&pauses->processes, record->pid);
 	if (!process)
 		return;
-	refresh(pauses, process);
+	gc_process_refresh(pauses, process);
 	process->exit_ns = record->time_ns;
 	gc_events_abandon(pauses, process, UINT64_MAX);
 	release_final_pause(process);
@@ -392,13 +283,6 @@ void pauses_write(struct pauses *pauses, const struct record *record)
 	pauses_advance(pauses, record->time_ns);
 }
 
-static int compare_processes(const void *a, const void *b)
-{
-	const struct pause_process *first = &(*(struct gc_process *const *)a)->identity;
-	const struct pause_process *second = &(*(struct gc_process *const *)b)->identity;
-	return COMPARE(first->pid, second->pid) ?: COMPARE(first->serial, second->serial);
-}
-
 void pauses_cut(struct pauses *pauses, const struct pause *last)
 {
 	pauses->cut_ns = max_u64(last->start_ns + last->duration_ns, 1);
@@ -409,9 +293,7 @@ void pauses_finish(struct pauses *pauses, uint64_t end_ns)
 	for (; pauses->unexplained; pauses->unexplained = pauses->unexplained->next)
 		explain(pauses, pauses->unexplained);
 	release(pauses, UINT64_MAX);
-	retire_processes(pauses, end_ns, true);
-	array_sort(&pauses->retired, compare_processes);
-	forget_retired(pauses);
+	gc_processes_finish(pauses, end_ns);
 }
 
 void pauses_destroy(struct pauses *pauses)
@@ -423,14 +305,7 @@ void pauses_destroy(struct pauses *pauses)
 		pauses->queue = suspension->next;
 		suspension_destroy(suspension);
 	}
-	map_for_each(slot, &pauses->processes) {
-		gc_events_abandon(pauses, slot->value, UINT64_MAX);
-		process_destroy(slot->value);
-	}
-	array_for_each(process, &pauses->retired)
-		process_destroy(*process);
-	array_deinit(&pauses->retired);
-	map_deinit(&pauses->processes);
+	gc_processes_deinit(pauses);
 	pause_log_deinit(&pauses->log);
 	scene_deinit(&pauses->scene);
 	array_deinit(&pauses->path);

@@ -156,8 +156,9 @@ static inline double pause_summary_share(const struct pause_summary *summary)
 
 struct pauses_options {
 	// Both borrow their argument for the call. Either may be NULL.
-	// A pause comes about 200 ms of trace time after its end; `background_end` comes once its
-	// GC has ended, and live, later pauses may overtake it.
+	// Live, a pause comes about 200 ms of trace time after its end; `background_end` comes once
+	// its GC has ended, and later pauses may overtake it. From a file they come in order, and
+	// 30 s late, so that losses which are noticed late still flag them.
 	void (*on_pause)(void *context, const struct pause *pause);
 	// From pauses_finish, by pid; when `endless`, also for a process that is being forgotten.
 	void (*on_summary)(void *context, const struct pause_summary *summary);
@@ -167,6 +168,7 @@ struct pauses_options {
 	uint64_t lanes_from_ns; // Pauses at least this long get lanes; 0 gives none any.
 	// Bounds memory: the dead are forgotten, and percentiles cover the last 1,024 pauses.
 	bool endless;
+	bool prompt; // Treats a file as live: for a pipe.
 };
 
 struct pauses;

@@ -74,9 +74,7 @@ static struct error *write_event(struct sink *sink, const struct record *record)
 static struct error *advance(struct sink *sink, uint64_t time_ns)
 {
 	struct events_sink *events = CONTAINER_OF(sink, struct events_sink, sink);
-	if (!events->style.trace->live)
-		return NULL;
-	sink->done |= is_past_the_end(events, time_ns);
+	sink->done |= events->style.trace->live && is_past_the_end(events, time_ns);
 	return printer_flush(sink);
 }
 

@@ -211,7 +211,7 @@ static struct error *advance(struct sink *sink, uint64_t time_ns)
 {
 	struct gc_sink *gc = CONTAINER_OF(sink, struct gc_sink, sink);
 	pauses_advance(gc->pauses, time_ns);
-	return error_first(take_ptr(&gc->err), gc->trace->live ? printer_flush(sink) : NULL);
+	return error_first(take_ptr(&gc->err), printer_flush(sink));
 }
 
 static struct error *finish(struct sink *sink, uint64_t end_ns)
@@ -243,6 +243,7 @@ struct sink *gc_sink_create(struct trace *trace, const struct gc_sink_options *o
 			.on_pause = on_pause,
 			.on_summary = on_summary,
 			.context = gc,
+			.prompt = options->piped,
 			.schema = options->schema,
 			.all_suspensions = options->all_suspensions,
 			.lanes_from_ns = options->lanes ? max_u64(options->longer_than_ns, 1) : 0,

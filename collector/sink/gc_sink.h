@@ -11,6 +11,7 @@ struct gc_sink_options {
 	uint64_t count; // Stop after so many pauses; 0 for no limit.
 	uint64_t longer_than_ns; // Shorter pauses count only in the summary.
 	bool json, all_suspensions, lanes, details;
+	bool piped; // The trace is read as it is being recorded.
 	bool dynamic; // Show dynamic events in text, even without details.
 };
 

@@ -1,6 +1,7 @@
 """`braid gc` as a command: live, as a user, without scheduler data, with dynamic events."""
 
 import json
+import signal
 import time
 
 import pytest
@@ -35,6 +36,24 @@ def test_an_ordinary_user_gets_durations_but_no_causes(braid, workloads):
     assert live.wait() == 0
     assert live.stdout.count("cause unknown without scheduler data") == 3
     assert "3 GCs, 3 pauses" in live.stdout
+
+
+def test_pauses_that_overlap_lost_events_are_flagged(braid, workloads):
+    workload = workloads.start("Chatter", gcs=6, env={"DOTNET_GCgen0size": "400000"})
+    options = ["--profile", "gc-collect,sched", "--ring-size", "16KiB"]
+    recorder = braid.start_recording("-p", workload.pid, *options)
+    recorder.signal(signal.SIGSTOP)
+    workload.run()
+    recorder.signal(signal.SIGCONT)
+    trace = recorder.stop()
+    losses = [event["fields"] for event in braid.events(trace, "--event", "Loss")]
+    pauses, (summary,) = split(braid.json_lines("gc", trace))
+    for pause in pauses:
+        start, end = pause["start_ns"], pause["start_ns"] + pause["duration_ns"]
+        overlaps = any(loss["FromNs"] <= end and start <= loss["ToNs"] for loss in losses)
+        assert pause["incomplete"] == overlaps
+    assert pauses[-1]["verdict"] == "unknown"
+    assert summary["incomplete"] > 0
 
 
 def record_datas(rig, runtime):

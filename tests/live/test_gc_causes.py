@@ -1,9 +1,10 @@
 """Each kind of pause, caused for real on this host's kernel."""
 
 import pytest
-from support import pauses
-from support.isolation import container, on_cpus
+from support import paths, pauses
+from support.isolation import WITHOUT_BPF, container, on_cpus, with_tracefs
 from support.pauses import FAVOURED, FIRST_CPU, LIVE_MB, SECOND_CPU
+from support.process import wait_until
 from support.workloads import SERVER_GC
 
 BOTH_CPUS = f"{FIRST_CPU},{SECOND_CPU}"
@@ -45,6 +46,34 @@ def test_a_thread_that_sleeps_short_of_a_safe_point_is_late_too(rig):
     found, _ = pauses.explain(rig, workload, "--profile", "thread-time")
     for pause in pauses.assert_verdict(found, "straggler"):
         assert "(late) in Workloads.Straggler.Nap" in pause["sentence"]
+
+
+def test_without_bpf_a_wait_is_not_told_from_throttling(rig):
+    workload = rig.workloads.start("Gcs", count=4, live_mb=2 * LIVE_MB, wrap=on_cpus(FIRST_CPU))
+    options = ["-p", workload.pid, "--profile", "gc-collect,sched"]
+    recorder = rig.braid.start_recording(*options, wrap=with_tracefs() + WITHOUT_BPF)
+    for _ in range(3):
+        rig.workloads.native("spin", wrap=on_cpus(FIRST_CPU))
+    workload.run()
+    found, _ = pauses.split(rig.braid.json_lines("gc", recorder.stop()))
+    for pause in pauses.assert_verdict(found, "run_queue"):
+        assert "throttled or waiting for a CPU held by" in pause["sentence"]
+
+
+def test_a_dotnet_trace_file_gets_its_causes_from_a_merge(rig):
+    workload = rig.workloads.start("Gcs", count=4, live_mb=4 * LIVE_MB, wrap=FAVOURED)
+    theirs, merged = rig.scratch / "theirs.nettrace", rig.scratch / "merged.nettrace"
+    command = [*paths.tool("dotnet-trace"), "collect", "--profile", "gc-collect", "-o", theirs]
+    peer = rig.processes.start(*command, "-p", workload.pid, env={"TMPDIR": workload.tmpdir})
+    recorder = rig.braid.start_recording("-p", workload.pid, "--profile", "sched")
+    wait_until(theirs.exists, "dotnet-trace to start its session")
+    workload.run()
+    workload.quit()
+    peer.wait()
+    alone, _ = pauses.split(rig.braid.json_lines("gc", theirs))
+    assert [pause["verdict"] for pause in alone] == ["unknown"] * 4
+    rig.braid.run("merge", theirs, recorder.stop(), "-o", merged)
+    pauses.assert_verdict(pauses.split(rig.braid.json_lines("gc", merged))[0], "gc_work")
 
 
 def test_more_heaps_than_the_limit_allows_gets_advice(rig):

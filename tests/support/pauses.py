@@ -10,7 +10,7 @@ FIRST_CPU, SECOND_CPU = sorted(os.sched_getaffinity(0))[:2]
 # Keeps whatever else the machine is doing out of the pauses.
 FAVOURED = ["nice", "-n", "-20"]
 # A full collection of this heap takes some tens of milliseconds.
-LIVE_MB = 4 if IN_GUEST else 48
+LIVE_MB = 2 if IN_GUEST else 48
 
 
 def split(lines: list[dict]) -> tuple[list[dict], list[dict]]:

@@ -99,6 +99,8 @@ static void a_wait_is_split_between_the_quota_and_the_neighbours(void **state)
 		       &(struct throttle){ 4 * NS_PER_MS, 70 * NS_PER_MS, 7 });
 	SWITCH(95000, .to = MAIN);
 	restart(s, 101000, MAIN);
+	script_builtin(s, 102000, RECORD_CGROUP, 0,
+		       &(struct cgroup_info){ .id = 7, .path = span_of("/shop/cart") });
 	json_t *pause = script_finish(s);
 	assert_causes(pause, "gc_work=26000 throttled=70000 run_queue=4000");
 	assert_string_equal(text(pause, "sentence"),
@@ -212,6 +214,18 @@ static void a_missing_switch_is_unknown_until_the_thread_is_seen(void **state)
 	assert_causes(script_finish(s), "gc_work=7000 unknown=1000");
 }
 
+static void time_is_unknown_where_switches_were_lost(void **state)
+{
+	SCRIPT(SCHEDULING_FULL);
+	SWITCH(500, .to = MAIN);
+	begin(s, 1000, MAIN);
+	restart(s, 9000, MAIN);
+	script_builtin(
+		s, 20000, RECORD_LOSS, 0,
+		&(struct loss){ 5, 3 * NS_PER_MS, 20 * NS_PER_MS, span_of("sched"), span_of("") });
+	assert_causes(script_finish(s), "gc_work=2000 unknown=6000");
+}
+
 static void time_is_unknown_without_scheduler_data(void **state)
 {
 	SCRIPT(SCHEDULING_NONE);
@@ -241,9 +255,10 @@ static void only_pauses_that_overlap_a_loss_are_flagged(void **state)
 		begin(s, us, MAIN);
 		restart(s, us + 1000, MAIN);
 	}
-	script_builtin(s, 90000, RECORD_LOSS, 0,
+	pauses_advance(s->pauses, 5 * NS_PER_S);
+	script_builtin(s, 6000000, RECORD_LOSS, 0,
 		       &(struct loss){ .count = 1, .from_ns = 2500000, .to_ns = 3500000 });
-	script_builtin(s, 90000, RECORD_LOSS, BACKUP,
+	script_builtin(s, 6000000, RECORD_LOSS, BACKUP,
 		       &(struct loss){ .count = 1, .to_ns = 9000000 });
 	script_finish(s);
 	for (size_t i = 0; i < 3; i++)
@@ -355,6 +370,7 @@ int main(void)
 		cmocka_unit_test(the_late_thread_is_told_from_native_code_and_from_timers),
 		cmocka_unit_test(faults_count_whether_the_thread_runs_or_sleeps),
 		cmocka_unit_test(a_missing_switch_is_unknown_until_the_thread_is_seen),
+		cmocka_unit_test(time_is_unknown_where_switches_were_lost),
 		cmocka_unit_test(time_is_unknown_without_scheduler_data),
 		cmocka_unit_test(a_merged_file_is_unknown_beyond_its_kernel_recording),
 		cmocka_unit_test(only_pauses_that_overlap_a_loss_are_flagged),
