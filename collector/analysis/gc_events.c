@@ -102,8 +102,6 @@ static void begin_suspending(struct pauses *pauses, struct gc_process *process,
 	};
 	suspension->pause.kind = PAUSE_NOT_GC;
 	suspension->pause.reason = NAME_IN(suspend_reasons, suspension->reason);
-	suspension->pause.incomplete =
-		record->time_ns < max_u64(process->lost_until_ns, pauses->lost_until_ns);
 	suspension->next = process->open;
 	process->open = suspension;
 	process->suspensions++;
@@ -195,6 +193,7 @@ static void end_restarting(struct pauses *pauses, struct gc_process *process,
 	phases->restarting_ns =
 		min_u64(max_u64(phases->restarting_ns ?: phases->end_ns, phases->suspended_ns),
 			phases->end_ns);
+	pause_losses_mark(pauses, suspension);
 	if (suspension->pause.kind == PAUSE_NOT_GC && suspension->reason == SUSPEND_FOR_GC &&
 	    suspension->pause.incomplete) {
 		suspension->pause.kind = PAUSE_BLOCKING;

@@ -37,7 +37,6 @@ struct gc_process {
 	bool is_dotnet;
 	uint64_t from_ns, exit_ns;
 	uint64_t first_switch_ns, last_switch_ns; // 0 before the first.
-	uint64_t lost_until_ns;
 	size_t suspensions; // That refer to it.
 
 	struct suspension *open; // Several threads may be waiting to suspend.
@@ -58,13 +57,21 @@ struct gc_process {
 	bool quotas_unseen;
 };
 
+// Lost events.
+struct gap {
+	struct interval when;
+	uint32_t pid; // 0 for any.
+	bool of_switches;
+};
+
 struct pauses {
 	struct trace *trace;
 	struct pauses_options options;
 	struct gc_schema *default_schema;
 	struct map processes; // By pid.
 	ARRAY(struct gc_process *) retired;
-	uint64_t lost_until_ns, next_sweep_ns;
+	ARRAY(struct gap) gaps; // Those that a pause which has not ended may overlap.
+	uint64_t next_sweep_ns;
 	uint64_t cut_ns; // 0 unless pauses_cut was called.
 
 	// Ended suspensions in order of their ends; those before `unexplained` are only being held.
@@ -98,6 +105,11 @@ void gc_events_add_stack(struct gc_process *process, const struct record *record
 void gc_events_abandon(struct pauses *pauses, struct gc_process *process, uint64_t before_ns);
 // Stops holding the last pause of a background GC for that GC's end.
 void release_final_pause(struct gc_process *process);
+
+// pause_losses.c
+void pause_losses_add(struct pauses *pauses, const struct record *record);
+void pause_losses_mark(const struct pauses *pauses, struct suspension *suspension); // As it ends.
+void pause_losses_forget(struct pauses *pauses, uint64_t time_ns);
 
 // pause_storage.c
 void culprit_deinit(struct culprit *culprit);

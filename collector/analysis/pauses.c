@@ -165,6 +165,7 @@ void pauses_advance(struct pauses *pauses, uint64_t time_ns)
 	if (time_ns >= pauses->next_sweep_ns) {
 		pauses->next_sweep_ns = time_ns + SWEEP_INTERVAL_NS;
 		gc_processes_sweep(pauses, time_ns);
+		pause_losses_forget(pauses, time_ns);
 	}
 	uint64_t due_ns = pauses->next_sweep_ns;
 	if (pauses->unexplained)
@@ -172,38 +173,6 @@ void pauses_advance(struct pauses *pauses, uint64_t time_ns)
 	if (pauses->queue != pauses->unexplained)
 		due_ns = min_u64(due_ns, time_ns + RECHECK_HELD_NS);
 	pauses->next_due_ns = due_ns;
-}
-
-static void flag_overlapping(struct suspension *list, uint32_t pid, const struct loss *loss)
-{
-	for (struct suspension *suspension = list; suspension; suspension = suspension->next) {
-		struct interval lost = interval_common(
-			(struct interval){ loss->from_ns, loss->to_ns },
-			(struct interval){ suspension->phases.start_ns,
-					   suspension->phases.end_ns ?: UINT64_MAX });
-		if ((pid && pid != suspension->phases.pid) || lost.start_ns > lost.end_ns)
-			continue;
-		suspension->pause.incomplete = true;
-		if (span_equals(loss->source, "sched"))
-			suspension->unwatched_ns += interval_length(lost);
-	}
-}
-
-static void add_loss(struct pauses *pauses, const struct record *record)
-{
-	struct loss loss;
-	if (!builtin_decode(record, &loss))
-		return;
-	flag_overlapping(pauses->queue, record->pid, &loss);
-	if (record->pid) {
-		struct gc_process *process = gc_process_of(pauses, record);
-		process->lost_until_ns = max_u64(process->lost_until_ns, loss.to_ns);
-		flag_overlapping(process->open, 0, &loss);
-		return;
-	}
-	pauses->lost_until_ns = max_u64(pauses->lost_until_ns, loss.to_ns);
-	map_for_each(slot, &pauses->processes)
-		flag_overlapping(((struct gc_process *)slot->value)->open, 0, &loss);
 }
 
 static void add_stack(struct pauses *pauses, const struct record *record)
@@ -269,7 +238,7 @@ void pauses_write(struct pauses *pauses, const struct record *record)
 		add_stack(pauses, record);
 		break;
 	case RECORD_LOSS:
-		add_loss(pauses, record);
+		pause_losses_add(pauses, record);
 		break;
 	case RECORD_SESSION:
 		add_session(pauses, record);
@@ -309,6 +278,7 @@ void pauses_destroy(struct pauses *pauses)
 	pause_log_deinit(&pauses->log);
 	scene_deinit(&pauses->scene);
 	array_deinit(&pauses->path);
+	array_deinit(&pauses->gaps);
 	gc_schema_destroy(pauses->default_schema);
 	free(pauses);
 }

@@ -3,6 +3,7 @@
 from collections import defaultdict
 
 import pytest
+
 from support.pauses import MS, split
 from support.workloads import SERVER_GC
 
@@ -29,7 +30,8 @@ def assert_agreement(pauses: list[dict], gcs: list[dict]) -> None:
         assert [pause["kind"] for pause in own] in (KINDS[gc["type"]], ["blocking"])
         assert own[0]["generation"] == gc["generation"]
         assert own[-1]["heap_after_bytes"] == gc["heap_bytes_after"]
-        assert own[-1]["heap_count"] == gc["heaps"]
+        # TraceEvent may miss the history of a background GC, which follows its end.
+        assert gc["heaps"] in (own[-1]["heap_count"], 0)
         assert own[0]["offset_ns"] / MS == pytest.approx(gc["pause_start_ms"], abs=0.1)
         if "ephemeral_gc" not in own[0]:
             paused_ms = sum(pause["duration_ns"] for pause in own) / MS

@@ -5,6 +5,7 @@ import signal
 import time
 
 import pytest
+
 from support import paths
 from support.isolation import as_user
 from support.pauses import split
@@ -52,7 +53,7 @@ def test_pauses_that_overlap_lost_events_are_flagged(braid, workloads):
         start, end = pause["start_ns"], pause["start_ns"] + pause["duration_ns"]
         overlaps = any(loss["FromNs"] <= end and start <= loss["ToNs"] for loss in losses)
         assert pause["incomplete"] == overlaps
-    assert pauses[-1]["verdict"] == "unknown"
+    assert any(pause["causes_ns"]["gc_work"] == 0 for pause in pauses)
     assert summary["incomplete"] > 0
 
 

@@ -1,6 +1,7 @@
 """Each kind of pause, caused for real on this host's kernel."""
 
 import pytest
+
 from support import paths, pauses
 from support.isolation import WITHOUT_BPF, container, on_cpus, with_tracefs
 from support.pauses import FAVOURED, FIRST_CPU, LIVE_MB, SECOND_CPU
@@ -50,6 +51,7 @@ def test_a_thread_that_sleeps_short_of_a_safe_point_is_late_too(rig):
 
 def test_without_bpf_a_wait_is_not_told_from_throttling(rig):
     workload = rig.workloads.start("Gcs", count=4, live_mb=2 * LIVE_MB, wrap=on_cpus(FIRST_CPU))
+    workload.run(count=1)
     options = ["-p", workload.pid, "--profile", "gc-collect,sched"]
     recorder = rig.braid.start_recording(*options, wrap=with_tracefs() + WITHOUT_BPF)
     for _ in range(3):
@@ -62,6 +64,7 @@ def test_without_bpf_a_wait_is_not_told_from_throttling(rig):
 
 def test_a_dotnet_trace_file_gets_its_causes_from_a_merge(rig):
     workload = rig.workloads.start("Gcs", count=4, live_mb=4 * LIVE_MB, wrap=FAVOURED)
+    workload.run(count=1)
     theirs, merged = rig.scratch / "theirs.nettrace", rig.scratch / "merged.nettrace"
     command = [*paths.tool("dotnet-trace"), "collect", "--profile", "gc-collect", "-o", theirs]
     peer = rig.processes.start(*command, "-p", workload.pid, env={"TMPDIR": workload.tmpdir})
@@ -72,7 +75,7 @@ def test_a_dotnet_trace_file_gets_its_causes_from_a_merge(rig):
     peer.wait()
     alone, _ = pauses.split(rig.braid.json_lines("gc", theirs))
     assert [pause["verdict"] for pause in alone] == ["unknown"] * 4
-    rig.braid.run("merge", theirs, recorder.stop(), "-o", merged)
+    rig.braid.run("merge", "--same-host", recorder.stop(), theirs, "-o", merged)
     pauses.assert_verdict(pauses.split(rig.braid.json_lines("gc", merged))[0], "gc_work")
 
 

@@ -6,7 +6,7 @@ import signal
 import pytest
 
 from support import paths, stacks
-from support.isolation import after, container
+from support.isolation import WITHOUT_BPF, after, container
 from support.measure import cpu_seconds
 
 SHAPES = {
@@ -17,7 +17,6 @@ SHAPES = {
     "signal stack": ("alternate 0.15", ["shape_leaf", "shape_handler", "shape_signal", "main"]),
     "fork": ("fork 0.15", ["shape_leaf", "shape_fork", "main"]),
 }
-WITHOUT_BPF = ["setpriv", "--bounding-set=-bpf,-sys_admin", "--inh-caps=-all"]
 
 
 def own_names(event):

@@ -4,6 +4,7 @@ Pass them as `wrap=`. They add up, outermost first: `cgroup.wrap + container() +
 """
 
 NOBODY = 65534
+WITHOUT_BPF = ["setpriv", "--bounding-set=-bpf,-sys_admin", "--inh-caps=-all"]
 
 
 def as_user(uid: int = NOBODY) -> list[str]:

@@ -57,6 +57,7 @@ def check_gc_work(rig, *options, wrap=(), **workload_options) -> list[dict]:
     workload = rig.workloads.start(
         "Gcs", count=4, live_mb=6 * LIVE_MB, wrap=FAVOURED + list(wrap), **workload_options
     )
+    workload.run(count=1)
     return assert_verdict(explain(rig, workload, *options)[0], "gc_work")
 
 
