@@ -21,8 +21,11 @@ struct kernel_settings {
 	__u8 scheduling;
 	__u32 slots_per_cpu; // A power of two.
 	__u64 min_wait_ns;
-	__s64 preempt_count_offset; // From the run queue of its CPU; 0 if unknown.
-	__u8 preempt_count_wide;
+};
+
+struct preempt_count_place {
+	__s64 offset; // From the run queue of its CPU; 0 if unknown.
+	__u8 wide;
 };
 
 // The life cycle, in a BPF ring.

@@ -33,6 +33,7 @@ struct {
 } pending_switch SEC(".maps");
 
 bool hand_over_switches;
+struct preempt_count_place preempt_count;
 
 // The CPU that a program runs on.
 struct here {
@@ -159,8 +160,8 @@ int BPF_PROG(on_waking, struct task_struct *task)
 	struct thread_track *track = woken_track(&here, task);
 	if (track)
 		note_wake(&here, track, task,
-			  in_interrupt(bpf_get_current_task_btf(), settings.preempt_count_offset,
-				       settings.preempt_count_wide));
+			  in_interrupt(bpf_get_current_task_btf(), preempt_count.offset,
+				       preempt_count.wide));
 	return 0;
 }
 

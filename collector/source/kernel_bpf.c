@@ -1,13 +1,14 @@
 #include "collector/source/kernel_bpf.h"
 
 #include <bpf/bpf.h>
-#include <bpf/btf.h>
+#include <pthread.h>
 #include <sys/mman.h>
 
 #include "collector/platform/cgroup.h"
 #include "collector/platform/log.h"
 #include "collector/platform/probes.h"
 #include "collector/source/kernel_pace.h"
+#include "collector/source/kernel_x86_64.h"
 #include "kernel.skel.h"
 
 #define LIFE_RING_SIZE MIB
@@ -33,43 +34,6 @@ static int print_libbpf(enum libbpf_print_level level, const char *format, va_li
 		if (*line)
 			log_debug("%s", line);
 	return 0;
-}
-
-static int64_t member_offset(const struct btf *types, uint32_t type_id, const char *name)
-{
-	const struct btf_type *type = btf__type_by_id(types, btf__resolve_type(types, type_id));
-	for (uint32_t i = 0; type && btf_is_composite(type) && i < btf_vlen(type); i++) {
-		const struct btf_member *member = &btf_members(type)[i];
-		int64_t inner = member->name_off ? -1 : member_offset(types, member->type, name);
-		if (inner >= 0 || strcmp(btf__name_by_offset(types, member->name_off), name) == 0)
-			return btf_member_bit_offset(type, i) / 8 + (inner > 0 ? inner : 0);
-	}
-	return -1;
-}
-
-// See in_interrupt in bpf/registers_x86.h. From Linux 6.2 to 6.14 the count lay in `pcpu_hot`.
-static void find_preempt_count(const struct btf *types, struct kernel_settings *settings)
-{
-	int id = btf__find_by_name_kind(types, ".data..percpu", BTF_KIND_DATASEC);
-	const struct btf_type *section = id > 0 ? btf__type_by_id(types, (uint32_t)id) : NULL;
-	int64_t queue = -1, count = -1;
-	for (uint32_t i = 0; section && i < btf_vlen(section); i++) {
-		const struct btf_var_secinfo *place = &btf_var_secinfos(section)[i];
-		const struct btf_type *variable = btf__type_by_id(types, place->type);
-		const char *name = btf__name_by_offset(types, variable->name_off);
-		int64_t inner = strcmp(name, "pcpu_hot") == 0
-					? member_offset(types, variable->type, "preempt_count")
-					: -1;
-		if (strcmp(name, "runqueues") == 0) {
-			queue = place->offset;
-		} else if (strcmp(name, "__preempt_count") == 0) {
-			count = place->offset;
-			settings->preempt_count_wide = place->size == sizeof(uint64_t);
-		} else if (inner >= 0) {
-			count = place->offset + inner;
-		}
-	}
-	settings->preempt_count_offset = queue < 0 || count < 0 ? 0 : count - queue;
 }
 
 static uint32_t power_of_two_from(size_t least)
@@ -105,10 +69,6 @@ static struct error *choose_settings(const struct recording_config *config, uint
 	// The kernel cuts names, so a longer one is matched only by a look at /proc.
 	if (spec->name && strlen(spec->name) < TASK_NAME_SIZE)
 		memcpy(settings->name, spec->name, strlen(spec->name));
-	struct btf *types = settings->scheduling ? btf__parse_raw(KERNEL_BTF_PATH) : NULL;
-	if (types)
-		find_preempt_count(types, settings);
-	btf__free(types);
 	return NULL;
 }
 
@@ -226,6 +186,28 @@ static struct error *attach_all(struct kernel_programs *programs)
 	return NULL;
 }
 
+static void *find_preempt_count(void *place)
+{
+	*(struct preempt_count_place *)place = kernel_find_preempt_count();
+	return NULL;
+}
+
+// Both read all of the kernel's types, so they do it side by side.
+static struct error *load_skeleton(struct kernel_bpf *skeleton)
+{
+	struct preempt_count_place place = { 0 };
+	pthread_t thread;
+	bool searching = skeleton->rodata->settings.scheduling &&
+			 pthread_create(&thread, NULL, find_preempt_count, &place) == 0;
+	int result = kernel_bpf__load(skeleton);
+	if (searching)
+		pthread_join(thread, NULL);
+	if (result < 0)
+		return error_from_errno(-result, "loading the BPF programs");
+	skeleton->bss->preempt_count = place;
+	return NULL;
+}
+
 static struct error *load(struct kernel_programs *programs, const struct recording_config *config,
 			  uint32_t launched_pid)
 {
@@ -239,8 +221,7 @@ static struct error *load(struct kernel_programs *programs, const struct recordi
 	size_maps(skeleton, config);
 	if (!kernel_wants_scheduling(config))
 		leave_out_scheduling(skeleton);
-	if (kernel_bpf__load(skeleton) < 0)
-		return error_from_errno(errno, "loading the BPF programs");
+	TRY(load_skeleton(skeleton));
 	TRY(reach_maps(programs));
 	return attach_all(programs);
 }

@@ -1,0 +1,6 @@
+// What the collector finds out for bpf/registers_x86.h.
+#pragma once
+
+#include "bpf/kernel_events.h"
+
+struct preempt_count_place kernel_find_preempt_count(void);

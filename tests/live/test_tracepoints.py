@@ -1,0 +1,54 @@
+"""--perf-events: any tracepoint, with typed fields."""
+
+from pathlib import Path
+
+from support.isolation import as_user
+from support.kernel import EITHER_WAY, Timeline, without
+
+
+def test_fields_are_typed_for_us_and_for_traceevent(braid, traceevent):
+    mounts = Path("/proc/self/mountinfo").read_text().count("tracefs")
+    names = "sched:sched_process_e*,syscalls:sys_exit_chdir,task:task_rename"
+    trace = braid.record("--perf-events", names, "--", "sh", "-c", "cd /none; exec /bin/true")
+    timeline = Timeline(braid, trace)
+    (pid,) = [p["pid"] for p in timeline.processes]
+
+    assert timeline.of("sched_process_exec")[-1]["filename"] == "/bin/true"
+    assert timeline.of("task_rename", oldcomm="sh", newcomm="true")
+    assert timeline.of("sys_exit_chdir", ret=-2, provider="syscalls", pid=pid)
+    assert braid.events(trace, event="sys_exit_chdir")[0]["stack"][0]["name"] == "chdir"
+    (theirs,) = traceevent.read(trace, select=["sys_exit_chdir"])["selected"]
+    assert int(theirs["fields"]["ret"]) == -2
+    assert Path("/proc/self/mountinfo").read_text().count("tracefs") == mounts
+
+
+@EITHER_WAY
+def test_only_targets_are_recorded(braid, workloads, denied):
+    target, other = (workloads.native("ping_pong", 50) for _ in range(2))
+    options = ["-p", target.pid, "--perf-events", "syscalls:sys_enter_write"]
+    recorder = braid.start_recording(*options, wrap=without(*denied))
+    other.run()
+    target.run()
+    writes = Timeline(braid, recorder.stop()).of("sys_enter_write", count=1)
+    assert [e["pid"] for e in writes] == [target.pid] * 100
+
+
+def test_with_tiny_rings_recorded_and_lost_add_up(braid):
+    script = "read cue; exec dd if=/dev/zero of=/dev/null bs=1 count=5000 status=none"
+    options = ["--perf-events", "syscalls:sys_enter_write", "--ring-size", "4KiB"]
+    trace = braid.record(*options, "--", "sh", "-c", script, input="go\n")
+    timeline = Timeline(braid, trace)
+    lost = sum(e["Count"] for e in timeline.of("Loss", Source="tracepoints"))
+    assert lost > 0
+    assert len(timeline.of("sys_enter_write")) + lost == 5000
+
+
+def test_a_wrong_name_is_refused_before_anything_starts(braid, scratch):
+    witness = scratch / "ran"
+    for name in ("sched:nothing", "nothing:*", "sched:../sched/sched_switch"):
+        run = braid.run("record", "--perf-events", name, "--", "touch", witness, code=None)
+        assert run.returncode in (2, 125)
+        assert f"no tracepoint '{name}'" in run.stderr
+    options = ["--perf-events", "sched:sched_switch", "--", "touch", witness]
+    assert "needs root" in braid.run("record", *options, wrap=as_user(), code=125).stderr
+    assert not witness.exists()

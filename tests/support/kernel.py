@@ -1,0 +1,119 @@
+"""What the tests of the kernel source share, on the host and in the guest."""
+
+from collections import defaultdict
+
+import pytest
+
+from support import paths
+from support.isolation import after, namespaces, on_cpus
+
+SCHED = ("--profile", "sched")
+STRANGER = 4 * 1024 * 1024
+RUNNABLE, SLEEPING, UNINTERRUPTIBLE, IO_WAIT, STOPPED, DEAD = range(6)
+MINOR_FAULT, MAJOR_FAULT, RECLAIM, COMPACTION = range(4)
+MS = 1_000_000
+
+EITHER_WAY = pytest.mark.parametrize("denied", [(), ("bpf",)], ids=["bpf", "perf"])
+
+_X86_64_CALLS = {"bpf": 321, "perf_event_open": 298, "io_uring_setup": 425}
+
+
+def without(*calls: str) -> list:
+    """A command prefix under which those system calls are denied."""
+    if not calls:
+        return []
+    return [paths.native("without_calls"), ",".join(str(_X86_64_CALLS[call]) for call in calls)]
+
+
+def without_btf() -> list:
+    return namespaces(mount=True) + after("mount -t tmpfs tmpfs /sys/kernel/btf")
+
+
+class Timeline:
+    """A trace's events by name, each with its fields merged in, and its processes."""
+
+    def __init__(self, braid, trace):
+        self.info = braid.info(trace)
+        self.processes = self.info["processes"]
+        self.events = [e["fields"] | e for e in braid.events(trace, "--no-stacks")]
+        self._by_name = defaultdict(list)
+        for event in self.events:
+            self._by_name[event["event"]].append(event)
+
+    def of(self, name: str, **wanted) -> list[dict]:
+        return [e for e in self._by_name[name] if all(e.get(k) == v for k, v in wanted.items())]
+
+    def during(self, result: dict, name: str, **wanted) -> list[dict]:
+        return [
+            e
+            for e in self.of(name, **wanted)
+            if result["start_ns"] <= e["time_ns"] <= result["end_ns"] + 5 * MS
+        ]
+
+    def switches(self) -> list[dict]:
+        return [e for e in self.events if e["event"] in ("cswitch", "Switch")]
+
+    def stalled_ns(self, result: dict, *kinds: int) -> int:
+        return sum(e["DurationNs"] for e in self.during(result, "Stall") if e["Kind"] in kinds)
+
+
+def record_run(braid, workload, *options, **braid_options) -> tuple[Timeline, dict]:
+    """Records one run of a workload, with scheduling."""
+    recorder = braid.start_recording("-p", workload.pid, *SCHED, *options, **braid_options)
+    result = workload.run()
+    return Timeline(braid, recorder.stop()), result
+
+
+def check_ping_pong(timeline: Timeline, result: dict, rounds: int) -> None:
+    """For a ping_pong that pauses for a millisecond or more."""
+    assert timeline.info["lost"] == 0
+    ping, pong = (timeline.of("cswitch", tid=result[name]) for name in ("ping", "pong"))
+    # Each thread counted its switches out, and had still to exit.
+    assert 0 < len(ping) + len(pong) - result["switches"] < 40
+    assert all(e["ReadyNs"] <= e["Value"] for e in ping + pong)
+    assert sum(e["WakerThreadId"] == result["ping"] for e in pong) >= rounds * 0.7
+    # A timer ends each pause, and is no thread, whichever one it interrupts.
+    pauses = [e for e in ping if e["Value"] - e["ReadyNs"] > 0.9 * MS and not e["WakerThreadId"]]
+    assert len(pauses) >= rounds * 0.7
+
+    left = {}
+    for event in timeline.switches():
+        if event["tid"] in (result["ping"], result["pong"]) and event["tid"] in left:
+            assert abs(event["time_ns"] - left.pop(event["tid"]) - event["Value"]) < 1000
+        left[event["PreviousThreadId"]] = event["time_ns"]
+    assert (
+        len(timeline.of("Switch", PreviousThreadId=result["pong"], PreviousState=DEAD))
+        + len(timeline.of("cswitch", PreviousThreadId=result["pong"], PreviousState=DEAD))
+        == 1
+    )
+
+
+class Throttled:
+    """A workload that gets a tenth of CPU 1, from the moment that it runs."""
+
+    def __init__(self, workloads, cgroups, *, on_parent: bool, nap_us: int = 0):
+        self.limited = inner = cgroups.create("cpu")
+        if on_parent:
+            if self.limited.version == 2:
+                self.limited.write("cgroup.subtree_control", "+cpu")
+            inner = self.limited.child("inner")
+        self.workload = workloads.native("burn", 60, nap_us, wrap=inner.wrap + on_cpus(1))
+        self.pid = self.workload.pid
+
+    def run(self) -> None:
+        self.limited.limit_cpu(5_000, 50_000)
+        self.workload.run()
+
+    def check(self, timeline: Timeline) -> None:
+        throttles = timeline.of("Throttle", tid=self.pid)
+        measured = sum(e["DurationNs"] for e in throttles)
+        assert measured > 100 * MS
+        assert abs(measured - self.limited.throttled_ns()) < 0.1 * measured
+        waits = {e["time_ns"]: e["ReadyNs"] for e in timeline.of("cswitch", tid=self.pid)}
+        assert all(e["EndedAgoNs"] + e["DurationNs"] <= waits[e["time_ns"]] for e in throttles)
+        identity = self.limited.path.stat().st_ino
+        assert {e["CgroupId"] for e in throttles} == {identity}
+        named = timeline.of("Cgroup", CgroupId=identity)[0]
+        assert named["time_ns"] <= throttles[0]["time_ns"]
+        assert named["Path"].endswith("/" + self.limited.path.name)
+        assert (named["QuotaUs"], named["PeriodUs"]) == (5_000, 50_000)
