@@ -1,11 +1,13 @@
 """What the tests of the kernel source share, on the host and in the guest."""
 
 from collections import defaultdict
+from pathlib import Path
 
 import pytest
 
 from support import paths
 from support.isolation import after, namespaces, on_cpus
+from support.process import wait_until
 
 SCHED = ("--profile", "sched")
 STRANGER = 4 * 1024 * 1024
@@ -103,6 +105,8 @@ class Throttled:
     def run(self) -> None:
         self.limited.limit_cpu(5_000, 50_000)
         self.workload.run()
+        # Its answer may be followed by one more spell, which is reported when it ends.
+        wait_until(lambda: "S (sleeping)" in Path(f"/proc/{self.pid}/status").read_text())
 
     def check(self, timeline: Timeline) -> None:
         throttles = timeline.of("Throttle", tid=self.pid)
