@@ -33,7 +33,7 @@ static __always_inline void describe(struct life_event *event, const struct targ
 }
 
 static __noinline int report(const struct target_table *table, const struct task_struct *task,
-			      __u32 kind, const char *name)
+			     __u32 kind, const char *name)
 {
 	struct life_event *event = life_reserve(sizeof(*event));
 	if (!event)

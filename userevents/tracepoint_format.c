@@ -65,9 +65,15 @@ static struct error *convert(struct tracepoint_format *format, const char *syste
 				      .name = event->name,
 				      .id = (uint32_t)event->id,
 				      .fields = described };
-	if (event->format.nr_fields > TRACEPOINT_MAX_FIELDS)
+	int count = 0;
+	for (const struct tep_format_field *from = event->format.fields; from; from = from->next)
+		count++;
+	// The library may give up in the middle of the fields, and still report success.
+	if (count != event->format.nr_fields)
+		return error_new("its fields cannot be understood");
+	if (count > TRACEPOINT_MAX_FIELDS)
 		return error_new("it has more than %d fields", TRACEPOINT_MAX_FIELDS);
-	format->fields = calloc((size_t)event->format.nr_fields + 1, sizeof(*format->fields));
+	format->fields = calloc((size_t)count + 1, sizeof(*format->fields));
 	if (!format->fields)
 		return error_no_memory();
 	for (const struct tep_format_field *from = event->format.fields; from; from = from->next) {

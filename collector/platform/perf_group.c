@@ -103,7 +103,8 @@ static struct error *open_cpus(struct perf_group *group, uint64_t read_format)
 	for (size_t i = 0; i < group->options.event_count; i++) {
 		struct perf_event_attr *event = &group->events[i];
 		*event = group->options.events[i];
-		event->sample_type |= COMMON_FIELDS;
+		// The kernel gathers these even for a sample that only a program sees.
+		event->sample_type |= group->options.ring_size ? COMMON_FIELDS : 0;
 		event->sample_id_all = event->disabled = 1;
 		event->inherit = event->enable_on_exec = group->options.launched_pid != 0;
 		event->read_format = read_format;

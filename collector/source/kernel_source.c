@@ -90,7 +90,7 @@ static void tell_what_is_missing(const struct kernel_source *kernel, const struc
 	else if (perf)
 		log_warning("no CPU samples or page faults, and mappings come late (%s); %s",
 			    perf->message, perf_remedy(perf));
-	else if (no->sched_perf)
+	else if (no->bpf && no->sched_perf)
 		log_warning("no scheduling (%s; %s); %s", no->bpf->message, no->sched_perf->message,
 			    bpf_remedy(no->bpf));
 	else if (no->bpf)

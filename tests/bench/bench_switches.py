@@ -6,13 +6,15 @@ import signal
 from support import measure
 from support.isolation import on_cpus, with_tracefs
 
-ROUNDS = int(os.environ.get("BENCH_SWITCH_ROUNDS", 100_000))
+ROUNDS, RUNS = 2000, 40
 TIME = "ns a switch"
 
 
 def switch_once(workload) -> dict:
-    result = workload.run()
-    return {TIME: result["ns"] / result["switches"], "switches": result["switches"]}
+    """The fastest of many short runs: a shared machine disturbs every long one."""
+    runs = [workload.run() for _ in range(RUNS)]
+    fastest = min(run["ns"] / run["switches"] for run in runs)
+    return {TIME: fastest, "switches": sum(run["switches"] for run in runs)}
 
 
 def under_braid(rig, workload, target, *options) -> dict:
@@ -78,16 +80,16 @@ def bench_switches(rig):
 
 
 def bench_faults(rig):
-    """A thread touches 128 MiB of fresh memory while faults are timed."""
-    workload = rig.workloads.native("touch_pages", "fresh", 128, wrap=on_cpus(1))
+    """A thread touches 8 MiB of fresh memory while faults are timed."""
+    workload = rig.workloads.native("touch_pages", "fresh", 8, wrap=on_cpus(1))
     sleeper = rig.workloads.native("burn", 1)
 
     def fault_once(target=None) -> dict:
         recorder = target and rig.braid.start_recording("-p", target.pid, "--profile", "sched")
-        result = workload.run()
+        runs = [workload.run() for _ in range(RUNS)]
         if recorder:
             recorder.stop()
-        return {"ns a fault": result["cpu_ns"] / result["minor"]}
+        return {"ns a fault": min(run["cpu_ns"] / run["minor"] for run in runs)}
 
     contenders = {"bare": fault_once, "traced": lambda: fault_once(workload)}
     measure.interleave(contenders | {"untraced": lambda: fault_once(sleeper)}).show(peer="bare")

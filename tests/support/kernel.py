@@ -95,6 +95,8 @@ class Throttled:
 
     def __init__(self, workloads, cgroups, *, on_parent: bool, nap_us: int = 0):
         self.limited = inner = cgroups.create("cpu")
+        # On a busy machine it must still get enough to use its quota up.
+        self.limited.write("cpu.shares" if inner.version == 1 else "cpu.weight", 10_000)
         if on_parent:
             if self.limited.version == 2:
                 self.limited.write("cgroup.subtree_control", "+cpu")
