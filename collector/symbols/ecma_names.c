@@ -118,6 +118,9 @@ bool ecma_append_type_assembly(const struct ecma *ecma, uint32_t encoded, struct
 	uint32_t chain[ECMA_MAX_DEPTH];
 	size_t count = list_nesting(ecma, encoded, chain);
 	uint32_t scope = count ? scope_of(ecma, chain[count - 1]) : 0;
+	if ((scope & 3) == SCOPE_MODULE_REF)
+		return ecma_append_cell(ecma, ECMA_MODULE_REF, scope >> 2, ECMA_MODULE_REF_NAME,
+					out);
 	return (scope & 3) == SCOPE_ASSEMBLY_REF &&
 	       ecma_append_cell(ecma, ECMA_ASSEMBLY_REF, scope >> 2, ECMA_ASSEMBLY_REF_NAME, out);
 }

@@ -28,7 +28,6 @@ struct head {
 struct decoder {
 	struct cursor signature;
 	struct r2r_assemblies *assemblies; // NULL while types are only stepped over.
-	uint32_t assembly; // Of tokens that name none.
 	struct buffer *out;
 };
 
@@ -54,7 +53,7 @@ static bool read_types(struct decoder *d, uint32_t count, unsigned depth)
 	for (uint32_t i = 0; i < count; i++) {
 		if (i)
 			buffer_u8(d->out, ',');
-		if (!read_type(d, &(struct head){ .assembly = d->assembly }, depth))
+		if (!read_type(d, &(struct head){ .assembly = R2R_OWN_ASSEMBLY }, depth))
 			return false;
 	}
 	return true;
@@ -128,9 +127,10 @@ static bool read_type(struct decoder *d, struct head *head, unsigned depth)
 static bool read_method(struct decoder *d, struct method *method)
 {
 	uint32_t flags = ecma_read_compressed(&d->signature);
-	if (flags & METHOD_HAS_ASSEMBLY)
-		d->assembly = ecma_read_compressed(&d->signature);
-	*method = (struct method){ flags, .assembly = d->assembly, .owner.assembly = d->assembly };
+	// As with a type's own, this assembly does not extend to arguments.
+	uint32_t assembly = flags & METHOD_HAS_ASSEMBLY ? ecma_read_compressed(&d->signature)
+							: R2R_OWN_ASSEMBLY;
+	*method = (struct method){ flags, .assembly = assembly, .owner.assembly = assembly };
 	if (flags & METHOD_HAS_OWNER && !read_type(d, &method->owner, 0))
 		return false;
 	method->row = ecma_read_compressed(&d->signature);
@@ -180,6 +180,9 @@ static bool name_reference(const struct method *method, struct r2r_assemblies *a
 	const struct ecma *owner = assemblies->find(assemblies, method->owner.assembly);
 	if (owner && method->owner.encoded)
 		ecma_append_type_assembly(owner, method->owner.encoded, &name->assembly);
+	// The manifest refers to most assemblies by no name but one like "#:3".
+	if (*buffer_text(&name->assembly) == '#')
+		name->assembly.size = 0;
 	const struct ecma *ecma = assemblies->find(assemblies, method->assembly);
 	return name->type.size && ecma && name_member(ecma, ECMA_MEMBER_REF, method->row, name);
 }
@@ -193,7 +196,7 @@ static bool starts_with(const struct buffer *text, const struct buffer *start)
 bool r2r_name_instance(struct cursor signature, struct r2r_assemblies *assemblies,
 		       struct method_name *name)
 {
-	struct decoder decoder = { signature, assemblies, R2R_OWN_ASSEMBLY, &name->type };
+	struct decoder decoder = { signature, assemblies, &name->type };
 	struct method method;
 	if (!read_method(&decoder, &method) || method.flags & METHOD_BY_SLOT ||
 	    method.flags > METHOD_KNOWN_FLAGS)
