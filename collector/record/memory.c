@@ -2,8 +2,12 @@
 
 #include <stdarg.h>
 
+_Thread_local jmp_buf *out_of_memory_escape;
+
 void out_of_memory(void)
 {
+	if (out_of_memory_escape)
+		longjmp(*out_of_memory_escape, 1);
 	static const char message[] = "braid: out of memory; what was written so far is readable\n";
 	(void)!write(STDERR_FILENO, message, sizeof(message) - 1);
 	_exit(1);

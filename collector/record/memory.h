@@ -3,9 +3,13 @@
 // Sizes that come from outside must be capped before they get here.
 #pragma once
 
+#include <setjmp.h>
+
 #include "nettrace/buffer.h"
 #include "nettrace/map.h"
 
+// Where this thread goes instead, if set. For the library, which must not end its host.
+extern _Thread_local jmp_buf *out_of_memory_escape;
 _Noreturn void out_of_memory(void);
 
 static inline void *must(void *allocated)

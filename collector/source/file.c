@@ -320,11 +320,16 @@ uint64_t trace_file_end_ns(const struct trace_file *file)
 	return max_u64(file->end_ns, file->trace.start_ns);
 }
 
+struct error *trace_file_take_error(struct trace_file *file)
+{
+	return error_first(take_ptr(&file->failure), nettrace_input_take_error(file->input));
+}
+
 struct error *trace_file_finish(struct trace_file *file)
 {
 	if (file->misplaced_count)
 		log_warning("%" PRIu64 " events are stored later than the file's order allows, and "
 			    "have been given the time of the event before them",
 			    file->misplaced_count);
-	return error_first(take_ptr(&file->failure), nettrace_input_take_error(file->input));
+	return trace_file_take_error(file);
 }

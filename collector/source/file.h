@@ -20,4 +20,6 @@ void trace_file_skip(struct trace_file *file, unsigned lanes, uint64_t before_ns
 const struct record *trace_file_next(struct trace_file *file);
 uint64_t trace_file_end_ns(const struct trace_file *file); // As far as it has been read.
 // What could not be read. Once, at the end.
+struct error *trace_file_take_error(struct trace_file *file);
+// The same, after warning the user of events that were out of order.
 struct error *trace_file_finish(struct trace_file *file);
