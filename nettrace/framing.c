@@ -129,7 +129,8 @@ static struct error *read_stream_header(struct cursor *c, uint32_t *version)
 static void check_seal(struct nettrace_reader *reader, struct span sealed, struct block seal)
 {
 	struct cursor c = cursor_of(seal.contents.data, seal.contents.size);
-	if (seal.kind != BLOCK_SEAL || cursor_le32(&c) != block_checksum(sealed) || c.failed)
+	if (seal.kind != BLOCK_SEAL || seal.malformed ||
+	    cursor_le32(&c) != block_checksum(sealed) || c.failed)
 		reader_report(reader, error_damaged("the trace's header fails its checksum"));
 }
 
@@ -166,6 +167,7 @@ static bool step_header(struct nettrace_reader *reader)
 	if (header->version >= 6 && c.failed && !reader->input_ended)
 		return false;
 	struct block next = read_v6_block(&seal);
+	next.malformed = seal.failed;
 	reader->segmented = header->version >= 6 && !c.failed &&
 			    (next.kind == BLOCK_SEAL || nettrace_header_value(header, LAYOUT_KEY));
 	if (reader->segmented)

@@ -196,9 +196,13 @@ static void announce(struct encoder *encoder, const struct process *process, boo
 		return;
 	}
 	announced->named = *process->name;
+	// TraceEvent takes a name for a path, and would show kworker/0:1 as 0:1.
+	scoped_free char *name = must_strdup(process->name);
+	for (char *slash = name; *name != '/' && (slash = strchr(slash, '/'));)
+		*slash = '_';
 	struct universal_process stored = {
 		.local_pid = process->local_pid ?: process->original_pid ?: process->pid,
-		.name = span_of(process->name),
+		.name = span_of(name),
 		.namespace_name = span_of(*process->host ? process->host : process->container_id),
 	};
 	universal_encode_process(&encoder->payload, &stored);
