@@ -6,7 +6,7 @@ import stat
 
 import pytest
 
-from support import gcdump, paths
+from support import diagnostics, fake_runtime, gcdump, paths
 from support.isolation import as_user, container
 from support.workloads import SERVER_GC
 
@@ -130,6 +130,43 @@ def test_target_in_a_container_and_dump_on_standard_output(braid, workloads, scr
     assert len(gcdump.Graph(scratch / "piped").nodes_named(NODE)) == 1000
     summary = next(line for line in run.stderr.splitlines() if line.startswith("{"))
     assert json.loads(summary)["pid"] == workload.pid
+
+
+def fake_before_a_real_runtime(workloads, behaviour):
+    (socket,) = workloads.start("Heap").tmpdir.glob("dotnet-diagnostic-*")
+    return fake_runtime.start(workloads, behaviour, socket)
+
+
+def test_block_is_used_where_the_runtime_has_it(braid, workloads):
+    fake = fake_before_a_real_runtime(workloads, "dotnet11")
+    run = braid.run("gcdump", "-p", fake.pid)
+    assert NODE in run.stdout and "warning" not in run.stderr
+    (asked,) = (c for c in fake_runtime.commands(fake) if c["id"] == diagnostics.COLLECT_TRACING6)
+    assert asked["hex"].endswith("01000000")
+
+
+def test_rejected_block_is_not_retried_as_drop(braid, workloads):
+    fake = fake_before_a_real_runtime(workloads, "rejecting-block")
+    assert "rejected an option" in braid.run("gcdump", "-p", fake.pid, code=1).stderr
+    asked = [command["id"] for command in fake_runtime.commands(fake)]
+    assert diagnostics.COLLECT_TRACING5 not in asked[asked.index(diagnostics.COLLECT_TRACING6) :]
+
+
+def test_ordinary_user_dumps_their_own_process(braid, workloads, scratch):
+    workload = workloads.start("Heap", wrap=as_user())
+    assert dump(braid, workload, scratch / "a.gcdump", wrap=as_user())[NODE] == 1000
+    braid.run("coredump", "-p", workload.pid, "--type", "triage", wrap=as_user())
+    assert list(scratch.glob("dotnet_*.core"))
+
+
+def test_through_a_diagnostic_port(braid, workloads, scratch):
+    port = scratch / "port"
+    workload = workloads.start("Heap", env={"DOTNET_DiagnosticPorts": f"{port},nosuspend"})
+    (socket,) = workload.tmpdir.glob("dotnet-diagnostic-*")
+    for target in [port, f"{socket},connect"]:
+        run = braid.run("gcdump", "--diagnostic-port", target, "-o", scratch / "a.gcdump")
+        assert NODE in run.stdout
+    workload.quit()
 
 
 def test_stopped_target_costs_only_the_timeout_and_is_not_collected_later(

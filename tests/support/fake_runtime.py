@@ -57,7 +57,9 @@ def answer(connection: socket.socket, behaviour: str) -> None:
         connection.recv(1)
     elif command == ipc.PROCESS_INFO2:
         connection.sendall(ipc.message(ipc.OK, description()))
-    elif behaviour == "dotnet11":
+    elif behaviour == "rejecting-block" and command == ipc.COLLECT_TRACING6:
+        connection.sendall(ipc.message(ipc.ERROR, struct.pack("<I", BAD_ENCODING)))
+    elif behaviour in ("dotnet11", "rejecting-block"):
         relay(connection, sys.argv[2], command, payload)
     elif behaviour == "rejecting":
         connection.sendall(ipc.message(ipc.ERROR, struct.pack("<I", BAD_ENCODING)))
