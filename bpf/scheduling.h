@@ -2,7 +2,7 @@
 // track, and leaves with the switch that it leads to. All of them run with interrupts off.
 #pragma once
 
-#include "bpf/stacks.h"
+#include "bpf/pending_switch.h"
 #include "bpf/stalls.h"
 #include "bpf/throttle.h"
 
@@ -24,13 +24,6 @@ struct {
 	__type(key, __u32);
 	__type(value, struct sched_slot);
 } sched_slots SEC(".maps");
-
-struct {
-	__uint(type, BPF_MAP_TYPE_PERCPU_ARRAY);
-	__uint(max_entries, 1);
-	__type(key, __u32);
-	__type(value, struct stack_switch);
-} pending_switch SEC(".maps");
 
 bool hand_over_switches;
 struct preempt_count_place preempt_count;

@@ -1,6 +1,7 @@
 // Captures the current thread for the unwinder: its kernel frames, its user registers, and its
 // user stack from the stack pointer to the stack's top. Most stacks take a few KiB, so copying
 // exactly that costs less than perf's fixed 8 KiB, and still reaches the root of the deep ones.
+#include "bpf/pending_switch.h"
 #include "bpf/targets.h"
 
 #include "bpf/stacks_x86_64.h"
@@ -41,13 +42,6 @@ struct {
 struct {
 	__uint(type, BPF_MAP_TYPE_RINGBUF);
 } stack_ring SEC(".maps");
-
-struct {
-	__uint(type, BPF_MAP_TYPE_PERCPU_ARRAY);
-	__uint(max_entries, 1);
-	__type(key, __u32);
-	__type(value, struct stack_switch);
-} pending_switch SEC(".maps");
 
 const volatile __u32 ring_bytes;
 const volatile __u32 switch_drafts; // The index of the first.
