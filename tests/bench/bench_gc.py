@@ -9,8 +9,7 @@ PROFILES = ["gc-collect", "gc-verbose", "dotnet-common", "cpu-sampling", "sched"
 
 def record_service(rig, gcs: int):
     """Server GC with its joins, threads that switch all the time, and a stream of other events."""
-    env = SERVER_GC | {"DOTNET_GCgen0size": "1000000"}
-    workload = rig.workloads.start("Chatter", env=env, gcs=gcs)
+    workload = rig.workloads.start("Chatter", env=SERVER_GC, gcs=gcs)
     options = ["--profile", "dotnet-common,cpu-sampling,sched", "--providers", "Braid-Chatter"]
     recorder = rig.braid.start_recording("-p", workload.pid, *options)
     workload.run()
@@ -21,7 +20,7 @@ def record_service(rig, gcs: int):
 
 def bench_gc_reading(rig):
     meter = measure.Meter(rig.scratch)
-    traces = {"short": record_service(rig, 100), "ten times as long": record_service(rig, 1000)}
+    traces = {"short": record_service(rig, 80), "ten times as long": record_service(rig, 800)}
     counts = {name: rig.braid.info(trace)["events"] for name, trace in traces.items()}
 
     def read(name):

@@ -40,7 +40,7 @@ def test_an_ordinary_user_gets_durations_but_no_causes(braid, workloads):
 
 
 def test_pauses_that_overlap_lost_events_are_flagged(braid, workloads):
-    workload = workloads.start("Chatter", gcs=6, env={"DOTNET_GCgen0size": "400000"})
+    workload = workloads.start("Chatter", gcs=10)
     options = ["--profile", "gc-collect,sched", "--ring-size", "16KiB"]
     recorder = braid.start_recording("-p", workload.pid, *options)
     recorder.signal(signal.SIGSTOP)

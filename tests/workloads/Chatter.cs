@@ -2,7 +2,7 @@ using System.Diagnostics.Tracing;
 
 namespace Workloads;
 
-/// <summary>Threads that allocate, write events and wake each other, until there were gcs=100.</summary>
+/// <summary>Threads that write events and wake each other, with a GC every 500 turns. gcs=100</summary>
 sealed class Chatter : Scenario
 {
     [EventSource(Name = "Braid-Chatter")]
@@ -13,25 +13,26 @@ sealed class Chatter : Scenario
     }
 
     readonly Source source = new();
-    object latest;
+    const int TurnsBetweenGcs = 500;
 
     public override Result Run(Options options)
     {
-        int wanted = GC.CollectionCount(0) + options.Int("gcs", 100);
+        int wanted = options.Int("gcs", 100) * TurnsBetweenGcs, taken = 0;
         AutoResetEvent[] turns = { new(true), new(false), new(false) };
         var threads = Enumerable.Range(0, turns.Length).Select(me => new Thread(() =>
         {
             for (bool more = true; more; turns[(me + 1) % turns.Length].Set())
             {
                 turns[me].WaitOne();
-                latest = new byte[8000];
-                for (int i = 0; i < 2; i++)
+                for (int i = 0; i < 4; i++)
                     source.Step(i);
-                more = GC.CollectionCount(0) < wanted;
+                if (++taken % TurnsBetweenGcs == 0)
+                    GC.Collect(0);
+                more = taken < wanted;
             }
         })).ToList();
         threads.ForEach(thread => thread.Start());
         threads.ForEach(thread => thread.Join());
-        return new Result { ["allocated"] = latest != null };
+        return new Result { ["turns"] = taken };
     }
 }
