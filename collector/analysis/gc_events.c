@@ -232,11 +232,12 @@ static void start_gc(struct gc_process *process, const struct record *record)
 	uint32_t reason = cursor_le32(&c), type = cursor_le32(&c);
 	if (c.failed)
 		return;
+	if (type != GC_FOREGROUND)
+		release_final_pause(process);
 	if (type == GC_BACKGROUND) {
 		process->background.running = true;
 		process->background.gc = gc;
 		process->background.reason = NAME_IN(gc_reasons, reason);
-		release_final_pause(process);
 	}
 	struct suspension *suspension = collecting(process);
 	if (!suspension)

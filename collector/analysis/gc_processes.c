@@ -45,7 +45,8 @@ static void process_destroy(struct gc_process *process)
 	array_for_each(advice, &process->summary.advice)
 		free(*advice);
 	for (int cause = 0; cause < CAUSE_COUNT; cause++)
-		free(process->offenders[cause].name);
+		for (int i = 0; i < OFFENDER_COUNT; i++)
+			free(process->offenders[cause][i].name);
 	array_deinit(&process->stray_dynamic);
 	array_deinit(&process->summary.advice);
 	array_deinit(&process->durations);

@@ -54,7 +54,7 @@ static void mark_path(struct pause *pause, uint32_t tid, enum pause_cause cause,
 		return;
 	size_t count = pause->critical_path.count;
 	struct path_span *last = count ? &pause->critical_path.items[count - 1] : NULL;
-	if (last && last->tid == tid && last->cause == cause)
+	if (count && last->tid == tid && last->cause == cause)
 		last->end_ns = when.end_ns;
 	else
 		*array_add(&pause->critical_path) =

@@ -25,7 +25,9 @@ struct suspension {
 	struct suspension *next;
 };
 
-// The worst of one cause, for advice.
+#define OFFENDER_COUNT 16
+
+// A culprit over all pauses, for advice.
 struct offender {
 	char *name;
 	uint64_t ns, quota_us, period_us;
@@ -52,7 +54,7 @@ struct gc_process {
 
 	struct pause_summary summary;
 	ARRAY(uint64_t) durations;
-	struct offender offenders[CAUSE_COUNT];
+	struct offender offenders[CAUSE_COUNT][OFFENDER_COUNT]; // The worst is first.
 	uint32_t most_heaps_throttled;
 	bool quotas_unseen;
 };

@@ -101,7 +101,7 @@ static void extend_running(const struct scene *scene, struct timeline *thread, u
 {
 	size_t count = thread->segments.count;
 	struct segment *last = count ? &thread->segments.items[count - 1] : NULL;
-	if (!last || last->state != STATE_RUNNING) {
+	if (!count || last->state != STATE_RUNNING) {
 		extend(scene, thread, STATE_RUNNING, until_ns);
 		return;
 	}

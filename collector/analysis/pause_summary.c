@@ -3,26 +3,33 @@
 
 #define RECENT_PAUSES 1024
 
-// Keeps a name that accounts for most of its cause, if any does, in constant memory: a rival's
-// time is set against the leader's.
-static void count_offender(struct offender *leader, const struct culprit *culprit)
+// Finds the largest in constant memory: a new name takes over the smallest entry, time and all.
+static void count_offender(struct offender *offenders, const struct culprit *culprit)
 {
 	const char *name =
 		culprit->kind == CULPRIT_THREAD ? culprit_method(culprit) : culprit->name;
 	if (!name || !*name)
 		return;
-	if (leader->name && strcmp(leader->name, name) == 0) {
-		leader->ns += culprit->ns;
-	} else if (leader->ns >= culprit->ns) {
-		leader->ns -= culprit->ns;
-		return;
-	} else {
-		free(leader->name);
-		leader->name = must_strdup(name);
-		leader->ns = culprit->ns - leader->ns;
+	struct offender *found = NULL, *smallest = offenders;
+	for (struct offender *entry = offenders; entry < offenders + OFFENDER_COUNT; entry++) {
+		if (entry->name && strcmp(entry->name, name) == 0)
+			found = entry;
+		if (entry->ns < smallest->ns)
+			smallest = entry;
 	}
-	leader->quota_us = culprit->quota_us;
-	leader->period_us = culprit->period_us;
+	if (!found) {
+		found = smallest;
+		free(found->name);
+		found->name = must_strdup(name);
+	}
+	found->ns += culprit->ns;
+	found->quota_us = culprit->quota_us;
+	found->period_us = culprit->period_us;
+	if (found->ns > offenders->ns) {
+		struct offender former = *offenders;
+		*offenders = *found;
+		*found = former;
+	}
 }
 
 void gc_process_count(struct gc_process *process, const struct pause *pause, bool endless)
@@ -42,7 +49,7 @@ void gc_process_count(struct gc_process *process, const struct pause *pause, boo
 		summary->causes_ns[cause] += pause->causes_ns[cause];
 	array_for_each(culprit, &pause->culprits)
 		if (culprit->kind != CULPRIT_PROCESS || culprit->pid != pause->process->pid)
-			count_offender(&process->offenders[culprit->cause], culprit);
+			count_offender(process->offenders[culprit->cause], culprit);
 	if (pause->causes_ns[CAUSE_THROTTLED])
 		process->most_heaps_throttled =
 			(uint32_t)max_u64(process->most_heaps_throttled, pause->heap_count);

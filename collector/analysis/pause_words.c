@@ -167,7 +167,7 @@ char *pause_sentence(const struct pause *pause)
 
 static void advise_on_throttling(struct buffer *out, const struct gc_process *process)
 {
-	const struct offender *cgroup = &process->offenders[CAUSE_THROTTLED];
+	const struct offender *cgroup = process->offenders[CAUSE_THROTTLED];
 	double cpus = cpu_limit(cgroup->quota_us, cgroup->period_us);
 	uint64_t whole_cpus = cpus > 0 ? (cgroup->quota_us - 1) / cgroup->period_us + 1 : 0;
 	buffer_puts(out, "throttling by ");
@@ -184,14 +184,14 @@ static void advise_on_throttling(struct buffer *out, const struct gc_process *pr
 
 static void advise_on_run_queue(struct buffer *out, const struct gc_process *process)
 {
-	const char *rival = process->offenders[CAUSE_RUN_QUEUE].name;
+	const char *rival = process->offenders[CAUSE_RUN_QUEUE]->name;
 	if (process->quotas_unseen) {
 		buffer_puts(out, "throttling or waiting for a CPU. Record with BPF to tell which.");
 		return;
 	}
 	buffer_puts(out, "waiting for a CPU");
 	if (rival)
-		buffer_printf(out, ", held by %s among others", rival);
+		buffer_printf(out, ", held most by %s", rival);
 	buffer_puts(out, ". Give the process CPUs of its own or a higher CPU weight");
 	buffer_puts(out, process->summary.heap_count > 1
 				 ? ", or let GC threads move with DOTNET_GCNoAffinitize=1."
@@ -200,7 +200,7 @@ static void advise_on_run_queue(struct buffer *out, const struct gc_process *pro
 
 static void advise_on(struct buffer *out, const struct gc_process *process, enum pause_cause cause)
 {
-	const char *method = process->offenders[CAUSE_STRAGGLER].name;
+	const char *method = process->offenders[CAUSE_STRAGGLER]->name;
 	if (cause == CAUSE_THROTTLED)
 		advise_on_throttling(out, process);
 	else if (cause == CAUSE_RUN_QUEUE)

@@ -194,11 +194,11 @@ struct error *gc_schema_load(const char *path, struct gc_schema **out)
 		return error_from_errno(errno, "reading the GC schema %s", path);
 	if (size > GC_SCHEMA_MAX_SIZE)
 		return error_new("%s is too large for a GC schema; the limit is 1 MiB", path);
-	scoped_gc_schema struct gc_schema *schema = NULL;
-	TRY(error_wrap(gc_schema_parse((struct span){ text, size }, &schema), "%s", path));
-	if (schema->layouts.count == 1)
+	struct error *err = gc_schema_parse((struct span){ text, size }, out);
+	if (err)
+		return error_wrap(err, "%s", path);
+	if ((*out)->layouts.count == 1)
 		log_warning("the GC schema %s describes no event", path);
-	*out = take_ptr(&schema);
 	return NULL;
 }
 

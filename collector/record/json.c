@@ -5,7 +5,7 @@
 #include "collector/platform/text.h"
 #include "collector/record/value.h"
 
-static void separate(struct buffer *out, char opening)
+static void separate(struct buffer *out, uint8_t opening)
 {
 	if (out->size && out->data[out->size - 1] != opening)
 		buffer_append(out, ", ", 2);

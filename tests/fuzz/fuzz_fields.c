@@ -64,6 +64,6 @@ void fuzz_make_seeds(void)
 {
 	for (uint16_t id = 0; id < 320; id++)
 		fuzz_seed((uint8_t[128]){ 1, (uint8_t)id, (uint8_t)(id >> 8), 1 }, 128);
-	for (uint8_t code = 1; code <= NETTRACE_BOOL8; code++)
+	for (uint8_t code = 1; code <= (uint8_t)NETTRACE_BOOL8; code++)
 		fuzz_seed((uint8_t[64]){ 14, 0, 0, 0x25, code, 2, NETTRACE_INT16, [27] = 2 }, 64);
 }

@@ -102,9 +102,9 @@ def check_run_queue(rig, *options, wrap=(), cpus=FIRST_CPU, **workload_options) 
         for rival in rivals:
             rival.close()
 
-    pauses = assert_verdict(
-        explain(rig, workload, *options, action=collect_beside_rivals)[0], "run_queue"
-    )
+    pauses, summary = explain(rig, workload, *options, action=collect_beside_rivals)
+    pauses = assert_verdict(pauses, "run_queue")
+    assert "held most by spin" in summary["advice"][0]
     holders = [culprit for pause in pauses for culprit in culprits(pause, "run_queue")]
     assert {(h["pid"], h["name"]) for h in holders} >= {(rival.pid, "spin") for rival in rivals}
     assert sum(holder["ns"] for holder in holders) >= 0.9 * total(pauses, "run_queue")
