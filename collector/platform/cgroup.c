@@ -2,9 +2,12 @@
 
 #include <dirent.h>
 #include <linux/magic.h>
+#include <pthread.h>
 #include <sys/stat.h>
 #include <sys/sysmacros.h>
 #include <sys/vfs.h>
+
+#include "collector/platform/cgroup_namespace.h"
 
 #define CONTAINER_ID_SIZE 64
 #define MAX_DEPTH 64
@@ -51,39 +54,6 @@ static bool next_membership(char **text, struct membership *out)
 	return line;
 }
 
-static char *find_path(uint32_t pid, const char *controller, bool *unified)
-{
-	scoped_buffer struct buffer file = { 0 };
-	if (!procfs_read(&file, "/proc/%u/cgroup", pid))
-		return NULL;
-	const char *path = NULL;
-	struct membership entry;
-	for (char *text = (char *)buffer_text(&file); next_membership(&text, &entry);) {
-		*unified = !list_has(entry.controllers, controller, strlen(controller));
-		if (!*unified)
-			return must_strdup(entry.path);
-		if (entry.hierarchy == 0)
-			path = entry.path;
-	}
-	return path ? must_strdup(path) : NULL;
-}
-
-char *cgroup_path(uint32_t pid, const char *controller)
-{
-	bool unified;
-	return find_path(pid, controller, &unified);
-}
-
-char *cgroup_of_process(uint32_t pid)
-{
-	char *path = cgroup_path(pid, "cpu");
-	char *unified = !path || strcmp(path, "/") == 0 ? cgroup_path(pid, "") : NULL;
-	if (!unified)
-		return path;
-	free(path);
-	return unified;
-}
-
 static bool next_mount(char **text, struct mount *out)
 {
 	char *line = strsep(text, "\n"), *words[5];
@@ -102,6 +72,60 @@ static bool next_mount(char **text, struct mount *out)
 	strsep(&line, " ");
 	out->options = line;
 	return line;
+}
+
+// Where our cgroup namespace begins in the unified hierarchy; NULL if at its top, or unknown.
+static char *namespace_root;
+
+static void find_namespace_root(void)
+{
+	scoped_buffer struct buffer file = { 0 };
+	if (!procfs_read(&file, "/proc/self/mountinfo"))
+		return;
+	struct mount mount;
+	for (char *text = (char *)buffer_text(&file); !namespace_root && next_mount(&text, &mount);)
+		if (strcmp(mount.type, "cgroup2") == 0 && cgroup_is_above_namespace(mount.root))
+			namespace_root = cgroup_namespace_locate(mount.root, mount.point);
+}
+
+static char *unified_path(const char *path)
+{
+	static pthread_once_t once = PTHREAD_ONCE_INIT;
+	pthread_once(&once, find_namespace_root);
+	return namespace_root ? cgroup_namespace_resolve(namespace_root, path) : must_strdup(path);
+}
+
+static char *find_path(uint32_t pid, const char *controller, bool *unified)
+{
+	scoped_buffer struct buffer file = { 0 };
+	if (!procfs_read(&file, "/proc/%u/cgroup", pid))
+		return NULL;
+	const char *path = NULL;
+	struct membership entry;
+	for (char *text = (char *)buffer_text(&file); next_membership(&text, &entry);) {
+		*unified = !list_has(entry.controllers, controller, strlen(controller));
+		if (!*unified)
+			return must_strdup(entry.path);
+		if (entry.hierarchy == 0)
+			path = entry.path;
+	}
+	return path ? unified_path(path) : NULL;
+}
+
+char *cgroup_path(uint32_t pid, const char *controller)
+{
+	bool unified;
+	return find_path(pid, controller, &unified);
+}
+
+char *cgroup_of_process(uint32_t pid)
+{
+	char *path = cgroup_path(pid, "cpu");
+	char *unified = !path || strcmp(path, "/") == 0 ? cgroup_path(pid, "") : NULL;
+	if (!unified)
+		return path;
+	free(path);
+	return unified;
 }
 
 // The part of a path below a mount's root, or NULL if the mount does not show it.
@@ -126,7 +150,8 @@ static struct place find_place(uint32_t pid, const char *controller)
 		if (strcmp(mount.type, place.unified ? "cgroup2" : "cgroup") != 0 ||
 		    (!place.unified && !list_has(mount.options, controller, strlen(controller))))
 			continue;
-		const char *rest = below_root(path, mount.root);
+		scoped_free char *root = place.unified ? unified_path(mount.root) : NULL;
+		const char *rest = below_root(path, root ?: mount.root);
 		if (rest) {
 			place.directory = must_format("%s%s", mount.point, rest);
 			place.mount_size = strlen(mount.point);
