@@ -318,7 +318,7 @@ components:
               eventLevel: {enum: [LogAlways, Critical, Error, Warning, Informational, Verbose], default: Verbose}
               arguments: {type: object, additionalProperties: {type: string}}
         requestRundown: {type: boolean, default: true}
-        bufferSizeInMB: {type: integer, minimum: 1, maximum: 1024, description: By default by the room under the process's memory limit.}
+        bufferSizeInMB: {type: integer, minimum: 1, maximum: 1024, description: Never more than the room under the process's memory limit allows.}
     CountersRequest:
       type: object
       properties:

@@ -216,7 +216,7 @@ struct error *agent_run(const char *config_path)
 {
 	sigset_t sighup = only_sighup();
 	pthread_sigmask(SIG_BLOCK, &sighup, NULL);
-	// The recorder stops on SIGHUP only if it is left at its default. Blocked, it still arrives.
+	// The recorder would stop on a SIGHUP left at its default. Being blocked, it still arrives.
 	signal(SIGHUP, SIG_IGN);
 	if (curl_global_init(CURL_GLOBAL_DEFAULT) != CURLE_OK)
 		return error_new("libcurl did not start");

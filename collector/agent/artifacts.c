@@ -272,10 +272,9 @@ struct error *artifacts_publish(struct artifacts *artifacts, const char *draft, 
 	out->size = size;
 	json_object_set_new(summary, "artifact", json_string(out->name));
 	json_object_set_new(summary, "size", json_integer((json_int_t)size));
-	char *summary_draft = NULL;
-	TRY(artifacts_begin_draft(artifacts, &summary_draft));
+	scoped_free char *summary_draft = must_format("%s" SUMMARY_ENDING, draft);
 	struct error *err = move_into_sight(artifacts, draft, summary_draft, summary, out);
-	artifacts_end_draft(artifacts, summary_draft);
+	unlink(summary_draft);
 	return err;
 }
 

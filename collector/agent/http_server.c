@@ -66,7 +66,9 @@ struct error *http_check_address(const char *address)
 static struct error *listen_on(const char *address, int *fd_out)
 {
 	scoped(free_address) struct addrinfo *resolved = NULL;
-	TRY(resolve(address, &resolved));
+	struct error *err = resolve(address, &resolved);
+	if (!resolved)
+		return err;
 	scoped_fd int fd =
 		socket(resolved->ai_family, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
 	if (fd < 0 || setsockopt(fd, SOL_SOCKET, SO_REUSEADDR, &(int){ 1 }, sizeof(int)) < 0 ||

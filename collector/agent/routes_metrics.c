@@ -1,6 +1,6 @@
 // The two routes that need no token.
 #include <dirent.h>
-#include <inttypes.h>
+#include <malloc.h>
 #include <time.h>
 
 #include "collector/agent/intake.h"
@@ -57,6 +57,9 @@ static void append_own_cost(struct buffer *out)
 		      (double)cpu.tv_sec + (double)cpu.tv_nsec / NS_PER_S);
 	append_metric(out, "process_resident_memory_bytes", "The agent's resident memory.",
 		      (double)(resident_kib * KIB));
+	struct mallinfo2 heap = mallinfo2();
+	append_metric(out, "process_heap_bytes", "What the agent has allocated, without the ring.",
+		      (double)(heap.uordblks + heap.hblkhd));
 	append_metric(out, "process_open_fds", "The agent's open descriptors.",
 		      count_descriptors());
 }

@@ -85,9 +85,10 @@ struct error *request_find_process(struct agent *agent, const struct http_reques
 {
 	scoped(runtimes_deinit) struct runtimes runtimes = list_runtimes(agent);
 	const struct attached_runtime *runtime = NULL;
-	TRY(choose(&runtimes, request, &runtime));
-	*subject = subject_of(agent, runtime);
-	return NULL;
+	struct error *err = choose(&runtimes, request, &runtime);
+	if (!err && runtime)
+		*subject = subject_of(agent, runtime);
+	return err;
 }
 
 static json_t *identify(struct agent *agent, const struct attached_runtime *runtime)
@@ -113,7 +114,7 @@ void route_process(void *agent, struct http_request *request)
 {
 	scoped(runtimes_deinit) struct runtimes runtimes = list_runtimes(agent);
 	const struct attached_runtime *runtime = NULL;
-	if (request_failed(request, choose(&runtimes, request, &runtime)))
+	if (request_failed(request, choose(&runtimes, request, &runtime)) || !runtime)
 		return;
 	const struct runtime_info *info = &runtime->info;
 	json_t *process = identify(agent, runtime);

@@ -401,17 +401,18 @@ json_t *rules_describe(struct rules *rules, uint32_t pid, uint64_t now_ns)
 	json_t *descriptions = must(json_object());
 	for (size_t i = 0; i < rules->list.count; i++) {
 		const struct rule *rule = &rules->list.items[i];
-		const struct usage *usage = pid ? NULL : &rules->usage[i];
+		const struct usage *own = NULL;
 		bool busy = false;
 		map_for_each(slot, &rules->subjects) {
 			const struct watched *subject = slot->value;
 			if ((pid && subject->process.pid != pid) || !subject->progress[i].matches)
 				continue;
 			busy |= subject->progress[i].busy;
-			usage = usage ?: &subject->progress[i].usage;
+			own = &subject->progress[i].usage;
 		}
-		if (!usage)
+		if (pid && !own)
 			continue;
+		const struct usage *usage = pid ? own : &rules->usage[i];
 		bool limited = rule->limit.each_process
 				       ? pid && is_limited(&rule->limit, usage, now_ns)
 				       : is_limited(&rule->limit, &rules->usage[i], now_ns);

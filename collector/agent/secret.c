@@ -39,7 +39,7 @@ struct error *secret_read(const char *path, char **token)
 {
 	scoped_free char *text = NULL;
 	TRY(text_file_read(path, MAX_TOKEN_SIZE, &text));
-	if (strpbrk(text, "\r\n"))
+	if (text && strpbrk(text, "\r\n"))
 		return error_new("%s must hold one token, on one line", path);
 	*token = take_ptr(&text);
 	return NULL;

@@ -159,7 +159,7 @@ struct error *setting_mapping(struct setting setting, const struct setting_key *
 	for (size_t i = 0; i < pair_count(setting); i++) {
 		struct setting value = value_at(setting, i);
 		const struct setting_key *entry = keys;
-		while (entry->name && strcmp(entry->name, value.key) != 0)
+		while (entry->name && strcmp(entry->name, value.key ?: "") != 0)
 			entry++;
 		if (!entry->name)
 			return unknown_key(key_at(setting, i), keys);
@@ -248,7 +248,7 @@ struct error *setting_labels(struct setting setting, void *out)
 struct error *setting_bool(struct setting setting, void *out)
 {
 	static const char *const names[] = { "false", "true", "no", "yes", "off", "on", NULL };
-	unsigned index;
+	unsigned index = 0;
 	TRY(setting_choice(setting, names, &index));
 	*(bool *)out = index % 2;
 	return NULL;

@@ -3,6 +3,7 @@
 import re
 
 import pytest
+
 from support import paths
 
 EXAMPLE = (paths.ROOT / "scripts/systemd/agent.yaml").read_text()

@@ -8,6 +8,7 @@ import socket
 import jsonschema
 import pytest
 import yaml
+
 from support import paths
 from support.agent import TOKEN, Agent, Client, rule
 from support.isolation import as_user

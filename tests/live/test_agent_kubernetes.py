@@ -5,6 +5,7 @@ import json
 import signal
 
 import pytest
+
 from support.agent import Agent, rule
 from support.containers import Containers
 from support.isolation import after, namespaces
@@ -178,6 +179,14 @@ def test_ps_on_a_node_takes_pods_from_the_kubelets_logs(cluster, rig):
     )
     assert f"shop/{pod.name}/app" in rig.braid.run("ps", "-p", workload.pid, wrap=node).stdout
     assert rig.braid.json_lines("ps", "-p", workload.pid, wrap=node)[0]["pod"]["uid"] == pod.uid
+
+
+def test_cgroups_have_their_whole_paths_from_inside_a_cgroup_namespace(rig):
+    group = rig.cgroups.create()
+    workload = rig.workloads.start(wrap=group.child("pod1/app").wrap)
+    in_pod = [*group.child("pod2/agent").wrap, "unshare", "--cgroup"]
+    (found,) = rig.braid.json_lines("ps", "-p", workload.pid, wrap=in_pod)
+    assert found["cgroup"].endswith(f"/{group.path.name}/pod1/app")
 
 
 def test_recording_goes_on_while_the_api_server_is_down(cluster, rig):

@@ -5,6 +5,7 @@ import signal
 import stat
 
 import pytest
+
 from support import paths
 from support.agent import Agent, descriptors, rule
 

@@ -60,7 +60,7 @@ def wait_for_server(process: Process, ready, timeout: float = TIMEOUT) -> None:
 
 
 class Cluster(Client):
-    """kube-apiserver with etcd and RBAC. It has no controllers, so tests play the kubelet's part."""
+    """kube-apiserver with etcd and RBAC. It has no controllers: tests play the kubelet."""
 
     ADMIN = "admin-token"
 
