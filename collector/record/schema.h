@@ -6,6 +6,7 @@
 #define PROVIDER_CLR "Microsoft-Windows-DotNETRuntime"
 #define PROVIDER_CLR_RUNDOWN "Microsoft-Windows-DotNETRuntimeRundown"
 #define PROVIDER_CLR_PRIVATE "Microsoft-Windows-DotNETRuntimePrivate"
+#define PROVIDER_EVENT_PIPE "Microsoft-DotNETCore-EventPipe"
 #define PROVIDER_SAMPLE_PROFILER "Microsoft-DotNETCore-SampleProfiler"
 #define PROVIDER_UNIVERSAL_SYSTEM "Universal.System"
 #define PROVIDER_UNIVERSAL_EVENTS "Universal.Events"

@@ -4,7 +4,6 @@
 #include "collector/record/stored.h"
 #include "nettrace/utf.h"
 
-#define PROVIDER_EVENT_PIPE "Microsoft-DotNETCore-EventPipe"
 #define MAX_RUNTIMES 4096
 #define MAX_METADATA_SIZE (16 * MIB)
 #define MAX_LATE_NAMES 2000000

@@ -70,8 +70,12 @@ def test_a_restarted_listener_resumes_those_that_wait(braid, workloads, scratch)
         workloads.start("Numbered", env=at_port(port), wrap=wrap, wait=False, count=5)
         for wrap in ([], as_user())
     ]
-    for workload in waiting:
-        workload.expect("awaiting a Diagnostics IPC ResumeStartup")
+
+    def declared() -> set[int]:
+        return {event["pid"] for event in braid.events(keeper.path, event="Session", code=None)}
+
+    wait_until(lambda: declared() == {workload.pid for workload in waiting}, "both to connect")
+    assert not any("ready" in workload.stdout for workload in waiting)
     live = braid.run("record", *options, "-o", scratch / "never.nettrace", code=1)
     assert "another program is listening" in live.stderr
     keeper.signal(signal.SIGKILL)

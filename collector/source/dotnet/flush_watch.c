@@ -94,7 +94,7 @@ static void search(struct flush_watch *watch)
 	procfs_status(watch->pid, &main_thread);
 	procfs_threads(watch->pid, &tids);
 	size_t wanted = watch->major_version >= 8 ? 1 : FLUSH_WATCH_MAX_THREADS;
-	const char *const names[] = { ".NET EventPipe", main_thread.name };
+	const char *const names[] = { SERVER_THREAD_NAME, main_thread.name };
 	for (size_t i = 0; i < ARRAY_SIZE(names) && !watch->count; i++) {
 		// A rundown's thread has the server's name too, but does not last.
 		const char *name = names[watch->may_be_suspended ? 1 - i : i];

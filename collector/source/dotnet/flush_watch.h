@@ -9,6 +9,7 @@
 #include "nettrace/map.h"
 
 #define FLUSH_WATCH_INTERVAL_NS (110 * NS_PER_MS)
+#define SERVER_THREAD_NAME ".NET EventPipe" // From .NET 8 on.
 #define FLUSH_WATCH_MAX_THREADS 3
 
 struct flush_watch {

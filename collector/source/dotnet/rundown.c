@@ -64,7 +64,7 @@ static struct error *run_session(struct rundown *rundown)
 {
 	struct runtime *runtime = rundown->runtime;
 	// A session needs a provider. This one has a single event, at the end.
-	char name[] = "Microsoft-DotNETCore-EventPipe";
+	char name[] = PROVIDER_EVENT_PIPE;
 	struct provider_list providers = { &(struct provider){ .name = name }, 1, 1 };
 	// Not the user's size: a small one is meant for events, and would cost names.
 	struct session_options options = {

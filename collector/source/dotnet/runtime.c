@@ -17,7 +17,7 @@
 // How long the start of a recording waits: for a first answer, and then for the sessions.
 #define AWAIT_ANSWER_NS (2 * NS_PER_S)
 #define AWAIT_SESSIONS_NS (15 * NS_PER_S)
-#define TENDING_INTERVAL_NS (20 * NS_PER_MS)
+#define TENDING_INTERVAL_NS (10 * NS_PER_MS)
 #define HALTED_LOOK_INTERVAL_NS (100 * NS_PER_MS)
 #define UNSEEN_LOOK_INTERVAL_NS (5 * NS_PER_S)
 #define RESUME_PATIENCE_NS (30 * NS_PER_S)

@@ -15,6 +15,7 @@
 #define CLAIM_MEMORY_NS (30 * NS_PER_S)
 #define PATIENCE_WITH_THE_HALTED_NS (200 * NS_PER_MS)
 #define LONGEST_PAUSE_IN_A_BACKLOG_NS (300 * NS_PER_MS)
+#define ONE_FLUSH_NS (110 * NS_PER_MS)
 #define LONGEST_BACKLOG_NS (10 * NS_PER_S)
 
 static struct claim *find_claim(struct runtime *runtime, uint64_t serial)
@@ -76,6 +77,7 @@ static struct error *start_stream(struct runtime *runtime, uint64_t claim,
 	struct claim *own = find_claim(runtime, claim);
 	own->sessions++;
 	stream->standing = own->standing;
+	stream->only_names = own->names && !own->providers.count && source->config->providers.count;
 	*array_add(&runtime->streams) = stream;
 	pthread_cond_signal(&runtime->changed);
 	pthread_mutex_unlock(&source->lock);
@@ -160,7 +162,7 @@ static struct error *start_standing_stream(struct runtime *runtime, uint64_t cla
 					   unsigned *command)
 {
 	const struct recording_config *config = runtime->source->config;
-	char name[] = "Microsoft-DotNETCore-EventPipe";
+	char name[] = PROVIDER_EVENT_PIPE;
 	struct provider_list only_rundown = { &(struct provider){ .name = name }, 1, 1 };
 	struct session_options options = {
 		.providers = plan->streamed.count ? &plan->streamed : &only_rundown,
@@ -231,6 +233,7 @@ static void send_stop(struct runtime *runtime, struct stream *stream)
 	if (process_is_halted(runtime->endpoint->pid))
 		deadline_ns = min_u64(deadline_ns, now_ns + PATIENCE_WITH_THE_HALTED_NS);
 	stream->give_up_ns = deadline_ns;
+	stream->stop_sent_ns = now_ns;
 	// A stopped process finds the request when it runs again, so no session is left behind.
 	if (!stream_hung_up(stream->session.fd))
 		error_free(ipc_stop_session(runtime->endpoint, stream->session.id, deadline_ns,
@@ -276,6 +279,15 @@ static void give_up_if_overdue(struct runtime *runtime, struct stream *stream)
 	stream_abandon(stream);
 }
 
+// A runtime ends its sessions one after the other, and takes 100 ms for each. The last names have
+// come with an ordinary flush before their session's turn is over.
+static bool is_not_worth_waiting_for(struct runtime *runtime, const struct stream *stream)
+{
+	SCOPED_LOCK(&runtime->source->lock);
+	return stream->only_names && runtime->streams.count == 1 &&
+	       clock_now_ns() > stream->stop_sent_ns + ONE_FLUSH_NS;
+}
+
 struct error *sessions_tend(struct runtime *runtime, bool *standing_ended)
 {
 	struct error *err = NULL;
@@ -296,6 +308,8 @@ struct error *sessions_tend(struct runtime *runtime, bool *standing_ended)
 		if (ended) {
 			*standing_ended |= stream->standing && !stop_wanted;
 			err = error_first(err, reap(runtime, stream));
+		} else if (stream->give_up_ns && is_not_worth_waiting_for(runtime, stream)) {
+			stream_abandon(stream);
 		} else if (stream->give_up_ns) {
 			give_up_if_overdue(runtime, stream);
 		} else if (stop_wanted) {

@@ -3,10 +3,15 @@
 #include <sys/socket.h>
 
 #include "collector/dotnet/plan.h"
+#include "collector/dotnet/providers.h"
 #include "collector/dotnet/stream_reading.h"
+#include "collector/platform/procfs.h"
 
 #define SORTED_MARGIN_NS (20 * NS_PER_MS)
 #define PUBLISH_STEP_NS (10 * NS_PER_MS)
+#define MAX_PROCESS_INFOS 3 // For the rundown, the names and this session.
+// A stream that has been quiet for this long is looked at only on every second tick.
+#define QUIET_AFTER_NS NS_PER_S
 #define CLOCK_TOLERANCE_NS NS_PER_S
 
 struct error *stream_open(struct runtime *runtime, uint64_t claim,
@@ -89,9 +94,27 @@ static void on_event(struct stream *stream, const struct nettrace_event *event, 
 	delivery_push(&stream->delivery, metadata->user, stream->input, &record);
 }
 
+// Whenever a session ends, the diagnostics server writes a ProcessInfo event to all sessions.
+// Nobody asked for it, so it is no loss if it finds the buffer full.
+static bool is_only_process_info(const struct stream *stream, const struct nettrace_gap *gap)
+{
+	const struct runtime *runtime = stream->delivery.runtime;
+	if (gap->count > MAX_PROCESS_INFOS || !runtime->endpoint->pid ||
+	    providers_find(&runtime->source->config->providers, PROVIDER_EVENT_PIPE))
+		return false;
+	uint32_t tid = (uint32_t)gap->tid;
+	if (runtime->thread_ids.foreign)
+		tid = (uint32_t)MAP_NUMBER(map_get(&runtime->thread_ids.by_local_tid, tid));
+	struct task_status thread;
+	return tid && procfs_status(tid, &thread) && thread.pid == runtime->pid &&
+	       strcmp(thread.name, SERVER_THREAD_NAME) == 0;
+}
+
 static void on_gap(struct stream *stream, uint64_t now_ns)
 {
 	const struct nettrace_gap *gap = nettrace_reader_gap(stream->reader);
+	if (is_only_process_info(stream, gap))
+		return;
 	uint64_t to_ns =
 		min_u64(max_u64(time_of(stream, gap->to_ticks), stream->opened_ns), now_ns);
 	uint64_t from_ns = max_u64(time_of(stream, gap->from_ticks), stream->opened_ns);
@@ -158,6 +181,8 @@ bool stream_pump_once(struct stream *stream)
 
 void stream_tick(struct stream *stream)
 {
+	if (stream->ticks++ % 2 && clock_now_ns() > stream->last_read_ns + QUIET_AFTER_NS)
+		return;
 	publish(stream, flush_watch_look(&stream->watch, stream->session.fd, stream->header));
 }
 

@@ -9,12 +9,14 @@ struct stream {
 	struct delivery delivery;
 	struct ipc_session session;
 	bool standing, blocking;
+	bool only_names; // It runs beside the stream that has the events.
 
 	// Under the source's lock.
 	bool stop_wanted, ended;
 	struct error *damage; // Once it has ended: what was wrong with its bytes.
 
 	// The runtime's thread's.
+	uint64_t stop_sent_ns;
 	uint64_t give_up_ns; // 0 until it has been asked to stop.
 	int stop_fd;
 
@@ -27,6 +29,7 @@ struct stream {
 	struct flush_watch watch;
 	int64_t clock_offset_ns;
 	uint64_t opened_ns, sorted_ns, watermark_ns, congested_since_ns;
+	unsigned ticks;
 	bool closed;
 };
 
