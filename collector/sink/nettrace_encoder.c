@@ -143,8 +143,11 @@ void encoder_write_universal(struct encoder *encoder, enum universal_event event
 				    .thread_id = thread_entry(encoder, pid, tid)->row_id,
 				    .cpu = UINT32_MAX,
 				    .payload = buffer_span(&encoder->payload) };
-	if (event == UNIVERSAL_THREAD_REUSE)
+	if (event == UNIVERSAL_THREAD_REUSE) {
 		row.labels_id = nettrace_writer_intern_labels(encoder->writer, RESTATED_LABELS);
+		row.stack_id =
+			nettrace_writer_intern_stack(encoder->writer, &(uint64_t){ FRAME_CUT }, 1);
+	}
 	nettrace_writer_add_event(encoder->writer, &row);
 }
 
@@ -157,7 +160,8 @@ static void restate(struct encoder *encoder, enum record_kind kind, uint32_t pid
 	write_row(encoder, &record, thread_entry(encoder, pid, tid)->row_id, 0);
 }
 
-// TraceEvent leaves a reused tid with the old process unless it sees it under another pid.
+// TraceEvent leaves a reused tid with the old process unless it sees a stack of it under another
+// pid.
 static void declare_reused_thread(struct encoder *encoder, uint32_t pid, uint32_t tid)
 {
 	struct announced *announced = map_get(&encoder->announced, pid);
@@ -442,10 +446,7 @@ void encoder_finish(struct encoder *encoder, uint64_t end_ns)
 		encoder->time_ns = encoder->trace->start_ns;
 		restate(encoder, RECORD_CONFIG, 0, 0, model_config(encoder->trace->model));
 	}
-	scoped(map_deinit) struct map known = { 0 };
 	map_for_each(slot, &encoder->announced)
-		must_put(&known, slot->key, slot->value);
-	map_for_each(slot, &known)
 		encoder_name_late(encoder, (uint32_t)slot->key, slot->value);
 	nettrace_writer_finish(encoder->writer, max_u64(end_ns, encoder->trace->start_ns),
 			       encoder->has_late_names ? NETTRACE_INDEX_LATE_NAMES : 0);
