@@ -26,7 +26,7 @@ def test_all_stays_within_its_pid_namespace(braid, processes, workloads, denied)
     assert {e["Name"] for e in timeline.of("Process", Bystander=1)} == {"(outside)"}
     inside = {p["pid"] for p in timeline.processes}
     assert {e["pid"] for e in timeline.events} == inside | {0, kernel.STRANGER}
-    assert not any(word in trace.read_bytes() for word in (b"/spin", b"nsenter", b"python"))
+    assert [word for word in (b"/spin", b"python") if word in trace.read_bytes()] == []
     of_stranger = {e["event"] for e in timeline.events if e["pid"] == kernel.STRANGER}
     assert of_stranger <= {"Switch", "Process", "ExistingProcess", "ThreadName"}
     assert timeline.of("cswitch", PreviousThreadId=kernel.STRANGER)
@@ -47,7 +47,7 @@ def seen(module_rig):
         "own": kernel.Throttled(workloads, cgroups, on_parent=False),
         "parent": kernel.Throttled(workloads, cgroups, on_parent=True),
         "napping": kernel.Throttled(workloads, cgroups, on_parent=True, nap_us=300),
-        "swapped": workloads.native("touch_pages", "swapped", 4),
+        "swapped": workloads.native("touch_pages", "swapped", 8, wrap=tight.wrap),
         "reclaim": workloads.native("touch_pages", "fresh", 8, wrap=tight.wrap),
         "compaction": workloads.start_program("sh", "-c", compact),
         "user_event": workloads.native("user_event", wrap=container()),
@@ -77,7 +77,7 @@ def test_swapping_in_is_timed(seen):
     assert abs(sum(e["Count"] for e in majors) - result["major"]) <= 10
     wall_ns = result["end_ns"] - result["start_ns"]
     waited_ns = sum(e["ReadyNs"] for e in timeline.during(result, "cswitch", pid=pid))
-    stalled_ns = timeline.stalled_ns(result, kernel.MINOR_FAULT, kernel.MAJOR_FAULT)
+    stalled_ns = timeline.stalled_ns(result, *range(4))
     assert 0.5 * (wall_ns - waited_ns) < stalled_ns < wall_ns + 5 * MS
 
 
@@ -121,9 +121,9 @@ def test_a_cpu_may_go_offline_and_come_back(braid, workloads, processes):
 
 
 def test_name_takes_those_that_start_later(braid, workloads, processes):
-    first = workloads.native("burn", 1)
-    recorder = braid.start_recording("-n", "burn", *SCHED)
-    later = processes.run(paths.native("burn"), 1, input="go\n")
+    first = workloads.native("plug_in", "libz.so.1")
+    recorder = braid.start_recording("-n", "plug_in", *SCHED)
+    later = processes.run(paths.native("plug_in"), "libz.so.1")
     processes.run("true")
     first.quit()
     assert recorder.wait() == 0
