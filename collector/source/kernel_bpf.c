@@ -1,13 +1,14 @@
 #include "collector/source/kernel_bpf.h"
 
 #include <bpf/bpf.h>
-#include <pthread.h>
+#include <bpf/btf.h>
 #include <sys/mman.h>
 
 #include "collector/platform/cgroup.h"
 #include "collector/platform/log.h"
 #include "collector/platform/probes.h"
 #include "collector/source/kernel_pace.h"
+#include "collector/source/kernel_types.h"
 #include "collector/source/kernel_x86_64.h"
 #include "kernel.skel.h"
 
@@ -174,37 +175,15 @@ static void attach_stalls(struct kernel_programs *programs)
 
 static struct error *attach_all(struct kernel_programs *programs)
 {
-	struct bpf_program *program;
-	bpf_object__for_each_program(program, programs->object) if (
-		bpf_program__autoload(program) &&
-		bpf_program__type(program) == BPF_PROG_TYPE_TRACING &&
-		!attach(programs, program,
-			NULL)) return error_from_errno(errno, "attaching %s",
-						       bpf_program__section_name(program));
+	struct bpf_program *program = NULL;
+	while ((program = bpf_object__next_program(programs->object, program)))
+		if (bpf_program__autoload(program) &&
+		    bpf_program__type(program) == BPF_PROG_TYPE_TRACING &&
+		    !attach(programs, program, NULL))
+			return error_from_errno(errno, "attaching %s",
+						bpf_program__section_name(program));
 	if (programs->skeleton->rodata->settings.scheduling)
 		attach_stalls(programs);
-	return NULL;
-}
-
-static void *find_preempt_count(void *place)
-{
-	*(struct preempt_count_place *)place = kernel_find_preempt_count();
-	return NULL;
-}
-
-// Both read all of the kernel's types, so they do it side by side.
-static struct error *load_skeleton(struct kernel_bpf *skeleton)
-{
-	struct preempt_count_place place = { 0 };
-	pthread_t thread;
-	bool searching = skeleton->rodata->settings.scheduling &&
-			 pthread_create(&thread, NULL, find_preempt_count, &place) == 0;
-	int result = kernel_bpf__load(skeleton);
-	if (searching)
-		pthread_join(thread, NULL);
-	if (result < 0)
-		return error_from_errno(-result, "loading the BPF programs");
-	skeleton->bss->preempt_count = place;
 	return NULL;
 }
 
@@ -214,14 +193,21 @@ static struct error *load(struct kernel_programs *programs, const struct recordi
 	TRY(probe_bpf());
 	TRY(probe_btf());
 	libbpf_set_print(print_libbpf);
-	struct kernel_bpf *skeleton = programs->skeleton = kernel_bpf__open();
+	TRY(kernel_types_read(&programs->types));
+	scoped(type_excerpt_deinit) struct type_excerpt excerpt;
+	TRY(type_excerpt_init(&excerpt));
+	LIBBPF_OPTS(bpf_object_open_opts, options, .btf_custom_path = excerpt.path);
+	struct kernel_bpf *skeleton = programs->skeleton = kernel_bpf__open_opts(&options);
 	if (!skeleton)
 		return error_from_errno(errno, "opening the BPF programs");
 	TRY(choose_settings(config, launched_pid, &skeleton->rodata->settings));
 	size_maps(skeleton, config);
 	if (!kernel_wants_scheduling(config))
 		leave_out_scheduling(skeleton);
-	TRY(load_skeleton(skeleton));
+	skeleton->bss->preempt_count = kernel_find_preempt_count(programs->types);
+	TRY(type_excerpt_fill(&excerpt, programs->types, skeleton->obj));
+	if (kernel_bpf__load(skeleton))
+		return error_from_errno(errno, "loading the BPF programs");
 	TRY(reach_maps(programs));
 	return attach_all(programs);
 }
@@ -238,10 +224,17 @@ struct error *kernel_programs_start(const struct recording_config *config, uint3
 	return err;
 }
 
+void kernel_programs_forget_types(struct kernel_programs *programs)
+{
+	if (programs)
+		btf__free(take_ptr(&programs->types));
+}
+
 void kernel_programs_destroy(struct kernel_programs *programs)
 {
 	if (!programs)
 		return;
+	kernel_programs_forget_types(programs);
 	array_for_each(fd, &programs->link_fds)
 		close_fd(fd);
 	array_deinit(&programs->link_fds);

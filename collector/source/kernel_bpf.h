@@ -8,9 +8,11 @@
 
 struct kernel_bpf;
 struct bpf_object;
+struct btf;
 
 struct kernel_programs {
 	struct bpf_object *object;
+	struct btf *types; // The kernel's, for loading further programs.
 	struct target_table *table;
 	int life_ring_fd;
 	const volatile __u64 *life_lost;
@@ -40,5 +42,6 @@ static inline bool kernel_wants_scheduling(const struct recording_config *config
 // No process is marked yet.
 struct error *kernel_programs_start(const struct recording_config *config, uint32_t launched_pid,
 				    struct kernel_programs **out);
+void kernel_programs_forget_types(struct kernel_programs *programs); // Accepts NULL.
 // Accepts NULL. It may wait for the kernel for tens of milliseconds.
 void kernel_programs_destroy(struct kernel_programs *programs);

@@ -107,8 +107,7 @@ static struct error *start_stage(struct kernel_source *kernel, const struct obst
 	kernel->stage_config.thread_time &= !no->bpf;
 	kernel->stage_context = *kernel->context;
 	kernel->stage_context.config = &kernel->stage_config;
-	return stack_stage_start(&kernel->stage_context, no->bpf ? NULL : kernel->programs->object,
-				 &kernel->stage);
+	return stack_stage_start(&kernel->stage_context, kernel->programs, &kernel->stage);
 }
 
 static struct error *start_parts(struct kernel_source *kernel, struct obstacles *no)
@@ -119,6 +118,7 @@ static struct error *start_parts(struct kernel_source *kernel, struct obstacles 
 	no->bpf = kernel_programs_start(config, targets_launched_pid(context->targets),
 					&kernel->programs);
 	TRY(start_stage(kernel, no));
+	kernel_programs_forget_types(kernel->programs);
 	if (!no->bpf && kernel_wants_scheduling(config)) {
 		TRY(sched_bpf_start(context, kernel->programs, &kernel->sched_bpf));
 		*kernel->programs->hand_over_switches = stack_stage_takes_switches(kernel->stage);

@@ -1,9 +1,8 @@
 #include "collector/source/kernel_x86_64.h"
 
 #include <bpf/btf.h>
+#include <stdint.h>
 #include <string.h>
-
-#include "collector/platform/probes.h"
 
 static int64_t member_offset(const struct btf *types, uint32_t type_id, const char *name)
 {
@@ -18,11 +17,10 @@ static int64_t member_offset(const struct btf *types, uint32_t type_id, const ch
 }
 
 // From Linux 6.2 to 6.14 the count lay in `pcpu_hot`.
-struct preempt_count_place kernel_find_preempt_count(void)
+struct preempt_count_place kernel_find_preempt_count(const struct btf *types)
 {
 	struct preempt_count_place found = { 0 };
-	struct btf *types = btf__parse_raw(KERNEL_BTF_PATH);
-	int id = types ? btf__find_by_name_kind(types, ".data..percpu", BTF_KIND_DATASEC) : 0;
+	int id = btf__find_by_name_kind(types, ".data..percpu", BTF_KIND_DATASEC);
 	const struct btf_type *section = id > 0 ? btf__type_by_id(types, (uint32_t)id) : NULL;
 	int64_t queue = -1, count = -1;
 	for (uint32_t i = 0; section && i < btf_vlen(section); i++) {
@@ -42,6 +40,5 @@ struct preempt_count_place kernel_find_preempt_count(void)
 		}
 	}
 	found.offset = queue < 0 || count < 0 ? 0 : count - queue;
-	btf__free(types);
 	return found;
 }

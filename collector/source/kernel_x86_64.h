@@ -3,4 +3,6 @@
 
 #include "bpf/kernel_events.h"
 
-struct preempt_count_place kernel_find_preempt_count(void);
+struct btf;
+
+struct preempt_count_place kernel_find_preempt_count(const struct btf *types);

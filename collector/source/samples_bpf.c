@@ -5,6 +5,8 @@
 
 #include "bpf/stacks.h"
 #include "collector/platform/perf_ring.h"
+#include "collector/source/kernel_bpf.h"
+#include "collector/source/kernel_types.h"
 #include "stacks.skel.h"
 
 #define MIN_RING_SIZE (MIB)
@@ -110,13 +112,17 @@ static int handle_event(void *context, void *data, size_t size)
 }
 
 static struct error *load(struct sample_programs *programs, const struct recording_config *config,
-			  struct bpf_object *shared, int epoll_fd)
+			  const struct kernel_programs *shared, int epoll_fd)
 {
-	programs->skeleton = stacks_bpf__open();
+	scoped(type_excerpt_deinit) struct type_excerpt excerpt;
+	TRY(type_excerpt_init(&excerpt));
+	LIBBPF_OPTS(bpf_object_open_opts, options, .btf_custom_path = excerpt.path);
+	programs->skeleton = stacks_bpf__open_opts(&options);
 	if (!programs->skeleton)
 		return error_from_errno(errno, "opening the BPF programs");
 	configure(programs->skeleton, config);
-	TRY(share_maps(programs->skeleton->obj, shared));
+	TRY(share_maps(programs->skeleton->obj, shared->object));
+	TRY(type_excerpt_fill(&excerpt, shared->types, programs->skeleton->obj));
 	if (stacks_bpf__load(programs->skeleton))
 		return error_from_errno(errno, "loading the BPF programs");
 
@@ -129,8 +135,9 @@ static struct error *load(struct sample_programs *programs, const struct recordi
 	return NULL;
 }
 
-struct error *sample_programs_load(const struct recording_config *config, struct bpf_object *shared,
-				   int epoll_fd, struct sample_programs **out)
+struct error *sample_programs_load(const struct recording_config *config,
+				   const struct kernel_programs *shared, int epoll_fd,
+				   struct sample_programs **out)
 {
 	struct sample_programs *programs = must_new(struct sample_programs);
 	struct error *err = load(programs, config, shared, epoll_fd);

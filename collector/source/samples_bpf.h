@@ -4,12 +4,13 @@
 #include "collector/record/config.h"
 #include "collector/source/samples.h"
 
-struct bpf_object;
+struct kernel_programs;
 struct sample_programs;
 
 // `epoll_fd` is made readable when the ring needs draining.
-struct error *sample_programs_load(const struct recording_config *config, struct bpf_object *shared,
-				   int epoll_fd, struct sample_programs **out);
+struct error *sample_programs_load(const struct recording_config *config,
+				   const struct kernel_programs *shared, int epoll_fd,
+				   struct sample_programs **out);
 void sample_programs_destroy(struct sample_programs *programs); // Accepts NULL.
 
 int sample_programs_sampler_fd(const struct sample_programs *programs); // For a perf event.

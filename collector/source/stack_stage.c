@@ -107,7 +107,7 @@ static void start_clock(struct stack_stage *stage)
 	     "there will be no CPU samples (see braid doctor)");
 }
 
-static void start_capturing(struct stack_stage *stage, struct bpf_object *shared)
+static void start_capturing(struct stack_stage *stage, const struct kernel_programs *shared)
 {
 	const struct recording_config *config = stage->context->config;
 	if (shared && (config->cpu_sampling || config->thread_time))
@@ -130,7 +130,7 @@ static void destroy(struct stack_stage *stage)
 	free(stage);
 }
 
-static struct error *start(struct stack_stage *stage, struct bpf_object *shared)
+static struct error *start(struct stack_stage *stage, const struct kernel_programs *shared)
 {
 	struct epoll_event woken = { .events = EPOLLIN | EPOLLET };
 	stage->epoll_fd = epoll_create1(EPOLL_CLOEXEC);
@@ -144,8 +144,8 @@ static struct error *start(struct stack_stage *stage, struct bpf_object *shared)
 		       : NULL;
 }
 
-struct error *stack_stage_start(const struct source_context *context, struct bpf_object *shared,
-				struct stack_stage **out)
+struct error *stack_stage_start(const struct source_context *context,
+				const struct kernel_programs *shared, struct stack_stage **out)
 {
 	struct stack_stage *stage = must_new(struct stack_stage);
 	stage->context = context;

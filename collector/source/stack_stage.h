@@ -7,15 +7,15 @@
 
 struct stack_stage;
 
-// The kernel source's BPF maps, which bpf/stacks.bpf.c shares: each of its maps that has the name
-// of one in this object is replaced by that one.
-struct bpf_object;
+// bpf/stacks.bpf.c shares their maps: each of its own that has the name of one of theirs is
+// replaced by that one.
+struct kernel_programs;
 
 // Starts sampling if the configuration asks for it, and says in one line what is not to be had.
 // `shared` is loaded and knows the targets, or is NULL without BPF. Without samples or
 // thread-time the stage still opens the files behind mappings, for the namer.
-struct error *stack_stage_start(const struct source_context *context, struct bpf_object *shared,
-				struct stack_stage **out);
+struct error *stack_stage_start(const struct source_context *context,
+				const struct kernel_programs *shared, struct stack_stage **out);
 // Whether the stage delivers the switches that the scheduler's program hands to it: see
 // bpf/stacks.h. Until this is known to be true, that program must hand over none.
 bool stack_stage_takes_switches(const struct stack_stage *stage);
