@@ -1,4 +1,4 @@
-"""What it costs to take in runtime events, and to start and stop doing so."""
+"""What it costs to take in runtime events."""
 
 import signal
 import time
@@ -62,38 +62,6 @@ def bench_intake(rig):
     rate = results.median("braid", "million events per CPU second")
     measure.target("million events per CPU second", rate, at_least=5)
     measure.target("events lost", max(results.samples["braid"]["lost"]), at_most=0)
-
-
-def bench_session_latency(rig):
-    """From the command to the first event that is recorded, and from Ctrl-C to its exit."""
-    providers = ["--providers", "Braid-Numbered", "--profile", "dotnet-common"]
-
-    def timed(workload, start) -> dict:
-        began = time.monotonic()
-        tracer = start()
-        await_session(workload)
-        started = time.monotonic()
-        time.sleep(1)
-        interrupted = time.monotonic()
-        tracer.signal(signal.SIGINT)
-        tracer.popen.wait()
-        stop_ms = (time.monotonic() - interrupted) * 1000
-        return {"start ms": (started - began) * 1000, "stop ms": stop_ms}
-
-    for runtime in (10, 8):
-        print(f"  .NET {runtime}")
-        w = rig.workloads.start("Numbered", runtime=runtime)
-        options = ["-p", w.pid, *providers, "--profile", "cpu-sampling,sched"]
-        contenders = {
-            "braid": lambda w=w, o=options: timed(
-                w, lambda: rig.braid.start_recording(*o, wait=False)
-            ),
-            "dotnet-trace": lambda w=w: timed(w, lambda: start_dotnet_trace(rig, w, *providers)),
-        }
-        results = measure.interleave(contenders, rounds=3)
-        results.show(peer="dotnet-trace")
-        for metric in ("start ms", "stop ms"):
-            measure.target(metric, results.median("braid", metric), at_most=300)
 
 
 def bench_rundown(rig):

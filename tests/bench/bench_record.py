@@ -1,17 +1,19 @@
 """What `record` costs with its default profile, beside dotnet-trace and perf."""
 
 import json
+import random
 import re
 import signal
+import statistics
 import time
 import urllib.request
 
 from support import paths
 from support.isolation import with_tracefs
-from support.measure import cpu_seconds, interleave, peak_rss_mib, target
+from support.measure import cpu_seconds, interleave, peak_rss_mib, table, target
 from support.process import wait_until
 
-WRK_SECONDS = 4
+WRK_SECONDS = 2
 UNITS_IN_MS = {"us": 1e-3, "ms": 1, "s": 1e3}
 
 
@@ -95,25 +97,30 @@ def bench_service(rig):
         return run
 
     starts = {"untraced": None} | collectors(rig, service)
-    results = interleave({name: under(start) for name, start in starts.items()})
+    results = interleave({name: under(start) for name, start in starts.items()}, rounds=10)
     results.show(peer="untraced")
-    added = results.ratio("braid", "untraced", "CPU us a request") * 100 - 100
-    target("% more CPU a request", added, at_most=5)
+    added, rows = {}, [["% more CPU a request", "median of rounds", "quartiles"]]
+    for name in list(starts)[1:]:
+        ratios = results.paired_ratios(name, "untraced", "CPU us a request")
+        low, added[name], high = statistics.quantiles([ratio * 100 - 100 for ratio in ratios])
+        rows.append([name, f"{added[name]:.1f}", f"{low:.1f} to {high:.1f}"])
+    table(rows)
+    target("% more CPU a request", added["braid"], at_most=5)
     for peer in list(starts)[2:]:
-        target(f"CPU against {peer}", results.ratio("braid", peer, "CPU us a request"), at_most=1)
+        target(f"the same, against {peer}", added["braid"], at_most=added[peer])
 
 
 def bench_start_and_stop(rig):
     """From start to recording, and from Ctrl-C to a closed file, on a busy process."""
-    workload = rig.workloads.start("CpuSplit")
-    workload.go(seconds=3600)
+    chance = random.Random(1)
 
     def timed(start):
         def run():
             began = time.monotonic()
             collector = start()
             recording = time.monotonic()
-            time.sleep(1)
+            # A runtime looks at its sessions every 100 ms; a fixed wait would lock on to that.
+            time.sleep(chance.uniform(0.5, 0.6))
             interrupted = time.monotonic()
             collector.signal(signal.SIGINT)
             collector.err.wait_for_end(60)
@@ -122,12 +129,18 @@ def bench_start_and_stop(rig):
 
         return run
 
-    starts = collectors(rig, workload)
-    results = interleave({name: timed(starts[name]) for name in ("braid", "dotnet-trace")})
-    results.show(peer="dotnet-trace")
-    for metric in ("start ms", "stop ms"):
-        target(metric, results.median("braid", metric), at_most=300)
-        target(f"{metric}, ratio", results.ratio("braid", "dotnet-trace", metric), at_most=1)
+    for runtime in (10, 8):
+        print(f"  .NET {runtime}")
+        workload = rig.workloads.start("CpuSplit", runtime=runtime)
+        workload.go(seconds=3600)
+        starts = collectors(rig, workload)
+        contenders = {name: timed(starts[name]) for name in ("braid", "dotnet-trace")}
+        results = interleave(contenders, rounds=15)
+        results.show(peer="dotnet-trace")
+        for metric in ("start ms", "stop ms"):
+            target(metric, results.median("braid", metric), at_most=300)
+            target(f"{metric}, ratio", results.ratio("braid", "dotnet-trace", metric), at_most=1)
+        workload.quit()
 
 
 def bench_memory(rig):
