@@ -126,12 +126,20 @@ static struct error *read_stream_header(struct cursor *c, uint32_t *version)
 }
 
 // Our traces follow the trace block with a checksum of all that is before it.
-static void check_seal(struct nettrace_reader *reader, struct span sealed, struct block seal)
+static struct error *check_seal(const struct nettrace_header *header, struct span sealed,
+				struct block seal)
 {
 	struct cursor c = cursor_of(seal.contents.data, seal.contents.size);
 	if (seal.kind != BLOCK_SEAL || seal.malformed ||
 	    cursor_le32(&c) != block_checksum(sealed) || c.failed)
-		reader_report(reader, error_damaged("the trace's header fails its checksum"));
+		return error_damaged("the trace's header fails its checksum");
+	const char *layout = nettrace_header_value(header, LAYOUT_KEY) ?: "";
+	if (strcmp(layout, LAYOUT_VERSION) != 0)
+		return error_new(
+			"it was written by a later braid, in layout '%.8s'; this one reads "
+			"layout " LAYOUT_VERSION,
+			layout);
+	return NULL;
 }
 
 static bool wait_for_header(struct nettrace_reader *reader)
@@ -170,8 +178,9 @@ static bool step_header(struct nettrace_reader *reader)
 	next.malformed = seal.failed;
 	reader->segmented = header->version >= 6 && !c.failed &&
 			    (next.kind == BLOCK_SEAL || nettrace_header_value(header, LAYOUT_KEY));
-	if (reader->segmented)
-		check_seal(reader, sealed, next);
+	reader_report(reader, reader->segmented ? check_seal(header, sealed, next) : NULL);
+	if (reader->phase == PHASE_ENDED)
+		return true;
 	reader->consumed = reader->segmented ? c.offset : sealed.size;
 	reader->settled_ticks = header->sync_ticks;
 	reader->header_is_news = reader->has_news = true;
@@ -248,14 +257,17 @@ static bool is_skipped(const struct nettrace_reader *reader, const struct batch 
 	       (entry->lane && batch->last_ticks < reader->skip_before_ticks);
 }
 
+// `bytes` are short of the block's size if the input has ended.
 static void read_batch_block(struct nettrace_reader *reader, const struct batch_entry *entry,
 			     struct span bytes)
 {
 	struct span contents = { bytes.data + BLOCK_HEADER_SIZE, bytes.size - BLOCK_HEADER_SIZE };
-	if (contents.size < entry->size) {
+	// With another batch in it, it is not the end that is missing but bytes in between.
+	if (contents.size < entry->size &&
+	    !memmem(bytes.data, bytes.size, BATCH_MAGIC, MAGIC_SIZE)) {
 		if (entry->kind == BLOCK_EVENTS && !reader->batch_damaged)
 			contents_salvage(reader, contents);
-	} else if (block_checksum(bytes) != entry->checksum) {
+	} else if (contents.size < entry->size || block_checksum(bytes) != entry->checksum) {
 		reader->batch_damaged = true;
 		reader->unreadable_count += entry->event_count;
 		reader_report(reader, error_damaged("a block fails its checksum"));
@@ -273,6 +285,7 @@ static void read_batch(struct nettrace_reader *reader, const struct batch *batch
 	reader->batch_damaged = false;
 	uint64_t offset = reader->block_offset;
 	cursor_take(c, batch_header_size(batch));
+	size_t sound_size = c->offset;
 	for (uint32_t i = 0; i < batch->count && reader->phase == PHASE_BLOCKS; i++) {
 		const struct batch_entry *entry = &batch->entries[i];
 		reader->block_offset = offset + c->offset;
@@ -281,8 +294,12 @@ static void read_batch(struct nettrace_reader *reader, const struct batch *batch
 			reader->event_count += entry->event_count;
 		else if (bytes.size >= BLOCK_HEADER_SIZE && !is_skipped(reader, batch, entry))
 			read_batch_block(reader, entry, bytes);
+		sound_size = reader->batch_damaged ? sound_size : c->offset;
 	}
-	reader->consumed += c->offset;
+	// A wrapping leaves out what it cannot read, so the next batch may begin within this one.
+	reader->consumed += sound_size;
+	if (reader->batch_damaged && reader->phase == PHASE_BLOCKS)
+		reader->phase = PHASE_SEARCHING;
 }
 
 static bool step_batch(struct nettrace_reader *reader)
@@ -303,7 +320,8 @@ static bool step_batch(struct nettrace_reader *reader)
 		return false;
 	if (status == BATCH_VALID)
 		read_batch(reader, &batch, &c);
-	return whole || end_as_cut(reader, c.size ? "within a block" : "before its end marker");
+	return whole || reader->phase == PHASE_SEARCHING ||
+	       end_as_cut(reader, c.size ? "within a block" : "before its end marker");
 }
 
 bool framing_step(struct nettrace_reader *reader)

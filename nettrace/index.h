@@ -8,23 +8,27 @@
 #define INDEX_TAIL_SIZE 20
 
 enum nettrace_index_flag {
-	// Some names are declared only after the stacks that use them.
+	// The segment declares names for stacks that came before them.
 	NETTRACE_INDEX_LATE_NAMES = 1 << 0,
 };
 
 struct nettrace_index_entry {
 	uint64_t offset, first_ticks;
+	uint32_t flags; // Of all segments from this one to the next that is listed.
 };
 
 struct nettrace_index {
 	struct buffer entries;
-	uint32_t flags;
 	uint64_t segment_count;
 	unsigned thinning; // It lists one segment in 2 to this power, which bounds its size.
 };
 
 void nettrace_index_deinit(struct nettrace_index *index);
 void nettrace_index_add(struct nettrace_index *index, uint64_t offset, uint64_t first_ticks);
+// Adds enum nettrace_index_flag to the segment that was added last.
+void nettrace_index_flag(struct nettrace_index *index, uint32_t flags);
+// NULL from the end of the list on.
+const struct nettrace_index_entry *nettrace_index_at(const struct nettrace_index *index, size_t i);
 // The offset to read from, so as to miss no event at or after `ticks`; 0 for the first segment.
 uint64_t nettrace_index_find(const struct nettrace_index *index, uint64_t ticks);
 

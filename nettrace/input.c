@@ -19,7 +19,7 @@ struct nettrace_input {
 	struct buffer identities;
 	struct error *damage, *failure;
 	uint64_t further_damage;
-	bool drained;
+	bool compressed, drained;
 };
 
 void nettrace_input_close(struct nettrace_input *input)
@@ -39,14 +39,24 @@ static void close_indirect(struct nettrace_input **input)
 	nettrace_input_close(*input);
 }
 
+// A second layer would multiply the limit on expansion.
+static struct error *decompress(struct nettrace_input *input, struct byte_stream **stream)
+{
+	if (input->compressed)
+		return error_new(
+			"it is compressed twice, and the limit is once; run zstd -d on it");
+	input->compressed = true;
+	return zstd_stream_open(*stream, stream);
+}
+
 // Puts streams on top of *stream, which the caller owns whatever happens, until a trace shows.
-static struct error *unwrap(const struct nettrace_input *input, struct byte_stream **stream)
+static struct error *unwrap(struct nettrace_input *input, struct byte_stream **stream)
 {
 	for (int i = 0; i < MAX_WRAPPINGS; i++) {
 		struct span start;
 		TRY(byte_stream_peek(*stream, &start));
 		if (zstd_recognises(start))
-			TRY(zstd_stream_open(*stream, stream));
+			TRY(decompress(input, stream));
 		else if (age_recognises(start))
 			TRY(age_stream_open(*stream, buffer_span(&input->identities), stream));
 		else if (age_armor_recognises(start))
@@ -180,11 +190,18 @@ static struct nettrace_input *reopen_to_seek(struct nettrace_input *input)
 	return again;
 }
 
-uint32_t nettrace_input_index_flags(struct nettrace_input *input)
+bool nettrace_input_load_index(struct nettrace_input *input, struct nettrace_index *index)
 {
 	scoped(close_indirect) struct nettrace_input *again = reopen_to_seek(input);
-	scoped(nettrace_index_deinit) struct nettrace_index index = { 0 };
-	return again && nettrace_index_load(again->stream, &index) ? index.flags : 0;
+	return again && nettrace_index_load(again->stream, index);
+}
+
+bool nettrace_input_jump(struct nettrace_input *input, uint64_t offset)
+{
+	if (!byte_stream_seek(input->stream, offset))
+		return false;
+	nettrace_reader_restart_at(input->reader, offset);
+	return true;
 }
 
 void nettrace_input_skip_to(struct nettrace_input *input, uint64_t ticks)
@@ -194,7 +211,8 @@ void nettrace_input_skip_to(struct nettrace_input *input, uint64_t ticks)
 	scoped(nettrace_index_deinit) struct nettrace_index index = { 0 };
 	if (!again)
 		return;
-	if (!nettrace_index_load(again->stream, &index))
+	// Each step from batch to batch would decompress its frame anew.
+	if (!nettrace_index_load(again->stream, &index) && !again->compressed)
 		nettrace_index_rebuild(again->stream, ticks, &index);
 	uint64_t offset = nettrace_index_find(&index, ticks);
 	if (!offset || !byte_stream_seek(again->stream, offset))

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "nettrace/byte_stream.h"
+#include "nettrace/index.h"
 #include "nettrace/reader.h"
 
 struct nettrace_input;
@@ -20,11 +21,14 @@ void nettrace_input_close(struct nettrace_input *input); // Accepts NULL.
 // file; without, it gives NULL.
 struct error *nettrace_input_reopen(struct nettrace_input *input, bool spool,
 				    struct nettrace_input **out);
-// The enum nettrace_index_flag of a trace that has an index and can seek, else 0.
-uint32_t nettrace_input_index_flags(struct nettrace_input *input);
+// False unless the trace has an index and can seek.
+bool nettrace_input_load_index(struct nettrace_input *input, struct nettrace_index *index);
 // Says that events before this time are not needed, but for those that declare things. Where
 // the trace can seek, reading starts with the segment that holds it.
 void nettrace_input_skip_to(struct nettrace_input *input, uint64_t ticks);
+
+// Goes on from an offset that the index gives. After a failure, only another jump may follow.
+bool nettrace_input_jump(struct nettrace_input *input, uint64_t offset);
 
 // For the header, gaps, lanes and counts.
 struct nettrace_reader *nettrace_input_reader(const struct nettrace_input *input);

@@ -47,7 +47,8 @@ struct nettrace_writer {
 
 	uint32_t pointer_size;
 	uint64_t hash_seed;
-	uint32_t segment;
+	uint32_t segment, segment_flags;
+	struct nettrace_extent extent;
 	uint64_t offset, segment_offset; // In the stream.
 	struct nettrace_index index;
 	struct buffer blocks, output;
@@ -240,6 +241,11 @@ void nettrace_writer_note_loss(struct nettrace_writer *writer, uint64_t count)
 		(uint32_t)min_u64(writer->lost + min_u64(count, UINT32_MAX), MAX_SEQUENCE_GAP);
 }
 
+void nettrace_writer_flag_segment(struct nettrace_writer *writer, uint32_t flags)
+{
+	writer->segment_flags |= flags;
+}
+
 // Moves `head` and `rows` into a block of the batch, and empties them.
 static struct batch_entry *add_block(struct nettrace_writer *writer, struct batch *batch,
 				     enum block_kind kind, struct buffer *head, struct buffer *rows)
@@ -335,6 +341,7 @@ void nettrace_writer_end_batch(struct nettrace_writer *writer)
 	add_lanes(writer, &batch, &head);
 	emit_batch(writer, &batch);
 	writer->batch_size = writer->batch_event_count = 0;
+	writer->extent = (struct nettrace_extent){ writer->event_count, writer->last_ticks };
 }
 
 static void forget_interned(struct interned *table)
@@ -347,6 +354,8 @@ static void forget_interned(struct interned *table)
 void nettrace_writer_end_segment(struct nettrace_writer *writer)
 {
 	nettrace_writer_end_batch(writer);
+	nettrace_index_flag(&writer->index, writer->segment_flags);
+	writer->segment_flags = 0;
 	forget_interned(&writer->stacks);
 	forget_interned(&writer->labels);
 	writer->types.size = writer->threads.size = writer->batch_size = 0;
@@ -357,8 +366,7 @@ void nettrace_writer_end_segment(struct nettrace_writer *writer)
 	writer->segment_offset = writer->offset;
 }
 
-void nettrace_writer_finish(struct nettrace_writer *writer, uint64_t end_ticks,
-			    uint32_t index_flags)
+void nettrace_writer_finish(struct nettrace_writer *writer, uint64_t end_ticks)
 {
 	nettrace_writer_end_segment(writer);
 	end_ticks = max_u64(end_ticks, writer->last_ticks);
@@ -367,7 +375,6 @@ void nettrace_writer_finish(struct nettrace_writer *writer, uint64_t end_ticks,
 			       .first_ticks = end_ticks,
 			       .last_ticks = end_ticks };
 	add_sequence_point(writer, &batch, &head);
-	writer->index.flags = index_flags;
 	nettrace_index_append(&head, &writer->index, writer->offset);
 	add_block(writer, &batch, BLOCK_INDEX, &head, &(struct buffer){ 0 });
 	emit_batch(writer, &batch);
@@ -377,6 +384,11 @@ void nettrace_writer_finish(struct nettrace_writer *writer, uint64_t end_ticks,
 struct buffer *nettrace_writer_output(struct nettrace_writer *writer)
 {
 	return &writer->output;
+}
+
+struct nettrace_extent nettrace_writer_extent(const struct nettrace_writer *writer)
+{
+	return writer->extent;
 }
 
 uint64_t nettrace_writer_segment_size(const struct nettrace_writer *writer)

@@ -21,6 +21,11 @@ struct nettrace_row {
 	struct span payload;
 };
 
+// How far the batches that have ended reach.
+struct nettrace_extent {
+	uint64_t event_count, last_ticks;
+};
+
 // The output begins with the stream header. Stacks are stored with the header's pointer size.
 struct error *nettrace_writer_create(const struct nettrace_header *header,
 				     struct nettrace_writer **out);
@@ -38,17 +43,19 @@ void nettrace_writer_add_event(struct nettrace_writer *writer, const struct nett
 // Leaves a gap in the sequence numbers of lane 0, which other readers count as lost events.
 void nettrace_writer_note_loss(struct nettrace_writer *writer, uint64_t count);
 
+// Gives the current segment these enum nettrace_index_flag.
+void nettrace_writer_flag_segment(struct nettrace_writer *writer, uint32_t flags);
+
 // Moves all that was added to the output, as happens by itself every 256 KiB or so.
 void nettrace_writer_end_batch(struct nettrace_writer *writer);
 // Ends the batch, and forgets every id.
 void nettrace_writer_end_segment(struct nettrace_writer *writer);
 // Appends the time at which the trace ends, the index and the end-of-stream marker.
-// `index_flags` are enum nettrace_index_flag.
-void nettrace_writer_finish(struct nettrace_writer *writer, uint64_t end_ticks,
-			    uint32_t index_flags);
+void nettrace_writer_finish(struct nettrace_writer *writer, uint64_t end_ticks);
 
 // Whole blocks, ready to be stored. Check `failed`, take the bytes, and set the size to 0.
 struct buffer *nettrace_writer_output(struct nettrace_writer *writer);
+struct nettrace_extent nettrace_writer_extent(const struct nettrace_writer *writer);
 uint64_t nettrace_writer_segment_size(const struct nettrace_writer *writer); // Its bytes so far.
 uint64_t nettrace_writer_event_count(const struct nettrace_writer *writer); // Of all segments.
 size_t nettrace_writer_id_count(const struct nettrace_writer *writer); // Of this segment.

@@ -32,6 +32,8 @@ struct record_command {
 	struct sink sink, *file;
 	struct census census;
 	uint64_t status_due_ns;
+	struct error *file_error;
+	uint64_t unwritten_count; // Records that came after it.
 };
 
 static void record_command_deinit(struct record_command *command)
@@ -131,13 +133,37 @@ static struct error *open_output(struct record_command *command)
 	return NULL;
 }
 
+// The recording stops, but what is still on its way is taken, so that the loss can be told.
+static struct error *check_file(struct record_command *command, struct error *err)
+{
+	if (unlikely(err)) {
+		command->file_error = err;
+		recorder_stop(command->recorder);
+	}
+	return NULL;
+}
+
+static void tell_what_is_missing(struct record_command *command)
+{
+	struct nettrace_extent written = nettrace_sink_written(command->file);
+	uint64_t recorded = nettrace_sink_event_count(command->file) + command->unwritten_count;
+	uint64_t length_ns = sub_or_zero(written.last_ticks, command->census.trace->start_ns);
+	log_warning("the output holds at least the first %s events, of %s; up to %s more were "
+		    "recorded, and are lost",
+		    text_count(written.event_count).text, text_duration(length_ns).text,
+		    text_count(recorded - written.event_count).text);
+}
+
 static struct error *write_record(struct sink *sink, const struct record *record)
 {
 	struct record_command *command = CONTAINER_OF(sink, struct record_command, sink);
 	census_add(&command->census, record);
 	if (unlikely(stop_condition_is_set(&command->stop)))
 		sink->done = stop_condition_met(&command->stop, command->census.trace, record);
-	return command->file->write(command->file, record);
+	if (likely(!command->file_error))
+		return check_file(command, command->file->write(command->file, record));
+	command->unwritten_count++;
+	return NULL;
 }
 
 static struct error *advance(struct sink *sink, uint64_t time_ns)
@@ -156,14 +182,20 @@ static struct error *advance(struct sink *sink, uint64_t time_ns)
 			   recorder_stopping(command->recorder) ? "stopping"
 								: "Enter or Ctrl-C stops");
 	}
-	return command->file->advance(command->file, time_ns);
+	if (command->file_error)
+		return NULL;
+	return check_file(command, command->file->advance(command->file, time_ns));
 }
 
 static struct error *finish(struct sink *sink, uint64_t end_ns)
 {
 	struct record_command *command = CONTAINER_OF(sink, struct record_command, sink);
 	census_finish(&command->census, end_ns);
-	return command->file->finish(command->file, end_ns);
+	struct error *err = command->file->finish(command->file, end_ns);
+	err = error_first(take_ptr(&command->file_error), err);
+	if (err)
+		tell_what_is_missing(command);
+	return err;
 }
 
 static struct error *record(struct record_command *command)
@@ -175,6 +207,7 @@ static struct error *record(struct record_command *command)
 	TRY(open_output(command));
 	TRY(recorder_start(command->recorder));
 	struct trace *trace = recorder_trace(command->recorder);
+	trace->late_names = options->config.rundown == RUNDOWN_END;
 	TRY(nettrace_sink_create(trace, command->output, &command->file_options, &command->file));
 	const char *destination =
 		options->recorder.output_on_stdout ? "standard output" : command->path;

@@ -50,7 +50,7 @@ static struct error *slice(struct slice_command *command)
 	struct trace part = *replay_trace(command->replay);
 	trace_move_start(&part, part.start_ns + command->options.from_ns);
 	TRY(rewriting_create_sink(&command->files, &part));
-	slice_filter_init(&command->filter, command->files.sink);
+	slice_filter_init(&command->filter, part.model, command->files.sink);
 	struct error *err = replay_run(command->replay, &command->filter.sink);
 	if (!err && !command->filter.matched)
 		log_warning(

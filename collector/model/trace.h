@@ -12,6 +12,9 @@ struct trace {
 	uint32_t cpu_count; // Above every CPU number.
 	uint32_t pointer_size; // Of pointers in payloads.
 	uint64_t managed_sample_period_ns; // Of RECORD_MANAGED_SAMPLE.
+	// Of another tool's trace of one process: its pid, in its own PID namespace. Else 0.
+	uint32_t only_pid;
+	bool late_names; // Much of the code will be named only at the end.
 	bool live;
 	struct schemas *schemas;
 	struct model *model;

@@ -10,7 +10,8 @@ static struct error *rewrite(const struct span *parts, size_t count, struct outp
 			     const struct nettrace_sink_options *options)
 {
 	struct replay *replay;
-	TRY(replay_open_spans(parts, count, NULL, &replay));
+	TRY(replay_open_spans(parts, count, &(struct replay_options){ .need_names = true },
+			      &replay));
 	struct sink *sink = NULL;
 	struct error *err = nettrace_sink_create(replay_trace(replay), output, options, &sink);
 	if (!err)

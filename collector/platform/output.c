@@ -196,6 +196,11 @@ bool output_is_terminal(const struct output *output)
 	return isatty(output->file.fd);
 }
 
+uint64_t output_written_size(const struct output *output)
+{
+	return output->written;
+}
+
 uint64_t output_size(const struct output *output)
 {
 	return output->size;

@@ -47,4 +47,5 @@ void output_set_trailer(struct output *output, struct span trailer);
 
 const char *output_path(const struct output *output); // As it was given.
 bool output_is_terminal(const struct output *output);
+uint64_t output_written_size(const struct output *output); // The bytes known to be written.
 uint64_t output_size(const struct output *output); // The bytes accepted so far. Any thread.

@@ -2,8 +2,6 @@
 
 #include <inttypes.h>
 
-#include "nettrace/index.h"
-
 // Linux's greatest pid_max. Larger pids share bits, which only costs a needless ProcessCreate.
 #define PID_BITS (1u << 22)
 
@@ -26,6 +24,7 @@ static struct error *create_writer(const struct trace *trace, struct nettrace_wr
 		{ HEADER_KEY_PID_NAMESPACE, pid_namespace },
 		{ HEADER_KEY_START_UNIX_NS, start_unix_ns },
 		{ "SystemPageSize", "4096" },
+		{ HEADER_KEY_LATE_NAMES, "1" }, // Last, as most traces go without it.
 	};
 	struct nettrace_header header = {
 		.sync_unix_ns = trace->start_unix_ns,
@@ -34,7 +33,8 @@ static struct error *create_writer(const struct trace *trace, struct nettrace_wr
 		.pointer_size = trace->pointer_size == 4 ? 4 : 8,
 		.cpu_count = trace->cpu_count,
 		.sample_period_ns = (uint32_t)trace->managed_sample_period_ns,
-		.pair_count = ARRAY_SIZE(pairs),
+		.pid = trace->only_pid,
+		.pair_count = ARRAY_SIZE(pairs) - !trace->late_names,
 		.pairs = pairs,
 	};
 	return nettrace_writer_create(&header, out);
@@ -448,8 +448,7 @@ void encoder_finish(struct encoder *encoder, uint64_t end_ns)
 	}
 	map_for_each(slot, &encoder->announced)
 		encoder_name_late(encoder, (uint32_t)slot->key, slot->value);
-	nettrace_writer_finish(encoder->writer, max_u64(end_ns, encoder->trace->start_ns),
-			       encoder->has_late_names ? NETTRACE_INDEX_LATE_NAMES : 0);
+	nettrace_writer_finish(encoder->writer, max_u64(end_ns, encoder->trace->start_ns));
 }
 
 size_t encoder_entry_count(const struct encoder *encoder)

@@ -40,7 +40,6 @@ struct encoder {
 	uint8_t *used_pids; // A bit for each.
 	size_t unnamed_count;
 	uint64_t last_id;
-	bool has_late_names;
 };
 
 struct error *encoder_create(struct trace *trace, struct encoder **out);

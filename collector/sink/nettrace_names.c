@@ -1,5 +1,6 @@
 // Declares the mappings and symbols of the stacks that a segment uses.
 #include "collector/sink/nettrace_encoder.h"
+#include "nettrace/index.h"
 
 #define MAX_UNNAMED 65536
 #define MAX_BUILD_ID_SIZE 64
@@ -157,7 +158,7 @@ void encoder_name_late(struct encoder *encoder, uint32_t pid, struct announced *
 			continue;
 		encoder_use_process(encoder, process);
 		use_frame(encoder, process, frame, true);
-		encoder->has_late_names = true;
+		nettrace_writer_flag_segment(encoder->writer, NETTRACE_INDEX_LATE_NAMES);
 	}
 	encoder->unnamed_count -= announced->unnamed.count;
 	map_deinit(&announced->unnamed);

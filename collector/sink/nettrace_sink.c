@@ -12,6 +12,12 @@
 #define MAX_SEGMENT_ENTRIES 98000 // Which keeps the tables of a segment to a few MiB.
 #define FLUSH_INTERVAL_NS (400 * NS_PER_MS)
 
+// What can be read back once the output has taken so many bytes.
+struct milestone {
+	uint64_t size;
+	struct nettrace_extent extent;
+};
+
 struct nettrace_sink {
 	struct sink sink;
 	struct encoder *encoder;
@@ -25,6 +31,8 @@ struct nettrace_sink {
 	struct compressor *compressor;
 	struct encryptor *encryptor;
 	struct buffer compressed, encrypted;
+	ARRAY(struct milestone) milestones; // Not yet reached.
+	struct nettrace_extent written;
 
 	nettrace_segment_handler *handler;
 	void *context;
@@ -63,6 +71,28 @@ struct error *nettrace_sink_choose_wrapping(const char *path, struct nettrace_si
 	return NULL;
 }
 
+static void pass_milestones(struct nettrace_sink *sink)
+{
+	size_t kept = 0;
+	array_for_each(milestone, &sink->milestones) {
+		if (milestone->size <= output_written_size(sink->output))
+			sink->written = milestone->extent;
+		else
+			sink->milestones.items[kept++] = *milestone;
+	}
+	sink->milestones.count = kept;
+}
+
+// `size` bytes are about to be added. The last of them may still be in an unsealed chunk.
+static void add_milestone(struct nettrace_sink *sink, size_t size)
+{
+	pass_milestones(sink);
+	*array_add(&sink->milestones) = (struct milestone){
+		output_size(sink->output) + size + (sink->encryptor ? AGE_CHUNK_SIZE : 0),
+		nettrace_writer_extent(sink->encoder->writer),
+	};
+}
+
 // Moves what the writer has encoded through the wrappings, to the output.
 static struct error *store(struct nettrace_sink *sink, enum compress_until until)
 {
@@ -70,10 +100,12 @@ static struct error *store(struct nettrace_sink *sink, enum compress_until until
 		return error_no_memory();
 	struct span bytes = buffer_span(sink->encoded);
 	sink->encoded->size = 0;
+	bool news = bytes.size;
 	if (sink->compressor) {
 		sink->compressed.size = 0;
 		TRY(compressor_add(sink->compressor, bytes, until, &sink->compressed));
 		bytes = buffer_span(&sink->compressed);
+		news = bytes.size && until != COMPRESS_LATER;
 	}
 	if (sink->encryptor) {
 		TRY(encryptor_add(sink->encryptor, bytes, until == COMPRESS_END_FILE,
@@ -81,6 +113,8 @@ static struct error *store(struct nettrace_sink *sink, enum compress_until until
 		bytes = buffer_span(&sink->encrypted);
 		sink->encrypted.size = 0;
 	}
+	if (sink->live && news)
+		add_milestone(sink, bytes.size);
 	return output_write(sink->output, bytes.data, bytes.size);
 }
 
@@ -168,6 +202,7 @@ void nettrace_sink_destroy(struct sink *base)
 	encryptor_destroy(sink->encryptor);
 	buffer_deinit(&sink->compressed);
 	buffer_deinit(&sink->encrypted);
+	array_deinit(&sink->milestones);
 	free(sink);
 }
 
@@ -239,4 +274,10 @@ uint64_t nettrace_sink_size(const struct sink *base)
 uint64_t nettrace_sink_event_count(const struct sink *sink)
 {
 	return nettrace_writer_event_count(sink_of(sink)->encoder->writer);
+}
+
+struct nettrace_extent nettrace_sink_written(struct sink *base)
+{
+	pass_milestones(sink_of(base));
+	return sink_of(base)->written;
 }

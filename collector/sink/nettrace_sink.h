@@ -5,6 +5,7 @@
 #include "collector/model/trace.h"
 #include "collector/platform/output.h"
 #include "collector/record/sink.h"
+#include "nettrace/writer.h"
 
 struct nettrace_sink_options {
 	bool compress;
@@ -28,6 +29,8 @@ struct error *nettrace_sink_create(struct trace *trace, struct output *output,
 void nettrace_sink_destroy(struct sink *sink); // Accepts NULL.
 uint64_t nettrace_sink_size(const struct sink *sink); // Bytes handed on so far, after wrapping.
 uint64_t nettrace_sink_event_count(const struct sink *sink); // With its own declarations.
+// How much of a live trace is sure to be readable from the output, also after that has failed.
+struct nettrace_extent nettrace_sink_written(struct sink *sink);
 
 // A part of a trace that needs no other. collector/pipeline/segments.h makes files of them.
 struct nettrace_segment {

@@ -23,13 +23,34 @@ static bool wants_provider(const struct slice_filter *filter, const char *provid
 	return !filter->providers.count;
 }
 
+// A slice is made to be handed on, and has no business with the command lines of others.
+static void make_bystander(const struct slice_filter *filter, struct process *process)
+{
+	if (!process || wants_pid(filter, process->pid))
+		return;
+	process->bystander = true;
+	process->command_line[0] = process->session_kinds[0] = process->runtime_version[0] = 0;
+	pod_destroy(take_ptr(&process->pod));
+}
+
+static void meet_thread(const struct slice_filter *filter, uint64_t tid)
+{
+	const struct thread *thread = model_find_thread(filter->model, (uint32_t)tid);
+	make_bystander(filter, thread ? thread->process : NULL);
+}
+
 // Without the switches to other processes, the wanted threads would seem never to leave a CPU.
 // They stay as a recording of only those processes would have had them.
-static struct error *write_other_switch(struct slice_filter *filter, const struct record *record)
+static struct error *write_switch(struct slice_filter *filter, const struct record *record)
 {
 	struct context_switch fields;
 	if (!builtin_decode(record, &fields))
 		return NULL;
+	meet_thread(filter, fields.previous_tid);
+	meet_thread(filter, fields.waker_tid);
+	if (wants_pid(filter, record->pid))
+		return filter->next->write(filter->next, record);
+	make_bystander(filter, model_find_process(filter->model, record->pid));
 	struct record other = builtin_record(RECORD_OTHER_SWITCH, record->time_ns, record->pid,
 					     record->tid, &fields, &filter->payload);
 	other.cpu = record->cpu;
@@ -50,11 +71,9 @@ static struct error *write_record(struct sink *sink, const struct record *record
 	    !(lane == STORED_LANE_SCHEDULING && wants_provider(filter, PROVIDER_UNIVERSAL_EVENTS)))
 		return NULL;
 	filter->matched += of_process;
-	if (of_process)
-		return filter->next->write(filter->next, record);
-	if (kind == RECORD_TARGET_SWITCH || kind == RECORD_OTHER_SWITCH)
-		return write_other_switch(filter, record);
-	return NULL;
+	if (filter->pids.count && (kind == RECORD_TARGET_SWITCH || kind == RECORD_OTHER_SWITCH))
+		return write_switch(filter, record);
+	return of_process ? filter->next->write(filter->next, record) : NULL;
 }
 
 static struct error *finish(struct sink *sink, uint64_t end_ns)
@@ -63,8 +82,9 @@ static struct error *finish(struct sink *sink, uint64_t end_ns)
 	return next->finish(next, end_ns);
 }
 
-void slice_filter_init(struct slice_filter *filter, struct sink *next)
+void slice_filter_init(struct slice_filter *filter, struct model *model, struct sink *next)
 {
+	filter->model = model;
 	filter->sink = (struct sink){ .write = write_record, .finish = finish };
 	filter->next = next;
 	if (!wants_provider(filter, PROVIDER_UNIVERSAL_EVENTS) &&

@@ -123,28 +123,54 @@ fill_record(struct trace_file *file, const struct nettrace_event *event, struct 
 	return class;
 }
 
-// Damage is left for the real pass to report.
+static void preview_until(struct trace_file *file, struct nettrace_input *input,
+			  uint64_t last_ticks)
+{
+	const struct nettrace_event *event;
+	for (enum nettrace_item item;
+	     !file->failure && (item = nettrace_input_next(input, &event)) != NETTRACE_END;) {
+		if (item != NETTRACE_EVENT)
+			continue;
+		if (event->ticks > last_ticks)
+			return;
+		struct record record;
+		const struct event_class *class = fill_record(file, event, &record);
+		if (class && class->for_names)
+			file_names_preview(file->names, &record);
+	}
+}
+
+static void preview_flagged_segments(struct trace_file *file, struct nettrace_input *input,
+				     const struct nettrace_index *index)
+{
+	const struct nettrace_index_entry *entry, *next;
+	for (size_t i = 0; (entry = nettrace_index_at(index, i)); i++) {
+		if (!(entry->flags & NETTRACE_INDEX_LATE_NAMES))
+			continue;
+		while ((next = nettrace_index_at(index, i + 1)) &&
+		       (next->flags & NETTRACE_INDEX_LATE_NAMES))
+			i++;
+		if (nettrace_input_jump(input, entry->offset))
+			preview_until(file, input, next ? next->first_ticks : UINT64_MAX);
+	}
+}
+
+// A pipe is held up and copied only if it is sure to have names at its end. Damage is left for the
+// real pass to report.
 static struct error *preview_names(struct trace_file *file)
 {
-	bool own = trace_file_is_own(file);
-	if (own && !(nettrace_input_index_flags(file->input) & NETTRACE_INDEX_LATE_NAMES))
-		return NULL;
+	bool spool = !trace_file_is_own(file) ||
+		     nettrace_header_value(file->header, HEADER_KEY_LATE_NAMES);
 	struct nettrace_input *input;
-	TRY(nettrace_input_reopen(file->input, !own, &input));
+	TRY(nettrace_input_reopen(file->input, spool, &input));
 	if (!input)
 		return NULL;
 	nettrace_reader_skip_lanes(nettrace_input_reader(input), ~1u);
-	const struct nettrace_event *event;
-	for (enum nettrace_item item;
-	     (item = nettrace_input_next(input, &event)) != NETTRACE_END;) {
-		struct record record;
-		const struct event_class *class =
-			item == NETTRACE_EVENT ? fill_record(file, event, &record) : NULL;
-		if (class && class->for_names)
-			file_names_preview(file->names, &record);
-		if (file->failure)
-			break;
-	}
+	scoped(nettrace_index_deinit) struct nettrace_index index = { 0 };
+	if (nettrace_input_load_index(input, &index))
+		preview_flagged_segments(file, input, &index);
+	else
+		preview_until(file, input, UINT64_MAX);
 	nettrace_input_close(input);
 	error_free(take_ptr(&file->failure));
 	file_names_end_preview(file->names, file->trace.model);
@@ -167,6 +193,7 @@ static struct trace describe_trace(const struct nettrace_header *header)
 			(uint32_t)min_u64(header->cpu_count ?: DEFAULT_CPU_COUNT, MAX_CPU_COUNT),
 		.pointer_size = header->pointer_size,
 		.managed_sample_period_ns = header->sample_period_ns,
+		.only_pid = header->pid,
 	};
 }
 

@@ -1,16 +1,19 @@
 """Wrappings, slices, merges and repairs, checked with zstd, age, dotnet-trace and TraceEvent."""
 
 import collections
+import os
+import pty
 import resource
 import struct
 import subprocess
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 from support import paths
-from support.foreign_trace import CLR, SYSTEM, ForeignTrace, block
+from support.foreign_trace import CLR, SYSTEM, ForeignTrace, block, varuint
 from support.isolation import container
-from support.process import wait_until
+from support.process import Output, wait_until
 
 PUBLIC_COUNTS = {
     "eventpipe-dotnetcore3.0-win-x64-objver4.nettrace": 105_540,
@@ -45,11 +48,12 @@ def recording(module_rig):
 
 @pytest.fixture(scope="module")
 def side_by_side(module_rig):
-    """One run in a container, by dotnet-trace and by a kernel-only recording that has its twin."""
+    """One run in a container, by dotnet-trace and by the kernel; its twin is pid 1 as well."""
     traced, twin = (module_rig.workloads.start("Gcs", wrap=container(), live_mb=20) for _ in "ab")
     kernel = module_rig.braid.start_recording(
         "-p", twin.pid, "-p", traced.pid, "--profile", "sched"
     )
+    of_twin = module_rig.braid.start_recording("-p", twin.pid, "--profile", "sched")
     (socket,) = Path(f"/proc/{traced.pid}/root/tmp").glob("dotnet-diagnostic-*")
     foreign = module_rig.scratch / "foreign.nettrace"
     tool = module_rig.processes.start(
@@ -60,9 +64,17 @@ def side_by_side(module_rig):
     wait_until(lambda: traced.run("Numbered", count=1)["enabled"], "dotnet-trace's session")
     gcs = traced.run("Gcs", count=3)["gcs"]
     traced.run("CpuSplit", seconds=0.2)
+    twin.run(count=1)
     traced.quit()
     tool.wait()
-    return kernel.stop(), foreign, traced.pid, gcs
+    return SimpleNamespace(
+        kernel=kernel.stop(),
+        of_twin=of_twin.stop(),
+        foreign=foreign,
+        pid=traced.pid,
+        twin_pid=twin.pid,
+        gcs=gcs,
+    )
 
 
 def test_public_traces_read_to_their_counts_and_survive_a_merge(braid, public_traces, scratch):
@@ -96,6 +108,36 @@ def test_standard_tools_unwrap_ours_and_we_unwrap_theirs(braid, recording, scrat
         assert braid.info("-", "--identity", key, input=sealed) == braid.info(trace)
     assert "wrong key" in braid.run("info", wrapped, "--identity", other_key, code=1).stderr
     assert "--identity" in braid.run("info", wrapped, code=1).stderr
+
+
+def test_every_command_reads_a_wrapped_pipe(braid, side_by_side, scratch):
+    key, plain = scratch / "key", scratch / "t.nettrace"
+    wrapped = scratch / "t.nettrace.zst.age"
+    braid.run("convert", side_by_side.foreign, "-o", plain)
+    braid.run("convert", side_by_side.foreign, "-o", wrapped, "--recipient", new_key(key))
+    readers = [(name, "--json") for name in ("info", "events", "gc", "report")]
+    for command in (*readers, *((name, "-o", "-") for name in ("convert", "slice", "merge"))):
+        piped = braid.run(*command, "-", "--identity", key, input=wrapped.read_bytes())
+        direct = braid.run(*command, "-", input=plain.read_bytes())
+        assert piped.out.data and piped.out.data == direct.out.data, command
+
+
+def test_long_work_shows_progress_on_a_terminal(braid):
+    trace = ForeignTrace()
+    trace.sample(1, 5)
+    before = len(trace.data)
+    trace.sample(2, 5)
+    ours, theirs = pty.openpty()
+    terminal = Output(open(ours, "rb"))
+    reader = braid.start("info", "-", wait=False, stderr=theirs, env={"TERM": "xterm"})
+    os.close(theirs)
+    reader.popen.stdin.write(trace.data)
+
+    def feed():
+        reader.popen.stdin.write(trace.data[before:] * 4000)
+        return "Reading standard input: " in terminal.text
+
+    wait_until(feed, "a status line")
 
 
 def test_each_segment_alone_and_the_whole_open_in_traceevent(braid, recording, scratch, traceevent):
@@ -139,7 +181,7 @@ def test_slices_by_provider_and_process(braid, recording, scratch):
 def test_a_slice_of_dotnet_trace_has_the_names_that_came_last(
     braid, side_by_side, scratch, traceevent
 ):
-    _, foreign, _, _ = side_by_side
+    foreign = side_by_side.foreign
     named = [e for e in braid.events(foreign) if "Seventy" in str(e.get("stack"))]
     end = f"{named[-1]['offset_ns'] // 1000 + 1}us"
     part = scratch / "part.nettrace"
@@ -149,19 +191,98 @@ def test_a_slice_of_dotnet_trace_has_the_names_that_came_last(
     assert sum("Seventy" in str(e["stack"]) for e in selected) == len(named)
 
 
-def test_a_kernel_recording_explains_the_pauses_of_dotnet_trace(braid, side_by_side, scratch):
-    kernel, foreign, pid, gcs = side_by_side
-    both = scratch / "both.nettrace"
-    assert "exactly" in braid.run("merge", foreign, kernel, "--same-host", "-o", both).stderr
-    pauses = [line for line in braid.json_lines("gc", both) if line["type"] == "pause"]
-    assert [pause["pid"] for pause in pauses] == [pid] * gcs
-    for pause in pauses:
-        assert pause["causes_ns"]["gc_work"] > 0
-        assert pause["causes_ns"]["unknown"] < pause["duration_ns"] / 2
+def test_a_slice_of_one_process_tells_nothing_private_of_others(braid, side_by_side, scratch):
+    part = scratch / "part.nettrace"
+    braid.run("slice", side_by_side.kernel, "-p", side_by_side.pid, "-o", part)
+    assert [p["pid"] for p in braid.info(part)["processes"]] == [side_by_side.pid]
+    told = {(e["pid"], e["fields"]["CommandLine"]) for e in braid.events(part, event="Process")}
+    assert {pid for pid, command_line in told if command_line} == {side_by_side.pid}
+    assert (side_by_side.twin_pid, "") in told
 
-    assert "wall clock" in braid.run("merge", foreign, kernel, "-o", both).stderr
+
+def test_names_from_a_last_rundown_reach_a_pipe_and_an_early_slice(braid, workloads, scratch):
+    workload = workloads.start("CpuSplit", env={"DOTNET_TieredCompilation": 0})
+    workload.run(seconds=0.01)
+    recorder = braid.start_recording(
+        *("-p", workload.pid, "--profile", "cpu-sampling", "--rundown", "end"),
+        *("--segment-duration", "50ms"),
+    )
+    workload.run(seconds=0.3)
+    trace, part = recorder.stop(), scratch / "part.nettrace"
+
+    def named(*arguments, **options):
+        samples = braid.events(*arguments, event="cpu", **options)
+        return [e["offset_ns"] for e in samples if "Seventy" in str(e.get("stack"))]
+
+    offsets = named(trace)
+    assert len(offsets) >= 10 and named("-", input=trace.read_bytes()) == offsets
+    braid.run("slice", trace, "--to", f"{offsets[9] // 1000 + 1}us", "-o", part)
+    assert named(part) == offsets[:10]
+
+
+def pauses_of(braid, trace):
+    return [line for line in braid.json_lines("gc", trace) if line["type"] == "pause"]
+
+
+def test_a_kernel_recording_explains_the_pauses_of_dotnet_trace(braid, side_by_side, scratch):
+    kernel, foreign = side_by_side.kernel, side_by_side.foreign
+    both, converted = scratch / "both.nettrace", scratch / "foreign.nettrace.zst"
+    braid.run("convert", foreign, "-o", converted)
+    for file in (foreign, converted):
+        assert "exactly" in braid.run("merge", file, kernel, "--same-host", "-o", both).stderr
+        pauses = pauses_of(braid, both)
+        assert [pause["pid"] for pause in pauses] == [side_by_side.pid] * side_by_side.gcs
+        for pause in pauses:
+            assert pause["causes_ns"]["gc_work"] > 0
+            assert pause["causes_ns"]["unknown"] < pause["duration_ns"] / 2
+
+    said = braid.run("merge", foreign, kernel, "-o", both).stderr
+    assert "by wall clock, with an uncertainty of" in said
     (apart,) = [p for p in braid.info(both)["processes"] if p["host"] == foreign.name]
     assert apart["original_pid"] == 1
+
+
+def test_another_process_of_the_same_local_pid_is_not_taken_for_it(braid, side_by_side, scratch):
+    both = scratch / "both.nettrace"
+    braid.run("merge", side_by_side.of_twin, side_by_side.foreign, "--same-host", "-o", both)
+    pids = [pause["pid"] for pause in pauses_of(braid, both)]
+    assert len(pids) == side_by_side.gcs and side_by_side.twin_pid not in pids
+
+
+def test_recordings_of_one_boot_keep_their_times_and_pids(braid, recording, side_by_side, scratch):
+    files, both = (recording[0], side_by_side.kernel), scratch / "both.nettrace"
+    assert "exactly" in braid.run("merge", *files, "-o", both).stderr
+    parts = sorted((happenings(braid, file) for file in files), key=lambda part: part[0][0])
+    assert happenings(braid, both) == parts[0] + parts[1]
+
+
+def test_samples_of_different_rates_keep_their_weights(braid, recording, workloads, scratch):
+    workload = workloads.start("CpuSplit")
+    recorder = braid.start_recording(
+        "-p", workload.pid, "--profile", "cpu-sampling", "--frequency", 100
+    )
+    workload.run(seconds=0.3)
+    files, both = (recording[0], recorder.stop()), scratch / "both.nettrace"
+
+    def cpu_ns(trace):
+        return braid.json_lines("report", trace)[0]["cpu"]["total_ns"]
+
+    total = pytest.approx(sum(map(cpu_ns, files)), rel=0.002)
+    braid.run("merge", *files, "-o", both)
+    assert cpu_ns(both) == total
+    assert "different rates" in braid.run("merge", *files, "--offset", "0s", "-o", both).stderr
+    assert cpu_ns(both) == total
+
+
+def test_merge_keeps_fields_that_it_does_not_know(braid, scratch):
+    trace = ForeignTrace()
+    trace.start_process(1, 5, "app")
+    trace.event(2, 5, "Braid", 1, varuint(5, 1) + b"newer", name="Switch")
+    file, both = trace.write(scratch / "app.nettrace"), scratch / "both.nettrace"
+    braid.run("merge", file, file, "-o", both)
+    for process in braid.info(both)["processes"]:
+        assert varuint(process["pid"], 1) + b"newer" in both.read_bytes()
+    assert both.read_bytes().count(b"newer") == 2
 
 
 def test_merge_reconciles_pids_tick_rates_and_pointer_sizes(braid, scratch, traceevent):
@@ -212,7 +333,7 @@ def test_cut_files_are_repaired(braid, recording, side_by_side, scratch, traceev
     compressed = scratch / "t.nettrace.zst"
     braid.run("convert", trace, "-o", compressed, "--segment-duration", "100ms")
     repaired = []
-    for whole in (trace, compressed, side_by_side[1]):
+    for whole in (trace, compressed, side_by_side.foreign):
         cut, output = scratch / "cut", scratch / f"repaired{len(repaired)}.nettrace"
         cut.write_bytes(whole.read_bytes()[: whole.stat().st_size * 3 // 4])
         said = braid.run("convert", cut, "-o", output, code=3).stderr
@@ -237,6 +358,7 @@ def test_bombs_are_refused_by_a_stated_limit_under_a_memory_cap(braid, scratch):
     for bomb in (packed(block(99, bytes(0xFFFFFF))) * 60_000, packed(b"".join(stacks))):
         (scratch / "bomb").write_bytes(header + bomb)
         assert "limit" in braid.run("info", scratch / "bomb", code=1, preexec_fn=cap).stderr
+    assert "limit is once" in braid.run("info", "-", input=packed(header), code=1).stderr
 
 
 def test_an_input_is_never_overwritten(braid, recording):

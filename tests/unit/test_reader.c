@@ -200,9 +200,14 @@ static void nesting_beyond_the_limit_is_refused(void **state)
 static void a_long_index_stays_bounded_and_never_points_too_late(void **state)
 {
 	scoped(nettrace_index_deinit) struct nettrace_index index = { 0 };
-	for (uint64_t i = 1; i <= 200000; i++)
+	for (uint64_t i = 1; i <= 200000; i++) {
 		nettrace_index_add(&index, i, 10 * i);
-	assert_true(index.entries.size <= 512 * KIB);
+		nettrace_index_flag(&index, i == 12 || i == 199999);
+	}
+	assert_null(nettrace_index_at(&index, 32768));
+	const struct nettrace_index_entry *entry;
+	for (size_t i = 0; (entry = nettrace_index_at(&index, i)); i++)
+		assert_int_equal(entry->flags, entry->offset == 9 || entry->offset == 199993);
 	for (uint64_t i = 100; i <= 200000; i += 9973)
 		assert_in_range(nettrace_index_find(&index, 10 * i), i - 8, i - 1);
 }

@@ -9,6 +9,7 @@
 #include "collector/pipeline/replay.h"
 #include "collector/pipeline/segments.h"
 #include "collector/source/file.h"
+#include "nettrace/blocks.h"
 #include "tests/unit/made_trace.h"
 #include "tests/unit/scratch_directory.h"
 
@@ -296,6 +297,23 @@ static void reading_goes_on_behind_damage(void **state)
 	}
 }
 
+static void a_later_layout_is_refused_by_name(void **state)
+{
+	scoped_buffer struct buffer bytes = { 0 };
+	succeeds(made_trace_write("t.nettrace", "a", 7, 10, NULL));
+	read_whole_file("t.nettrace", &bytes);
+	uint8_t *key = memmem(bytes.data, bytes.size, LAYOUT_KEY, strlen(LAYOUT_KEY));
+	key[strlen(LAYOUT_KEY) + 1] = '9';
+	uint8_t *checksum = (uint8_t *)memmem(bytes.data, bytes.size, BATCH_MAGIC, MAGIC_SIZE) -
+			    BLOCK_HEADER_SIZE - sizeof(uint32_t);
+	struct span sealed = { bytes.data, (size_t)(checksum - bytes.data) - BLOCK_HEADER_SIZE };
+	memcpy(checksum, &(uint32_t){ htole32(block_checksum(sealed)) }, sizeof(uint32_t));
+	scoped_transcript struct transcript read = { 0 };
+	struct error *err = read_bytes(buffer_span(&bytes), &read);
+	assert_true(err && err->kind == ERROR_FAILED && strstr(err->message, "layout '9'"));
+	error_free(err);
+}
+
 static struct error *count_named(struct sink *sink, const struct record *record)
 {
 	struct transcript *transcript = CONTAINER_OF(sink, struct transcript, sink);
@@ -358,6 +376,7 @@ int main(void)
 		cmocka_unit_test(a_cut_is_reported_after_what_came_before),
 		cmocka_unit_test(a_flipped_byte_is_reported_or_harmless),
 		cmocka_unit_test(reading_goes_on_behind_damage),
+		cmocka_unit_test(a_later_layout_is_refused_by_name),
 		cmocka_unit_test(a_name_learnt_at_the_end_reaches_earlier_samples),
 	};
 	return cmocka_run_group_tests(tests, set_up, leave_scratch_directory);

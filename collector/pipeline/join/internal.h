@@ -30,7 +30,7 @@ struct join_input {
 	const struct join_input *machine; // The first input of the same boot.
 	enum alignment alignment;
 	int64_t shift_ns;
-	uint64_t clock_uncertainty_ns; // Of its reading of the wall clock; 0 until it says.
+	uint64_t clock_uncertainty_ns; // Of its wall clock at the start; 0 until it has a reading.
 	uint32_t first_cpu;
 	struct id_space *space;
 	// Ids that are known to be other ones in another space.
@@ -51,6 +51,7 @@ struct join {
 	ARRAY(struct id_space *) spaces;
 	struct map taken_ids;
 	uint32_t spare_id;
+	bool mixed_periods; // CPU samples of different periods have met.
 	uint64_t mirrored_stacks[MIRRORED_STACKS];
 	struct buffer payload, scratch;
 };

@@ -1,10 +1,13 @@
 // Every container has a pid 1, so a pid alone seldom tells which process a foreign trace is of.
 // Candidates get a vote for each thread that they share with it, and for each of a sample of its
-// events at whose time that very thread was on a CPU.
+// events at whose time that very thread was on a CPU. Our recording need not have the process at
+// all, so even a lone candidate must have been on a CPU for a good part of those.
 #include "collector/pipeline/join/internal.h"
 
 #define MAX_SIGHTINGS 4096
 #define MAX_THREADS 65536
+// One in so many is enough: switches get lost, and some events are told by another thread.
+#define SIGHTINGS_PER_HIT 4
 
 struct sighting {
 	uint64_t time_ns;
@@ -13,7 +16,7 @@ struct sighting {
 
 struct candidate {
 	uint32_t pid;
-	uint64_t votes;
+	uint64_t votes, hits;
 	struct map tids; // Ours, by its own.
 };
 
@@ -23,6 +26,7 @@ struct match {
 	struct map local_tids;
 	ARRAY(struct sighting) sightings;
 	size_t next_sighting;
+	uint64_t checked; // Sightings at whose time switches were being recorded.
 	struct map candidates; // By serial.
 	uint32_t *running; // The tid on each CPU.
 	struct trace_file *file;
@@ -112,13 +116,17 @@ static void check_sightings(struct match *match, const struct trace *trace, uint
 		const struct sighting *sighting = &match->sightings.items[match->next_sighting];
 		if (sighting->time_ns >= until_ns)
 			return;
+		match->checked += model_config(trace->model)->scheduling != SCHEDULING_NONE &&
+				  sighting->time_ns >= trace->start_ns;
 		for (uint32_t cpu = 0; cpu < trace->cpu_count; cpu++) {
 			const struct thread *thread =
 				model_find_thread(trace->model, match->running[cpu]);
 			struct candidate *candidate =
 				thread ? candidate_of(match, thread->process) : NULL;
-			if (candidate)
-				candidate->votes += local_tid_of(match, thread) == sighting->tid;
+			if (candidate && local_tid_of(match, thread) == sighting->tid) {
+				candidate->votes++;
+				candidate->hits++;
+			}
 		}
 	}
 }
@@ -156,14 +164,14 @@ static struct candidate *winner(const struct match *match)
 struct error *join_match(struct join_input *input, const struct join_input *own)
 {
 	scoped(match_deinit) struct match match = { 0 };
-	match.local_pid =
-		nettrace_reader_header(nettrace_input_reader(trace_file_input(input->file)))->pid;
+	match.local_pid = input->trace->only_pid;
 	TRY(read_again(&match, input));
 	survey_foreign(&match, (int64_t)((uint64_t)input->shift_ns - (uint64_t)own->shift_ns));
 	TRY(read_again(&match, own));
 	survey_own(&match);
 	struct candidate *found = winner(&match);
-	if (!found)
+	bool exact = input->shift_ns == own->shift_ns;
+	if (!found || (exact && found->hits * SIGHTINGS_PER_HIT < match.checked))
 		return NULL;
 	input->matched_space = own->space;
 	input->matched_ids = found->tids;

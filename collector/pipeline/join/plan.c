@@ -35,8 +35,10 @@ static const struct join_input *first_with_boot(const struct join *join, const c
 
 static const struct join_input *machine_of(const struct join *join, const struct join_input *input)
 {
+	// Moved against the rest of its boot, its threads and CPUs would collide with their past.
 	if (names_boot(input))
-		return first_with_boot(join, input->trace->boot_id);
+		return input->source.has_offset ? input
+						: first_with_boot(join, input->trace->boot_id);
 	return join->options.same_host ? first_with_boot(join, NULL) : input;
 }
 
@@ -58,12 +60,13 @@ static void align(struct join *join, struct join_input *input)
 	input->shift_ns = wall_clock_shift(clock, reference_clock);
 	if (clock == reference_clock && input != reference)
 		input->alignment = ALIGNED_BY_BOOT;
-	if (input->source.has_offset) {
-		const struct join_input *first = join->inputs;
+	const struct join_input *first = join->inputs;
+	const struct join_input *placed = input->source.has_offset ? input : clock;
+	if (placed->source.has_offset && input != first) {
 		input->alignment = ALIGNED_BY_OFFSET;
 		input->shift_ns =
 			(int64_t)(first->trace->start_ns + (uint64_t)first->shift_ns +
-				  (uint64_t)input->source.offset_ns - input->trace->start_ns);
+				  (uint64_t)placed->source.offset_ns - placed->trace->start_ns);
 	}
 }
 
@@ -126,16 +129,15 @@ static struct id_space *known_space(struct join *join, struct join_input *input)
 static struct error *place_foreign(struct join *join, struct join_input *input)
 {
 	const struct join_input *machine = input->machine;
-	uint32_t pid =
-		nettrace_reader_header(nettrace_input_reader(trace_file_input(input->file)))->pid;
-	if (machine != input && (!names_boot(machine) || !pid)) {
+	uint32_t pid = input->trace->only_pid;
+	if (machine != input && !pid && !machine->trace->only_pid) {
 		input->space = machine->space;
 		return NULL;
 	}
 	for (size_t i = 0; i < join->count && machine != input && !input->matched_space; i++)
 		if (names_boot(&join->inputs[i]) && join->inputs[i].machine == machine)
 			TRY(join_match(input, &join->inputs[i]));
-	if (machine != input && !input->matched_space)
+	if (names_boot(machine) && !input->matched_space)
 		log_warning("%s: its process, pid %u, cannot be told among those of %s, and stays "
 			    "apart",
 			    input->source.path, pid, machine->source.path);
@@ -174,8 +176,10 @@ static void describe_whole(struct join *join)
 		mixture = XXH3_64bits_withSeed(&part->start_unix_ns, sizeof(uint64_t), mixture);
 	}
 	// Its pids are then no longer those of any real namespace.
-	if (join->spaces.count > 1)
+	if (join->spaces.count > 1) {
 		trace->pid_namespace = mixture;
+		trace->only_pid = 0;
+	}
 	number_cpus(join);
 }
 

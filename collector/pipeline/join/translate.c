@@ -3,6 +3,7 @@
 
 #include "collector/dotnet/clr_widen.h"
 #include "collector/pipeline/join/internal.h"
+#include "collector/platform/log.h"
 #include "collector/record/stored.h"
 
 // An id that is taken moves up by a multiple of this, which is above any that Linux gives out.
@@ -193,17 +194,49 @@ static bool translate_fields(struct join *join, const struct join_input *input,
 	return true;
 }
 
-static struct span translate_payload(struct join *join, struct join_input *input,
+// The wall clock at the trace's start is as uncertain as any later reading disagrees with it.
+static void note_clock(struct join_input *input, const struct record *own)
+{
+	struct clock_info clock;
+	if (!builtin_decode(own, &clock))
+		return;
+	uint64_t expected_ns =
+		input->trace->start_unix_ns + (own->time_ns - input->trace->start_ns);
+	uint64_t apart_ns =
+		max_u64(clock.unix_ns, expected_ns) - min_u64(clock.unix_ns, expected_ns);
+	input->clock_uncertainty_ns =
+		max_u64(input->clock_uncertainty_ns, max_u64(apart_ns + clock.uncertainty_ns, 1));
+}
+
+// Another version's or writer's type may have more fields than ours, which stay, or fewer.
+static struct span translate_builtin(struct join *join, const struct join_input *input,
 				     const struct record *own)
 {
 	enum record_kind kind = record_kind(own);
 	union builtin_fields fields;
-	struct clock_info clock;
-	if (kind == RECORD_CLOCK && !input->clock_uncertainty_ns && builtin_decode(own, &clock))
-		input->clock_uncertainty_ns = max_u64(clock.uncertainty_ns, 1);
-	if (kind < RECORD_BUILTIN_COUNT && own->schema == builtin_schema(kind) &&
-	    translate_fields(join, input, own, &fields))
-		return builtin_record(kind, 0, 0, 0, &fields, &join->payload).payload;
+	if (!translate_fields(join, input, own, &fields))
+		return own->payload;
+	struct span translated = builtin_record(kind, 0, 0, 0, &fields, &join->payload).payload;
+	if (likely(own->schema == builtin_schema(kind)) || !builtin_decode(own, &fields))
+		return translated;
+	struct span known = builtin_record(kind, 0, 0, 0, &fields, &join->scratch).payload;
+	if (known.size == translated.size && memcmp(known.data, translated.data, known.size) == 0)
+		return own->payload;
+	if (own->payload.size > known.size)
+		buffer_append(&join->payload, own->payload.data + known.size,
+			      own->payload.size - known.size);
+	if (join->payload.failed)
+		out_of_memory();
+	return buffer_span(&join->payload);
+}
+
+static struct span translate_payload(struct join *join, struct join_input *input,
+				     const struct record *own)
+{
+	if (record_kind(own) == RECORD_CLOCK)
+		note_clock(input, own);
+	if (record_kind(own) < RECORD_BUILTIN_COUNT)
+		return translate_builtin(join, input, own);
 	if (input->trace->pointer_size < join->trace.pointer_size)
 		return clr_widen_payload(own, &join->payload);
 	return own->payload;
@@ -220,6 +253,17 @@ static const struct schema *joined_schema(struct join *join, struct join_input *
 	return *joined;
 }
 
+static struct error *state_config(struct join *join, struct config_info config, uint64_t time_ns,
+				  struct sink *sink)
+{
+	if (join->mixed_periods)
+		config.sample_period_ns = 0;
+	struct record record =
+		builtin_record(RECORD_CONFIG, time_ns, 0, 0, &config, &join->payload);
+	model_apply(join->trace.model, &record);
+	return sink->write(sink, &record);
+}
+
 // The joined trace has scheduling, or samples, while any of its parts has.
 static struct error *write_config(struct join *join, struct join_input *input, uint64_t time_ns,
 				  struct sink *sink)
@@ -231,10 +275,21 @@ static struct error *write_config(struct join *join, struct join_input *input, u
 		config.scheduling = max_u64(config.scheduling, other->scheduling);
 		config.sample_period_ns = config.sample_period_ns ?: other->sample_period_ns;
 	}
-	struct record record =
-		builtin_record(RECORD_CONFIG, time_ns, 0, 0, &config, &join->payload);
-	model_apply(join->trace.model, &record);
-	return sink->write(sink, &record);
+	return state_config(join, config, time_ns, sink);
+}
+
+// One period cannot be right for both, so from here on each sample counts by its own weight.
+static struct error *check_period(struct join *join, const struct join_input *input,
+				  uint64_t time_ns, struct sink *sink)
+{
+	const struct config_info *joined = model_config(join->trace.model);
+	if (!joined->sample_period_ns ||
+	    joined->sample_period_ns == model_config(input->trace->model)->sample_period_ns)
+		return NULL;
+	log_warning("the traces sample at different rates; each sample counts as its own period in "
+		    "whole milliseconds, and at least one");
+	join->mixed_periods = true;
+	return state_config(join, *joined, time_ns, sink);
 }
 
 struct error *join_translate(struct join *join, struct join_input *input, struct sink *sink)
@@ -246,6 +301,8 @@ struct error *join_translate(struct join *join, struct join_input *input, struct
 		bool news = input->config_version != model_config_version(input->trace->model);
 		return news ? write_config(join, input, record.time_ns, sink) : NULL;
 	}
+	if (record_kind(own) == RECORD_CPU_SAMPLE)
+		TRY(check_period(join, input, record.time_ns, sink));
 	record.schema = joined_schema(join, input, own->schema);
 	if (!record.schema)
 		return error_new(
