@@ -9,6 +9,7 @@
 #define HEADER_KEY_BOOT_ID "braid.boot_id"
 #define HEADER_KEY_PID_NAMESPACE "braid.pid_namespace"
 #define HEADER_KEY_START_UNIX_NS "braid.start_unix_ns"
+#define HEADER_KEY_LATE_NAMES "braid.late_names"
 
 // The label list of a RECORD_RESTATED: the integer label "braid.restated", of 1.
 #define RESTATED_LABELS                                        \
