@@ -77,12 +77,11 @@ static json_t *start_summary(const struct task *task)
 	if (subject->pid)
 		process = json_pack("{sI so}", "pid", (json_int_t)subject->pid, "name",
 				    json_text(subject->name));
-	return must(json_pack("{ss ss? so sI so so? so sO}", "action",
-			      action_name(task->action->kind), "rule",
-			      task->rule ? task->rule->name : NULL, "time", json_time(unix_ns),
-			      "time_ns", (json_int_t)task->time_ns, "host",
-			      json_text(recorder_trace(task->agent->recorder)->host), "process",
-			      process, "pod", pod_to_json(subject->pod), "cause", task->cause));
+	return must(json_pack(
+		"{ss ss? so sI so so? so sO}", "action", action_name(task->action->kind), "rule",
+		task->rule ? task->rule->name : NULL, "time", json_time(unix_ns), "time_ns",
+		(json_int_t)task->time_ns, "host", json_text(task->agent->host), "process", process,
+		"pod", pod_to_json(subject->pod), "cause", task->cause));
 }
 
 struct error *task_open_draft(const struct task *task, struct output **output)

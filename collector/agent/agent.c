@@ -37,14 +37,31 @@ static sigset_t only_sighup(void)
 	return set;
 }
 
+static bool uses_kubernetes(const struct agent_config *config)
+{
+	return config->use_kubernetes || kubernetes_in_pod();
+}
+
+static void warn_of_blind_rules(const struct agent *agent, const struct agent_config *config)
+{
+	array_for_each(rule, &config->rules)
+		if (!uses_kubernetes(agent->config) && filter_needs_pod(&rule->filter))
+			log_warning("the rule '%s' filters by pod, and will never fire without the "
+				    "key `kubernetes`",
+				    rule->name);
+}
+
 static void apply_rules(struct agent *agent, struct agent_config *config)
 {
+	warn_of_blind_rules(agent, config);
 	rules_configure(agent->rules, config, clock_now_ns());
-	// What is in force: the rules as they are now, and the rest as it was at the start.
+	// What is in force: these two as they are now, and the rest as it was at the start.
 	scoped_json json_t *settings = must(json_deep_copy(agent->config->as_written));
 	json_object_set_new(settings, "rules",
 			    json_deep_copy(json_object_get(config->as_written, "rules"))
 				    ?: json_array());
+	json_object_set_new(settings, "allow_memory_dumps",
+			    json_string(config->allow_memory_dumps ? "true" : "false"));
 	scoped_json json_t *change = must(json_pack("{sO}", "agent", settings));
 	scoped_buffer struct buffer text = { 0 };
 	json_append(&text, change);
@@ -132,15 +149,8 @@ static struct error *start_kubernetes(struct assembly *assembly)
 {
 	struct agent *agent = &assembly->agent;
 	const struct agent_config *config = agent->config;
-	if (!config->use_kubernetes && !kubernetes_in_pod()) {
-		array_for_each(rule, &config->rules)
-			if (filter_needs_pod(&rule->filter))
-				log_warning(
-					"the rule '%s' filters by pod, and will never fire without "
-					"the key `kubernetes`",
-					rule->name);
+	if (!uses_kubernetes(config))
 		return NULL;
-	}
 	TRY(pod_watch_start(&config->kubernetes, agent->pods, on_pods_changed, assembly,
 			    &agent->pod_watch));
 	struct pod_filter *filter = NULL;
@@ -157,11 +167,18 @@ static struct error *prepare(struct assembly *assembly)
 	TRY(config_load(agent->config_path, &assembly->config));
 	const struct agent_config *config = agent->config = assembly->config;
 	// It blocks the signals that end the agent, which later threads inherit.
-	struct recorder_options options = { .before_stop = wind_down, .context = assembly };
+	struct recorder_options options = { .relaxed = true,
+					    .before_stop = wind_down,
+					    .context = assembly };
 	TRY(recorder_create(&config->recording, &options, &agent->recorder));
+	struct trace *trace = recorder_trace(agent->recorder);
+	if (uses_kubernetes(config))
+		trace->host = kubernetes_node_name(&config->kubernetes) ?: trace->host;
+	agent->host = trace->host;
 	TRY(artifacts_open(config->output.directory, config->output.max_size, &agent->artifacts));
 	if (config->upload.endpoint)
-		TRY(uploader_start(&config->upload, agent->artifacts, &agent->uploader));
+		TRY(uploader_start(&config->upload, agent->host, agent->artifacts,
+				   &agent->uploader));
 	if (config->http.address)
 		TRY(http_server_create(&config->http, &assembly->server));
 	agent->pods = pods_create();

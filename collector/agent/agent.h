@@ -9,6 +9,8 @@ struct agent {
 	const char *config_path;
 	const struct agent_config *config; // As at the start; rules_config is the latest.
 
+	const char *host; // The node's name in Kubernetes, where ours is only that of a pod.
+
 	struct recorder *recorder;
 	struct flight *flight;
 	struct intake *intake;

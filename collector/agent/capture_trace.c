@@ -39,6 +39,7 @@ struct error *capture_snapshot(const struct task *task, json_t *summary)
 	operation_sleep_until(task->operation, task->time_ns + task->action->duration_ns);
 	if (task->operation->cancelled)
 		return NULL;
+	recorder_hurry(agent->recorder);
 	uint64_t now_ns = clock_now_ns();
 	scoped(flight_release) struct flight_hold hold =
 		flight_hold(agent->flight, now_ns, now_ns + MAX_CATCH_UP_NS);
@@ -115,6 +116,7 @@ struct error *capture_trace(const struct task *task, json_t *summary)
 					    .leave_signals = true };
 	struct recorder *recorder = NULL;
 	TRY(recorder_create(&config, &options, &recorder));
+	recorder_trace(recorder)->host = task->agent->host;
 	struct error *err = record_to(task, recorder, output);
 	recorder_destroy(recorder);
 	subscriptions_renew(task->agent->subscriptions, pid);

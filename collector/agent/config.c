@@ -1,12 +1,14 @@
 #include "collector/agent/config.h"
 
 #include "collector/dotnet/providers.h"
+#include "collector/platform/text.h"
 #include "collector/sink/nettrace_sink.h"
 
 #define IN_CONFIG(member) offsetof(struct agent_config, member)
 #define DEFAULT_ADDRESS "127.0.0.1:52323"
 #define STANDING_PROFILES "sched,cpu-sampling"
 #define GC_EVENTS PROVIDER_CLR ":0x1:4"
+#define MAX_SIZE_IN_A_TRACE (48 * KIB)
 #define DEFAULT_FREQUENCY_HZ 19 // A prime, so that it keeps step with no timer.
 
 static struct error *read_pods(struct setting setting, void *out)
@@ -187,15 +189,26 @@ static struct error *read_upload(struct setting setting, void *out)
 	return setting_mapping(setting, keys, out);
 }
 
+static struct error *check_action(const struct agent_config *config, const char *rule,
+				  const struct action *action)
+{
+	if (action->kind == ACTION_COREDUMP && !config->allow_memory_dumps)
+		return error_usage(
+			"the rule '%s' takes a coredump, which needs `allow_memory_dumps: true`",
+			rule);
+	if (action->kind == ACTION_SNAPSHOT && action->duration_ns >= config->window_ns)
+		return error_usage("the snapshot of '%s' would not hold its cause: `after` must be "
+				   "less than flight_recorder.window, %s",
+				   rule, text_duration(config->window_ns).text);
+	return NULL;
+}
+
 static struct error *check_rules(const struct agent_config *config)
 {
 	array_for_each(rule, &config->rules)
 		array_for_each(action, &rule->actions)
-			if (action->kind == ACTION_COREDUMP && !config->allow_memory_dumps)
-				return error_usage(
-					"line %zu: the rule '%s' takes a coredump, which "
-					"needs `allow_memory_dumps: true`",
-					rule->line, rule->name);
+			TRY(error_wrap(check_action(config, rule->name, action), "line %zu",
+				       rule->line));
 	return NULL;
 }
 
@@ -226,6 +239,10 @@ static struct error *read_root(struct setting root, struct agent_config *config)
 	array_for_each(rule, &config->rules)
 		TRY(condition_select_counter(&rule->when, &config->counters));
 	config->as_written = setting_to_json(root);
+	if (json_dumpb(config->as_written, NULL, 0, 0) > MAX_SIZE_IN_A_TRACE)
+		return setting_error(
+			root, "the settings, as JSON, exceed the %zu KiB that a trace has for them",
+			MAX_SIZE_IN_A_TRACE / KIB);
 	return check_rules(config);
 }
 

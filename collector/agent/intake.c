@@ -60,8 +60,8 @@ static void on_counter(void *context, const struct counter_value *counter)
 	const struct intake *intake = context;
 	const struct process *process = model_process(intake->trace->model, counter->record->pid);
 	if (counter->kind != COUNTER_PROBLEM)
-		rules_on_counter(intake->agent->rules, process->serial, counter->provider,
-				 counter->name, counter->value, counter->record->time_ns);
+		rules_on_counter(intake->agent->rules, process->serial, counter,
+				 counter->record->time_ns);
 }
 
 static void offer_event(struct intake *intake, const struct record *record)

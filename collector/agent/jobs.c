@@ -127,6 +127,8 @@ static void perform(struct task *task)
 			    task->rule ? task->rule->name : "", err->message);
 	operation_end(task->operation, err);
 	operation_release(task->operation);
+	// A rule rests until the recording has reached the end of its actions.
+	recorder_hurry(task->agent->recorder);
 	malloc_trim(0);
 }
 

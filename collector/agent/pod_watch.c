@@ -35,6 +35,11 @@ bool kubernetes_in_pod(void)
 	       access(SERVICE_ACCOUNT "token", R_OK) == 0;
 }
 
+const char *kubernetes_node_name(const struct kubernetes_options *options)
+{
+	return options->node_name ?: getenv("NODE_NAME");
+}
+
 static void resume_from(struct pod_watch *watch, const char *resource_version)
 {
 	free(watch->resource_version);
@@ -194,7 +199,7 @@ static void *run(void *context)
 
 static struct error *locate(const struct kubernetes_options *options, struct pod_watch *watch)
 {
-	const char *node_name = options->node_name ?: getenv("NODE_NAME");
+	const char *node_name = kubernetes_node_name(options);
 	const char *host = getenv("KUBERNETES_SERVICE_HOST");
 	if (!options->api_server && !host)
 		return error_usage("outside a pod, kubernetes.api_server must be set");

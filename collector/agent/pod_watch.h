@@ -14,6 +14,7 @@ struct kubernetes_options {
 struct pod_watch;
 
 bool kubernetes_in_pod(void); // Whether the defaults are all there.
+const char *kubernetes_node_name(const struct kubernetes_options *options); // Or NULL.
 
 // Waits a few seconds at most for the first listing. `changed` is called on the watch's thread.
 // The table and the options' strings must outlive the watch.

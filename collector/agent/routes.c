@@ -48,10 +48,10 @@ static void route_info(void *context, struct http_request *request)
 			json_pack("{ss ss so so s[{ss sb} {ss sb} {ss sb} {ss sb}]}", "version",
 				  BRAID_VERSION, "diagnosticPortMode", port ? "Listen" : "Connect",
 				  "diagnosticPortName", json_text(port), "host",
-				  json_text(recorder_trace(agent->recorder)->host), "capabilities",
-				  "name", "metrics", "enabled", true, "name", "memory_dumps",
-				  "enabled", latest->allow_memory_dumps, "name", "kubernetes",
-				  "enabled", agent->pod_watch != NULL, "name", "upload", "enabled",
+				  json_text(agent->host), "capabilities", "name", "metrics",
+				  "enabled", true, "name", "memory_dumps", "enabled",
+				  latest->allow_memory_dumps, "name", "kubernetes", "enabled",
+				  agent->pod_watch != NULL, "name", "upload", "enabled",
 				  agent->uploader != NULL));
 	config_release(latest);
 }

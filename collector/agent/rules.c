@@ -1,12 +1,16 @@
 #include "collector/agent/rules.h"
 
 #include <strings.h>
+#include <xxhash.h>
 
 #include "collector/agent/json_tree.h"
 #include "collector/agent/recent.h"
 #include "collector/dotnet/clr_events.h"
 #include "collector/dotnet/providers.h"
 #include "collector/platform/lock.h"
+
+// Values come each second, but those of a histogram only while it is in use.
+#define SERIES_GONE_NS (5 * NS_PER_S)
 
 struct usage {
 	struct recent firings;
@@ -20,8 +24,9 @@ struct progress {
 	uint64_t rested_until_ns;
 	struct recent gen2_gcs;
 	uint64_t gc_count;
-	uint64_t
-		since_ns; // When the counter crossed its threshold, or the schedule's period began.
+	// When the counter crossed its threshold, or the schedule's period began.
+	uint64_t since_ns;
+	uint64_t series, seen_ns; // Which of the counter's series crossed, and its last value.
 };
 
 struct watched {
@@ -300,25 +305,42 @@ static bool names(const struct condition *when, enum condition_kind kind, const 
 				  : strcasecmp(name, when->name) == 0;
 }
 
-void rules_on_counter(struct rules *rules, uint64_t serial, const char *provider, const char *name,
-		      double value, uint64_t time_ns)
+// An instrument has a series for each set of tags and each quantile. The first to cross the
+// threshold is followed, so that the others do not interrupt it.
+static bool stays_beyond(struct pairing at, const struct counter_value *counter, uint64_t time_ns)
+{
+	const struct condition *when = &at.rule->when;
+	struct progress *progress = at.progress;
+	uint64_t percentile =
+		counter->kind == COUNTER_QUANTILE ? (uint64_t)(counter->quantile * 100) : 0;
+	uint64_t series = XXH3_64bits_withSeed(counter->tags, strlen(counter->tags), percentile);
+	if (series != progress->series && time_ns > progress->seen_ns + SERIES_GONE_NS)
+		progress->since_ns = 0;
+	if (progress->since_ns && series != progress->series)
+		return false;
+	bool beyond = counter->value > when->above || counter->value < when->below;
+	progress->since_ns = beyond ? (progress->since_ns ?: time_ns) : 0;
+	progress->series = series;
+	progress->seen_ns = time_ns;
+	return beyond && time_ns - progress->since_ns >= when->for_ns;
+}
+
+void rules_on_counter(struct rules *rules, uint64_t serial, const struct counter_value *counter,
+		      uint64_t time_ns)
 {
 	SCOPED_LOCK(&rules->lock);
 	struct watched *subject = map_get(&rules->subjects, serial);
 	for (size_t i = 0; subject && i < rules->list.count; i++) {
 		struct pairing at = pair(rules, subject, i);
 		const struct condition *when = &at.rule->when;
-		if (!at.progress->matches || !names(when, WHEN_COUNTER, provider, name))
-			continue;
-		bool beyond = value > when->above || value < when->below;
-		at.progress->since_ns = beyond ? (at.progress->since_ns ?: time_ns) : 0;
-		if (!beyond || time_ns - at.progress->since_ns < when->for_ns ||
-		    !admits(at, time_ns))
+		if (!at.progress->matches ||
+		    !names(when, WHEN_COUNTER, counter->provider, counter->name) ||
+		    !stays_beyond(at, counter, time_ns) || !admits(at, time_ns))
 			continue;
 		at.progress->since_ns = 0;
 		fire(at, time_ns,
 		     json_pack("{ss ss so?}", "provider", when->provider, "name", when->name,
-			       "value", json_real(value)));
+			       "value", json_real(counter->value)));
 	}
 }
 

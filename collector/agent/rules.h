@@ -37,8 +37,8 @@ void rules_track(struct rules *rules, const struct process *process, bool is_new
 void rules_forget(struct rules *rules, uint64_t serial);
 
 void rules_on_pause(struct rules *rules, const struct pause *pause);
-void rules_on_counter(struct rules *rules, uint64_t serial, const char *provider, const char *name,
-		      double value, uint64_t time_ns);
+void rules_on_counter(struct rules *rules, uint64_t serial, const struct counter_value *counter,
+		      uint64_t time_ns);
 void rules_on_event(struct rules *rules, uint64_t serial, const struct nettrace_type *type,
 		    uint64_t time_ns);
 void rules_advance(struct rules *rules, uint64_t now_ns);

@@ -13,9 +13,11 @@
 #define MAX_RETRY_DELAY_NS (60 * NS_PER_S)
 #define IDLE_NS (3600 * NS_PER_S)
 #define STALL_TIMEOUT_S 60L
+#define HOST_MARK "{host}"
 
 struct uploader {
 	const struct upload_options *options;
+	const char *host;
 	struct artifacts *artifacts;
 	struct worker worker;
 	_Atomic uint64_t succeeded, failed;
@@ -88,8 +90,20 @@ static struct error *hash_file(FILE *file, struct buffer *hex, uint64_t *size)
 	return NULL;
 }
 
-static void append_url(struct buffer *url, const struct upload_options *options, const char *name)
+// The nodes of a DaemonSet share one configuration.
+static void append_prefix(struct buffer *url, const char *prefix, const char *host)
 {
+	scoped_buffer struct buffer text = { 0 };
+	for (const char *mark; (mark = strstr(prefix, HOST_MARK));
+	     prefix = mark + strlen(HOST_MARK))
+		buffer_printf(&text, "%.*s%s", (int)(mark - prefix), prefix, host);
+	buffer_puts(&text, prefix);
+	url_append_escaped(url, buffer_text(&text), "/");
+}
+
+static void append_url(struct buffer *url, const struct uploader *uploader, const char *name)
+{
+	const struct upload_options *options = uploader->options;
 	buffer_puts(url, options->endpoint);
 	url->size -= url->size && url->data[url->size - 1] == '/';
 	if (options->bucket) {
@@ -97,7 +111,7 @@ static void append_url(struct buffer *url, const struct upload_options *options,
 		url_append_escaped(url, options->bucket, "");
 	}
 	buffer_u8(url, '/');
-	url_append_escaped(url, options->prefix ?: "", "/");
+	append_prefix(url, options->prefix ?: "", uploader->host);
 	buffer_puts(url, name);
 }
 
@@ -115,7 +129,7 @@ static struct error *put_file(struct uploader *uploader, const char *name, bool 
 	TRY(hash_file(file, &digest, &size));
 
 	scoped_buffer struct buffer url = { 0 };
-	append_url(&url, options, name);
+	append_url(&url, uploader, name);
 	scoped_free char *scheme = must_format("aws:amz:%s:s3", options->region);
 	scoped(http_client_deinit) struct http_client client = { 0 };
 	http_client_init(&client, buffer_text(&url), options->ca_file, &uploader->worker.stopping);
@@ -177,13 +191,14 @@ static void *run(void *context)
 	return NULL;
 }
 
-struct error *uploader_start(const struct upload_options *options, struct artifacts *artifacts,
-			     struct uploader **out)
+struct error *uploader_start(const struct upload_options *options, const char *host,
+			     struct artifacts *artifacts, struct uploader **out)
 {
 	scoped(credentials_deinit) struct credentials credentials = { 0 };
 	TRY(read_credentials(options->credentials_file, &credentials));
 	scoped_free struct uploader *uploader = must_new(struct uploader);
 	uploader->options = options;
+	uploader->host = host;
 	uploader->artifacts = artifacts;
 	TRY(worker_start(&uploader->worker, "braid-upload", run, uploader));
 	*out = take_ptr(&uploader);

@@ -6,7 +6,8 @@
 
 struct upload_options {
 	const char *endpoint; // NULL for no uploads.
-	const char *bucket, *prefix, *region;
+	const char *bucket, *region;
+	const char *prefix; // "{host}" in it stands for the node.
 	// In the format of ~/.aws/credentials. Without it: $AWS_ACCESS_KEY_ID and its like.
 	const char *credentials_file;
 	const char *ca_file;
@@ -19,8 +20,8 @@ struct upload_totals {
 };
 
 // Fails if there are no credentials. The arguments must outlive the uploader.
-struct error *uploader_start(const struct upload_options *options, struct artifacts *artifacts,
-			     struct uploader **out);
+struct error *uploader_start(const struct upload_options *options, const char *host,
+			     struct artifacts *artifacts, struct uploader **out);
 // These accept NULL.
 void uploader_wake(struct uploader *uploader); // There is a new artifact.
 struct upload_totals uploader_totals(const struct uploader *uploader);

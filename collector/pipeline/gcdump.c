@@ -15,6 +15,7 @@
 #define BUFFER_BASE (16 * MIB)
 #define COLLECTION_RESERVE (32 * MIB)
 #define BUFFER_FOR_UNSEEN_TARGET (1024 * MIB)
+#define MEMORY_FOR_A_GRAPH_BYTE 3 // The graph, the file's form of it, and a margin.
 
 struct dump {
 	struct ipc_endpoint *endpoint;
@@ -22,6 +23,7 @@ struct dump {
 	struct gcdump_summary *summary;
 	struct heap_walk walk;
 	struct memory_use memory;
+	uint64_t own_room;
 	bool buffer_was_cut; // To fit the target's room.
 	bool buffer_is_tight;
 };
@@ -60,9 +62,18 @@ static struct error *overflowed(const struct dump *dump)
 			 dump->summary->buffer_mb, remedy);
 }
 
-static struct error *add_record(void *walk, const struct record *record, uint32_t pointer_size)
+// Being killed for want of memory would cost an agent its history, and say nothing of why.
+static struct error *add_record(void *context, const struct record *record, uint32_t pointer_size)
 {
-	return heap_walk_add(walk, record, pointer_size);
+	struct dump *dump = context;
+	const struct heap_graph *graph = &dump->walk.graph;
+	uint64_t size = graph->objects.size + graph->references.size +
+			graph->runs.count * sizeof(struct heap_run);
+	if (size * MEMORY_FOR_A_GRAPH_BYTE > dump->own_room)
+		return error_new(
+			"the heap's graph does not fit in the %s of memory that braid has left",
+			text_size(dump->own_room).text);
+	return heap_walk_add(&dump->walk, record, pointer_size);
 }
 
 static struct error *walk_heap(struct dump *dump)
@@ -73,7 +84,7 @@ static struct error *walk_heap(struct dump *dump)
 		.deadline_ns = clock_now_ns() + (dump->options->timeout_ns ?: DEFAULT_TIMEOUT_NS),
 		.cancel = dump->options->cancel,
 		.handle = add_record,
-		.context = &dump->walk,
+		.context = dump,
 	};
 	struct error *err = heap_session_run(dump->endpoint, &options, &dump->summary->may_drop);
 	if (!err || err->code != ENOBUFS)
@@ -123,6 +134,7 @@ struct error *gcdump_take(struct ipc_endpoint *endpoint, const struct gcdump_opt
 		.options = options,
 		.summary = summary,
 		.memory = memory_use_of(endpoint->pid),
+		.own_room = memory_use_of((uint32_t)getpid()).room,
 	};
 	struct error *err = take(&dump, output);
 	heap_walk_deinit(&dump.walk);

@@ -21,6 +21,9 @@
 #include "collector/symbols/module_store.h"
 
 #define TICK_MS 50
+#define HURRY_NS (3 * NS_PER_S)
+// With more, what waits for a relaxed watermark would outgrow the merger's memory.
+#define MOST_RELAXED_RECORDS_A_SECOND 50000
 #define MERGE_MEMORY (12 * MIB)
 #define MERGE_MAX_WAIT_NS (10 * NS_PER_S)
 #define RECORDS_PER_BATCH 16384
@@ -41,6 +44,7 @@ enum {
 struct recorder {
 	struct recorder_options options;
 	struct source_context context;
+	struct pace pace;
 	struct trace trace;
 	struct host_identity host;
 	struct namer *namer;
@@ -127,6 +131,9 @@ struct error *recorder_create(const struct recording_config *config,
 	struct recorder *recorder = must_new(struct recorder);
 	recorder->options = *options;
 	recorder->context.config = config;
+	recorder->context.pace = &recorder->pace;
+	recorder->pace.may_relax = options->relaxed;
+	recorder->pace.online_cpus = (unsigned)sysconf(_SC_NPROCESSORS_ONLN);
 	struct error *err = prepare(recorder);
 	if (err)
 		recorder_destroy(recorder);
@@ -204,6 +211,11 @@ static bool has_run_its_course(struct recorder *recorder)
 	return targets_exhausted(recorder->context.targets);
 }
 
+static int tick_ms(const struct recorder *recorder)
+{
+	return (int)(pace_wait_ns(&recorder->pace, TICK_MS * NS_PER_MS) / NS_PER_MS);
+}
+
 static void wait_for_the_end(struct recorder *recorder)
 {
 	uint64_t now_ns = clock_now_ns(), clock_due_ns = now_ns + CLOCK_INTERVAL_NS;
@@ -211,7 +223,7 @@ static void wait_for_the_end(struct recorder *recorder)
 		recorder->options.duration_ns ? now_ns + recorder->options.duration_ns : UINT64_MAX;
 	int end_fd = recorder->launch ? launch_end_fd(recorder->launch) : -1;
 	while (now_ns < end_ns) {
-		int timeout_ms = (int)min_u64(TICK_MS, (uint64_t)clock_ms_until(end_ns));
+		int timeout_ms = (int)min_u64(tick_ms(recorder), (uint64_t)clock_ms_until(end_ns));
 		if (stop_watch_wait(&recorder->watch, end_fd, timeout_ms) != STOP_NONE)
 			return;
 		targets_poll(recorder->context.targets);
@@ -297,6 +309,7 @@ struct delivery {
 	struct sink *sink; // NULL once it is done or has failed.
 	struct error *error;
 	uint64_t last_ns;
+	uint64_t count, counted_since_ns;
 };
 
 static void check_sink(struct recorder *recorder, struct delivery *delivery, struct error *err)
@@ -315,6 +328,7 @@ static bool deliver_batch(struct recorder *recorder, struct delivery *delivery)
 		struct record *record = merger_next(recorder->context.merger);
 		if (!record)
 			return false;
+		delivery->count++;
 		if (!delivery->sink)
 			continue;
 		if (record->flags & RECORD_LOCAL_TID)
@@ -329,14 +343,25 @@ static bool deliver_batch(struct recorder *recorder, struct delivery *delivery)
 	return true;
 }
 
+static void watch_rate(struct recorder *recorder, struct delivery *delivery, uint64_t now_ns)
+{
+	if (delivery->count > MOST_RELAXED_RECORDS_A_SECOND)
+		recorder_hurry(recorder);
+	else if (now_ns < delivery->counted_since_ns + NS_PER_S)
+		return;
+	delivery->count = 0;
+	delivery->counted_since_ns = now_ns;
+}
+
 static void deliver(struct recorder *recorder, struct delivery *delivery)
 {
 	struct merger *merger = recorder->context.merger;
 	uint64_t advance_due_ns = 0;
 	for (bool more = false; !recorder->sources_finished;) {
-		merger_collect(merger, clock_now_ns(), more ? 0 : TICK_MS);
+		merger_collect(merger, clock_now_ns(), more ? 0 : tick_ms(recorder));
 		more = deliver_batch(recorder, delivery);
 		uint64_t now_ns = clock_now_ns();
+		watch_rate(recorder, delivery, now_ns);
 		if (now_ns < advance_due_ns)
 			continue;
 		advance_due_ns = now_ns + TICK_MS * NS_PER_MS / 2;
@@ -373,6 +398,11 @@ struct error *recorder_run(struct recorder *recorder, struct sink *sink)
 void recorder_stop(struct recorder *recorder)
 {
 	stop_watch_request(&recorder->watch);
+}
+
+void recorder_hurry(struct recorder *recorder)
+{
+	recorder->pace.brisk_until_ns = clock_now_ns() + HURRY_NS;
 }
 
 void recorder_destroy(struct recorder *recorder)

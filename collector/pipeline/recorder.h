@@ -14,6 +14,7 @@ struct recorder_options {
 	uint64_t duration_ns; // 0 for no limit.
 	bool output_on_stdout; // Sends a launched command's output to standard error.
 	bool stop_on_enter;
+	bool relaxed; // Records reach the sink later, at less cost: see recorder_hurry.
 	// The caller handles signals. Else SIGINT, SIGTERM and SIGQUIT end the recording.
 	bool leave_signals;
 	// Optional. Called on another thread once the recording is to end, while the sources still
@@ -30,6 +31,8 @@ struct error *recorder_start(struct recorder *recorder);
 // Feeds the sink on this thread until the recording ends, and finishes it.
 struct error *recorder_run(struct recorder *recorder, struct sink *sink);
 void recorder_stop(struct recorder *recorder); // Any thread.
+// Makes a relaxed recording brisk for a few seconds. Any thread.
+void recorder_hurry(struct recorder *recorder);
 // Ends a launched command that still runs. Accepts NULL.
 void recorder_destroy(struct recorder *recorder);
 // The exit code of a launched command that ended by itself, else 0.

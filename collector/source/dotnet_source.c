@@ -120,6 +120,11 @@ static void free_suppression(struct suppression *suppression)
 	free(suppression);
 }
 
+void dotnet_source_end_suppression(struct dotnet_source *source, uint32_t pid)
+{
+	free_suppression(map_remove(&source->suppressions, pid));
+}
+
 static struct error *finish(struct source *base)
 {
 	struct dotnet_source *source = CONTAINER_OF(base, struct dotnet_source, base);
@@ -262,7 +267,11 @@ void dotnet_source_suppress(struct dotnet_source *source, uint32_t pid,
 	suppression->from_ns = clock_now_ns();
 	suppression->until_ns = until_ns;
 	SCOPED_LOCK(&source->lock);
-	free_suppression(map_remove(&source->suppressions, pid));
+	dotnet_source_end_suppression(source, pid);
+	if (pid && !map_get(&source->runtimes, pid)) {
+		free_suppression(suppression);
+		return;
+	}
 	must_put(&source->suppressions, pid, suppression);
 	source->claims_version++;
 }

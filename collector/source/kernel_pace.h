@@ -16,6 +16,15 @@ static inline uint64_t kernel_round_ns(unsigned full_percent)
 				  : KERNEL_IDLE_ROUND_NS;
 }
 
+// The same for a reader that may rest longer, while its rings would outlast a sudden flood. The
+// more CPUs there are, the smaller is the ring of each.
+static inline uint64_t kernel_paced_round_ns(const struct pace *pace, unsigned full_percent)
+{
+	if (full_percent > 10 || !pace_is_relaxed(pace))
+		return kernel_round_ns(full_percent);
+	return max_u64(RELAXED_ROUND_NS / max_u64(pace->online_cpus / 2, 1), KERNEL_IDLE_ROUND_NS);
+}
+
 // A CPU's share of `total` bytes, unless the configuration sets the size.
 static inline size_t kernel_ring_size(const struct recording_config *config, size_t total,
 				      size_t least)

@@ -14,6 +14,7 @@
 #define SWEEP_INTERVAL_NS (100 * NS_PER_MS)
 // Looks at /proc take at most one part in so many of a core.
 #define LOOK_SHARE 500
+#define RELAXED_LOOK_SHARE 5000
 #define LOOK_SHARE_WITHOUT_EVENTS 50
 // So few are described before the start returns, so that none can end unseen.
 #define FEW_TARGETS 16
@@ -114,7 +115,9 @@ static void look_at_some(struct lifecycle *lifecycle, uint64_t now_ns)
 		struct tracked *process = map_get(&table->processes, pid);
 		if (!process || (!process->stale && !process->modules.count))
 			continue;
-		uint64_t share = process->stale ? LOOK_SHARE_WITHOUT_EVENTS : LOOK_SHARE;
+		uint64_t share = table->context->pace->may_relax ? RELAXED_LOOK_SHARE : LOOK_SHARE;
+		if (process->stale)
+			share = LOOK_SHARE_WITHOUT_EVENTS;
 		uint64_t before_ns = clock_thread_cpu_ns();
 		lifecycle_look(table, process, now_ns);
 		lifecycle->next_look_ns += (clock_thread_cpu_ns() - before_ns) * share;
@@ -191,7 +194,8 @@ static uint64_t run_round(void *context)
 	stack_stage_publish(table->stage, max_u64(now_ns - STAGE_LAG_NS, table->in.start_ns));
 	bool busy = table->fed || table->held_pid;
 	table->fed = false;
-	return min_u64(busy ? BUSY_ROUND_NS : KERNEL_IDLE_ROUND_NS, kernel_round_ns(full_percent));
+	return min_u64(busy ? BUSY_ROUND_NS : UINT64_MAX,
+		       kernel_paced_round_ns(table->context->pace, full_percent));
 }
 
 static struct error *open_perf(struct lifecycle *lifecycle)

@@ -10,6 +10,7 @@ _Static_assert((int)WAIT_RECLAIM == STALL_RECLAIM && (int)WAIT_COMPACTION == STA
 
 struct sched_bpf {
 	struct kernel_programs *programs;
+	const struct pace *pace;
 	struct ticker ticker;
 	struct sched_records records;
 	struct kernel_input stalls;
@@ -72,8 +73,9 @@ static uint64_t run_round(void *context)
 		perf_group_follow_cpus(programs->fault_ends, now_ns);
 	uint64_t stall_bytes =
 		stall_count > 0 ? (uint64_t)stall_count * sizeof(struct stall_event) : 0;
-	return kernel_round_ns((unsigned)max_u64(fullest * 100 / programs->slots_per_cpu,
-						 stall_bytes * 100 / programs->stall_ring_size));
+	return kernel_paced_round_ns(
+		sched->pace, (unsigned)max_u64(fullest * 100 / programs->slots_per_cpu,
+					       stall_bytes * 100 / programs->stall_ring_size));
 }
 
 struct error *sched_bpf_start(const struct source_context *context,
@@ -87,6 +89,7 @@ struct error *sched_bpf_start(const struct source_context *context,
 		return err;
 	}
 	sched->programs = programs;
+	sched->pace = context->pace;
 	sched->records.in = kernel_input_open(context, "sched", INPUT_ESSENTIAL);
 	sched->stalls = kernel_input_open(context, "stalls", INPUT_ESSENTIAL);
 	sched->ticker = (struct ticker){ .round = run_round, .context = sched, .ready_fd = -1 };

@@ -3,6 +3,7 @@
 
 #include "collector/merge/merger.h"
 #include "collector/platform/targets.h"
+#include "collector/source/pace.h"
 
 struct launch_port;
 struct module_store;
@@ -13,6 +14,7 @@ struct source_context {
 	// The trace's start. What existed before is stamped with it, and the merger is held there
 	// until every source has started. Nothing is stamped earlier.
 	uint64_t start_ns;
+	const struct pace *pace;
 	struct targets *targets;
 	struct schemas *schemas;
 	struct merger *merger;

@@ -11,7 +11,7 @@
 #include "collector/source/samples_clock.h"
 #include "collector/source/stack_stage_output.h"
 
-#define IDLE_WAIT_MS 200
+#define IDLE_WAIT_MS 400 // Longer than any round of the feeding thread, which wakes it.
 // Waking up costs as much as unwinding several samples, so without news it is done seldom.
 #define QUIET_ROUND_NS (70 * NS_PER_MS)
 // Between a sample's stamp and its arrival in the ring, a virtual CPU may be descheduled.

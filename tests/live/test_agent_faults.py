@@ -24,7 +24,7 @@ def test_a_stop_saves_the_pending_snapshot_and_ends_every_session(rig, group):
     workload.run("Numbered", count=1)
     before = descriptors(workload.pid)
     rules = [
-        rule("late", ANY_PAUSE, {"snapshot": {"after": "1h"}}),
+        rule("late", ANY_PAUSE, {"snapshot": {"after": "110s"}}),
         rule("more", ANY_PAUSE, {"enable": {"providers": "Braid-Numbered", "for": "1h"}}),
     ]
     agent = Agent(rig, group, flight_recorder={"session": "stream"}, rules=rules)

@@ -1,6 +1,7 @@
 """Uploads to a real S3 gateway."""
 
 import json
+import socket
 
 from support.agent import Agent
 from support.servers import ObjectStore
@@ -12,9 +13,10 @@ def test_a_file_stays_until_the_store_has_taken_it(rig):
     store = ObjectStore(rig)
     credentials = rig.scratch / "credentials"
     credentials.write_text(f"aws_access_key_id={store.KEY_ID}\naws_secret_access_key=wrong\n")
-    upload = {"endpoint": store.url, "bucket": "traces", "prefix": "node 1/"}
+    upload = {"endpoint": store.url, "bucket": "traces", "prefix": "node 1/{host}/"}
     agent = Agent(rig, group, upload=upload | {"credentials_file": str(credentials)})
     workload.run(count=2)
+    folder = f"node 1/{socket.gethostname()}"
 
     def save() -> tuple[str, bytes]:
         agent.request("/snapshot", "POST", status=201)
@@ -32,8 +34,8 @@ def test_a_file_stays_until_the_store_has_taken_it(rig):
     credentials.write_text(f"{profile}aws_secret_access_key = {store.SECRET}\r\n[other]\r\n")
     agent.wait(lambda: agent.metric("braid_uploads_total") == 2, "both uploads")
     assert not list(agent.output.iterdir())
-    assert store.read("traces", f"node 1/{name}") == contents
-    summary = json.loads(store.read("traces", f"node 1/{name.replace('.nettrace', '.json')}"))
+    assert store.read("traces", f"{folder}/{name}") == contents
+    summary = json.loads(store.read("traces", f"{folder}/{name.replace('.nettrace', '.json')}"))
     assert summary["artifact"] == name
 
     # What an earlier agent left is uploaded too; this one has its keys in the environment.
@@ -43,7 +45,7 @@ def test_a_file_stays_until_the_store_has_taken_it(rig):
     output = {"directory": str(agent.output)}
     successor = Agent(rig, group, env=env, upload=upload, output=output)
     successor.wait(lambda: not successor.artifacts(), "the upload")
-    assert store.read("traces", f"node 1/{name}") == b"left over"
+    assert store.read("traces", f"{folder}/{name}") == b"left over"
 
 
 def test_uploads_without_credentials_are_refused_at_the_start(rig):
@@ -53,5 +55,5 @@ def test_uploads_without_credentials_are_refused_at_the_start(rig):
         f"output: {{directory: {rig.scratch}/out}}\n"
         f"upload: {{endpoint: '{ObjectStore(rig).url}'}}\n"
     )
-    refused = rig.braid.run("agent", "-c", config, code=1, wrap=["env", "-u", "AWS_ACCESS_KEY_ID"])
+    refused = rig.braid.run("agent", "-c", config, code=1)
     assert "credentials_file" in refused.stderr

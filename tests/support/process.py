@@ -39,6 +39,12 @@ def children(pid: int) -> list[int]:
     return found
 
 
+def _inherited() -> dict[str, str]:
+    """The environment, without what would lead a program to the cluster or cloud that runs us."""
+    outside = ("KUBERNETES_", "KUBECONFIG", "NODE_NAME", "AWS_")
+    return {name: value for name, value in os.environ.items() if not name.startswith(outside)}
+
+
 class Output:
     """Drains one pipe on a thread, so that the child never blocks on it."""
 
@@ -93,7 +99,7 @@ class Process:
         pipes = {name: subprocess.PIPE for name in ("stdin", "stdout", "stderr")}
         self.popen = subprocess.Popen(
             self.command,
-            env=os.environ | {name: str(value) for name, value in (env or {}).items()},
+            env=_inherited() | {name: str(value) for name, value in (env or {}).items()},
             start_new_session=True,
             **(pipes | popen_options),
         )

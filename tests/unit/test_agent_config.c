@@ -52,6 +52,8 @@ static void mistakes_are_refused_with_their_line(void **state)
 		{ RULE("process_start", "trace"), "line 3: rules: the trace of 'a' needs 'for'" },
 		{ RULE("process_start", "{enable: {profile: sched, for: 1s}}"),
 		  "line 5: enable: only the runtime's" },
+		{ RULE("process_start", "{snapshot: {after: 2m}}"),
+		  "line 3: the snapshot of 'a' would not hold" },
 		{ RULE("process_start", "coredump"), "line 3: the rule 'a' takes a coredump" },
 		{ RULE("process_start", "snapshot") "- {name: a, when: process_start, do: gcdump}",
 		  "line 6: rules: two rules" },

@@ -147,6 +147,15 @@ static void a_rule_rests_while_its_actions_run_also_across_a_reload(void **state
 	assert_false(pause_fires(&bench, 1, S(22)));
 }
 
+static void read_counter(struct bench *bench, const char *name, const char *tags, double value,
+			 uint64_t time_ns)
+{
+	struct counter_value counter = {
+		.provider = "System.Runtime", .name = name, .tags = tags, .value = value
+	};
+	rules_on_counter(bench->rules, 1, &counter, time_ns);
+}
+
 static void a_counter_must_stay_beyond_its_threshold(void **state)
 {
 	static const double values[] = { 9, 9, 1, 9, 9, 9 };
@@ -155,8 +164,9 @@ static void a_counter_must_stay_beyond_its_threshold(void **state)
 	assert_true(bench.providers);
 	for (size_t i = 0; i < ARRAY_SIZE(values); i++) {
 		assert_int_equal(bench.fired, 0);
-		rules_on_counter(bench.rules, 1, "System.Runtime", "other", 0, S(2 + i));
-		rules_on_counter(bench.rules, 1, "System.Runtime", "c", values[i], S(2 + i));
+		read_counter(&bench, "other", "", 0, S(2 + i));
+		read_counter(&bench, "c", "queue=idle", 0, S(2 + i));
+		read_counter(&bench, "c", "queue=busy", values[i], S(2 + i));
 	}
 	assert_int_equal(bench.fired, 1);
 	rules_forget(bench.rules, 1);

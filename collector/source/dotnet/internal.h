@@ -102,6 +102,8 @@ struct dotnet_source {
 
 // Ends the recording. Takes over the error.
 void dotnet_source_fail(struct dotnet_source *source, struct error *err);
+// With the lock held: the next process of that pid does not inherit it.
+void dotnet_source_end_suppression(struct dotnet_source *source, uint32_t pid);
 // The `offer` of the launch port and its doubles.
 bool dotnet_source_offer_launched(void *source, struct ipc_endpoint *endpoint,
 				  const struct port_peer *peer);

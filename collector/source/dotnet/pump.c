@@ -112,7 +112,8 @@ static void *run(void *context)
 			continue;
 		array_for_each(stream, &pump->streams)
 			stream_tick(*stream);
-		tick_ns = clock_now_ns() + FLUSH_WATCH_INTERVAL_NS;
+		tick_ns = clock_now_ns() +
+			  pace_wait_ns(pump->source->context->pace, FLUSH_WATCH_INTERVAL_NS);
 	}
 	return NULL;
 }

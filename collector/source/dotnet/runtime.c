@@ -305,6 +305,7 @@ static void retire(struct runtime *runtime, enum scout_outcome outcome)
 	pthread_mutex_lock(&source->lock);
 	if (map_get(&source->runtimes, runtime->pid) == runtime) {
 		map_remove(&source->runtimes, runtime->pid);
+		dotnet_source_end_suppression(source, runtime->pid);
 		scout_take_back(source->scout, runtime->pid, outcome);
 	}
 	pthread_mutex_unlock(&source->lock);
