@@ -23,7 +23,9 @@ struct block {
 
 static struct cursor unread(const struct nettrace_reader *reader)
 {
-	return cursor_of(reader->input.data ? reader->input.data + reader->consumed : NULL,
+	if (!reader->input.data)
+		return cursor_of("", 0);
+	return cursor_of(reader->input.data + reader->consumed,
 			 reader->input.size - reader->consumed);
 }
 
