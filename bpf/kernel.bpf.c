@@ -3,5 +3,6 @@
 // type information is searched once at start-up.
 #include "bpf/lifecycle.h"
 #include "bpf/scheduling.h"
+#include "bpf/signals.h"
 
 char LICENSE[] SEC("license") = "Dual MIT/GPL";

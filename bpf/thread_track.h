@@ -34,7 +34,7 @@ struct stall_track {
 
 struct thread_track {
 	__u32 pid, tid; // Kept for when the task has given them up.
-	__u64 switched_in_ns, switched_out_ns, woken_ns;
+	__u64 switched_in_ns, switched_out_ns, woken_ns, signalled_ns;
 	__u32 waker_tid;
 	__u32 waits_on; // The CPU that counts it as waiting, plus one; else 0.
 	bool preempted;

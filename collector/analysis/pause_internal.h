@@ -37,6 +37,7 @@ struct gc_process {
 	struct pause_process identity;
 	uint32_t info_version;
 	bool is_dotnet;
+	bool signals_seen; // They need BPF, and a runtime can be told not to send them.
 	uint64_t from_ns, exit_ns;
 	uint64_t first_switch_ns, last_switch_ns; // 0 before the first.
 	size_t suspensions; // That refer to it.

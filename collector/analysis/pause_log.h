@@ -10,6 +10,7 @@ enum moment_kind {
 	MOMENT_SAMPLE,
 	MOMENT_GC_THREAD, // The thread showed that it works for the GC.
 	MOMENT_JOIN,
+	MOMENT_SIGNAL, // The thread was asked to reach a safe point.
 	MOMENT_THROTTLE,
 	MOMENT_STALL,
 };
@@ -56,7 +57,7 @@ struct moments {
 };
 
 struct pause_log {
-	struct moments steps; // Switches, CPU samples, and the events of GC threads.
+	struct moments steps; // Switches, CPU samples, signals, and the events of GC threads.
 	struct moments notes; // Throttles and stalls, which look back.
 	size_t limit; // Of each.
 	uint64_t whole_from_ns; // Something before this was dropped for lack of room.

@@ -6,6 +6,8 @@
 #define MIN_POLLING_NS (200 * NS_PER_US)
 // The suspending thread looks about every millisecond.
 #define NOTICE_NS (3 * NS_PER_MS)
+// Repeated signals are recorded once a millisecond.
+#define SIGNAL_ROUND_NS (2 * NS_PER_MS)
 // The CPU time that a thread may take to go to sleep once it is safe.
 #define PARKING_NS (500 * NS_PER_US)
 // Hand-overs at one instant; only contradictory data needs more.
@@ -178,12 +180,14 @@ static uint64_t polling_ns(const struct timeline *suspender, uint64_t from_ns, u
 		       (struct interval){ from_ns, to_ns });
 }
 
-// The runtime does not say who was late. It is the last to park of those that were busy; or one
-// that slept, if the suspender went on polling until that one woke and parked.
-static struct leg find_late_thread(const struct scene *scene, const struct timeline *suspender)
+// Without signals, it is the last to park of those that were busy; or one that slept, if the
+// suspender went on polling until that one woke and parked.
+static struct leg guess_late_thread(const struct scene *scene, const struct timeline *suspender)
 {
 	uint64_t start_ns = scene->phases.start_ns;
 	struct leg busy = { { start_ns, start_ns }, NULL, ROLE_LATE }, sleeper = busy;
+	if (polling_ns(suspender, start_ns, scene->phases.suspended_ns) < MIN_POLLING_NS)
+		return busy;
 	scene_for_each_thread(thread, scene) {
 		struct interval late = { start_ns, parked_at(thread, &scene->phases) };
 		if (thread == suspender || !interval_length(late))
@@ -199,19 +203,51 @@ static struct leg find_late_thread(const struct scene *scene, const struct timel
 	return busy;
 }
 
-static void add_suspension(struct path *path, const struct scene *scene)
+// A thread that was signalled cannot be safe before it has run.
+static uint64_t unsafe_until(const struct timeline *thread, const struct phases *phases)
+{
+	struct interval rest = { thread->last_signal_ns, phases->suspended_ns };
+	timeline_for_each(segment, &thread->segments, rest)
+		if (segment->state == STATE_RUNNING)
+			return max_u64(segment->when.start_ns, rest.start_ns);
+	return rest.start_ns;
+}
+
+// The last to park, of the signalled threads that no later round of signals left out.
+static struct leg find_late_thread(const struct scene *scene, const struct timeline *suspender)
+{
+	const struct phases *phases = &scene->phases;
+	struct leg late = { { phases->start_ns, phases->start_ns }, NULL, ROLE_LATE };
+	uint64_t last_round_ns = 0;
+	scene_for_each_thread(thread, scene)
+		last_round_ns = max_u64(last_round_ns, thread->last_signal_ns);
+	scene_for_each_thread(thread, scene) {
+		if (!thread->last_signal_ns || thread == suspender)
+			continue;
+		uint64_t unsafe_ns = unsafe_until(thread, phases);
+		uint64_t safe_ns = max_u64(unsafe_ns, parked_at(thread, phases));
+		if (unsafe_ns + SIGNAL_ROUND_NS >= last_round_ns && safe_ns > late.when.end_ns)
+			late = (struct leg){ { thread->first_signal_ns, safe_ns },
+					     thread,
+					     ROLE_LATE };
+	}
+	return late;
+}
+
+static void add_suspension(struct path *path, const struct scene *scene, bool has_signals)
 {
 	const struct phases *phases = &scene->phases;
 	const struct timeline *suspender = scene_thread(scene, phases->suspender_tid);
-	struct leg late = { .when = { phases->start_ns, phases->start_ns } };
-	if (polling_ns(suspender, phases->start_ns, phases->suspended_ns) >= MIN_POLLING_NS)
-		late = find_late_thread(scene, suspender);
+	struct leg late = (has_signals ? find_late_thread : guess_late_thread)(scene, suspender);
 	add_leg(path, suspender, ROLE_COLLECTING,
 		(struct interval){ late.when.end_ns, phases->suspended_ns });
 	add_leg(path, late.thread, ROLE_LATE, late.when);
+	// No thread is late before it has been asked.
+	add_leg(path, suspender, ROLE_COLLECTING,
+		(struct interval){ phases->start_ns, late.when.start_ns });
 }
 
-void path_find(struct path *path, const struct scene *scene)
+void path_find(struct path *path, const struct scene *scene, bool has_signals)
 {
 	struct walk walk = {
 		.scene = scene,
@@ -222,5 +258,5 @@ void path_find(struct path *path, const struct scene *scene)
 	path->count = 0;
 	while (walk.time_ns > scene->phases.suspended_ns)
 		step(&walk, scene->phases.suspended_ns);
-	add_suspension(path, scene);
+	add_suspension(path, scene, has_signals);
 }

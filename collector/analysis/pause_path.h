@@ -21,4 +21,5 @@ struct path {
 };
 
 // Replaces the path with legs that cover the scene's pause exactly, the latest first.
-void path_find(struct path *path, const struct scene *scene);
+// `has_signals`: the trace shows which threads were asked to reach a safe point.
+void path_find(struct path *path, const struct scene *scene, bool has_signals);

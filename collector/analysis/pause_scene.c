@@ -51,6 +51,7 @@ static struct timeline *add_thread(struct scene *scene, uint32_t tid)
 	must_put(&scene->by_tid, tid, MAP_VALUE(scene->thread_count));
 	thread->tid = tid;
 	thread->gc_thread = thread->woken_by_restart = false;
+	thread->first_signal_ns = thread->last_signal_ns = 0;
 	thread->segments.count = thread->throttles.count = 0;
 	thread->stalls.count = thread->waits.count = 0;
 	thread->place = PLACE_UNSEEN;
@@ -234,6 +235,22 @@ static void add_join(struct scene *scene, struct timeline *thread, const struct 
 		thread->led_join_id = moment->join_id;
 }
 
+static void add_own_moment(struct scene *scene, struct timeline *thread,
+			   const struct moment *moment)
+{
+	if (moment->kind == MOMENT_SIGNAL) {
+		if (moment->time_ns <= scene->phases.suspended_ns) {
+			thread->first_signal_ns = thread->first_signal_ns ?: moment->time_ns;
+			thread->last_signal_ns = moment->time_ns;
+		}
+		return;
+	}
+	thread->gc_thread |= moment->kind != MOMENT_SAMPLE;
+	see_running(scene, thread, moment);
+	if (moment->kind == MOMENT_JOIN)
+		add_join(scene, thread, moment);
+}
+
 static void add_steps(struct scene *scene, const struct moments *steps, bool look_ahead)
 {
 	size_t end = moments_find(steps, scene->phases.end_ns + 1);
@@ -243,11 +260,7 @@ static void add_steps(struct scene *scene, const struct moments *steps, bool loo
 		if (moment->kind <= MOMENT_OTHER_SWITCH) {
 			add_switch(scene, moment);
 		} else if (i < end && moment->thread.pid == scene->phases.pid) {
-			struct timeline *thread = add_thread(scene, moment->thread.tid);
-			thread->gc_thread |= moment->kind != MOMENT_SAMPLE;
-			see_running(scene, thread, moment);
-			if (moment->kind == MOMENT_JOIN)
-				add_join(scene, thread, moment);
+			add_own_moment(scene, add_thread(scene, moment->thread.tid), moment);
 		}
 	}
 }
@@ -302,10 +315,12 @@ static bool has_gc_name(const struct model *model, uint32_t tid)
 static void finish_thread(const struct scene *scene, struct timeline *thread)
 {
 	uint64_t end_ns = scene->phases.end_ns;
+	// Without a switch, it was on a CPU throughout if it fired events or got to a safe point.
+	bool ran = thread->gc_thread || thread->last_signal_ns;
 	if (thread->place == PLACE_ON_CPU)
 		extend_running(scene, thread, end_ns);
-	else if (thread->place == PLACE_UNSEEN) // Its events show that it ran.
-		extend(scene, thread, thread->gc_thread ? STATE_RUNNING : STATE_UNKNOWN, end_ns);
+	else if (thread->place == PLACE_UNSEEN)
+		extend(scene, thread, ran ? STATE_RUNNING : STATE_UNKNOWN, end_ns);
 	else if (thread->left_as == THREAD_RUNNABLE)
 		extend_ready(scene, thread, end_ns);
 	else

@@ -34,6 +34,8 @@ struct timeline {
 	uint32_t tid;
 	bool gc_thread;
 	bool woken_by_restart;
+	// When it was asked to reach a safe point; 0 if never.
+	uint64_t first_signal_ns, last_signal_ns;
 	ARRAY(struct segment) segments; // They cover the pause.
 	ARRAY(struct episode) throttles, stalls;
 	ARRAY(struct join_wait) waits;

@@ -79,7 +79,7 @@ static void split_into_causes(struct pauses *pauses, struct suspension *suspensi
 	bool lanes = lanes_from_ns && pause->duration_ns >= lanes_from_ns;
 	scene_build(&pauses->scene, &pauses->log, pauses->trace->model, &suspension->phases,
 		    lanes || pause->suspend_ns >= SLOW_SUSPENSION_NS);
-	path_find(&pauses->path, &pauses->scene);
+	path_find(&pauses->path, &pauses->scene, suspension->owner->signals_seen);
 	pause->path = pauses->scene.has_joins ? PATH_JOINS
 		      : pause->heap_count > 1 ? PATH_INFERRED
 					      : PATH_SINGLE;
@@ -199,6 +199,15 @@ static void add_target_switch(struct pauses *pauses, const struct record *record
 	add_stack(pauses, record);
 }
 
+static void add_signal(struct pauses *pauses, const struct record *record)
+{
+	struct gc_process *process = map_get(&pauses->processes, record->pid);
+	if (!process || !process->open)
+		return;
+	process->signals_seen = true;
+	pause_log_add(&pauses->log, MOMENT_SIGNAL, record);
+}
+
 static void add_session(struct pauses *pauses, const struct record *record)
 {
 	struct session_info session;
@@ -231,6 +240,9 @@ void pauses_write(struct pauses *pauses, const struct record *record)
 	case RECORD_STALL:
 		if (pauses->in_need_of_log)
 			pause_log_add_scheduling(&pauses->log, pauses->trace->model, record);
+		break;
+	case RECORD_SUSPEND_SIGNAL:
+		add_signal(pauses, record);
 		break;
 	case RECORD_CPU_SAMPLE:
 		if (pauses->in_need_of_log)

@@ -48,6 +48,7 @@ static const struct layout layouts[RECORD_BUILTIN_COUNT] = {
 		NUMBER(throttle, ended_ago_ns, "EndedAgoNs"),
 		NUMBER(throttle, duration_ns, "DurationNs"),
 		NUMBER(throttle, cgroup_id, "CgroupId") } },
+	[RECORD_SUSPEND_SIGNAL] = { PROVIDER_BRAID, "SuspendSignal", 17, 0, { { 0 } } },
 	[RECORD_STALL] = { PROVIDER_BRAID, "Stall", 3, sizeof(struct stall), {
 		NUMBER(stall, kind, "Kind"),
 		NUMBER(stall, span_ns, "SpanNs"),

@@ -41,6 +41,9 @@ struct throttle {
 	uint64_t cgroup_id; // The cgroup whose quota ran out.
 };
 
+// RECORD_SUSPEND_SIGNAL: the record's thread was sent SIGRTMIN from within its process, which is
+// how a runtime asks for a safe point. It has no payload.
+
 enum stall_kind {
 	STALL_MINOR_FAULT,
 	STALL_MAJOR_FAULT,

@@ -93,7 +93,7 @@ static void leave_out_scheduling(struct kernel_bpf *skeleton)
 	struct bpf_program *programs[] = {
 		all->on_switch,	   all->on_waking,	all->on_first_wake,  all->on_migration,
 		all->on_fault,	   all->on_minor_fault, all->on_major_fault, all->on_reclaim,
-		all->on_reclaimed, all->on_compaction,	all->on_compacted,
+		all->on_reclaimed, all->on_compaction,	all->on_compacted,   all->on_signal,
 	};
 	for (size_t i = 0; i < ARRAY_SIZE(programs); i++)
 		bpf_program__set_autoload(programs[i], false);

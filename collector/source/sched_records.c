@@ -59,6 +59,9 @@ void sched_records_push(struct sched_records *records, const struct sched_slot *
 					     slot->throttle.duration_ns, slot->throttle.cgroup_id };
 		record = builtin_record(RECORD_THROTTLE, slot->time_ns, slot->pid, slot->tid,
 					&throttle, &records->payload);
+	} else if (slot->kind == SLOT_SUSPEND_SIGNAL) {
+		record = builtin_record(RECORD_SUSPEND_SIGNAL, slot->time_ns, slot->pid, slot->tid,
+					NULL, &records->payload);
 	} else {
 		name_bystander(records, slot);
 		return;

@@ -186,6 +186,54 @@ static void the_late_thread_is_told_from_native_code_and_from_timers(void **stat
 		"52.0 ms: 87% waiting for thread 101 in Cart.Clear() to reach a safe point");
 }
 
+static void only_a_thread_that_was_signalled_can_be_late(void **state)
+{
+	SCRIPT(SCHEDULING_FULL);
+	SWITCH(500, .cpu = 0, .to = MAIN);
+	SWITCH(500, .cpu = 1, .to = SECOND);
+	SWITCH(500, .cpu = 2, .to = THIRD);
+	suspend(s, 1000, MAIN);
+	script_builtin(s, 1100, RECORD_SUSPEND_SIGNAL, SECOND, NULL);
+	SWITCH(1500, .cpu = 0, .to = BACKUP);
+	SWITCH(2000, .cpu = 1, .to = 0, SLEEPS);
+	SWITCH(30000, .cpu = 2, .to = 0, SLEEPS);
+	SWITCH(31000, .cpu = 0, .to = MAIN);
+	collect(s, 31000, MAIN, 1, 0);
+	restart(s, 33000, MAIN);
+	assert_causes(script_finish(s), "gc_work=2100 run_queue=29000 straggler=900");
+}
+
+static void a_signalled_thread_is_late_for_as_long_as_it_is_starved(void **state)
+{
+	SCRIPT(SCHEDULING_FULL);
+	SWITCH(500, .cpu = 0, .to = MAIN);
+	SWITCH(500, .cpu = 1, .to = SECOND);
+	SWITCH(900, .cpu = 1, .to = BACKUP);
+	suspend(s, 1000, MAIN);
+	script_builtin(s, 1100, RECORD_SUSPEND_SIGNAL, SECOND, NULL);
+	SWITCH(30900, .cpu = 1, .to = SECOND);
+	collect(s, 31000, MAIN, 1, 0);
+	restart(s, 33000, MAIN);
+	json_t *pause = script_finish(s);
+	assert_causes(pause, "gc_work=2200 run_queue=29800");
+	assert_int_equal(number(culprit(pause, 0), "pid"), BACKUP);
+}
+
+static void a_thread_is_not_late_while_the_suspender_has_yet_to_ask(void **state)
+{
+	SCRIPT(SCHEDULING_FULL);
+	SWITCH(500, .cpu = 0, .to = MAIN);
+	SWITCH(500, .cpu = 1, .to = SECOND);
+	suspend(s, 1000, MAIN);
+	SWITCH(1100, .cpu = 0, .to = BACKUP);
+	SWITCH(30000, .cpu = 0, .to = MAIN);
+	script_builtin(s, 30100, RECORD_SUSPEND_SIGNAL, SECOND, NULL);
+	SWITCH(30300, .cpu = 1, .to = 0, SLEEPS);
+	collect(s, 31000, MAIN, 1, 0);
+	restart(s, 33000, MAIN);
+	assert_causes(script_finish(s), "gc_work=2900 run_queue=28900 straggler=200");
+}
+
 static void faults_count_whether_the_thread_runs_or_sleeps(void **state)
 {
 	SCRIPT(SCHEDULING_FULL);
@@ -324,7 +372,7 @@ static void play_random_step(struct script *s, uint64_t us, unsigned *seed)
 	static const uint32_t ids[] = { 1, 2, 3, 4, 7, 8, 9, 202, 204, 205 };
 	uint32_t tid = rand_r(seed) % 5 ? MAIN + rand_r(seed) % 3 : BACKUP;
 	uint64_t back_us = rand_r(seed) % 3000, back_ns = back_us * NS_PER_US;
-	int choice = rand_r(seed) % 16;
+	int choice = rand_r(seed) % 17;
 	if (choice < 7)
 		SWITCH(us, .cpu = rand_r(seed) % 2, .to = tid, .leaving = rand_r(seed) % 6,
 		       .woken_us = sub_or_zero(us, back_us), .waker = MAIN + rand_r(seed) % 4);
@@ -336,6 +384,8 @@ static void play_random_step(struct script *s, uint64_t us, unsigned *seed)
 	else if (choice == 11)
 		script_builtin(s, us, RECORD_THROTTLE, tid,
 			       &(struct throttle){ back_ns, back_ns, 1 });
+	else if (choice == 12)
+		script_builtin(s, us, RECORD_SUSPEND_SIGNAL, tid, NULL);
 	else
 		script_event(s, us, tid, ids[rand_r(seed) % ARRAY_SIZE(ids)],
 			     rand_r(seed) % 4 ? 1 : 6, 2, 1, rand_r(seed) % 3);
@@ -368,6 +418,9 @@ int main(void)
 		cmocka_unit_test(without_joins_the_path_follows_wake_ups_and_says_so),
 		cmocka_unit_test(a_gc_thread_that_naps_hands_the_path_to_the_busy_one),
 		cmocka_unit_test(the_late_thread_is_told_from_native_code_and_from_timers),
+		cmocka_unit_test(only_a_thread_that_was_signalled_can_be_late),
+		cmocka_unit_test(a_signalled_thread_is_late_for_as_long_as_it_is_starved),
+		cmocka_unit_test(a_thread_is_not_late_while_the_suspender_has_yet_to_ask),
 		cmocka_unit_test(faults_count_whether_the_thread_runs_or_sleeps),
 		cmocka_unit_test(a_missing_switch_is_unknown_until_the_thread_is_seen),
 		cmocka_unit_test(time_is_unknown_where_switches_were_lost),
