@@ -1,10 +1,40 @@
-"""How fast `braid gc` reads, in how much memory, and what recording does to the pauses."""
+"""How often `braid gc` is right, how fast it reads, and what recording does to the pauses."""
 
-from support import measure
-from support.pauses import FAVOURED
+from support import measure, pauses
+from support.pauses import BOTH_CPUS
 from support.workloads import SERVER_GC
 
 PROFILES = ["gc-collect", "gc-verbose", "dotnet-common", "cpu-sampling", "sched", "thread-time"]
+
+
+def bench_verdicts(rig):
+    """Forty pauses of each kind that can be caused without swap; those over 20 ms count."""
+    server = {"env": SERVER_GC}
+    contended = server | {"cpus": BOTH_CPUS}
+    cases = [
+        ("gc_work", "Workstation GC", {}),
+        ("gc_work", "Server GC", server),
+        ("throttled", "own cgroup", {}),
+        ("throttled", "parent cgroup", {"on_parent": True}),
+        ("run_queue", "Workstation GC", {}),
+        ("run_queue", "Server GC, joins", contended),
+        ("run_queue", "Server GC, .NET 8", contended | {"runtime": 8}),
+        ("straggler", "Workstation GC", {}),
+    ]
+    rows = [["cause", "case", "pauses", "right %", "cause % of time", "unknown %", "% of cpu.stat"]]
+    rights, unknowns = [], []
+    for cause, case, options in cases:
+        made = getattr(pauses, f"provoke_{cause}")(rig, count=40, **options)
+        long = pauses.long_ones(made.pauses)
+        rights.append(100 * sum(pause["verdict"] == cause for pause in long) / len(long))
+        unknowns.append(100 * pauses.share(long, "unknown"))
+        figures = [rights[-1], 100 * pauses.share(long, cause), unknowns[-1]]
+        if cause == "throttled":
+            figures.append(100 * pauses.total(made.pauses, cause) / made.cpu_stat_ns)
+        rows.append([cause, case, len(long), *map(measure.figure, figures), ""][: len(rows[0])])
+    measure.table(rows)
+    measure.target("% of verdicts right, in the worst case", min(rights), at_least=95)
+    measure.target("% of time unknown, in the worst case", max(unknowns), at_most=5)
 
 
 def record_service(rig, gcs: int):
@@ -37,7 +67,7 @@ def bench_gc_reading(rig):
 
 def bench_pauses_under_each_profile(rig):
     """The runtime times its own pauses, so that the untraced ones have a figure too."""
-    workload = rig.workloads.start("TimedGcs", live_mb=128, wrap=FAVOURED)
+    workload = rig.workloads.start("TimedGcs", live_mb=128, wrap=pauses.favoured(rig).wrap)
     workload.run()
 
     def pauses_under(*options):

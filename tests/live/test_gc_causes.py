@@ -4,11 +4,9 @@ import pytest
 
 from support import paths, pauses
 from support.isolation import WITHOUT_BPF, container, on_cpus, with_tracefs
-from support.pauses import FAVOURED, FIRST_CPU, LIVE_MB, SECOND_CPU
+from support.pauses import BOTH_CPUS, FIRST_CPU, LIVE_MB, SECOND_CPU, favoured
 from support.process import wait_until
 from support.workloads import SERVER_GC
-
-BOTH_CPUS = f"{FIRST_CPU},{SECOND_CPU}"
 
 
 def test_a_large_heap_is_gc_work(rig):
@@ -33,7 +31,9 @@ def test_busy_neighbours_are_culprits_from_a_pid_namespace(rig):
 
 @pytest.mark.parametrize(("runtime", "path"), [(10, "joins"), (8, "inferred")])
 def test_one_contended_cpu_holds_up_server_gc(rig, runtime, path):
-    found = pauses.check_run_queue(rig, cpus=BOTH_CPUS, env=SERVER_GC, runtime=runtime)
+    found = pauses.check_run_queue(
+        rig, cpus=BOTH_CPUS, env=SERVER_GC, runtime=runtime, wrap=container()
+    )
     assert {(pause["path"], pause["heap_count"]) for pause in found} == {(path, 2)}
 
 
@@ -43,10 +43,38 @@ def test_a_late_thread_is_named_with_its_method(rig, runtime, wrap, env):
 
 
 def test_a_thread_that_sleeps_short_of_a_safe_point_is_late_too(rig):
-    workload = rig.workloads.start("Straggler", count=4, nap_ms=60, megabytes=1, wrap=FAVOURED)
+    workload = rig.workloads.start(
+        "Straggler", count=4, nap_ms=60, megabytes=1, wrap=favoured(rig).wrap
+    )
     found, _ = pauses.explain(rig, workload, "--profile", "thread-time")
     for pause in pauses.assert_verdict(found, "straggler"):
         assert "(late) in Workloads.Straggler.Nap" in pause["sentence"]
+
+
+@pytest.mark.parametrize("runtime", [6, 10])
+def test_only_the_late_thread_is_signalled_and_its_own_wait_is_the_cause(rig, runtime):
+    workload = rig.workloads.start(
+        "Straggler",
+        runtime=runtime,
+        count=3,
+        megabytes=512,
+        bystander=1,
+        late_cpu=FIRST_CPU,
+        wrap=on_cpus(SECOND_CPU),
+    )
+    workload.run(count=1)
+    recorder = rig.braid.start_recording("-p", workload.pid, "--profile", "gc-collect,sched")
+    rivals = [rig.workloads.native("spin", wrap=on_cpus(FIRST_CPU)) for _ in range(3)]
+    threads = workload.run()
+    for rival in rivals:
+        rival.close()
+    trace = recorder.stop()
+    signalled = [event["tid"] for event in rig.braid.events(trace, "--event", "SuspendSignal")]
+    assert threads["tid"] in signalled and threads["bystander"] not in signalled
+    found = pauses.assert_verdict(pauses.split(rig.braid.json_lines("gc", trace))[0], "run_queue")
+    blamed = [culprit for pause in found for culprit in pause["culprits"]]
+    assert {c["tid"] for c in blamed if c["cause"] == "straggler"} == {threads["tid"]}
+    assert {c["pid"] for c in blamed} >= {rival.pid for rival in rivals}
 
 
 def test_without_bpf_a_wait_is_not_told_from_throttling(rig):
@@ -63,7 +91,7 @@ def test_without_bpf_a_wait_is_not_told_from_throttling(rig):
 
 
 def test_a_dotnet_trace_file_gets_its_causes_from_a_merge(rig):
-    workload = rig.workloads.start("Gcs", count=4, live_mb=4 * LIVE_MB, wrap=FAVOURED)
+    workload = rig.workloads.start("Gcs", count=4, live_mb=4 * LIVE_MB, wrap=favoured(rig).wrap)
     workload.run(count=1)
     theirs, merged = rig.scratch / "theirs.nettrace", rig.scratch / "merged.nettrace"
     command = [*paths.tool("dotnet-trace"), "collect", "--profile", "gc-collect", "-o", theirs]
@@ -80,9 +108,9 @@ def test_a_dotnet_trace_file_gets_its_causes_from_a_merge(rig):
 
 
 def test_more_heaps_than_the_limit_allows_gets_advice(rig):
-    group = rig.cgroups.create("cpu")
-    wrap = group.wrap + FAVOURED + on_cpus(BOTH_CPUS)
-    workload = rig.workloads.start("Gcs", count=3, live_mb=2 * LIVE_MB, env=SERVER_GC, wrap=wrap)
+    group = favoured(rig)
+    wrap = group.wrap + on_cpus(BOTH_CPUS)
+    workload = rig.workloads.start("Gcs", count=4, live_mb=2 * LIVE_MB, env=SERVER_GC, wrap=wrap)
 
     def collect_under_a_limit():
         group.limit_cpu(4_000, 20_000)

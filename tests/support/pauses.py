@@ -1,16 +1,26 @@
 """Causes each kind of GC pause for real, and checks what `braid gc` says of it."""
 
 import os
+from types import SimpleNamespace
 
 from support.isolation import on_cpus
 from support.paths import IN_GUEST
 
 MS = 1_000_000
 FIRST_CPU, SECOND_CPU = sorted(os.sched_getaffinity(0))[:2]
-# Keeps whatever else the machine is doing out of the pauses.
-FAVOURED = ["nice", "-n", "-20"]
+BOTH_CPUS = f"{FIRST_CPU},{SECOND_CPU}"
 # A full collection of this heap takes some tens of milliseconds.
 LIVE_MB = 2 if IN_GUEST else 48
+
+
+def favoured(rig):
+    """A cgroup that keeps whatever else the machine is doing out of the pauses.
+
+    `nice` would not: it counts only within a session where the kernel has autogroups.
+    """
+    group = rig.cgroups.create("cpu")
+    group.write(*(("cpu.shares", 262_144) if group.version == 1 else ("cpu.weight", 10_000)))
+    return group
 
 
 def split(lines: list[dict]) -> tuple[list[dict], list[dict]]:
@@ -38,14 +48,22 @@ def total(pauses: list[dict], cause: str) -> int:
     return sum(pause["causes_ns"][cause] for pause in pauses)
 
 
+def long_ones(pauses: list[dict]) -> list[dict]:
+    return [pause for pause in pauses if pause["duration_ns"] > 20 * MS]
+
+
+def share(pauses: list[dict], cause: str) -> float:
+    return total(pauses, cause) / sum(pause["duration_ns"] for pause in pauses)
+
+
 def assert_verdict(pauses: list[dict], cause: str, at_least: int = 3) -> list[dict]:
     """Checks the pauses over 20 ms, and returns those with that verdict."""
-    long = [pause for pause in pauses if pause["duration_ns"] > 20 * MS]
+    long = long_ones(pauses)
     right = [pause for pause in long if pause["verdict"] == cause]
     story = "\n".join(f"{pause['sentence']} {pause['causes_ns']}" for pause in pauses)
     assert len(long) >= at_least, story
     assert len(right) >= 0.95 * len(long), story
-    assert total(long, "unknown") <= 0.05 * sum(pause["duration_ns"] for pause in long), story
+    assert share(long, "unknown") <= 0.05, story
     return right
 
 
@@ -53,22 +71,28 @@ def culprits(pause: dict, cause: str) -> list[dict]:
     return [culprit for culprit in pause["culprits"] if culprit["cause"] == cause]
 
 
-def check_gc_work(rig, *options, wrap=(), **workload_options) -> list[dict]:
-    workload = rig.workloads.start(
-        "Gcs", count=4, live_mb=6 * LIVE_MB, wrap=FAVOURED + list(wrap), **workload_options
-    )
+# Each provoke_* records `count` pauses of one kind, for the tests and for the benchmark. `options`
+# are braid's, and `more` the workload's.
+
+
+def provoke(rig, workload, *options, action=None, **facts) -> SimpleNamespace:
     workload.run(count=1)
-    return assert_verdict(explain(rig, workload, *options)[0], "gc_work")
+    pauses, summary = explain(rig, workload, *options, action=action)
+    workload.close()
+    return SimpleNamespace(pauses=pauses, summary=summary, pid=workload.pid, **facts)
 
 
-def check_throttled(rig, *options, wrap=(), on_parent=False, **workload_options) -> None:
-    limited = rig.cgroups.create("cpu")
+def provoke_gc_work(rig, *options, count=4, wrap=(), **more) -> SimpleNamespace:
+    wrap = favoured(rig).wrap + list(wrap)
+    workload = rig.workloads.start("Gcs", count=count, live_mb=6 * LIVE_MB, wrap=wrap, **more)
+    return provoke(rig, workload, *options)
+
+
+def provoke_throttled(rig, *options, count=3, wrap=(), on_parent=False, **more) -> SimpleNamespace:
+    limited = favoured(rig)
     group = limited.child("inner") if on_parent else limited
     wrap = group.wrap + on_cpus(FIRST_CPU) + list(wrap)
-    workload = rig.workloads.start(
-        "Gcs", count=3, live_mb=3 * LIVE_MB, wrap=FAVOURED + wrap, **workload_options
-    )
-    workload.run(count=1)
+    workload = rig.workloads.start("Gcs", count=count, live_mb=3 * LIVE_MB, wrap=wrap, **more)
     counted = []
 
     def collect_under_the_limit():
@@ -78,22 +102,14 @@ def check_throttled(rig, *options, wrap=(), on_parent=False, **workload_options)
         counted.append(limited.throttled_ns() - before)
         limited.limit_cpu(2_000_000, 1_000_000)
 
-    pauses, summary = explain(rig, workload, *options, action=collect_under_the_limit)
-    for pause in assert_verdict(pauses, "throttled"):
-        (culprit,) = culprits(pause, "throttled")
-        assert culprit["kind"] == "cgroup"
-        assert culprit["name"].endswith("/" + limited.path.name)
-        assert f"throttled by the 0.2-CPU limit of {culprit['name']}" in pause["sentence"]
-    assert abs(total(pauses, "throttled") - counted[0]) <= 0.1 * counted[0]
-    assert "0.2-CPU limit" in summary["advice"][0]
+    made = provoke(rig, workload, *options, action=collect_under_the_limit, group=limited)
+    made.cpu_stat_ns = counted[0]
+    return made
 
 
-def check_run_queue(rig, *options, wrap=(), cpus=FIRST_CPU, **workload_options) -> list[dict]:
+def provoke_run_queue(rig, *options, count=4, wrap=(), cpus=FIRST_CPU, **more) -> SimpleNamespace:
     wrap = on_cpus(cpus) + list(wrap)
-    workload = rig.workloads.start(
-        "Gcs", count=4, live_mb=2 * LIVE_MB, wrap=wrap, **workload_options
-    )
-    workload.run(count=1)
+    workload = rig.workloads.start("Gcs", count=count, live_mb=2 * LIVE_MB, wrap=wrap, **more)
     rivals = []
 
     def collect_beside_rivals():
@@ -102,27 +118,45 @@ def check_run_queue(rig, *options, wrap=(), cpus=FIRST_CPU, **workload_options) 
         for rival in rivals:
             rival.close()
 
-    pauses, summary = explain(rig, workload, *options, action=collect_beside_rivals)
-    pauses = assert_verdict(pauses, "run_queue")
-    assert "held most by spin" in summary["advice"][0]
+    return provoke(rig, workload, *options, action=collect_beside_rivals, rivals=rivals)
+
+
+def provoke_straggler(rig, *options, count=5, wrap=(), **more) -> SimpleNamespace:
+    megabytes = 96 if IN_GUEST else 1536
+    wrap = favoured(rig).wrap + list(wrap)
+    workload = rig.workloads.start("Straggler", count=count, megabytes=megabytes, wrap=wrap, **more)
+    return provoke(rig, workload, *options)
+
+
+def check_gc_work(rig, *options, **more) -> list[dict]:
+    return assert_verdict(provoke_gc_work(rig, *options, **more).pauses, "gc_work")
+
+
+def check_throttled(rig, *options, **more) -> None:
+    made = provoke_throttled(rig, *options, **more)
+    for pause in assert_verdict(made.pauses, "throttled"):
+        (culprit,) = culprits(pause, "throttled")
+        assert culprit["kind"] == "cgroup"
+        assert culprit["name"].endswith("/" + made.group.path.name)
+        assert f"throttled by the 0.2-CPU limit of {culprit['name']}" in pause["sentence"]
+    assert abs(total(made.pauses, "throttled") - made.cpu_stat_ns) <= 0.1 * made.cpu_stat_ns
+    assert "0.2-CPU limit" in made.summary["advice"][0]
+
+
+def check_run_queue(rig, *options, **more) -> list[dict]:
+    made = provoke_run_queue(rig, *options, **more)
+    pauses = assert_verdict(made.pauses, "run_queue")
+    assert "held most by spin" in made.summary["advice"][0]
     holders = [culprit for pause in pauses for culprit in culprits(pause, "run_queue")]
-    assert {(h["pid"], h["name"]) for h in holders} >= {(rival.pid, "spin") for rival in rivals}
+    assert {(h["pid"], h["name"]) for h in holders} >= {(r.pid, "spin") for r in made.rivals}
     assert sum(holder["ns"] for holder in holders) >= 0.9 * total(pauses, "run_queue")
     return pauses
 
 
-def check_straggler(rig, *options, wrap=(), **workload_options) -> None:
-    megabytes = 96 if IN_GUEST else 1536
-    workload = rig.workloads.start(
-        "Straggler", count=5, megabytes=megabytes, wrap=FAVOURED + list(wrap), **workload_options
-    )
-    workload.run(count=1)
-    for pause in assert_verdict(explain(rig, workload, *options)[0], "straggler"):
+def check_straggler(rig, *options, **more) -> None:
+    made = provoke_straggler(rig, *options, **more)
+    for pause in assert_verdict(made.pauses, "straggler"):
         (culprit,) = culprits(pause, "straggler")
-        assert (culprit["kind"], culprit["pid"], culprit["name"]) == (
-            "thread",
-            workload.pid,
-            "late",
-        )
+        assert (culprit["kind"], culprit["pid"], culprit["name"]) == ("thread", made.pid, "late")
         assert any("FillMemory" in (frame["name"] or "") for frame in culprit["stack"]), culprit
         assert "Straggler.FillMemory" in pause["sentence"]

@@ -6,6 +6,8 @@ namespace Workloads;
 /// <summary>
 /// Forces collections while another thread is in a native call that the GC must wait for.
 /// count=5 megabytes=256 nap_ms=0 (if set, the call sleeps instead of filling memory)
+/// late_cpu=-1 (if set, the late thread runs there)
+/// bystander=0 (if set, a third thread is busy in a native call that the GC need not wait for)
 /// </summary>
 sealed class Straggler : Scenario
 {
@@ -17,6 +19,18 @@ sealed class Straggler : Scenario
 
     [DllImport("libc")]
     static extern int gettid();
+
+    [DllImport("libc")]
+    static extern int sched_setaffinity(int tid, nuint size, ulong[] mask);
+
+    [DllImport("libc")]
+    static extern int pthread_spin_init(IntPtr spinLock, int shared);
+
+    [DllImport("libc")]
+    static extern int pthread_spin_lock(IntPtr spinLock);
+
+    [DllImport("libc")]
+    static extern int pthread_spin_unlock(IntPtr spinLock);
 
     IntPtr memory;
     nuint size;
@@ -41,7 +55,38 @@ sealed class Straggler : Scenario
         return pthread_mutex_timedlock(mutex, deadline) + pthread_mutex_timedlock(mutex, deadline);
     }
 
+    static void MoveTo(int cpu)
+    {
+        var mask = new ulong[cpu / 64 + 1];
+        mask[^1] = 1ul << cpu % 64;
+        if (sched_setaffinity(0, (nuint)mask.Length * sizeof(ulong), mask) != 0)
+            throw new ArgumentException($"cannot run on CPU {cpu}");
+    }
+
     public override Result Run(Options options)
+    {
+        if (!options.Bool("bystander"))
+            return Collect(options);
+        IntPtr spinLock = Marshal.AllocHGlobal(sizeof(int));
+        pthread_spin_init(spinLock, 0);
+        pthread_spin_lock(spinLock);
+        int tid = 0;
+        var bystander = new Thread(() =>
+        {
+            tid = gettid();
+            pthread_spin_lock(spinLock);
+        });
+        bystander.Start();
+        Thread.Sleep(50);
+        Result result = Collect(options);
+        pthread_spin_unlock(spinLock);
+        bystander.Join();
+        Marshal.FreeHGlobal(spinLock);
+        result["bystander"] = tid;
+        return result;
+    }
+
+    Result Collect(Options options)
     {
         int count = options.Int("count", 5), nap = options.Int("nap_ms", 0), tid = 0;
         using var start = new SemaphoreSlim(0);
@@ -50,6 +95,8 @@ sealed class Straggler : Scenario
         var late = new Thread(() =>
         {
             tid = gettid();
+            if (options.Int("late_cpu", -1) is int cpu and >= 0)
+                MoveTo(cpu);
             for (int i = 0; i < count; i++)
             {
                 start.Wait();
