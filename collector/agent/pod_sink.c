@@ -23,7 +23,8 @@ static struct error *write_record(struct sink *sink, const struct record *record
 {
 	struct pod_sink *self = CONTAINER_OF(sink, struct pod_sink, sink);
 	TRY(self->next->write(self->next, record));
-	if (record_kind(record) != RECORD_PROCESS)
+	sink->done = self->next->done;
+	if (sink->done || record_kind(record) != RECORD_PROCESS)
 		return NULL;
 	return identify(self, model_find_process(self->trace->model, record->pid), record->time_ns);
 }

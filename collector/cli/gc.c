@@ -1,4 +1,6 @@
 // braid gc: every GC pause, and why it took that long.
+#include "collector/agent/pod_sink.h"
+#include "collector/agent/pod_watch.h"
 #include "collector/cli/trace_input.h"
 #include "collector/dotnet/clr_dynamic.h"
 #include "collector/platform/text.h"
@@ -37,6 +39,20 @@ static struct error *handle_option(void *context, int option, const char *value)
 	return NULL;
 }
 
+// A file names its pods itself.
+static struct error *run_naming_pods(struct trace_input *input, struct trace *trace,
+				     struct sink *sink, int *exit_code)
+{
+	if (input->path)
+		return trace_input_run(input, sink, exit_code);
+	struct pods *pods = pods_of_this_node();
+	struct pod_sink with_pods;
+	pod_sink_init(&with_pods, trace, pods, sink);
+	struct error *err = trace_input_run(input, &with_pods.sink, exit_code);
+	pods_destroy(pods);
+	return err;
+}
+
 static struct error *run(int argc, char **argv, int *exit_code)
 {
 	scoped(trace_input_deinit) struct trace_input input = { 0 };
@@ -59,7 +75,7 @@ static struct error *run(int argc, char **argv, int *exit_code)
 	struct trace *trace;
 	TRY(trace_input_open(&input, "gc-collect,sched,cpu-sampling", &trace, exit_code));
 	struct sink *sink = gc_sink_create(trace, &wanted);
-	struct error *err = trace_input_run(&input, sink, exit_code);
+	struct error *err = run_naming_pods(&input, trace, sink, exit_code);
 	gc_sink_destroy(sink);
 	return err;
 }

@@ -9,6 +9,7 @@
 
 #include "collector/dotnet/memory_use.h"
 #include "collector/platform/clock.h"
+#include "collector/platform/log.h"
 #include "collector/platform/procfs.h"
 #include "collector/platform/text.h"
 
@@ -97,6 +98,9 @@ void staging_destroy(struct staging *staging)
 	staging->ending = true;
 	if (staging->guarded)
 		pthread_join(staging->guard, NULL);
+	// Without CAP_FOWNER, only its owner can remove a file from /tmp.
+	if (staging->fd >= 0 && fchown(staging->fd, geteuid(), (gid_t)-1) != 0)
+		log_debug("taking back %s: %s", staging->path, strerror(errno));
 	if (staging->fd >= 0)
 		unlinkat(staging->directory_fd, staging->name, 0);
 	close_fd(&staging->fd);

@@ -91,7 +91,7 @@ spec:
             seLinuxOptions: {type: spc_t}
             capabilities:
               drop: [ALL]
-              add: [BPF, PERFMON, SYS_PTRACE, DAC_OVERRIDE, SYSLOG]
+              add: [BPF, PERFMON, SYS_PTRACE, DAC_OVERRIDE, SYSLOG, CHOWN]
           volumeMounts:
             - {name: config, mountPath: /etc/braid/config, readOnly: true}
             - {name: secret, mountPath: /etc/braid/secret, readOnly: true}

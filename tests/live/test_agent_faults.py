@@ -120,8 +120,38 @@ def test_1000_short_lived_processes_leave_nothing_behind(rig, group):
     churn(800)
     # The namer keeps the few files that the processes had mapped.
     agent.wait(lambda: held()[0] <= fresh[0] + 8 and held()[1] <= fresh[1], f"{fresh} again")
-    print(warm, agent.metric("process_heap_bytes"))
     agent.wait(lambda: agent.metric("process_heap_bytes") < warm + (1 << 20), f"{warm} bytes")
     assert not [name for name, labels, _ in agent.metrics() if "process" in labels]
     assert agent.fired("start") == 5
+    agent.stop()
+
+
+def test_a_stalled_agent_cannot_get_a_target_killed_by_its_buffers(rig, group):
+    memory = rig.cgroups.create("memory")
+    group = memory if memory.version == 2 else group
+    workload = rig.workloads.start(wrap=group.wrap + memory.wrap)
+    workload.run("Numbered", count=1)
+    memory.limit_memory(memory.memory_used() + (48 << 20))
+    more = {"enable": {"providers": "Braid-Numbered", "for": "1h"}}
+    agent = Agent(rig, group, rules=[rule("more", ANY_PAUSE, more)])
+    workload.run("Gcs", count=1)
+    agent.wait(lambda: workload.run("Numbered", count=0)["enabled"], "the firing")
+    body = {"providers": [{"name": "Braid-Numbered"}], "bufferSizeInMB": 1024}
+    with agent.open("/trace?durationSeconds=600", "POST", body=body):
+        agent.process.signal(signal.SIGSTOP)
+        workload.run("Numbered", count=1_000_000)  # About 100 MB in each session.
+        agent.process.signal(signal.SIGCONT)
+    workload.run("Numbered", count=1)
+    agent.wait(lambda: agent.metric("braid_lost_events_total"), "the loss to be counted")
+    workload.quit()
+
+
+def test_a_heap_too_large_for_the_agent_fails_the_dump_and_not_the_agent(rig, group):
+    rig.workloads.start("Heap", nodes=2_000_000, wrap=group.wrap)
+    own = rig.cgroups.create("memory")
+    agent = Agent(rig, group, wrap=own.wrap)
+    agent.wait_for_processes(1)
+    own.limit_memory(own.memory_used() + (24 << 20))
+    assert b"does not fit" in agent.request("/gcdump", status=500).body
+    agent.snapshot()
     agent.stop()

@@ -251,6 +251,14 @@ def test_requests_are_limited_in_size_time_and_number(rig):
         agent.wait(lambda: not list(agent.output.iterdir()), "the client to be dropped")
 
 
+def test_one_client_cannot_crowd_out_the_probes(rig):
+    agent = Agent(rig, rig.cgroups.create(), http={"max_connections": 8, "timeout": "1h"})
+    for _ in range(8):
+        idle = socket.create_connection(("127.0.0.1", agent.port), source_address=("127.0.0.2", 0))
+        rig.enter_context(idle)
+    agent.request("/healthz")
+
+
 def test_listen_mode_serves_a_runtime_that_has_no_socket_of_its_own(rig, traceevent):
     port = rig.scratch / "port.sock"
     agent = Agent(rig, None, diagnostic_port={"path": str(port), "max_connections": 10})

@@ -3,9 +3,12 @@
 import itertools
 import json
 import signal
+from pathlib import Path
 
 import pytest
+import yaml
 
+from support import paths
 from support.agent import Agent, rule
 from support.containers import Containers
 from support.isolation import after, namespaces
@@ -53,7 +56,18 @@ def start_agent(rig, cluster, group, account=("braid", "braid"), **config) -> Ag
         "token_file": str(token),
         "ca_file": str(cluster.certificate),
     }
-    return Agent(rig, group, kubernetes=kubernetes, **config)
+    return Agent(rig, group, kubernetes=kubernetes, wrap=as_the_manifest_allows(), **config)
+
+
+def capabilities_of_the_manifest() -> list[str]:
+    *_, daemon_set = yaml.safe_load_all(MANIFEST.read_text())
+    (container,) = daemon_set["spec"]["template"]["spec"]["containers"]
+    return container["securityContext"]["capabilities"]["add"]
+
+
+def as_the_manifest_allows() -> list[str]:
+    allowed = "".join(f",+{name.lower()}" for name in capabilities_of_the_manifest())
+    return ["setpriv", "--no-new-privs", "--inh-caps=-all", f"--bounding-set=-all{allowed}"]
 
 
 def start_in(rig, group, pod: Pod, layout: str = "kubepods/pod{uid}/{id}"):
@@ -90,6 +104,27 @@ def test_the_configuration_in_the_manifest_is_valid(cluster, rig):
     assert "long-pause" in rig.braid.run("agent", "--check", "--config", config).stdout
 
 
+def test_every_capture_works_with_the_capabilities_of_the_manifest_and_the_unit(rig):
+    unit = (paths.ROOT / "scripts/systemd/braid-agent.service").read_text()
+    names = " ".join(f"CAP_{name}" for name in capabilities_of_the_manifest())
+    assert f"CapabilityBoundingSet={names}\n" in unit
+    containers = Containers(rig)
+    workload, _ = containers.start("0" * 32, "CpuSplit", seconds=600)
+    agent = Agent(rig, containers.group, wrap=as_the_manifest_allows(), allow_memory_dumps=True)
+    agent.wait_for_processes(1)
+    workload.go()
+    trace = agent.download("/trace?profile=Cpu&durationSeconds=1", "trace.nettrace")
+    workload.stop()
+    modules = {
+        f["module"] for event in rig.braid.events(trace) for f in event["stack"] if f["name"]
+    }
+    assert {"vmlinux", "Workload"} <= modules
+    assert b"Workloads.CpuSplit" in agent.request("/gcdump").body
+    assert agent.request("/dump?type=Mini").body.startswith(b"\x7fELF")
+    assert not list(Path(f"/proc/{workload.pid}/root/tmp").glob("braid*"))
+    assert "warning" not in agent.process.stderr
+
+
 def test_a_throttled_pause_in_a_container_is_saved_explained_and_scraped(cluster, rig, traceevent):
     containers = Containers(rig)
     when = {"gc_pause": {"longer_than": "100ms", "verdict": "throttled"}}
@@ -110,7 +145,7 @@ def test_a_throttled_pause_in_a_container_is_saved_explained_and_scraped(cluster
 
     identity = {"namespace": "shop", "name": pod.name, "uid": pod.uid, "container": "app"}
     assert summary["pod"] == identity | {"labels": {"app": "cart"}}
-    assert "throttled" in summary["cause"]["explanation"]
+    assert "throttled" in summary["cause"]["explanation"] and summary["host"] == NODE
     (pause,) = [line for line in rig.braid.json_lines("gc", path) if line.get("gc") == number]
     assert pause["verdict"] == "throttled" and pause["offset_ns"] > 2e9
     assert pod.name in json.dumps(pause) and pod.name in rig.braid.run("gc", path).stdout
@@ -168,7 +203,7 @@ def test_pods_are_chosen_by_label_and_can_opt_out(cluster, rig):
     agent.stop()
 
 
-def test_ps_on_a_node_takes_pods_from_the_kubelets_logs(cluster, rig):
+def test_ps_and_gc_on_a_node_take_pods_from_the_kubelets_logs(cluster, rig):
     pod = Pod(cluster, "listed")
     workload = start_in(rig, rig.cgroups.create("cpu"), pod)
     container_id = rig.braid.json_lines("ps", "-p", workload.pid)[0]["container_id"]
@@ -179,6 +214,11 @@ def test_ps_on_a_node_takes_pods_from_the_kubelets_logs(cluster, rig):
     )
     assert f"shop/{pod.name}/app" in rig.braid.run("ps", "-p", workload.pid, wrap=node).stdout
     assert rig.braid.json_lines("ps", "-p", workload.pid, wrap=node)[0]["pod"]["uid"] == pod.uid
+    live = rig.braid.start("gc", "-p", workload.pid, "--count", 1, "--json", wrap=node)
+    workload.run(count=2)
+    assert live.wait() == 0
+    pause, _ = live.stdout.splitlines()
+    assert pod.name in pause
 
 
 def test_cgroups_have_their_whole_paths_from_inside_a_cgroup_namespace(rig):

@@ -73,9 +73,12 @@ class Cgroup:
 
 def _remove_empty(directory: Path) -> bool:
     """Kills the members, which the test started, and tells whether the group is gone."""
-    if (directory / "freezer.state").exists():
-        (directory / "freezer.state").write_text("THAWED")
-    for pid in map(int, (directory / "cgroup.procs").read_text().split()):
+    members = []
+    with contextlib.suppress(OSError):  # A container runtime may be removing it too.
+        if (directory / "freezer.state").exists():
+            (directory / "freezer.state").write_text("THAWED")
+        members = (directory / "cgroup.procs").read_text().split()
+    for pid in map(int, members):
         with contextlib.suppress(ProcessLookupError):
             if pid > 0:  # 0 stands for a process outside our PID namespace.
                 os.kill(pid, signal.SIGKILL)
