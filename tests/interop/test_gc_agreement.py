@@ -12,7 +12,8 @@ KINDS = {
     "ForegroundGC": ["foreground"],
     "BackgroundGC": ["background_start", "background_end"],
 }
-CONFIGURATIONS = {"6": (6, {}), "8 server": (8, SERVER_GC), "10": (10, {})}
+DATAS = SERVER_GC | {"DOTNET_GCDynamicAdaptationMode": "1"}
+CONFIGURATIONS = {"6": (6, {}), "8 server": (8, SERVER_GC), "9 DATAS": (9, DATAS), "10": (10, {})}
 
 
 def assert_agreement(pauses: list[dict], gcs: list[dict]) -> None:
@@ -26,14 +27,19 @@ def assert_agreement(pauses: list[dict], gcs: list[dict]) -> None:
             assert sharing[gc["number"]]["ephemeral_generation"] == gc["generation"]
             continue
         own = ours[gc["number"]]
-        # TraceEvent keeps the announced type of a background GC that fell back to blocking.
-        assert [pause["kind"] for pause in own] in (KINDS[gc["type"]], ["blocking"])
+        kinds = [pause["kind"] for pause in own]
+        # TraceEvent keeps the announced type of a background GC that fell back to blocking, and
+        # counts only the suspension as its pause.
+        fell_back = (gc["type"], kinds) == ("BackgroundGC", ["blocking"])
+        assert fell_back or kinds == KINDS[gc["type"]]
         assert own[0]["generation"] == gc["generation"]
         assert own[-1]["heap_after_bytes"] == gc["heap_bytes_after"]
         # TraceEvent may miss the history of a background GC, which follows its end.
         assert gc["heaps"] in (own[-1]["heap_count"], 0)
         assert own[0]["offset_ns"] / MS == pytest.approx(gc["pause_start_ms"], abs=0.1)
-        if "ephemeral_gc" not in own[0]:
+        if fell_back:
+            assert own[0]["suspend_ns"] / MS == pytest.approx(gc["suspend_ms"], abs=0.1), gc
+        elif "ephemeral_gc" not in own[0]:
             paused_ms = sum(pause["duration_ns"] for pause in own) / MS
             assert paused_ms == pytest.approx(gc["pause_ms"], abs=0.1), gc
 
