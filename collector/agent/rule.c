@@ -237,8 +237,8 @@ static struct error *read_name(struct setting setting, void *out)
 	const char *name = *(const char **)out;
 	if (name[strspn(name, NAME_CHARACTERS)] || strlen(name) > MAX_NAME_LENGTH)
 		return setting_error(setting,
-				     "'%s' must be at most %d letters, digits, '-' and '_'", name,
-				     MAX_NAME_LENGTH);
+				     "'%s' must be at most %d ASCII letters, digits, '-' and '_'",
+				     name, MAX_NAME_LENGTH);
 	return NULL;
 }
 

@@ -1,6 +1,5 @@
 #include "collector/agent/setting.h"
 
-#include <ctype.h>
 #include <math.h>
 #include <stdarg.h>
 #include <strings.h>
@@ -8,6 +7,27 @@
 #include "collector/platform/text.h"
 
 #define MIN_SIZE (64 * KIB)
+#define LABEL_KEY_CHARACTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789-_./"
+
+// What comes with pasted text and is hard to see; libyaml does not name it.
+static struct error *find_stray_character(struct span text, size_t last_line)
+{
+	static const char *const strays[][2] = {
+		{ "\n\t", "indent with spaces, not with tabs" },
+		{ "\xc2\xa0", "replace the no-break space (U+00A0) by a plain one" },
+		{ "```", "remove the ``` of Markdown" },
+	};
+	for (size_t at = 0, line = 1; at < text.size && line <= last_line; at++) {
+		line += text.data[at] == '\n';
+		for (size_t i = 0; i < ARRAY_SIZE(strays) && line + 1 >= last_line; i++) {
+			size_t size = strlen(strays[i][0]);
+			if (size <= text.size - at &&
+			    memcmp(text.data + at, strays[i][0], size) == 0)
+				return error_usage("line %zu: %s", line, strays[i][1]);
+		}
+	}
+	return NULL;
+}
 
 static struct error *syntax_error(const yaml_parser_t *parser, struct span text)
 {
@@ -17,6 +37,7 @@ static struct error *syntax_error(const yaml_parser_t *parser, struct span text)
 		for (size_t i = 0; i < min_u64(parser->problem_offset, text.size); i++)
 			line += text.data[i] == '\n';
 	}
+	TRY(find_stray_character(text, line));
 	if (parser->context)
 		return error_usage("line %zu: %s, %s at line %zu", line, parser->problem,
 				   parser->context, parser->context_mark.line + 1);
@@ -240,6 +261,11 @@ struct error *setting_labels(struct setting setting, void *out)
 		struct setting value = value_at(setting, i);
 		if (!text_of(value))
 			return setting_error(value, "expected a single value");
+		// To YAML, {app:cart} is one key. The filter would never match.
+		if (!value.key || value.key[strspn(value.key, LABEL_KEY_CHARACTERS)])
+			return setting_error(key_at(setting, i),
+					     "'%s' cannot name a label; write {name: value}",
+					     value.key ?: "");
 		*array_add((struct label_list *)out) = (struct label){ value.key, text_of(value) };
 	}
 	return NULL;
@@ -283,7 +309,7 @@ struct error *setting_duration(struct setting setting, void *out)
 	TRY(setting_string(setting, &text));
 	TRY(setting_wrap(setting, parse_duration(text, out)));
 	// `longer_than: 100` would be 100 seconds, and the rule would never fire.
-	if (*(uint64_t *)out && !strchr(text, ':') && !isalpha((uint8_t)text[strlen(text) - 1]))
+	if (*(uint64_t *)out && !text[strspn(text, "0123456789. ")])
 		return setting_error(setting, "'%s' needs a unit, as in %sms or %ss", text, text,
 				     text);
 	return NULL;

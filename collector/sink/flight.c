@@ -28,6 +28,7 @@ struct flight {
 	size_t count;
 	uint64_t size;
 	uint64_t wanted_ns; // The earliest time up to which a holder waits, or UINT64_MAX.
+	unsigned waiting_holders;
 	uint64_t cut_ns; // All before this time is in the ring.
 };
 
@@ -46,6 +47,13 @@ static void drop_oldest(struct flight *flight)
 	release(oldest);
 }
 
+// A holder that waits for the recording to catch up must not lose the history meanwhile.
+static bool oldest_has_expired(const struct flight *flight)
+{
+	return !flight->waiting_holders &&
+	       flight->oldest->segment.end_ns + flight->window_ns < flight->newest->segment.end_ns;
+}
+
 static void keep_segment(void *context, const struct nettrace_segment *segment)
 {
 	struct flight *flight = context;
@@ -62,9 +70,7 @@ static void keep_segment(void *context, const struct nettrace_segment *segment)
 	*(flight->count++ ? &flight->newest->newer : &flight->oldest) = stored;
 	flight->newest = stored;
 	flight->size += segment->bytes.size;
-	while (flight->count > 1 &&
-	       (flight->size > flight->max_size ||
-		flight->oldest->segment.end_ns + flight->window_ns < segment->end_ns))
+	while (flight->count > 1 && (flight->size > flight->max_size || oldest_has_expired(flight)))
 		drop_oldest(flight);
 }
 
@@ -143,11 +149,13 @@ struct sink *flight_sink(struct flight *flight)
 struct flight_hold flight_hold(struct flight *flight, uint64_t until_ns, uint64_t deadline_ns)
 {
 	SCOPED_LOCK(&flight->lock);
+	flight->waiting_holders++;
 	while (flight->cut_ns < until_ns) {
 		flight->wanted_ns = min_u64(flight->wanted_ns, until_ns);
 		if (!lock_wait_until(&flight->was_cut, &flight->lock, deadline_ns))
 			break;
 	}
+	flight->waiting_holders--;
 	struct flight_hold hold = { must_new_array(struct nettrace_segment, flight->count), 0 };
 	for (struct stored_segment *stored = flight->oldest; stored; stored = stored->newer) {
 		stored->references++;

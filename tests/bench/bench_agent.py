@@ -1,9 +1,11 @@
 """What the agent costs a node."""
 
+import contextlib
 import ctypes
 import os
 import re
 import struct
+import subprocess
 import time
 from pathlib import Path
 
@@ -11,6 +13,8 @@ from support import measure
 from support.agent import Agent, rule
 
 SECONDS = float(os.environ.get("BENCH_AGENT_SECONDS", 3600))
+CPU_SECONDS = 15
+WARM_UP_SECONDS = 10
 REQUESTS_PER_SECOND = 2000
 CONNECTIONS = 40
 SCRAPE_INTERVAL = 15
@@ -36,68 +40,103 @@ def count_bpf_time(rig) -> None:
     rig.callback(os.close, fd)
 
 
-def bpf_seconds(pid: int) -> float:
+def bpf_totals(pid: int) -> tuple[float, int]:
+    """The seconds that a process's BPF programs have run, and how often they ran."""
     by_program = {}
     for info in Path(f"/proc/{pid}/fdinfo").iterdir():
-        try:
-            found = re.search(r"prog_id:\s*(\d+)\nrun_time_ns:\s*(\d+)", info.read_text())
-        except OSError:
-            continue
-        if found:
-            by_program[found[1]] = int(found[2])
-    return sum(by_program.values()) / 1e9
+        with contextlib.suppress(OSError):
+            pattern = r"prog_id:\s*(\d+)\nrun_time_ns:\s*(\d+)\nrun_cnt:\s*(\d+)"
+            if found := re.search(pattern, info.read_text()):
+                by_program[found[1]] = int(found[2]), int(found[3])
+    return sum(ns for ns, _ in by_program.values()) / 1e9, sum(n for _, n in by_program.values())
 
 
-def bench_agent(rig):
-    """20 .NET processes, one of which serves 2,000 requests a second, under the default agent."""
-    group = rig.cgroups.create()
-    web = rig.workloads.web(wrap=group.wrap)
-    for _ in range(19):
-        rig.workloads.start(wrap=group.wrap)
-    script = rig.scratch / "pacing.lua"
-    script.write_text(PACING)
+class Node:
+    """19 idle .NET processes under the default agent."""
 
-    def load(seconds: float):
-        options = ["-t1", f"-c{CONNECTIONS}", f"-d{seconds:.0f}", "-s", script]
-        return rig.processes.start("wrk", *options, f"{web.ready['url']}/orders/7")
+    def __init__(self, rig):
+        self.rig = rig
+        self.group = rig.cgroups.create()
+        for _ in range(19):
+            rig.workloads.start(wrap=self.group.wrap)
+        long_pause = rule("long-pause", {"gc_pause": {"longer_than": "1s"}}, "snapshot")
+        self.agent = Agent(rig, self.group, rules=[long_pause])
+        self.script = rig.scratch / "pacing.lua"
+        self.script.write_text(PACING)
+        count_bpf_time(rig)
 
-    long_pause = rule("long-pause", {"gc_pause": {"longer_than": "1s"}}, "snapshot")
-    agent = Agent(rig, group, rules=[long_pause])
-    agent.wait_for_processes(20)
-    load(min(30, SECONDS / 4)).wait()
-    count_bpf_time(rig)
-    pid = agent.process.pid
-    started, own, bpf = time.monotonic(), measure.cpu_seconds(pid), bpf_seconds(pid)
-    wrk = load(SECONDS)
-    beside_ring = []
-    while wrk.alive:
-        time.sleep(min(SCRAPE_INTERVAL, SECONDS / 8))
-        values = {name: value for name, _, value in agent.metrics()}
-        ring = values["braid_flight_recorder_bytes"]
-        beside_ring.append((values["process_resident_memory_bytes"] - ring) / measure.MIB)
-    elapsed = time.monotonic() - started
-    own = (measure.cpu_seconds(pid) - own) / elapsed * 100
-    bpf = (bpf_seconds(pid) - bpf) / elapsed * 100
+    def load(self, web, seconds: float):
+        options = ["-t1", f"-c{CONNECTIONS}", f"-d{seconds:.0f}", "-s", self.script]
+        return self.rig.processes.start("wrk", *options, f"{web.ready['url']}/orders/7")
 
-    quarter = len(beside_ring) // 4
+    def cost_until(self, process) -> dict[str, float]:
+        """Scrapes the agent until the process ends; `scrapes` then has each one's values."""
+        pid = self.agent.process.pid
+        started, own, bpf = time.monotonic(), measure.cpu_seconds(pid), bpf_totals(pid)
+        self.scrapes = []
+        while process.alive:
+            with contextlib.suppress(subprocess.TimeoutExpired):
+                process.popen.wait(min(SCRAPE_INTERVAL, SECONDS / 8))
+            self.scrapes.append({name: value for name, _, value in self.agent.metrics()})
+        elapsed = time.monotonic() - started
+        own = (measure.cpu_seconds(pid) - own) / elapsed * 100
+        seconds, runs = (now - then for now, then in zip(bpf_totals(pid), bpf, strict=True))
+        in_bpf = seconds / elapsed * 100
+        return {"%": own + in_bpf, "agent %": own, "BPF %": in_bpf, "BPF runs/s": runs / elapsed}
+
+    def serve(self, seconds: float, **options) -> dict[str, float]:
+        web = self.rig.workloads.web(**options)
+        self.load(web, WARM_UP_SECONDS).wait()
+        wrk = self.load(web, seconds)
+        cost = self.cost_until(wrk)
+        wrk.wait()
+        web.quit()
+        return cost | {"requests/s": float(re.findall(r"Requests/sec:\s*(\S+)", wrk.stdout)[0])}
+
+
+def show(costs: dict[str, dict[str, float]]) -> None:
+    rows = [[name, *map(measure.figure, cost.values())] for name, cost in costs.items()]
+    measure.table([["", *next(iter(costs.values()))], *rows])
+
+
+def bench_agent_cpu(rig):
+    """What the agent's CPU time depends on, with a service at 2,000 requests a second."""
+    node = Node(rig)
+    # Idle threads of the pool yield their CPU again and again, and each yield may be a switch.
+    no_spinning = {"DOTNET_ThreadPool_UnfairSemaphoreSpinLimit": 0}
+    costs = {
+        "the service as it comes": node.serve(CPU_SECONDS, wrap=node.group.wrap),
+        "its pool not spinning": node.serve(CPU_SECONDS, wrap=node.group.wrap, env=no_spinning),
+        "the service not a target": node.serve(CPU_SECONDS),
+        "no service": node.cost_until(rig.processes.start("sleep", CPU_SECONDS))
+        | {"requests/s": 0},
+    }
+    show(costs)
+    measure.target("% of one core, BPF included", costs["the service as it comes"]["%"], at_most=1)
+
+
+def bench_agent_hour(rig):
+    """20 .NET processes, one of which serves 2,000 requests a second, for an hour."""
+    node = Node(rig)
+    cost = node.serve(SECONDS, wrap=node.group.wrap)
+    show({f"{SECONDS:.0f} s": cost})
+    beside_ring = [
+        (values["process_resident_memory_bytes"] - values["braid_flight_recorder_bytes"])
+        / measure.MIB
+        for values in node.scrapes
+    ]
+    quarter, last = len(beside_ring) // 4, node.scrapes[-1]
+    ring_mib = last["braid_flight_recorder_bytes"] / measure.MIB
+    by_quarter = " ".join(f"{mib:.1f}" for mib in beside_ring[quarter - 1 :: quarter])
     measure.table(
         [
-            ["seconds", f"{elapsed:.0f}"],
-            ["requests a second", re.findall(r"Requests/sec:\s*(\S+)", wrk.stdout)[0]],
-            ["% of a core, agent and BPF", f"{own:.2f} + {bpf:.2f}"],
-            [
-                "ring",
-                f"{ring / measure.MIB:.1f} MiB, {values['braid_flight_recorder_seconds']:.0f} s",
-            ],
-            [
-                "MiB beside it, by quarter",
-                " ".join(f"{mib:.1f}" for mib in beside_ring[quarter - 1 :: quarter]),
-            ],
-            ["events lost", f"{agent.metric('braid_lost_events_total'):.0f}"],
+            ["ring", f"{ring_mib:.1f} MiB, {last['braid_flight_recorder_seconds']:.0f} s"],
+            ["MiB beside it, by quarter", by_quarter],
+            ["events lost", f"{node.agent.metric('braid_lost_events_total'):.0f}"],
         ]
     )
-    measure.target("% of one core, BPF included", own + bpf, at_most=1)
+    measure.target("% of one core, BPF included", cost["%"], at_most=1)
     measure.target("MiB beside the ring", max(beside_ring), at_most=64)
     growth = max(beside_ring[-quarter:]) - max(beside_ring[quarter : 2 * quarter])
     measure.target("MiB gained from the second quarter to the last", growth, at_most=2)
-    agent.stop()
+    node.agent.stop()

@@ -77,6 +77,7 @@ def test_a_full_disk_fails_the_snapshot_and_not_the_recording(rig, group):
     assert b"No space left" in agent.request("/snapshot", status=500).body
     agent.wait(lambda: [path.name for path in agent.output.iterdir()] == ["filler"], "no drafts")
     (agent.output / "filler").unlink()
+    agent.wait(lambda: agent.get("/collectionrules/pause")["state"] == "Running", "the rule")
     workload.run(count=1)
     path, _ = agent.wait_for_artifact("pause")
     assert len(rig.braid.events(path, event="GC/Start")) == 2
@@ -99,7 +100,7 @@ def test_1000_short_lived_processes_leave_nothing_behind(rig, group):
 
     def churn(count: int) -> None:
         """NativeAOT programs start in milliseconds. Half end at once, half once attached."""
-        loop = 'for i in $(seq 25); do "$0" </dev/null >/dev/null; done'
+        loop = 'for i in $(seq 25); do "$0" </dev/null >/dev/null & done; wait'
         program = paths.artifact("aot") / "Small"
         for _ in range(count // 50):
             batch = [rig.workloads.small("aot", wrap=group.wrap, wait=False) for _ in range(25)]

@@ -32,7 +32,7 @@ def test_a_long_pause_saves_what_came_before_it(rig, group, traceevent):
     agent = Agent(
         rig,
         group,
-        flight_recorder={"window": "2s", "frequency": 199},
+        flight_recorder={"window": "3s", "frequency": 199},
         rules=[
             rule("long", long_pause, {"snapshot": {"after": "300ms"}}, limit=ONCE),
             rule("never", {"gc_pause": {"longer_than": "1h"}}, "snapshot"),
@@ -45,7 +45,7 @@ def test_a_long_pause_saves_what_came_before_it(rig, group, traceevent):
         ],
     )
     # Long enough for the segments in which the agent learnt the names to have left the ring.
-    workload.run("CpuSplit", seconds=3.5)
+    workload.run("CpuSplit", seconds=4.5)
     counted = workload.run("Gcs", count=2)
     path, summary = agent.wait_for_artifact("long")
 
@@ -53,8 +53,8 @@ def test_a_long_pause_saves_what_came_before_it(rig, group, traceevent):
     assert (summary["rule"], summary["process"]["pid"]) == ("long", workload.pid)
     assert (pause["gc"], pause["generation"]) == (counted["first"], 2)
     assert pause["verdict"] == max(pause["causes_ns"], key=pause["causes_ns"].get)
-    assert 1e9 < pause["start_ns"] - summary["from_ns"] < 3e9
-    assert summary["to_ns"] - summary["from_ns"] < 3e9
+    assert 1e9 < pause["start_ns"] - summary["from_ns"] < 4e9
+    assert summary["to_ns"] >= pause["start_ns"] + pause["duration_ns"] + 300e6
     assert stat.S_IMODE(path.stat().st_mode) == 0o600
     assert stat.S_IMODE(agent.output.stat().st_mode) == 0o700
     read = traceevent.read(path)
