@@ -24,6 +24,8 @@ void nettrace_reader_destroy(struct nettrace_reader *reader)
 	pool_deinit(&reader->header_pool);
 	buffer_deinit(&reader->input);
 	buffer_deinit(&reader->gaps);
+	buffer_deinit(&reader->tallies);
+	map_deinit(&reader->tally_places);
 	error_free(reader->error);
 	error_free(reader->announced_error);
 	free(reader);
@@ -95,10 +97,9 @@ static void find_labels(struct nettrace_reader *reader, const struct rows *row)
 							 row->related_activity);
 		return;
 	}
-	uint64_t place = MAP_NUMBER(id_table_get(&reader->tables.labels, row->labels));
-	if (!place)
+	const struct label_list *list = tables_label_list(&reader->tables, row->labels);
+	if (!list)
 		return;
-	const struct label_list *list = (const void *)(reader->tables.label_bytes.data + place - 1);
 	event->labels = (struct span){ list->bytes, list->size };
 	event->overrides = list->overrides;
 }

@@ -34,6 +34,7 @@ enum nettrace_item {
 struct nettrace_metadata {
 	const struct nettrace_type *type;
 	void *user; // The caller's, NULL at first. The reader never frees it.
+	bool countable; // Set by the caller: see nettrace_reader_tally.
 };
 
 // Borrowed until the next call of any function of the reader.
@@ -58,6 +59,11 @@ struct nettrace_gap {
 	uint64_t pid, tid; // Of the thread that captured them.
 };
 
+struct nettrace_tally {
+	struct nettrace_metadata *metadata;
+	uint64_t pid, count;
+};
+
 // The options may be NULL.
 struct error *nettrace_reader_create(const struct nettrace_reader_options *options,
 				     struct nettrace_reader **out);
@@ -74,6 +80,12 @@ void nettrace_reader_end_input(struct nettrace_reader *reader);
 // Sets *event for NETTRACE_EVENT only.
 enum nettrace_item nettrace_reader_next(struct nettrace_reader *reader,
 					const struct nettrace_event **event);
+
+// Counts waiting events of countable types instead of delivering them, as far as their order
+// cannot matter: between the declarations of ours, and in a trace of one process, which is not
+// sorted from then on. Returns the number of tallies, which are borrowed like an event.
+size_t nettrace_reader_tally(struct nettrace_reader *reader, const struct nettrace_tally **tallies);
+uint64_t nettrace_reader_tallied_ticks(const struct nettrace_reader *reader); // The latest.
 
 const struct nettrace_header *nettrace_reader_header(const struct nettrace_reader *reader);
 const struct nettrace_gap *nettrace_reader_gap(const struct nettrace_reader *reader);

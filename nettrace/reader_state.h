@@ -1,5 +1,5 @@
 // The inside of the reader. framing.c finds the blocks, contents.c takes in what they hold, and
-// reader.c delivers it.
+// reader.c delivers it, or tally.c counts it.
 #pragma once
 
 #include "nettrace/pool.h"
@@ -24,6 +24,9 @@ struct nettrace_reader {
 	struct nettrace_event event;
 	uint8_t activity_labels[NETTRACE_ACTIVITY_LABELS_SIZE];
 	uint64_t event_count, unreadable_count;
+	struct buffer tallies;
+	struct map tally_places; // In `tallies`, by thread and type.
+	uint64_t tallied_ticks;
 
 	struct nettrace_reader_options options;
 	struct nettrace_header header;

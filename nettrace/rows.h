@@ -48,13 +48,11 @@ static ALWAYS_INLINE const uint8_t *take_guid(const uint8_t **at)
 }
 
 // False at the end, and at a row that does not fit, which leaves `at` short of `end`.
-static ALWAYS_INLINE bool rows_next(struct rows *rows)
+static ALWAYS_INLINE bool rows_next_compressed(struct rows *rows)
 {
 	const uint8_t *at = rows->at;
 	if (unlikely(at == rows->end))
 		return false;
-	if (unlikely(!rows->compressed))
-		return rows_next_uncompressed(rows);
 	unsigned flags = *at++;
 	if (flags & ROW_METADATA)
 		rows->metadata = (uint32_t)take_varuint(&at);
@@ -85,4 +83,15 @@ static ALWAYS_INLINE bool rows_next(struct rows *rows)
 	rows->payload = at;
 	rows->at = at + rows->payload_size;
 	return true;
+}
+
+static ALWAYS_INLINE bool rows_next(struct rows *rows)
+{
+	if (likely(rows->compressed))
+		return rows_next_compressed(rows);
+	// Through a copy, so that a caller's local need not live in memory.
+	struct rows copy = *rows;
+	bool found = copy.at != copy.end && rows_next_uncompressed(&copy);
+	*rows = copy;
+	return found;
 }

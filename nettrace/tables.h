@@ -44,6 +44,12 @@ struct tables {
 	size_t type_bytes;
 };
 
+static inline const struct label_list *tables_label_list(const struct tables *tables, uint32_t id)
+{
+	uint64_t place = MAP_NUMBER(id_table_get(&tables->labels, id));
+	return place ? (const void *)(tables->label_bytes.data + place - 1) : NULL;
+}
+
 void tables_deinit(struct tables *tables);
 // What a sequence point does. `flags` are enum sequence_point_flag.
 void tables_flush(struct tables *tables, unsigned flags);

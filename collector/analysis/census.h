@@ -54,15 +54,21 @@ uint64_t census_provider_count(const struct census *census, const char *name); /
 
 void census_prepare(struct census *census, const struct record *record); // The slow half of add.
 
-static inline void census_add(struct census *census, const struct record *record)
+static inline void census_add_many(struct census *census, const struct record *record,
+				   uint64_t count)
 {
 	const struct schema *schema = record->schema;
 	if (unlikely(record->pid != census->current_pid || schema->index >= census->types.count ||
 		     !census->types.items[schema->index].schema ||
 		     (schema->kind >= RECORD_PROCESS && schema->kind <= RECORD_UNIVERSAL_SYSTEM)))
 		census_prepare(census, record);
-	census->types.items[schema->index].count++;
-	census->current->events[schema->origin]++;
+	census->types.items[schema->index].count += count;
+	census->current->events[schema->origin] += count;
 	if (schema->kind == RECORD_CLR)
-		census->current->gc_events[schema->origin] += schema->type.keywords & 1;
+		census->current->gc_events[schema->origin] += count * (schema->type.keywords & 1);
+}
+
+static inline void census_add(struct census *census, const struct record *record)
+{
+	census_add_many(census, record, 1);
 }

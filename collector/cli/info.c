@@ -49,6 +49,11 @@ static struct error *count_record(struct sink *sink, const struct record *record
 	return NULL;
 }
 
+static void count_many(struct sink *sink, const struct record *like, uint64_t count)
+{
+	census_add_many(&CONTAINER_OF(sink, struct info_command, sink)->census, like, count);
+}
+
 static struct error *finish(struct sink *sink, uint64_t end_ns)
 {
 	census_finish(&CONTAINER_OF(sink, struct info_command, sink)->census, end_ns);
@@ -273,7 +278,7 @@ static struct error *run(int argc, char **argv, int *exit_code)
 		{ 0 },
 	};
 	scoped(info_command_deinit) struct info_command command = {
-		.sink = { .write = count_record, .finish = finish },
+		.sink = { .write = count_record, .count = count_many, .finish = finish },
 	};
 	TRY(options_parse(argc, argv, &(struct option_group){ table, handle_option, &command }, 1,
 			  NULL));

@@ -81,6 +81,7 @@ static struct error *note_progress(struct replay *replay, struct progress *progr
 static struct error *deliver(struct replay *replay, struct sink *sink)
 {
 	scoped(progress_end) struct progress progress = { 0 };
+	bool counts = sink->count && !replay->from_ns && replay->to_ns == UINT64_MAX;
 	const struct record *record;
 	for (uint64_t count = 1; !sink->done && (record = trace_file_next(replay->file)); count++) {
 		if (unlikely(record->time_ns >= replay->to_ns && replay->to_ns != UINT64_MAX))
@@ -89,6 +90,8 @@ static struct error *deliver(struct replay *replay, struct sink *sink)
 			TRY(note_progress(replay, &progress, sink, record->time_ns));
 		if (likely(record->time_ns >= replay->from_ns))
 			TRY(sink->write(sink, record));
+		if (counts && trace_file_tally(replay->file, sink))
+			TRY(note_progress(replay, &progress, sink, record->time_ns));
 	}
 	return NULL;
 }

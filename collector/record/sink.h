@@ -20,6 +20,9 @@ struct sink {
 	struct error *(*advance)(struct sink *sink, uint64_t time_ns);
 	// Optional. Called once at the end, also after damaged input or a failed write.
 	struct error *(*finish)(struct sink *sink, uint64_t end_ns);
+	// Optional, for a sink that only counts. A file may give records that declare nothing as so
+	// many of one schema and pid, and out of order among themselves.
+	void (*count)(struct sink *sink, const struct record *like, uint64_t count);
 	unsigned unwanted_lanes; // A hint: such records may still come.
 	bool done; // Set by the sink to end the run early, as a success.
 };

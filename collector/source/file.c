@@ -32,7 +32,7 @@ struct trace_file {
 	struct buffer payload;
 	uint64_t end_ns;
 	uint64_t misplaced_count;
-	bool in_damage;
+	bool tallying, in_damage;
 	uint64_t damage_ns, told_unreadable;
 	struct error *failure;
 };
@@ -90,6 +90,7 @@ static struct event_class *find_class(struct trace_file *file, const struct nett
 	if (!metadata->user)
 		metadata->user = class_of_type(file, metadata->type);
 	struct event_class *class = metadata->user;
+	metadata->countable = class && !class->declares;
 	if (!class || !event->overrides)
 		return class;
 	struct nettrace_type type = *metadata->type;
@@ -279,8 +280,8 @@ static const struct record *record_of_damage(struct trace_file *file)
 	if (!count)
 		return NULL;
 	return loss_record(file, 0,
-			   (struct loss){ count, file->damage_ns, file->end_ns, span_of("file"),
-					  span_of("damage") });
+			   (struct loss){ count, file->damage_ns, trace_file_end_ns(file),
+					  span_of("file"), span_of("damage") });
 }
 
 // The record that an item other than an event makes, if any.
@@ -289,7 +290,7 @@ static const struct record *record_of_item(struct trace_file *file, enum nettrac
 	if (item == NETTRACE_GAP)
 		return record_of_gap(file);
 	if (item == NETTRACE_DAMAGE) {
-		file->damage_ns = file->in_damage ? file->damage_ns : file->end_ns;
+		file->damage_ns = file->in_damage ? file->damage_ns : trace_file_end_ns(file);
 		file->in_damage = true;
 		return NULL;
 	}
@@ -333,7 +334,7 @@ const struct record *trace_file_next(struct trace_file *file)
 	if (unlikely(!class))
 		return NULL;
 	if (unlikely(record->time_ns < file->end_ns)) {
-		file->misplaced_count++;
+		file->misplaced_count += !file->tallying || file->header->version >= 6;
 		record->time_ns = file->end_ns;
 	}
 	file->end_ns = record->time_ns;
@@ -342,9 +343,26 @@ const struct record *trace_file_next(struct trace_file *file)
 	return record;
 }
 
+bool trace_file_tally(struct trace_file *file, struct sink *sink)
+{
+	file->tallying = true;
+	const struct nettrace_tally *tallies;
+	size_t count = nettrace_reader_tally(file->reader, &tallies);
+	for (size_t i = 0; i < count; i++) {
+		const struct event_class *class = tallies[i].metadata->user;
+		struct record like = { .time_ns = file->end_ns,
+				       .schema = class->schema,
+				       .pid = (uint32_t)tallies[i].pid };
+		sink->count(sink, &like, tallies[i].count);
+	}
+	return count;
+}
+
 uint64_t trace_file_end_ns(const struct trace_file *file)
 {
-	return max_u64(file->end_ns, file->trace.start_ns);
+	uint64_t tallied_ns =
+		nettrace_ticks_to_ns(file->header, nettrace_reader_tallied_ticks(file->reader));
+	return max_u64(max_u64(file->end_ns, tallied_ns), file->trace.start_ns);
 }
 
 struct error *trace_file_take_error(struct trace_file *file)

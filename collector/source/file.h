@@ -2,6 +2,7 @@
 #pragma once
 
 #include "collector/model/trace.h"
+#include "collector/record/sink.h"
 #include "nettrace/input.h"
 
 struct trace_file;
@@ -18,6 +19,8 @@ bool trace_file_is_own(const struct trace_file *file); // Written by us, whoever
 void trace_file_skip(struct trace_file *file, unsigned lanes, uint64_t before_ns);
 // NULL at the end. Borrowed until the next call.
 const struct record *trace_file_next(struct trace_file *file);
+// Hands what it can of the next records to the sink's `count`. False if that is none.
+bool trace_file_tally(struct trace_file *file, struct sink *sink);
 uint64_t trace_file_end_ns(const struct trace_file *file); // As far as it has been read.
 // What could not be read. Once, at the end.
 struct error *trace_file_take_error(struct trace_file *file);

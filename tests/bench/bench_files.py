@@ -68,6 +68,20 @@ def bench_reading_ours(rig):
     compare_reading(rig, trace)
 
 
+def record_mixture(rig):
+    """Three threads that write events and wake each other, with GCs, samples and scheduling."""
+    workload = rig.workloads.start("Chatter")
+    options = ("--providers", "Braid-Chatter", "--profile", "dotnet-common,cpu-sampling,sched")
+    recorder = rig.braid.start_recording("-p", workload.pid, *options)
+    workload.run(gcs=1500)
+    return recorder.stop()
+
+
+def bench_reading_mixed(rig):
+    """The same on a recording whose threads and types of events change all the time."""
+    compare_reading(rig, record_mixture(rig))
+
+
 def bench_reading_dotnet_trace(rig):
     """The same on a file of dotnet-trace, whose events have to be sorted."""
     compare_reading(rig, by_dotnet_trace(rig, 5_000_000))

@@ -41,9 +41,27 @@ static void drop_segment(void *context, const struct nettrace_segment *segment)
 {
 }
 
+static struct error *drop_record(struct sink *sink, const struct record *record)
+{
+	return NULL;
+}
+
+static void drop_count(struct sink *sink, const struct record *like, uint64_t count)
+{
+}
+
+static void only_count(struct span bytes)
+{
+	struct replay *replay = NULL;
+	struct sink sink = { .write = drop_record, .count = drop_count };
+	error_free(replay_open_spans(&bytes, 1, NULL, &replay) ?: replay_run(replay, &sink));
+	replay_close(replay);
+}
+
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
 	struct span bytes = { data, size };
+	only_count(bytes);
 	struct replay_options options = { .need_names = true, .from_ns = size % 2 };
 	struct replay *replay = NULL;
 	struct sink *sink = NULL;

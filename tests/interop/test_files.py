@@ -122,6 +122,17 @@ def test_every_command_reads_a_wrapped_pipe(braid, side_by_side, scratch):
         assert piped.out.data and piped.out.data == direct.out.data, command
 
 
+def test_info_counts_what_events_lists(braid, recording, side_by_side):
+    for trace in (recording[0], side_by_side.kernel, side_by_side.foreign):
+        info, events = braid.info(trace), braid.events(trace)
+        assert info["start_ns"] + info["duration_ns"] >= events[-1]["time_ns"]
+        listed = collections.Counter(e["provider"] for e in events)
+        counted = {p["name"]: p["events"] for p in info["providers"]}
+        assert info["events"] == sum(counted.values())
+        for provider in (listed | counted).keys() - {SYSTEM, "Braid"}:
+            assert counted[provider] == listed[provider], provider
+
+
 def test_long_work_shows_progress_on_a_terminal(braid):
     trace = ForeignTrace()
     trace.sample(1, 5)

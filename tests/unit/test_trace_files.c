@@ -1,10 +1,12 @@
 // Properties of whole files: the sink, the wrappings, replay, slices and merges.
+#include <inttypes.h>
 #include <setjmp.h>
 #include <stdarg.h>
 #include <stddef.h>
 
 #include <cmocka.h>
 
+#include "collector/analysis/census.h"
 #include "collector/pipeline/join/join.h"
 #include "collector/pipeline/replay.h"
 #include "collector/pipeline/segments.h"
@@ -149,6 +151,55 @@ static void an_unwanted_lane_is_left_out(void **state)
 		if (!strstr(*line, "Universal.Events/") && !strstr(*line, "Braid/Throttle"))
 			assert_string_equal(read.lines.items[next++], *line);
 	assert_int_equal(next, read.lines.count);
+}
+
+struct counter {
+	struct sink sink;
+	struct census census;
+	uint64_t tallied;
+};
+
+static struct error *count_one(struct sink *sink, const struct record *record)
+{
+	census_add(&CONTAINER_OF(sink, struct counter, sink)->census, record);
+	return NULL;
+}
+
+static void count_many(struct sink *sink, const struct record *like, uint64_t count)
+{
+	struct counter *counter = CONTAINER_OF(sink, struct counter, sink);
+	census_add_many(&counter->census, like, count);
+	counter->tallied += count;
+}
+
+static uint64_t take_census(const char *path, bool tally, struct buffer *told)
+{
+	struct replay *replay;
+	succeeds(replay_open(path, NULL, &replay));
+	struct counter counter = { .sink = { .write = count_one,
+					     .count = tally ? count_many : NULL } };
+	census_init(&counter.census, replay_trace(replay));
+	succeeds(replay_run(replay, &counter.sink));
+	buffer_printf(told, "%" PRIu64 " until %" PRIu64, replay_event_count(replay),
+		      replay_position_ns(replay));
+	array_for_each(type, &counter.census.types)
+		buffer_printf(told, " %" PRIu64, type->count);
+	array_for_each(entry, &counter.census.processes)
+		for (size_t origin = 0; origin < ORIGIN_COUNT; origin++)
+			buffer_printf(told, " %u:%" PRIu64, (*entry)->process.pid,
+				      (*entry)->events[origin]);
+	census_deinit(&counter.census);
+	replay_close(replay);
+	return counter.tallied;
+}
+
+static void tallies_add_up_to_the_records(void **state)
+{
+	succeeds(made_trace_write("t.nettrace", "a", 8, 4000, NULL));
+	scoped_buffer struct buffer each = { 0 }, tallied = { 0 };
+	take_census("t.nettrace", false, &each);
+	assert_true(take_census("t.nettrace", true, &tallied) > 2000);
+	assert_string_equal(buffer_text(&tallied), buffer_text(&each));
 }
 
 struct kept_segments {
@@ -371,6 +422,7 @@ int main(void)
 		cmocka_unit_test(slices_that_cover_a_trace_hold_each_event_once),
 		cmocka_unit_test(a_late_range_is_found_without_reading_the_rest),
 		cmocka_unit_test(an_unwanted_lane_is_left_out),
+		cmocka_unit_test(tallies_add_up_to_the_records),
 		cmocka_unit_test(every_segment_stands_alone),
 		cmocka_unit_test(merging_keeps_every_event_with_its_own_host),
 		cmocka_unit_test(a_cut_is_reported_after_what_came_before),

@@ -1,0 +1,98 @@
+// Counts rows without delivering them. The runs are taken one after the other, not merged, and
+// the row being decoded stays in registers, which is most of the gain.
+#include "nettrace/reader_state.h"
+
+#define MAX_TALLIES 256
+
+// NULL if such rows have to be delivered, or there is no room.
+static struct nettrace_tally *add_tally(struct nettrace_reader *reader, uint64_t key)
+{
+	struct nettrace_metadata *metadata = id_table_get(&reader->tables.types, (uint32_t)key);
+	const struct thread_row *thread = id_table_get(&reader->tables.threads, key >> 32);
+	size_t count = reader->tally_places.count;
+	if (!metadata || !metadata->countable || (reader->segmented && !thread) ||
+	    count == MAX_TALLIES ||
+	    !buffer_reserve(&reader->tallies, MAX_TALLIES * sizeof(struct nettrace_tally)))
+		return NULL;
+	struct nettrace_tally *tally = (struct nettrace_tally *)reader->tallies.data + count;
+	*tally = (struct nettrace_tally){
+		.metadata = metadata,
+		.pid = reader->segmented ? thread->pid : reader->header.pid,
+	};
+	return map_put(&reader->tally_places, key, tally) ? tally : NULL;
+}
+
+static bool overrides_type(const struct tables *tables, uint32_t labels)
+{
+	const struct label_list *list = tables_label_list(tables, labels);
+	return list && list->overrides;
+}
+
+// Steps the first run past what can be counted before `limit_ticks`. False if that is nothing.
+static ALWAYS_INLINE bool tally_first_run(struct nettrace_reader *reader, uint64_t limit_ticks,
+					  bool v6)
+{
+	struct rows rows = reader->runs.heap[0]->rows;
+	rows.v6 = v6;
+	struct nettrace_tally *tally = NULL;
+	uint64_t tally_key = 0, count = 0, booked = 0, last_ticks = 0;
+	bool more = true;
+	for (; more && rows.ticks < limit_ticks; more = rows_next_compressed(&rows)) {
+		if (v6 && unlikely(rows.thread > UINT32_MAX ||
+				   (rows.labels && overrides_type(&reader->tables, rows.labels))))
+			break;
+		uint64_t key = (v6 ? rows.thread << 32 : 0) | rows.metadata;
+		if (key != tally_key || !tally) {
+			if (tally)
+				tally->count += count - booked;
+			booked = count;
+			tally_key = key;
+			tally = map_get(&reader->tally_places, key) ?: add_tally(reader, key);
+			if (unlikely(!tally))
+				break;
+		}
+		count++;
+		last_ticks = rows.ticks;
+	}
+	if (tally)
+		tally->count += count - booked;
+	reader->runs.heap[0]->rows = rows;
+	reader->event_count += count;
+	reader->tallied_ticks = max_u64(reader->tallied_ticks, last_ticks);
+	if (more)
+		runs_sift_down(&reader->runs);
+	else if (!runs_drop_first(&reader->runs))
+		reader_report(reader, error_damaged("a block of events is malformed"));
+	return count;
+}
+
+// Only lane 0 tells of processes, so the others need keep their order only against it.
+static uint64_t next_declaration_ticks(const struct runs *runs)
+{
+	uint64_t ticks = UINT64_MAX;
+	for (size_t i = 0; i < runs->count; i++)
+		if (!runs->heap[i]->rows.capture_thread)
+			ticks = min_u64(ticks, runs->heap[i]->rows.ticks);
+	return ticks;
+}
+
+size_t nettrace_reader_tally(struct nettrace_reader *reader, const struct nettrace_tally **tallies)
+{
+	const struct runs *runs = &reader->runs;
+	if (reader->tally_places.count)
+		map_clear(&reader->tally_places);
+	// Holding blocks back to sort them would cost as much as counting them.
+	reader->options.time_order &= reader->header.version >= 6;
+	bool counted = reader->segmented || reader->header.version < 6;
+	while (counted && runs->count && runs->heap[0]->rows.compressed)
+		counted = reader->segmented
+				  ? tally_first_run(reader, next_declaration_ticks(runs), true)
+				  : tally_first_run(reader, UINT64_MAX, false);
+	*tallies = (const struct nettrace_tally *)reader->tallies.data;
+	return reader->tally_places.count;
+}
+
+uint64_t nettrace_reader_tallied_ticks(const struct nettrace_reader *reader)
+{
+	return reader->tallied_ticks;
+}
