@@ -10,6 +10,7 @@ from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
+
 from support import paths
 from support.foreign_trace import CLR, SYSTEM, ForeignTrace, block, varuint
 from support.isolation import container

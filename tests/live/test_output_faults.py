@@ -6,6 +6,7 @@ import subprocess
 from pathlib import Path
 
 import pytest
+
 from support.isolation import after, namespaces
 from support.kernel import without
 
