@@ -160,14 +160,26 @@ static void append_process(struct buffer *out, const struct pause_process *proce
 		buffer_printf(out, " on %s", text_printable(process->host).text);
 }
 
+static void append_count(struct buffer *out, const char *before, uint64_t count, const char *noun)
+{
+	buffer_printf(out, "%s%s %s%s", before, text_count(count).text, noun,
+		      count == 1 ? "" : "s");
+}
+
 static void append_summary(struct buffer *out, const struct pause_summary *summary)
 {
 	append_process(out, summary->process);
-	buffer_printf(out, ": %s GCs, %s pauses in %s", text_count(summary->gcs).text,
-		      text_count(summary->pauses).text, text_duration(summary->observed_ns).text);
-	if (summary->other_suspensions)
-		buffer_printf(out, "; %s suspensions not for a GC",
-			      text_count(summary->other_suspensions).text);
+	append_count(out, ": ", summary->gcs, "GC");
+	append_count(out, ", ", summary->pauses, "pause");
+	buffer_printf(out, " in %s", text_duration(summary->observed_ns).text);
+	if (summary->other_suspensions) {
+		append_count(out, "; ", summary->other_suspensions, "suspension");
+		buffer_puts(out, " not for a GC");
+	}
+	if (summary->unfinished) {
+		append_count(out, "; ", summary->unfinished, "suspension");
+		buffer_puts(out, " whose end is missing");
+	}
 	buffer_u8(out, '\n');
 	if (!summary->pauses)
 		return;
@@ -177,9 +189,10 @@ static void append_summary(struct buffer *out, const struct pause_summary *summa
 		      text_duration(summary->max_ns).text, summary->heap_count,
 		      summary->heap_count == 1 ? "" : "s");
 	append_causes(out, summary->causes_ns, summary->total_ns);
-	if (summary->incomplete)
-		buffer_printf(out, "  %s pauses overlap lost events\n",
-			      text_count(summary->incomplete).text);
+	if (summary->incomplete) {
+		append_count(out, "  events were lost during ", summary->incomplete, "pause");
+		buffer_u8(out, '\n');
+	}
 	array_for_each(advice, &summary->advice) {
 		buffer_puts(out, "  Advice: ");
 		put_text(out, *advice);
