@@ -49,6 +49,7 @@ def record_service(rig, gcs: int):
 
 
 def bench_gc_reading(rig):
+    """`braid gc --json` on two recordings of one workload, start-up included."""
     meter = measure.Meter(rig.scratch)
     traces = {"short": record_service(rig, 80), "ten times as long": record_service(rig, 800)}
     counts = {name: rig.braid.info(trace)["events"] for name, trace in traces.items()}
@@ -56,8 +57,12 @@ def bench_gc_reading(rig):
     def read(name):
         rig.braid.run("gc", "--json", traces[name], wrap=meter.wrap)
         used = meter.read()
-        rate = counts[name] / 1e6 / max(used["wall s"], 0.01)
-        return {"million events/s": rate, "peak MiB": used["peak MiB"], "events": counts[name]}
+        return {
+            "million events/s": counts[name] / 1e6 / max(used["wall s"], 0.01),
+            "million events/CPU s": counts[name] / 1e6 / max(used["CPU s"], 0.01),
+            "peak MiB": used["peak MiB"],
+            "events": counts[name],
+        }
 
     results = measure.interleave({name: lambda name=name: read(name) for name in traces})
     results.show(peer="short")

@@ -74,6 +74,10 @@ def test_our_recordings(braid, recordings, name):
     assert pauses[-1]["heap_before_bytes"] >= pauses[-1]["heap_after_bytes"] * 0.9
 
 
+def test_the_recordings_have_foreground_gcs(recordings):
+    assert "ForegroundGC" in {gc["type"] for _, _, gcs in recordings.values() for gc in gcs}
+
+
 def test_the_public_trace(braid, traceevent, public_traces):
     trace = public_traces / "eventpipe-dotnetcore3.0-win-x64-objver4.nettrace"
     pauses, (summary,) = split(braid.json_lines("gc", trace))

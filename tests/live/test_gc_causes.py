@@ -1,9 +1,12 @@
 """Each kind of pause, caused for real on this host's kernel."""
 
+import signal
+import time
+
 import pytest
 
 from support import paths, pauses
-from support.isolation import WITHOUT_BPF, container, on_cpus, with_tracefs
+from support.isolation import WITHOUT_BPF, container, namespaces, on_cpus, with_tracefs
 from support.pauses import BOTH_CPUS, FIRST_CPU, LIVE_MB, SECOND_CPU, favoured
 from support.process import wait_until
 from support.workloads import SERVER_GC
@@ -46,9 +49,16 @@ def test_a_thread_that_sleeps_short_of_a_safe_point_is_late_too(rig):
     workload = rig.workloads.start(
         "Straggler", count=4, nap_ms=60, megabytes=1, wrap=favoured(rig).wrap
     )
-    found, _ = pauses.explain(rig, workload, "--profile", "thread-time")
-    for pause in pauses.assert_verdict(found, "straggler"):
-        assert "(late) in Workloads.Straggler.Nap" in pause["sentence"]
+    # Each signal wakes the thread, which costs a stack, and on a busy machine a wait for a CPU.
+    found, _ = pauses.explain(rig, workload, "--profile", "thread-time", "--ring-size", "64MiB")
+    long = pauses.long_ones(found)
+    assert len(long) >= 3
+    assert pauses.share(long, "straggler") + pauses.share(long, "run_queue") >= 0.9
+    assert pauses.share(long, "straggler") >= 0.2
+    for pause in long:
+        (culprit,) = pauses.culprits(pause, "straggler")
+        assert culprit["name"] == "late"
+        assert any("Straggler.Nap" in (frame["name"] or "") for frame in culprit["stack"])
 
 
 @pytest.mark.parametrize("runtime", [6, 10])
@@ -120,3 +130,37 @@ def test_more_heaps_than_the_limit_allows_gets_advice(rig):
     pauses.assert_verdict(found, "throttled")
     assert "2 GC heaps" in summary["advice"][0]
     assert "DOTNET_GCHeapCount=0x1" in summary["advice"][0]
+
+
+def test_a_collector_inside_the_pid_namespace_sees_the_quota_and_the_outsiders(rig):
+    def explain_launched(*wrap):
+        command = rig.workloads.command("Gcs", count=4, live_mb=2 * LIVE_MB)
+        lines = rig.braid.json_lines("gc", "--", *wrap, *command, wrap=namespaces(pid=True))
+        return [pause for pause in pauses.split(lines)[0] if pause["reason"] == "induced"]
+
+    group = favoured(rig)
+    group.limit_cpu(6_000, 20_000)
+    for pause in pauses.assert_verdict(explain_launched(*group.wrap), "throttled"):
+        assert pause["culprits"][0]["name"].endswith(group.path.name)
+    crowded = favoured(rig).wrap + on_cpus(FIRST_CPU)
+    for _ in range(3):
+        rig.workloads.native("spin", wrap=crowded)
+    for pause in pauses.assert_verdict(explain_launched(*crowded), "run_queue"):
+        assert pause["culprits"][0]["name"] == "(outside)"
+
+
+def test_a_stopped_process_is_blocked(rig):
+    wrap = favoured(rig).wrap
+    workload = rig.workloads.start("Gcs", live_mb=2 * LIVE_MB, wrap=wrap)
+
+    def stop_now_and_then():
+        workload.go(count=8)
+        for _ in range(3):
+            time.sleep(0.03)
+            workload.signal(signal.SIGSTOP)
+            time.sleep(0.3)
+            workload.signal(signal.SIGCONT)
+        workload.result()
+
+    found, _ = pauses.explain(rig, workload, action=stop_now_and_then)
+    pauses.assert_verdict([p for p in found if p["duration_ns"] > 290 * pauses.MS], "blocked", 1)

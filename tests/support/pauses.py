@@ -108,12 +108,16 @@ def provoke_throttled(rig, *options, count=3, wrap=(), on_parent=False, **more) 
 
 
 def provoke_run_queue(rig, *options, count=4, wrap=(), cpus=FIRST_CPU, **more) -> SimpleNamespace:
-    wrap = on_cpus(cpus) + list(wrap)
+    group = favoured(rig)
+    wrap = group.wrap + on_cpus(cpus) + list(wrap)
     workload = rig.workloads.start("Gcs", count=count, live_mb=2 * LIVE_MB, wrap=wrap, **more)
     rivals = []
 
     def collect_beside_rivals():
-        rivals.extend(rig.workloads.native("spin", wrap=on_cpus(FIRST_CPU)) for _ in range(5))
+        for _ in range(5):
+            rivals.append(rig.workloads.native("spin", wrap=on_cpus(FIRST_CPU)))
+        for rival in rivals:
+            group.add(rival.pid)
         workload.run()
         for rival in rivals:
             rival.close()
