@@ -9,6 +9,7 @@
 #define LEVEL_VERBOSE 5
 
 #define KEYWORD_GC UINT64_C(0x1)
+#define KEYWORD_JIT UINT64_C(0x10)
 #define KEYWORD_EXCEPTION UINT64_C(0x8000) // It has no verbose events.
 #define KEYWORDS_NAMES UINT64_C(0x18) // Loader and JIT.
 // GC, GC handles, contention, threading, thread transfer and wait handles.
@@ -17,7 +18,9 @@
 #define KEYWORDS_OF_SESSIONS UINT64_C(0xf00000000000)
 
 #define ID_GC_START 1
+#define ID_METHOD_LOAD 143
 #define ID_GC_JOIN 203
+#define ID_RUNDOWN_MODULE_AT_END 154
 
 // The runtime takes memory only as it falls behind, and gives it back.
 #define LARGEST_BUFFER_MB 256
@@ -101,6 +104,16 @@ bool plan_needs_names(const struct recording_config *config)
 {
 	return config->cpu_sampling || config->thread_time || config->perf_events.count ||
 	       wants_runtime_stacks(config);
+}
+
+bool plan_keeps_rundown_module(const struct provider_list *providers, const struct schema *schema)
+{
+	static const struct nettrace_type method_load = { .provider = PROVIDER_CLR,
+							  .id = ID_METHOD_LOAD,
+							  .level = LEVEL_INFORMATIONAL,
+							  .keywords = KEYWORD_JIT };
+	return schema->kind == RECORD_CLR_RUNDOWN && schema->type.id == ID_RUNDOWN_MODULE_AT_END &&
+	       any_selects(providers, &method_load, true);
 }
 
 // It starts out letting no event through.

@@ -16,6 +16,10 @@ bool providers_have_event_sources(const struct provider_list *providers);
 // Whether frames will need names.
 bool plan_needs_names(const struct recording_config *config);
 
+// Whether this is a rundown's event about a module, and the trace needs it. TraceEvent prefers
+// method events to our symbols, and calls their modules "ManagedModule" unless it is told better.
+bool plan_keeps_rundown_module(const struct provider_list *providers, const struct schema *schema);
+
 #define FIRST_VERSION_WITH_FILTERS 10 // Of .NET; also the first with user_events.
 
 struct session_plan {

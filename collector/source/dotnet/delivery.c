@@ -13,6 +13,8 @@ void delivery_deinit(struct delivery *delivery)
 
 static bool brings_by_itself(const struct claim *claim, const struct schema *schema)
 {
+	if (claim->rundown && plan_keeps_rundown_module(&claim->providers, schema))
+		return true;
 	return claim->gc_joins && schema->kind == RECORD_CLR && schema->type.id == ID_GC_JOIN;
 }
 

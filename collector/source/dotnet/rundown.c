@@ -38,6 +38,23 @@ static void push_code(void *context, uint64_t time_ns, const struct code_info *c
 			    code);
 }
 
+// Stamped on arrival: the time of the names has been passed by now.
+static void push_module(struct rundown *rundown, const struct record *record)
+{
+	struct runtime *runtime = rundown->runtime;
+	struct record module = {
+		.time_ns = clock_now_ns(),
+		.schema = schemas_intern(runtime->source->context->schemas, &record->schema->type,
+					 ORIGIN_NONE),
+		.pid = runtime->pid,
+		.tid = runtime->pid,
+		.cpu = CPU_UNKNOWN,
+		.payload = record->payload,
+	};
+	if (module.schema)
+		merger_push(rundown->input, &module);
+}
+
 static struct error *read_names(struct rundown *rundown, struct session *session)
 {
 	struct runtime *runtime = rundown->runtime;
@@ -51,6 +68,8 @@ static struct error *read_names(struct rundown *rundown, struct session *session
 			return ipc_timed_out();
 		if (!record || record_kind(record) != RECORD_CLR_RUNDOWN)
 			continue;
+		if (plan_keeps_rundown_module(&runtime->source->config->providers, record->schema))
+			push_module(rundown, record);
 		SCOPED_LOCK(&runtime->methods_lock);
 		method_events_add(runtime->methods, record, push_code, rundown);
 	}
