@@ -1,8 +1,10 @@
 #include "collector/cli/recording_summary.h"
 
 #include <ctype.h>
+#include <fnmatch.h>
 #include <time.h>
 
+#include "collector/dotnet/providers.h"
 #include "collector/platform/log.h"
 #include "collector/platform/text.h"
 
@@ -45,27 +47,37 @@ static void print_losses(const struct census *census)
 		log_warning("`braid info` lists the other losses");
 }
 
-static bool has_tracepoint_events(const struct census *census, const char *name)
+static bool has_tracepoint_events(const struct census *census, const char *pattern)
 {
-	const char *event = strchr(name, ':') + 1;
 	array_for_each(type, &census->types) {
 		if (!type->schema || type->schema->origin != ORIGIN_TRACEPOINT)
 			continue;
-		const char *seen = type->schema->type.name;
-		if (strcmp(seen, event) == 0 || strcmp(seen, name) == 0 || strchr(name, '*'))
+		scoped_free char *seen =
+			must_format("%s:%s", type->schema->type.provider, type->schema->type.name);
+		if (fnmatch(pattern, seen, 0) == 0)
 			return true;
 	}
 	return false;
 }
 
+// The private provider comes with gc-collect, and has nothing to say of most collections.
+static bool is_silent(const struct census *census, const struct recording_config *config,
+		      const char *provider)
+{
+	bool is_companion = strcmp(provider, PROVIDER_CLR_PRIVATE) == 0 &&
+			    providers_find(&config->providers, PROVIDER_CLR);
+	return !is_companion && !census_provider_count(census, provider);
+}
+
 static void warn_of_silence(const struct census *census, const struct recording_config *config)
 {
 	array_for_each(provider, &config->providers) {
-		if (census_provider_count(census, provider->name))
+		if (!is_silent(census, config, provider->name))
 			continue;
 		log_warning("the provider %s gave no events: %s", provider->name,
-			    census->processes.count ? "check its name, keywords and level"
-						    : "no .NET runtime was attached");
+			    census->processes.count
+				    ? "nothing happened, or its name, keywords or level is wrong"
+				    : "no .NET runtime was attached");
 	}
 	array_for_each(name, &config->perf_events)
 		if (!has_tracepoint_events(census, *name))

@@ -7,6 +7,7 @@
 #define CHECK_INTERVAL_NS (250 * NS_PER_MS)
 #define COMMON_FIELDS (PERF_SAMPLE_TID | PERF_SAMPLE_TIME | PERF_SAMPLE_CPU)
 #define COMMON_SIZE 24
+#define LARGE_RECORD_SIZE (10 * KIB) // A tracepoint's limit of 8 KiB, and its stack.
 #define FORMAT_LOST (1u << 4) // PERF_FORMAT_LOST, from Linux 6.0.
 
 struct reading {
@@ -16,7 +17,8 @@ struct reading {
 struct cpu_events {
 	struct perf_ring ring;
 	int *fds; // NULL while the CPU is offline.
-	uint64_t enabled_ns, lost;
+	uint64_t enabled_ns;
+	uint64_t reported_lost, lost; // By records in the ring, and by any means.
 };
 
 struct perf_group {
@@ -41,14 +43,19 @@ static struct reading read_event(int fd)
 	return read(fd, &reading, sizeof(reading)) > 0 ? reading : (struct reading){ 0 };
 }
 
+static void raise_lost(struct perf_group *group, struct cpu_events *cpu, uint64_t total)
+{
+	group->lost += sub_or_zero(total, cpu->lost);
+	cpu->lost = max_u64(total, cpu->lost);
+}
+
 // The kernel reports a loss in the ring only once something else fits, which may be never.
 static void count_unreported(struct perf_group *group, struct cpu_events *cpu)
 {
 	uint64_t total = 0;
 	for (size_t i = 0; cpu->fds && i < group->options.event_count; i++)
 		total += read_event(cpu->fds[i]).lost;
-	group->lost += sub_or_zero(total, cpu->lost);
-	cpu->lost = max_u64(total, cpu->lost);
+	raise_lost(group, cpu, total);
 }
 
 static void close_cpu(struct perf_group *group, struct cpu_events *cpu)
@@ -158,9 +165,8 @@ static void take_record(void *context, const struct perf_event_header *header, s
 	struct drain *drain = context;
 	if (header->type == PERF_RECORD_LOST) {
 		cursor_le64(body);
-		uint64_t count = cursor_le64(body);
-		drain->cpu->lost += count;
-		drain->group->lost += count;
+		drain->cpu->reported_lost += cursor_le64(body);
+		raise_lost(drain->group, drain->cpu, drain->cpu->reported_lost);
 		return;
 	}
 	size_t rest_size = sub_or_zero(body->size, COMMON_SIZE);
@@ -183,6 +189,9 @@ unsigned perf_group_drain(struct perf_group *group, perf_item_handler *handle, v
 	for (struct cpu_events *cpu = group->cpus; cpu < group->cpus + group->cpu_count; cpu++) {
 		struct drain drain = { group, cpu, handle, context };
 		size_t used = perf_ring_drain(&cpu->ring, take_record, &drain);
+		// Asking now gives a loss its true interval, even if silence follows it.
+		if (used && used + LARGE_RECORD_SIZE > cpu->ring.size)
+			count_unreported(group, cpu);
 		percent = max_u64(percent, used ? used * 100 / cpu->ring.size : 0);
 	}
 	return (unsigned)percent;

@@ -8,6 +8,7 @@ import signal
 import time
 
 import pytest
+
 from support.process import wait_until
 from support.workloads import result_in
 
@@ -190,6 +191,7 @@ def test_stop_after_gcs_keeps_the_last_pause_whole(braid, workloads, traceevent)
     recorder = braid.start_recording("-p", workload.pid, *GC_ONLY, "--stop-after-gcs", 3)
     workload.run(count=10)
     assert recorder.wait() == 0
+    assert "warning" not in recorder.stderr
     assert [gc["complete"] for gc in traceevent.read(recorder.path)["gcs"]] == [True] * 3
 
 

@@ -1,9 +1,12 @@
 """--perf-events: any tracepoint, with typed fields."""
 
+import re
+import signal
 from pathlib import Path
 
-from support.isolation import as_user
+from support.isolation import as_user, on_cpus
 from support.kernel import EITHER_WAY, Timeline, without
+from support.process import wait_until
 
 
 def test_fields_are_typed_for_us_and_for_traceevent(braid, traceevent):
@@ -52,3 +55,31 @@ def test_a_wrong_name_is_refused_before_anything_starts(braid, scratch):
     options = ["--perf-events", "sched:sched_switch", "--", "touch", witness]
     assert "needs root" in braid.run("record", *options, wrap=as_user(), code=125).stderr
     assert not witness.exists()
+
+
+def test_a_loss_has_its_interval_even_if_silence_follows(braid):
+    flood = "dd if=/dev/zero of=/dev/null bs=1 count=2000 status=none"
+    options = ["--perf-events", "syscalls:sys_enter_write", "--ring-size", "32KiB"]
+    script = f"read cue; {flood}; echo over; read cue; echo again"
+    recorder = braid.start_recording(*options, "--", *on_cpus(1), "sh", "-c", script)
+    recorder.signal(signal.SIGSTOP)
+    recorder.send("go")
+    recorder.expect("over")
+    recorder.signal(signal.SIGCONT)
+    (loss,) = wait_until(
+        lambda: [e for e in braid.info(recorder.path)["losses"] if e["source"] == "tracepoints"],
+        "the loss to reach the file",
+        timeout=10,
+    )
+    recorder.send("go")
+    assert recorder.wait() == 0
+    *kept, again = Timeline(braid, recorder.path).of("sys_enter_write")
+    assert loss["from_ns"] <= kept[-1]["time_ns"] < loss["to_ns"] < again["time_ns"]
+    # The kernel tells of it once more, with the next record.
+    assert len(kept) + braid.info(recorder.path)["lost"] == 2001
+
+
+def test_a_pattern_that_gave_nothing_is_named(braid):
+    names = "syscalls:sys_enter_wri*,syscalls:sys_enter_swap*"
+    run = braid.run("record", "-o", "x.nettrace", "--perf-events", names, "--", "echo")
+    assert re.findall(r"tracepoint (\S+) gave no events", run.stderr) == [names.split(",")[1]]
