@@ -65,6 +65,8 @@ COMMAND(agent, .summary = "Keep the last minutes of a node, and save them when a
 		"  -c, --config FILE   the configuration, in YAML\n"
 		"      --check         only validate it\n\n"
 		"Example:\n"
+		"  braid agent --config agent.yaml\n\n"
+		"With this as agent.yaml:\n"
 		"  targets: {all: true}\n"
 		"  http: {address: \"127.0.0.1:52323\", token_file: /etc/braid/token}\n"
 		"  flight_recorder: {window: 2m, max_size: 32MiB}\n"

@@ -155,7 +155,11 @@ const struct nettrace_type *event_type_of(const struct record *record, uint32_t 
 		if (providers[i].kind != schema->kind || schema->type.id >= CLR_LAYOUT_MAX_ID)
 			continue;
 		pthread_once(&once, build_types);
-		return types[i][pointer_size != 4][schema->type.id] ?: &schema->type;
+		const struct nettrace_type *type = types[i][pointer_size != 4][schema->type.id];
+		// Our own files declare further fields behind the standard ones.
+		bool extended = type && schema->kind == RECORD_UNIVERSAL_SYSTEM &&
+				schema->type.field_count > type->field_count;
+		return type && !extended ? type : &schema->type;
 	}
 	return &schema->type;
 }

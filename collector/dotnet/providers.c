@@ -35,11 +35,10 @@ struct provider *providers_add(struct provider_list *list, const char *name, uin
 	if (!provider) {
 		provider = array_add(list);
 		provider->name = must_strdup(canonical_name(name));
-		provider->level = level;
 	}
 	provider->keywords |= keywords;
 	// To a runtime, level 0 means every level.
-	provider->level = level && provider->level ? (uint32_t)max_u64(level, provider->level) : 0;
+	provider->level = (uint32_t)max_u64(level ?: MAX_LEVEL, provider->level);
 	if (arguments && *arguments &&
 	    (!provider->arguments || strcmp(provider->arguments, arguments) != 0)) {
 		scoped_free char *old = provider->arguments;

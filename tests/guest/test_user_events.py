@@ -5,6 +5,8 @@ import statistics
 from pathlib import Path
 
 import pytest
+
+from support import fake_runtime
 from support.diagnostics import CLR, NUMBERED, counted_gcs, gc_numbers, numbers_by_pid, warnings
 from support.isolation import container, namespaces
 
@@ -94,8 +96,21 @@ def test_a_suspended_runtime_is_traced_from_its_first_event(braid, workloads, sc
     assert not list(Path("/sys/kernel/tracing/events").glob("user_events/braid_*"))
 
 
-def test_ps_sees_its_own_pid_namespace_and_no_further(braid, workload):
+def test_ps_tells_who_would_get_user_events(braid, workload):
     rows = {row["pid"]: row for row in braid.json_lines("ps")}
     assert rows[workload.pid]["session"] == "user_events"
     assert "Workload" in braid.run("ps").stdout
-    assert braid.json_lines("ps", wrap=namespaces(pid=True)) == []
+
+
+def test_ps_and_all_connect_to_no_socket_outside_their_namespaces(braid, workloads):
+    outer = fake_runtime.start(workloads, "rejecting")
+    # Both sockets are in one directory, so only the process that is out of sight sets them apart.
+    env = {"TMPDIR": outer.tmpdir}
+    inner = workloads.start(wrap=namespaces(pid=True, mount=True), env=env)
+    inside = {"wrap": ["nsenter", "--target", inner.pid, "--pid", "--mount", "--"], "env": env}
+    assert [row["pid"] for row in braid.json_lines("ps", **inside)] == [1]
+    trace = braid.record("--all", "--clrevents", "gc", "--duration", "1s", **inside)
+    assert [p["pid"] for p in braid.info(trace)["processes"] if p.get("runtime_version")] == [1]
+    assert fake_runtime.commands(outer) == []
+    assert {outer.pid, inner.pid} <= {row["pid"] for row in braid.json_lines("ps")}
+    assert fake_runtime.commands(outer)

@@ -12,7 +12,7 @@ ID = "01020304-0506-0708-090a-0b0c0d0e0f10"
 
 def record(rig, runtime):
     command = rig.workloads.command("Sampler", runtime=runtime)
-    return rig.braid.record("--providers", EVERYTHING, "--", *command)
+    return rig.braid.record("--providers", EVERYTHING, "--profile", "cpu-sampling", "--", *command)
 
 
 @pytest.fixture(scope="module")
@@ -27,6 +27,15 @@ def test_layouts_account_for_every_byte_of_the_runtimes_events(rig, trace, runti
     assert not {(e["id"], e["version"]) for e in events if "payload_hex" in e or not e["event"]}
     families = {event["event"].split("/")[0] for event in events}
     assert families >= {"GC", "Method", "Loader", "AssemblyLoader", "Exception", "Contention"}
+
+
+def test_mappings_show_their_build_ids(braid, trace, processes):
+    records = braid.events(trace, "--provider", "Universal.System")
+    assert not [record for record in records if "payload_hex" in record]
+    mappings = [record["fields"] for record in records if record["event"] == "ProcessMapping"]
+    mapping = next(m for m in mappings if m["FileName"].endswith(".so") and m["BuildId"])
+    notes = processes.run("readelf", "--notes", mapping["FileName"]).stdout
+    assert f"Build ID: {mapping['BuildId']}" in notes
 
 
 def test_fields_agree_with_traceevent(braid, trace, traceevent):

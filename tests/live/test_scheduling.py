@@ -4,6 +4,7 @@ import signal
 from pathlib import Path
 
 import pytest
+
 from support import kernel, paths
 from support.isolation import container, namespaces, on_cpus
 from support.kernel import EITHER_WAY, MS, SCHED, Timeline, record_run, without
@@ -15,6 +16,7 @@ def test_each_switch_has_its_wait_and_its_waker(braid, workloads, denied):
     workload = workloads.native("ping_pong", 100, 1000, wrap=on_cpus(1) + container())
     recorder = braid.start_recording("-p", workload.pid, *SCHED, wrap=without(*denied))
     result = workload.run()
+    workload.run()  # A thread that was joined may still wait for the CPU, to finish its exit.
     timeline = Timeline(braid, recorder.stop())
     outer = {e["LocalThreadId"]: e["tid"] for e in timeline.of("ThreadStart", pid=workload.pid)}
     result |= {name: outer[result[name]] for name in ("ping", "pong")}

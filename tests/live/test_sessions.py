@@ -7,9 +7,11 @@ import time
 from pathlib import Path
 
 import pytest
+
 from support import diagnostics
 from support.diagnostics import CLR, NUMBERED, counted_gcs, gc_numbers, numbers_by_pid, warnings
 from support.isolation import as_user, container, namespaces
+from support.kernel import Timeline
 from support.paths import RUNTIMES
 from support.process import wait_until
 from support.workloads import SERVER_GC
@@ -133,32 +135,40 @@ def test_a_quiet_target_does_not_hold_back_the_file(braid, workloads):
     )
 
 
-def test_time_and_ids_are_translated_from_other_namespaces(braid, workloads):
-    offsets = {"plain": 0, "container": 0, "other user": 0, "time": 86_400, "user": 0}
+def test_times_and_ids_from_other_namespaces_agree_with_the_scheduler(braid, workloads):
+    day = 86_400
     wraps = {
         "plain": [],
         "container": container(),
         "other user": container() + as_user(),
-        "time": container(time_offset=offsets["time"]),
+        "time": container(time_offset=day),
         "user": namespaces(user=True, mount=True),
     }
     started = {
-        name: workloads.start("Numbered", wrap=wrap, count=200, per_second=2000)
+        name: workloads.start("Numbered", wrap=wrap, env=SERVER_GC, count=200, per_second=2000)
         for name, wrap in wraps.items()
     }
     assert started["container"].ready["pid"] == started["other user"].ready["pid"] == 1
-    recorder = braid.start_recording(*pids(*started.values()), *NUMBERED)
+    options = [*pids(*started.values()), *NUMBERED, "--clrevents", "gc", "--profile", "sched"]
+    # The second collector has a time namespace of its own.
+    recorders = [braid.start_recording(*options, wrap=w) for w in ([], namespaces(time_offset=777))]
     for workload in started.values():
         workload.run()
-    events = braid.events(recorder.stop(), provider="Braid-Numbered", event="Number")
+        workload.run("Gcs", count=2)
 
-    for name, workload in started.items():
-        own = [event for event in events if event["pid"] == workload.pid]
-        assert [event["fields"]["number"] for event in own] == list(range(200)), name
-        assert {event["tid"] for event in own} == {workload.pid}, name
-        offset_ns = offsets[name] * 10**9
-        errors = [abs(e["time_ns"] + offset_ns - e["fields"]["timestamp"]) for e in own]
-        assert statistics.median(errors) < 1_000_000, name
+    for trace in [recorder.stop() for recorder in recorders]:
+        timeline = Timeline(braid, trace)
+        assert timeline.info["lost"] == 0
+        for name, workload in started.items():
+            own = timeline.of("Number", pid=workload.pid)
+            assert [event["number"] for event in own] == list(range(200)), name
+            assert {event["tid"] for event in own} == {workload.pid}, name
+            offset_ns = day * 10**9 * (name == "time")
+            errors = [abs(e["time_ns"] + offset_ns - e["timestamp"]) for e in own]
+            assert statistics.median(errors) < 1_000_000, name
+            of_gc = [e for e in timeline.events if (e["provider"], e["pid"]) == (CLR, workload.pid)]
+            assert len({event["tid"] for event in of_gc}) > 1, name
+            assert timeline.off_cpu(own + of_gc) == [], name
 
 
 def test_an_ordinary_user_gets_the_tids_of_a_pid_namespace(braid, workloads):
@@ -236,3 +246,11 @@ def test_ps_describes_a_process(braid, workloads):
     assert by_pid[plain.pid]["entry_assembly"] == "Workload"
     assert "Workload.dll --controlled Idle" in braid.run("ps", "-p", plain.pid).stdout
     assert "not a .NET process" in braid.run("ps", "-p", os.getpid(), code=1).stderr
+
+
+def test_level_zero_means_every_level(braid, workloads):
+    started = [workloads.start("Gcs", runtime=version, count=2) for version in (8, 10)]
+    recorder = braid.start_recording(*pids(*started), "--providers", f"{CLR}:1:LogAlways")
+    counted = {workload.pid: counted_gcs(workload.run()) for workload in started}
+    trace = recorder.stop()
+    assert {pid: gc_numbers(braid, trace, pid) for pid in counted} == counted

@@ -1,5 +1,6 @@
 """What the tests of the kernel source share, on the host and in the guest."""
 
+import bisect
 from collections import defaultdict
 from pathlib import Path
 
@@ -54,6 +55,20 @@ class Timeline:
 
     def switches(self) -> list[dict]:
         return [e for e in self.events if e["event"] in ("cswitch", "Switch")]
+
+    def off_cpu(self, events: list[dict]) -> list[dict]:
+        """Those of the events whose thread did not hold a CPU at their time."""
+        changes = defaultdict(list)
+        for switch in self.switches():
+            changes[switch["PreviousThreadId"]].append((switch["time_ns"], False))
+            changes[switch["tid"]].append((switch["time_ns"], True))
+
+        def is_running(event: dict) -> bool:
+            own = changes[event["tid"]]
+            at = bisect.bisect(own, (event["time_ns"], True))
+            return own[at - 1][1] if at else bool(own) and not own[0][1]
+
+        return [event for event in events if not is_running(event)]
 
     def stalled_ns(self, result: dict, *kinds: int) -> int:
         return sum(e["DurationNs"] for e in self.during(result, "Stall") if e["Kind"] in kinds)

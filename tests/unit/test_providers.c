@@ -42,7 +42,7 @@ static void provider_strings_parse(void **state)
 		{ "Shop:1:2:url=http://x:80;b=2", "Shop 1 2 url=http://x:80;b=2" },
 		{ "Shop:1:2:a=\"x;y=z,w\", Cart:2", "Shop 1 2 a=\"x;y=z,w\"|Cart 2 4" },
 		{ "Shop:1:2:a=1,shop:4:5:b=2", "Shop 5 5 a=1;b=2" },
-		{ "Shop:1:5,Shop:1:LogAlways", "Shop 1 0" },
+		{ "Shop:1:4,Shop:1:LogAlways", "Shop 1 5" },
 		{ "microsoft-windows-dotnetruntime", PROVIDER_CLR " 100003801d 4" },
 	};
 	for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {

@@ -112,6 +112,9 @@ static enum session_choice choose_way(const struct runtime *runtime, bool first)
 	const struct recording_config *config = runtime->source->config;
 	if (!runtime->source->user_events || !first)
 		return SESSION_STREAM;
+	// Each attempt by user_events leaks a descriptor in the process, and retries never end.
+	if (runtime->quiet && config->session == SESSION_AUTO)
+		return SESSION_STREAM;
 	// The kernel names no process that is outside the reader's PID namespace.
 	if (runtime->info.major_version >= FIRST_VERSION_WITH_FILTERS && runtime->endpoint->pid)
 		return config->session;

@@ -12,6 +12,7 @@
 #include "collector/platform/tracefs.h"
 #include "collector/source/dotnet/user_event_rings.h"
 #include "collector/source/dotnet/user_event_types.h"
+#include "collector/source/kernel_pace.h"
 #include "nettrace/labels.h"
 #include "userevents/registration.h"
 
@@ -22,9 +23,12 @@
 #define MAX_POSTPONED_SIZE (4 * MIB)
 #define KERNEL_MAX_FRAMES 127
 
+// Of one CPU's ring. Beyond a few CPUs the rings shrink, so that their sum stays small.
 #define GC_RING_SIZE (256 * KIB)
 #define BOUNDED_RING_SIZE (512 * KIB)
 #define FULL_RING_SIZE (4 * MIB)
+#define CPUS_AT_FULL_SIZE 8
+#define LEAST_SHARE 8
 
 struct user_events_session {
 	struct user_events *owner;
@@ -172,6 +176,13 @@ static void *run(void *context)
 	return NULL;
 }
 
+static size_t ring_size(const struct recording_config *config, size_t full_size)
+{
+	return config->ring_size
+		       ?: min_u64(full_size, kernel_ring_size(config, CPUS_AT_FULL_SIZE * full_size,
+							      full_size / LEAST_SHARE));
+}
+
 static struct error *start(struct user_events *self)
 {
 	const struct recording_config *config = self->source->config;
@@ -179,7 +190,7 @@ static struct error *start(struct user_events *self)
 		return error_usage("each provider has to be named");
 	size_t size = config->session == SESSION_AUTO ? BOUNDED_RING_SIZE : FULL_RING_SIZE;
 	TRY(user_event_rings_create(&self->plan.by_user_events, self->plan.stacks,
-				    config->ring_size ?: size, config->ring_size ?: GC_RING_SIZE,
+				    ring_size(config, size), ring_size(config, GC_RING_SIZE),
 				    &self->rings));
 	self->stop_fd = eventfd(0, EFD_CLOEXEC);
 	if (self->stop_fd < 0)
