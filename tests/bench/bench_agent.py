@@ -22,11 +22,11 @@ SCRAPE_INTERVAL = 15
 PACING = f"""
 local ffi = require("ffi")
 ffi.cdef("int clock_gettime(int, long *);")
-local clock, due = ffi.new("long[2]"), 0
+local clock, due = ffi.new("long[2]"), nil
 function delay()
   ffi.C.clock_gettime(1, clock)
   local now = tonumber(clock[0]) * 1e3 + tonumber(clock[1]) / 1e6
-  due = math.max(due + {1000 / REQUESTS_PER_SECOND}, now - 1000)
+  due = math.max((due or now) + {1000 / REQUESTS_PER_SECOND}, now - 1000)
   return math.max(0, due - now)
 end
 """

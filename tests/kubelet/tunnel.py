@@ -18,7 +18,8 @@ def _to_file(connection: socket.socket, path: Path) -> None:
     with contextlib.suppress(OSError), path.open("ab", buffering=0) as file:
         while data := connection.recv(1 << 16):
             file.write(data)
-    Path(f"{path}.end").touch()
+    with contextlib.suppress(FileNotFoundError):  # The folder goes when the test ends.
+        Path(f"{path}.end").touch()
 
 
 def _from_file(path: Path, connection: socket.socket) -> None:
