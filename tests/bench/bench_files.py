@@ -1,5 +1,6 @@
 """Reading, slicing, merging and compressing traces."""
 
+import subprocess
 import time
 
 from support import measure, paths, traceevent
@@ -23,8 +24,10 @@ def record_numbers(rig, name: str, count: int, per_second: int, *options):
 
 def timed(rig, *arguments) -> dict[str, float]:
     meter = measure.Meter(rig.scratch)
+    command = [str(word) for word in (*meter.wrap, paths.BRAID, *arguments)]
     start = time.perf_counter()
-    rig.braid.run(*arguments, wrap=meter.wrap, timeout=600)
+    # Without a timeout, with which Python would poll in steps of up to 50 ms.
+    subprocess.run(command, check=True, capture_output=True)
     return {"seconds": time.perf_counter() - start, "peak MiB": meter.read()["peak MiB"]}
 
 
@@ -83,7 +86,7 @@ def bench_reading_mixed(rig):
 
 
 def bench_reading_dotnet_trace(rig):
-    """The same on a file of dotnet-trace, whose events have to be sorted."""
+    """The same on a file of dotnet-trace, which has to be checked for gaps."""
     compare_reading(rig, by_dotnet_trace(rig, 5_000_000))
 
 
@@ -124,6 +127,7 @@ def bench_slice_and_merge(rig):
         {
             "full read": lambda: timed(rig, "info", large),
             "one second": lambda: timed(rig, "slice", large, *second, "-o", part),
+            "start-up": lambda: timed(rig, "--version"),
         }
     )
     results.add("merge to 0.1 GB", small)
