@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "collector/cli/command.h"
+#include "collector/dotnet/drainer.h"
 #include "collector/platform/log.h"
 
 extern const struct command *const commands_begin[] __asm__("__start_braid_commands")
@@ -41,6 +42,10 @@ static struct error *dispatch(int argc, char **argv, int *exit_code)
 {
 	if (strcmp(argv[0], "--version") == 0) {
 		puts("braid " BRAID_VERSION);
+		return NULL;
+	}
+	if (argc == 1 && strcmp(argv[0], DRAINER_ARGUMENT) == 0) {
+		drainer_run();
 		return NULL;
 	}
 	bool help = is_help(argv[0]) || strcmp(argv[0], "help") == 0;

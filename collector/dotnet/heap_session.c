@@ -6,6 +6,7 @@
 
 #include <pthread.h>
 
+#include "collector/dotnet/clr_events.h"
 #include "collector/dotnet/session.h"
 #include "collector/platform/clock.h"
 
@@ -13,11 +14,13 @@
 #define KEYWORD_UNUSED_ON_LINUX UINT64_C(0x400) // Security.
 #define KEYWORD_COLLECT UINT64_C(0x800000)
 #define KEYWORDS_WALK (KEYWORD_GC | UINT64_C(0x1180000)) // Types, their names and the heap.
+#define EVENT_OBJECTS 18
 #define RUNDOWN_MODULES UINT64_C(0x8)
 #define LEVEL_INFORMATIONAL 4
 #define LEVEL_VERBOSE 5
 
 #define SHORT_SESSION_TIMEOUT_NS (10 * NS_PER_S)
+#define LONGEST_UNWANTED_WALK_NS (60 * NS_PER_S)
 #define CHECK_PERIOD_NS (10 * NS_PER_MS)
 // A thread cannot start during a collection, so the runtime's sender must have started before it.
 #define SENDER_START_NS (100 * NS_PER_MS)
@@ -27,6 +30,8 @@ struct run {
 	const struct heap_session_options *options;
 	struct schemas *schemas;
 	struct session *walk;
+	uint64_t opened_ns, next_stop_ns;
+	bool suspended, walked; // As far as its events have been read.
 
 	struct session *trigger;
 	struct error *trigger_failure;
@@ -70,7 +75,24 @@ static struct error *open_walk(struct run *run, uint64_t keywords, bool block)
 		.rundown_keywords = RUNDOWN_MODULES,
 		.block_when_full = block,
 	};
-	return open_session(run, keywords, options, run->options->deadline_ns, &run->walk);
+	TRY(open_session(run, keywords, options, run->options->deadline_ns, &run->walk));
+	run->opened_ns = clock_now_ns();
+	return NULL;
+}
+
+static bool blocks(const struct run *run)
+{
+	return run->walk && session_command(run->walk) >= COLLECT_WITH_BLOCKING;
+}
+
+static void follow_collection(struct run *run, const struct record *record)
+{
+	uint32_t id = record->schema->type.id;
+	if (record_kind(record) != RECORD_CLR)
+		return;
+	run->walked |= id == EVENT_OBJECTS;
+	if (id == CLR_GC_SUSPEND_BEGIN || id == CLR_GC_RESTART_END)
+		run->suspended = id == CLR_GC_SUSPEND_BEGIN;
 }
 
 static struct error *check_wanted(const struct heap_session_options *options)
@@ -89,6 +111,7 @@ static struct error *read_one(struct run *run)
 		return error_from_errno(ENOBUFS, "the runtime dropped events");
 	if (!record)
 		return NULL;
+	follow_collection(run, record);
 	return run->options->handle(run->options->context, record, session_pointer_size(run->walk));
 }
 
@@ -133,14 +156,51 @@ static struct error *start_walk(struct run *run, unsigned command, bool *may_dro
 }
 
 // A runtime serves one command at a time, so it takes the stop only after the walk. That ends the
-// stream even if the collection's last event was dropped.
+// stream even if the collection's last event was dropped. But a Block session drops what does not
+// fit once it is being stopped, so there the walk is read first.
+static bool is_time_to_stop(const struct run *run)
+{
+	return !blocks(run) || (!run->suspended &&
+				(run->walked || clock_now_ns() > run->opened_ns + IPC_PATIENCE_NS));
+}
+
+// At a port there is no connection during the walk, which may need us to read, so this never waits.
+static struct error *try_to_stop(struct run *run)
+{
+	uint64_t now_ns = clock_now_ns();
+	if (now_ns < run->next_stop_ns)
+		return NULL;
+	struct error *err = session_stop(run->walk, now_ns);
+	run->next_stop_ns = err ? now_ns + CHECK_PERIOD_NS : UINT64_MAX;
+	if (!err || err->code != ETIMEDOUT)
+		return err;
+	error_free(err);
+	return NULL;
+}
+
+// The drainer would do it too, but may not outlive us, as when our end is that of a container.
+static void let_blocked_walk_finish(struct run *run)
+{
+	uint64_t give_up_ns = clock_now_ns() + LONGEST_UNWANTED_WALK_NS;
+	uint64_t patient_until_ns = clock_now_ns() + IPC_PATIENCE_NS;
+	while (!session_ended(run->walk) && ipc_wait_slice_ms(run->endpoint, patient_until_ns)) {
+		const struct record *record = NULL;
+		error_free(try_to_stop(run));
+		error_free(session_next(run->walk, clock_now_ns() + CHECK_PERIOD_NS, &record));
+		if (record)
+			patient_until_ns = min_u64(clock_now_ns() + IPC_PATIENCE_NS, give_up_ns);
+	}
+}
+
 static struct error *walk(struct run *run, unsigned command, bool *may_drop)
 {
 	TRY(check_wanted(run->options));
 	TRY(start_walk(run, command, may_drop));
-	TRY(session_stop(run->walk, run->options->deadline_ns));
-	while (!session_ended(run->walk))
+	while (!session_ended(run->walk)) {
+		if (is_time_to_stop(run))
+			TRY(try_to_stop(run));
 		TRY(read_one(run));
+	}
 	return NULL;
 }
 
@@ -152,6 +212,8 @@ struct error *heap_session_run(struct ipc_endpoint *endpoint,
 	struct error *err = forget_sent_types(&run, &command);
 	if (!err)
 		err = walk(&run, command, may_drop);
+	if (blocks(&run))
+		let_blocked_walk_finish(&run);
 	session_close(run.walk);
 	session_close(run.trigger);
 	// Again, or the next dump by another tool would get no names.

@@ -3,6 +3,7 @@
 #include <poll.h>
 #include <sys/socket.h>
 
+#include "collector/dotnet/drainer.h"
 #include "collector/platform/clock.h"
 
 // How soon a call that is under way notices the endpoint's give_up_ns.
@@ -101,8 +102,10 @@ struct error *ipc_receive(struct ipc_endpoint *endpoint, int connection, void *b
 	return NULL;
 }
 
-struct error *ipc_send(struct ipc_endpoint *endpoint, uint16_t command, struct span payload,
-		       uint64_t deadline_ns, int *connection)
+// With `drainer_fd`, the connection has a drainer before the runtime can see the command.
+static struct error *send_command(struct ipc_endpoint *endpoint, uint16_t command,
+				  struct span payload, uint64_t deadline_ns, int *connection,
+				  int *drainer_fd)
 {
 	if (payload.size > IPC_MAX_PAYLOAD)
 		return error_new("the request takes %zu bytes, and the protocol allows %d",
@@ -113,9 +116,17 @@ struct error *ipc_send(struct ipc_endpoint *endpoint, uint16_t command, struct s
 		return error_no_memory();
 	scoped_fd int fd = -1;
 	TRY(endpoint->connect(endpoint, deadline_ns, &fd));
+	if (drainer_fd)
+		TRY(drainer_start(fd, drainer_fd));
 	TRY(send_all(endpoint, fd, buffer_span(&message), deadline_ns));
 	*connection = take_fd(&fd);
 	return NULL;
+}
+
+struct error *ipc_send(struct ipc_endpoint *endpoint, uint16_t command, struct span payload,
+		       uint64_t deadline_ns, int *connection)
+{
+	return send_command(endpoint, command, payload, deadline_ns, connection, NULL);
 }
 
 struct error *ipc_receive_reply(struct ipc_endpoint *endpoint, int connection, uint64_t deadline_ns,
@@ -177,8 +188,10 @@ static struct error *collect(struct ipc_endpoint *endpoint, unsigned version,
 	if (bytes.failed)
 		return error_no_memory();
 	scoped_fd int fd = -1;
-	TRY(ipc_send(endpoint, (uint16_t)(IPC_COLLECT_TRACING + version - 1), buffer_span(&bytes),
-		     deadline_ns, &fd));
+	scoped_fd int drainer_fd = -1;
+	TRY(send_command(endpoint, (uint16_t)(IPC_COLLECT_TRACING + version - 1),
+			 buffer_span(&bytes), deadline_ns, &fd,
+			 options->block_when_full ? &drainer_fd : NULL));
 	if (options->routes)
 		TRY(send_descriptor(fd, options->user_events_fd));
 	TRY(ipc_receive_reply(endpoint, fd, deadline_ns, &bytes));
@@ -187,8 +200,18 @@ static struct error *collect(struct ipc_endpoint *endpoint, unsigned version,
 	uint64_t id = cursor_le64(&reply);
 	if (reply.failed)
 		return error_new("the runtime's answer has no session id");
-	*out = (struct ipc_session){ take_fd(&fd), id, version };
+	if (drainer_fd >= 0)
+		drainer_note_session(drainer_fd, endpoint->pid, id);
+	*out = (struct ipc_session){ take_fd(&fd), id, version, take_fd(&drainer_fd) };
 	return NULL;
+}
+
+void ipc_session_deinit(struct ipc_session *session)
+{
+	if (session->fd < 0)
+		return;
+	close_fd(&session->fd);
+	close_fd(&session->drainer_fd);
 }
 
 struct error *ipc_start_session(struct ipc_endpoint *endpoint,

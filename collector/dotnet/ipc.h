@@ -54,7 +54,11 @@ struct ipc_session {
 	int fd; // The stream of events; closing it ends a user_events session.
 	uint64_t id;
 	unsigned command; // The n of CollectTracing<n>.
+	int drainer_fd; // Of a Block session, whose `fd` must never be shut down; else -1.
 };
+
+// Does nothing if `fd` is -1. What remains of a Block session is left to its drainer.
+void ipc_session_deinit(struct ipc_session *session);
 
 // Uses the newest command up to 5 that the runtime knows. Blocking takes 6 and user_events take 5:
 // with those, IPC_UNKNOWN_COMMAND is passed on and nothing older is tried.

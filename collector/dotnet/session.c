@@ -39,7 +39,7 @@ void session_close(struct session *session)
 	if (!session)
 		return;
 	error_free(session_stop(session, clock_now_ns() + 100 * NS_PER_MS));
-	close_fd(&session->ipc.fd);
+	ipc_session_deinit(&session->ipc);
 	close_fd(&session->stop_fd);
 	nettrace_reader_destroy(session->reader);
 	ipc_endpoint_release(session->endpoint);

@@ -44,7 +44,13 @@ def test_dump_leaves_a_container_and_dotnet_dump_reads_it(braid, workloads, proc
 
 @pytest.mark.parametrize(
     ("runtime", "kind", "has_heap"),
-    [(6, "full", True), (8, "heap", True), (9, "Triage", False), (10, "mini", False)],
+    [
+        (6, "full", True),
+        (8, "heap", True),
+        (9, "Triage", False),
+        (10, "mini", False),
+        (11, "mini", False),
+    ],
 )
 def test_each_type(braid, workloads, scratch, runtime, kind, has_heap):
     odd = scratch / "100%p odd"  # The runtime takes the path as a template.

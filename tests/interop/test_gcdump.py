@@ -1,13 +1,15 @@
 """`braid gcdump` against real runtimes, with dotnet-gcdump as the outside reader."""
 
 import json
+import os
 import signal
 import stat
 
 import pytest
 
 from support import diagnostics, fake_runtime, gcdump, paths
-from support.isolation import as_user, container
+from support.isolation import as_user, container, namespaces
+from support.process import innermost
 from support.workloads import SERVER_GC
 
 MIB = 1 << 20
@@ -24,7 +26,7 @@ def own_types(counts):
     return {key: count for key, count in counts.items() if "Workloads.Heap" in key[0]}
 
 
-@pytest.mark.parametrize(("runtime", "env"), [(8, {}), (10, SERVER_GC)])
+@pytest.mark.parametrize(("runtime", "env"), [(8, {}), (10, SERVER_GC), (11, SERVER_GC)])
 def test_dotnet_gcdump_reads_ours_and_counts_the_same(rig, scratch, runtime, env):
     workload = rig.workloads.start("Heap", runtime=runtime, env=env, nodes=50_000)
     ours, theirs = scratch / "ours.gcdump", scratch / "theirs.gcdump"
@@ -38,11 +40,11 @@ def test_dotnet_gcdump_reads_ours_and_counts_the_same(rig, scratch, runtime, env
     assert counts["Workloads.HeapBox<Workloads.HeapKey[]>", "Workload.dll"] == 1
     assert counts["Workloads.HeapÜñí日本", "Workload.dll"] == 1
     assert NODE in run.stdout.splitlines()[1]
-    assert "no Block buffering" in run.stderr
+    assert ("no Block buffering" in run.stderr) == (runtime < 11)
     assert stat.S_IMODE(ours.stat().st_mode) == 0o600
 
 
-@pytest.mark.parametrize("runtime", paths.RUNTIMES)
+@pytest.mark.parametrize("runtime", [*paths.RUNTIMES, 11])
 def test_graph_has_its_references_and_every_kind_of_root(braid, workloads, scratch, runtime):
     dump(braid, workloads.start("Heap", runtime=runtime, nodes=300), scratch / "a.gcdump")
     graph = gcdump.Graph(scratch / "a.gcdump")
@@ -59,7 +61,7 @@ def test_graph_has_its_references_and_every_kind_of_root(braid, workloads, scrat
     assert own <= graph.reachable()
 
 
-@pytest.mark.parametrize("runtime", [8, 10])
+@pytest.mark.parametrize("runtime", [8, 10, 11])
 def test_second_dump_during_a_recording_has_names(braid, workloads, scratch, runtime):
     workload = workloads.start("Heap", runtime=runtime)
     recorder = braid.start_recording("-p", workload.pid, "--profile", "dotnet-common")
@@ -81,7 +83,7 @@ def test_names_held_back_for_another_session_are_a_clear_failure(braid, workload
     assert not (scratch / "second.gcdump").exists()
 
 
-@pytest.mark.parametrize(("runtime", "arguments"), [(8, ["--buffersize", 8]), (10, [])])
+@pytest.mark.parametrize(("runtime", "arguments"), [(8, ["--buffersize", 8]), (10, []), (11, [])])
 def test_dumps_leave_no_session_that_forces_collections(
     braid, workloads, scratch, runtime, arguments
 ):
@@ -132,21 +134,35 @@ def test_target_in_a_container_and_dump_on_standard_output(braid, workloads, scr
     assert json.loads(summary)["pid"] == workload.pid
 
 
-def fake_before_a_real_runtime(workloads, behaviour):
-    (socket,) = workloads.start("Heap").tmpdir.glob("dotnet-diagnostic-*")
-    return fake_runtime.start(workloads, behaviour, socket)
+@pytest.mark.parametrize("way", ["pid", "port"])
+def test_block_fits_any_heap_through_a_tiny_buffer(braid, workloads, scratch, way):
+    port = scratch / "port"
+    env = {"DOTNET_DiagnosticPorts": f"{port},nosuspend"}
+    workload = workloads.start("Heap", runtime=11, env=env, nodes=100_000)
+    target = ["-p", workload.pid] if way == "pid" else ["--diagnostic-port", port]
+    run = braid.run("gcdump", *target, "-o", scratch / "a.gcdump", "--buffersize", 1)
+    assert "100,000" in run.stdout and "warning" not in run.stderr
+    workload.quit()
 
 
-def test_block_is_used_where_the_runtime_has_it(braid, workloads):
-    fake = fake_before_a_real_runtime(workloads, "dotnet11")
-    run = braid.run("gcdump", "-p", fake.pid)
-    assert NODE in run.stdout and "warning" not in run.stderr
-    (asked,) = (c for c in fake_runtime.commands(fake) if c["id"] == diagnostics.COLLECT_TRACING6)
-    assert asked["hex"].endswith("01000000")
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGKILL], ids=["stopped", "killed"])
+def test_blocked_walk_ends_when_braid_goes(braid, workloads, scratch, number):
+    workload = workloads.start("Heap", runtime=11, nodes=200_000)
+    # As a container's first process, braid leaves nothing behind that could read for it.
+    port = ["--diagnostic-port", f"{diagnostics.socket_of(workload)},connect"]
+    wrap = namespaces(pid=True) if number == signal.SIGINT else []
+    dumper = braid.start("gcdump", *port, "--buffersize", 1, wrap=wrap, wait=False)
+    diagnostics.await_walk(workload)
+    os.kill(innermost(dumper.pid), number)
+    assert dumper.wait() == (1 if number == signal.SIGINT else -number)
+    assert not list(scratch.glob("*.gcdump"))
+    assert dump(braid, workload, scratch / "a.gcdump")[NODE] == 200_000
+    workload.quit()
 
 
 def test_rejected_block_is_not_retried_as_drop(braid, workloads):
-    fake = fake_before_a_real_runtime(workloads, "rejecting-block")
+    real = diagnostics.socket_of(workloads.start("Heap"))
+    fake = fake_runtime.start(workloads, "rejecting-block", real)
     assert "rejected an option" in braid.run("gcdump", "-p", fake.pid, code=1).stderr
     asked = [command["id"] for command in fake_runtime.commands(fake)]
     assert diagnostics.COLLECT_TRACING5 not in asked[asked.index(diagnostics.COLLECT_TRACING6) :]

@@ -30,7 +30,7 @@ def wait_for(watcher, *names: str, count: int = 1) -> None:
     wait_until(lambda: all(len(named(watcher, name)) >= count for name in names), str(names))
 
 
-@pytest.mark.parametrize("runtime", paths.RUNTIMES)
+@pytest.mark.parametrize("runtime", [*paths.RUNTIMES, 11])
 def test_event_counters_and_meters(braid, workloads, runtime):
     workload = workloads.start("Counters", runtime=runtime)
     workload.go()

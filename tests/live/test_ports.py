@@ -30,7 +30,9 @@ def pids_seen_loading_corelib(braid, trace) -> set[int]:
 def test_suspended_runtimes_are_traced_from_their_first_event(braid, workloads, scratch):
     port = scratch / "port"
     recorder = braid.start_recording("--diagnostic-port", port, *LOADER)
-    started = [workloads.start("Gcs", runtime=v, env=at_port(port), count=2) for v in RUNTIMES]
+    started = [
+        workloads.start("Gcs", runtime=v, env=at_port(port), count=2) for v in (*RUNTIMES, 11)
+    ]
     started.append(workloads.start("Gcs", env=at_port(port), wrap=as_user(), count=2))
     results = [workload.run() for workload in started]
     trace = recorder.stop()

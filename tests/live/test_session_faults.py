@@ -1,17 +1,14 @@
-"""Targets that are stopped, broken, hostile or newer than any that can be installed."""
+"""Targets that are stopped, broken or hostile."""
 
 import signal
-import struct
-import subprocess
 import time
 
 import pytest
+
 from support import diagnostics, fake_runtime
 from support.diagnostics import NUMBERED, counted_gcs, gc_numbers, numbers_by_pid, warnings
 from support.isolation import after, namespaces
 from support.process import wait_until
-
-BLOCK = ("--buffering-mode", "block")
 
 
 def collect_commands(fake) -> list[dict]:
@@ -103,38 +100,3 @@ def test_the_runtime_after_an_exec_is_recorded_too(braid, workloads, scratch):
     wait_until(lambda: diagnostics.session_threads(workload.pid) > 0, "a session", timeout=10)
     result = workload.run()
     assert gc_numbers(braid, recorder.stop()) == counted_gcs(result)
-
-
-@pytest.mark.parametrize("runtime", [8, 10])
-def test_block_is_refused_by_a_runtime_that_lacks_it(braid, workloads, scratch, runtime):
-    workload = workloads.start("Numbered", runtime=runtime, count=1)
-    output = scratch / "never.nettrace"
-    failed = braid.run("record", "-p", workload.pid, *NUMBERED, *BLOCK, "-o", output, code=1)
-    assert "has no --buffering-mode Block" in failed.stderr
-    assert not output.exists()
-    assert not workload.run()["enabled"]
-
-
-def test_block_is_asked_of_dotnet_11(braid, workloads):
-    real = workloads.start("Numbered", count=1000)
-    fake = fake_runtime.start(workloads, "dotnet11", diagnostics.socket_of(real))
-    recorder = braid.start_recording("-p", fake.pid, *NUMBERED, *BLOCK)
-    real.run()
-    assert numbers_by_pid(braid, recorder.stop()) == {fake.pid: list(range(1000))}
-    (command,) = collect_commands(fake)
-    assert command["id"] == diagnostics.COLLECT_TRACING6
-    assert bytes.fromhex(command["hex"]).endswith(struct.pack("<I", 1))
-
-
-def test_a_block_session_ends_when_the_output_stalls(braid, workloads, processes):
-    real = workloads.start("Numbered", count=1_000_000)
-    fake = fake_runtime.start(workloads, "dotnet11", diagnostics.socket_of(real))
-    reader = processes.start("cat", stdout=subprocess.DEVNULL)
-    reader.signal(signal.SIGSTOP)
-    options = ["-p", fake.pid, *NUMBERED, *BLOCK, "-o", "-"]
-    recorder = braid.start("record", *options, stdout=reader.popen.stdin)
-    real.run()
-    recorder.expect("Block session of pid .* was ended", stderr=True, timeout=30)
-    wait_until(lambda: not real.run(count=1)["enabled"], "the session to end")
-    reader.signal(signal.SIGCONT)
-    assert recorder.wait() == 1

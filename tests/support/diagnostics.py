@@ -5,6 +5,8 @@ import socket
 import struct
 from pathlib import Path
 
+from support.process import wait_until
+
 MAGIC = b"DOTNET_IPC_V1\0"
 STOP_TRACING, COLLECT_TRACING2, COLLECT_TRACING5, COLLECT_TRACING6 = 0x201, 0x203, 0x206, 0x207
 PROCESS_INFO2, OK, ERROR = 0x404, 0xFF00, 0xFFFF
@@ -71,6 +73,34 @@ def session_threads(pid: int) -> int:
         except OSError:
             continue
     return names.count(".NET EventPipe\n") - 1
+
+
+def _start_of(thread: Path) -> int:
+    try:
+        return int((thread / "stat").read_text().rpartition(")")[2].split()[19])
+    except OSError:
+        return 2**64
+
+
+def _waits_on_a_futex(thread: Path) -> bool:
+    return "futex" in (thread / "wchan").read_text()
+
+
+def _keeps(condition, what: str) -> None:
+    seen = []
+    wait_until(lambda: seen.append(condition()) or seen[-3:] == [True] * 3, what)
+
+
+def await_blocked(pid: int) -> None:
+    """Waits until a main thread that writes events flat out waits for room instead."""
+    _keeps(lambda: _waits_on_a_futex(Path(f"/proc/{pid}")), "the writer to block")
+
+
+def await_walk(workload) -> None:
+    """Waits until a heap walk, which runs on the diagnostics server's thread, waits for room."""
+    threads = sorted(Path(f"/proc/{workload.pid}/task").iterdir(), key=_start_of)
+    server = next(t for t in threads if (t / "comm").read_text() == ".NET EventPipe\n")
+    _keeps(lambda: _waits_on_a_futex(server), "the walk to block")
 
 
 def numbers_by_pid(braid, trace, **options) -> dict[int, list[int]]:

@@ -1,4 +1,4 @@
-"""A process that plays a .NET runtime which cannot be had: a broken one, or .NET 11.
+"""A process that plays a broken .NET runtime, or one that only notes what it is asked.
 
     python3 -m support.fake_runtime BEHAVIOUR [PATH or N]
 
@@ -36,9 +36,6 @@ def description() -> bytes:
 
 
 def relay(connection: socket.socket, real_path: str, command: int, payload: bytes) -> None:
-    """A real .NET 10 supplies the events, and gets CollectTracing6 without its last field."""
-    if command == ipc.COLLECT_TRACING6:
-        command, payload = ipc.COLLECT_TRACING5, payload[:-4]
     with ipc.connect(real_path) as real:
         real.sendall(ipc.message(command, payload))
         while piece := real.recv(1 << 16):
@@ -59,7 +56,7 @@ def answer(connection: socket.socket, behaviour: str) -> None:
         connection.sendall(ipc.message(ipc.OK, description()))
     elif behaviour == "rejecting-block" and command == ipc.COLLECT_TRACING6:
         connection.sendall(ipc.message(ipc.ERROR, struct.pack("<I", BAD_ENCODING)))
-    elif behaviour in ("dotnet11", "rejecting-block"):
+    elif behaviour == "rejecting-block":
         relay(connection, sys.argv[2], command, payload)
     elif behaviour == "rejecting":
         connection.sendall(ipc.message(ipc.ERROR, struct.pack("<I", BAD_ENCODING)))

@@ -65,14 +65,14 @@ static void end(struct stream_pump *pump, struct stream *stream)
 // While the merger is behind, events are best left in the runtime, which counts what it drops.
 static bool must_wait(struct stream_pump *pump, struct stream *stream)
 {
-	if (stream->abandoned || !merger_congested(stream->input)) {
+	if (stream->abandoned || stream->discarding || !merger_congested(stream->input)) {
 		stream->congested_since_ns = 0;
 		return false;
 	}
 	uint64_t now_ns = clock_now_ns();
 	stream->congested_since_ns = stream->congested_since_ns ?: now_ns;
 	if (stream->blocking && now_ns - stream->congested_since_ns > LONGEST_BLOCK_S * NS_PER_S) {
-		stream_abandon(stream);
+		stream->discarding = true;
 		struct error *err = error_new(
 			"the output has stalled for %d s, so the Block session of pid %" PRIu32
 			" was ended to let that process run; the trace lacks its last events",
@@ -103,6 +103,17 @@ static void serve_ready(struct stream_pump *pump, int timeout_ms)
 		clock_sleep_ns(CONGESTION_PAUSE_NS);
 }
 
+static void tick_all(struct stream_pump *pump)
+{
+	for (size_t i = pump->streams.count; i-- > 0;) {
+		struct stream *stream = pump->streams.items[i];
+		if (stream->blocking && stream->abandoned)
+			end(pump, stream);
+		else
+			stream_tick(stream);
+	}
+}
+
 static void *run(void *context)
 {
 	struct stream_pump *pump = context;
@@ -110,8 +121,7 @@ static void *run(void *context)
 		serve_ready(pump, pump->streams.count ? clock_ms_until(tick_ns) : -1);
 		if (clock_now_ns() < tick_ns)
 			continue;
-		array_for_each(stream, &pump->streams)
-			stream_tick(*stream);
+		tick_all(pump);
 		tick_ns = clock_now_ns() +
 			  pace_wait_ns(pump->source->context->pace, FLUSH_WATCH_INTERVAL_NS);
 	}

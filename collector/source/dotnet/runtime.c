@@ -21,6 +21,7 @@
 #define HALTED_LOOK_INTERVAL_NS (100 * NS_PER_MS)
 #define UNSEEN_LOOK_INTERVAL_NS (5 * NS_PER_S)
 #define RESUME_PATIENCE_NS (30 * NS_PER_S)
+#define FIRST_VERSION_TO_ANSWER_EARLY 11
 
 void runtime_leave(struct runtime *runtime)
 {
@@ -126,6 +127,17 @@ static void resume_where_waiting(struct runtime *runtime)
 	}
 }
 
+// From .NET 11 on, a runtime answers before it has turned the providers on. It serves one command
+// at a time, so the answer to another one tells that it has.
+static void await_providers(struct runtime *runtime)
+{
+	struct runtime_info info = { 0 };
+	if (runtime->info.major_version >= FIRST_VERSION_TO_ANSWER_EARLY)
+		error_free(ipc_runtime_info(runtime->endpoint, clock_now_ns() + IPC_PATIENCE_NS,
+					    &info));
+	runtime_info_deinit(&info);
+}
+
 static struct error *start_sessions(struct runtime *runtime, bool first)
 {
 	const struct recording_config *config = runtime->source->config;
@@ -142,6 +154,8 @@ static struct error *start_sessions(struct runtime *runtime, bool first)
 	runtime->attached |= !err;
 	pthread_mutex_unlock(&runtime->source->lock);
 	resume_where_waiting(runtime);
+	if (!err)
+		await_providers(runtime);
 	if (hold && !err)
 		rundown_start(runtime, hold, time_ns);
 	else

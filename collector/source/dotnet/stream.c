@@ -47,7 +47,7 @@ void stream_destroy(struct stream *stream)
 	nettrace_reader_destroy(stream->reader);
 	flush_watch_deinit(&stream->watch);
 	delivery_deinit(&stream->delivery);
-	close_fd(&stream->session.fd);
+	ipc_session_deinit(&stream->session);
 	close_fd(&stream->stop_fd);
 	error_free(stream->damage);
 	free(stream);
@@ -56,7 +56,8 @@ void stream_destroy(struct stream *stream)
 void stream_abandon(struct stream *stream)
 {
 	stream->abandoned = true;
-	shutdown(stream->session.fd, SHUT_RD);
+	if (!stream->blocking) // The pump ends such a one at its next tick.
+		shutdown(stream->session.fd, SHUT_RD);
 }
 
 static uint64_t time_of(const struct stream *stream, uint64_t ticks)
@@ -83,6 +84,10 @@ static void on_event(struct stream *stream, const struct nettrace_event *event, 
 	}
 	if (event->sorted)
 		stream->sorted_ns = time_ns;
+	if (unlikely(stream->discarding)) {
+		merger_lose(stream->input, "output_stalled", 1, time_ns, time_ns);
+		return;
+	}
 	struct nettrace_metadata *metadata = event->metadata;
 	if (unlikely(!metadata->user))
 		metadata->user = delivery_route(&stream->delivery, metadata->type, ORIGIN_STREAM);

@@ -31,6 +31,7 @@ struct stream {
 	uint64_t opened_ns, sorted_ns, watermark_ns, congested_since_ns;
 	unsigned ticks;
 	bool closed;
+	bool discarding; // Its events are only counted.
 };
 
 // Does the handshake. The stream is not read until it is given to the pump.
