@@ -13,7 +13,8 @@ from support.isolation import with_tracefs
 from support.measure import cpu_seconds, interleave, peak_rss_mib, table, target
 from support.process import wait_until
 
-WRK_SECONDS = 2
+WRK_SECONDS = 1
+CPU, ADDED = "CPU us a request", "% more CPU a request"
 UNITS_IN_MS = {"us": 1e-3, "ms": 1, "s": 1e3}
 
 
@@ -69,45 +70,74 @@ def statistics_of(service):
         return json.load(response)
 
 
+def serve(rig, service, collector=None) -> dict:
+    pids = [service.pid] + ([collector.pid] if collector else [])
+    before, cpu_before = statistics_of(service), [cpu_seconds(pid) for pid in pids]
+    requests, p99_ms = load(rig, service, WRK_SECONDS)
+    cpu = [cpu_seconds(pid) - earlier for pid, earlier in zip(pids, cpu_before, strict=True)]
+    after = statistics_of(service)
+    metrics = {
+        CPU: sum(cpu) / requests * 1e6,
+        "requests a second": requests / WRK_SECONDS,
+        "p99 ms": p99_ms,
+        "GC pause ms": (after["pauseMs"] - before["pauseMs"]) / (after["gcs"] - before["gcs"]),
+    }
+    if collector:
+        metrics["collector's CPU, % of the service's"] = cpu[1] / cpu[0] * 100
+        metrics["collector's peak MiB"] = peak_rss_mib(collector.pid)
+    return metrics
+
+
+def added_cost(rig, service, starts, rounds) -> dict:
+    """A shared machine drifts within seconds, so each traced run lies between two untraced."""
+    untraced = [serve(rig, service)]
+
+    def under(start):
+        def run():
+            collector = start()
+            load(rig, service, 1)
+            metrics = serve(rig, service, collector)
+            stop(collector)
+            untraced.append(serve(rig, service))
+            around = statistics.mean(run[CPU] for run in untraced[-2:])
+            return metrics | {ADDED: metrics[CPU] / around * 100 - 100}
+
+        return run
+
+    results = interleave({name: under(start) for name, start in starts.items()}, rounds)
+    for metrics in untraced:
+        results.add("untraced", metrics)
+    results.show(peer="untraced")
+    added, rows = {}, [[ADDED, "median of rounds", "quartiles"]]
+    for name in starts:
+        low, added[name], high = statistics.quantiles(results.samples[name][ADDED])
+        rows.append([name, f"{added[name]:.1f}", f"{low:.1f} to {high:.1f}"])
+    table(rows)
+    return added
+
+
 def bench_service(rig):
     """An ASP.NET Core service under wrk: CPU a request, collector included."""
     service = rig.workloads.web()
     load(rig, service, 10)
+    added = added_cost(rig, service, collectors(rig, service), rounds=15)
+    ours = added.pop("braid")
+    target(ADDED, ours, at_most=5)
+    for peer, theirs in added.items():
+        target(f"the same, against {peer}", ours, at_most=theirs)
 
-    def under(start):
-        def run():
-            collector = start and start()
-            load(rig, service, 1)
-            pids = [service.pid] + ([collector.pid] if collector else [])
-            before, cpu_before = statistics_of(service), sum(map(cpu_seconds, pids))
-            requests, p99_ms = load(rig, service, WRK_SECONDS)
-            cpu, after = sum(map(cpu_seconds, pids)) - cpu_before, statistics_of(service)
-            metrics = {
-                "CPU us a request": cpu / requests * 1e6,
-                "requests a second": requests / WRK_SECONDS,
-                "p99 ms": p99_ms,
-                "GC pause ms": (after["pauseMs"] - before["pauseMs"])
-                / (after["gcs"] - before["gcs"]),
-            }
-            if collector:
-                metrics["collector's peak MiB"] = peak_rss_mib(collector.pid)
-                stop(collector)
-            return metrics
 
-        return run
+def bench_service_by_profile(rig):
+    """What each part of the default profile adds to the same service."""
+    service = rig.workloads.web()
+    load(rig, service, 10)
 
-    starts = {"untraced": None} | collectors(rig, service)
-    results = interleave({name: under(start) for name, start in starts.items()}, rounds=10)
-    results.show(peer="untraced")
-    added, rows = {}, [["% more CPU a request", "median of rounds", "quartiles"]]
-    for name in list(starts)[1:]:
-        ratios = results.paired_ratios(name, "untraced", "CPU us a request")
-        low, added[name], high = statistics.quantiles([ratio * 100 - 100 for ratio in ratios])
-        rows.append([name, f"{added[name]:.1f}", f"{low:.1f} to {high:.1f}"])
-    table(rows)
-    target("% more CPU a request", added["braid"], at_most=5)
-    for peer in list(starts)[2:]:
-        target(f"the same, against {peer}", added["braid"], at_most=added[peer])
+    def recording(profile):
+        options = ["-p", service.pid, "--profile", profile]
+        return lambda: rig.braid.start_recording(*options, output=rig.scratch / "b")
+
+    profiles = ("dotnet-common", "cpu-sampling", "sched")
+    added_cost(rig, service, {name: recording(name) for name in profiles}, rounds=15)
 
 
 def bench_start_and_stop(rig):
