@@ -1,10 +1,10 @@
 // Puts the agent together, and takes it apart. The calling thread runs the pipeline.
 #include "collector/agent/agent.h"
 
-#include <curl/curl.h>
 #include <malloc.h>
 #include <signal.h>
 
+#include "collector/agent/http_libraries.h"
 #include "collector/agent/intake.h"
 #include "collector/agent/jobs.h"
 #include "collector/agent/json_tree.h"
@@ -235,7 +235,8 @@ struct error *agent_run(const char *config_path)
 	pthread_sigmask(SIG_BLOCK, &sighup, NULL);
 	// The recorder would stop on a SIGHUP left at its default. Being blocked, it still arrives.
 	signal(SIGHUP, SIG_IGN);
-	if (curl_global_init(CURL_GLOBAL_DEFAULT) != CURLE_OK)
+	TRY(http_libraries_load());
+	if (libcurl.global_init(CURL_GLOBAL_DEFAULT) != CURLE_OK)
 		return error_new("libcurl did not start");
 	struct assembly assembly = { .agent.config_path = config_path };
 	struct agent *agent = &assembly.agent;
@@ -252,6 +253,6 @@ struct error *agent_run(const char *config_path)
 		err = recorder_run(agent->recorder, &sink.sink);
 	}
 	take_apart(&assembly);
-	curl_global_cleanup();
+	libcurl.global_cleanup();
 	return err;
 }

@@ -9,7 +9,7 @@
 static size_t on_body(char *bytes, size_t one, size_t size, void *context)
 {
 	struct http_client *client = context;
-	curl_easy_getinfo(client->handle, CURLINFO_RESPONSE_CODE, &client->status);
+	libcurl.easy_getinfo(client->handle, CURLINFO_RESPONSE_CODE, &client->status);
 	if (client->status / 100 != 2) {
 		buffer_append(&client->refusal, bytes,
 			      min_u64(size, MAX_REFUSAL_SIZE - client->refusal.size));
@@ -27,30 +27,30 @@ static int on_progress(void *cancelled, curl_off_t a, curl_off_t b, curl_off_t c
 void http_client_init(struct http_client *client, const char *url, const char *ca_file,
 		      const atomic_bool *cancelled)
 {
-	CURL *handle = must(curl_easy_init());
+	CURL *handle = must(libcurl.easy_init());
 	*client = (struct http_client){ .handle = handle };
-	curl_easy_setopt(handle, CURLOPT_URL, url);
-	curl_easy_setopt(handle, CURLOPT_PROTOCOLS_STR, "http,https");
-	curl_easy_setopt(handle, CURLOPT_USERAGENT, "braid/" BRAID_VERSION);
-	curl_easy_setopt(handle, CURLOPT_NOSIGNAL, 1L);
-	curl_easy_setopt(handle, CURLOPT_CONNECTTIMEOUT, CONNECT_TIMEOUT_S);
-	curl_easy_setopt(handle, CURLOPT_TCP_KEEPALIVE, 1L);
-	curl_easy_setopt(handle, CURLOPT_ERRORBUFFER, client->problem);
-	curl_easy_setopt(handle, CURLOPT_WRITEFUNCTION, on_body);
-	curl_easy_setopt(handle, CURLOPT_WRITEDATA, client);
-	curl_easy_setopt(handle, CURLOPT_XFERINFOFUNCTION, on_progress);
-	curl_easy_setopt(handle, CURLOPT_XFERINFODATA, cancelled);
-	curl_easy_setopt(handle, CURLOPT_NOPROGRESS, 0L);
+	libcurl.easy_setopt(handle, CURLOPT_URL, url);
+	libcurl.easy_setopt(handle, CURLOPT_PROTOCOLS_STR, "http,https");
+	libcurl.easy_setopt(handle, CURLOPT_USERAGENT, "braid/" BRAID_VERSION);
+	libcurl.easy_setopt(handle, CURLOPT_NOSIGNAL, 1L);
+	libcurl.easy_setopt(handle, CURLOPT_CONNECTTIMEOUT, CONNECT_TIMEOUT_S);
+	libcurl.easy_setopt(handle, CURLOPT_TCP_KEEPALIVE, 1L);
+	libcurl.easy_setopt(handle, CURLOPT_ERRORBUFFER, client->problem);
+	libcurl.easy_setopt(handle, CURLOPT_WRITEFUNCTION, on_body);
+	libcurl.easy_setopt(handle, CURLOPT_WRITEDATA, client);
+	libcurl.easy_setopt(handle, CURLOPT_XFERINFOFUNCTION, on_progress);
+	libcurl.easy_setopt(handle, CURLOPT_XFERINFODATA, cancelled);
+	libcurl.easy_setopt(handle, CURLOPT_NOPROGRESS, 0L);
 	if (ca_file) {
-		curl_easy_setopt(handle, CURLOPT_CAINFO, ca_file);
-		curl_easy_setopt(handle, CURLOPT_CAPATH, NULL);
+		libcurl.easy_setopt(handle, CURLOPT_CAINFO, ca_file);
+		libcurl.easy_setopt(handle, CURLOPT_CAPATH, NULL);
 	}
 }
 
 void http_client_deinit(struct http_client *client)
 {
-	curl_easy_cleanup(client->handle);
-	curl_slist_free_all(client->headers);
+	libcurl.easy_cleanup(client->handle);
+	libcurl.slist_free_all(client->headers);
 	buffer_deinit(&client->refusal);
 }
 
@@ -62,20 +62,20 @@ void http_client_add_header(struct http_client *client, const char *format, ...)
 	if (vasprintf(&header, format, arguments) < 0)
 		out_of_memory();
 	va_end(arguments);
-	client->headers = must(curl_slist_append(client->headers, header));
+	client->headers = must(libcurl.slist_append(client->headers, header));
 }
 
 struct error *http_client_perform(struct http_client *client)
 {
-	curl_easy_setopt(client->handle, CURLOPT_HTTPHEADER, client->headers);
-	CURLcode result = curl_easy_perform(client->handle);
-	curl_easy_getinfo(client->handle, CURLINFO_RESPONSE_CODE, &client->status);
+	libcurl.easy_setopt(client->handle, CURLOPT_HTTPHEADER, client->headers);
+	CURLcode result = libcurl.easy_perform(client->handle);
+	libcurl.easy_getinfo(client->handle, CURLINFO_RESPONSE_CODE, &client->status);
 	if (client->status >= 300)
 		return error_new("HTTP status %ld: %s", client->status,
 				 buffer_text(&client->refusal));
 	if (result != CURLE_OK)
-		return error_new("%s",
-				 *client->problem ? client->problem : curl_easy_strerror(result));
+		return error_new("%s", *client->problem ? client->problem
+							: libcurl.easy_strerror(result));
 	return NULL;
 }
 

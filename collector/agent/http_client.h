@@ -2,9 +2,9 @@
 // dead peer, and end when the agent does.
 #pragma once
 
-#include <curl/curl.h>
 #include <stdatomic.h>
 
+#include "collector/agent/http_libraries.h"
 #include "collector/record/memory.h"
 #include "nettrace/error.h"
 

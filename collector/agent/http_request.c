@@ -29,8 +29,8 @@ static enum MHD_Result match_parameter(void *context, enum MHD_ValueKind kind, c
 const char *http_query(const struct http_request *request, const char *name)
 {
 	struct query_search search = { name, NULL };
-	MHD_get_connection_values(request->connection, MHD_GET_ARGUMENT_KIND, match_parameter,
-				  &search);
+	libmhd.get_connection_values(request->connection, MHD_GET_ARGUMENT_KIND, match_parameter,
+				     &search);
 	return search.value;
 }
 
@@ -42,8 +42,8 @@ struct span http_body(const struct http_request *request)
 bool http_client_gone(const struct http_request *request)
 {
 	struct pollfd socket = {
-		.fd = MHD_get_connection_info(request->connection,
-					      MHD_CONNECTION_INFO_CONNECTION_FD)
+		.fd = libmhd.get_connection_info(request->connection,
+						 MHD_CONNECTION_INFO_CONNECTION_FD)
 			      ->connect_fd,
 		.events = POLLRDHUP,
 	};
@@ -52,8 +52,8 @@ bool http_client_gone(const struct http_request *request)
 
 void http_request_hold_timeout(struct http_request *request, bool held)
 {
-	MHD_set_connection_option(request->connection, MHD_CONNECTION_OPTION_TIMEOUT,
-				  held ? 0 : request->timeout_s);
+	libmhd.set_connection_option(request->connection, MHD_CONNECTION_OPTION_TIMEOUT,
+				     held ? 0 : request->timeout_s);
 }
 
 static void reply(struct http_request *request, unsigned status, const char *type,
@@ -61,14 +61,15 @@ static void reply(struct http_request *request, unsigned status, const char *typ
 {
 	request->status = status;
 	request->response = must(response);
-	MHD_add_response_header(response, "Content-Type", type);
-	MHD_add_response_header(response, "X-Content-Type-Options", "nosniff");
-	MHD_add_response_header(response, "Cache-Control", "no-store");
+	libmhd.add_response_header(response, "Content-Type", type);
+	libmhd.add_response_header(response, "X-Content-Type-Options", "nosniff");
+	libmhd.add_response_header(response, "Cache-Control", "no-store");
 }
 
 static struct MHD_Response *copy_of(struct span text)
 {
-	return MHD_create_response_from_buffer(text.size, (void *)text.data, MHD_RESPMEM_MUST_COPY);
+	return libmhd.create_response_from_buffer(text.size, (void *)text.data,
+						  MHD_RESPMEM_MUST_COPY);
 }
 
 static struct MHD_Response *json_response(json_t *taken)
@@ -93,7 +94,7 @@ void http_reply_json(struct http_request *request, unsigned status, json_t *take
 void http_reply_error(struct http_request *request, unsigned status, struct error *err)
 {
 	reply(request, status, "application/problem+json",
-	      json_response(json_pack("{ss si so}", "title", MHD_get_reason_phrase_for(status),
+	      json_response(json_pack("{ss si so}", "title", libmhd.get_reason_phrase_for(status),
 				      "status", status, "detail", json_text(err->message))));
 	error_free(err);
 }
@@ -103,7 +104,7 @@ void http_reply_file(struct http_request *request, const char *type, int taken_f
 	struct stat status = { 0 };
 	fstat(taken_fd, &status);
 	reply(request, MHD_HTTP_OK, type,
-	      MHD_create_response_from_fd64((uint64_t)status.st_size, taken_fd));
+	      libmhd.create_response_from_fd64((uint64_t)status.st_size, taken_fd));
 }
 
 static ssize_t read_stream(void *context, uint64_t offset, char *bytes, size_t size)
@@ -127,8 +128,8 @@ void http_reply_stream(struct http_request *request, const char *type, struct ht
 {
 	stream->request = request;
 	reply(request, MHD_HTTP_OK, type,
-	      MHD_create_response_from_callback(MHD_SIZE_UNKNOWN, STREAM_BLOCK_SIZE, read_stream,
-						stream, close_stream));
+	      libmhd.create_response_from_callback(MHD_SIZE_UNKNOWN, STREAM_BLOCK_SIZE, read_stream,
+						   stream, close_stream));
 }
 
 void http_add_header(struct http_request *request, const char *name, const char *format, ...)
@@ -138,5 +139,5 @@ void http_add_header(struct http_request *request, const char *name, const char 
 	va_start(arguments, format);
 	vsnprintf(value, sizeof(value), format, arguments);
 	va_end(arguments);
-	MHD_add_response_header(request->response, name, value);
+	libmhd.add_response_header(request->response, name, value);
 }

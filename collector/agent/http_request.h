@@ -1,8 +1,7 @@
 // What the server and its replies share.
 #pragma once
 
-#include <microhttpd.h>
-
+#include "collector/agent/http_libraries.h"
 #include "collector/agent/http_server.h"
 
 struct http_request {

@@ -80,7 +80,7 @@ static struct error *listen_on(const char *address, int *fd_out)
 
 static struct client *client_of(struct MHD_Connection *connection)
 {
-	return MHD_get_connection_info(connection, MHD_CONNECTION_INFO_SOCKET_CONTEXT)
+	return libmhd.get_connection_info(connection, MHD_CONNECTION_INFO_SOCKET_CONTEXT)
 		->socket_context;
 }
 
@@ -94,8 +94,8 @@ static void on_connection(void *context, struct MHD_Connection *connection, void
 		return;
 	}
 	struct client *client = *slot = must_new(struct client);
-	client->fd =
-		MHD_get_connection_info(connection, MHD_CONNECTION_INFO_CONNECTION_FD)->connect_fd;
+	client->fd = libmhd.get_connection_info(connection, MHD_CONNECTION_INFO_CONNECTION_FD)
+			     ->connect_fd;
 	client->deadline_ns = clock_now_ns() + server->options->timeout_ns;
 	must_put(&server->clients, MAP_NUMBER(client), client);
 }
@@ -136,8 +136,8 @@ static void check_token(const struct http_server *server, struct http_request *r
 				 error_new("this route is off until http.token_file is set"));
 		return;
 	}
-	const char *header =
-		MHD_lookup_connection_value(request->connection, MHD_HEADER_KIND, "Authorization");
+	const char *header = libmhd.lookup_connection_value(request->connection, MHD_HEADER_KIND,
+							    "Authorization");
 	scoped_free char *token = NULL;
 	if (header && strncasecmp(header, scheme, strlen(scheme)) == 0) {
 		log_error_as_warning(secret_read(server->options->token_file, &token));
@@ -167,8 +167,8 @@ static void admit(struct http_server *server, struct http_request *request, cons
 		  const char *path)
 {
 	const struct http_route *route = request->route = find_route(server->routes, method, path);
-	const char *length =
-		MHD_lookup_connection_value(request->connection, MHD_HEADER_KIND, "Content-Length");
+	const char *length = libmhd.lookup_connection_value(request->connection, MHD_HEADER_KIND,
+							    "Content-Length");
 	// The other half of the connections stays free for health checks, metrics and refusals.
 	bool busy = ++server->active_requests > server->options->max_connections / 2;
 	if (route && !route->open)
@@ -188,8 +188,8 @@ static void admit(struct http_server *server, struct http_request *request, cons
 				 error_new("too many requests are under way"));
 	} else {
 		request->argument = path + strlen(route->path);
-		MHD_get_connection_values(request->connection, MHD_GET_ARGUMENT_KIND,
-					  check_parameter, request);
+		libmhd.get_connection_values(request->connection, MHD_GET_ARGUMENT_KIND,
+					     check_parameter, request);
 	}
 }
 
@@ -199,8 +199,8 @@ static enum MHD_Result send_response(struct http_request *request)
 	if (request->status == MHD_HTTP_TOO_MANY_REQUESTS)
 		http_add_header(request, "Retry-After", "5");
 	enum MHD_Result result =
-		MHD_queue_response(request->connection, request->status, request->response);
-	MHD_destroy_response(take_ptr(&request->response));
+		libmhd.queue_response(request->connection, request->status, request->response);
+	libmhd.destroy_response(take_ptr(&request->response));
 	return result;
 }
 
@@ -297,8 +297,8 @@ struct error *http_server_start(struct http_server *server, const struct http_ro
 	};
 	unsigned flags = MHD_USE_THREAD_PER_CONNECTION | MHD_USE_POLL_INTERNAL_THREAD |
 			 MHD_USE_ITC | (server->key ? MHD_USE_TLS : 0);
-	server->daemon = MHD_start_daemon(flags, 0, NULL, NULL, on_request, server,
-					  MHD_OPTION_ARRAY, items, MHD_OPTION_END);
+	server->daemon = libmhd.start_daemon(flags, 0, NULL, NULL, on_request, server,
+					     MHD_OPTION_ARRAY, items, MHD_OPTION_END);
 	if (!server->daemon && server->key)
 		return error_new("%s and %s are not a certificate and its key in PEM",
 				 options->certificate_file, options->key_file);
@@ -325,7 +325,7 @@ void http_server_stop(struct http_server *server)
 	if (!server)
 		return;
 	if (server->daemon)
-		MHD_stop_daemon(server->daemon);
+		libmhd.stop_daemon(server->daemon);
 	close_fd(&server->fd);
 	map_deinit_freeing(&server->clients);
 	free(server->certificate);

@@ -96,7 +96,7 @@ static size_t note_watch_accepted(char *line, size_t one, size_t size, void *con
 {
 	const struct http_client *client = context;
 	long status = 0;
-	curl_easy_getinfo(client->handle, CURLINFO_RESPONSE_CODE, &status);
+	libcurl.easy_getinfo(client->handle, CURLINFO_RESPONSE_CODE, &status);
 	((struct pod_watch *)client->context)->connected = status == 200;
 	return size;
 }
@@ -111,11 +111,11 @@ static struct error *request(struct pod_watch *watch, const char *query, bool wa
 	http_client_init(&client, url, watch->ca_file, &watch->worker.stopping);
 	http_client_add_header(&client, "Authorization: Bearer %s", token);
 	http_client_add_header(&client, "Accept: application/json");
-	curl_easy_setopt(client.handle, CURLOPT_TIMEOUT,
-			 LIST_TIMEOUT_S + (watching ? WATCH_TIMEOUT_S : 0));
+	libcurl.easy_setopt(client.handle, CURLOPT_TIMEOUT,
+			    LIST_TIMEOUT_S + (watching ? WATCH_TIMEOUT_S : 0));
 	if (watching) {
-		curl_easy_setopt(client.handle, CURLOPT_HEADERFUNCTION, note_watch_accepted);
-		curl_easy_setopt(client.handle, CURLOPT_HEADERDATA, &client);
+		libcurl.easy_setopt(client.handle, CURLOPT_HEADERFUNCTION, note_watch_accepted);
+		libcurl.easy_setopt(client.handle, CURLOPT_HEADERDATA, &client);
 	}
 	client.receive = watching ? receive_events : receive_page;
 	client.context = watch;

@@ -137,14 +137,14 @@ static struct error *put_file(struct uploader *uploader, const char *name, bool 
 	if (credentials.session_token && *credentials.session_token)
 		http_client_add_header(&client, "x-amz-security-token: %s",
 				       credentials.session_token);
-	curl_easy_setopt(client.handle, CURLOPT_AWS_SIGV4, scheme);
-	curl_easy_setopt(client.handle, CURLOPT_USERNAME, credentials.key_id);
-	curl_easy_setopt(client.handle, CURLOPT_PASSWORD, credentials.secret);
-	curl_easy_setopt(client.handle, CURLOPT_UPLOAD, 1L);
-	curl_easy_setopt(client.handle, CURLOPT_READDATA, file);
-	curl_easy_setopt(client.handle, CURLOPT_INFILESIZE_LARGE, (curl_off_t)size);
-	curl_easy_setopt(client.handle, CURLOPT_LOW_SPEED_LIMIT, 1L);
-	curl_easy_setopt(client.handle, CURLOPT_LOW_SPEED_TIME, STALL_TIMEOUT_S);
+	libcurl.easy_setopt(client.handle, CURLOPT_AWS_SIGV4, scheme);
+	libcurl.easy_setopt(client.handle, CURLOPT_USERNAME, credentials.key_id);
+	libcurl.easy_setopt(client.handle, CURLOPT_PASSWORD, credentials.secret);
+	libcurl.easy_setopt(client.handle, CURLOPT_UPLOAD, 1L);
+	libcurl.easy_setopt(client.handle, CURLOPT_READDATA, file);
+	libcurl.easy_setopt(client.handle, CURLOPT_INFILESIZE_LARGE, (curl_off_t)size);
+	libcurl.easy_setopt(client.handle, CURLOPT_LOW_SPEED_LIMIT, 1L);
+	libcurl.easy_setopt(client.handle, CURLOPT_LOW_SPEED_TIME, STALL_TIMEOUT_S);
 	struct error *err = http_client_perform(&client);
 	*reached = client.status / 100 == 2 || client.status == 400 || client.status == 413;
 	return err;
