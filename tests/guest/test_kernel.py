@@ -4,6 +4,7 @@ from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
+
 from support import kernel, paths
 from support.isolation import container, namespaces, on_cpus
 from support.kernel import MS, SCHED, Timeline

@@ -8,6 +8,7 @@ import threading
 from collections import Counter
 
 import pytest
+
 from support import paths
 from support.browser import Browser
 

@@ -1,6 +1,7 @@
 """Our CollectTracing commands against those of Microsoft.Diagnostics.NETCore.Client."""
 
 import pytest
+
 from support import fake_runtime, paths
 from support.diagnostics import CLR
 

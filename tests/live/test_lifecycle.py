@@ -6,6 +6,7 @@ import time
 from pathlib import Path
 
 import pytest
+
 from support import paths
 from support.isolation import container
 from support.kernel import EITHER_WAY, SCHED, Timeline, record_run, without

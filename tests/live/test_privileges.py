@@ -3,6 +3,7 @@
 import json
 
 import pytest
+
 from support import kernel
 from support.isolation import as_user
 from support.kernel import Timeline, without
