@@ -1,6 +1,8 @@
 """Causes each kind of GC pause for real, and checks what `braid gc` says of it."""
 
 import os
+import time
+from concurrent.futures import ThreadPoolExecutor
 from types import SimpleNamespace
 
 from support.isolation import on_cpus
@@ -93,17 +95,31 @@ def provoke_throttled(rig, *options, count=3, wrap=(), on_parent=False, **more) 
     group = limited.child("inner") if on_parent else limited
     wrap = group.wrap + on_cpus(FIRST_CPU) + list(wrap)
     workload = rig.workloads.start("Gcs", count=count, live_mb=3 * LIVE_MB, wrap=wrap, **more)
-    counted = []
+    readings = []
+
+    def read_cpu_stat():
+        readings.append((time.monotonic_ns(), limited.throttled_ns()))
+
+    def counted_at(time_ns):
+        return next(total for read_ns, total in readings if read_ns >= time_ns)
 
     def collect_under_the_limit():
         limited.limit_cpu(4_000, 20_000)
-        before = limited.throttled_ns()
-        workload.run()
-        counted.append(limited.throttled_ns() - before)
+        with ThreadPoolExecutor() as pool:
+            running = pool.submit(workload.run)
+            while not running.done():
+                read_cpu_stat()
+                time.sleep(0.002)
+            running.result()
         limited.limit_cpu(2_000_000, 1_000_000)
 
     made = provoke(rig, workload, *options, action=collect_under_the_limit, group=limited)
-    made.cpu_stat_ns = counted[0]
+    read_cpu_stat()
+    # The process is throttled between the pauses too.
+    made.cpu_stat_ns = sum(
+        counted_at(pause["start_ns"] + pause["duration_ns"]) - counted_at(pause["start_ns"])
+        for pause in made.pauses
+    )
     return made
 
 
@@ -143,7 +159,7 @@ def check_throttled(rig, *options, **more) -> None:
         assert culprit["kind"] == "cgroup"
         assert culprit["name"].endswith("/" + made.group.path.name)
         assert f"throttled by the 0.2-CPU limit of {culprit['name']}" in pause["sentence"]
-    assert abs(total(made.pauses, "throttled") - made.cpu_stat_ns) <= 0.1 * made.cpu_stat_ns
+    assert 0.9 <= total(made.pauses, "throttled") / made.cpu_stat_ns <= 1.1
     assert "0.2-CPU limit" in made.summary["advice"][0]
 
 
