@@ -2,25 +2,41 @@
 
 import contextlib
 
+import pytest
+
 from support import pauses
 from support.isolation import container
+from support.workloads import SERVER_GC
 
 USER_EVENTS = ("--session", "user-events")
+STREAM = ("--session", "stream")
 
 
 def test_a_quota_on_a_parent_by_user_events_from_a_pid_namespace(rig):
     pauses.check_throttled(rig, *USER_EVENTS, on_parent=True, wrap=container())
 
 
-def test_busy_neighbours_by_user_events(rig):
-    pauses.check_run_queue(rig, *USER_EVENTS)
+def test_a_quota_by_a_stream(rig):
+    pauses.check_throttled(rig, *STREAM)
+
+
+def test_one_contended_cpu_holds_up_server_gc_by_user_events(rig):
+    found = pauses.check_run_queue(rig, *USER_EVENTS, cpus=pauses.BOTH_CPUS, env=SERVER_GC)
+    assert {pause["path"] for pause in found} == {"joins"}
 
 
 def test_a_late_thread_by_user_events(rig):
     pauses.check_straggler(rig, *USER_EVENTS)
 
 
-def test_a_heap_is_gc_work_until_it_is_swapped_out(rig):
+def swap_out(group):
+    # The kernel says EAGAIN once it has taken all that it can.
+    with contextlib.suppress(BlockingIOError):
+        group.write("memory.reclaim", "1G swappiness=200")
+
+
+@pytest.mark.parametrize("session", ["user-events", "stream"])
+def test_a_heap_is_gc_work_until_it_is_swapped_out(rig, session):
     group = rig.cgroups.create("memory")
     workload = rig.workloads.start("Gcs", count=1, live_mb=8, wrap=group.wrap + container())
     workload.run()
@@ -28,11 +44,24 @@ def test_a_heap_is_gc_work_until_it_is_swapped_out(rig):
     def collect_from_memory_and_from_swap():
         workload.run(count=3)
         for _ in range(3):
-            # The kernel says EAGAIN once it has taken all that it can.
-            with contextlib.suppress(BlockingIOError):
-                group.write("memory.reclaim", "1G swappiness=200")
+            swap_out(group)
             workload.run()
 
-    found, _ = pauses.explain(rig, workload, *USER_EVENTS, action=collect_from_memory_and_from_swap)
+    options = ["--session", session]
+    found, _ = pauses.explain(rig, workload, *options, action=collect_from_memory_and_from_swap)
     pauses.assert_verdict(found[:3], "gc_work")
     pauses.assert_verdict(found[3:], "page_faults")
+
+
+def test_a_late_thread_in_hard_faults_is_named_with_its_method(rig):
+    group = rig.cgroups.create("memory")
+    workload = rig.workloads.start("Straggler", count=1, megabytes=24, wrap=group.wrap)
+    workload.run()
+
+    def fill_from_swap():
+        swap_out(group)
+        workload.run()
+
+    found, _ = pauses.explain(rig, workload, action=fill_from_swap)
+    (pause,) = pauses.assert_verdict(found, "page_faults", at_least=1)
+    assert "(late) in Workloads.Straggler.FillMemory" in pause["sentence"]
