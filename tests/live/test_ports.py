@@ -1,7 +1,9 @@
 """Runtimes that connect to braid: at --diagnostic-port, and as launched commands."""
 
+import re
 import shlex
 import signal
+import sys
 from pathlib import Path
 
 from support import diagnostics
@@ -11,6 +13,15 @@ from support.paths import RUNTIMES
 from support.process import wait_until
 
 LOADER = ("--clrevents", "loader+gc")
+# Sends some bytes to a port, and waits until it is hung up on.
+CALLER = """
+import contextlib, socket, sys
+with socket.socket(socket.AF_UNIX) as port, contextlib.suppress(ConnectionResetError):
+    port.connect(sys.argv[1])
+    port.sendall(bytes.fromhex(sys.argv[2]))
+    while port.recv(100):
+        pass
+"""
 
 
 def at_port(path: Path, mode: str = "suspend") -> dict:
@@ -63,6 +74,18 @@ def test_runtimes_over_the_maximum_or_filtered_out_are_resumed(braid, workloads,
     braid.start_recording("--diagnostic-port", filtering, "-p", taken.pid, *NUMBERED)
     assert not workloads.start("Numbered", env=at_port(filtering)).run()["enabled"]
 
+    taken.quit()
+    wait_until(lambda: workloads.start("Numbered", env=at_port(limited)).run()["enabled"], "room")
+
+
+def test_a_runtime_that_does_not_wait_is_traced_by_a_later_listener(braid, workloads, scratch):
+    port = scratch / "port"
+    workload = workloads.start("Numbered", env=at_port(port, "nosuspend"), count=1)
+    recorder = braid.start_recording("--diagnostic-port", port, *NUMBERED)
+    seen = wait_until(lambda: (run := workload.run())["enabled"] and run, "the session")
+    workload.run()
+    assert numbers_by_pid(braid, recorder.stop())[workload.pid][-1] == seen["first"] + 1
+
 
 def test_a_restarted_listener_resumes_those_that_wait(braid, workloads, scratch):
     port = scratch / "port"
@@ -99,17 +122,28 @@ def test_a_file_at_the_port_is_left_alone(braid, scratch):
     assert precious.read_text() == "keep"
 
 
-def test_broken_callers_cost_one_warning_and_disturb_nobody(braid, workloads, scratch):
+def test_broken_callers_cost_one_warning_each_and_disturb_nobody(
+    braid, workloads, processes, scratch
+):
     port = scratch / "port"
     recorder = braid.start_recording("--diagnostic-port", port, *NUMBERED)
-    callers = [diagnostics.connect(port) for _ in range(3)]
-    callers[0].sendall(bytes(range(100)))
-    callers[1].sendall(b"ADVR_V1\0half")
+    greetings = {
+        bytes(range(100)): "not that of a .NET runtime",
+        b"ADVR_V1\0half": "whole greeting",
+        b"": "whole greeting",
+        b"ADVR_V1\0" + bytes(26): "did not answer in time",
+    }
+    callers = [processes.start(sys.executable, "-c", CALLER, port, g.hex()) for g in greetings]
     workload = workloads.start("Numbered", env=at_port(port), count=5)
     workload.run()
+    assert [caller.wait() for caller in callers] == [0] * 4
+    recorder.expect("did not answer in time", stderr=True)
     assert numbers_by_pid(braid, recorder.stop()) == {workload.pid: list(range(5))}
-    (warning,) = warnings(recorder)
-    assert "greeting" in warning
+    for caller, problem in zip(callers, greetings.values(), strict=True):
+        (warning,) = [
+            line for line in warnings(recorder) if re.search(rf"pid {caller.pid}\b", line)
+        ]
+        assert problem in warning
 
 
 def test_a_sidecar_records_runtimes_that_it_cannot_see(braid, workloads, scratch):

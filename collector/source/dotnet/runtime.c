@@ -342,7 +342,9 @@ static void *run(void *context)
 		err = identify(runtime);
 		err = err ?: start_sessions(runtime, true);
 	}
-	resume_where_waiting(runtime);
+	// Resuming a silent one takes long, so that comes after the warning, when it is retired.
+	if (!err || err->code != ETIMEDOUT)
+		resume_where_waiting(runtime);
 	bool failed = report(runtime, err);
 	set_awaited(runtime, 0);
 
