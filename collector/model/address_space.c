@@ -46,11 +46,19 @@ static void mapping_free(struct mapping *mapping)
 	free(mapping);
 }
 
+static const char *module_of(const char *path)
+{
+	static const char runtime_code[] = "/memfd:doublemapper";
+	if (strncmp(path, runtime_code, strlen(runtime_code)) == 0)
+		return "[jit]";
+	const char *slash = strrchr(path, '/');
+	return slash ? slash + 1 : path;
+}
+
 static struct mapping *insert_mapping(struct model *model, struct process *process,
 				      struct mapping *mapping)
 {
-	const char *slash = strrchr(mapping->path, '/');
-	mapping->module = slash ? slash + 1 : mapping->path;
+	mapping->module = module_of(mapping->path);
 	mapping->serial = ++model->last_serial;
 	ranges_insert(&process->mappings, &mapping->range);
 	return mapping;

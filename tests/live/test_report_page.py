@@ -103,6 +103,18 @@ def test_off_cpu_time_has_a_view_of_its_own(page):
     assert "Seventy" not in text_of(page, "#flame")
 
 
+def test_the_header_leads_past_the_pauses(page):
+    click(page, find("nav a", "Flame graph"))
+    assert page.evaluate("scrollY") > 0
+    assert page.evaluate(f"{find('#flame')}.getBoundingClientRect().top < innerHeight")
+
+
+def test_a_narrow_frame_keeps_the_telling_part_of_its_name(page):
+    frame = {"kind": "managed", "name": "Shop.Web.Cart+<Pay>d__7`1[System.__Canon].MoveNext()"}
+    labels = [page.evaluate(f"frameLabel({json.dumps(frame)}, {width})") for width in (900, 90, 40)]
+    assert labels == [frame["name"], "Cart.Pay", "Pay"]
+
+
 def test_names_stay_text(page):
     assert HOSTILE in text_of(page, "#method-rows")
     assert page.evaluate("document.images.length") == 0

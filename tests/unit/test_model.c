@@ -99,7 +99,7 @@ static void growing_jit_memory_keeps_its_code_and_a_file_replaces_it(void **stat
 	expect_name(*state, 7, 0x1800, "Method");
 	map(*state, 7, "/lib/libz.so", 0x1000, 0x2000);
 	expect_name(*state, 7, 0x1800, "libz.so+0x800");
-	expect_name(*state, 7, 0x3000, "memfd:doublemapper (deleted)+0x3000");
+	expect_name(*state, 7, 0x3000, "[jit]+0x3000");
 }
 
 static void fork_inherits_and_exec_forgets(void **state)

@@ -78,8 +78,10 @@ function addTooltip(area, describe) {
 // The runtime's libraries have no symbols, so by default one frame stands for a run of offsets.
 const foldedFrames = new Map();
 const allFrames = data.frames.map(([name, module, kind, named]) => {
-  if (!named && !foldedFrames.has(module))
-    foldedFrames.set(module, { name: `[${module || "unknown"}]`, module, kind });
+  if (!named && !foldedFrames.has(module)) {
+    const label = module.startsWith("[") ? module : `[${module || "unknown"}]`;
+    foldedFrames.set(module, { name: label, module, kind });
+  }
   return { name, module, kind, folded: named ? null : foldedFrames.get(module) };
 });
 

@@ -2,6 +2,7 @@
 
 const ROW_HEIGHT = 19;
 const CHARACTER_WIDTH = 6.4;
+const LABEL_PADDING = 8;
 const KIND_HUES = { managed: [125, 45], native: [32, 14], kernel: [2, 14] };
 const flame = { root: null, focus: null };
 
@@ -13,15 +14,18 @@ function frameColour(frame) {
   return `hsl(${hue + range * scatter(frame.module)} ${saturation}% ${70 + 10 * shade}%)`;
 }
 
-// "Type.Method" where the whole of a managed name would not fit.
+// A managed name loses its parameters, namespace and outer types, as far as needed to fit.
 function frameLabel(frame, width) {
-  const fits = (text) => text.length * CHARACTER_WIDTH < width;
+  const fits = (text) => text.length * CHARACTER_WIDTH + LABEL_PADDING < width;
   if (frame.kind !== "managed" || fits(frame.name)) return frame.name;
   let name = frame.name.split("(")[0];
   if (fits(name)) return name;
   for (let i = 0; i < 8; i++) name = name.replace(/`\d+|\[[^[\]]*\]/g, "");
+  // Every async method and iterator is called MoveNext; its state machine has the real name.
+  name = name.replace(/\+<(.+)>d(__\d+)?\.MoveNext$/, ".$1");
   const short = name.match(/[^.]*\.\.?[^.]*$/)?.[0] ?? name;
-  return fits(short) ? short : name.match(/\.?[^.]*$/)[0].slice(1) || short;
+  const method = name.match(/\.?[^.]*$/)[0].slice(1) || short;
+  return [short, short.replace(/^.*\+/, "")].find(fits) ?? method;
 }
 
 function groupFrame(owner, label) {

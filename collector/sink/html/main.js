@@ -78,6 +78,7 @@ function showProcess() {
     element("button", { value: metric }, METRIC_LABELS[data.metrics[metric]])));
   $("profile").hidden = $("methods").hidden = !measured.length;
   showPauses();
+  for (const link of document.querySelectorAll("nav a")) link.hidden = $(link.hash.slice(1)).hidden;
   drawFigures(totals);
   showMetric(totals[view.metric] ? view.metric : measured[0] ?? 0);
 }
