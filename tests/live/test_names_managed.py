@@ -1,11 +1,13 @@
-"""ReadyToRun names, held against what the runtime itself calls the same code."""
+"""Names of managed code. ReadyToRun's are held against what the runtime calls the same code."""
 
+import bisect
 import re
+from collections import defaultdict
 from pathlib import Path
 
 import pytest
 
-from support import names, paths
+from support import names, paths, stacks
 from support.measure import cpu_seconds
 
 RUNDOWN = "Microsoft-Windows-DotNETRuntimeRundown"
@@ -95,3 +97,25 @@ def test_native_aot_methods_have_their_symbols(braid, workloads):
     own = [method for method in methods if method["module"] == "Small"]
     assert any(method["name"].startswith("Small_Program___Main") for method in own)
     assert any(method["name"].startswith("WKS::gc_heap::") for method in own)
+
+
+@pytest.mark.parametrize(("runtime", "collectible"), [(6, False), (10, False), (10, True)])
+def test_unloaded_code_keeps_its_name_and_passes_it_to_no_other(
+    braid, workloads, runtime, collectible
+):
+    workload = workloads.start("Transient", runtime=runtime, collectible=collectible)
+    recorder = braid.start_recording(*names.SAMPLING, "-p", workload.pid)
+    result = workload.run()
+    assert result["unloaded"] >= 10
+    samples = stacks.samples(braid, recorder.stop())
+    assert stacks.whole_share(samples) >= 0.99, stacks.cut_at(samples)
+
+    rounds_at = defaultdict(list)
+    for sample in samples:
+        if found := re.search(r"Round(\d+)\(", "".join(stacks.names(sample)[:1])):
+            assert int(found[1]) == bisect.bisect(result["ends_ns"], sample["time_ns"])
+            assert "Transient.Call(" in stacks.names(sample)[1]
+            rounds_at[stacks.user_frames(sample)[0]["address"]].append(found[1])
+    called = [s for s in samples if "Transient.Call(" in "".join(stacks.names(s)[1:2])]
+    assert sum(map(len, rounds_at.values())) >= 0.97 * len(called) > 50
+    assert collectible or any(len(set(rounds)) > 1 for rounds in rounds_at.values())

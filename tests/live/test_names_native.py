@@ -9,8 +9,8 @@ from pathlib import Path
 
 import pytest
 
-from support import names, paths
-from support.isolation import after, container
+from support import names, paths, stacks
+from support.isolation import after, container, namespaces
 from support.names import SAMPLING, hot_methods, tell
 from support.process import wait_until
 
@@ -162,3 +162,41 @@ def test_a_real_runtime_is_named_by_its_perf_map_alone(braid, workloads):
     recorder = braid.start_recording(*SAMPLING, "-p", workload.pid)
     workload.run()
     assert any("Seventy" in name for name in named(hot_methods(braid, recorder.stop())))
+
+
+def test_node_is_unwound_and_named_by_its_perf_map(braid, workloads):
+    script = (
+        "function inner(x) { for (let i = 0; i < 1e5; i++) x = (x * 31 + i) | 0; return x }"
+        "function outer() { for (let x = 1; ; ) x = inner(x) }"
+        "require('fs').writeSync(1, 'ready {}\\n'); outer()"
+    )
+    options = ["--perf-basic-prof", "--interpreted-frames-native-stack", "--no-turbo-inlining"]
+    options += ["--logfile=/dev/null", "--no-logfile-per-isolate"]
+    node = workloads.start_program("node", *options, "-e", script, wrap=container())
+    recorder = braid.start_recording(*SAMPLING, "-p", node.pid)
+    stacks.let_run(node.pid, 0.5)
+    samples = stacks.samples(braid, recorder.stop())
+    assert stacks.whole_share(samples) >= 0.99, stacks.cut_at(samples)
+    innermost = [" ".join(stacks.names(sample)[:2]) for sample in samples]
+    assert sum(bool(re.search("inner .*outer ", pair)) for pair in innermost) > 0.9 * len(samples)
+
+
+def test_a_reused_pid_has_nothing_of_its_earlier_owner(braid):
+    # Without randomization, the two programs take the same addresses too.
+    programs = [f"{paths.native('stack_shapes')} deep 0.05 3", paths.native("run_code")]
+    turns = [f"echo 499 >/proc/sys/kernel/ns_last_pid; {p} <<END\nnative\nEND\n" for p in programs]
+    command = ["setarch", "--addr-no-randomize", "sh", "-c", "".join(turns * 2)]
+    trace = braid.record(*SAMPLING, "--", *command, wrap=namespaces(pid=True, mount=True))
+
+    owners = [process for process in braid.info(trace)["processes"] if process["pid"] == 500]
+    owners.sort(key=lambda process: process["start_ns"])
+    assert [process["name"] for process in owners] == ["stack_shapes", "run_code"] * 2
+    samples = stacks.samples(braid, trace, "-p", 500)
+    assert stacks.whole_share(samples) >= 0.99, stacks.cut_at(samples)
+    for owner in owners:
+        own = [s for s in samples if owner["start_ns"] <= s["time_ns"] <= owner["exit_ns"]]
+        found = {name for sample in own for name in stacks.names(sample)}
+        expected = {"shape_leaf"} if owner["name"] == "stack_shapes" else OWN_FUNCTIONS
+        assert found & {"shape_leaf", *OWN_FUNCTIONS} == expected
+    rows = [process for process in names.report(braid, trace)["processes"] if process["pid"] == 500]
+    assert len(rows) == len(owners)
