@@ -1,13 +1,10 @@
 """What the agent costs a node."""
 
 import contextlib
-import ctypes
 import os
 import re
-import struct
 import subprocess
 import time
-from pathlib import Path
 
 from support import measure
 from support.agent import Agent, rule
@@ -32,25 +29,6 @@ end
 """
 
 
-def count_bpf_time(rig) -> None:
-    """The kernel times BPF programs for as long as this descriptor is open."""
-    sys_bpf, enable_stats = 321, 32
-    fd = ctypes.CDLL(None).syscall(sys_bpf, enable_stats, struct.pack("I", 0), 4)
-    assert fd >= 0, "BPF_ENABLE_STATS was refused"
-    rig.callback(os.close, fd)
-
-
-def bpf_totals(pid: int) -> tuple[float, int]:
-    """The seconds that a process's BPF programs have run, and how often they ran."""
-    by_program = {}
-    for info in Path(f"/proc/{pid}/fdinfo").iterdir():
-        with contextlib.suppress(OSError):
-            pattern = r"prog_id:\s*(\d+)\nrun_time_ns:\s*(\d+)\nrun_cnt:\s*(\d+)"
-            if found := re.search(pattern, info.read_text()):
-                by_program[found[1]] = int(found[2]), int(found[3])
-    return sum(ns for ns, _ in by_program.values()) / 1e9, sum(n for _, n in by_program.values())
-
-
 class Node:
     """19 idle .NET processes under the default agent."""
 
@@ -63,7 +41,7 @@ class Node:
         self.agent = Agent(rig, self.group, rules=[long_pause])
         self.script = rig.scratch / "pacing.lua"
         self.script.write_text(PACING)
-        count_bpf_time(rig)
+        measure.count_bpf_time(rig)
 
     def load(self, web, seconds: float):
         options = ["-t1", f"-c{CONNECTIONS}", f"-d{seconds:.0f}", "-s", self.script]
@@ -72,7 +50,7 @@ class Node:
     def cost_until(self, process) -> dict[str, float]:
         """Scrapes the agent until the process ends; `scrapes` then has each one's values."""
         pid = self.agent.process.pid
-        started, own, bpf = time.monotonic(), measure.cpu_seconds(pid), bpf_totals(pid)
+        started, own, bpf = time.monotonic(), measure.cpu_seconds(pid), measure.bpf_totals(pid)
         self.scrapes = []
         while process.alive:
             with contextlib.suppress(subprocess.TimeoutExpired):
@@ -80,7 +58,7 @@ class Node:
             self.scrapes.append({name: value for name, _, value in self.agent.metrics()})
         elapsed = time.monotonic() - started
         own = (measure.cpu_seconds(pid) - own) / elapsed * 100
-        seconds, runs = (now - then for now, then in zip(bpf_totals(pid), bpf, strict=True))
+        seconds, runs = (now - then for now, then in zip(measure.bpf_totals(pid), bpf, strict=True))
         in_bpf = seconds / elapsed * 100
         return {"%": own + in_bpf, "agent %": own, "BPF %": in_bpf, "BPF runs/s": runs / elapsed}
 

@@ -3,7 +3,8 @@
 import signal
 
 from support import paths, stacks
-from support.measure import Meter, interleave
+from support.diagnostics import NUMBERED
+from support.measure import Meter, figure, interleave, table
 
 SECONDS = 10
 
@@ -46,3 +47,25 @@ def bench_report(rig):
     }
     contenders = {n: lambda c=c: measured(rig, *c) for n, c in commands.items()}
     interleave(contenders, rounds=3).show(peer="dotnet-trace")
+
+
+def bench_exports(rig):
+    """The memory of each export, for a recording and for one with ten times the events."""
+    workload = rig.workloads.start("Numbered")
+    traces = {}
+    for size in (1, 10):
+        profiles = ["--profile", "gc-collect,cpu-sampling,thread-time"]
+        recorder = rig.braid.start_recording("-p", workload.pid, *profiles, *NUMBERED)
+        for _ in range(size):
+            workload.run(count=100_000)
+            workload.run("CpuSplit", seconds=0.5)
+            workload.run("Gcs", count=20)
+        trace = recorder.stop()
+        traces[rig.braid.info(trace)["events"]] = trace
+    rows = [["format", "events", "wall s", "peak MiB"]]
+    for format in ("folded", "speedscope", "pprof", "perfetto"):
+        for events, trace in traces.items():
+            output = ["--format", format, "-o", rig.scratch / "export"]
+            used = measured(rig, rig.braid.path, "convert", trace, *output)
+            rows.append([format, *map(figure, (events, used["wall s"], used["peak MiB"]))])
+    table(rows)

@@ -4,7 +4,8 @@ import re
 import signal
 import time
 
-from support import stacks
+from support import measure, paths, stacks
+from support.diagnostics import CLR
 from support.measure import cpu_seconds, interleave, peak_rss_mib, target
 
 SECONDS = 10
@@ -18,13 +19,22 @@ def compressed_size(rig, file) -> int:
     return len(rig.processes.run("zstd", "--stdout", file).out.data)
 
 
+def read_clocks(collector_pid: int, pid: int) -> tuple[float, float, float]:
+    return cpu_seconds(collector_pid), measure.bpf_totals(collector_pid)[0], cpu_seconds(pid)
+
+
 def watch(collector, pid: int) -> dict:
     """Lets a recording run, and measures it from after its first two seconds."""
     time.sleep(2)
-    own, busy = cpu_seconds(collector.pid), cpu_seconds(pid)
+    before = read_clocks(collector.pid, pid)
     time.sleep(SECONDS - 2)
-    own, busy = cpu_seconds(collector.pid) - own, cpu_seconds(pid) - busy
-    return {"collector % per busy CPU": 100 * own / busy, "peak MiB": peak_rss_mib(collector.pid)}
+    after = read_clocks(collector.pid, pid)
+    own, bpf, busy = (end - start for start, end in zip(before, after, strict=True))
+    return {
+        "collector % per busy CPU": 100 * own / busy,
+        "BPF % per busy CPU": 100 * bpf / busy,
+        "peak MiB": peak_rss_mib(collector.pid),
+    }
 
 
 def sizes(rig, file, count: int) -> dict:
@@ -39,7 +49,10 @@ def with_braid(rig, pid: int) -> dict:
     cost = watch(recorder, pid)
     trace = recorder.stop()
     samples = stacks.samples(rig.braid, trace)
-    return cost | sizes(rig, trace, len(samples)) | {"% whole": 100 * stacks.whole_share(samples)}
+    shares = {"% whole": 100 * stacks.whole_share(samples)}
+    if rig.braid.info(trace)["processes"][0]["name"] == "dotnet":
+        shares["% of managed frames named"] = 100 * stacks.named_managed_share(samples)
+    return cost | sizes(rig, trace, len(samples)) | shares
 
 
 def with_perf(rig, pid: int, mode: str) -> dict:
@@ -57,6 +70,7 @@ def with_perf(rig, pid: int, mode: str) -> dict:
 
 
 def compare(rig, pid: int):
+    measure.count_bpf_time(rig)
     contenders = {"braid": lambda: with_braid(rig, pid)}
     for name, mode in PERF_MODES.items():
         contenders[name] = lambda mode=mode: with_perf(rig, pid, mode)
@@ -65,6 +79,8 @@ def compare(rig, pid: int):
     target("% of samples that reach the root", results.median("braid", "% whole"), at_least=99)
     cost = results.median("braid", "collector % per busy CPU")
     target("% of a core for each busy CPU", cost, at_most=2)
+    cost += results.median("braid", "BPF % per busy CPU")
+    target("the same with BPF, which runs in the target's time", cost, at_most=2)
     return results
 
 
@@ -82,6 +98,8 @@ def bench_stacks_service(rig):
     rig.processes.run(*stacks.wrk_command(service, 15))
     rig.processes.start(*stacks.wrk_command(service, 600))
     results = compare(rig, service.pid)
+    named = results.median("braid", "% of managed frames named")
+    target("% of managed frames with names", named, at_least=99)
     ours = results.median("braid", "after zstd")
     for metric, what in [("bytes a sample", "as it writes them"), ("after zstd", "after zstd too")]:
         ratio = ours / results.median("perf fp", metric)
@@ -96,3 +114,35 @@ def bench_stacks_python(rig):
 def bench_stacks_xz(rig):
     """Sampling Debian's xz."""
     compare(rig, rig.workloads.start_program(*stacks.xz_command()).pid)
+
+
+def bench_stacks_attach(rig):
+    """How long the rundown of 100,000 methods holds up the target's collections and compiler."""
+    workload = rig.workloads.start("ManyMethods", methods=100_000)
+    output = ["-p", workload.pid, "-o", rig.scratch / "attach.nettrace", "--duration", "00:00:03"]
+    commands = {
+        "untraced": ["sleep", 3],
+        "braid": [rig.braid.path, "record", *output, "--profile", "cpu-sampling"],
+        "dotnet-trace": [
+            *paths.tool("dotnet-trace"),
+            "collect",
+            *output,
+            "--providers",
+            f"{CLR}:1",
+        ],
+    }
+
+    def stalls(command) -> dict:
+        workload.go(seconds=600)
+        said = rig.processes.run(*command, env={"TMPDIR": workload.tmpdir}).stderr
+        assert "lack their names" not in said, said
+        held = workload.stop()
+        return {"longest GC ms": held["longest_gc_ms"], "longest JIT ms": held["longest_jit_ms"]}
+
+    results = interleave({name: lambda c=c: stalls(c) for name, c in commands.items()})
+    results.show(peer="dotnet-trace")
+    ours, theirs = (
+        max(results.median(tool, metric) for metric in results.samples[tool])
+        for tool in ("braid", "dotnet-trace")
+    )
+    target("the longest stall, over dotnet-trace's", ours / theirs, at_most=1)

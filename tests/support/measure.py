@@ -1,8 +1,11 @@
 """What benchmarks share: interleaved rounds, tables of medians, and CPU and memory readings."""
 
+import contextlib
+import ctypes
 import os
 import re
 import statistics
+import struct
 import tempfile
 import time
 from collections.abc import Callable
@@ -84,6 +87,25 @@ def target(what: str, value: float, *, at_most=None, at_least=None) -> None:
 def cpu_seconds(pid: int) -> float:
     """The CPU time that a running process has used, in all of its threads."""
     return time.clock_gettime((~pid << 3) | 2)  # What clock_getcpuclockid(3) would give.
+
+
+def count_bpf_time(rig) -> None:
+    """The kernel times BPF programs for as long as this descriptor is open."""
+    sys_bpf, enable_stats = 321, 32
+    fd = ctypes.CDLL(None).syscall(sys_bpf, enable_stats, struct.pack("I", 0), 4)
+    assert fd >= 0, "BPF_ENABLE_STATS was refused"
+    rig.callback(os.close, fd)
+
+
+def bpf_totals(pid: int) -> tuple[float, int]:
+    """The seconds that a process's BPF programs have run, and how often they ran."""
+    by_program = {}
+    for info in Path(f"/proc/{pid}/fdinfo").iterdir():
+        with contextlib.suppress(OSError):
+            pattern = r"prog_id:\s*(\d+)\nrun_time_ns:\s*(\d+)\nrun_cnt:\s*(\d+)"
+            if found := re.search(pattern, info.read_text()):
+                by_program[found[1]] = int(found[2]), int(found[3])
+    return sum(ns for ns, _ in by_program.values()) / 1e9, sum(n for _, n in by_program.values())
 
 
 def peak_rss_mib(pid: int) -> float:
