@@ -153,9 +153,11 @@ __noinline int submit(__u32 draft_index)
 	struct stack_event *head = &draft->head;
 	read_user_state(draft_index);
 
-	// As the ring fills up, stacks are cut ever shorter, long before any sample is lost.
+	// As the ring fills up, stacks are cut ever shorter. Its last eighth takes no stack bytes,
+	// so that thousands of samples still count.
 	__u64 used = bpf_ringbuf_query(&stack_ring, BPF_RB_AVAIL_DATA);
-	__u64 allowed = (ring_bytes - used) / 8 & -8;
+	__u64 eighth = ring_bytes / 8;
+	__u64 allowed = (7 * eighth - least(used, 7 * eighth)) / 8 & -8;
 	__u64 size = head->kernel_frame_count * sizeof(__u64);
 	for (int i = 0; i < 2; i++) {
 		head->region_size[i] = copy_region(draft_index, size, head->region_start[i],
@@ -172,7 +174,6 @@ __noinline int submit(__u32 draft_index)
 	if (size > sizeof(*draft))
 		return -1;
 	// The reader comes by itself several times a second. Wake it for each eighth of the ring.
-	__u64 eighth = ring_bytes / 8;
 	__u64 wake =
 		(used + size) / eighth > used / eighth ? BPF_RB_FORCE_WAKEUP : BPF_RB_NO_WAKEUP;
 	return (int)bpf_ringbuf_output(&stack_ring, draft, size, wake);

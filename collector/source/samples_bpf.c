@@ -14,6 +14,8 @@
 // For each CPU and each sample a second: a tenth of a second of 20 KiB stacks.
 #define RING_BYTES_PER_HZ (2 * KIB)
 #define RING_BYTES_FOR_WAITS (2 * MIB)
+// At first the unwinder has to read every file of a busy machine, however few CPUs that has.
+#define LEAST_SHARES_FOR_ALL 8
 
 _Static_assert(STACK_REGISTERS == REGISTER_COUNT, "both sides have the same registers");
 
@@ -34,7 +36,8 @@ static size_t choose_ring_size(const struct recording_config *config)
 	size_t per_cpu =
 		max_u64(config->cpu_sampling ? config->frequency_hz * RING_BYTES_PER_HZ : 0,
 			config->thread_time ? RING_BYTES_FOR_WAITS : 0);
-	size_t wanted = per_cpu * (size_t)sysconf(_SC_NPROCESSORS_ONLN);
+	size_t wanted = per_cpu * max_u64((size_t)sysconf(_SC_NPROCESSORS_ONLN),
+					  config->target.all ? LEAST_SHARES_FOR_ALL : 1);
 	wanted = config->ring_size ?: min_u64(max_u64(wanted, MIN_RING_SIZE), MAX_RING_SIZE);
 	size_t size = (size_t)getpagesize();
 	while (size < wanted)

@@ -120,16 +120,11 @@ def bench_stacks_attach(rig):
     """How long the rundown of 100,000 methods holds up the target's collections and compiler."""
     workload = rig.workloads.start("ManyMethods", methods=100_000)
     output = ["-p", workload.pid, "-o", rig.scratch / "attach.nettrace", "--duration", "00:00:03"]
+    dotnet_trace = [*paths.tool("dotnet-trace"), "collect"]
     commands = {
         "untraced": ["sleep", 3],
         "braid": [rig.braid.path, "record", *output, "--profile", "cpu-sampling"],
-        "dotnet-trace": [
-            *paths.tool("dotnet-trace"),
-            "collect",
-            *output,
-            "--providers",
-            f"{CLR}:1",
-        ],
+        "dotnet-trace": [*dotnet_trace, *output, "--providers", f"{CLR}:1"],
     }
 
     def stalls(command) -> dict:

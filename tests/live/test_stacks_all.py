@@ -25,6 +25,8 @@ def test_fifty_mixed_processes_have_whole_stacks_and_their_true_cpu_time(braid, 
     assert stacks.whole_share(samples) >= 0.99, stacks.cut_at(samples)
     managed = [sample for sample in samples if sample["pid"] in truth["managed"]]
     assert stacks.named_managed_share(managed) >= 0.99
-    counts = Counter(sample["pid"] for sample in samples)
+    counts = Counter(
+        s["pid"] for s in samples if truth["start_ns"] < s["time_ns"] < truth["end_ns"]
+    )
     for pid, seconds in truth["cpu_seconds"].items():
         assert counts[int(pid)] / 999 == pytest.approx(seconds, rel=0.05)

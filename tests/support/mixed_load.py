@@ -5,6 +5,7 @@ import json
 import os
 import signal
 import sys
+import time
 
 from support import paths, stacks
 from support.isolation import after, container
@@ -12,7 +13,10 @@ from support.measure import cpu_seconds
 from support.process import wait_until
 from support.rig import Rig
 
-BUSY_SECONDS = 0.6
+BUSY_SECONDS = 0.8
+# Each program here leads a session of its own, so with autogroups the unwinder's niceness would
+# rank it above nothing.
+FAVOURED_SESSION = after("test ! -e /proc/self/autogroup || echo -5 >/proc/self/autogroup")
 
 
 def start_native(workloads) -> list:
@@ -49,7 +53,8 @@ def record(rig, trace: str) -> dict:
         wrap = container() if number % 6 == 0 else []
         rig.processes.start("sh", "-c", "while sleep 1; do :; done", wrap=wrap)
 
-    recorder = rig.braid.start_recording("--all", output=trace)
+    recorder = rig.braid.start_recording("--all", output=trace, wrap=FAVOURED_SESSION)
+    start_ns = time.monotonic_ns()
     before = {program.pid: cpu_seconds(program.pid) for program in native + managed}
     for program in native:
         program.signal(signal.SIGCONT)
@@ -65,8 +70,10 @@ def record(rig, trace: str) -> dict:
     for program in short_lived:
         program.close()
     used = {pid: cpu_seconds(pid) - used for pid, used in before.items()}
+    end_ns = time.monotonic_ns()
     recorder.stop()
-    return {"cpu_seconds": used, "managed": [program.pid for program in managed]}
+    managed_pids = [program.pid for program in managed]
+    return {"cpu_seconds": used, "start_ns": start_ns, "end_ns": end_ns, "managed": managed_pids}
 
 
 if __name__ == "__main__":
