@@ -15,6 +15,7 @@
 #define BUFFER_BASE (16 * MIB)
 #define COLLECTION_RESERVE (32 * MIB)
 #define BUFFER_FOR_UNSEEN_TARGET (1024 * MIB)
+#define OWN_RESERVE (32 * MIB) // For types, and for the recording of an agent, which goes on.
 #define MEMORY_FOR_A_GRAPH_BYTE 3 // The graph, the file's form of it, and a margin.
 
 struct dump {
@@ -71,7 +72,7 @@ static struct error *add_record(void *context, const struct record *record, uint
 			graph->runs.count * sizeof(struct heap_run);
 	if (size * MEMORY_FOR_A_GRAPH_BYTE > dump->own_room)
 		return error_new(
-			"the heap's graph does not fit in the %s of memory that braid has left",
+			"the heap's graph does not fit in the %s of memory that braid can spare",
 			text_size(dump->own_room).text);
 	return heap_walk_add(&dump->walk, record, pointer_size);
 }
@@ -134,7 +135,7 @@ struct error *gcdump_take(struct ipc_endpoint *endpoint, const struct gcdump_opt
 		.options = options,
 		.summary = summary,
 		.memory = memory_use_of(endpoint->pid),
-		.own_room = memory_use_of((uint32_t)getpid()).room,
+		.own_room = sub_or_zero(memory_use_of((uint32_t)getpid()).room, OWN_RESERVE),
 	};
 	struct error *err = take(&dump, output);
 	heap_walk_deinit(&dump.walk);

@@ -140,10 +140,13 @@ def test_a_stalled_agent_cannot_get_a_target_killed_by_its_buffers(rig, group):
     body = {"providers": [{"name": "Braid-Numbered"}], "bufferSizeInMB": 1024}
     with agent.open("/trace?durationSeconds=600", "POST", body=body):
         agent.process.signal(signal.SIGSTOP)
-        workload.run("Numbered", count=1_000_000)  # About 100 MB in each session.
+        workload.run("Numbered", count=500_000)  # About 50 MB in each session.
         agent.process.signal(signal.SIGCONT)
-    workload.run("Numbered", count=1)
-    agent.wait(lambda: agent.metric("braid_lost_events_total"), "the loss to be counted")
+    # A gap shows at the first event that finds room again.
+    agent.wait(
+        lambda: workload.run("Numbered", count=1) and agent.metric("braid_lost_events_total"),
+        "the loss to be counted",
+    )
     workload.quit()
 
 
@@ -152,7 +155,7 @@ def test_a_heap_too_large_for_the_agent_fails_the_dump_and_not_the_agent(rig, gr
     own = rig.cgroups.create("memory")
     agent = Agent(rig, group, wrap=own.wrap)
     agent.wait_for_processes(1)
-    own.limit_memory(own.memory_used() + (24 << 20))
+    own.limit_memory(own.memory_used() + (56 << 20))
     assert b"does not fit" in agent.request("/gcdump", status=500).body
     agent.snapshot()
     agent.stop()

@@ -32,7 +32,8 @@ def test_a_file_stays_until_the_store_has_taken_it(rig):
 
     profile = f"[default]\r\naws_access_key_id = {store.KEY_ID}\r\n"
     credentials.write_text(f"{profile}aws_secret_access_key = {store.SECRET}\r\n[other]\r\n")
-    agent.wait(lambda: agent.metric("braid_uploads_total") == 2, "both uploads")
+    agent.request("/snapshot", "POST", status=201)  # A new file cuts the wait short.
+    agent.wait(lambda: agent.metric("braid_uploads_total") == 3, "all uploads")
     assert not list(agent.output.iterdir())
     assert store.read("traces", f"{folder}/{name}") == contents
     summary = json.loads(store.read("traces", f"{folder}/{name.replace('.nettrace', '.json')}"))
