@@ -231,7 +231,7 @@ static bool split_own_name(struct universal_symbol *symbol, uint64_t module_size
 static size_t split_foreign_name(struct universal_symbol *symbol)
 {
 	const uint8_t *text = symbol->name.data, *end = text + symbol->name.size;
-	const uint8_t *colons = memmem(text, symbol->name.size, "::", 2);
+	const uint8_t *colons = text ? memmem(text, symbol->name.size, "::", 2) : NULL;
 	if (!colons || end[-1] != ']')
 		return 0;
 	// A return type may name assemblies too, but no space follows those.

@@ -13,8 +13,12 @@ $(ARTIFACTS:%=artifact-%): artifact-%:
 	@scripts/artifact $*
 
 .PHONY: lint-flags bench
-lint-flags: $(GENERATED_HEADERS)
+lint-flags: $(GENERATED_HEADERS) $(BUILD)/gen/nettrace/nettrace.h
 	@echo $(C_FLAGS)
+
+# The examples include the library's header by its installed name.
+$(BUILD)/gen/nettrace/nettrace.h: collector/library/nettrace.h
+	@install -D -m 644 $< $@
 
 # `make bench BENCH=NAME` runs only tests/bench/bench_NAME.py, or only the function bench_NAME.
 bench: all
