@@ -1,5 +1,6 @@
 #include "collector/agent/intake.h"
 
+#include "collector/agent/bystanders.h"
 #include "collector/agent/jobs.h"
 #include "collector/agent/rules.h"
 #include "collector/agent/statistics.h"
@@ -11,7 +12,6 @@
 #define SWEEP_INTERVAL_NS (500 * NS_PER_MS)
 // A process is kept this long after its end, for the pause that it died in or just after.
 #define LINGER_NS NS_PER_S
-#define MAX_REAL_PID (1u << 22)
 
 struct tracked {
 	uint32_t pid;
@@ -28,6 +28,7 @@ struct intake {
 	bool wants_events;
 	struct map tracked; // The .NET processes, by serial.
 	uint64_t sweep_due_ns;
+	struct bystanders bystanders;
 	_Atomic uint64_t position_ns;
 };
 
@@ -151,6 +152,7 @@ static struct error *advance(struct sink *sink, uint64_t time_ns)
 		sweep(intake, time_ns);
 		intake->sweep_due_ns = time_ns + SWEEP_INTERVAL_NS;
 	}
+	bystanders_sweep(&intake->bystanders, intake->trace->model, time_ns, clock_now_ns());
 	return intake->flight->advance(intake->flight, time_ns);
 }
 
@@ -185,6 +187,7 @@ void intake_destroy(struct intake *intake)
 	pauses_destroy(intake->pauses);
 	config_release(intake->config);
 	map_deinit_freeing(&intake->tracked);
+	bystanders_deinit(&intake->bystanders);
 	free(intake);
 }
 

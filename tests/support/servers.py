@@ -190,6 +190,10 @@ class ObjectStore:
             env=DIRECT,
             cwd=directory,
         )
+        for port in self.ports.values():  # It has no option to put these elsewhere.
+            for part in ("master", "volume", "filer", "s3"):
+                leftover = Path(f"/tmp/seaweedfs-{part}-grpc-{port}.sock")
+                self.rig.callback(leftover.unlink, missing_ok=True)
         self.filer = Client(self.ports["filer.port"])
         made = f"/buckets/{bucket}/"
         wait_for_server(
