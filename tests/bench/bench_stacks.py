@@ -116,9 +116,7 @@ def bench_stacks_xz(rig):
     compare(rig, rig.workloads.start_program(*stacks.xz_command()).pid)
 
 
-def bench_stacks_attach(rig):
-    """How long the rundown of 100,000 methods holds up the target's collections and compiler."""
-    workload = rig.workloads.start("ManyMethods", methods=100_000)
+def compare_stalls(rig, workload):
     output = ["-p", workload.pid, "-o", rig.scratch / "attach.nettrace", "--duration", "00:00:03"]
     dotnet_trace = [*paths.tool("dotnet-trace"), "collect"]
     commands = {
@@ -134,10 +132,22 @@ def bench_stacks_attach(rig):
         held = workload.stop()
         return {"longest GC ms": held["longest_gc_ms"], "longest JIT ms": held["longest_jit_ms"]}
 
-    results = interleave({name: lambda c=c: stalls(c) for name, c in commands.items()})
+    # A process's first rundown may cost more, whoever asks for it.
+    print(f"  the first rundown, by dotnet-trace: {stalls(commands['dotnet-trace'])}")
+    results = interleave({name: lambda c=c: stalls(c) for name, c in commands.items()}, rounds=3)
     results.show(peer="dotnet-trace")
     ours, theirs = (
         max(results.median(tool, metric) for metric in results.samples[tool])
         for tool in ("braid", "dotnet-trace")
     )
     target("the longest stall, over dotnet-trace's", ours / theirs, at_most=1)
+
+
+def bench_stacks_attach(rig):
+    """How long the rundown of 100,000 methods holds up the target's collections and compiler."""
+    for runtime in (8, 10):
+        print(f"  .NET {runtime}", flush=True)
+        workload = rig.workloads.start("ManyMethods", runtime=runtime, methods=100_000)
+        workload.run(seconds=0.5)
+        compare_stalls(rig, workload)
+        workload.quit()
