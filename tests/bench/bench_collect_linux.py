@@ -1,6 +1,8 @@
 """Beside `dotnet-trace collect-linux`, which needs user_events and so runs in the guest.
 
-The guest is emulated, so only memory, size and completeness are compared.
+The guest is emulated, so only memory, size and completeness are compared. Emulation also slows the
+readers of the rings: the peer's overflow there at 500 events a second, which says little of real
+hardware. So one load is slow enough for both, and a burst shows whether a loss is reported.
 """
 
 import json
@@ -20,7 +22,7 @@ from support.rig import Rig  # noqa: E402
 
 PROVIDERS = ["--providers", "Braid-Numbered:0xffffffffffffffff:5"]
 PROFILES = ["--profile", "dotnet-common,cpu-sampling"]
-EVENTS = 50_000
+STEADY, PER_SECOND, BURST = 500, 25, 20_000
 GCS = 10
 
 
@@ -37,19 +39,25 @@ def record_in_guest(name: str, share: Path) -> dict:
         wait_until(lambda: not collector.alive or workload.run(count=0)["enabled"], name)
         assert collector.alive, collector.describe()
         time.sleep(5)  # The peer turns its rings on after its session.
-        workload.run(count=EVENTS)
+        workload.run(count=STEADY, per_second=PER_SECOND)
         workload.run("Gcs", count=GCS)
-        workload.run("CpuSplit", seconds=10)
+        workload.run("CpuSplit", seconds=5)
+        workload.run(count=BURST)
+        time.sleep(5)  # For whoever is behind to catch up.
         os.kill(innermost(collector.pid), signal.SIGINT)
         collector.wait()
         return {"peak MiB": meter.read()["peak MiB"], "file MiB": output.stat().st_size / MIB}
 
 
 def completeness(trace: Path) -> dict:
-    seen = traceevent.read(trace)
-    numbered = sum(n for name, n in seen["counts"].items() if name.startswith("Braid-Numbered/Num"))
+    seen = traceevent.read(trace, select=["Braid-Numbered/Num"])
+    numbers = {event["fields"]["number"] for event in seen["selected"]}
+    steady = sum(number < STEADY for number in numbers)
     return {
-        "% of numbered events": numbered / EVENTS * 100,
+        "file bytes for each event kept": trace.stat().st_size / seen["events"],
+        "% of steady events": steady / STEADY * 100,
+        "% of the burst": (len(numbers) - steady) / BURST * 100,
+        "events missing": STEADY + BURST - len(numbers),
         "events reported lost": seen["lost"],
         f"GCs, of {GCS}": sum(gc["reason"].startswith("Induced") for gc in seen["gcs"]),
     }

@@ -64,6 +64,18 @@ def test_a_process_is_a_target_only_while_it_is_in_the_cgroup(braid, workloads, 
     assert all(before["end_ns"] < t < after["start_ns"] for t in times)
 
 
+def test_an_empty_cgroup_is_recorded_until_it_is_removed(braid, processes, cgroups):
+    path = cgroups.create().path / "pod"
+    path.mkdir()
+    recorder = braid.start_recording("--cgroup", path, *SCHED)
+    processes.run("sh", "-c", f"echo $$ >{path}/cgroup.procs; exec sleep 0.1")
+    time.sleep(1.5)  # Longer than between two looks at the cgroup.
+    assert recorder.alive
+    path.rmdir()
+    assert recorder.wait() == 0
+    assert "sleep" in [process["name"] for process in braid.info(recorder.path)["processes"]]
+
+
 def test_threads_have_names_local_ids_starts_and_exits(braid, workloads):
     workload = workloads.native("ping_pong", 1, wrap=container())
     timeline, result = record_run(braid, workload)
