@@ -304,12 +304,19 @@ static void read_batch(struct nettrace_reader *reader, const struct batch *batch
 		reader->phase = PHASE_SEARCHING;
 }
 
+// An unfinished write leaves a batch's magic behind the marker. More zeros are a wiped header.
+static bool is_end_marker(struct cursor c)
+{
+	static const char zeros[BLOCK_HEADER_SIZE + MAGIC_SIZE];
+	return c.size >= BLOCK_HEADER_SIZE && starts_like(c, zeros, BLOCK_HEADER_SIZE) &&
+	       !(c.size >= sizeof(zeros) && starts_like(c, zeros, sizeof(zeros)));
+}
+
 static bool step_batch(struct nettrace_reader *reader)
 {
 	struct cursor c = unread(reader);
 	// Behind damage, four zeros are more likely to be anything else.
-	if (c.size >= BLOCK_HEADER_SIZE && starts_like(c, "\0\0\0\0", BLOCK_HEADER_SIZE) &&
-	    !reader->batch_damaged)
+	if (is_end_marker(c) && !reader->batch_damaged)
 		return end_with(reader, NULL);
 	struct batch batch;
 	enum batch_status status = batch_parse((struct span){ c.data, c.size }, &batch);

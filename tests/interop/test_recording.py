@@ -202,6 +202,7 @@ def test_the_collector_of_a_killed_target_ends_cleanly(killed, braid):
 def test_a_bad_file_gets_its_cause_and_offset_after_what_could_be_read(seen, braid, scratch):
     whole = seen.trace.read_bytes()
     middle = len(whole) // 2
+    batch = whole.index(b"BraidBat", middle) - 4
     flipped = bytes(byte ^ 0xFF for byte in whole[middle : middle + 100])
     selection = ["--provider", "Microsoft-*", "--no-stacks"]
     expected = braid.events(seen.trace, *selection)
@@ -209,6 +210,7 @@ def test_a_bad_file_gets_its_cause_and_offset_after_what_could_be_read(seen, bra
     for content, code, cause in [
         (whole[:middle], 3, r"offset \d{4}.*cut"),
         (whole[:middle] + flipped + whole[middle + 100 :], 3, r"offset \d{4}.*checksum"),
+        (whole[:batch] + bytes(100) + whole[batch + 100 :], 3, f"offset {batch}.*batch"),
         (b"", 1, "empty"),
         (b"PERFILE2" + bytes(100), 1, "offset 0.*not a NetTrace file"),
     ]:
