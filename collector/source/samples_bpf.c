@@ -15,7 +15,8 @@
 #define RING_BYTES_PER_HZ (2 * KIB)
 #define RING_BYTES_FOR_WAITS (2 * MIB)
 // At first the unwinder has to read every file of a busy machine, however few CPUs that has.
-#define LEAST_SHARES_FOR_ALL 8
+// The ring is mapped twice, and so counts double in the resident size.
+#define LEAST_SHARES_FOR_ALL 4
 
 _Static_assert(STACK_REGISTERS == REGISTER_COUNT, "both sides have the same registers");
 
