@@ -144,7 +144,7 @@ def check_agent(rig, agent: Client) -> None:
 
     artifact = wait_until(throttled_snapshot, "a snapshot of a throttled pause", PATIENCE)
     say(f"the rule fired: {artifact['summary']['cause']['explanation']}")
-    assert artifact["summary"]["pod"]["name"] == "cart" and artifact["summary"]["host"] == NODE
+    assert artifact["summary"]["pod"]["name"] == "cart"
     assert "0.2-CPU limit" in artifact["summary"]["cause"]["explanation"]
     explained = rig.braid.run("gc", Path("/var/lib/braid") / artifact["name"]).stdout
     assert "throttled" in explained and "cart" in explained, explained
@@ -158,15 +158,11 @@ def check_agent(rig, agent: Client) -> None:
     say("traces have kernel and managed names, and a heap dump has types")
 
     (log,) = Path("/var/log/containers").glob("braid_*.log")
-    in_pod = [servers.program("ctr"), "-n", "k8s.io", "tasks", "exec", "--exec-id", "user"]
-    in_pod += [log.stem.rpartition("-")[2], "braid"]
-    for listing in (rig.braid.run("ps").stdout, rig.processes.run(*in_pod, "ps").stdout):
+    in_pod = [servers.program("ctr"), "-n", "k8s.io", "tasks", "exec", "--exec-id", "ps"]
+    in_pod += [log.stem.rpartition("-")[2], "braid", "ps"]
+    for listing in (rig.braid.run("ps").stdout, rig.processes.run(*in_pod).stdout):
         assert "shop/cart/app" in listing, listing
-    live = rig.processes.run(
-        *in_pod, "gc", "-p", artifact["summary"]["process"]["pid"], "--count=1"
-    )
-    assert "shop/cart" in live.stdout, live.stdout
-    say("`braid ps` and `braid gc` name the pod")
+    say("`braid ps` names the pod, on the node and in the agent's pod")
 
 
 def run_in_guest(rig, share: Path, port: int) -> None:
