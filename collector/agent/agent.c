@@ -15,7 +15,7 @@
 #include "collector/agent/subscriptions.h"
 #include "collector/agent/worker.h"
 #include "collector/platform/log.h"
-#include "collector/platform/text.h"
+#include "collector/record/text.h"
 #include "collector/sink/flight.h"
 
 #define TRIM_INTERVAL_S 10

@@ -10,7 +10,7 @@
 #include "collector/agent/json_tree.h"
 #include "collector/platform/lock.h"
 #include "collector/platform/log.h"
-#include "collector/platform/text.h"
+#include "collector/record/text.h"
 
 #define DRAFTS ".partial"
 #define TIME_PATTERN "00000000T000000.000Z_"

@@ -1,7 +1,7 @@
 #include "collector/agent/config.h"
 
 #include "collector/dotnet/providers.h"
-#include "collector/platform/text.h"
+#include "collector/record/text.h"
 #include "collector/sink/nettrace_sink.h"
 
 #define IN_CONFIG(member) offsetof(struct agent_config, member)

@@ -8,8 +8,8 @@
 #include "collector/agent/secret.h"
 #include "collector/platform/lock.h"
 #include "collector/platform/log.h"
-#include "collector/platform/text.h"
 #include "collector/record/memory.h"
+#include "collector/record/text.h"
 
 #define MAX_PEM_SIZE (256 * KIB)
 #define CONNECTION_MEMORY (32 * KIB) // Bounds the request line and the headers.

@@ -1,10 +1,10 @@
 #include "collector/agent/intake.h"
 
-#include "collector/agent/bystanders.h"
 #include "collector/agent/jobs.h"
 #include "collector/agent/rules.h"
 #include "collector/agent/statistics.h"
 #include "collector/dotnet/clr_events.h"
+#include "collector/pipeline/bystanders.h"
 #include "collector/platform/clock.h"
 #include "collector/platform/targets.h"
 #include "collector/sink/flight.h"
@@ -28,7 +28,6 @@ struct intake {
 	bool wants_events;
 	struct map tracked; // The .NET processes, by serial.
 	uint64_t sweep_due_ns;
-	struct bystanders bystanders;
 	_Atomic uint64_t position_ns;
 };
 
@@ -152,7 +151,6 @@ static struct error *advance(struct sink *sink, uint64_t time_ns)
 		sweep(intake, time_ns);
 		intake->sweep_due_ns = time_ns + SWEEP_INTERVAL_NS;
 	}
-	bystanders_sweep(&intake->bystanders, intake->trace->model, time_ns, clock_now_ns());
 	return intake->flight->advance(intake->flight, time_ns);
 }
 
@@ -187,7 +185,6 @@ void intake_destroy(struct intake *intake)
 	pauses_destroy(intake->pauses);
 	config_release(intake->config);
 	map_deinit_freeing(&intake->tracked);
-	bystanders_deinit(&intake->bystanders);
 	free(intake);
 }
 

@@ -6,7 +6,7 @@
 #include "collector/agent/json_tree.h"
 #include "collector/agent/statistics.h"
 #include "collector/platform/clock.h"
-#include "collector/platform/text.h"
+#include "collector/record/text.h"
 
 #define PROCESS " pid uid name "
 #define CAPTURE PROCESS "egressProvider tags "

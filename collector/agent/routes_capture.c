@@ -5,7 +5,7 @@
 #include "collector/agent/api_actions.h"
 #include "collector/agent/routes.h"
 #include "collector/platform/clock.h"
-#include "collector/platform/text.h"
+#include "collector/record/text.h"
 
 #define DEFAULT_DURATION_S "30"
 #define MAX_DURATION_S 3600

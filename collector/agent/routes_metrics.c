@@ -9,7 +9,7 @@
 #include "collector/agent/statistics.h"
 #include "collector/platform/clock.h"
 #include "collector/platform/procfs.h"
-#include "collector/platform/text.h"
+#include "collector/record/text.h"
 #include "collector/sink/flight.h"
 
 #define MAX_HEALTHY_LAG_NS (30 * NS_PER_S)

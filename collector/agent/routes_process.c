@@ -5,7 +5,7 @@
 #include "collector/agent/pods.h"
 #include "collector/agent/routes.h"
 #include "collector/platform/process_name.h"
-#include "collector/platform/text.h"
+#include "collector/record/text.h"
 #include "collector/source/dotnet_source.h"
 
 struct runtimes {

@@ -4,7 +4,7 @@
 #include <stdarg.h>
 #include <strings.h>
 
-#include "collector/platform/text.h"
+#include "collector/record/text.h"
 
 #define MIN_SIZE (64 * KIB)
 #define LABEL_KEY_CHARACTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789-_./"

@@ -1,7 +1,7 @@
 // Pauses and summaries as the JSON of docs/gc.md.
 #include "collector/analysis/pauses.h"
-#include "collector/platform/text.h"
 #include "collector/record/json.h"
+#include "collector/record/text.h"
 
 const char *pause_cause_name(enum pause_cause cause)
 {

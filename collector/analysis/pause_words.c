@@ -1,6 +1,6 @@
 // The sentence of a pause, and the advice for a process.
 #include "collector/analysis/pause_internal.h"
-#include "collector/platform/text.h"
+#include "collector/record/text.h"
 
 #define NAMED_HOLDERS 3
 #define SECOND_CAUSE_PERCENT 20

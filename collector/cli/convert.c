@@ -1,7 +1,7 @@
 #include "collector/cli/rewriting.h"
 #include "collector/pipeline/replay.h"
 #include "collector/platform/log.h"
-#include "collector/platform/text.h"
+#include "collector/record/text.h"
 #include "collector/sink/export/export.h"
 
 enum {

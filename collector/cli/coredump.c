@@ -2,7 +2,7 @@
 
 #include "collector/cli/dump_command.h"
 #include "collector/platform/log.h"
-#include "collector/platform/text.h"
+#include "collector/record/text.h"
 
 enum {
 	OPTION_TYPE = OPTION_LONG,

@@ -1,5 +1,5 @@
 #include "collector/cli/trace_input.h"
-#include "collector/platform/text.h"
+#include "collector/record/text.h"
 #include "collector/sink/counters_view.h"
 
 enum {

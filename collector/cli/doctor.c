@@ -4,7 +4,7 @@
 #include "collector/cli/command.h"
 #include "collector/platform/cgroup.h"
 #include "collector/platform/probes.h"
-#include "collector/platform/text.h"
+#include "collector/record/text.h"
 #include "collector/source/kernel_bpf.h"
 
 struct check {

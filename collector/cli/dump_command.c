@@ -6,7 +6,7 @@
 #include "collector/dotnet/discovery.h"
 #include "collector/platform/clock.h"
 #include "collector/platform/log.h"
-#include "collector/platform/text.h"
+#include "collector/record/text.h"
 
 #define DEFAULT_WAIT_NS (60 * NS_PER_S)
 

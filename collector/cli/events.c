@@ -1,6 +1,6 @@
 // braid events: decoded events, from a file or live.
 #include "collector/cli/trace_input.h"
-#include "collector/platform/text.h"
+#include "collector/record/text.h"
 #include "collector/sink/events_sink.h"
 
 enum {

@@ -3,7 +3,7 @@
 #include "collector/agent/pod_watch.h"
 #include "collector/cli/trace_input.h"
 #include "collector/dotnet/clr_dynamic.h"
-#include "collector/platform/text.h"
+#include "collector/record/text.h"
 #include "collector/sink/gc_sink.h"
 
 enum {

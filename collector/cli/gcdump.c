@@ -2,8 +2,8 @@
 
 #include "collector/cli/dump_command.h"
 #include "collector/platform/log.h"
-#include "collector/platform/text.h"
 #include "collector/record/json.h"
+#include "collector/record/text.h"
 
 #define DEFAULT_TOP 20
 

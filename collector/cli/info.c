@@ -4,8 +4,8 @@
 #include "collector/cli/command.h"
 #include "collector/cli/recording_summary.h"
 #include "collector/pipeline/replay.h"
-#include "collector/platform/text.h"
 #include "collector/record/json.h"
+#include "collector/record/text.h"
 
 enum {
 	OPTION_JSON = OPTION_LONG,

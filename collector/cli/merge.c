@@ -1,6 +1,6 @@
 #include "collector/cli/rewriting.h"
 #include "collector/pipeline/join/join.h"
-#include "collector/platform/text.h"
+#include "collector/record/text.h"
 
 enum {
 	OPTION_OFFSET = OPTION_LONG,

@@ -10,7 +10,7 @@
 #include "collector/platform/log.h"
 #include "collector/platform/probes.h"
 #include "collector/platform/targets.h"
-#include "collector/platform/text.h"
+#include "collector/record/text.h"
 
 #define SHORT_CONTAINER_ID 12
 

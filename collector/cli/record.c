@@ -4,7 +4,7 @@
 #include "collector/dotnet/providers.h"
 #include "collector/platform/clock.h"
 #include "collector/platform/log.h"
-#include "collector/platform/text.h"
+#include "collector/record/text.h"
 #include "collector/sink/nettrace_sink.h"
 
 #define DEFAULT_PROFILES "dotnet-common,cpu-sampling,sched"

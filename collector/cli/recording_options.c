@@ -3,7 +3,7 @@
 #include <strings.h>
 
 #include "collector/dotnet/providers.h"
-#include "collector/platform/text.h"
+#include "collector/record/text.h"
 
 #define OWN_FAILURE_EXIT_CODE 125
 #define MAX_PID (4 * 1024 * 1024)

@@ -6,7 +6,7 @@
 
 #include "collector/dotnet/providers.h"
 #include "collector/platform/log.h"
-#include "collector/platform/text.h"
+#include "collector/record/text.h"
 
 #define MAX_LINES 20
 

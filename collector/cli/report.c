@@ -3,7 +3,7 @@
 #include "collector/cli/command.h"
 #include "collector/pipeline/replay.h"
 #include "collector/platform/log.h"
-#include "collector/platform/text.h"
+#include "collector/record/text.h"
 #include "collector/sink/html_report.h"
 
 #define DEFAULT_TOP 20

@@ -5,8 +5,8 @@
 #include "collector/dotnet/clr_events.h"
 #include "collector/dotnet/clr_layouts.h"
 #include "collector/platform/log.h"
-#include "collector/platform/text.h"
 #include "collector/record/memory.h"
+#include "collector/record/text.h"
 #include "collector/record/value.h"
 #include "nettrace/utf.h"
 

@@ -7,7 +7,7 @@
 #include "collector/dotnet/memory_use.h"
 #include "collector/dotnet/staging.h"
 #include "collector/platform/clock.h"
-#include "collector/platform/text.h"
+#include "collector/record/text.h"
 
 #define DEFAULT_TIMEOUT_NS (600 * NS_PER_S)
 #define GREETING_TIMEOUT_NS (10 * NS_PER_S)

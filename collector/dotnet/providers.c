@@ -4,8 +4,8 @@
 #include <strings.h>
 
 #include "collector/dotnet/keywords.h"
-#include "collector/platform/text.h"
 #include "collector/record/schema.h"
+#include "collector/record/text.h"
 
 #define MAX_LEVEL 5
 

@@ -11,7 +11,7 @@
 #include "collector/platform/clock.h"
 #include "collector/platform/log.h"
 #include "collector/platform/procfs.h"
-#include "collector/platform/text.h"
+#include "collector/record/text.h"
 
 #define CHUNK_SIZE MIB
 #define GUARD_PERIOD_NS (2 * NS_PER_MS)

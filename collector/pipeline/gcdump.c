@@ -6,7 +6,7 @@
 #include "collector/dotnet/memory_use.h"
 #include "collector/platform/clock.h"
 #include "collector/platform/procfs.h"
-#include "collector/platform/text.h"
+#include "collector/record/text.h"
 #include "collector/sink/gcdump_file.h"
 
 #define DEFAULT_TIMEOUT_NS (300 * NS_PER_S)

@@ -2,7 +2,7 @@
 
 #include "collector/platform/clock.h"
 #include "collector/platform/log.h"
-#include "collector/platform/text.h"
+#include "collector/record/text.h"
 
 #define INTERVAL_NS (250 * NS_PER_MS)
 

@@ -9,6 +9,7 @@
 #include <sys/resource.h>
 
 #include "collector/dotnet/launch_port.h"
+#include "collector/pipeline/bystanders.h"
 #include "collector/pipeline/config_json.h"
 #include "collector/pipeline/stop_watch.h"
 #include "collector/platform/clock.h"
@@ -48,6 +49,7 @@ struct recorder {
 	struct trace trace;
 	struct host_identity host;
 	struct namer *namer;
+	struct bystanders bystanders;
 	struct launch *launch;
 	struct stop_watch watch;
 	struct source *sources[SOURCE_COUNT];
@@ -366,6 +368,8 @@ static void deliver(struct recorder *recorder, struct delivery *delivery)
 			continue;
 		advance_due_ns = now_ns + TICK_MS * NS_PER_MS / 2;
 		module_store_advance(recorder->context.modules, merger_position(merger));
+		bystanders_sweep(&recorder->bystanders, recorder->trace.model,
+				 merger_position(merger), now_ns);
 		struct sink *sink = delivery->sink;
 		if (sink && sink->advance)
 			check_sink(recorder, delivery,
@@ -417,6 +421,7 @@ void recorder_destroy(struct recorder *recorder)
 	error_free(finish_sources(recorder));
 	launch_destroy(recorder->launch);
 	launch_port_destroy(recorder->context.launch_port);
+	bystanders_deinit(&recorder->bystanders);
 	model_destroy(recorder->trace.model);
 	live_namer_destroy(recorder->namer);
 	module_store_destroy(recorder->context.modules);

@@ -4,7 +4,7 @@
 #include <stdarg.h>
 #include <sys/ioctl.h>
 
-#include "collector/platform/text.h"
+#include "collector/record/text.h"
 
 #define ERASE_LINE "\r\033[K"
 

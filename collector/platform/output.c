@@ -3,8 +3,8 @@
 
 #include "collector/platform/output_file.h"
 #include "collector/platform/output_writer.h"
-#include "collector/platform/text.h"
 #include "collector/record/memory.h"
+#include "collector/record/text.h"
 
 #define START_SIZE (256 * KIB)
 #define MAX_GATHERED_SIZE (2 * MIB)

@@ -2,7 +2,7 @@
 
 #include <inttypes.h>
 
-#include "collector/platform/text.h"
+#include "collector/record/text.h"
 #include "collector/record/value.h"
 
 static void separate(struct buffer *out, uint8_t opening)

@@ -4,7 +4,7 @@
 #include <sys/ioctl.h>
 
 #include "collector/platform/log.h"
-#include "collector/platform/text.h"
+#include "collector/record/text.h"
 #include "collector/sink/printer.h"
 
 #define MAX_ROWS 4096

@@ -3,9 +3,9 @@
 #include <inttypes.h>
 
 #include "collector/dotnet/clr_events.h"
-#include "collector/platform/text.h"
 #include "collector/record/fields.h"
 #include "collector/record/json.h"
+#include "collector/record/text.h"
 #include "collector/record/value.h"
 #include "nettrace/labels.h"
 

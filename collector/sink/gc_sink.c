@@ -3,7 +3,7 @@
 #include <inttypes.h>
 
 #include "collector/platform/log.h"
-#include "collector/platform/text.h"
+#include "collector/record/text.h"
 #include "collector/record/value.h"
 #include "collector/sink/printer.h"
 

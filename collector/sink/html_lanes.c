@@ -2,7 +2,7 @@
 
 #include <inttypes.h>
 
-#include "collector/platform/text.h"
+#include "collector/record/text.h"
 
 #define MAX_LANES 128
 #define MAX_STEPS 2000

@@ -2,7 +2,7 @@
 
 #include <inttypes.h>
 
-#include "collector/platform/text.h"
+#include "collector/record/text.h"
 
 #define MAX_POINTS 50000
 #define FLUSH_SIZE (256 * KIB)

@@ -1,6 +1,6 @@
 // The report as tables for a terminal.
 #include "collector/analysis/profile_ranking.h"
-#include "collector/platform/text.h"
+#include "collector/record/text.h"
 #include "collector/sink/report.h"
 
 #define MAX_MODULES 8

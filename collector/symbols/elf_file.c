@@ -3,7 +3,7 @@
 #include <gelf.h>
 #include <inttypes.h>
 
-#include "collector/platform/text.h"
+#include "collector/record/text.h"
 
 // libelf allocates for every header that a file claims to have.
 #define MAX_SECTIONS 4096

@@ -2,7 +2,7 @@
 
 #include <inttypes.h>
 
-#include "collector/platform/text.h"
+#include "collector/record/text.h"
 
 #define DOS_MAGIC 0x5a4d
 #define DOS_HEADER_POINTER 0x3c

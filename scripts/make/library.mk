@@ -6,7 +6,7 @@ SONAME := libnettrace.so.0
 SHARED_LIBRARY := $(BUILD)/libnettrace.so.$(VERSION)
 SHARED_SOURCES := $(wildcard nettrace/*.c collector/library/*.c collector/record/*.c \
 	collector/model/*.c collector/source/file*.c collector/dotnet/clr_*.c) \
-	collector/dotnet/method_events.c $(addprefix collector/platform/,clock.c log.c text.c)
+	collector/dotnet/method_events.c $(addprefix collector/platform/,clock.c log.c)
 SHARED_OBJECTS := $(SHARED_SOURCES:%.c=$(BUILD)/pic/%.o)
 
 .PHONY: library install-library

@@ -33,11 +33,6 @@ class Results:
     def ratio(self, contender: str, peer: str, metric: str) -> float:
         return self.median(contender, metric) / self.median(peer, metric)
 
-    def paired_ratios(self, contender: str, peer: str, metric: str) -> list[float]:
-        """One for each round, which leaves out the machine's drift between rounds."""
-        pairs = zip(self.samples[contender][metric], self.samples[peer][metric], strict=True)
-        return [ours / theirs for ours, theirs in pairs]
-
     def show(self, peer: str | None = None) -> None:
         """Prints the median and the range of each metric, and its ratio to that of `peer`."""
         rows = [["", "", "median", "range", f"ratio to {peer}" if peer else ""]]

@@ -4,8 +4,8 @@
 
 #include <cmocka.h>
 
-#include "collector/platform/text.h"
 #include "collector/record/memory.h"
+#include "collector/record/text.h"
 #include "nettrace/utf.h"
 
 #define REFUSED UINT64_MAX

@@ -1,7 +1,7 @@
 #include "collector/pipeline/join/internal.h"
 #include "collector/pipeline/progress.h"
 #include "collector/platform/log.h"
-#include "collector/platform/text.h"
+#include "collector/record/text.h"
 
 // A foreign header has the wall clock in whole milliseconds.
 #define HEADER_UNCERTAINTY_NS NS_PER_MS

@@ -3,7 +3,7 @@
 
 #include "collector/pipeline/join/internal.h"
 #include "collector/platform/log.h"
-#include "collector/platform/text.h"
+#include "collector/record/text.h"
 
 #define MAX_CPU_COUNT 8192
 // Traces of one boot that disagree by more than this have not read the same monotonic clock.

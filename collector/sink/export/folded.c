@@ -1,7 +1,7 @@
 // A line for each stack of each process: "process;outermost;...;innermost weight".
 #include <inttypes.h>
 
-#include "collector/platform/text.h"
+#include "collector/record/text.h"
 #include "collector/sink/export/formats.h"
 
 struct line {

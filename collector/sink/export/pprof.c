@@ -3,7 +3,7 @@
 #include <xxhash.h>
 #include <zlib.h>
 
-#include "collector/platform/text.h"
+#include "collector/record/text.h"
 #include "collector/sink/export/formats.h"
 
 #define GZIP_WINDOW_BITS (15 + 16)

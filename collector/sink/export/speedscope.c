@@ -1,7 +1,7 @@
 // One "sampled" profile for each thread and measure, the largest CPU profile first.
 #include <inttypes.h>
 
-#include "collector/platform/text.h"
+#include "collector/record/text.h"
 #include "collector/sink/export/formats.h"
 
 struct entry {

@@ -3,8 +3,8 @@
 
 #include "collector/analysis/pauses.h"
 #include "collector/dotnet/clr_events.h"
-#include "collector/platform/text.h"
 #include "collector/record/fields.h"
+#include "collector/record/text.h"
 #include "collector/sink/export/formats.h"
 
 // Tracks that are no thread get ids above those of the kernel.

@@ -5,8 +5,8 @@
 #include "collector/dotnet/plan.h"
 #include "collector/dotnet/session.h"
 #include "collector/platform/log.h"
-#include "collector/platform/text.h"
 #include "collector/platform/thread.h"
+#include "collector/record/text.h"
 
 // Each keeps its methods in memory until the modules have come.
 #define MAX_RUNDOWNS 4

@@ -1,4 +1,4 @@
-#include "collector/platform/text.h"
+#include "collector/record/text.h"
 
 #include <ctype.h>
 #include <inttypes.h>

@@ -6,7 +6,7 @@
 #include <cmocka.h>
 #include <sys/wait.h>
 
-#include "collector/agent/bystanders.h"
+#include "collector/pipeline/bystanders.h"
 #include "collector/platform/clock.h"
 
 #define S(seconds) ((seconds)*NS_PER_S)

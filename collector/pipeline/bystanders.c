@@ -1,4 +1,4 @@
-#include "collector/agent/bystanders.h"
+#include "collector/pipeline/bystanders.h"
 
 #include <signal.h>
 
