@@ -78,6 +78,11 @@ static enum pause_cause charge_own_time(struct pause *pause, const struct leg *l
 					const struct segment *segment, struct interval when)
 {
 	enum pause_cause cause = CAUSE_BLOCKED;
+	// The whole process is stopped, so no thread is to blame.
+	if (segment->state == STATE_BLOCKED && segment->asleep_as == THREAD_STOPPED) {
+		pause->causes_ns[cause] += interval_length(when);
+		return cause;
+	}
 	if (leg->role == ROLE_LATE)
 		cause = CAUSE_STRAGGLER;
 	else if (leg->role == ROLE_COLLECTING && segment->state == STATE_RUNNING)

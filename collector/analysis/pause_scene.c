@@ -110,9 +110,22 @@ static void extend_running(const struct scene *scene, struct timeline *thread, u
 	last->cpu = thread->cpu;
 }
 
+// The switch to a thread is missing. If it was preempted on the CPU that it now leaves, it waited
+// at least until that CPU last changed hands.
+static void extend_until_last_hand_over(const struct scene *scene, struct timeline *thread,
+					uint16_t cpu)
+{
+	if (thread->left_as != THREAD_RUNNABLE || thread->cpu != cpu || cpu >= scene->cpus.count)
+		return;
+	const struct cpu_timeline *shared = &scene->cpus.items[cpu];
+	extend_ready(scene, thread, shared->tenures.items[shared->tenures.count - 1].when.start_ns);
+}
+
 static void switch_out(const struct scene *scene, struct timeline *thread,
 		       const struct moment *moment)
 {
+	if (thread->place == PLACE_OFF_CPU)
+		extend_until_last_hand_over(scene, thread, moment->cpu);
 	thread->cpu = moment->cpu;
 	if (thread->place == PLACE_OFF_CPU)
 		extend(scene, thread, STATE_UNKNOWN, moment->time_ns);

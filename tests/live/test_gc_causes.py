@@ -66,7 +66,7 @@ def test_only_the_late_thread_is_signalled_and_its_own_wait_is_the_cause(rig, ru
     workload = rig.workloads.start(
         "Straggler",
         runtime=runtime,
-        count=3,
+        count=5,
         megabytes=512,
         bystander=1,
         late_cpu=FIRST_CPU,

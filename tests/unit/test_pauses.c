@@ -262,6 +262,35 @@ static void a_missing_switch_is_unknown_until_the_thread_is_seen(void **state)
 	assert_causes(script_finish(s), "gc_work=7000 unknown=1000");
 }
 
+static void a_missing_switch_leaves_only_the_last_tenure_unknown(void **state)
+{
+	SCRIPT(SCHEDULING_FULL);
+	SWITCH(500, .to = MAIN);
+	begin(s, 1000, MAIN);
+	SWITCH(2000, .to = BACKUP);
+	SWITCH(6000, .to = INDEXER);
+	s->on_cpu[0] = MAIN;
+	SWITCH(7000, .to = BACKUP);
+	SWITCH(8000, .to = MAIN);
+	restart(s, 9000, MAIN);
+	assert_causes(script_finish(s), "gc_work=2000 run_queue=5000 unknown=1000");
+}
+
+static void a_thread_that_is_stopped_is_no_straggler(void **state)
+{
+	SCRIPT(SCHEDULING_FULL);
+	SWITCH(500, .cpu = 0, .to = MAIN);
+	SWITCH(500, .cpu = 1, .to = SECOND);
+	suspend(s, 1000, MAIN);
+	script_builtin(s, 1100, RECORD_SUSPEND_SIGNAL, SECOND, NULL);
+	SWITCH(1200, .cpu = 1, .to = 0, .leaving = THREAD_STOPPED);
+	SWITCH(30000, .cpu = 1, .to = SECOND, .woken_us = 30000);
+	SWITCH(30100, .cpu = 1, .to = 0, SLEEPS);
+	collect(s, 31000, MAIN, 1, 0);
+	restart(s, 33000, MAIN);
+	assert_causes(script_finish(s), "gc_work=3000 straggler=200 blocked=28800");
+}
+
 static void time_is_unknown_where_switches_were_lost(void **state)
 {
 	SCRIPT(SCHEDULING_FULL);
@@ -423,6 +452,8 @@ int main(void)
 		cmocka_unit_test(a_thread_is_not_late_while_the_suspender_has_yet_to_ask),
 		cmocka_unit_test(faults_count_whether_the_thread_runs_or_sleeps),
 		cmocka_unit_test(a_missing_switch_is_unknown_until_the_thread_is_seen),
+		cmocka_unit_test(a_missing_switch_leaves_only_the_last_tenure_unknown),
+		cmocka_unit_test(a_thread_that_is_stopped_is_no_straggler),
 		cmocka_unit_test(time_is_unknown_where_switches_were_lost),
 		cmocka_unit_test(time_is_unknown_without_scheduler_data),
 		cmocka_unit_test(a_merged_file_is_unknown_beyond_its_kernel_recording),
