@@ -22,7 +22,8 @@
 #define CALM_BYTES (256 * KIB)
 
 struct note {
-	uint64_t pid, session_id;
+	uint64_t pid;
+	uint64_t session_id; // 0 until the runtime has answered.
 };
 
 // A new program and not a fork, which would keep a copy of the collector's memory. It has a session
@@ -56,18 +57,19 @@ static void *reap(void *pid)
 	return NULL;
 }
 
-struct error *drainer_start(int connection, int *handle_fd)
+struct error *drainer_start(int connection, uint32_t pid, int *handle_fd)
 {
 	int ends[2];
 	if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) < 0)
 		return error_from_errno(errno, "starting " NAME);
 	scoped_fd int ours = ends[0];
 	scoped_fd int theirs = ends[1];
-	pid_t pid = 0;
-	int code = spawn(connection, theirs, &pid);
+	drainer_note_session(ours, pid, 0);
+	pid_t child = 0;
+	int code = spawn(connection, theirs, &child);
 	if (code)
 		return error_from_errno(code, "starting " NAME);
-	TRY(thread_start(NULL, "braid-reaper", reap, MAP_VALUE(pid)));
+	TRY(thread_start(NULL, "braid-reaper", reap, MAP_VALUE(child)));
 	*handle_fd = take_fd(&ours);
 	return NULL;
 }
@@ -85,10 +87,13 @@ static int ask_to_stop(const struct note *note)
 	if (!note->pid)
 		return -1;
 	struct error *err = discovery_find((uint32_t)note->pid, &endpoint);
+	uint64_t id = note->session_id;
+	if (!err && !id)
+		err = ipc_receive_session_id(endpoint, CONNECTION_FD,
+					     clock_now_ns() + IPC_PATIENCE_NS, &id);
 	// Ids are reused once a session has ended.
 	if (!err && !stream_hung_up(CONNECTION_FD))
-		err = ipc_stop_session(endpoint, note->session_id, clock_now_ns() + IPC_PATIENCE_NS,
-				       &connection);
+		err = ipc_stop_session(endpoint, id, clock_now_ns() + IPC_PATIENCE_NS, &connection);
 	error_free(err);
 	return connection;
 }

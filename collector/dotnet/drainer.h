@@ -13,9 +13,9 @@
 #define DRAINER_ARGUMENT "--drain-session"
 
 // Starts one for a connection on which a session is about to be asked for. It sleeps until
-// *handle_fd is closed.
-struct error *drainer_start(int connection, int *handle_fd);
-// Lets it stop that session, if `pid` is not 0 and serves a socket.
+// *handle_fd is closed. It can stop the session if `pid` is not 0 and serves a socket.
+struct error *drainer_start(int connection, uint32_t pid, int *handle_fd);
+// Until this is called, it takes the runtime's answer to be unread.
 void drainer_note_session(int handle_fd, uint32_t pid, uint64_t session_id);
 
 void drainer_run(void);

@@ -20,6 +20,7 @@
 #define LEVEL_VERBOSE 5
 
 #define SHORT_SESSION_TIMEOUT_NS (10 * NS_PER_S)
+#define HURRIED_END_NS NS_PER_S
 #define LONGEST_UNWANTED_WALK_NS (60 * NS_PER_S)
 #define CHECK_PERIOD_NS (10 * NS_PER_MS)
 // A thread cannot start during a collection, so the runtime's sender must have started before it.
@@ -63,7 +64,7 @@ static struct error *forget_sent_types(struct run *run, unsigned *command)
 	TRY(open_session(run, KEYWORD_UNUSED_ON_LINUX, (struct session_options){ 0 }, deadline_ns,
 			 &session));
 	*command = session_command(session);
-	struct error *err = session_stop(session, deadline_ns);
+	struct error *err = session_finish(session, deadline_ns);
 	session_close(session);
 	return err;
 }
@@ -192,6 +193,24 @@ static void let_blocked_walk_finish(struct run *run)
 	}
 }
 
+// While a session with KEYWORD_COLLECT is left, each session that starts forces a collection, and
+// one with KEYWORDS_WALK takes the next dump's names. So both are seen to their end.
+static void end_sessions(struct run *run)
+{
+	if (blocks(run))
+		let_blocked_walk_finish(run);
+	struct error *unwanted = check_wanted(run->options);
+	uint64_t deadline_ns =
+		clock_now_ns() + (unwanted ? HURRIED_END_NS : SHORT_SESSION_TIMEOUT_NS);
+	error_free(unwanted);
+	if (run->walk && !blocks(run))
+		error_free(session_finish(run->walk, deadline_ns));
+	session_close(run->walk);
+	if (run->trigger)
+		error_free(session_finish(run->trigger, deadline_ns));
+	session_close(run->trigger);
+}
+
 static struct error *walk(struct run *run, unsigned command, bool *may_drop)
 {
 	TRY(check_wanted(run->options));
@@ -212,10 +231,7 @@ struct error *heap_session_run(struct ipc_endpoint *endpoint,
 	struct error *err = forget_sent_types(&run, &command);
 	if (!err)
 		err = walk(&run, command, may_drop);
-	if (blocks(&run))
-		let_blocked_walk_finish(&run);
-	session_close(run.walk);
-	session_close(run.trigger);
+	end_sessions(&run);
 	// Again, or the next dump by another tool would get no names.
 	if (run.walk && (!err || err->code == ENOBUFS))
 		error_free(forget_sent_types(&run, &command));

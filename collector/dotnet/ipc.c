@@ -117,7 +117,7 @@ static struct error *send_command(struct ipc_endpoint *endpoint, uint16_t comman
 	scoped_fd int fd = -1;
 	TRY(endpoint->connect(endpoint, deadline_ns, &fd));
 	if (drainer_fd)
-		TRY(drainer_start(fd, drainer_fd));
+		TRY(drainer_start(fd, endpoint->pid, drainer_fd));
 	TRY(send_all(endpoint, fd, buffer_span(&message), deadline_ns));
 	*connection = take_fd(&fd);
 	return NULL;
@@ -179,6 +179,16 @@ struct error *ipc_resume(struct ipc_endpoint *endpoint, uint64_t deadline_ns)
 			NULL);
 }
 
+struct error *ipc_receive_session_id(struct ipc_endpoint *endpoint, int connection,
+				     uint64_t deadline_ns, uint64_t *id)
+{
+	scoped_buffer struct buffer bytes = { 0 };
+	TRY(ipc_receive_reply(endpoint, connection, deadline_ns, &bytes));
+	struct cursor reply = cursor_of(bytes.data, bytes.size);
+	*id = cursor_le64(&reply);
+	return reply.failed ? error_new("the runtime's answer has no session id") : NULL;
+}
+
 static struct error *collect(struct ipc_endpoint *endpoint, unsigned version,
 			     const struct session_options *options, uint64_t deadline_ns,
 			     struct ipc_session *out)
@@ -194,12 +204,8 @@ static struct error *collect(struct ipc_endpoint *endpoint, unsigned version,
 			 options->block_when_full ? &drainer_fd : NULL));
 	if (options->routes)
 		TRY(send_descriptor(fd, options->user_events_fd));
-	TRY(ipc_receive_reply(endpoint, fd, deadline_ns, &bytes));
-
-	struct cursor reply = cursor_of(bytes.data, bytes.size);
-	uint64_t id = cursor_le64(&reply);
-	if (reply.failed)
-		return error_new("the runtime's answer has no session id");
+	uint64_t id = 0;
+	TRY(ipc_receive_session_id(endpoint, fd, deadline_ns, &id));
 	if (drainer_fd >= 0)
 		drainer_note_session(drainer_fd, endpoint->pid, id);
 	*out = (struct ipc_session){ take_fd(&fd), id, version, take_fd(&drainer_fd) };

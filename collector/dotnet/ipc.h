@@ -59,6 +59,9 @@ struct ipc_session {
 
 // Does nothing if `fd` is -1. What remains of a Block session is left to its drainer.
 void ipc_session_deinit(struct ipc_session *session);
+// Reads the answer to a CollectTracing command.
+struct error *ipc_receive_session_id(struct ipc_endpoint *endpoint, int connection,
+				     uint64_t deadline_ns, uint64_t *id);
 
 // Uses the newest command up to 5 that the runtime knows. Blocking takes 6 and user_events take 5:
 // with those, IPC_UNKNOWN_COMMAND is passed on and nothing older is tried.

@@ -115,6 +115,18 @@ struct error *session_next(struct session *session, uint64_t deadline_ns, const 
 	return NULL;
 }
 
+struct error *session_finish(struct session *session, uint64_t deadline_ns)
+{
+	TRY(session_stop(session, deadline_ns));
+	while (!session->ended) {
+		if (!ipc_wait_slice_ms(session->endpoint, deadline_ns))
+			return ipc_timed_out();
+		const struct record *record = NULL;
+		TRY(session_next(session, deadline_ns, &record));
+	}
+	return NULL;
+}
+
 bool session_ended(const struct session *session)
 {
 	return session->ended;

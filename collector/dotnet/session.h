@@ -16,7 +16,8 @@ struct session;
 // Fails as ipc_start_session does. The registry must outlive the session.
 struct error *session_open(struct ipc_endpoint *endpoint, const struct session_options *options,
 			   struct schemas *schemas, uint64_t deadline_ns, struct session **out);
-// Stops it if need be, without waiting. Accepts NULL.
+// Stops it if need be, without waiting. The runtime may miss that: at a port it ignores a command
+// whose sender has hung up. The session then lasts until it has an event to send. Accepts NULL.
 void session_close(struct session *session);
 
 // The next record, borrowed until the next call; NULL at the deadline, after a signal, or at the
@@ -27,6 +28,8 @@ struct error *session_next(struct session *session, uint64_t deadline_ns,
 			   const struct record **out);
 // Asks for the end, once. What is buffered and the rundown follow: keep reading.
 struct error *session_stop(struct session *session, uint64_t deadline_ns);
+// Stops it, and discards its records until the runtime has ended it.
+struct error *session_finish(struct session *session, uint64_t deadline_ns);
 bool session_ended(const struct session *session);
 
 uint64_t session_lost(const struct session *session); // Events that the runtime dropped so far.

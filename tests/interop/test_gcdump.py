@@ -4,12 +4,13 @@ import json
 import os
 import signal
 import stat
+from pathlib import Path
 
 import pytest
 
 from support import diagnostics, fake_runtime, gcdump, paths
 from support.isolation import as_user, container, namespaces
-from support.process import innermost
+from support.process import children, innermost, wait_until
 from support.workloads import SERVER_GC
 
 MIB = 1 << 20
@@ -20,6 +21,15 @@ def dump(braid, workload, file, *arguments, **options) -> dict:
     """The number of objects of each type."""
     (summary,) = braid.json_lines("gcdump", "-p", workload.pid, "-o", file, *arguments, **options)
     return {row["name"]: row["count"] for row in summary["types"]}
+
+
+def has_drainer(pid: int) -> bool:
+    """Also if braid runs under wrappers, which may not have started it yet."""
+    try:
+        name = Path(f"/proc/{pid}/comm").read_text()
+        return name == "braid-drainer\n" or any(map(has_drainer, children(pid)))
+    except OSError:
+        return False
 
 
 def own_types(counts):
@@ -152,12 +162,27 @@ def test_blocked_walk_ends_when_braid_goes(braid, workloads, scratch, number):
     port = ["--diagnostic-port", f"{diagnostics.socket_of(workload)},connect"]
     wrap = namespaces(pid=True) if number == signal.SIGINT else []
     dumper = braid.start("gcdump", *port, "--buffersize", 1, wrap=wrap, wait=False)
+    # The runtime also waits while it ends an earlier session. The drainer comes after that one.
+    wait_until(lambda: has_drainer(dumper.pid), "the drainer")
     diagnostics.await_walk(workload)
     os.kill(innermost(dumper.pid), number)
     assert dumper.wait() == (1 if number == signal.SIGINT else -number)
     assert not list(scratch.glob("*.gcdump"))
+    if number == signal.SIGKILL:  # The drainer ends the session after braid is gone.
+        wait_until(lambda: diagnostics.session_threads(workload.pid) == 0, "the session to end")
     assert dump(braid, workload, scratch / "a.gcdump")[NODE] == 200_000
     workload.quit()
+
+
+def test_session_is_stopped_though_braid_was_killed_before_the_answer(braid, workloads):
+    fake = fake_runtime.start(workloads, "late-block", diagnostics.socket_of(workloads.start()))
+    dumper = braid.start("gcdump", "-p", fake.pid, wait=False)
+    fake.expect(f'"id": {diagnostics.COLLECT_TRACING6},')
+    dumper.signal(signal.SIGKILL)
+    assert dumper.wait() == -signal.SIGKILL
+    fake.signal(signal.SIGUSR1)
+    stop = {"id": diagnostics.STOP_TRACING, "hex": fake_runtime.LATE_SESSION_ID.hex()}
+    wait_until(lambda: stop in fake_runtime.commands(fake), "the drainer's request")
 
 
 def test_rejected_block_is_not_retried_as_drop(braid, workloads):
@@ -182,6 +207,8 @@ def test_through_a_diagnostic_port(braid, workloads, scratch):
     for target in [port, f"{socket},connect"]:
         run = braid.run("gcdump", "--diagnostic-port", target, "-o", scratch / "a.gcdump")
         assert NODE in run.stdout
+        wait_until(lambda: diagnostics.session_threads(workload.pid) == 0, "the sessions to end")
+    assert workload.run()["gen2_gcs"] == 2
     workload.quit()
 
 

@@ -8,6 +8,7 @@ It serves the usual socket in its TMPDIR, and prints "command JSON" for each com
 import contextlib
 import json
 import os
+import signal
 import socket
 import struct
 import sys
@@ -18,6 +19,7 @@ from support import diagnostics as ipc
 from support.paths import ROOT
 
 BAD_ENCODING, UNKNOWN_COMMAND = 0x80131384, 0x80131385
+LATE_SESSION_ID = bytes(range(1, 9))
 
 
 def start(workloads, behaviour: str, *arguments, wrap=()):
@@ -58,6 +60,12 @@ def answer(connection: socket.socket, behaviour: str) -> None:
         connection.sendall(ipc.message(ipc.ERROR, struct.pack("<I", BAD_ENCODING)))
     elif behaviour == "rejecting-block":
         relay(connection, sys.argv[2], command, payload)
+    elif behaviour == "late-block" and command == ipc.COLLECT_TRACING6:
+        signal.sigwait([signal.SIGUSR1])
+        connection.sendall(ipc.message(ipc.OK, LATE_SESSION_ID))
+        signal.sigwait([signal.SIGUSR1])
+    elif behaviour == "late-block":
+        relay(connection, sys.argv[2], command, payload)
     elif behaviour == "rejecting":
         connection.sendall(ipc.message(ipc.ERROR, struct.pack("<I", BAD_ENCODING)))
     elif behaviour == "dying":
@@ -83,6 +91,7 @@ def serve(server: socket.socket, behaviour: str) -> None:
 
 def main() -> None:
     behaviour = sys.argv[1]
+    signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGUSR1])
     started = Path("/proc/self/stat").read_text().rpartition(")")[2].split()[19]
     path = Path(os.environ["TMPDIR"]) / f"dotnet-diagnostic-{os.getpid()}-{started}-socket"
     if behaviour == "fifo":
