@@ -15,6 +15,7 @@ struct root {
 
 struct resident {
 	struct root *root;
+	uint32_t uid; // Root, if it was never learnt.
 	bool gone;
 };
 
@@ -100,6 +101,8 @@ void module_roots_note_process(struct module_roots *roots, uint32_t pid, uint32_
 {
 	scoped_fd int directory = procfs_open_root(pid);
 	scoped_fd int namespace = directory < 0 ? -1 : open_mount_namespace(pid);
+	struct task_status task;
+	bool seen = procfs_status(pid, &task);
 
 	pthread_mutex_lock(&roots->lock);
 	struct resident *resident = map_get(&roots->residents, pid);
@@ -109,6 +112,8 @@ void module_roots_note_process(struct module_roots *roots, uint32_t pid, uint32_
 		root = resident->root;
 	if (!root && parent)
 		root = parent->root;
+	const struct resident *earlier = resident && !resident->gone ? resident : parent;
+	uint32_t uid = seen ? task.uid : earlier ? earlier->uid : 0;
 	if (!resident) {
 		resident = must_new(struct resident);
 		must_put(&roots->residents, pid, resident);
@@ -116,7 +121,7 @@ void module_roots_note_process(struct module_roots *roots, uint32_t pid, uint32_
 	if (root)
 		root->users++;
 	leave_root(roots, resident->root);
-	*resident = (struct resident){ .root = root };
+	*resident = (struct resident){ .root = root, .uid = uid };
 	pthread_mutex_unlock(&roots->lock);
 }
 
@@ -146,6 +151,15 @@ void module_roots_expire(struct module_roots *roots, uint64_t time_ns)
 	}
 	roots->departures.count = kept;
 	pthread_mutex_unlock(&roots->lock);
+}
+
+uint32_t module_roots_uid_of(struct module_roots *roots, uint32_t pid)
+{
+	pthread_mutex_lock(&roots->lock);
+	const struct resident *resident = map_get(&roots->residents, pid);
+	uint32_t uid = resident ? resident->uid : 0;
+	pthread_mutex_unlock(&roots->lock);
+	return uid;
 }
 
 static int duplicate(const struct root *root)

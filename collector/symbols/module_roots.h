@@ -13,6 +13,7 @@ void module_roots_note_process(struct module_roots *roots, uint32_t pid, uint32_
 void module_roots_note_exit(struct module_roots *roots, uint32_t pid, uint64_t time_ns);
 // Forgets the processes that ended before time_ns.
 void module_roots_expire(struct module_roots *roots, uint64_t time_ns);
+uint32_t module_roots_uid_of(struct module_roots *roots, uint32_t pid);
 
 // These return a new O_PATH descriptor of a directory, or -1.
 int module_roots_of(struct module_roots *roots, uint32_t pid);

@@ -278,6 +278,11 @@ int module_store_open_in_root(struct module_store *store, uint32_t pid, const ch
 	return module_finder_open_path(store->roots, pid, path);
 }
 
+uint32_t module_store_uid_of(struct module_store *store, uint32_t pid)
+{
+	return module_roots_uid_of(store->roots, pid);
+}
+
 void module_store_note_process(struct module_store *store, uint32_t pid, uint32_t parent_pid)
 {
 	module_roots_note_process(store->roots, pid, parent_pid);

@@ -24,12 +24,14 @@ int module_store_open(struct module_store *store, uint32_t pid, const struct map
 // Opens a regular file inside the process's root, also shortly after the process has gone.
 // Links stay within that root. Returns a read-only descriptor, or -1.
 int module_store_open_in_root(struct module_store *store, uint32_t pid, const char *path);
+// The process's user when it was last noted, for as long as its root is kept; 0 if unknown.
+uint32_t module_store_uid_of(struct module_store *store, uint32_t pid);
 
 // For the stack stage, which hears of mappings long before the pipeline does.
 
 struct module_file;
 
-// Remembers the process's root, which is its parent's if it is gone already; 0 is no parent.
+// Remembers the process's root and user: its parent's if it is gone already; 0 is no parent.
 void module_store_note_process(struct module_store *store, uint32_t pid, uint32_t parent_pid);
 void module_store_note_exit(struct module_store *store, uint32_t pid, uint64_t time_ns);
 // Returns a reference, or NULL for anonymous memory and for a file that cannot be had.

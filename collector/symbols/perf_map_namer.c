@@ -26,10 +26,10 @@ struct update {
 };
 
 // In a shared /tmp, the file may be another user's, or left by an earlier process with that pid.
-static bool belongs_to(int fd, const struct process *process, const struct task_status *task)
+static bool belongs_to(int fd, const struct process *process, uint32_t uid)
 {
 	struct stat status;
-	if (fstat(fd, &status) != 0 || (task && status.st_uid && status.st_uid != task->uid))
+	if (fstat(fd, &status) != 0 || (status.st_uid && status.st_uid != uid))
 		return false;
 	uint64_t written = (uint64_t)status.st_mtim.tv_sec * NS_PER_S + status.st_mtim.tv_nsec;
 	uint64_t age = sub_or_zero(clock_unix_ns(), written);
@@ -44,7 +44,8 @@ static int open_map(struct perf_map_namer *namer, const struct process *process)
 									 ?: alive ? task.local_id
 										  : process->pid);
 	scoped_fd int fd = module_store_open_in_root(namer->store, process->pid, path);
-	return fd >= 0 && belongs_to(fd, process, alive ? &task : NULL) ? take_fd(&fd) : -1;
+	uint32_t uid = alive ? task.uid : module_store_uid_of(namer->store, process->pid);
+	return fd >= 0 && belongs_to(fd, process, uid) ? take_fd(&fd) : -1;
 }
 
 static void add_symbol(const struct update *update, const struct perf_map_entry *entry)

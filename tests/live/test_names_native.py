@@ -4,13 +4,14 @@ import os
 import random
 import re
 import shutil
+import signal
 import struct
 from pathlib import Path
 
 import pytest
 
 from support import names, paths, stacks
-from support.isolation import after, container, namespaces
+from support.isolation import after, as_user, container, namespaces
 from support.names import SAMPLING, hot_methods, tell
 from support.process import wait_until
 
@@ -154,6 +155,25 @@ def test_the_perf_map_of_another_process_is_ignored(braid, workloads, processes,
     methods = record(braid, workload, "again")
     assert any(method["name"].startswith("0x") for method in methods)
     assert "stale" not in named(methods)
+
+
+@pytest.mark.parametrize(("owner", "trusted"), [(1234, True), (0, True), (4321, False)])
+def test_the_owner_of_a_perf_map_counts_after_the_process_has_gone(
+    braid, workloads, owner, trusted
+):
+    workload = workloads.native("run_code", wrap=container() + as_user(1234))
+    tell(workload, "generate late")
+    os.chown(f"/proc/{workload.pid}/root/tmp/perf-1.map", owner, -1)
+    recorder = braid.start_recording(*SAMPLING, "-p", workload.pid)
+    tell(workload, "native")
+    wait_until(lambda: b"Cart" in recorder.path.read_bytes(), "the process to be known")
+    recorder.signal(signal.SIGSTOP)
+    tell(workload, "again")
+    workload.quit()
+    recorder.signal(signal.SIGCONT)
+    methods = hot_methods(braid, recorder.stop())
+    assert ("late" in named(methods)) == trusted
+    assert trusted or any(method["name"].startswith("0x") for method in methods)
 
 
 def test_a_real_runtime_is_named_by_its_perf_map_alone(braid, workloads):
