@@ -139,6 +139,11 @@ bool targets_contains(struct targets *targets, uint32_t pid)
 	return look_up(targets, pid).standing == STANDING_TARGET;
 }
 
+bool targets_is_excluded(struct targets *targets, uint32_t pid)
+{
+	return look_up(targets, pid).standing == STANDING_EXCLUDED;
+}
+
 bool targets_is_dotnet(struct targets *targets, uint32_t pid)
 {
 	struct member member = look_up(targets, pid);

@@ -25,6 +25,7 @@ struct error *targets_create(const struct target_spec *spec, uint32_t launched_p
 void targets_destroy(struct targets *targets); // Accepts NULL.
 
 bool targets_contains(struct targets *targets, uint32_t pid);
+bool targets_is_excluded(struct targets *targets, uint32_t pid);
 // The pids at this moment, to be freed with free().
 uint32_t *targets_list(struct targets *targets, size_t *count);
 // Whether all targets are gone and no more can come, so that the recording should end.

@@ -19,6 +19,17 @@
 // So few are described before the start returns, so that none can end unseen.
 #define FEW_TARGETS 16
 
+// Pids of which the set of targets has news.
+struct target_news {
+	struct id_list present, removed;
+};
+
+struct sweep {
+	bool of_stale;
+	struct id_list pids; // Still to be looked at.
+	uint64_t next_look_ns, next_sweep_ns;
+};
+
 struct lifecycle {
 	struct lifecycle_table table;
 	struct ticker ticker;
@@ -27,13 +38,14 @@ struct lifecycle {
 	struct perf_group *perf;
 	struct kernel_queue queue;
 	uint64_t life_lost;
+	bool missed_events; // As the latest drain found.
 	_Atomic uint64_t applied_ns;
 
-	struct id_list sweep; // Still to be looked at.
-	uint64_t next_look_ns, next_sweep_ns;
+	// Apart, so that making up for missed events never waits out the rest after a routine look.
+	struct sweep repair, routine;
 
 	pthread_mutex_t lock;
-	struct id_list changed; // Pids of which the set of targets has news.
+	struct target_news news;
 };
 
 static void on_target_change(void *context, uint32_t pid, enum target_change change)
@@ -42,17 +54,25 @@ static void on_target_change(void *context, uint32_t pid, enum target_change cha
 	if (change == TARGET_EXECUTED || change == TARGET_MAY_BE_DOTNET)
 		return;
 	pthread_mutex_lock(&lifecycle->lock);
-	*array_add(&lifecycle->changed) = pid;
+	struct target_news *news = &lifecycle->news;
+	struct id_list *list = change == TARGET_REMOVED ? &news->removed : &news->present;
+	*array_add(list) = pid;
 	pthread_mutex_unlock(&lifecycle->lock);
 }
 
-static struct id_list take_changed(struct lifecycle *lifecycle)
+static void target_news_deinit(struct target_news *news)
+{
+	array_deinit(&news->present);
+	array_deinit(&news->removed);
+}
+
+static struct target_news take_news(struct lifecycle *lifecycle)
 {
 	pthread_mutex_lock(&lifecycle->lock);
-	struct id_list changed = lifecycle->changed;
-	lifecycle->changed = (struct id_list){ 0 };
+	struct target_news news = lifecycle->news;
+	lifecycle->news = (struct target_news){ 0 };
 	pthread_mutex_unlock(&lifecycle->lock);
-	return changed;
+	return news;
 }
 
 static void adopt(struct lifecycle_table *table, uint32_t pid, enum process_reason reason)
@@ -71,21 +91,29 @@ static void adopt(struct lifecycle_table *table, uint32_t pid, enum process_reas
 	}
 }
 
-// Makes the table agree with the set of targets, which others change too.
-static void reconcile(struct lifecycle_table *table, uint32_t pid, uint64_t now_ns)
+// These two make the table agree with the set of targets, which others change too.
+static void follow_present(struct lifecycle_table *table, uint32_t pid)
 {
 	struct targets *targets = table->context->targets;
+	if (!targets_contains(targets, pid))
+		return;
+	if (!map_get(&table->processes, pid) && pid != table->held_pid)
+		adopt(table, pid, PROCESS_EXISTING);
+	if (targets_is_dotnet(targets, pid) && marks_of(table->marks, pid))
+		marks_set(table->marks, pid, MARK_TARGET | MARK_SCHEDULING);
+}
+
+// Only once the events up to the removal are applied: they mean nothing without their process.
+static void follow_removed(struct lifecycle_table *table, uint32_t pid, uint64_t now_ns)
+{
 	struct tracked *process = map_get(&table->processes, pid);
+	if (!process || targets_contains(table->context->targets, pid))
+		return;
 	struct process_stat stat;
-	if (targets_contains(targets, pid)) {
-		if (!process && pid != table->held_pid)
-			adopt(table, pid, PROCESS_EXISTING);
-		if (targets_is_dotnet(targets, pid) && marks_of(table->marks, pid))
-			marks_set(table->marks, pid, MARK_TARGET | MARK_SCHEDULING);
-	} else if (process && procfs_stat(pid, &stat) && !stat.dead) {
+	if (procfs_stat(pid, &stat) && !stat.dead) {
 		marks_set(table->marks, pid, 0);
 		lifecycle_release(table, process, now_ns);
-	} else if (process) {
+	} else {
 		lifecycle_exit(table, process, now_ns);
 	}
 }
@@ -101,26 +129,30 @@ static void watch_held(struct lifecycle_table *table)
 	}
 }
 
-static void look_at_some(struct lifecycle *lifecycle, uint64_t now_ns)
+static bool is_due(const struct sweep *sweep, const struct tracked *process)
 {
-	struct lifecycle_table *table = &lifecycle->table;
-	if (!lifecycle->sweep.count && now_ns >= lifecycle->next_sweep_ns) {
-		lifecycle->next_sweep_ns = now_ns + SWEEP_INTERVAL_NS;
+	return process && process->stale == sweep->of_stale &&
+	       (process->stale || process->modules.count);
+}
+
+static void look_at_some(struct lifecycle_table *table, struct sweep *sweep, uint64_t share,
+			 uint64_t now_ns)
+{
+	if (!sweep->pids.count && now_ns >= sweep->next_sweep_ns) {
+		sweep->next_sweep_ns = now_ns + SWEEP_INTERVAL_NS;
 		map_for_each(slot, &table->processes)
-			*array_add(&lifecycle->sweep) = (uint32_t)slot->key;
+			if (is_due(sweep, slot->value))
+				*array_add(&sweep->pids) = (uint32_t)slot->key;
 	}
-	lifecycle->next_look_ns = max_u64(lifecycle->next_look_ns, now_ns - SWEEP_INTERVAL_NS);
-	while (lifecycle->sweep.count && lifecycle->next_look_ns <= now_ns) {
-		uint32_t pid = lifecycle->sweep.items[--lifecycle->sweep.count];
+	sweep->next_look_ns = max_u64(sweep->next_look_ns, now_ns - SWEEP_INTERVAL_NS);
+	while (sweep->pids.count && sweep->next_look_ns <= now_ns) {
+		uint32_t pid = sweep->pids.items[--sweep->pids.count];
 		struct tracked *process = map_get(&table->processes, pid);
-		if (!process || (!process->stale && !process->modules.count))
+		if (!is_due(sweep, process))
 			continue;
-		uint64_t share = table->context->pace->may_relax ? RELAXED_LOOK_SHARE : LOOK_SHARE;
-		if (process->stale)
-			share = LOOK_SHARE_WITHOUT_EVENTS;
 		uint64_t before_ns = clock_thread_cpu_ns();
 		lifecycle_look(table, process, now_ns);
-		lifecycle->next_look_ns += (clock_thread_cpu_ns() - before_ns) * share;
+		sweep->next_look_ns += (clock_thread_cpu_ns() - before_ns) * share;
 	}
 }
 
@@ -164,8 +196,9 @@ static uint64_t drain(struct lifecycle *lifecycle, uint64_t now_ns, unsigned *fu
 		lost += total - lifecycle->life_lost;
 		lifecycle->life_lost = total;
 	}
-	if (lost || gap)
+	if (lost)
 		mark_all_stale(lifecycle);
+	lifecycle->missed_events = lost || gap;
 	return lost;
 }
 
@@ -174,25 +207,34 @@ static uint64_t run_round(void *context)
 	struct lifecycle *lifecycle = context;
 	struct lifecycle_table *table = &lifecycle->table;
 	// In this order, whatever caused a change or an event before `now_ns` is among the events.
-	struct id_list changed = take_changed(lifecycle);
+	struct target_news news = take_news(lifecycle);
 	uint64_t now_ns = clock_now_ns();
 	unsigned full_percent = 0;
+	bool missed_before = lifecycle->missed_events;
 	uint64_t lost = drain(lifecycle, now_ns, &full_percent);
 	if (table->in.watermark_ns == table->in.start_ns)
-		array_for_each(pid, &changed)
-			reconcile(table, *pid, now_ns);
+		array_for_each(pid, &news.present)
+			follow_present(table, *pid);
 	kernel_queue_deliver(&lifecycle->queue, now_ns, lifecycle_apply, table);
-	array_for_each(pid, &changed)
-		reconcile(table, *pid, now_ns);
-	array_deinit(&changed);
+	array_for_each(pid, &news.present)
+		follow_present(table, *pid);
+	array_for_each(pid, &news.removed)
+		follow_removed(table, *pid, now_ns);
+	target_news_deinit(&news);
+	// A gap ends after the `now_ns` of the round that finds it. An exec from that last stretch
+	// is applied only here, and undoes what an earlier look found.
+	if (missed_before)
+		mark_all_stale(lifecycle);
 	if (table->held_pid && (lost || (!table->has_bpf && !lifecycle->perf)))
 		watch_held(table);
-	look_at_some(lifecycle, now_ns);
+	look_at_some(table, &lifecycle->repair, LOOK_SHARE_WITHOUT_EVENTS, now_ns);
+	look_at_some(table, &lifecycle->routine,
+		     table->context->pace->may_relax ? RELAXED_LOOK_SHARE : LOOK_SHARE, now_ns);
 
 	lifecycle->applied_ns = now_ns;
 	kernel_input_publish(&table->in, now_ns, lost);
 	stack_stage_publish(table->stage, max_u64(now_ns - STAGE_LAG_NS, table->in.start_ns));
-	bool busy = table->fed || table->held_pid;
+	bool busy = table->fed || table->held_pid || lifecycle->missed_events;
 	table->fed = false;
 	return min_u64(busy ? BUSY_ROUND_NS : UINT64_MAX,
 		       kernel_paced_round_ns(table->context->pace, full_percent));
@@ -274,6 +316,7 @@ struct error *lifecycle_start(const struct source_context *context,
 	lifecycle->ticker =
 		(struct ticker){ .round = run_round, .context = lifecycle, .ready_fd = -1 };
 	lifecycle->programs = programs;
+	lifecycle->repair.of_stale = true;
 	pthread_mutex_init(&lifecycle->lock, NULL);
 	return begin(lifecycle, perf_error);
 }
@@ -310,8 +353,9 @@ void lifecycle_destroy(struct lifecycle *lifecycle)
 	ring_buffer__free(lifecycle->life_ring);
 	perf_group_close(lifecycle->perf);
 	kernel_queue_deinit(&lifecycle->queue);
-	array_deinit(&lifecycle->sweep);
-	array_deinit(&lifecycle->changed);
+	array_deinit(&lifecycle->repair.pids);
+	array_deinit(&lifecycle->routine.pids);
+	target_news_deinit(&lifecycle->news);
 	pthread_mutex_destroy(&lifecycle->lock);
 	free(lifecycle);
 }

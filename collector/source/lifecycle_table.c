@@ -72,7 +72,8 @@ struct tracked *lifecycle_track(struct lifecycle_table *table, uint32_t pid)
 	if (process)
 		tracked_destroy(process);
 	targets_announce(table->context->targets, pid, TARGET_ADDED);
-	if (!targets_contains(table->context->targets, pid)) {
+	// If it has ended, a look may have removed it again already; its events still count.
+	if (targets_is_excluded(table->context->targets, pid)) {
 		marks_set(table->marks, pid, 0);
 		return NULL;
 	}

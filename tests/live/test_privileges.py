@@ -44,17 +44,24 @@ def test_one_line_says_what_is_missing(braid, workloads, restriction):
     workload.quit()
 
 
+def in_order_of_birth(braid, trace) -> list[dict]:
+    """Pids wrap around, so their order will not do."""
+    return sorted(braid.info(trace)["processes"], key=lambda process: process["start_ns"])
+
+
 def test_proc_alone_shows_a_launched_command_and_its_children(braid):
     trace = braid.record("--", "sh", "-c", "sleep 0.6; exit", wrap=without(*NO_KERNEL))
-    assert [p["command_line"] for p in Timeline(braid, trace).processes] == [
+    assert sorted(p["command_line"] for p in Timeline(braid, trace).processes) == [
         "sh -c sleep 0.6; exit",
         "sleep 0.6",
     ]
 
 
 def test_an_ordinary_user_sees_each_process_of_a_launched_command(braid):
-    trace = braid.record("--", "sh", "-c", "/bin/true; /bin/false; exit 0", wrap=as_user())
-    assert [p["name"] for p in Timeline(braid, trace).processes] == ["sh", "true", "false"]
+    # The command's end races with the reading of its events, so one run shows little.
+    for _ in range(10):
+        trace = braid.record("--", "sh", "-c", "/bin/true; /bin/false; exit 0", wrap=as_user())
+        assert [p["name"] for p in in_order_of_birth(braid, trace)] == ["sh", "true", "false"]
 
 
 def test_too_few_descriptors_never_pass_in_silence(braid, workloads):
