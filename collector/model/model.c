@@ -273,6 +273,7 @@ static void apply_process(struct model *model, const struct record *record,
 		changed = true;
 	} else if (info->reason == PROCESS_EXECUTED) {
 		forget_code(model, process);
+		process->command_line[0] = 0;
 		process->session_kinds[0] = process->runtime_version[0] = 0;
 		process->session_command = 0;
 		process->gc_joins = false;

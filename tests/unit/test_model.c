@@ -110,9 +110,13 @@ static void fork_inherits_and_exec_forgets(void **state)
 	      &(struct process_info){ .reason = PROCESS_FORKED, .parent_pid = 7 });
 	assert_string_equal(model_process(*state, 8)->name, "sh");
 	expect_name(*state, 8, 0x1001, "sh+0x1");
+	apply(*state, RECORD_PROCESS, 2, 8, 8,
+	      &(struct process_info){ .reason = PROCESS_UPDATED,
+				      .command_line = span_of("sh -c ls") });
 	apply(*state, RECORD_PROCESS, 3, 8, 8,
 	      &(struct process_info){ .reason = PROCESS_EXECUTED, .name = span_of("ls") });
 	assert_string_equal(model_process(*state, 8)->name, "ls");
+	assert_string_equal(model_process(*state, 8)->command_line, "");
 	expect_name(*state, 8, 0x1001, "0x1001");
 	expect_name(*state, 7, 0x1001, "sh+0x1");
 }
