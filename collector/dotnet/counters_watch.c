@@ -32,6 +32,8 @@ struct error *counters_watch(struct ipc_endpoint *endpoint,
 			counters_decode(selection, record, handle, context);
 		now_ns = clock_now_ns();
 	}
+	if (session)
+		error_free(session_finish(session, clock_now_ns() + IPC_PATIENCE_NS));
 	session_close(session);
 	schemas_destroy(schemas);
 	if (!err || err->kind != ERROR_DAMAGED)

@@ -253,14 +253,14 @@ struct error *ipc_stop_session(struct ipc_endpoint *endpoint, uint64_t id, uint6
 }
 
 struct wrapper {
-	struct ipc_endpoint base, *inner;
+	struct ipc_endpoint base;
 	void (*done)(void *context);
 	void *context;
 };
 
 static struct error *wrapper_connect(struct ipc_endpoint *endpoint, uint64_t deadline_ns, int *fd)
 {
-	struct ipc_endpoint *inner = CONTAINER_OF(endpoint, struct wrapper, base)->inner;
+	struct ipc_endpoint *inner = endpoint->inner;
 	for (;;) {
 		uint64_t slice_ns = (uint64_t)ipc_wait_slice_ms(endpoint, deadline_ns) * NS_PER_MS;
 		struct error *err = inner->connect(inner, clock_now_ns() + slice_ns, fd);
@@ -274,7 +274,7 @@ static struct error *wrapper_connect(struct ipc_endpoint *endpoint, uint64_t dea
 static void wrapper_destroy(struct ipc_endpoint *endpoint)
 {
 	struct wrapper *wrapper = CONTAINER_OF(endpoint, struct wrapper, base);
-	ipc_endpoint_release(wrapper->inner);
+	ipc_endpoint_release(endpoint->inner);
 	if (wrapper->done)
 		wrapper->done(wrapper->context);
 	free(wrapper);
@@ -285,8 +285,8 @@ struct ipc_endpoint *ipc_endpoint_wrap(struct ipc_endpoint *inner, void (*done)(
 {
 	struct wrapper *wrapper = must_new(struct wrapper);
 	*wrapper = (struct wrapper){
-		.base = { inner->pid, wrapper_connect, wrapper_destroy, .references = 1 },
-		.inner = ipc_endpoint_retain(inner),
+		.base = { inner->pid, wrapper_connect, wrapper_destroy, ipc_endpoint_retain(inner),
+			  .references = 1 },
 		.done = done,
 		.context = context,
 	};

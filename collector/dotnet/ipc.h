@@ -14,6 +14,7 @@ struct ipc_endpoint {
 	// For the implementations. Connections are non-blocking.
 	struct error *(*connect)(struct ipc_endpoint *endpoint, uint64_t deadline_ns, int *fd);
 	void (*destroy)(struct ipc_endpoint *endpoint);
+	struct ipc_endpoint *inner; // Of one made by ipc_endpoint_wrap; else NULL.
 	_Atomic unsigned references;
 	_Atomic uint64_t give_up_ns; // If not 0, a deadline for all calls, also those under way.
 	_Atomic unsigned newest_collect; // If not 0, the runtime knows no later CollectTracing.

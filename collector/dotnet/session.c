@@ -1,10 +1,14 @@
 #include "collector/dotnet/session.h"
 
+#include <linux/sockios.h>
 #include <poll.h>
-#include <sys/socket.h>
+#include <sys/ioctl.h>
 
+#include "collector/dotnet/discovery.h"
 #include "collector/dotnet/stream_reading.h"
 #include "collector/platform/clock.h"
+
+#define PARTING_NS (500 * NS_PER_MS)
 
 struct session {
 	struct ipc_endpoint *endpoint;
@@ -34,25 +38,51 @@ struct error *session_open(struct ipc_endpoint *endpoint, const struct session_o
 	return NULL;
 }
 
+static struct error *send_stop(struct session *session, struct ipc_endpoint *endpoint,
+			       uint64_t deadline_ns)
+{
+	if (session->stop_sent || stream_hung_up(session->ipc.fd))
+		return NULL;
+	TRY(ipc_stop_session(endpoint, session->ipc.id, deadline_ns, &session->stop_fd));
+	session->stop_sent = true;
+	return NULL;
+}
+
+struct error *session_stop(struct session *session, uint64_t deadline_ns)
+{
+	return send_stop(session, session->endpoint, deadline_ns);
+}
+
+static bool stop_is_unread(const struct session *session)
+{
+	int unread = 0;
+	return session->stop_fd >= 0 && ioctl(session->stop_fd, SIOCOUTQ, &unread) == 0 && unread;
+}
+
+// At a port, a runtime ignores a command whose sender has hung up. The session would then last
+// until it has an event to send, which may be never. So this outlasts any give_up_ns.
+static void deliver_stop(struct session *session)
+{
+	struct ipc_endpoint *endpoint = session->endpoint;
+	while (endpoint->inner)
+		endpoint = endpoint->inner;
+	uint64_t deadline_ns = clock_now_ns() + (process_is_halted(endpoint->pid) ? 0 : PARTING_NS);
+	error_free(send_stop(session, endpoint, deadline_ns));
+	while (stop_is_unread(session) && clock_now_ns() < deadline_ns)
+		clock_sleep_ns(NS_PER_MS);
+}
+
 void session_close(struct session *session)
 {
 	if (!session)
 		return;
-	error_free(session_stop(session, clock_now_ns() + 100 * NS_PER_MS));
+	if (!stream_hung_up(session->ipc.fd))
+		deliver_stop(session);
 	ipc_session_deinit(&session->ipc);
 	close_fd(&session->stop_fd);
 	nettrace_reader_destroy(session->reader);
 	ipc_endpoint_release(session->endpoint);
 	free(session);
-}
-
-struct error *session_stop(struct session *session, uint64_t deadline_ns)
-{
-	if (session->stop_sent || stream_hung_up(session->ipc.fd))
-		return NULL;
-	TRY(ipc_stop_session(session->endpoint, session->ipc.id, deadline_ns, &session->stop_fd));
-	session->stop_sent = true;
-	return NULL;
 }
 
 static bool await_bytes(struct session *session, uint64_t deadline_ns)

@@ -16,8 +16,8 @@ struct session;
 // Fails as ipc_start_session does. The registry must outlive the session.
 struct error *session_open(struct ipc_endpoint *endpoint, const struct session_options *options,
 			   struct schemas *schemas, uint64_t deadline_ns, struct session **out);
-// Stops it if need be, without waiting. The runtime may miss that: at a port it ignores a command
-// whose sender has hung up. The session then lasts until it has an event to send. Accepts NULL.
+// Stops it if need be, and waits up to half a second for the runtime to take that request, but not
+// for the session's end. Accepts NULL.
 void session_close(struct session *session);
 
 // The next record, borrowed until the next call; NULL at the deadline, after a signal, or at the

@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import os
 import re
 import socket
 
@@ -9,9 +10,10 @@ import jsonschema
 import pytest
 import yaml
 
-from support import paths
+from support import diagnostics, paths
 from support.agent import TOKEN, Agent, Client, rule
 from support.isolation import as_user
+from support.process import wait_until
 from support.servers import make_certificate
 
 API = yaml.safe_load((paths.ROOT / "docs/openapi.yaml").read_text())
@@ -277,3 +279,20 @@ def test_listen_mode_serves_a_runtime_that_has_no_socket_of_its_own(rig, traceev
     agent.wait_for_processes(1)
     workload.run(count=1)
     agent.wait(lambda: agent.get("/pauses"), "a pause after the restart")
+
+
+def test_live_metrics_leave_no_session_in_a_runtime_at_a_port(rig):
+    port = rig.scratch / "port.sock"
+    # On one CPU, where a batch thread preempts nobody, the runtime sees each request late.
+    one_cpu = ["taskset", "-c", min(os.sched_getaffinity(0))]
+    agent = Agent(rig, None, wrap=one_cpu, diagnostic_port={"path": str(port)})
+    env = {"DOTNET_DiagnosticPorts": f"{port},nosuspend"}
+    workload = rig.workloads.start(env=env, wrap=[*one_cpu, "chrt", "--batch", "0"])
+    agent.wait_for_processes(1)
+    # No event would tell the runtime that nobody reads such a session any more.
+    silent = {"providerName": "EventCounters\\Nobody"}
+    body = {"includeDefaultProviders": False, "providers": [silent]}
+    before = diagnostics.session_threads(workload.pid)
+    for _ in range(2):
+        agent.request("/livemetrics?durationSeconds=1", "POST", body=body)
+    wait_until(lambda: diagnostics.session_threads(workload.pid) <= before, "their end", timeout=10)
