@@ -5,9 +5,12 @@
 
 #include "collector/dotnet/drainer.h"
 #include "collector/platform/clock.h"
+#include "collector/platform/procfs.h"
 
 // How soon a call that is under way notices the endpoint's give_up_ns.
 #define WAIT_SLICE_MS 25
+// From the end of a runtime's tracing to that of its process.
+#define EXIT_PATIENCE_NS NS_PER_S
 
 struct ipc_endpoint *ipc_endpoint_retain(struct ipc_endpoint *endpoint)
 {
@@ -220,6 +223,35 @@ void ipc_session_deinit(struct ipc_session *session)
 	close_fd(&session->drainer_fd);
 }
 
+static bool exits_soon(const struct ipc_endpoint *endpoint, uint64_t deadline_ns)
+{
+	deadline_ns = min_u64(deadline_ns, clock_now_ns() + EXIT_PATIENCE_NS);
+	for (;;) {
+		struct process_stat stat;
+		if (procfs_stat(endpoint->pid, &stat) ? stat.dead
+						      : errno == ENOENT || errno == ESRCH)
+			return true;
+		int slice_ms = ipc_wait_slice_ms(endpoint, deadline_ns);
+		if (!slice_ms)
+			return false;
+		clock_sleep_ns((uint64_t)slice_ms * NS_PER_MS);
+	}
+}
+
+// A runtime that is shutting down refuses in the same words as one that has no room.
+static struct error *explain_refusal(const struct ipc_endpoint *endpoint, unsigned version,
+				     uint64_t deadline_ns, struct error *refusal)
+{
+	if (!endpoint->pid || !exits_soon(endpoint, deadline_ns))
+		return error_wrap(refusal,
+				  "CollectTracing%u (are all 64 sessions taken, or is it exiting?)",
+				  version);
+	error_free(refusal);
+	struct error *err = error_new("the process has gone");
+	err->code = ESRCH;
+	return err;
+}
+
 struct error *ipc_start_session(struct ipc_endpoint *endpoint,
 				const struct session_options *options, uint64_t deadline_ns,
 				struct ipc_session *out)
@@ -234,8 +266,7 @@ struct error *ipc_start_session(struct ipc_endpoint *endpoint,
 		if (!err)
 			return NULL;
 		if (err->code == IPC_REFUSED)
-			return error_wrap(err, "CollectTracing%u (are all 64 sessions taken?)",
-					  version);
+			return explain_refusal(endpoint, version, deadline_ns, err);
 		if (err->code != IPC_UNKNOWN_COMMAND || !has_fallback || version == COLLECT_OLDEST)
 			return error_wrap(err, "CollectTracing%u", version);
 		error_free(err);

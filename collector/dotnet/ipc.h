@@ -65,7 +65,8 @@ struct error *ipc_receive_session_id(struct ipc_endpoint *endpoint, int connecti
 				     uint64_t deadline_ns, uint64_t *id);
 
 // Uses the newest command up to 5 that the runtime knows. Blocking takes 6 and user_events take 5:
-// with those, IPC_UNKNOWN_COMMAND is passed on and nothing older is tried.
+// with those, IPC_UNKNOWN_COMMAND is passed on and nothing older is tried. A refusal by a process
+// that is exiting has the code ESRCH.
 struct error *ipc_start_session(struct ipc_endpoint *endpoint,
 				const struct session_options *options, uint64_t deadline_ns,
 				struct ipc_session *out);

@@ -77,6 +77,14 @@ def test_broken_peers_cost_one_warning_each_and_disturb_nobody(braid, workloads,
     assert full.run("Gcs", count=1)["gcs"] == 1
 
 
+def test_a_refusal_by_an_exiting_process_is_not_blamed_on_its_sessions(braid, workloads):
+    dumped, recorded = (fake_runtime.start(workloads, "exiting") for _ in range(2))
+    assert "the process has gone" in braid.run("gcdump", "-p", dumped.pid, code=1).stderr
+    run = braid.run("record", "-p", recorded.pid, *NUMBERED, code=None)
+    assert collect_commands(recorded)
+    assert "64 sessions" not in run.stderr
+
+
 def test_a_link_does_not_lead_out_of_the_root_of_the_target(braid, workloads, scratch):
     (scratch / "hidden").mkdir()
     bait = diagnostics.listen(scratch / "hidden/bait")

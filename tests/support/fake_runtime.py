@@ -18,7 +18,7 @@ from pathlib import Path
 from support import diagnostics as ipc
 from support.paths import ROOT
 
-BAD_ENCODING, UNKNOWN_COMMAND = 0x80131384, 0x80131385
+BAD_ENCODING, UNKNOWN_COMMAND, FAILED = 0x80131384, 0x80131385, 0x80004005
 LATE_SESSION_ID = bytes(range(1, 9))
 
 
@@ -68,6 +68,11 @@ def answer(connection: socket.socket, behaviour: str) -> None:
         relay(connection, sys.argv[2], command, payload)
     elif behaviour == "rejecting":
         connection.sendall(ipc.message(ipc.ERROR, struct.pack("<I", BAD_ENCODING)))
+    elif behaviour == "exiting":
+        connection.sendall(ipc.message(ipc.ERROR, struct.pack("<I", FAILED)))
+        with contextlib.suppress(ConnectionError):
+            connection.recv(1)
+        os._exit(0)
     elif behaviour == "dying":
         os._exit(1)
     elif behaviour == "garbage-events":
