@@ -6,16 +6,6 @@
 #include "nettrace/utf.h"
 
 enum {
-	EVENT_TYPES = 15,
-	EVENT_ROOTS = 16,
-	EVENT_DEPENDENTS = 17,
-	EVENT_OBJECTS = 18,
-	EVENT_REFERENCES = 19,
-	EVENT_STATICS = 38,
-	RUNDOWN_MODULE = 154,
-};
-
-enum {
 	ROOT_ON_STACK,
 	ROOT_IN_FINALIZER_QUEUE,
 	ROOT_IN_HANDLE
@@ -207,18 +197,18 @@ static struct error *read_event(struct heap_walk *walk, const struct record *rec
 	case CLR_GC_END:
 		read_collection(walk, c, record->time_ns, id == CLR_GC_END);
 		return NULL;
-	case EVENT_TYPES:
+	case CLR_HEAP_TYPES:
 		return read_items(walk, c, INSTANCE_ID_SIZE, read_type);
-	case EVENT_STATICS:
+	case CLR_HEAP_STATICS:
 		return read_items(walk, c, sizeof(uint64_t) + INSTANCE_ID_SIZE, read_static);
-	case EVENT_ROOTS:
+	case CLR_HEAP_ROOTS:
 		return read_series(walk, c, HEAP_SERIES_ROOTS, read_root);
-	case EVENT_DEPENDENTS:
+	case CLR_HEAP_DEPENDENTS:
 		return read_series(walk, c, HEAP_SERIES_DEPENDENTS, read_dependent);
-	case EVENT_OBJECTS:
+	case CLR_HEAP_OBJECTS:
 		walk->walked_at_ns = record->time_ns;
 		return read_series(walk, c, HEAP_SERIES_OBJECTS, read_object);
-	case EVENT_REFERENCES:
+	case CLR_HEAP_REFERENCES:
 		return read_series(walk, c, HEAP_SERIES_REFERENCES, read_reference);
 	default:
 		return NULL;
@@ -252,7 +242,7 @@ struct error *heap_walk_add(struct heap_walk *walk, const struct record *record,
 	walk->pointer_size = pointer_size;
 	if (record_kind(record) == RECORD_CLR)
 		TRY(read_event(walk, record, &c));
-	else if (record_kind(record) == RECORD_CLR_RUNDOWN && id == RUNDOWN_MODULE)
+	else if (record_kind(record) == RECORD_CLR_RUNDOWN && id == RUNDOWN_MODULE_AT_END)
 		read_module(walk, &c);
 	if (c.failed)
 		return error_new("the runtime's event %u is cut short at byte %zu", id, c.offset);

@@ -14,8 +14,14 @@ const struct nettrace_type *event_type_of(const struct record *record, uint32_t 
 // manifest's Begin and End for Start and Stop ("GC/Start", "gcstart", "GCEnd", "GCStart_V2").
 bool event_name_matches(const char *name, const char *word);
 
+#define LEVEL_CRITICAL 1
+#define LEVEL_INFORMATIONAL 4
+#define LEVEL_VERBOSE 5
+
+#define KEYWORD_GC UINT64_C(0x1)
+
 // Ids of PROVIDER_CLR.
-enum clr_gc_event {
+enum clr_event {
 	CLR_GC_START = 1,
 	CLR_GC_END = 2,
 	CLR_GC_RESTART_END = 3,
@@ -23,9 +29,20 @@ enum clr_gc_event {
 	CLR_GC_RESTART_BEGIN = 7,
 	CLR_GC_SUSPEND_END = 8,
 	CLR_GC_SUSPEND_BEGIN = 9,
+	CLR_HEAP_TYPES = 15,
+	CLR_HEAP_ROOTS = 16,
+	CLR_HEAP_DEPENDENTS = 17,
+	CLR_HEAP_OBJECTS = 18,
+	CLR_HEAP_REFERENCES = 19,
+	CLR_HEAP_STATICS = 38,
 	CLR_GC_DYNAMIC = 39,
+	CLR_METHOD_LOAD = 143,
+	CLR_METHOD_UNLOAD = 144,
 	CLR_GC_MARK = 202,
 	CLR_GC_JOIN = 203,
 	CLR_GC_PER_HEAP_HISTORY = 204,
 	CLR_GC_GLOBAL_HEAP_HISTORY = 205,
 };
+
+// An id of the rundown provider: a module that is loaded when the session ends.
+#define RUNDOWN_MODULE_AT_END 154

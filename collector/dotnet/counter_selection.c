@@ -1,13 +1,12 @@
 #include <inttypes.h>
 #include <strings.h>
 
+#include "collector/dotnet/clr_events.h"
 #include "collector/dotnet/counters.h"
 #include "collector/platform/clock.h"
 
 #define EVENT_COUNTERS_PREFIX "EventCounters\\"
 #define METRICS_KEYWORD_VALUES 0x2
-#define LEVEL_CRITICAL 1
-#define LEVEL_INFORMATIONAL 4
 
 // Takes the name at *text, without the spaces around it.
 static struct error *take_name(const char **text, struct span *name)

@@ -10,14 +10,10 @@
 #include "collector/dotnet/session.h"
 #include "collector/platform/clock.h"
 
-#define KEYWORD_GC UINT64_C(0x1)
 #define KEYWORD_UNUSED_ON_LINUX UINT64_C(0x400) // Security.
 #define KEYWORD_COLLECT UINT64_C(0x800000)
 #define KEYWORDS_WALK (KEYWORD_GC | UINT64_C(0x1180000)) // Types, their names and the heap.
-#define EVENT_OBJECTS 18
 #define RUNDOWN_MODULES UINT64_C(0x8)
-#define LEVEL_INFORMATIONAL 4
-#define LEVEL_VERBOSE 5
 
 #define SHORT_SESSION_TIMEOUT_NS (10 * NS_PER_S)
 #define HURRIED_END_NS NS_PER_S
@@ -91,7 +87,7 @@ static void follow_collection(struct run *run, const struct record *record)
 	uint32_t id = record->schema->type.id;
 	if (record_kind(record) != RECORD_CLR)
 		return;
-	run->walked |= id == EVENT_OBJECTS;
+	run->walked |= id == CLR_HEAP_OBJECTS;
 	if (id == CLR_GC_SUSPEND_BEGIN || id == CLR_GC_RESTART_END)
 		run->suspended = id == CLR_GC_SUSPEND_BEGIN;
 }

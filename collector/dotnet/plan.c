@@ -2,13 +2,10 @@
 
 #include <strings.h>
 
+#include "collector/dotnet/clr_events.h"
 #include "collector/dotnet/providers.h"
 #include "collector/platform/cgroup.h"
 
-#define LEVEL_INFORMATIONAL 4
-#define LEVEL_VERBOSE 5
-
-#define KEYWORD_GC UINT64_C(0x1)
 #define KEYWORD_JIT UINT64_C(0x10)
 #define KEYWORD_EXCEPTION UINT64_C(0x8000) // It has no verbose events.
 #define KEYWORDS_NAMES UINT64_C(0x18) // Loader and JIT.
@@ -16,11 +13,6 @@
 #define KEYWORDS_BOUNDED UINT64_C(0x40080014003)
 // An EventSource sets these on all its events, for sessions of its own.
 #define KEYWORDS_OF_SESSIONS UINT64_C(0xf00000000000)
-
-#define ID_GC_START 1
-#define ID_METHOD_LOAD 143
-#define ID_GC_JOIN 203
-#define ID_RUNDOWN_MODULE_AT_END 154
 
 // The runtime takes memory only as it falls behind, and gives it back.
 #define LARGEST_BUFFER_MB 256
@@ -109,10 +101,10 @@ bool plan_needs_names(const struct recording_config *config)
 bool plan_keeps_rundown_module(const struct provider_list *providers, const struct schema *schema)
 {
 	static const struct nettrace_type method_load = { .provider = PROVIDER_CLR,
-							  .id = ID_METHOD_LOAD,
+							  .id = CLR_METHOD_LOAD,
 							  .level = LEVEL_INFORMATIONAL,
 							  .keywords = KEYWORD_JIT };
-	return schema->kind == RECORD_CLR_RUNDOWN && schema->type.id == ID_RUNDOWN_MODULE_AT_END &&
+	return schema->kind == RECORD_CLR_RUNDOWN && schema->type.id == RUNDOWN_MODULE_AT_END &&
 	       any_selects(providers, &method_load, true);
 }
 
@@ -157,13 +149,13 @@ static bool add_gc_joins(struct provider *clr, bool wished)
 {
 	if (!clr || !(clr->keywords & KEYWORD_GC) || clr->level < LEVEL_INFORMATIONAL)
 		return false;
-	if (clr->level >= LEVEL_VERBOSE && provider_allows_id(clr, ID_GC_JOIN))
+	if (clr->level >= LEVEL_VERBOSE && provider_allows_id(clr, CLR_GC_JOIN))
 		return true;
-	bool excluded = !clr->allow_listed && !provider_allows_id(clr, ID_GC_JOIN);
-	if (!wished || excluded || !provider_allows_id(clr, ID_GC_START))
+	bool excluded = !clr->allow_listed && !provider_allows_id(clr, CLR_GC_JOIN);
+	if (!wished || excluded || !provider_allows_id(clr, CLR_GC_START))
 		return false;
 	raise_to_verbose(clr);
-	set_passes(clr, ID_GC_JOIN, true);
+	set_passes(clr, CLR_GC_JOIN, true);
 	return true;
 }
 

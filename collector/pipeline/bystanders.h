@@ -5,8 +5,6 @@
 
 #include "collector/model/model.h"
 
-#define MAX_REAL_PID (1u << 22) // From here on, ids are made up.
-
 struct departed {
 	uint32_t pid, tid; // The tid is 0 for a whole process.
 	uint64_t serial;

@@ -4,6 +4,8 @@
 #include "collector/record/schema.h"
 #include "nettrace/cursor.h"
 
+// Linux gives out only pids and tids below this. From here on they are made up.
+#define MAX_REAL_PID (UINT32_C(1) << 22)
 #define CPU_UNKNOWN UINT16_MAX
 // As the outermost frame, marks a stack that did not reach its thread's root.
 #define FRAME_CUT UINT64_C(1)

@@ -2,9 +2,6 @@
 
 #include <inttypes.h>
 
-// Linux's greatest pid_max. Larger pids share bits, which only costs a needless ProcessCreate.
-#define PID_BITS (1u << 22)
-
 struct thread_entry {
 	uint32_t row_id;
 	// What the segment has declared. Serials are never 0.
@@ -56,7 +53,7 @@ struct error *encoder_create(struct trace *trace, struct encoder **out)
 	scoped_free struct encoder *encoder = must_new(struct encoder);
 	encoder->trace = trace;
 	TRY(create_writer(trace, &encoder->writer));
-	encoder->used_pids = must_new_array(uint8_t, PID_BITS / 8);
+	encoder->used_pids = must_new_array(uint8_t, MAX_REAL_PID / 8);
 	*out = take_ptr(&encoder);
 	return NULL;
 }
@@ -176,7 +173,8 @@ static void declare_reused_thread(struct encoder *encoder, uint32_t pid, uint32_
 static struct announced *add_announced(struct encoder *encoder, const struct process *process)
 {
 	forget_announced(encoder, map_remove(&encoder->announced, process->pid));
-	uint8_t *used = &encoder->used_pids[process->pid % PID_BITS / 8];
+	// Made-up pids share bits, which only costs a needless ProcessCreate.
+	uint8_t *used = &encoder->used_pids[process->pid % MAX_REAL_PID / 8];
 	uint8_t bit = 1u << process->pid % 8;
 	struct announced *announced = must_new(struct announced);
 	announced->serial = process->serial;

@@ -167,7 +167,7 @@ struct error *dotnet_source_start(const struct source_context *context, struct d
 		.base = { .stop = stop, .finish = finish },
 		.context = context,
 		.config = context->config,
-		.next_made_up_id = FIRST_MADE_UP_ID,
+		.next_made_up_id = MAX_REAL_PID,
 		.lock = PTHREAD_MUTEX_INITIALIZER,
 		.changed = PTHREAD_COND_INITIALIZER,
 	};

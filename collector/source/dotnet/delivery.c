@@ -1,8 +1,8 @@
 #include "collector/source/dotnet/delivery.h"
 
+#include "collector/dotnet/clr_events.h"
 #include "collector/dotnet/plan.h"
 
-#define ID_GC_JOIN 203
 // So that one process cannot use up the registry, which all share.
 #define MAX_TYPES_OF_A_SESSION 8192
 
@@ -15,7 +15,7 @@ static bool brings_by_itself(const struct claim *claim, const struct schema *sch
 {
 	if (claim->rundown && plan_keeps_rundown_module(&claim->providers, schema))
 		return true;
-	return claim->gc_joins && schema->kind == RECORD_CLR && schema->type.id == ID_GC_JOIN;
+	return claim->gc_joins && schema->kind == RECORD_CLR && schema->type.id == CLR_GC_JOIN;
 }
 
 static void find_suppression(struct dotnet_source *source, uint32_t pid, struct route *route)

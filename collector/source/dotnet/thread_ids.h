@@ -5,9 +5,6 @@
 #include "collector/merge/merger.h"
 #include "nettrace/map.h"
 
-// Above every pid that Linux gives out.
-#define FIRST_MADE_UP_ID (UINT32_C(1) << 22)
-
 struct thread_ids {
 	bool foreign;
 	// For a process that we cannot see, where its threads get made-up ids from; else NULL.

@@ -2,10 +2,9 @@
 
 #include <strings.h>
 
+#include "collector/dotnet/clr_events.h"
 #include "nettrace/metadata.h"
 
-#define ID_METHOD_LOAD 143
-#define ID_METHOD_UNLOAD 144
 #define METHOD_FIXED_SIZE 36
 
 void user_event_types_deinit(struct user_event_types *types)
@@ -22,7 +21,7 @@ static bool is_clr(const char *provider)
 // One process writes these in two versions by turns; the later has a ReJIT id at its end.
 static bool is_method_version_2(const char *provider, const struct dotnet_record *record)
 {
-	if (likely(record->event_id != ID_METHOD_LOAD && record->event_id != ID_METHOD_UNLOAD) ||
+	if (likely(record->event_id != CLR_METHOD_LOAD && record->event_id != CLR_METHOD_UNLOAD) ||
 	    !is_clr(provider))
 		return false;
 	struct cursor payload = cursor_of(record->payload.data, record->payload.size);
