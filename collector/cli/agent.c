@@ -28,9 +28,9 @@ static struct error *check(const char *path)
 {
 	struct agent_config *config = NULL;
 	TRY(config_load(path, &config));
-	printf("The configuration is valid: the last %s in at most %s, and %zu rule%s.\n",
+	printf("The configuration is valid: the last %s in at most %s, and %s.\n",
 	       text_duration(config->window_ns).text, text_size(config->ring_size).text,
-	       config->rules.count, config->rules.count == 1 ? "" : "s");
+	       text_counted(config->rules.count, "rule").text);
 	array_for_each(rule, &config->rules) {
 		printf("  %s: %s ->", rule->name, condition_name(rule->when.kind));
 		array_for_each(action, &rule->actions)

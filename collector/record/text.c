@@ -120,6 +120,15 @@ struct short_text text_count(uint64_t count)
 	return result;
 }
 
+struct short_text text_counted(uint64_t count, const char *noun)
+{
+	struct short_text result = text_count(count);
+	size_t length = strlen(result.text);
+	snprintf(result.text + length, sizeof(result.text) - length, " %s%s", noun,
+		 count == 1 ? "" : "s");
+	return result;
+}
+
 static bool parse_scaled(const char *text, const struct unit *units, size_t count, uint64_t *out)
 {
 	char *end;

@@ -18,6 +18,7 @@ struct short_text text_printable(const char *text); // Cut to fit.
 struct short_text text_duration(uint64_t ns); // "863 ms", "1.25 s"
 struct short_text text_size(uint64_t bytes); // "1.5 MiB"
 struct short_text text_count(uint64_t count); // "7,151"
+struct short_text text_counted(uint64_t count, const char *noun); // "1 pause", "7,151 pauses"
 
 // These fail with ERROR_USAGE.
 // "30s", "5m", "500ms", "100us", "1.5h", "2d", bare seconds, or [dd:]hh:mm:ss.

@@ -160,39 +160,30 @@ static void append_process(struct buffer *out, const struct pause_process *proce
 		buffer_printf(out, " on %s", text_printable(process->host).text);
 }
 
-static void append_count(struct buffer *out, const char *before, uint64_t count, const char *noun)
-{
-	buffer_printf(out, "%s%s %s%s", before, text_count(count).text, noun,
-		      count == 1 ? "" : "s");
-}
-
 static void append_summary(struct buffer *out, const struct pause_summary *summary)
 {
 	append_process(out, summary->process);
-	append_count(out, ": ", summary->gcs, "GC");
-	append_count(out, ", ", summary->pauses, "pause");
-	buffer_printf(out, " in %s", text_duration(summary->observed_ns).text);
-	if (summary->other_suspensions) {
-		append_count(out, "; ", summary->other_suspensions, "suspension");
-		buffer_puts(out, " not for a GC");
-	}
-	if (summary->unfinished) {
-		append_count(out, "; ", summary->unfinished, "suspension");
-		buffer_puts(out, " whose end is missing");
-	}
+	buffer_printf(out, ": %s, %s in %s", text_counted(summary->gcs, "GC").text,
+		      text_counted(summary->pauses, "pause").text,
+		      text_duration(summary->observed_ns).text);
+	if (summary->other_suspensions)
+		buffer_printf(out, "; %s not for a GC",
+			      text_counted(summary->other_suspensions, "suspension").text);
+	if (summary->unfinished)
+		buffer_printf(out, "; %s whose end is missing",
+			      text_counted(summary->unfinished, "suspension").text);
 	buffer_u8(out, '\n');
 	if (!summary->pauses)
 		return;
-	buffer_printf(out, "  paused %s (%.1f%%); p50 %s, p99 %s, worst %s; %u heap%s\n  ",
+	buffer_printf(out, "  paused %s (%.1f%%); p50 %s, p99 %s, worst %s; %s\n  ",
 		      text_duration(summary->total_ns).text, 100 * pause_summary_share(summary),
 		      text_duration(summary->p50_ns).text, text_duration(summary->p99_ns).text,
-		      text_duration(summary->max_ns).text, summary->heap_count,
-		      summary->heap_count == 1 ? "" : "s");
+		      text_duration(summary->max_ns).text,
+		      text_counted(summary->heap_count, "heap").text);
 	append_causes(out, summary->causes_ns, summary->total_ns);
-	if (summary->incomplete) {
-		append_count(out, "  events were lost during ", summary->incomplete, "pause");
-		buffer_u8(out, '\n');
-	}
+	if (summary->incomplete)
+		buffer_printf(out, "  events were lost during %s\n",
+			      text_counted(summary->incomplete, "pause").text);
 	array_for_each(advice, &summary->advice) {
 		buffer_puts(out, "  Advice: ");
 		put_text(out, *advice);

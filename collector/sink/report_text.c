@@ -130,8 +130,8 @@ static void print_wakers(const struct profile *profile, struct ranking wakeups, 
 	ranking_limit(&wakeups, MAX_WAKERS);
 	array_for_each(row, &wakeups) {
 		const struct profile_wakeup *wakeup = &profile->wakeups.items[row->index];
-		fprintf(out, "%28s%s in %s wait%s, ended by ", "", text_duration(wakeup->ns).text,
-			text_count(wakeup->count).text, wakeup->count == 1 ? "" : "s");
+		fprintf(out, "%28s%s in %s, ended by ", "", text_duration(wakeup->ns).text,
+			text_counted(wakeup->count, "wait").text);
 		if (wakeup->waker == PROFILE_NO_WAKER)
 			fputs("a timer, an interrupt or an untraced thread\n", out);
 		else
@@ -211,9 +211,9 @@ static void print_metric(const struct report *report, enum profile_metric metric
 
 static void print_pauses(const struct report *report, FILE *out)
 {
-	fprintf(out, "\nGC pauses: %s in %s pause%s\n%10s%9s%7s%5s  pause\n",
-		text_duration(report->paused_ns).text, text_count(report->points.count).text,
-		report->points.count == 1 ? "" : "s", "at", "pid", "GC", "gen");
+	fprintf(out, "\nGC pauses: %s in %s\n%10s%9s%7s%5s  pause\n",
+		text_duration(report->paused_ns).text,
+		text_counted(report->points.count, "pause").text, "at", "pid", "GC", "gen");
 	size_t count = min_u64(report->details.count, min_u64(report->options->top, MAX_PAUSES));
 	for (const struct pause_detail *d = report->details.items;
 	     d < report->details.items + count; d++) {
