@@ -77,6 +77,13 @@ void process_copy_deinit(struct process *copy)
 	pod_destroy(copy->pod);
 }
 
+void process_make_bystander(struct process *process)
+{
+	process->bystander = true;
+	process->command_line[0] = process->session_kinds[0] = process->runtime_version[0] = 0;
+	pod_destroy(take_ptr(&process->pod));
+}
+
 static void forget_code(struct model *model, struct process *process)
 {
 	if (model->namer)
@@ -209,8 +216,10 @@ uint32_t model_translate_tid(struct model *model, uint32_t pid, uint32_t local_t
 	return local_tid == process->local_pid ? pid : 0;
 }
 
-static void note_death(struct model *model, uint32_t id, uint64_t serial, bool of_process)
+static void note_death(struct model *model, uint64_t time_ns, uint32_t id, uint64_t serial,
+		       bool of_process)
 {
+	model->now_ns = max_u64(model->now_ns, time_ns);
 	*array_add(&model->deaths) = (struct death){ model->now_ns, serial, id, of_process };
 }
 
@@ -317,19 +326,32 @@ static void apply_thread(struct model *model, const struct record *record,
 	thread->info_version += changed;
 }
 
+void model_end_process(struct model *model, struct process *process, uint64_t time_ns)
+{
+	if (process->exit_ns)
+		return;
+	process->exit_ns = time_ns;
+	note_death(model, time_ns, process->pid, process->serial, true);
+}
+
+void model_end_thread(struct model *model, struct thread *thread, uint64_t time_ns)
+{
+	if (thread->exit_ns)
+		return;
+	thread->exit_ns = time_ns;
+	note_death(model, time_ns, thread->tid, thread->serial, false);
+}
+
 static void apply_exit(struct model *model, const struct record *record)
 {
 	struct process *process = model_find_process(model, record->pid);
 	struct thread *thread = model_find_thread(model, record->tid);
-	if (record_kind(record) == RECORD_PROCESS_EXIT) {
-		if (process && !process->exit_ns) {
-			process->exit_ns = record->time_ns;
-			note_death(model, process->pid, process->serial, true);
-		}
-	} else if (thread && thread->process == process && !thread->exit_ns) {
-		thread->exit_ns = record->time_ns;
-		note_death(model, thread->tid, thread->serial, false);
-	}
+	if (!process)
+		return;
+	if (record_kind(record) == RECORD_PROCESS_EXIT)
+		model_end_process(model, process, record->time_ns);
+	else if (thread && thread->process == process)
+		model_end_thread(model, thread, record->time_ns);
 }
 
 static void apply_cgroup(struct model *model, const struct cgroup_info *info)

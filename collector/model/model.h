@@ -94,6 +94,9 @@ void model_destroy(struct model *model); // Accepts NULL.
 
 // Learns from a built-in record; others need no call. The dead are forgotten some seconds later.
 void model_apply(struct model *model, const struct record *record);
+// As an exit record does, for those whose end no record tells.
+void model_end_process(struct model *model, struct process *process, uint64_t time_ns);
+void model_end_thread(struct model *model, struct thread *thread, uint64_t time_ns);
 // The tid for one of the process's own namespace, or 0 if it is not known.
 uint32_t model_translate_tid(struct model *model, uint32_t pid, uint32_t local_tid);
 
@@ -112,6 +115,8 @@ uint32_t model_config_version(const struct model *model);
 // who need it after the model has forgotten it. Deinit accepts all zeros.
 void process_copy_init(struct process *copy, const struct process *process);
 void process_copy_deinit(struct process *copy);
+// Forgets what a recording does not learn of a process that is none of its targets.
+void process_make_bystander(struct process *process);
 
 // Kernel addresses are the same for all processes of a host, and belong to a process of their own.
 #define KERNEL_START UINT64_C(0xffff800000000000)

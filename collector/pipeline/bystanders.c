@@ -8,17 +8,13 @@
 
 static void end(struct model *model, const struct departed *departed, uint64_t time_ns)
 {
-	const struct process *process = model_find_process(model, departed->pid);
-	const struct thread *thread = model_find_thread(model, departed->tid);
-	bool same = departed->tid ? thread && thread->serial == departed->serial
-				  : process && process->serial == departed->serial;
-	if (!same)
-		return;
-	scoped_buffer struct buffer payload = { 0 };
-	struct record record =
-		builtin_record(departed->tid ? RECORD_THREAD_EXIT : RECORD_PROCESS_EXIT, time_ns,
-			       departed->pid, departed->tid, &(struct thread_info){ 0 }, &payload);
-	model_apply(model, &record);
+	struct process *process = model_find_process(model, departed->pid);
+	struct thread *thread = model_find_thread(model, departed->tid);
+	// No two objects share a serial, so at most one of these holds.
+	if (process && process->serial == departed->serial)
+		model_end_process(model, process, time_ns);
+	if (thread && thread->serial == departed->serial)
+		model_end_thread(model, thread, time_ns);
 }
 
 static void look_at(struct bystanders *bystanders, const struct process *process)

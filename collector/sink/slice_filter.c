@@ -24,19 +24,16 @@ static bool wants_provider(const struct slice_filter *filter, const char *provid
 }
 
 // A slice is made to be handed on, and has no business with the command lines of others.
-static void make_bystander(const struct slice_filter *filter, struct process *process)
+static void hide_if_unwanted(const struct slice_filter *filter, struct process *process)
 {
-	if (!process || wants_pid(filter, process->pid))
-		return;
-	process->bystander = true;
-	process->command_line[0] = process->session_kinds[0] = process->runtime_version[0] = 0;
-	pod_destroy(take_ptr(&process->pod));
+	if (process && !wants_pid(filter, process->pid))
+		process_make_bystander(process);
 }
 
 static void meet_thread(const struct slice_filter *filter, uint64_t tid)
 {
 	const struct thread *thread = model_find_thread(filter->model, (uint32_t)tid);
-	make_bystander(filter, thread ? thread->process : NULL);
+	hide_if_unwanted(filter, thread ? thread->process : NULL);
 }
 
 // Without the switches to other processes, the wanted threads would seem never to leave a CPU.
@@ -50,7 +47,7 @@ static struct error *write_switch(struct slice_filter *filter, const struct reco
 	meet_thread(filter, fields.waker_tid);
 	if (wants_pid(filter, record->pid))
 		return filter->next->write(filter->next, record);
-	make_bystander(filter, model_find_process(filter->model, record->pid));
+	hide_if_unwanted(filter, model_find_process(filter->model, record->pid));
 	struct record other = builtin_record(RECORD_OTHER_SWITCH, record->time_ns, record->pid,
 					     record->tid, &fields, &filter->payload);
 	other.cpu = record->cpu;
