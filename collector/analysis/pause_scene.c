@@ -112,25 +112,28 @@ static void extend_running(const struct scene *scene, struct timeline *thread, u
 
 // The switch to a thread is missing. If it was preempted on the CPU that it now leaves, it waited
 // at least until that CPU last changed hands.
-static void extend_until_last_hand_over(const struct scene *scene, struct timeline *thread,
-					uint16_t cpu)
+static void extend_unseen_run(const struct scene *scene, struct timeline *thread,
+			      const struct moment *leaving)
 {
-	if (thread->left_as != THREAD_RUNNABLE || thread->cpu != cpu || cpu >= scene->cpus.count)
-		return;
-	const struct cpu_timeline *shared = &scene->cpus.items[cpu];
-	extend_ready(scene, thread, shared->tenures.items[shared->tenures.count - 1].when.start_ns);
+	uint16_t cpu = leaving->cpu;
+	if (thread->left_as == THREAD_RUNNABLE && thread->cpu == cpu && cpu < scene->cpus.count) {
+		const struct cpu_timeline *shared = &scene->cpus.items[cpu];
+		extend_ready(scene, thread,
+			     shared->tenures.items[shared->tenures.count - 1].when.start_ns);
+	}
+	thread->cpu = cpu;
+	extend(scene, thread, STATE_UNKNOWN, leaving->time_ns);
 }
 
 static void switch_out(const struct scene *scene, struct timeline *thread,
 		       const struct moment *moment)
 {
-	if (thread->place == PLACE_OFF_CPU)
-		extend_until_last_hand_over(scene, thread, moment->cpu);
-	thread->cpu = moment->cpu;
-	if (thread->place == PLACE_OFF_CPU)
-		extend(scene, thread, STATE_UNKNOWN, moment->time_ns);
-	else
+	if (thread->place == PLACE_OFF_CPU) {
+		extend_unseen_run(scene, thread, moment);
+	} else {
+		thread->cpu = moment->cpu;
 		extend_running(scene, thread, moment->time_ns);
+	}
 	thread->place = PLACE_OFF_CPU;
 	thread->left_as = moment->previous_state;
 }

@@ -87,10 +87,11 @@ static struct event_class *class_of_type(struct trace_file *file, const struct n
 static struct event_class *find_class(struct trace_file *file, const struct nettrace_event *event)
 {
 	struct nettrace_metadata *metadata = event->metadata;
-	if (!metadata->user)
-		metadata->user = class_of_type(file, metadata->type);
 	struct event_class *class = metadata->user;
-	metadata->countable = class && !class->declares;
+	if (!class) {
+		metadata->user = class = class_of_type(file, metadata->type);
+		metadata->countable = class && !class->declares;
+	}
 	if (!class || !event->overrides)
 		return class;
 	struct nettrace_type type = *metadata->type;

@@ -16,7 +16,8 @@ struct sighting {
 
 struct candidate {
 	uint32_t pid;
-	uint64_t votes, hits;
+	bool ended_earlier; // Than the foreign trace began.
+	uint64_t hits;
 	struct map tids; // Ours, by its own.
 };
 
@@ -84,11 +85,10 @@ static struct candidate *candidate_of(struct match *match, const struct process 
 	struct candidate *candidate = map_get(&match->candidates, process->serial);
 	if (!candidate) {
 		candidate = must_new(struct candidate);
-		*candidate = (struct candidate){ .pid = process->pid, .votes = 1 };
+		candidate->pid = process->pid;
 		must_put(&match->candidates, process->serial, candidate);
 	}
-	if (process->exit_ns && process->exit_ns < match->first_ns)
-		candidate->votes = 0;
+	candidate->ended_earlier = process->exit_ns && process->exit_ns < match->first_ns;
 	return candidate;
 }
 
@@ -107,7 +107,6 @@ static void note_declaration(struct match *match, const struct model *model,
 	    map_get(&candidate->tids, local_tid))
 		return;
 	must_put(&candidate->tids, local_tid, MAP_VALUE(thread->tid));
-	candidate->votes++;
 }
 
 static void check_sightings(struct match *match, const struct trace *trace, uint64_t until_ns)
@@ -123,10 +122,8 @@ static void check_sightings(struct match *match, const struct trace *trace, uint
 				model_find_thread(trace->model, match->running[cpu]);
 			struct candidate *candidate =
 				thread ? candidate_of(match, thread->process) : NULL;
-			if (candidate && local_tid_of(match, thread) == sighting->tid) {
-				candidate->votes++;
+			if (candidate && local_tid_of(match, thread) == sighting->tid)
 				candidate->hits++;
-			}
 		}
 	}
 }
@@ -147,6 +144,11 @@ static void survey_own(struct match *match)
 	}
 }
 
+static uint64_t votes_of(const struct candidate *candidate)
+{
+	return candidate->ended_earlier ? 0 : 1 + candidate->tids.count + candidate->hits;
+}
+
 // NULL on a tie.
 static struct candidate *winner(const struct match *match)
 {
@@ -154,9 +156,10 @@ static struct candidate *winner(const struct match *match)
 	uint64_t most = 0;
 	map_for_each(slot, &match->candidates) {
 		struct candidate *candidate = slot->value;
-		if (candidate->votes >= most)
-			best = candidate->votes > most ? candidate : NULL;
-		most = max_u64(most, candidate->votes);
+		uint64_t votes = votes_of(candidate);
+		if (votes >= most)
+			best = votes > most ? candidate : NULL;
+		most = max_u64(most, votes);
 	}
 	return best;
 }
