@@ -6,6 +6,7 @@
 #include "collector/agent/json_tree.h"
 #include "collector/platform/lock.h"
 #include "collector/platform/log.h"
+#include "collector/platform/thread.h"
 
 struct jobs {
 	struct agent *agent;
@@ -96,11 +97,10 @@ static void end_job(struct job *job)
 
 static bool detach(void *(*run)(void *), struct job *job)
 {
-	pthread_t thread;
-	if (pthread_create(&thread, NULL, run, job) != 0)
-		return false;
-	pthread_detach(thread);
-	return true;
+	struct error *err = thread_start(NULL, "braid-job", run, job);
+	bool started = !err;
+	error_free(err);
+	return started;
 }
 
 static struct operation *add_operation(const struct task *task, const char *tags)

@@ -1,12 +1,11 @@
 #include "collector/agent/worker.h"
 
+#include "collector/platform/thread.h"
+
 struct error *worker_start(struct worker *worker, const char *name, void *(*run)(void *),
 			   void *context)
 {
-	int code = pthread_create(&worker->thread, NULL, run, context);
-	if (code)
-		return error_from_errno(code, "starting the %s thread", name);
-	pthread_setname_np(worker->thread, name);
+	TRY(thread_start(&worker->thread, name, run, context));
 	worker->started = true;
 	return NULL;
 }

@@ -4,11 +4,10 @@
 // stopping either one forces another collection, so there we take the second only at need.
 #include "collector/dotnet/heap_session.h"
 
-#include <pthread.h>
-
 #include "collector/dotnet/clr_events.h"
 #include "collector/dotnet/session.h"
 #include "collector/platform/clock.h"
+#include "collector/platform/thread.h"
 
 #define KEYWORD_UNUSED_ON_LINUX UINT64_C(0x400) // Security.
 #define KEYWORD_COLLECT UINT64_C(0x800000)
@@ -129,9 +128,7 @@ static struct error *read_during_collection(struct run *run)
 	clock_sleep_ns(SENDER_START_NS);
 	TRY(check_wanted(run->options));
 	pthread_t thread;
-	int code = pthread_create(&thread, NULL, trigger_collection, run);
-	if (code)
-		return error_from_errno(code, "starting a thread");
+	TRY(thread_start(&thread, "braid-collect", trigger_collection, run));
 	struct error *err = NULL;
 	while (!err && !run->triggered && !session_ended(run->walk))
 		err = read_one(run);

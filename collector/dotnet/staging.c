@@ -3,7 +3,6 @@
 #include <fcntl.h>
 #include <inttypes.h>
 #include <linux/magic.h>
-#include <pthread.h>
 #include <sys/stat.h>
 #include <sys/vfs.h>
 
@@ -11,6 +10,7 @@
 #include "collector/platform/clock.h"
 #include "collector/platform/log.h"
 #include "collector/platform/procfs.h"
+#include "collector/platform/thread.h"
 #include "collector/record/text.h"
 
 #define CHUNK_SIZE MIB
@@ -71,9 +71,9 @@ static struct error *create_file(struct staging *staging, uint32_t pid, const ch
 	if (staging->fd < 0 || fchown(staging->fd, owner.uid, (gid_t)-1) != 0)
 		return error_from_errno(errno, "making a file in the target's %s", directory);
 	staging->max_unread = room_for_unread(staging->fd, pid);
-	int code = pthread_create(&staging->guard, NULL, guard, staging);
-	staging->guarded = code == 0;
-	return code ? error_from_errno(code, "starting a thread") : NULL;
+	TRY(thread_start(&staging->guard, "braid-staging", guard, staging));
+	staging->guarded = true;
+	return NULL;
 }
 
 struct error *staging_create(uint32_t pid, const char *directory, struct staging **out)

@@ -3,10 +3,9 @@
 #include <liburing.h>
 #include <limits.h>
 #include <poll.h>
-#include <pthread.h>
-#include <signal.h>
 
 #include "collector/platform/clock.h"
+#include "collector/platform/thread.h"
 #include "collector/record/memory.h"
 
 #define POLL_STEP_MS 100
@@ -94,19 +93,6 @@ static void *run_thread(void *context)
 	return NULL;
 }
 
-// Signals are for the threads that wait for them.
-static int start_thread(struct output_writer *writer)
-{
-	sigset_t all, before;
-	sigfillset(&all);
-	pthread_sigmask(SIG_SETMASK, &all, &before);
-	int code = pthread_create(&writer->thread, NULL, run_thread, writer);
-	pthread_sigmask(SIG_SETMASK, &before, NULL);
-	if (!code)
-		pthread_setname_np(writer->thread, "braid-output");
-	return code;
-}
-
 struct error *output_writer_create(int fd, bool positioned, uint64_t stall_limit_ns,
 				   struct output_writer **out)
 {
@@ -118,9 +104,8 @@ struct error *output_writer_create(int fd, bool positioned, uint64_t stall_limit
 					  .changed = PTHREAD_COND_INITIALIZER };
 	writer->has_ring = positioned && io_uring_queue_init(ARRAY_SIZE(writer->job.parts),
 							     &writer->ring, 0) == 0;
-	int code = writer->has_ring ? 0 : start_thread(writer);
-	if (code)
-		return error_from_errno(code, "starting a thread to write");
+	if (!writer->has_ring)
+		TRY(thread_start(&writer->thread, "braid-output", run_thread, writer));
 	*out = take_ptr(&writer);
 	return NULL;
 }

@@ -1,8 +1,9 @@
 #include "collector/platform/ticker.h"
 
 #include <poll.h>
-#include <signal.h>
 #include <sys/eventfd.h>
+
+#include "collector/platform/thread.h"
 
 // However often `ready_fd` becomes readable, rounds are at least this far apart.
 #define REST_NS (2 * NS_PER_MS)
@@ -35,23 +36,11 @@ struct error *ticker_start(struct ticker *ticker, const char *name)
 	ticker->wake_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
 	if (ticker->wake_fd < 0)
 		return error_from_errno(errno, "starting the thread %s", name);
-	sigset_t all, before;
-	sigfillset(&all);
-	pthread_sigmask(SIG_SETMASK, &all, &before);
-	int failure = pthread_create(&ticker->thread, NULL, run, ticker);
-	pthread_sigmask(SIG_SETMASK, &before, NULL);
-	if (failure) {
+	struct error *err = thread_start(&ticker->thread, name, run, ticker);
+	if (err)
 		close_fd(&ticker->wake_fd);
-		return error_from_errno(failure, "starting the thread %s", name);
-	}
-	pthread_setname_np(ticker->thread, name);
-	ticker->running = true;
-	return NULL;
-}
-
-void ticker_wake(struct ticker *ticker)
-{
-	eventfd_write(ticker->wake_fd, 1);
+	ticker->running = !err;
+	return err;
 }
 
 void ticker_stop(struct ticker *ticker)
@@ -59,7 +48,7 @@ void ticker_stop(struct ticker *ticker)
 	if (!ticker->running)
 		return;
 	ticker->stopping = true;
-	ticker_wake(ticker);
+	eventfd_write(ticker->wake_fd, 1);
 	pthread_join(ticker->thread, NULL);
 	close_fd(&ticker->wake_fd);
 	ticker->running = false;

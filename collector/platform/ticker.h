@@ -1,4 +1,4 @@
-// A thread that does a round of work at intervals of its own choosing, or when it is woken.
+// A thread that does a round of work at intervals of its own choosing, or when there is input.
 #pragma once
 
 #include <pthread.h>
@@ -21,6 +21,5 @@ struct ticker {
 
 // Set the first three members, and zero the rest. The thread receives no signals.
 struct error *ticker_start(struct ticker *ticker, const char *name);
-void ticker_wake(struct ticker *ticker); // Any thread, between start and stop.
 // Waits for the round in progress. Accepts one that was not started.
 void ticker_stop(struct ticker *ticker);
