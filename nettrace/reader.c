@@ -225,11 +225,6 @@ struct error *nettrace_reader_take_error(struct nettrace_reader *reader)
 	return take_ptr(&reader->announced_error);
 }
 
-bool nettrace_reader_mid_block(const struct nettrace_reader *reader)
-{
-	return reader->consumed < reader->input.size;
-}
-
 bool nettrace_reader_is_segmented(const struct nettrace_reader *reader)
 {
 	return reader->segmented;

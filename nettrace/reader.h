@@ -92,8 +92,6 @@ const struct nettrace_gap *nettrace_reader_gap(const struct nettrace_reader *rea
 uint64_t nettrace_reader_settled_ticks(const struct nettrace_reader *reader);
 // Names the cause and the offset. ERROR_FAILED if this is no trace at all, else ERROR_DAMAGED.
 struct error *nettrace_reader_take_error(struct nettrace_reader *reader);
-// Whether bytes of an unfinished block are held, after NETTRACE_NEED_BYTES.
-bool nettrace_reader_mid_block(const struct nettrace_reader *reader);
 
 // The rest is for traces from our own writer, which are made of segments and lanes.
 bool nettrace_reader_is_segmented(const struct nettrace_reader *reader);

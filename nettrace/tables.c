@@ -86,7 +86,7 @@ void tables_forget_ended_threads(struct tables *tables)
 	tables->threads = kept;
 }
 
-size_t tables_size(const struct tables *tables)
+static size_t tables_size(const struct tables *tables)
 {
 	size_t ids = tables->types.count + tables->threads.count + tables->stacks.count +
 		     tables->labels.count;

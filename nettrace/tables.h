@@ -55,7 +55,6 @@ void tables_deinit(struct tables *tables);
 void tables_flush(struct tables *tables, unsigned flags);
 // Forgets the threads that sequence points no longer list, as versions before 6 never remove one.
 void tables_forget_ended_threads(struct tables *tables);
-size_t tables_size(const struct tables *tables);
 
 // Each takes a block's contents, and keeps what it read before an error.
 struct error *tables_read_metadata(struct tables *tables, struct span block);

@@ -244,16 +244,6 @@ struct error *setting_string(struct setting setting, void *out)
 	return NULL;
 }
 
-static struct error *add_string(struct setting setting, void *out)
-{
-	return setting_string(setting, array_add((struct string_list *)out));
-}
-
-struct error *setting_strings(struct setting setting, void *out)
-{
-	return setting_each(setting, add_string, out);
-}
-
 struct error *setting_labels(struct setting setting, void *out)
 {
 	TRY(check_mapping(setting));

@@ -60,7 +60,6 @@ struct error *setting_variant(struct setting setting, const char *const *names, 
 struct error *setting_number(struct setting setting, uint64_t min, uint64_t max, uint64_t *out);
 
 setting_reader setting_string; // const char *, not empty
-setting_reader setting_strings; // struct string_list
 setting_reader setting_labels; // struct label_list
 setting_reader setting_bool; // bool
 setting_reader setting_count; // uint64_t, from 1 to a million

@@ -17,7 +17,7 @@ const char *pause_kind_name(enum pause_kind kind)
 	return names[kind];
 }
 
-const char *lane_state_name(enum lane_state state)
+static const char *lane_state_name(enum lane_state state)
 {
 	static const char *const names[] = { "running", "ready", "throttled", "blocked",
 					     "unknown" };

@@ -182,10 +182,9 @@ void pauses_finish(struct pauses *pauses, uint64_t end_ns);
 // From on_pause: makes this pause the last. The summaries then cover the time up to its end.
 void pauses_cut(struct pauses *pauses, const struct pause *last);
 
-// The names in JSON: "gc_work", "background_start", "running".
+// The names in JSON: "gc_work", "background_start".
 const char *pause_cause_name(enum pause_cause cause);
 const char *pause_kind_name(enum pause_kind kind);
-const char *lane_state_name(enum lane_state state);
 
 // One object, without a newline. Lanes, if any, are under "lanes", "cpus" and "critical_path".
 void pause_append_json(struct buffer *out, const struct pause *pause);

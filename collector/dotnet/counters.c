@@ -25,7 +25,7 @@ struct decoding {
 	struct buffer texts[TEXT_SLOTS];
 };
 
-const char *counter_kind_name(enum counter_kind kind)
+static const char *counter_kind_name(enum counter_kind kind)
 {
 	static const char *const names[] = {
 		[COUNTER_GAUGE] = "gauge",

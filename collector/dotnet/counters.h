@@ -52,7 +52,6 @@ struct counter_value {
 
 typedef void counter_handler(void *context, const struct counter_value *value);
 
-const char *counter_kind_name(enum counter_kind kind); // "gauge", "rate", "quantile", "problem"
 bool counter_choice_takes(const struct counter_choice *choice, const struct counter_value *value);
 // Calls the handler for each selected value in a record, which may be of any kind. Any thread.
 void counters_decode(const struct counter_selection *selection, const struct record *record,

@@ -88,8 +88,8 @@ static struct error *send_descriptor(int fd, int descriptor)
 	return NULL;
 }
 
-struct error *ipc_receive(struct ipc_endpoint *endpoint, int connection, void *bytes, size_t size,
-			  uint64_t deadline_ns)
+static struct error *receive_exactly(struct ipc_endpoint *endpoint, int connection, void *bytes,
+				     size_t size, uint64_t deadline_ns)
 {
 	for (size_t done = 0; done < size;) {
 		ssize_t got = recv(connection, (uint8_t *)bytes + done, size - done, 0);
@@ -139,12 +139,12 @@ struct error *ipc_receive_reply(struct ipc_endpoint *endpoint, int connection, u
 	bool refused = false;
 	size_t size = 0;
 	reply->size = 0;
-	TRY(ipc_receive(endpoint, connection, header, sizeof(header), deadline_ns));
+	TRY(receive_exactly(endpoint, connection, header, sizeof(header), deadline_ns));
 	TRY(ipc_parse_header((struct span){ header, sizeof(header) }, &refused, &size));
 	uint8_t *payload = buffer_reserve(reply, size);
 	if (!payload)
 		return error_no_memory();
-	TRY(ipc_receive(endpoint, connection, payload, size, deadline_ns));
+	TRY(receive_exactly(endpoint, connection, payload, size, deadline_ns));
 	reply->size = size;
 	return refused ? ipc_parse_refusal(buffer_span(reply)) : NULL;
 }

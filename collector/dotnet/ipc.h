@@ -42,9 +42,6 @@ struct error *ipc_send(struct ipc_endpoint *endpoint, uint16_t command, struct s
 		       uint64_t deadline_ns, int *connection);
 struct error *ipc_receive_reply(struct ipc_endpoint *endpoint, int connection, uint64_t deadline_ns,
 				struct buffer *reply);
-// Reads exactly `size` bytes.
-struct error *ipc_receive(struct ipc_endpoint *endpoint, int connection, void *bytes, size_t size,
-			  uint64_t deadline_ns);
 
 struct error *ipc_runtime_info(struct ipc_endpoint *endpoint, uint64_t deadline_ns,
 			       struct runtime_info *out);

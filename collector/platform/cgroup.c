@@ -188,15 +188,13 @@ struct span cgroup_container_id(const char *path)
 	return id;
 }
 
-// The number at `index` in a file, or 0 where that is missing, "max" or negative.
-static uint64_t read_number(const struct place *place, const char *name, unsigned index)
+// The number in a file, or 0 where that is missing, "max" or negative.
+static uint64_t read_number(const struct place *place, const char *name)
 {
 	scoped_buffer struct buffer file = { 0 };
 	if (!procfs_read(&file, "%s/%s", place->directory, name))
 		return 0;
 	const char *text = buffer_text(&file);
-	for (; index; index--)
-		text += strcspn(text, " ") + (strchr(text, ' ') != NULL);
 	return *text == '-' ? 0 : strtoull(text, NULL, 10);
 }
 
@@ -209,20 +207,6 @@ static uint64_t read_keyed(const struct place *place, const char *name, const ch
 	return number;
 }
 
-bool cgroup_cpu_limit(uint32_t pid, struct cpu_limit *limit)
-{
-	*limit = (struct cpu_limit){ 0 };
-	for (struct place at = find_place(pid, "cpu"); at.directory; ascend(&at)) {
-		uint64_t quota = read_number(&at, at.unified ? "cpu.max" : "cpu.cfs_quota_us", 0);
-		uint64_t period = at.unified ? read_number(&at, "cpu.max", 1)
-					     : read_number(&at, "cpu.cfs_period_us", 0);
-		if (quota && period &&
-		    (!limit->quota_us || quota * limit->period_us < limit->quota_us * period))
-			*limit = (struct cpu_limit){ quota, period };
-	}
-	return limit->quota_us;
-}
-
 uint64_t cgroup_memory_room(uint32_t pid)
 {
 	static const struct {
@@ -233,10 +217,10 @@ uint64_t cgroup_memory_room(uint32_t pid)
 	};
 	uint64_t room = UINT64_MAX;
 	for (struct place at = find_place(pid, "memory"); at.directory; ascend(&at)) {
-		uint64_t limit = read_number(&at, names[at.unified].limit, 0);
+		uint64_t limit = read_number(&at, names[at.unified].limit);
 		if (!limit || limit >= NO_MEMORY_LIMIT)
 			continue;
-		uint64_t used = sub_or_zero(read_number(&at, names[at.unified].usage, 0),
+		uint64_t used = sub_or_zero(read_number(&at, names[at.unified].usage),
 					    read_keyed(&at, "memory.stat", names[at.unified].idle));
 		room = min_u64(room, sub_or_zero(limit, used));
 	}

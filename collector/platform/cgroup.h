@@ -14,12 +14,6 @@ char *cgroup_of_process(uint32_t pid);
 // The 64 hexadecimal digits by which container runtimes name a cgroup; empty if there are none.
 struct span cgroup_container_id(const char *path);
 
-struct cpu_limit {
-	uint64_t quota_us, period_us;
-};
-
-// The tightest limit of the process's cgroup and its ancestors. False if there is none.
-bool cgroup_cpu_limit(uint32_t pid, struct cpu_limit *limit);
 // The bytes that the process may still take, counting idle file cache as free, under the tightest
 // limit of its cgroup and its ancestors. UINT64_MAX if there is none.
 uint64_t cgroup_memory_room(uint32_t pid);

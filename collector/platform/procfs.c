@@ -83,8 +83,6 @@ bool procfs_parse_stat(const char *text, struct process_stat *stat)
 	enum {
 		PARENT = 4,
 		FLAGS = 9,
-		USER = 14,
-		SYSTEM = 15,
 		THREADS = 20,
 		START = 22,
 		CODE = 26,
@@ -109,7 +107,6 @@ bool procfs_parse_stat(const char *text, struct process_stat *stat)
 		.dead = (last[2] == 'Z' || last[2] == 'X') && fields[THREADS] <= 1,
 		.parent_pid = (uint32_t)fields[PARENT],
 		.thread_count = (uint32_t)fields[THREADS],
-		.cpu_ns = ticks_to_ns(fields[USER] + fields[SYSTEM]),
 		.code_start = fields[CODE],
 		.stack_start = fields[STACK],
 		.start_ticks = fields[START],

@@ -25,7 +25,6 @@ struct process_stat {
 	bool kernel_thread;
 	bool dead; // Nothing of it runs any more, though it may not have been waited for.
 	uint32_t parent_pid, thread_count;
-	uint64_t cpu_ns; // User and system time.
 	uint64_t code_start, stack_start; // The stack is 0 if we may not see it.
 	uint64_t start_ticks; // With the pid, the identity of a process.
 };

@@ -16,9 +16,8 @@ struct walk {
 	unsigned depth;
 	size_t values;
 
-	// In a search. The value that is found goes to `found_text`, if that is set.
+	// In a search. The value that is found goes to `found_text`.
 	bool at_any_depth, found;
-	struct value found_value;
 	struct buffer *found_text;
 };
 
@@ -282,16 +281,16 @@ static void take_found(struct walk *walk, struct cursor *c, const struct nettrac
 		       const struct members *siblings)
 {
 	struct cursor again = *c;
-	walk->found_value = walk_value(walk, c, field, siblings);
+	struct value value = walk_value(walk, c, field, siblings);
 	walk->found = !c->failed;
-	if (!walk->found || !walk->found_text)
+	if (!walk->found)
 		return;
-	if (walk->found_value.kind == VALUE_BYTES && !walk->found_value.bytes.data) {
+	if (value.kind == VALUE_BYTES && !value.bytes.data) {
 		walk->out = walk->found_text;
 		walk->values = 0;
 		walk_value(walk, &again, field, siblings);
 	} else {
-		value_append(walk->found_text, &walk->found_value);
+		value_append(walk->found_text, &value);
 	}
 }
 
@@ -326,43 +325,18 @@ static void search(struct walk *walk, struct cursor *c, const struct nettrace_fi
 	}
 }
 
-static bool find(const struct nettrace_type *type, struct span payload, const char *name,
-		 struct buffer *text, struct value *value)
+bool fields_find_text(const struct nettrace_type *type, struct span payload, const char *name,
+		      struct buffer *out)
 {
 	for (int at_any_depth = 0; at_any_depth < 2; at_any_depth++) {
 		struct walk walk = walk_of(type, payload);
 		struct cursor c = cursor_of(payload.data, payload.size);
 		walk.at_any_depth = at_any_depth;
-		walk.found_text = text;
+		walk.found_text = out;
 		search(&walk, &c, type->fields, type->field_count, name);
 		buffer_deinit(&walk.scratch);
-		*value = walk.found_value;
 		if (walk.found)
 			return true;
 	}
 	return false;
-}
-
-bool fields_find_text(const struct nettrace_type *type, struct span payload, const char *name,
-		      struct buffer *out)
-{
-	struct value value;
-	return find(type, payload, name, out, &value);
-}
-
-bool fields_find_number(const struct nettrace_type *type, struct span payload, const char *name,
-			double *number)
-{
-	struct value value;
-	return find(type, payload, name, NULL, &value) && value_to_number(&value, number);
-}
-
-bool fields_find_integer(const struct nettrace_type *type, struct span payload, const char *name,
-			 uint64_t *integer)
-{
-	struct value value;
-	if (!find(type, payload, name, NULL, &value) || !value_is_integer(&value))
-		return false;
-	*integer = value.integer;
-	return true;
 }

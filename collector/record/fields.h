@@ -38,9 +38,3 @@ enum fields_fit fields_append_text(struct buffer *out, const struct nettrace_typ
 // Appends the value as UTF-8, without quotes or escapes; arrays and objects as JSON.
 bool fields_find_text(const struct nettrace_type *type, struct span payload, const char *name,
 		      struct buffer *out);
-// Also false if it is no number or boolean.
-bool fields_find_number(const struct nettrace_type *type, struct span payload, const char *name,
-			double *number);
-// Exact, for integers, addresses and booleans. A negative value is in two's complement.
-bool fields_find_integer(const struct nettrace_type *type, struct span payload, const char *name,
-			 uint64_t *integer);

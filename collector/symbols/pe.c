@@ -110,7 +110,8 @@ static uint32_t read_number(const struct pe *pe, uint32_t rva, size_t size)
 	return file_part_read(pe_part_from(pe, rva), 0, &value, size).failed ? 0 : le32toh(value);
 }
 
-uint32_t pe_find_export(const struct pe *pe, const char *name)
+// 0 if there is none.
+static uint32_t find_export(const struct pe *pe, const char *name)
 {
 	uint8_t storage[16];
 	struct cursor c = file_part_read(pe_part(pe, pe->exports), 24, storage, sizeof(storage));
@@ -144,8 +145,7 @@ struct file_part pe_metadata(const struct pe *pe, struct pe_directory cli_header
 
 uint32_t pe_native_header(const struct pe *pe)
 {
-	return cli_directory(pe, pe->cli, CLI_NATIVE_HEADER).rva
-		       ?: pe_find_export(pe, "RTR_HEADER");
+	return cli_directory(pe, pe->cli, CLI_NATIVE_HEADER).rva ?: find_export(pe, "RTR_HEADER");
 }
 
 // The last entry of a type: an image's first CodeView entry may be for its native code.

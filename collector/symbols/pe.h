@@ -30,7 +30,6 @@ bool pe_open(struct pe *pe, struct file_part file);
 struct file_part pe_part(const struct pe *pe, struct pe_directory directory);
 struct file_part pe_part_from(const struct pe *pe, uint32_t rva); // To the end of its section.
 bool pe_rva_of(const struct pe *pe, uint64_t file_offset, uint32_t *rva);
-uint32_t pe_find_export(const struct pe *pe, const char *name); // 0 if there is none.
 struct file_part pe_metadata(const struct pe *pe, struct pe_directory cli_header);
 // Where a ReadyToRun image has its header; 0 if it has none.
 uint32_t pe_native_header(const struct pe *pe);

@@ -11,7 +11,6 @@
 static void decode(const struct nettrace_type *type, struct span payload)
 {
 	scoped_buffer struct buffer out = { 0 };
-	double number;
 	fields_append_json(&out, type, payload);
 	json_t *parsed = json_loadb((const char *)out.data, out.size,
 				    JSON_DECODE_INT_AS_REAL | JSON_ALLOW_NUL, NULL);
@@ -20,7 +19,7 @@ static void decode(const struct nettrace_type *type, struct span payload)
 	fields_append_text(&out, type, payload);
 	fields_find_text(type, payload, "a.b", &out);
 	fields_find_text(type, payload, "Values", &out);
-	fields_find_number(type, payload, "b", &number);
+	fields_find_text(type, payload, "b", &out);
 }
 
 // Children lie later in the array, so types nest but do not loop.

@@ -120,14 +120,12 @@ static void fields_are_found_by_name_and_by_path(void **state)
 	struct nettrace_type type = type_of(&wrapper, 1);
 	struct span payload = BYTES("x\0\0\0\xff\7");
 	scoped_buffer struct buffer text = { 0 };
-	double number;
-	assert_true(fields_find_number(&type, payload, "Count", &number) && number == 7);
-	assert_true(fields_find_number(&type, payload, "Payload.Count", &number) && number == -1);
-	assert_false(fields_find_number(&type, payload, "Name", &number));
 	assert_false(fields_find_text(&type, payload, "Missing", &text));
+	assert_true(fields_find_text(&type, payload, "Count", &text));
+	assert_true(fields_find_text(&type, payload, "Payload.Count", &text));
 	assert_true(fields_find_text(&type, payload, "Name", &text));
 	assert_true(fields_find_text(&type, payload, "Payload", &text));
-	assert_string_equal(buffer_text(&text), "x{\"Name\": \"x\", \"Count\": -1}");
+	assert_string_equal(buffer_text(&text), "7-1x{\"Name\": \"x\", \"Count\": -1}");
 }
 
 static void endless_types_are_cut_short(void **state)
