@@ -24,12 +24,6 @@ static const char *lane_state_name(enum lane_state state)
 	return names[state];
 }
 
-static void open_member(struct buffer *out, const char *key, char bracket)
-{
-	json_put_key(out, key);
-	buffer_u8(out, (uint8_t)bracket);
-}
-
 static void put_known(struct buffer *out, const char *key, bool known, uint64_t number)
 {
 	if (known)
@@ -42,7 +36,7 @@ static void put_pod(struct buffer *out, const struct pod *pod)
 {
 	if (!pod)
 		return;
-	open_member(out, "pod", '{');
+	json_open_member(out, "pod", '{');
 	json_put_text(out, "namespace", pod->namespace_name);
 	json_put_text(out, "name", pod->name);
 	json_put_text(out, "uid", pod->uid);
@@ -65,7 +59,7 @@ static void open_object(struct buffer *out, const char *type, const struct pause
 
 static void put_causes(struct buffer *out, const uint64_t causes_ns[CAUSE_COUNT])
 {
-	open_member(out, "causes_ns", '{');
+	json_open_member(out, "causes_ns", '{');
 	for (int cause = 0; cause < CAUSE_COUNT; cause++)
 		json_put_number(out, pause_cause_name(cause), causes_ns[cause]);
 	buffer_u8(out, '}');
@@ -87,7 +81,7 @@ static void put_culprit(struct buffer *out, const struct culprit *culprit)
 		put_known(out, "period_us", culprit->period_us, culprit->period_us);
 	} else if (culprit->kind == CULPRIT_THREAD) {
 		json_put_number(out, "tid", culprit->tid);
-		open_member(out, "stack", '[');
+		json_open_member(out, "stack", '[');
 		array_for_each(frame, &culprit->stack)
 			json_put_frame(out, frame->address, frame->module, frame->name);
 		buffer_u8(out, ']');
@@ -121,7 +115,7 @@ static void put_lane(struct buffer *out, const struct pause *pause, const struct
 	json_put_number(out, "tid", lane->tid);
 	json_put_text(out, "name", lane->name);
 	json_put_boolean(out, "gc_thread", lane->gc_thread);
-	open_member(out, "spans", '[');
+	json_open_member(out, "spans", '[');
 	array_for_each(span, &lane->spans) {
 		open_span(out, pause, span->start_ns, span->end_ns);
 		json_put_text(out, "state", lane_state_name(span->state));
@@ -133,11 +127,11 @@ static void put_lane(struct buffer *out, const struct pause *pause, const struct
 
 static void put_picture(struct buffer *out, const struct pause *pause)
 {
-	open_member(out, "lanes", '[');
+	json_open_member(out, "lanes", '[');
 	array_for_each(lane, &pause->lanes)
 		put_lane(out, pause, lane);
 	buffer_u8(out, ']');
-	open_member(out, "cpus", '[');
+	json_open_member(out, "cpus", '[');
 	array_for_each(span, &pause->cpus) {
 		open_span(out, pause, span->start_ns, span->end_ns);
 		json_put_number(out, "cpu", span->cpu);
@@ -147,7 +141,7 @@ static void put_picture(struct buffer *out, const struct pause *pause)
 		buffer_u8(out, '}');
 	}
 	buffer_u8(out, ']');
-	open_member(out, "critical_path", '[');
+	json_open_member(out, "critical_path", '[');
 	array_for_each(span, &pause->critical_path) {
 		open_span(out, pause, span->start_ns, span->end_ns);
 		json_put_number(out, "tid", span->tid);
@@ -191,11 +185,11 @@ void pause_append_json(struct buffer *out, const struct pause *pause)
 	json_put_text(out, "sentence", pause->sentence);
 	json_put_text(out, "path", paths[pause->path]);
 	json_put_text(out, "scheduling", details[pause->scheduling]);
-	open_member(out, "culprits", '[');
+	json_open_member(out, "culprits", '[');
 	array_for_each(culprit, &pause->culprits)
 		put_culprit(out, culprit);
 	buffer_u8(out, ']');
-	open_member(out, "dynamic", '[');
+	json_open_member(out, "dynamic", '[');
 	array_for_each(event, &pause->dynamic)
 		put_dynamic(out, event);
 	buffer_u8(out, ']');
@@ -221,7 +215,7 @@ void pause_summary_append_json(struct buffer *out, const struct pause_summary *s
 	json_put_number(out, "max_ns", summary->max_ns);
 	put_causes(out, summary->causes_ns);
 	put_known(out, "heap_count", summary->heap_count, summary->heap_count);
-	open_member(out, "advice", '[');
+	json_open_member(out, "advice", '[');
 	array_for_each(advice, &summary->advice) {
 		buffer_puts(out, advice == summary->advice.items ? "" : ", ");
 		text_append_json(out, span_of(*advice));

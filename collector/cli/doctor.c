@@ -4,6 +4,7 @@
 #include "collector/cli/command.h"
 #include "collector/platform/cgroup.h"
 #include "collector/platform/probes.h"
+#include "collector/record/json.h"
 #include "collector/record/text.h"
 #include "collector/source/kernel_bpf.h"
 
@@ -84,20 +85,14 @@ static void append_text(struct buffer *out, const struct check *check, const str
 			      err->message, "", check->without, "", remedy_of(check, err));
 }
 
-static void append_member(struct buffer *out, const char *key, const char *value)
-{
-	buffer_printf(out, ", \"%s\": ", key);
-	text_append_json(out, span_of(value));
-}
-
 static void append_json(struct buffer *out, const struct check *check, const struct error *err)
 {
 	buffer_printf(out, "%s\"%s\": {\"available\": %s", check == checks ? "" : ", ", check->name,
 		      err ? "false" : "true");
 	if (err) {
-		append_member(out, "cause", err->message);
-		append_member(out, "effect", check->without);
-		append_member(out, "remedy", remedy_of(check, err));
+		json_put_text(out, "cause", err->message);
+		json_put_text(out, "effect", check->without);
+		json_put_text(out, "remedy", remedy_of(check, err));
 	}
 	buffer_puts(out, "}");
 }
@@ -123,7 +118,7 @@ static struct error *run(int argc, char **argv, int *exit_code)
 	unsigned version = cgroup_version();
 	if (json) {
 		buffer_printf(&out, "{\"uid\": %u, \"cgroup_version\": %u", geteuid(), version);
-		append_member(&out, "kernel", system.release);
+		json_put_text(&out, "kernel", system.release);
 		buffer_puts(&out, ", \"checks\": {");
 	} else {
 		buffer_printf(&out, "Linux %s, %s, user %u\n\n", system.release,

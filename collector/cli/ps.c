@@ -10,6 +10,7 @@
 #include "collector/platform/log.h"
 #include "collector/platform/probes.h"
 #include "collector/platform/targets.h"
+#include "collector/record/json.h"
 #include "collector/record/text.h"
 
 #define SHORT_CONTAINER_ID 12
@@ -65,13 +66,9 @@ static struct row describe(const struct ps_command *ps, const struct surveyed_ru
 	return row;
 }
 
-static void append_member(struct buffer *out, const char *key, const char *value)
+static void put_text_or_null(struct buffer *out, const char *key, const char *value)
 {
-	buffer_printf(out, ", \"%s\": ", key);
-	if (value[0])
-		text_append_json(out, span_of(value));
-	else
-		buffer_puts(out, "null");
+	json_put_text(out, key, value[0] ? value : NULL);
 }
 
 static void append_json(struct buffer *out, const struct row *row)
@@ -79,20 +76,20 @@ static void append_json(struct buffer *out, const struct row *row)
 	const struct surveyed_runtime *runtime = row->runtime;
 	buffer_printf(out, "{\"pid\": %" PRIu32 ", \"local_pid\": %" PRIu32 ", \"uid\": %" PRIu32,
 		      runtime->pid, row->status.local_id, row->status.uid);
-	append_member(out, "name", row->status.name);
-	append_member(out, "runtime_version", row->version);
-	append_member(out, "architecture", row->architecture);
-	append_member(out, "entry_assembly", row->assembly);
-	append_member(out, "command_line", row->command_line);
-	append_member(out, "gc_mode", row->gc_mode);
+	put_text_or_null(out, "name", row->status.name);
+	put_text_or_null(out, "runtime_version", row->version);
+	put_text_or_null(out, "architecture", row->architecture);
+	put_text_or_null(out, "entry_assembly", row->assembly);
+	put_text_or_null(out, "command_line", row->command_line);
+	put_text_or_null(out, "gc_mode", row->gc_mode);
 	buffer_printf(out, ", \"gc_heaps\": %" PRIu32, runtime->server_gc_threads ?: 1);
-	append_member(out, "session", row->session);
-	append_member(out, "cgroup", row->cgroup);
-	append_member(out, "container_id", row->container_id);
+	put_text_or_null(out, "session", row->session);
+	put_text_or_null(out, "cgroup", row->cgroup);
+	put_text_or_null(out, "container_id", row->container_id);
 	scoped_json json_t *pod = pod_to_json(row->pod);
 	buffer_puts(out, ", \"pod\": ");
 	json_append(out, pod);
-	append_member(out, "problem", runtime->problem ? runtime->problem->message : "");
+	put_text_or_null(out, "problem", runtime->problem ? runtime->problem->message : "");
 	buffer_puts(out, "}\n");
 }
 

@@ -1,13 +1,13 @@
 #include "collector/analysis/stop_condition.h"
 #include "collector/cli/recording_options.h"
 #include "collector/cli/recording_summary.h"
+#include "collector/dotnet/clr_events.h"
 #include "collector/dotnet/providers.h"
 #include "collector/platform/clock.h"
 #include "collector/platform/log.h"
 #include "collector/record/text.h"
 #include "collector/sink/nettrace_sink.h"
 
-#define DEFAULT_PROFILES "dotnet-common,cpu-sampling,sched"
 #define OUTPUT_STALL_LIMIT_NS (10 * NS_PER_S)
 #define STATUS_INTERVAL_NS (250 * NS_PER_MS)
 
@@ -81,7 +81,7 @@ static struct error *check_stop_condition(const struct record_command *command)
 	const struct recording_config *config = &command->options.config;
 	TRY(stop_condition_check(stop));
 	const struct provider *clr = providers_find(&config->providers, PROVIDER_CLR);
-	if (stop->gc_count && !(clr && (clr->keywords & 1)))
+	if (stop->gc_count && !(clr && (clr->keywords & KEYWORD_GC)))
 		return error_usage("--stop-after-gcs needs GC events: add --profile gc-collect");
 	if (stop->provider && !config->perf_events.count &&
 	    !providers_find(&config->providers, stop->provider))

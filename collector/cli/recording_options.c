@@ -6,7 +6,6 @@
 #include "collector/record/text.h"
 
 #define OWN_FAILURE_EXIT_CODE 125
-#define MAX_PID (4 * 1024 * 1024)
 
 enum {
 	OPTION_CGROUP = OPTION_LONG,
@@ -83,7 +82,7 @@ static struct error *parse_switch(const char *text, const char *const *names, bo
 static struct error *add_pid(struct target_spec *target, const char *text)
 {
 	uint32_t pid = 0;
-	TRY(parse_u32(text, MAX_PID, &pid));
+	TRY(parse_u32(text, MAX_REAL_PID, &pid));
 	array_for_each(known, &target->pids)
 		if (*known == pid)
 			return NULL;

@@ -32,18 +32,11 @@ static void keep_only(int *fds, size_t count)
 			break;
 }
 
-// One more than its start, so that 0 can mean that it is gone.
-static uint64_t identity_of(uint32_t pid)
-{
-	struct process_stat stat;
-	return procfs_stat(pid, &stat) && !stat.dead ? stat.start_ticks + 1 : 0;
-}
-
 static void forget_the_dead(struct map *noted)
 {
 	struct map living = { 0 };
 	map_for_each(slot, noted)
-		if (identity_of((uint32_t)slot->key) == MAP_NUMBER(slot->value))
+		if (procfs_identity((uint32_t)slot->key) == MAP_NUMBER(slot->value))
 			must_put(&living, slot->key, slot->value);
 	map_deinit(noted);
 	*noted = living;
@@ -57,7 +50,7 @@ static void read_notes(int notes_fd, struct map *noted)
 		ssize_t got = read(notes_fd, &pid, sizeof(pid));
 		if (got == 0)
 			break;
-		uint64_t identity = got == sizeof(pid) ? identity_of(pid) : 0;
+		uint64_t identity = got == sizeof(pid) ? procfs_identity(pid) : 0;
 		if (identity)
 			must_put(noted, pid, MAP_VALUE(identity));
 		if (noted->count >= prune_at) {

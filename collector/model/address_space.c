@@ -48,8 +48,7 @@ static void mapping_free(struct mapping *mapping)
 
 static const char *module_of(const char *path)
 {
-	static const char runtime_code[] = "/memfd:doublemapper";
-	if (strncmp(path, runtime_code, strlen(runtime_code)) == 0)
+	if (strncmp(path, GENERATED_CODE_PATH, strlen(GENERATED_CODE_PATH)) == 0)
 		return "[jit]";
 	const char *slash = strrchr(path, '/');
 	return slash ? slash + 1 : path;

@@ -3,6 +3,8 @@
 
 #include "collector/model/model.h"
 
+#define MAX_CPU_COUNT 8192
+
 struct trace {
 	uint64_t start_ns; // offset_ns counts from here.
 	uint64_t start_unix_ns; // The wall clock at start_ns.

@@ -122,6 +122,12 @@ bool procfs_stat(uint32_t pid, struct process_stat *stat)
 	       procfs_parse_stat(buffer_text(&text), stat);
 }
 
+uint64_t procfs_identity(uint32_t pid)
+{
+	struct process_stat stat;
+	return procfs_stat(pid, &stat) && !stat.dead ? stat.start_ticks + 1 : 0;
+}
+
 uint64_t procfs_start_ns(uint64_t start_ticks)
 {
 	struct timespec boot;

@@ -7,11 +7,6 @@
 #include "collector/record/memory.h"
 #include "nettrace/error.h"
 
-struct id_list {
-	uint32_t *items;
-	size_t count, capacity;
-};
-
 // Replaces the contents of `out` with a small file of /proc or /sys, cut at 4 MiB.
 PRINTF_LIKE(2) bool procfs_read(struct buffer *out, const char *path_format, ...);
 // The number after a key that starts a line, as in "VmLib:  12 kB" or "nr_periods 7".
@@ -31,6 +26,8 @@ struct process_stat {
 
 bool procfs_stat(uint32_t pid, struct process_stat *stat);
 bool procfs_parse_stat(const char *text, struct process_stat *stat);
+// Tells a process from others that had its pid. 0 if it is gone or dead.
+uint64_t procfs_identity(uint32_t pid);
 // A start on the trace's clock, to within a tick; 1 if a suspend of the machine hides it.
 uint64_t procfs_start_ns(uint64_t start_ticks);
 

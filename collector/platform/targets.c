@@ -21,7 +21,7 @@ enum standing {
 struct member {
 	enum standing standing;
 	bool dotnet;
-	uint64_t start_ticks; // 0 until a look has seen it.
+	uint64_t identity; // 0 until a look has seen it.
 	uint64_t changed_ns;
 };
 
@@ -65,12 +65,6 @@ static struct member *member_of(struct targets *targets, uint32_t pid)
 	return member;
 }
 
-static uint64_t start_ticks_of(uint32_t pid)
-{
-	struct process_stat stat;
-	return procfs_stat(pid, &stat) && !stat.dead ? stat.start_ticks + 1 : 0;
-}
-
 // Returns whether it is news to the listeners.
 static bool apply(struct targets *targets, uint32_t pid, enum target_change change)
 {
@@ -78,11 +72,11 @@ static bool apply(struct targets *targets, uint32_t pid, enum target_change chan
 	bool present = member && member->standing == STANDING_TARGET;
 	if (change == TARGET_ADDED) {
 		if (present || (member && member->standing == STANDING_EXCLUDED &&
-				member->start_ticks == start_ticks_of(pid)))
+				member->identity == procfs_identity(pid)))
 			return false;
 		member = member_of(targets, pid);
 		member->dotnet = false;
-		member->start_ticks = 0;
+		member->identity = 0;
 		set_standing(targets, member, STANDING_TARGET);
 		return true;
 	}
@@ -112,12 +106,12 @@ void targets_announce(struct targets *targets, uint32_t pid, enum target_change 
 
 void targets_exclude(struct targets *targets, uint32_t pid)
 {
-	uint64_t start_ticks = start_ticks_of(pid);
+	uint64_t identity = procfs_identity(pid);
 	pthread_mutex_lock(&targets->announcing);
 	pthread_mutex_lock(&targets->lock);
 	struct member *member = member_of(targets, pid);
 	bool news = member->standing == STANDING_TARGET;
-	member->start_ticks = start_ticks;
+	member->identity = identity;
 	set_standing(targets, member, STANDING_EXCLUDED);
 	pthread_mutex_unlock(&targets->lock);
 	if (news)
@@ -212,11 +206,11 @@ static bool still_lives(struct targets *targets, uint32_t pid, struct member *me
 	if (targets->announced && (targets->spec->all || targets->spec->cgroup))
 		return kill((pid_t)pid, 0) == 0 || errno != ESRCH;
 	errno = 0;
-	uint64_t start_ticks = start_ticks_of(pid);
-	if (!start_ticks)
+	uint64_t identity = procfs_identity(pid);
+	if (!identity)
 		return errno == EMFILE || errno == ENFILE || errno == ENOMEM;
-	member->start_ticks = member->start_ticks ?: start_ticks;
-	return member->start_ticks == start_ticks;
+	member->identity = member->identity ?: identity;
+	return member->identity == identity;
 }
 
 static void check_member(struct targets *targets, uint32_t pid, uint64_t now_ns)
@@ -231,7 +225,7 @@ static void check_member(struct targets *targets, uint32_t pid, uint64_t now_ns)
 	struct member *member = map_get(&targets->members, pid);
 	bool unchanged = member && member->changed_ns == seen.changed_ns;
 	if (unchanged)
-		member->start_ticks = seen.start_ticks;
+		member->identity = seen.identity;
 	if (unchanged && seen.standing != STANDING_TARGET && (!lives || expired))
 		free(map_remove(&targets->members, pid));
 	pthread_mutex_unlock(&targets->lock);
@@ -332,7 +326,7 @@ static struct error *check_pid(uint32_t pid)
 			       : error_from_errno(errno, "looking at pid %u", pid);
 	if (status.pid != pid)
 		return error_new("%u is a thread; its process is %u", pid, status.pid);
-	if (!start_ticks_of(pid))
+	if (!procfs_identity(pid))
 		return error_new("process %u has exited", pid);
 	return NULL;
 }

@@ -86,6 +86,9 @@ struct thread_info {
 	uint64_t original_tid; // In merged traces.
 };
 
+// How the path of the memory that holds a runtime's generated code begins.
+#define GENERATED_CODE_PATH "/memfd:doublemapper"
+
 // RECORD_MAPPING: executable memory. It replaces whatever it overlaps.
 // RECORD_MODULE_UNLOAD has `start`, `end` and `path`, and removes mappings and code.
 struct mapping_info {

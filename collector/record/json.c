@@ -48,6 +48,12 @@ void json_put_hex(struct buffer *out, const char *key, struct span bytes)
 	buffer_u8(out, '"');
 }
 
+void json_open_member(struct buffer *out, const char *key, char bracket)
+{
+	json_put_key(out, key);
+	buffer_u8(out, (uint8_t)bracket);
+}
+
 void json_open_element(struct buffer *out)
 {
 	separate(out, '[');

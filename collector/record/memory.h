@@ -39,6 +39,12 @@ static inline void must_put(struct map *map, uint64_t key, void *value)
 		size_t count, capacity; \
 	}
 
+// Of pids or tids.
+struct id_list {
+	uint32_t *items;
+	size_t count, capacity;
+};
+
 void *array_grow(void *items, size_t *capacity, size_t item_size);
 
 // Appends a zeroed item and returns it. Earlier items may move.

@@ -4,8 +4,6 @@
 
 #include "collector/record/memory.h"
 
-// TraceEvent takes the module of a symbol from its name only within mappings named like this.
-#define GENERATED_CODE_PATH "/memfd:doublemapper"
 #define RETURN_TYPE "void ["
 #define NO_MODULE "dynamic"
 #define NO_TIER "Unknown"
@@ -108,6 +106,7 @@ void universal_encode_mapping(struct buffer *out, const struct universal_mapping
 	buffer_varuint(out, info->start);
 	buffer_varuint(out, info->end);
 	buffer_varuint(out, info->file_offset);
+	// TraceEvent takes the module of a symbol from its name only within mappings of this path.
 	append_text(out, anonymous ? span_of(GENERATED_CODE_PATH) : info->path);
 	buffer_varuint(out, mapping->metadata_id);
 	if (mapping->placeholder)

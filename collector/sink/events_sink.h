@@ -1,13 +1,9 @@
 // Prints the records that pass a filter on standard output.
 #pragma once
 
+#include "collector/record/memory.h"
 #include "collector/record/sink.h"
 #include "collector/sink/event_text.h"
-
-struct id_list {
-	uint32_t *items;
-	size_t count, capacity;
-};
 
 // A record must match one entry of each list that is not empty.
 struct event_filter {

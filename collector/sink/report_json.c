@@ -5,12 +5,6 @@
 
 #define MAX_MATCHES 100
 
-static void open_member(struct buffer *out, const char *key, char bracket)
-{
-	json_put_key(out, key);
-	buffer_u8(out, (uint8_t)bracket);
-}
-
 static void put_metrics(struct buffer *out, const uint64_t ns[METRIC_COUNT])
 {
 	for (int metric = 0; metric < METRIC_COUNT; metric++) {
@@ -24,7 +18,7 @@ static void put_processes(const struct report *report, struct buffer *out)
 {
 	scoped_ranking struct ranking ranking = rank_processes(report->profile);
 	ranking_limit(&ranking, report->options->top);
-	open_member(out, "processes", '[');
+	json_open_member(out, "processes", '[');
 	array_for_each(row, &ranking) {
 		const struct profile_process *process =
 			&report->profile->processes.items[row->index];
@@ -55,7 +49,7 @@ static void put_thread(const struct profile *profile, uint32_t index, struct buf
 static void put_wakers(const struct report *report, struct ranking wakeups, struct buffer *out)
 {
 	ranking_limit(&wakeups, report->options->top);
-	open_member(out, "wakers", '[');
+	json_open_member(out, "wakers", '[');
 	array_for_each(row, &wakeups) {
 		const struct profile_wakeup *wakeup = &report->profile->wakeups.items[row->index];
 		json_open_element(out);
@@ -73,7 +67,7 @@ static void put_threads(const struct report *report, enum profile_metric metric,
 	scoped_ranking struct ranking threads = rank_threads(profile, metric);
 	scoped_ranking struct ranking wakeups = rank_wakeups(profile);
 	ranking_limit(&threads, report->options->top);
-	open_member(out, "threads", '[');
+	json_open_member(out, "threads", '[');
 	array_for_each(row, &threads) {
 		json_open_element(out);
 		put_thread(profile, row->index, out);
@@ -102,7 +96,7 @@ static void put_neighbours(const struct report *report, const char *key, struct 
 			   struct buffer *out)
 {
 	ranking_limit(ranking, report->options->top);
-	open_member(out, key, '[');
+	json_open_member(out, key, '[');
 	array_for_each(row, ranking) {
 		json_open_element(out);
 		put_frame(report->profile, row, out);
@@ -119,7 +113,7 @@ static void put_methods(const struct report *report, enum profile_metric metric,
 		options->method ? rank_matches(profile, metric, options->method)
 				: rank_methods(profile, metric, options->by_total);
 	ranking_limit(&ranking, min_u64(options->top, options->method ? MAX_MATCHES : SIZE_MAX));
-	open_member(out, "methods", '[');
+	json_open_member(out, "methods", '[');
 	array_for_each(row, &ranking) {
 		json_open_element(out);
 		put_frame(profile, row, out);
@@ -141,7 +135,7 @@ static void put_modules(const struct report *report, enum profile_metric metric,
 {
 	scoped_ranking struct ranking ranking = rank_modules(report->profile, metric);
 	ranking_limit(&ranking, report->options->top);
-	open_member(out, "modules", '[');
+	json_open_member(out, "modules", '[');
 	array_for_each(row, &ranking) {
 		json_open_element(out);
 		json_put_text(out, "name", report->profile->frames.items[row->index].module);
@@ -154,10 +148,10 @@ static void put_modules(const struct report *report, enum profile_metric metric,
 
 static void put_pauses(const struct report *report, struct buffer *out)
 {
-	open_member(out, "pauses", '{');
+	json_open_member(out, "pauses", '{');
 	json_put_number(out, "total_ns", report->paused_ns);
 	json_put_number(out, "count", report->points.count);
-	open_member(out, "worst", '[');
+	json_open_member(out, "worst", '[');
 	for (size_t i = 0; i < report->details.count && i < report->options->top; i++)
 		buffer_printf(out, "%s%s", i ? ", " : "", report->details.items[i].json);
 	buffer_puts(out, "]}");
@@ -165,7 +159,7 @@ static void put_pauses(const struct report *report, struct buffer *out)
 
 static void put_metric(const struct report *report, enum profile_metric metric, struct buffer *out)
 {
-	open_member(out, profile_metric_name(metric), '{');
+	json_open_member(out, profile_metric_name(metric), '{');
 	json_put_number(out, "total_ns", report->profile->ns[metric]);
 	json_put_number(out, "count", report->profile->counts[metric]);
 	put_methods(report, metric, out);

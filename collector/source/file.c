@@ -8,7 +8,6 @@
 #include "nettrace/index.h"
 #include "nettrace/labels.h"
 
-#define MAX_CPU_COUNT 8192
 #define DEFAULT_CPU_COUNT 256
 #define MAX_SCHEMA_BYTES (64 * MIB)
 

@@ -5,7 +5,6 @@
 #include "collector/platform/log.h"
 #include "collector/record/text.h"
 
-#define MAX_CPU_COUNT 8192
 // Traces of one boot that disagree by more than this have not read the same monotonic clock.
 #define SAME_CLOCK_TOLERANCE_NS NS_PER_S
 
