@@ -418,26 +418,26 @@ void gc_events_write(struct pauses *pauses, const struct record *record)
 	case CLR_GC_MARK:
 		return write_frequent_event(pauses, record);
 	case CLR_GC_SUSPEND_BEGIN:
-		return begin_suspending(pauses, pauses_process(pauses, record), record);
+		return begin_suspending(pauses, dotnet_process_of(pauses, record), record);
 	case CLR_GC_SUSPEND_END:
-		return end_suspending(pauses, pauses_process(pauses, record), record);
+		return end_suspending(pauses, dotnet_process_of(pauses, record), record);
 	case CLR_GC_RESTART_BEGIN:
-		return begin_restarting(pauses_process(pauses, record), record);
+		return begin_restarting(dotnet_process_of(pauses, record), record);
 	case CLR_GC_RESTART_END:
-		return end_restarting(pauses, pauses_process(pauses, record), record);
+		return end_restarting(pauses, dotnet_process_of(pauses, record), record);
 	case CLR_GC_START:
-		return start_gc(pauses_process(pauses, record), record);
+		return start_gc(dotnet_process_of(pauses, record), record);
 	case CLR_GC_END:
-		return end_gc(pauses_process(pauses, record), record);
+		return end_gc(dotnet_process_of(pauses, record), record);
 	case CLR_GC_HEAP_STATS:
-		return add_heap_stats(pauses_process(pauses, record), record);
+		return add_heap_stats(dotnet_process_of(pauses, record), record);
 	case CLR_GC_PER_HEAP_HISTORY:
-		return add_heap_history(pauses_process(pauses, record), record,
+		return add_heap_history(dotnet_process_of(pauses, record), record,
 					pauses->trace->pointer_size == 4 ? 4 : 8);
 	case CLR_GC_GLOBAL_HEAP_HISTORY:
-		return set_heap_count(pauses_process(pauses, record), record);
+		return set_heap_count(dotnet_process_of(pauses, record), record);
 	case CLR_GC_DYNAMIC:
-		return add_dynamic_event(pauses, pauses_process(pauses, record), record);
+		return add_dynamic_event(pauses, dotnet_process_of(pauses, record), record);
 	default:
 		return;
 	}

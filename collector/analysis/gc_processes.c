@@ -78,7 +78,7 @@ struct gc_process *gc_process_of(struct pauses *pauses, const struct record *rec
 	return process;
 }
 
-struct gc_process *pauses_process(struct pauses *pauses, const struct record *record)
+struct gc_process *dotnet_process_of(struct pauses *pauses, const struct record *record)
 {
 	struct gc_process *process = gc_process_of(pauses, record);
 	process->is_dotnet = true;

@@ -90,7 +90,7 @@ struct pauses {
 // gc_processes.c
 struct gc_process *gc_process_of(struct pauses *pauses, const struct record *record);
 // The same, for a record which shows that the process runs .NET.
-struct gc_process *pauses_process(struct pauses *pauses, const struct record *record);
+struct gc_process *dotnet_process_of(struct pauses *pauses, const struct record *record);
 // Brings the names up to date. False if the process is no longer in the model.
 bool gc_process_refresh(struct pauses *pauses, struct gc_process *process);
 void gc_processes_sweep(struct pauses *pauses, uint64_t time_ns);

@@ -212,7 +212,7 @@ static void add_session(struct pauses *pauses, const struct record *record)
 {
 	struct session_info session;
 	if (builtin_decode(record, &session) && !span_equals(session.kinds, "none"))
-		pauses_process(pauses, record);
+		dotnet_process_of(pauses, record);
 }
 
 static void add_exit(struct pauses *pauses, const struct record *record)

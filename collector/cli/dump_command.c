@@ -2,7 +2,7 @@
 
 #include <signal.h>
 
-#include "collector/cli/recording_summary.h"
+#include "collector/cli/output_name.h"
 #include "collector/dotnet/discovery.h"
 #include "collector/platform/clock.h"
 #include "collector/platform/log.h"

@@ -1,4 +1,5 @@
 #include "collector/analysis/stop_condition.h"
+#include "collector/cli/output_name.h"
 #include "collector/cli/recording_options.h"
 #include "collector/cli/recording_summary.h"
 #include "collector/dotnet/clr_events.h"

@@ -1,4 +1,4 @@
-// What `record` says when it is done, on standard error, and what it calls its file.
+// What `record` says when it is done, on standard error.
 #pragma once
 
 #include "collector/analysis/census.h"
@@ -7,5 +7,3 @@
 void recording_summary_print(const struct census *census, const struct recording_config *config);
 // "3,120 events lost by stream in pid 41 (buffer_full) between 1.20 s and 1.35 s"
 void loss_append_text(struct buffer *out, const struct census_loss *loss, uint64_t start_ns);
-// "NAME_yyyyMMdd_HHmmss" and the ending, to be freed with free().
-char *default_output_name(const struct target_spec *target, const char *ending);

@@ -1,3 +1,4 @@
+// Readable names for the symbols of native code.
 #pragma once
 
 #include "nettrace/buffer.h"
