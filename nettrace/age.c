@@ -78,8 +78,7 @@ static struct age_stream *age_of(struct byte_stream *stream)
 
 bool age_recognises(struct span start)
 {
-	static const char magic[] = "age-encryption.org/";
-	return start.size >= strlen(magic) && memcmp(start.data, magic, strlen(magic)) == 0;
+	return span_starts_with(start, "age-encryption.org/");
 }
 
 static struct error *open_next_chunk(struct age_stream *age)

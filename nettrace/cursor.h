@@ -25,6 +25,12 @@ static inline bool span_equals(struct span span, const char *text)
 	return span.size == strlen(text) && (!span.size || !memcmp(span.data, text, span.size));
 }
 
+static inline bool span_starts_with(struct span span, const char *start)
+{
+	size_t size = strlen(start);
+	return size && span.size >= size && !memcmp(span.data, start, size);
+}
+
 static inline bool span_ends_with(struct span span, const char *ending)
 {
 	size_t size = strlen(ending);

@@ -112,9 +112,7 @@ void address_space_inherit(struct model *model, struct process *child, const str
 
 static bool holds_generated_code(struct span path)
 {
-	static const char memfd[] = "/memfd:";
-	return !path.size || span_equals(path, "//anon") ||
-	       (path.size >= strlen(memfd) && memcmp(path.data, memfd, strlen(memfd)) == 0);
+	return !path.size || span_equals(path, "//anon") || span_starts_with(path, "/memfd:");
 }
 
 static bool shows_same_bytes(const struct mapping *mapping, const struct mapping_info *info)

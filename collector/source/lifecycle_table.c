@@ -8,11 +8,6 @@
 
 #define MAX_MODULES 8192 // Beyond this, unloads go unnoticed.
 
-static bool starts_with(struct span text, const char *start)
-{
-	return text.size >= strlen(start) && memcmp(text.data, start, strlen(start)) == 0;
-}
-
 static void clear_image(struct tracked *process)
 {
 	array_for_each(module, &process->modules)
@@ -156,9 +151,9 @@ void lifecycle_thread(struct lifecycle_table *table, struct tracked *process, en
 	must_put(&process->threads, tid, name_hash);
 	lifecycle_emit(table, kind, time_ns, process->pid, tid, &info);
 	// The thread that serves the diagnostics socket is worth a second hint.
-	if (starts_with(info.name, ".NET EventPipe"))
+	if (span_starts_with(info.name, ".NET EventPipe"))
 		process->hinted = false;
-	if (starts_with(info.name, ".NET"))
+	if (span_starts_with(info.name, ".NET"))
 		hint_dotnet(table, process);
 }
 
@@ -209,7 +204,7 @@ void lifecycle_map(struct lifecycle_table *table, struct tracked *process, uint6
 	static const char runtime[] = "/libcoreclr.so";
 	bool known = unload_replaced(table, process, time_ns, mapping);
 	lifecycle_emit(table, RECORD_MAPPING, time_ns, process->pid, process->pid, mapping);
-	if (known || !mapping->inode || starts_with(mapping->path, "/memfd:") ||
+	if (known || !mapping->inode || span_starts_with(mapping->path, "/memfd:") ||
 	    process->modules.count >= MAX_MODULES)
 		return;
 	*array_add(&process->modules) =

@@ -125,9 +125,8 @@ void module_store_advance(struct module_store *store, uint64_t time_ns)
 // The runtime's double mapping of JIT code is a file only in name, and holding it would pin memory.
 static bool has_file(const struct mapping_info *mapping)
 {
-	static const char jit[] = GENERATED_CODE_PATH;
 	struct span path = mapping->path;
-	if (path.size >= strlen(jit) && !memcmp(path.data, jit, strlen(jit)))
+	if (span_starts_with(path, GENERATED_CODE_PATH))
 		return false;
 	return span_equals(path, VDSO_PATH) || (mapping->inode && path.size && path.data[0] == '/');
 }

@@ -1,11 +1,9 @@
 """Headless Chromium, driven over its debugging pipe. It can reach no host but "localhost"."""
 
-import base64
 import json
 import os
 import select
 import shutil
-from pathlib import Path
 
 from support.process import TIMEOUT, wait_until
 
@@ -72,6 +70,3 @@ class Browser:
     def open(self, url: str) -> None:
         self.call("Page.navigate", url=url)
         self.wait_for("location.href != 'about:blank' && document.readyState == 'complete'")
-
-    def screenshot(self, path: Path) -> None:
-        path.write_bytes(base64.b64decode(self.call("Page.captureScreenshot")["data"]))
