@@ -11,10 +11,10 @@
 static const struct {
 	const char *title, *column, *unit;
 } metrics[METRIC_COUNT] = {
-	[METRIC_CPU] = { "CPU time", "CPU", "samples" },
-	[METRIC_OFF_CPU] = { "Off-CPU time", "off CPU", "waits" },
-	[METRIC_MANAGED] = { "Time in managed code", "managed", "samples" },
-	[METRIC_EXTERNAL] = { "Time waiting or in native code", "external", "samples" },
+	[METRIC_CPU] = { "CPU time", "CPU", "sample" },
+	[METRIC_OFF_CPU] = { "Off-CPU time", "off CPU", "wait" },
+	[METRIC_MANAGED] = { "Time in managed code", "managed", "sample" },
+	[METRIC_EXTERNAL] = { "Time waiting or in native code", "external", "sample" },
 };
 
 static void print_text(FILE *out, const char *text)
@@ -195,9 +195,9 @@ static void print_matches(const struct report *report, enum profile_metric metri
 static void print_metric(const struct report *report, enum profile_metric metric, FILE *out)
 {
 	const struct profile *profile = report->profile;
-	fprintf(out, "\n%s: %s in %s %s\n", metrics[metric].title,
-		text_duration(profile->ns[metric]).text, text_count(profile->counts[metric]).text,
-		metrics[metric].unit);
+	fprintf(out, "\n%s: %s in %s\n", metrics[metric].title,
+		text_duration(profile->ns[metric]).text,
+		text_counted(profile->counts[metric], metrics[metric].unit).text);
 	if (report->options->method) {
 		print_matches(report, metric, out);
 		return;
