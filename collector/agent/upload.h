@@ -13,7 +13,7 @@ struct upload_options {
 	const char *ca_file;
 };
 
-struct uploader;
+struct uploader; // Works on a thread of its own.
 
 struct upload_totals {
 	uint64_t succeeded, failed;
@@ -22,7 +22,7 @@ struct upload_totals {
 // Fails if there are no credentials. The arguments must outlive the uploader.
 struct error *uploader_start(const struct upload_options *options, const char *host,
 			     struct artifacts *artifacts, struct uploader **out);
-// These accept NULL.
+// These accept NULL. Until it is stopped, any thread may call the first two.
 void uploader_wake(struct uploader *uploader); // There is a new artifact.
 struct upload_totals uploader_totals(const struct uploader *uploader);
 void uploader_stop(struct uploader *uploader); // Frees it.

@@ -14,7 +14,8 @@ struct heap_session_options {
 	void *context;
 };
 
-// Hands over every record, the rundown of modules last. Fails with the code ENOBUFS if the runtime
-// dropped any. Sets *may_drop once the runtime has turned out to have no lossless sessions.
+// Lends every record to `handle` on the calling thread, the rundown of modules last. Fails with the
+// code ENOBUFS if the runtime dropped any. Sets *may_drop once the runtime has turned out to have
+// no lossless sessions.
 struct error *heap_session_run(struct ipc_endpoint *endpoint,
 			       const struct heap_session_options *options, bool *may_drop);
