@@ -79,7 +79,10 @@ static struct error *survey_rows(struct nettrace_reader *reader, struct rows row
 	struct thread_row *thread = NULL;
 	uint64_t thread_index = 0, previous_ticks = 0;
 	const uint8_t *start = rows.at;
+	struct block_counts *counts = &reader->block_counts;
+	*counts = (struct block_counts){ .rows = block ? NULL : start };
 	for (; rows_next(&rows); start = rows.at, previous_ticks = rows.ticks) {
+		counts->by_type[min_u64(rows.metadata, ARRAY_SIZE(counts->by_type) - 1)]++;
 		if (unlikely(!thread || rows.capture_thread != thread_index))
 			thread = capture_thread(reader, thread_index = rows.capture_thread);
 		if (likely(thread))
@@ -94,6 +97,7 @@ static struct error *survey_rows(struct nettrace_reader *reader, struct rows row
 			return error_no_memory();
 		first = rows;
 	}
+	counts->last_ticks = previous_ticks;
 	first.end = start;
 	if (first.at && !runs_add(&reader->runs, &first, block))
 		return error_no_memory();

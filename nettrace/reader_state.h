@@ -16,6 +16,14 @@ enum reader_phase {
 	PHASE_ENDED,
 };
 
+// What the search for gaps counted in the latest block of another writer, so that a tally need not
+// decode it again. The last count is of every id from there up.
+struct block_counts {
+	const uint8_t *rows; // Where they begin; NULL unless the block is one run, read in place.
+	uint64_t last_ticks;
+	uint32_t by_type[256];
+};
+
 struct nettrace_reader {
 	struct runs runs;
 	uint64_t horizon_ticks; // Rows up to here may be delivered.
@@ -27,6 +35,7 @@ struct nettrace_reader {
 	struct buffer tallies;
 	struct map tally_places; // In `tallies`, by thread and type.
 	uint64_t tallied_ticks;
+	struct block_counts block_counts;
 
 	struct nettrace_reader_options options;
 	struct nettrace_header header;

@@ -66,6 +66,32 @@ static ALWAYS_INLINE bool tally_first_run(struct nettrace_reader *reader, uint64
 	return count;
 }
 
+// Takes the rest of a block before version 6 from its counts, if it holds nothing to be delivered.
+static void tally_counted_block(struct nettrace_reader *reader)
+{
+	struct block_counts *counts = &reader->block_counts;
+	struct run *run = reader->runs.heap[0];
+	const uint8_t *first_row = counts->rows;
+	counts->rows = NULL;
+	const size_t beyond = ARRAY_SIZE(counts->by_type) - 1;
+	if (!first_row || run->block || counts->by_type[beyond])
+		return;
+	// The run's own row has been decoded, and those before it delivered.
+	struct rows delivered = { .at = first_row, .end = run->rows.end };
+	while (rows_next_compressed(&delivered) && delivered.at < run->rows.at)
+		counts->by_type[delivered.metadata]--;
+	for (size_t id = 0; id < beyond; id++)
+		if (counts->by_type[id] && !add_tally(reader, id))
+			return;
+	map_for_each(slot, &reader->tally_places) {
+		((struct nettrace_tally *)slot->value)->count = counts->by_type[slot->key];
+		reader->event_count += counts->by_type[slot->key];
+	}
+	reader->tallied_ticks = max_u64(reader->tallied_ticks, counts->last_ticks);
+	run->rows.at = run->rows.end;
+	runs_drop_first(&reader->runs);
+}
+
 // Only lane 0 tells of processes, so the others need keep their order only against it.
 static uint64_t next_declaration_ticks(const struct runs *runs)
 {
@@ -84,6 +110,8 @@ size_t nettrace_reader_tally(struct nettrace_reader *reader, const struct nettra
 	// Holding blocks back to sort them would cost as much as counting them.
 	reader->options.time_order &= reader->header.version >= 6;
 	bool counted = reader->segmented || reader->header.version < 6;
+	if (reader->header.version < 6 && runs->count == 1 && runs->heap[0]->rows.compressed)
+		tally_counted_block(reader);
 	while (counted && runs->count && runs->heap[0]->rows.compressed)
 		counted = reader->segmented
 				  ? tally_first_run(reader, next_declaration_ticks(runs), true)

@@ -83,6 +83,30 @@ static void pieces_of_any_size_give_the_same_items(void **state)
 	}
 }
 
+static void a_tally_counts_what_is_left_of_a_block(void **state)
+{
+	scoped_buffer struct buffer bytes = { 0 };
+	make_stream(&bytes);
+	for (uint64_t delivered = 1; delivered <= 4; delivered++) {
+		struct nettrace_reader *reader;
+		assert_null(nettrace_reader_create(NULL, &reader));
+		assert_null(nettrace_reader_feed(reader, buffer_span(&bytes)));
+		const struct nettrace_event *event = NULL;
+		while (nettrace_reader_event_count(reader) < delivered)
+			nettrace_reader_next(reader, &event);
+		event->metadata->countable = true;
+		const struct nettrace_tally *tallies;
+		size_t count = nettrace_reader_tally(reader, &tallies);
+		assert_int_equal(count ? tallies[0].count : 0, 4 - delivered);
+		assert_int_equal(nettrace_reader_event_count(reader), 4);
+		assert_int_equal(nettrace_reader_tallied_ticks(reader), count ? 130 : 0);
+		while (nettrace_reader_next(reader, &event) != NETTRACE_EVENT)
+			continue;
+		assert_int_equal(event->ticks, 210);
+		nettrace_reader_destroy(reader);
+	}
+}
+
 static void a_version_5_event_has_its_type_stack_and_activity(void **state)
 {
 	scoped_buffer struct buffer bytes = { 0 };
@@ -239,6 +263,7 @@ int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(pieces_of_any_size_give_the_same_items),
+		cmocka_unit_test(a_tally_counts_what_is_left_of_a_block),
 		cmocka_unit_test(a_version_5_event_has_its_type_stack_and_activity),
 		cmocka_unit_test(a_cut_gives_the_whole_events_before_it_and_its_offset),
 		cmocka_unit_test(reading_goes_on_behind_a_broken_frame),
