@@ -85,11 +85,8 @@ static __always_inline bool name_task(const struct here *here, const struct task
 	return true;
 }
 
-// The tid by which a record refers to any task. A bystander is named first.
-static __noinline __u32 introduce(const struct here *here, struct task_struct *task, __u32 pid)
+static __noinline __u32 introduce_any(const struct here *here, struct task_struct *task, __u32 pid)
 {
-	if (!task->pid)
-		return 0;
 	if (!pid)
 		return STRANGER_ID;
 	__u32 tid = lasting_tid(here->table, task);
@@ -97,6 +94,15 @@ static __noinline __u32 introduce(const struct here *here, struct task_struct *t
 	    name_task(here, task->group_leader, SLOT_BYSTANDER_PROCESS, pid, pid) && tid != pid)
 		name_task(here, task, SLOT_BYSTANDER_THREAD, pid, tid);
 	return tid;
+}
+
+// The tid by which a record refers to any task. A bystander is named first.
+// The usual cases make no call: a kernel that guards returns mispredicts each one.
+static __always_inline __u32 introduce(const struct here *here, struct task_struct *task, __u32 pid)
+{
+	if (!task->pid || (!here->table->pid_level && marks_of(here->table, pid)))
+		return task->pid;
+	return introduce_any(here, task, pid);
 }
 
 // `waits_on` is a CPU plus one, or 0. A waker and the thread's own CPU may do this at once.
@@ -198,8 +204,8 @@ static __always_inline __u32 leaving_state(const struct task_struct *task, bool 
 	return BPF_CORE_READ_BITFIELD_PROBED(task, frozen) ? LEFT_STOPPED : LEFT_SLEEPING;
 }
 
-static __noinline int switch_out(const struct here *here, struct task_struct *task, __u32 pid,
-				 __u32 state)
+static __always_inline int switch_out(const struct here *here, struct task_struct *task, __u32 pid,
+				      __u32 state)
 {
 	struct thread_track *track = track_get(here->table, task, pid);
 	if (!track)
@@ -236,8 +242,8 @@ static __always_inline void report_throttle(const struct here *here, struct thre
 }
 
 // Fills in the wait that ends.
-static __noinline int switch_in(const struct here *here, struct task_struct *task,
-				struct stack_switch *change)
+static __always_inline int switch_in(const struct here *here, struct task_struct *task,
+				     struct stack_switch *change)
 {
 	struct thread_track *track = track_get(here->table, task, change->pid);
 	if (!track)

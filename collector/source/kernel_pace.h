@@ -6,12 +6,13 @@
 
 // An event is stamped a moment before it can be read; in a virtual machine, a long moment.
 #define KERNEL_LAG_NS (20 * NS_PER_MS)
+#define KERNEL_BUSY_ROUND_NS (2 * NS_PER_MS)
 #define KERNEL_IDLE_ROUND_NS (25 * NS_PER_MS)
 
 // The time until the next round, by how full the fullest ring was in this one.
 static inline uint64_t kernel_round_ns(unsigned full_percent)
 {
-	return full_percent > 25  ? 2 * NS_PER_MS
+	return full_percent > 25  ? KERNEL_BUSY_ROUND_NS
 	       : full_percent > 2 ? 8 * NS_PER_MS
 				  : KERNEL_IDLE_ROUND_NS;
 }

@@ -13,7 +13,7 @@
 #define STAGE_LAG_NS NS_PER_MS
 #define SWEEP_INTERVAL_NS (100 * NS_PER_MS)
 // Looks at /proc take at most one part in so many of a core.
-#define LOOK_SHARE 500
+#define LOOK_SHARE 1000
 #define RELAXED_LOOK_SHARE 5000
 #define LOOK_SHARE_WITHOUT_EVENTS 50
 // So few are described before the start returns, so that none can end unseen.

@@ -5,6 +5,11 @@
 #include "collector/platform/ticker.h"
 #include "collector/source/sched_records.h"
 
+// No CPU switches faster, so a ring outlasts any flood for this long a slot.
+#define FASTEST_SWITCH_NS NS_PER_US
+#define LONGEST_BRISK_ROUND_NS (64 * NS_PER_MS)
+#define WANTED_FULL_PERCENT 15
+
 _Static_assert((int)WAIT_RECLAIM == STALL_RECLAIM && (int)WAIT_COMPACTION == STALL_COMPACTION,
 	       "the programs write enum stall_kind");
 
@@ -16,6 +21,7 @@ struct sched_bpf {
 	struct kernel_input stalls;
 	struct ring_buffer *stall_ring;
 	uint64_t switches_lost, stalls_lost; // Those that were reported.
+	uint64_t last_round_ns;
 };
 
 static int push_stall(void *context, void *data, size_t size)
@@ -55,6 +61,20 @@ static uint64_t growth(uint64_t *known, uint64_t total)
 	return grown;
 }
 
+// Each wake-up costs as much as a hundred switches, so rounds are as far apart as the rings allow.
+static uint64_t next_round_ns(const struct sched_bpf *sched, uint64_t elapsed_ns,
+			      uint64_t full_percent)
+{
+	uint64_t safe_ns =
+		min_u64(sched->programs->slots_per_cpu * FASTEST_SWITCH_NS, LONGEST_BRISK_ROUND_NS);
+	uint64_t longest_ns = max_u64(kernel_paced_round_ns(sched->pace, 0), safe_ns);
+	if (full_percent >= 100)
+		return KERNEL_BUSY_ROUND_NS;
+	uint64_t fitting_ns =
+		full_percent ? elapsed_ns * WANTED_FULL_PERCENT / full_percent : longest_ns;
+	return min_u64(max_u64(fitting_ns, KERNEL_BUSY_ROUND_NS), longest_ns);
+}
+
 static uint64_t run_round(void *context)
 {
 	struct sched_bpf *sched = context;
@@ -73,9 +93,9 @@ static uint64_t run_round(void *context)
 		perf_group_follow_cpus(programs->fault_ends, now_ns);
 	uint64_t stall_bytes =
 		stall_count > 0 ? (uint64_t)stall_count * sizeof(struct stall_event) : 0;
-	return kernel_paced_round_ns(
-		sched->pace, (unsigned)max_u64(fullest * 100 / programs->slots_per_cpu,
-					       stall_bytes * 100 / programs->stall_ring_size));
+	return next_round_ns(sched, growth(&sched->last_round_ns, now_ns),
+			     max_u64(fullest * 100 / programs->slots_per_cpu,
+				     stall_bytes * 100 / programs->stall_ring_size));
 }
 
 struct error *sched_bpf_start(const struct source_context *context,
@@ -90,6 +110,7 @@ struct error *sched_bpf_start(const struct source_context *context,
 	}
 	sched->programs = programs;
 	sched->pace = context->pace;
+	sched->last_round_ns = context->start_ns;
 	sched->records.in = kernel_input_open(context, "sched", INPUT_ESSENTIAL);
 	sched->stalls = kernel_input_open(context, "stalls", INPUT_ESSENTIAL);
 	sched->ticker = (struct ticker){ .round = run_round, .context = sched, .ready_fd = -1 };
