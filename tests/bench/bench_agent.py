@@ -29,6 +29,10 @@ end
 """
 
 
+def request_rate(wrk) -> dict[str, float]:
+    return {"requests/s": float(re.findall(r"Requests/sec:\s*(\S+)", wrk.stdout)[0])}
+
+
 class Node:
     """19 idle .NET processes under the default agent."""
 
@@ -62,6 +66,17 @@ class Node:
         in_bpf = seconds / elapsed * 100
         return {"%": own + in_bpf, "agent %": own, "BPF %": in_bpf, "BPF runs/s": runs / elapsed}
 
+    def serve_beside_empty_programs(self) -> dict[str, float]:
+        web = self.rig.workloads.web()
+        self.load(web, WARM_UP_SECONDS).wait()
+        with measure.empty_programs():
+            wrk = self.load(web, CPU_SECONDS)
+            wrk.wait()
+            seconds, runs = measure.bpf_totals(os.getpid())
+        in_bpf = seconds / CPU_SECONDS * 100
+        cost = {"%": in_bpf, "agent %": 0, "BPF %": in_bpf, "BPF runs/s": runs / CPU_SECONDS}
+        return cost | request_rate(wrk)
+
     def serve(self, seconds: float, **options) -> dict[str, float]:
         web = self.rig.workloads.web(**options)
         self.load(web, WARM_UP_SECONDS).wait()
@@ -69,7 +84,7 @@ class Node:
         cost = self.cost_until(wrk)
         wrk.wait()
         web.quit()
-        return cost | {"requests/s": float(re.findall(r"Requests/sec:\s*(\S+)", wrk.stdout)[0])}
+        return cost | request_rate(wrk)
 
 
 def show(costs: dict[str, dict[str, float]]) -> None:
@@ -89,6 +104,8 @@ def bench_agent_cpu(rig):
         "no service": node.cost_until(rig.processes.start("sleep", CPU_SECONDS))
         | {"requests/s": 0},
     }
+    node.agent.stop()
+    costs["no agent, empty programs"] = node.serve_beside_empty_programs()
     show(costs)
     measure.target("% of one core, BPF included", costs["the service as it comes"]["%"], at_most=1)
 

@@ -1,5 +1,7 @@
 """What `record` costs with its default profile, beside dotnet-trace and perf."""
 
+import functools
+import itertools
 import json
 import random
 import re
@@ -13,8 +15,9 @@ from support.isolation import with_tracefs
 from support.measure import cpu_seconds, interleave, peak_rss_mib, table, target
 from support.process import wait_until
 
-WRK_SECONDS = 1
-CPU, ADDED = "CPU us a request", "% more CPU a request"
+WRK_SECONDS = 2
+SLICE_SECONDS, SLICES = 0.1, 16
+SHARE, ADDED = "collector's CPU, % of the service's", "% more CPU a request"
 UNITS_IN_MS = {"us": 1e-3, "ms": 1, "s": 1e3}
 
 
@@ -57,11 +60,20 @@ def stop(collector):
     collector.wait()
 
 
-def load(rig, service, seconds):
+def start_load(rig, service, seconds):
     url = f"{service.ready['url']}/orders/7"
-    report = rig.processes.run("wrk", "-t1", "-c16", f"-d{seconds}s", "--latency", url).stdout
-    number, unit = re.search(r"99%\s+([\d.]+)(\w+)", report).groups()
-    return int(re.search(r"(\d+) requests in", report)[1]), float(number) * UNITS_IN_MS[unit]
+    return rig.processes.start("wrk", "-t1", "-c16", f"-d{seconds}s", "--latency", url)
+
+
+def finish_load(wrk):
+    """The number of requests, and their 99th percentile in ms."""
+    wrk.wait()
+    number, unit = re.search(r"99%\s+([\d.]+)(\w+)", wrk.stdout).groups()
+    return int(re.search(r"(\d+) requests in", wrk.stdout)[1]), float(number) * UNITS_IN_MS[unit]
+
+
+def load(rig, service, seconds):
+    return finish_load(start_load(rig, service, seconds))
 
 
 def statistics_of(service):
@@ -70,50 +82,53 @@ def statistics_of(service):
         return json.load(response)
 
 
-def serve(rig, service, collector=None) -> dict:
-    pids = [service.pid] + ([collector.pid] if collector else [])
-    before, cpu_before = statistics_of(service), [cpu_seconds(pid) for pid in pids]
-    requests, p99_ms = load(rig, service, WRK_SECONDS)
-    cpu = [cpu_seconds(pid) - earlier for pid, earlier in zip(pids, cpu_before, strict=True)]
-    after = statistics_of(service)
+def serve(rig, service, collector, slices: list[float]) -> dict:
+    """Adds the service's CPU time a request in each slice of the run to `slices`."""
+    wrk = start_load(rig, service, WRK_SECONDS)
+    looks = []
+    for _ in range(SLICES + 1):
+        time.sleep(SLICE_SECONDS)
+        look = statistics_of(service) | {"cpu": cpu_seconds(service.pid)}
+        looks.append(look | {"collector": cpu_seconds(collector.pid) if collector else 0})
+    requests, p99_ms = finish_load(wrk)
+    for before, after in itertools.pairwise(looks):
+        if after["orders"] > before["orders"]:
+            slices.append((after["cpu"] - before["cpu"]) / (after["orders"] - before["orders"]))
+    grown = {key: looks[-1][key] - looks[0][key] for key in looks[0]}
     metrics = {
-        CPU: sum(cpu) / requests * 1e6,
         "requests a second": requests / WRK_SECONDS,
         "p99 ms": p99_ms,
-        "GC pause ms": (after["pauseMs"] - before["pauseMs"]) / (after["gcs"] - before["gcs"]),
+        "GC pause ms": grown["pauseMs"] / grown["gcs"],
+        SHARE: grown["collector"] / grown["cpu"] * 100,
     }
-    if collector:
-        metrics["collector's CPU, % of the service's"] = cpu[1] / cpu[0] * 100
-        metrics["collector's peak MiB"] = peak_rss_mib(collector.pid)
-    return metrics
+    return metrics | ({"collector's peak MiB": peak_rss_mib(collector.pid)} if collector else {})
 
 
 def added_cost(rig, service, starts, rounds) -> dict:
-    """A shared machine drifts within seconds, so each traced run lies between two untraced."""
-    untraced = [serve(rig, service)]
+    """A shared machine only ever slows a run, and for seconds at a time. So the figure is that of
+    the lower quartile of many short slices, and a second untraced contender shows its error."""
+    starts = {"untraced": lambda: None, **starts, "untraced again": lambda: None}
+    slices = {name: [] for name in starts}
 
-    def under(start):
-        def run():
-            collector = start()
-            load(rig, service, 1)
-            metrics = serve(rig, service, collector)
+    def run(name):
+        collector = starts[name]()
+        load(rig, service, 1)
+        metrics = serve(rig, service, collector, slices[name])
+        if collector:
             stop(collector)
-            untraced.append(serve(rig, service))
-            around = statistics.mean(run[CPU] for run in untraced[-2:])
-            return metrics | {ADDED: metrics[CPU] / around * 100 - 100}
+        return metrics
 
-        return run
-
-    results = interleave({name: under(start) for name, start in starts.items()}, rounds)
-    for metrics in untraced:
-        results.add("untraced", metrics)
+    results = interleave({name: functools.partial(run, name) for name in starts}, rounds)
     results.show(peer="untraced")
-    added, rows = {}, [[ADDED, "median of rounds", "quartiles"]]
-    for name in starts:
-        low, added[name], high = statistics.quantiles(results.samples[name][ADDED])
-        rows.append([name, f"{added[name]:.1f}", f"{low:.1f} to {high:.1f}"])
-    table(rows)
-    return added
+
+    def added(name, percentile):
+        ours, bare = (statistics.quantiles(slices[n], n=100) for n in (name, "untraced"))
+        with_collector = ours[percentile - 1] * (1 + results.median(name, SHARE) / 100)
+        return with_collector / bare[percentile - 1] * 100 - 100
+
+    rows = [[name, *(f"{added(name, at):.1f}" for at in (10, 25, 50))] for name in starts]
+    table([[ADDED, "lowest tenth", "lower quartile", "median"], *rows[1:]])
+    return {name: added(name, 25) for name in starts if "untraced" not in name}
 
 
 def bench_service(rig):
@@ -137,11 +152,11 @@ def bench_service_by_profile(rig):
         return lambda: rig.braid.start_recording(*options, output=rig.scratch / "b")
 
     profiles = ("dotnet-common", "cpu-sampling", "sched")
-    added_cost(rig, service, {name: recording(name) for name in profiles}, rounds=15)
+    added_cost(rig, service, {name: recording(name) for name in profiles}, rounds=10)
 
 
 def bench_start_and_stop(rig):
-    """From start to recording, and from Ctrl-C to a closed file, on a busy process."""
+    """From start to recording, and from Ctrl-C to a closed file."""
     chance = random.Random(1)
 
     def timed(start):
@@ -159,10 +174,8 @@ def bench_start_and_stop(rig):
 
         return run
 
-    for runtime in (10, 8):
-        print(f"  .NET {runtime}")
-        workload = rig.workloads.start("CpuSplit", runtime=runtime)
-        workload.go(seconds=3600)
+    def compare(title, workload):
+        print(f"  {title}")
         starts = collectors(rig, workload)
         contenders = {name: timed(starts[name]) for name in ("braid", "dotnet-trace")}
         results = interleave(contenders, rounds=15)
@@ -171,6 +184,15 @@ def bench_start_and_stop(rig):
             target(metric, results.median("braid", metric), at_most=300)
             target(f"{metric}, ratio", results.ratio("braid", "dotnet-trace", metric), at_most=1)
         workload.quit()
+
+    for runtime in (10, 8):
+        workload = rig.workloads.start("CpuSplit", runtime=runtime)
+        workload.go(seconds=3600)
+        compare(f".NET {runtime}, computing without runtime events", workload)
+    service = rig.workloads.web()
+    load(rig, service, 10)
+    start_load(rig, service, 3600)
+    compare("the service under load", service)
 
 
 def bench_memory(rig):

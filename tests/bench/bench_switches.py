@@ -2,19 +2,25 @@
 
 import os
 import signal
+import statistics
 
 from support import measure
 from support.isolation import on_cpus, with_tracefs
 
-ROUNDS, RUNS = 2000, 40
+ROUNDS, RUNS = 1000, 100
 TIME = "ns a switch"
 
 
 def switch_once(workload) -> dict:
-    """The fastest of many short runs: a shared machine disturbs every long one."""
+    """The lowest tenth of many short runs: a shared machine disturbs every long one."""
     runs = [workload.run() for _ in range(RUNS)]
-    fastest = min(run["ns"] / run["switches"] for run in runs)
-    return {TIME: fastest, "switches": sum(run["switches"] for run in runs)}
+    ns = statistics.quantiles((run["ns"] / run["switches"] for run in runs), n=10)[0]
+    return {TIME: ns, "switches": sum(run["switches"] for run in runs)}
+
+
+def under_empty_programs(workload) -> dict:
+    with measure.empty_programs():
+        return {TIME: switch_once(workload)[TIME]}
 
 
 def under_braid(rig, workload, target, *options) -> dict:
@@ -60,6 +66,7 @@ def bench_switches(rig):
             "thread-time": lambda: under_braid(rig, workload, workload, *waits),
             "min-wait 0": lambda: under_braid(rig, workload, workload, *waits, "--min-wait", "0"),
             "untraced": lambda: under_braid(rig, workload, sleeper, "--profile", "sched"),
+            "empty programs": lambda: under_empty_programs(workload),
             "perf": lambda: under_perf(rig, workload),
             "perf -g": lambda: under_perf(rig, workload, "-g"),
         }

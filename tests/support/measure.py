@@ -12,6 +12,9 @@ from collections.abc import Callable
 from pathlib import Path
 
 MIB = 1 << 20
+SYS_BPF = 321
+BPF_PROG_LOAD, BPF_RAW_TRACEPOINT_OPEN, BPF_ENABLE_STATS = 5, 17, 32
+RAW_TRACEPOINT = 17  # A type of program.
 
 
 class Results:
@@ -84,12 +87,31 @@ def cpu_seconds(pid: int) -> float:
     return time.clock_gettime((~pid << 3) | 2)  # What clock_getcpuclockid(3) would give.
 
 
+def _bpf(command: int, attributes: bytes) -> int:
+    fd = ctypes.CDLL(None).syscall(SYS_BPF, command, attributes, len(attributes))
+    assert fd >= 0, f"the BPF command {command} was refused"
+    return fd
+
+
 def count_bpf_time(rig) -> None:
     """The kernel times BPF programs for as long as this descriptor is open."""
-    sys_bpf, enable_stats = 321, 32
-    fd = ctypes.CDLL(None).syscall(sys_bpf, enable_stats, struct.pack("I", 0), 4)
-    assert fd >= 0, "BPF_ENABLE_STATS was refused"
-    rig.callback(os.close, fd)
+    rig.callback(os.close, _bpf(BPF_ENABLE_STATS, struct.pack("I", 0)))
+
+
+@contextlib.contextmanager
+def empty_programs():
+    """Programs that return at once, on switches and wake-ups: the least that watching them costs."""
+    return_zero = ctypes.create_string_buffer(struct.pack("QQ", 0xB7, 0x95))
+    licence = ctypes.create_string_buffer(b"GPL")
+    addresses = ctypes.addressof(return_zero), ctypes.addressof(licence)
+    with contextlib.ExitStack() as stack:
+        for tracepoint in (b"sched_switch", b"sched_waking"):
+            program = _bpf(BPF_PROG_LOAD, struct.pack("IIQQ", RAW_TRACEPOINT, 2, *addresses))
+            stack.callback(os.close, program)
+            name = ctypes.create_string_buffer(tracepoint)
+            link = _bpf(BPF_RAW_TRACEPOINT_OPEN, struct.pack("QI", ctypes.addressof(name), program))
+            stack.callback(os.close, link)
+        yield
 
 
 def bpf_totals(pid: int) -> tuple[float, int]:

@@ -6,11 +6,17 @@ builder.Logging.ClearProviders();
 builder.WebHost.UseUrls("http://127.0.0.1:0");
 var app = builder.Build();
 
+long orders = 0;
 app.MapGet("/", () => "ok");
-app.MapGet("/orders/{id:int}", (int id) => Order.Make(id));
+app.MapGet("/orders/{id:int}", (int id) =>
+{
+    Interlocked.Increment(ref orders);
+    return Order.Make(id);
+});
 app.MapGet("/fail", IResult () => throw new InvalidOperationException("asked to fail"));
 app.MapGet("/stats", () => new
 {
+    Orders = Interlocked.Read(ref orders),
     Gcs = GC.CollectionCount(0),
     PauseMs = GC.GetTotalPauseDuration().TotalMilliseconds,
 });
