@@ -147,8 +147,9 @@ static void read_v5_tags(struct pool *pool, struct cursor *c, struct nettrace_ty
 	}
 }
 
-struct error *nettrace_parse_v5_event(const char *provider, struct span bytes,
-				      struct nettrace_type **out)
+// From the event id on.
+static struct error *parse_v5_event(const char *provider, struct span bytes,
+				    struct nettrace_type **out)
 {
 	scoped_pool struct pool pool = { 0 };
 	struct cursor c = cursor_of(bytes.data, bytes.size);
@@ -173,7 +174,7 @@ struct error *nettrace_parse_v5_metadata(struct span bytes, struct nettrace_type
 	const char *provider = pool_text_of_utf16(&pool, cursor_utf16z(&c));
 	if (pool.failed)
 		return error_no_memory();
-	return nettrace_parse_v5_event(provider, cursor_span(&c, cursor_left(&c)), out);
+	return parse_v5_event(provider, cursor_span(&c, cursor_left(&c)), out);
 }
 
 static const char *read_guid(struct pool *pool, struct cursor *c)

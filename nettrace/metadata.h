@@ -17,9 +17,6 @@
 
 // Version 4 or 5 metadata, from the provider's name on: what follows the metadata id.
 struct error *nettrace_parse_v5_metadata(struct span bytes, struct nettrace_type **out);
-// The same from the event id on, as EventPipe keeps it for an event: the provider is given.
-struct error *nettrace_parse_v5_event(const char *provider, struct span bytes,
-				      struct nettrace_type **out);
 // A version 6 row, after its size and its metadata id.
 struct error *nettrace_parse_v6_metadata(struct span bytes, struct nettrace_type **out);
 // Appends a whole version 6 row. Fields that do not fit its 64 KiB are left out.

@@ -91,8 +91,8 @@ static void reload(struct agent *agent)
 	}
 	warn_of_fixed_keys(agent->config->as_written, config->as_written);
 	apply_rules(agent, config);
-	log_info("reloaded %s: %zu rule%s", agent->config_path, config->rules.count,
-		 config->rules.count == 1 ? "" : "s");
+	log_info("reloaded %s: %s", agent->config_path,
+		 text_counted(config->rules.count, "rule").text);
 	config_release(config);
 }
 
@@ -202,10 +202,9 @@ static struct error *start(struct assembly *assembly)
 	if (assembly->server)
 		TRY(http_server_start(assembly->server, agent_routes, agent));
 	TRY(worker_start(&assembly->housekeeper, "braid-house", keep_house, assembly));
-	log_info("recording: the last %s, in at most %s; %zu rule%s; files go to %s",
+	log_info("recording: the last %s, in at most %s; %s; files go to %s",
 		 text_duration(config->window_ns).text, text_size(config->ring_size).text,
-		 config->rules.count, config->rules.count == 1 ? "" : "s",
-		 config->output.directory);
+		 text_counted(config->rules.count, "rule").text, config->output.directory);
 	return NULL;
 }
 

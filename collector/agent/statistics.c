@@ -48,7 +48,8 @@ void metric_append_header(struct buffer *out, const char *name, const char *type
 	buffer_printf(out, "# HELP %s %s\n# TYPE %s %s\n", name, help, name, type);
 }
 
-void metric_append_label(struct buffer *out, const char *name, struct span value)
+// Appends name="value", after a comma unless `out` is empty.
+static void metric_append_label(struct buffer *out, const char *name, struct span value)
 {
 	buffer_printf(out, "%s%s=\"", out->size ? "," : "", name);
 	for (struct cursor c = cursor_of(value.data, value.size); cursor_left(&c);) {

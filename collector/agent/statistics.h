@@ -26,5 +26,3 @@ void statistics_append_pauses(struct statistics *statistics, uint32_t pid, uint6
 
 // `type` is "counter", "gauge" or "histogram".
 void metric_append_header(struct buffer *out, const char *name, const char *type, const char *help);
-// Appends name="value", after a comma unless `out` is empty.
-void metric_append_label(struct buffer *out, const char *name, struct span value);

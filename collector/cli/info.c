@@ -101,15 +101,9 @@ static void put_embedded(struct buffer *out, const char *key, const char *json)
 	json_decref(value);
 }
 
-static void open_member(struct buffer *out, const char *key, char bracket)
-{
-	json_put_key(out, key);
-	buffer_u8(out, bracket);
-}
-
 static void put_origins(struct buffer *out, const char *key, const uint64_t *counts)
 {
-	open_member(out, key, '{');
+	json_open_member(out, key, '{');
 	json_put_number(out, "user_events", counts[ORIGIN_USER_EVENTS]);
 	json_put_number(out, "stream", counts[ORIGIN_STREAM]);
 	buffer_u8(out, '}');
@@ -117,7 +111,7 @@ static void put_origins(struct buffer *out, const char *key, const uint64_t *cou
 
 static void put_pod(struct buffer *out, const struct pod *pod)
 {
-	open_member(out, "pod", '{');
+	json_open_member(out, "pod", '{');
 	json_put_text(out, "namespace", pod->namespace_name);
 	json_put_text(out, "name", pod->name);
 	json_put_text(out, "uid", pod->uid);
@@ -154,13 +148,13 @@ static void put_process(struct buffer *out, const struct census_process *entry)
 
 static void put_lists(struct buffer *out, const struct census *census)
 {
-	open_member(out, "processes", '[');
+	json_open_member(out, "processes", '[');
 	array_for_each(entry, &census->processes)
 		if (!(*entry)->process.bystander)
 			put_process(out, *entry);
 	buffer_u8(out, ']');
 
-	open_member(out, "providers", '[');
+	json_open_member(out, "providers", '[');
 	array_for_each(provider, &census->providers) {
 		json_open_element(out);
 		json_put_text(out, "name", provider->name);
@@ -169,7 +163,7 @@ static void put_lists(struct buffer *out, const struct census *census)
 	}
 	buffer_u8(out, ']');
 
-	open_member(out, "configurations", '[');
+	json_open_member(out, "configurations", '[');
 	array_for_each(config, &census->configs) {
 		json_open_element(out);
 		json_put_number(out, "time_ns", config->time_ns);
@@ -180,7 +174,7 @@ static void put_lists(struct buffer *out, const struct census *census)
 	}
 	buffer_u8(out, ']');
 
-	open_member(out, "losses", '[');
+	json_open_member(out, "losses", '[');
 	array_for_each(loss, &census->losses) {
 		json_open_element(out);
 		json_put_text(out, "source", loss->source);

@@ -13,6 +13,7 @@
 #include "collector/pipeline/config_json.h"
 #include "collector/pipeline/stop_watch.h"
 #include "collector/platform/clock.h"
+#include "collector/platform/cpus.h"
 #include "collector/platform/host.h"
 #include "collector/platform/launch.h"
 #include "collector/platform/log.h"
@@ -135,7 +136,7 @@ struct error *recorder_create(const struct recording_config *config,
 	recorder->context.config = config;
 	recorder->context.pace = &recorder->pace;
 	recorder->pace.may_relax = options->relaxed;
-	recorder->pace.online_cpus = (unsigned)sysconf(_SC_NPROCESSORS_ONLN);
+	recorder->pace.online_cpus = cpu_online_count();
 	struct error *err = prepare(recorder);
 	if (err)
 		recorder_destroy(recorder);
@@ -440,11 +441,6 @@ int recorder_exit_code(const struct recorder *recorder)
 struct trace *recorder_trace(struct recorder *recorder)
 {
 	return &recorder->trace;
-}
-
-struct merger *recorder_merger(struct recorder *recorder)
-{
-	return recorder->context.merger;
 }
 
 struct targets *recorder_targets(struct recorder *recorder)

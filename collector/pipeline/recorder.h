@@ -41,7 +41,6 @@ int recorder_exit_code(const struct recorder *recorder);
 struct trace *recorder_trace(struct recorder *recorder);
 // For callers that add records or sessions of their own, until recorder_run returns. They close
 // their inputs once recorder_stopping is true, or these are not waited for.
-struct merger *recorder_merger(struct recorder *recorder);
 struct targets *recorder_targets(struct recorder *recorder);
 struct dotnet_source *recorder_dotnet(struct recorder *recorder);
 bool recorder_stopping(const struct recorder *recorder);

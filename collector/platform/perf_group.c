@@ -2,6 +2,7 @@
 
 #include <sys/ioctl.h>
 
+#include "collector/platform/cpus.h"
 #include "collector/record/memory.h"
 
 #define CHECK_INTERVAL_NS (250 * NS_PER_MS)

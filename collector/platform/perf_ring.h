@@ -9,10 +9,6 @@
 // perf_event_open on CLOCK_MONOTONIC and close-on-exec: a descriptor, or -1 with errno set.
 int perf_open(const struct perf_event_attr *attr, int pid, int cpu);
 
-unsigned cpu_possible_count(void); // Every CPU number is below it.
-// Sets one flag for each possible CPU.
-void cpu_read_online(bool *online);
-
 struct perf_ring {
 	int fd;
 	struct perf_event_mmap_page *page;

@@ -5,6 +5,7 @@
 #include <sys/mman.h>
 
 #include "collector/platform/cgroup.h"
+#include "collector/platform/cpus.h"
 #include "collector/platform/log.h"
 #include "collector/platform/probes.h"
 #include "collector/source/kernel_pace.h"

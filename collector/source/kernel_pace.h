@@ -2,6 +2,7 @@
 #pragma once
 
 #include "collector/platform/clock.h"
+#include "collector/platform/cpus.h"
 #include "collector/source/source.h"
 
 // An event is stamped a moment before it can be read; in a virtual machine, a long moment.
@@ -30,8 +31,8 @@ static inline uint64_t kernel_paced_round_ns(const struct pace *pace, unsigned f
 static inline size_t kernel_ring_size(const struct recording_config *config, size_t total,
 				      size_t least)
 {
-	size_t size = least;
-	while (size * 2 * (size_t)sysconf(_SC_NPROCESSORS_ONLN) <= total)
+	size_t size = least, share = total / cpu_online_count();
+	while (size * 2 <= share)
 		size *= 2;
 	return config->ring_size ?: size;
 }

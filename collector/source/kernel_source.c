@@ -1,9 +1,8 @@
 #include "collector/source/kernel_source.h"
 
-#include <pthread.h>
-
 #include "collector/platform/log.h"
 #include "collector/platform/probes.h"
+#include "collector/platform/thread.h"
 #include "collector/source/sched_bpf.h"
 #include "collector/source/sched_perf.h"
 #include "collector/source/stack_stage.h"
@@ -63,11 +62,10 @@ static struct error *finish(struct source *source)
 	tracepoints_finish(kernel->tracepoints);
 	stack_stage_finish(kernel->stage);
 	// Detaching waits for the kernel's grace periods, and the file should not.
-	pthread_t thread;
-	if (pthread_create(&thread, NULL, release, kernel) == 0)
-		pthread_detach(thread);
-	else
+	struct error *err = thread_start(NULL, "braid-detach", release, kernel);
+	if (err)
 		release(kernel);
+	error_free(err);
 	return NULL;
 }
 

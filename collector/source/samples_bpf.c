@@ -4,7 +4,7 @@
 #include <sys/epoll.h>
 
 #include "bpf/stacks.h"
-#include "collector/platform/perf_ring.h"
+#include "collector/platform/cpus.h"
 #include "collector/source/kernel_bpf.h"
 #include "collector/source/kernel_types.h"
 #include "stacks.skel.h"
@@ -37,8 +37,8 @@ static size_t choose_ring_size(const struct recording_config *config)
 	size_t per_cpu =
 		max_u64(config->cpu_sampling ? config->frequency_hz * RING_BYTES_PER_HZ : 0,
 			config->thread_time ? RING_BYTES_FOR_WAITS : 0);
-	size_t wanted = per_cpu * max_u64((size_t)sysconf(_SC_NPROCESSORS_ONLN),
-					  config->target.all ? LEAST_SHARES_FOR_ALL : 1);
+	size_t wanted = per_cpu *
+			max_u64(cpu_online_count(), config->target.all ? LEAST_SHARES_FOR_ALL : 1);
 	wanted = config->ring_size ?: min_u64(max_u64(wanted, MIN_RING_SIZE), MAX_RING_SIZE);
 	size_t size = (size_t)getpagesize();
 	while (size < wanted)

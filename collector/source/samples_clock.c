@@ -4,6 +4,7 @@
 #include <sys/ioctl.h>
 
 #include "collector/platform/clock.h"
+#include "collector/platform/cpus.h"
 #include "collector/platform/log.h"
 #include "collector/platform/perf_ring.h"
 

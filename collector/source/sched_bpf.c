@@ -2,6 +2,7 @@
 
 #include <bpf/libbpf.h>
 
+#include "collector/platform/cpus.h"
 #include "collector/platform/ticker.h"
 #include "collector/source/sched_records.h"
 

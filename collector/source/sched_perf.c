@@ -2,6 +2,7 @@
 
 #include <xxhash.h>
 
+#include "collector/platform/cpus.h"
 #include "collector/platform/procfs.h"
 #include "collector/platform/ticker.h"
 #include "collector/source/kernel_queue.h"

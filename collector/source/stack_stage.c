@@ -1,12 +1,12 @@
 #include "collector/source/stack_stage.h"
 
-#include <pthread.h>
 #include <sys/epoll.h>
 #include <sys/eventfd.h>
 #include <sys/resource.h>
 
 #include "collector/platform/clock.h"
 #include "collector/platform/log.h"
+#include "collector/platform/thread.h"
 #include "collector/source/samples_bpf.h"
 #include "collector/source/samples_clock.h"
 #include "collector/source/stack_stage_output.h"
@@ -65,7 +65,6 @@ static bool drain(struct stack_stage *stage)
 static void *run(void *context)
 {
 	struct stack_stage *stage = context;
-	pthread_setname_np(pthread_self(), "braid-stacks");
 	if (stage->programs || stage->clock)
 		setpriority(PRIO_PROCESS, (id_t)gettid(), STAGE_NICENESS);
 	for (bool last = false; !last;) {
@@ -139,9 +138,7 @@ static struct error *start(struct stack_stage *stage, const struct kernel_progra
 	    epoll_ctl(stage->epoll_fd, EPOLL_CTL_ADD, stage->wake_fd, &woken))
 		return error_from_errno(errno, "preparing to take stacks");
 	start_capturing(stage, shared);
-	int failure = pthread_create(&stage->thread, NULL, run, stage);
-	return failure ? error_from_errno(failure, "starting the thread that unwinds stacks")
-		       : NULL;
+	return thread_start(&stage->thread, "braid-stacks", run, stage);
 }
 
 struct error *stack_stage_start(const struct source_context *context,

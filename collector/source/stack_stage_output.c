@@ -1,6 +1,7 @@
 #include "collector/source/stack_stage_output.h"
 
 #include "collector/platform/clock.h"
+#include "collector/platform/cpus.h"
 
 #define PARKED_BYTES_PER_CPU (2 * MIB)
 #define MAX_PARKED_BYTES (32 * MIB)
@@ -32,7 +33,7 @@ struct stack_output *stack_output_create(const struct source_context *context,
 					 struct space_history *history)
 {
 	struct stack_output *output = must_new(struct stack_output);
-	size_t cpus = max_u64((size_t)sysconf(_SC_NPROCESSORS_ONLN), 2);
+	size_t cpus = max_u64(cpu_online_count(), 2);
 	uint32_t hz = context->config->frequency_hz ?: 1;
 	output->history = history;
 	output->cache = unwind_cache_create(min_u64(cpus * TABLE_BYTES_PER_CPU, MAX_TABLE_BYTES));

@@ -237,7 +237,7 @@ static void send_stop(struct runtime *runtime, struct stream *stream)
 		deadline_ns = min_u64(deadline_ns, now_ns + PATIENCE_WITH_THE_HALTED_NS);
 	stream->give_up_ns = deadline_ns;
 	stream->stop_sent_ns = now_ns;
-	// A stopped process finds the request when it runs again, so no session is left behind.
+	// A stopped process finds the request when it runs again, unless it is at a listening port.
 	if (!stream_hung_up(stream->session.fd))
 		error_free(ipc_stop_session(runtime->endpoint, stream->session.id, deadline_ns,
 					    &stream->stop_fd));

@@ -5,6 +5,7 @@
 #include <strings.h>
 
 #include "collector/dotnet/plan.h"
+#include "collector/platform/cpus.h"
 #include "collector/platform/log.h"
 #include "collector/platform/tracefs.h"
 #include "userevents/dotnet_record.h"

@@ -7,6 +7,7 @@
 #include "collector/dotnet/plan.h"
 #include "collector/dotnet/providers.h"
 #include "collector/dotnet/stream_reading.h"
+#include "collector/platform/cpus.h"
 #include "collector/platform/log.h"
 #include "collector/platform/thread.h"
 #include "collector/platform/tracefs.h"

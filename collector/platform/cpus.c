@@ -1,0 +1,48 @@
+#include "collector/platform/cpus.h"
+
+#include <pthread.h>
+
+#include "collector/platform/procfs.h"
+
+// Reads a list such as "0-3,8" into flags. Returns the highest number plus one, or 0.
+static unsigned read_cpu_list(const char *name, bool *flags, unsigned flag_count)
+{
+	scoped_buffer struct buffer file = { 0 };
+	if (!procfs_read(&file, "/sys/devices/system/cpu/%s", name))
+		return 0;
+	unsigned end = 0;
+	for (char *at = (char *)buffer_text(&file); *at >= '0' && *at <= '9'; at += *at == ',') {
+		unsigned first = (unsigned)strtoul(at, &at, 10);
+		end = 1 + (*at == '-' ? (unsigned)strtoul(at + 1, &at, 10) : first);
+		for (unsigned cpu = first; cpu < end && cpu < flag_count; cpu++)
+			flags[cpu] = true;
+	}
+	return end;
+}
+
+static unsigned possible_count;
+
+static void count_possible(void)
+{
+	possible_count =
+		read_cpu_list("possible", NULL, 0) ?: (unsigned)sysconf(_SC_NPROCESSORS_CONF);
+}
+
+unsigned cpu_possible_count(void)
+{
+	static pthread_once_t once = PTHREAD_ONCE_INIT;
+	pthread_once(&once, count_possible);
+	return possible_count;
+}
+
+void cpu_read_online(bool *online)
+{
+	memset(online, false, cpu_possible_count());
+	if (!read_cpu_list("online", online, cpu_possible_count()))
+		memset(online, true, cpu_possible_count());
+}
+
+unsigned cpu_online_count(void)
+{
+	return (unsigned)sysconf(_SC_NPROCESSORS_ONLN);
+}
