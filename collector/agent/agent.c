@@ -235,8 +235,6 @@ struct error *agent_run(const char *config_path)
 	// The recorder would stop on a SIGHUP left at its default. Being blocked, it still arrives.
 	signal(SIGHUP, SIG_IGN);
 	TRY(http_libraries_load());
-	if (libcurl.global_init(CURL_GLOBAL_DEFAULT) != CURLE_OK)
-		return error_new("libcurl did not start");
 	struct assembly assembly = { .agent.config_path = config_path };
 	struct agent *agent = &assembly.agent;
 	struct error *err = prepare(&assembly);

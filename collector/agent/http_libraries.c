@@ -34,5 +34,7 @@ struct error *http_libraries_load(void)
 	static const struct import of_curl[] = { LIBCURL_FUNCTIONS(LIBCURL_IMPORT) };
 	static const struct import of_mhd[] = { LIBMHD_FUNCTIONS(LIBMHD_IMPORT) };
 	TRY(load("libcurl.so.4", of_curl, ARRAY_SIZE(of_curl)));
+	if (libcurl.global_init(CURL_GLOBAL_DEFAULT) != CURLE_OK)
+		return error_new("libcurl did not start");
 	return load("libmicrohttpd.so.12", of_mhd, ARRAY_SIZE(of_mhd));
 }

@@ -29,5 +29,5 @@ extern struct libmhd {
 	LIBMHD_FUNCTIONS(LIBMHD_POINTER)
 } libmhd;
 
-// Fills in both tables. Call it before any thread uses them.
+// Fills in both tables, and starts libcurl. Call it before any thread uses them.
 struct error *http_libraries_load(void);

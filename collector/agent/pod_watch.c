@@ -265,7 +265,9 @@ struct pods *pods_of_this_node(void)
 	}
 	struct pod_watch *watch = must_new(struct pod_watch);
 	watch->pods = pods;
-	struct error *err = locate(&(struct kubernetes_options){ 0 }, watch) ?: list_pods(watch);
+	struct error *err = http_libraries_load();
+	if (!err)
+		err = locate(&(struct kubernetes_options){ 0 }, watch) ?: list_pods(watch);
 	log_error_as_warning(error_wrap(err, "listing pods"));
 	pod_watch_stop(watch);
 	return pods;

@@ -221,6 +221,25 @@ def test_ps_and_gc_on_a_node_take_pods_from_the_kubelets_logs(cluster, rig):
     assert pod.name in pause
 
 
+def test_ps_and_gc_in_a_pod_ask_the_api_server(cluster, rig):
+    pod = Pod(cluster, "asked")
+    workload = start_in(rig, rig.cgroups.create("cpu"), pod)
+    token = rig.scratch / "token"
+    token.write_text(cluster.token_of("braid", "braid"))
+    account = "/var/run/secrets/kubernetes.io/serviceaccount"
+    in_pod = namespaces(mount=True) + after(
+        f"mount -t tmpfs tmpfs /var/run; mkdir -p {account}; cp {token} {account}; "
+        f"cp {cluster.certificate} {account}/ca.crt"
+    )
+    in_pod += ["env", "KUBERNETES_SERVICE_HOST=127.0.0.1", f"NODE_NAME={NODE}"]
+    in_pod += [f"KUBERNETES_SERVICE_PORT={cluster.port}"]
+    assert f"shop/{pod.name}/app" in rig.braid.run("ps", "-p", workload.pid, wrap=in_pod).stdout
+    live = rig.braid.start("gc", "-p", workload.pid, "--count", 1, "--json", wrap=in_pod)
+    workload.run(count=2)
+    assert live.wait() == 0
+    assert pod.name in live.stdout.splitlines()[0]
+
+
 def test_cgroups_have_their_whole_paths_from_inside_a_cgroup_namespace(rig):
     group = rig.cgroups.create()
     workload = rig.workloads.start(wrap=group.child("pod1/app").wrap)
