@@ -100,7 +100,7 @@ def count_bpf_time(rig) -> None:
 
 @contextlib.contextmanager
 def empty_programs():
-    """Programs that return at once, on switches and wake-ups: the least that watching them costs."""
+    """Programs that return at once on switches and wake-ups: the least that any watcher costs."""
     return_zero = ctypes.create_string_buffer(struct.pack("QQ", 0xB7, 0x95))
     licence = ctypes.create_string_buffer(b"GPL")
     addresses = ctypes.addressof(return_zero), ctypes.addressof(licence)
