@@ -291,6 +291,7 @@ static void read_batch(struct nettrace_reader *reader, const struct batch *batch
 	for (uint32_t i = 0; i < batch->count && reader->phase == PHASE_BLOCKS; i++) {
 		const struct batch_entry *entry = &batch->entries[i];
 		reader->block_offset = offset + c->offset;
+		reader->index_seen |= entry->kind == BLOCK_INDEX;
 		struct span bytes = take_contents(c, BLOCK_HEADER_SIZE + entry->size);
 		if (is_skipped(reader, batch, entry) && !c->failed)
 			reader->event_count += entry->event_count;

@@ -230,6 +230,11 @@ bool nettrace_reader_is_segmented(const struct nettrace_reader *reader)
 	return reader->segmented;
 }
 
+bool nettrace_reader_is_unclosed(const struct nettrace_reader *reader)
+{
+	return reader->segmented && !reader->index_seen;
+}
+
 void nettrace_reader_skip_lanes(struct nettrace_reader *reader, unsigned lanes)
 {
 	reader->skipped_lanes = lanes;

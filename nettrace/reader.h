@@ -95,6 +95,8 @@ struct error *nettrace_reader_take_error(struct nettrace_reader *reader);
 
 // The rest is for traces from our own writer, which are made of segments and lanes.
 bool nettrace_reader_is_segmented(const struct nettrace_reader *reader);
+// At the end: its writer never finished it, though all that is there may be sound.
+bool nettrace_reader_is_unclosed(const struct nettrace_reader *reader);
 // Bit n set: lane n is stepped over, neither checked nor decoded.
 void nettrace_reader_skip_lanes(struct nettrace_reader *reader, unsigned lanes);
 // Likewise every lane but 0, in batches that end before this time.

@@ -48,7 +48,7 @@ struct nettrace_reader {
 	bool input_ended;
 	enum reader_phase phase;
 
-	bool segmented, batch_damaged;
+	bool segmented, batch_damaged, index_seen;
 	uint32_t segment;
 	unsigned skipped_lanes;
 	uint64_t skip_before_ticks;

@@ -4,6 +4,7 @@
 #include "collector/cli/command.h"
 #include "collector/cli/recording_summary.h"
 #include "collector/pipeline/replay.h"
+#include "collector/platform/log.h"
 #include "collector/record/json.h"
 #include "collector/record/text.h"
 
@@ -235,10 +236,11 @@ static void write_text(struct info_command *command, const struct error *damage)
 	const struct census *census = &command->census;
 	const struct trace *trace = census->trace;
 	struct buffer *out = &command->out;
+	const char *state = replay_is_unclosed(command->replay) ? "valid so far" : "complete";
 	buffer_printf(out, "%s events in %s, %s lost; the file is %s\nStarted %s%s%s; clock %s\n",
 		      text_count(replay_event_count(command->replay)).text,
 		      text_duration(census->end_ns - trace->start_ns).text,
-		      text_count(census->lost).text, damage ? "cut or damaged" : "complete",
+		      text_count(census->lost).text, damage ? "cut or damaged" : state,
 		      utc_text(trace->start_unix_ns).text, *trace->host ? " on " : "",
 		      text_printable(trace->host).text, text_printable(trace->clock).text);
 	buffer_puts(out, "\nProcesses\n");
@@ -283,6 +285,10 @@ static struct error *run(int argc, char **argv, int *exit_code)
 	struct error *err = replay_run(command.replay, &command.sink);
 	if (err && err->kind != ERROR_DAMAGED)
 		return err;
+	if (!err && replay_is_unclosed(command.replay))
+		log_warning(
+			"the trace was never closed: it is still being recorded, or its recording "
+			"failed or was killed; later events are neither here nor counted as lost");
 	(command.json ? write_json : write_text)(&command, err);
 	if (command.out.failed)
 		out_of_memory();

@@ -111,6 +111,11 @@ uint64_t replay_event_count(const struct replay *replay)
 	return nettrace_reader_event_count(nettrace_input_reader(trace_file_input(replay->file)));
 }
 
+bool replay_is_unclosed(const struct replay *replay)
+{
+	return nettrace_reader_is_unclosed(nettrace_input_reader(trace_file_input(replay->file)));
+}
+
 uint64_t replay_position_ns(const struct replay *replay)
 {
 	return trace_file_end_ns(replay->file) - trace_file_trace(replay->file)->start_ns;

@@ -31,5 +31,7 @@ struct trace *replay_trace(struct replay *replay);
 struct error *replay_run(struct replay *replay, struct sink *sink);
 // The events stored in the file that were read so far, as TraceEvent would count them.
 uint64_t replay_event_count(const struct replay *replay);
+// Once all is read: see nettrace_reader_is_unclosed.
+bool replay_is_unclosed(const struct replay *replay);
 // How far into the trace they reach.
 uint64_t replay_position_ns(const struct replay *replay);

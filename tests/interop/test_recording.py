@@ -184,6 +184,12 @@ def test_sigkill_leaves_a_file_with_names_that_is_short_by_two_seconds_at_most(k
     ]
 
 
+def test_info_tells_that_the_collector_never_closed_its_file(killed, braid):
+    unclosed, closed = (braid.run("info", killed[v].recorder.path) for v in ("collector", "target"))
+    assert "never closed" in unclosed.stderr and "is valid so far" in unclosed.stdout
+    assert not closed.stderr and "is complete" in closed.stdout
+
+
 def test_the_target_of_a_killed_collector_runs_on_without_a_session(killed):
     workload = killed["collector"].workload
     assert workload.stop()["count"] > 0

@@ -62,6 +62,7 @@ def test_a_full_disk_leaves_a_valid_file(braid, workload, scratch, traceevent):
         trace.write_bytes(file.read())
     kept, lost = told_counts(recorder)
     assert kept == braid.info(trace)["events"] and lost > 0
+    assert "never closed" in braid.run("info", trace).stderr
     count = assert_numbered_from(braid, trace, first)
     assert traceevent.read(trace)["counts"]["Braid-Numbered/Number"] == count
 

@@ -42,6 +42,7 @@ def test_a_failing_allocation_leaves_a_readable_file(
     workload.run(count=100)
     assert recorder.wait() == 1
     assert "out of memory" in recorder.stderr
+    assert "never closed" in braid.run("info", recorder.path).stderr
     assert traceevent.read(recorder.path)["lost"] == 0
     numbers = numbers_in(braid, recorder.path)
     assert numbers and numbers == list(range(len(numbers)))
