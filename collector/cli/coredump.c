@@ -40,7 +40,7 @@ static struct error *run(int argc, char **argv, int *exit_code)
 	log_status("dumping the memory of pid %u", command.endpoint->pid);
 	struct error *err = coredump_take(command.endpoint, &options, command.output);
 	log_status_clear();
-	TRY(error_wrap(err, "pid %u", command.endpoint->pid));
+	TRY(dump_command_explain(&command, err));
 	TRY(output_finish(command.output));
 	log_info("wrote %s (%s)", command.path, text_size(output_size(command.output)).text);
 	return NULL;

@@ -92,6 +92,13 @@ struct error *dump_command_open(struct dump_command *command, const char *ending
 	return NULL;
 }
 
+struct error *dump_command_explain(const struct dump_command *command, struct error *err)
+{
+	uint32_t pid = command->endpoint->pid;
+	bool halted = err && err->code == ETIMEDOUT && process_is_halted(pid);
+	return error_wrap(err, "pid %u%s", pid, halted ? " is stopped" : "");
+}
+
 void dump_command_deinit(struct dump_command *command)
 {
 	output_destroy(command->output);

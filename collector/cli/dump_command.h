@@ -28,4 +28,6 @@ struct error *dump_command_parse(struct dump_command *command, int argc, char **
 				 struct option_group own);
 // Finds the runtime and opens the output; without -o, as NAME_yyyyMMdd_HHmmss and the ending.
 struct error *dump_command_open(struct dump_command *command, const char *ending);
+// Takes over the error of a dump, and names the process in it. Accepts NULL.
+struct error *dump_command_explain(const struct dump_command *command, struct error *err);
 void dump_command_deinit(struct dump_command *command);

@@ -110,7 +110,7 @@ static struct error *run(int argc, char **argv, int *exit_code)
 		log_warning(
 			"this runtime has no Block buffering (.NET 11 has), so Drop was used and "
 			"the dump checked for loss");
-	TRY(error_wrap(err, "pid %u", command.endpoint->pid));
+	TRY(dump_command_explain(&command, err));
 	TRY(output_finish(command.output));
 	report(&command, &settings, &summary);
 	return NULL;

@@ -219,9 +219,11 @@ def test_stopped_target_costs_only_the_timeout_and_is_not_collected_later(
     before = workload.run()
     workload.signal(signal.SIGSTOP)
     failed = braid.run("gcdump", "-p", workload.pid, "--timeout", "300ms", code=1)
+    no_core = braid.run("coredump", "-p", workload.pid, "--timeout", "300ms", code=1)
     workload.signal(signal.SIGCONT)
-    assert "time" in failed.stderr
-    assert not list(scratch.glob("*.gcdump"))
+    for run in (failed, no_core):
+        assert f"pid {workload.pid} is stopped" in run.stderr
+    assert not [*scratch.glob("*.gcdump"), *scratch.glob("*.core")]
     assert workload.run() == before
 
 
