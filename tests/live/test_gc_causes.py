@@ -147,6 +147,7 @@ def test_a_collector_inside_the_pid_namespace_sees_the_quota_and_the_outsiders(r
         rig.workloads.native("spin", wrap=crowded)
     for pause in pauses.assert_verdict(explain_launched(*crowded), "run_queue"):
         assert pause["culprits"][0]["name"] == "(outside)"
+        assert "held by processes outside this PID namespace" in pause["sentence"]
 
 
 def test_a_stopped_process_is_blocked(rig):
