@@ -1,4 +1,4 @@
-# `make` builds build/braid. Further targets are in scripts/make/*.mk.
+# `make` builds build/braid and libnettrace. Further targets are in scripts/make/*.mk.
 VERSION := 0.1.0
 BUILD ?= build
 CFLAGS ?= -O2 -g

@@ -11,7 +11,7 @@ SHARED_OBJECTS := $(SHARED_SOURCES:%.c=$(BUILD)/pic/%.o)
 
 .PHONY: library install-library
 library: $(SHARED_LIBRARY)
-artifacts: library
+all: library # Else `sudo make install` would leave files of root in the build.
 install: install-library
 
 $(BUILD)/pic/%.o: %.c
@@ -34,5 +34,6 @@ install-library: $(SHARED_LIBRARY)
 		'Name: nettrace' 'Description: Reads NetTrace files, with the names of their stacks' \
 		'Version: $(VERSION)' 'Cflags: -I$${prefix}/include' 'Libs: -L$${libdir} -lnettrace' \
 		> $(DESTDIR)$(LIBDIR)/pkgconfig/nettrace.pc
+	if [ -z '$(DESTDIR)' ] && [ "$$(id -u)" = 0 ]; then /sbin/ldconfig; fi
 
 -include $(wildcard $(SHARED_OBJECTS:.o=.d))

@@ -7,7 +7,8 @@ install: install-program
 install-program: $(BUILD)/braid
 	install -D -m 755 $< $(DESTDIR)$(PREFIX)/bin/braid
 	install -D -m 644 -t $(DESTDIR)$(PREFIX)/share/doc/braid $(wildcard README.md) LICENSE
-	install -D -m 644 -t $(DESTDIR)$(PREFIX)/share/doc/braid/docs $(wildcard docs/*.md)
+	install -D -m 644 -t $(DESTDIR)$(PREFIX)/share/doc/braid/docs $(wildcard docs/*.md docs/*.yaml)
+	install -D -m 644 -t $(DESTDIR)$(PREFIX)/share/doc/braid/docs/images $(wildcard docs/images/*)
 
 deb: all
 	rm -rf $(BUILD)/deb

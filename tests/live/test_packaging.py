@@ -1,5 +1,7 @@
 """`make install` and `make deb` give a braid that works without the checkout."""
 
+import re
+
 from support import paths
 from support.isolation import after, namespaces
 
@@ -14,10 +16,19 @@ def check_records_without_the_checkout(rig, program):
     assert "Seventy" in rig.processes.run(program, "report", trace, wrap=hidden, cwd="/").stdout
 
 
+def check_links_of_the_docs(prefix):
+    pages = list((prefix / "share/doc/braid").rglob("*.md"))
+    assert pages
+    for page in pages:
+        for link in re.findall(r"\]\(([\w./-]+)[#)]", page.read_text()):
+            assert (page.parent / link).exists(), f"{page.name} links to {link}"
+
+
 def test_make_install(rig, scratch):
     rig.processes.run(*MAKE, "install", f"DESTDIR={scratch}/root", "PREFIX=/opt/x", timeout=300)
     prefix = scratch / "root/opt/x"
     assert list(prefix.rglob("*.gcschema")) and list(prefix.rglob("*.service"))
+    check_links_of_the_docs(prefix)
     check_records_without_the_checkout(rig, prefix / "bin/braid")
 
 
@@ -27,4 +38,5 @@ def test_make_deb(rig, scratch):
     (package,) = (paths.ROOT / "build").glob(f"braid_{version}_*.deb")
     assert "libbpf" in rig.processes.run("dpkg-deb", "--field", package, "Depends").stdout
     rig.processes.run("dpkg-deb", "--extract", package, scratch / "root")
+    check_links_of_the_docs(scratch / "root/usr")
     check_records_without_the_checkout(rig, scratch / "root/usr/bin/braid")
