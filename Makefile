@@ -57,7 +57,8 @@ $(BUILD)/asan/%.o: %.c | $(GENERATED_HEADERS)
 $(BUILD)/asan/braid.a: $(patsubst %.c,$(BUILD)/asan/%.o,$(LIBRARY_SOURCES) $(UNIT_SUPPORT))
 	rm -f $@ && $(AR) rcsT $@ $^
 
-$(BUILD)/asan/braid: $(BUILD)/asan/collector/cli/main.o $(BUILD)/asan/braid.a
+# Not from the archive, which would leave out the commands: nothing refers to them.
+$(BUILD)/asan/braid: $(SOURCES:%.c=$(BUILD)/asan/%.o)
 	$(CC) $(SANITIZERS) -o $@ $^ $(LIBS)
 
 $(BUILD)/unit/%: $(BUILD)/asan/tests/unit/%.o $(BUILD)/asan/braid.a

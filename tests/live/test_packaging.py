@@ -1,4 +1,4 @@
-"""`make install` and `make deb` give a braid that works without the checkout."""
+"""`make install` and `make deb` give a braid that works without the checkout; other builds."""
 
 import re
 
@@ -40,3 +40,9 @@ def test_make_deb(rig, scratch):
     rig.processes.run("dpkg-deb", "--extract", package, scratch / "root")
     check_links_of_the_docs(scratch / "root/usr")
     check_records_without_the_checkout(rig, scratch / "root/usr/bin/braid")
+
+
+def test_the_build_with_sanitizers_has_every_command(rig):
+    rig.processes.run(*MAKE, "-j2", "build/asan/braid", timeout=600)
+    sanitized = rig.processes.run(paths.ROOT / "build/asan/braid", "--help")
+    assert sanitized.stdout == rig.braid.run("--help").stdout
