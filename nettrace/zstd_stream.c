@@ -80,7 +80,8 @@ static struct error *decoding_failure(struct zstd_stream *zstd, size_t result)
 		return error_no_memory();
 	if (ZSTD_getErrorCode(result) == ZSTD_error_frameParameter_windowTooLarge &&
 	    !zstd->plain_total)
-		return error_new("it was compressed with a window above the limit of %d MiB",
+		return error_new("it was compressed with a window above the limit of %d MiB; "
+				 "run zstd -d on it",
 				 1 << (ZSTD_MAX_WINDOW_LOG - 20));
 	start_search(zstd);
 	zstd->input.pos = min_u64(zstd->input.pos + 1, zstd->input.size);

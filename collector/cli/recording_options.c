@@ -2,6 +2,7 @@
 
 #include <strings.h>
 
+#include "collector/dotnet/ipc_message.h"
 #include "collector/dotnet/providers.h"
 #include "collector/record/text.h"
 
@@ -276,6 +277,18 @@ bool recording_options_have_target(const struct recording_options *options)
 	return count_target_kinds(&options->config.target) || options->config.target.port_path;
 }
 
+static struct error *check_request_size(const struct provider_list *providers)
+{
+	scoped_buffer struct buffer request = { 0 };
+	ipc_put_collect(&request, COLLECT_WITH_BLOCKING,
+			&(struct session_options){ .providers = providers });
+	if (request.size > IPC_MAX_PAYLOAD)
+		return error_usage("the providers, with their arguments and ids, take %zu bytes; a "
+				   "runtime accepts %d",
+				   request.size, IPC_MAX_PAYLOAD);
+	return NULL;
+}
+
 static struct error *finish_providers(struct recording_options *options)
 {
 	struct provider_list *providers = &options->config.providers;
@@ -290,7 +303,7 @@ static struct error *finish_providers(struct recording_options *options)
 	array_for_each(text, &options->denied_ids)
 		TRY(error_wrap(providers_filter_ids(providers, *text, false),
 			       "--exclude-event-ids"));
-	return NULL;
+	return check_request_size(providers);
 }
 
 struct error *recording_options_finish(struct recording_options *options,

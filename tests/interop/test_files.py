@@ -371,6 +371,8 @@ def test_bombs_are_refused_by_a_stated_limit_under_a_memory_cap(braid, scratch):
         (scratch / "bomb").write_bytes(header + bomb)
         assert "limit" in braid.run("info", scratch / "bomb", code=1, preexec_fn=cap).stderr
     assert "limit is once" in braid.run("info", "-", input=packed(header), code=1).stderr
+    wide = subprocess.check_output(["zstd", "--long=27"], input=bytes(ForeignTrace().data))
+    assert "32 MiB; run zstd -d" in braid.run("info", "-", input=wide, code=1).stderr
 
 
 def test_an_input_is_never_overwritten(braid, recording):

@@ -30,6 +30,7 @@ def sleeper(processes):
         (["--duration", "00:30"], "ambiguous"),
         (["--profile", "cpu"], "cpu-sampling"),
         (["--providers", "Shop:zz"], "zz"),
+        (["--providers", "Shop:1:4:key=" + "x" * 40_000], "a runtime accepts"),
         (["--clrevents", "gc+trash"], "trash"),
         (["--event-ids", "Shop=1"], "Shop"),
         (["--session", "both"], "user-events"),
