@@ -45,7 +45,9 @@ def bench_intake(rig):
         recorder = rig.braid.start_recording("-p", workload.pid, *NUMBERED)
         metrics = measure_run(recorder, lambda: is_idle(recorder))
         trace = recorder.stop()
-        metrics["lost"] = rig.braid.info(trace)["lost"]
+        info = rig.braid.info(trace)
+        assert info["events"] + info["lost"] >= EVENTS, info
+        metrics["lost"] = info["lost"]
         trace.unlink()
         return metrics
 
@@ -61,6 +63,8 @@ def bench_intake(rig):
     results.show(peer="dotnet-trace")
     rate = results.median("braid", "million events per CPU second")
     measure.target("million events per CPU second", rate, at_least=5)
+    written = results.median("braid", "million events/s written")
+    measure.target("million events/s written", written, at_least=2.3)
     measure.target("events lost", max(results.samples["braid"]["lost"]), at_most=0)
 
 

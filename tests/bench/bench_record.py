@@ -212,6 +212,8 @@ def bench_memory(rig):
         return run
 
     runs = [("perf dwarf", 6), ("braid", 6), ("braid", 60)]
-    results = interleave({f"{name}, {s} s": peak(name, s) for name, s in runs}, rounds=1)
+    results = interleave({f"{name}, {s} s": peak(name, s) for name, s in runs}, rounds=3)
     results.show(peer="perf dwarf, 6 s")
     target("peak MiB at 60 s", results.median("braid, 60 s", "peak MiB"), at_most=64)
+    growth = results.ratio("braid, 60 s", "braid, 6 s", "peak MiB")
+    target("peak at 60 s against 6 s", growth, at_most=1.1)

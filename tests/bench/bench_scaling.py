@@ -1,14 +1,14 @@
 """How the collector's cost grows. Linear growth keeps the cost of each added one flat."""
 
-from support.measure import Meter, interleave, table
+from support.measure import Meter, interleave, table, target
 
 RECORDED_GCS = 300
 
 
-def measure(rig, target, work):
+def measure(rig, selection, work):
     def run():
         meter = Meter(rig.scratch)
-        recorder = rig.braid.start_recording(*target, wrap=meter.wrap, output=rig.scratch / "t")
+        recorder = rig.braid.start_recording(*selection, wrap=meter.wrap, output=rig.scratch / "t")
         work()
         recorder.stop()
         assert ", 0 lost" in recorder.stderr, recorder.stderr
@@ -31,6 +31,9 @@ def show_growth(unit, contenders):
         )
         rows.append([small, large, f"{cpu_ms * 1e3:.1f}", f"{mib * 1024:.2f}"])
     table(rows)
+    for metric in ("CPU ms", "peak MiB"):
+        ratio = results.ratio(f"{sizes[-1]:,}", f"{sizes[-2]:,}", metric)
+        target(f"{metric}, the largest against the next", ratio, at_most=sizes[-1] / sizes[-2])
 
 
 def bench_processes(rig):

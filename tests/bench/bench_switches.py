@@ -83,6 +83,8 @@ def bench_switches(rig):
         "thread-time against perf -g", added["thread-time"] / added["perf -g"], at_most=1 / 3
     )
     measure.target("ns added to an untraced switch", added["untraced"], at_most=100)
+    lost = sum(sum(metrics.get("lost", [])) for metrics in results.samples.values())
+    measure.target("events lost", lost, at_most=0)
     measure.target("bytes a switch", results.median("sched", "bytes a switch"), at_most=25)
 
 
