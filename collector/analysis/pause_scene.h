@@ -80,7 +80,7 @@ struct scene {
 
 #define scene_for_each_thread(thread, scene)                      \
 	for (struct timeline * (thread) = (scene)->threads.items; \
-	     (thread) < (scene)->threads.items + (scene)->thread_count; (thread)++)
+	     (thread) && (thread) < (scene)->threads.items + (scene)->thread_count; (thread)++)
 
 // With `look_ahead`, waits that end after the pause are told apart too.
 void scene_build(struct scene *scene, const struct pause_log *log, const struct model *model,
