@@ -169,6 +169,7 @@ paths:
           content:
             application/json:
               schema: {type: array, items: {$ref: "#/components/schemas/Operation"}}
+        "400": *problem
   /operations/{operationId}:
     get:
       summary: One operation; 201 once it has stored an artifact

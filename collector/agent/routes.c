@@ -88,13 +88,11 @@ static bool has_tags(const json_t *operation, const char *wanted)
 }
 
 // The process may be gone by now, so this goes by what the operation remembers of it.
-static bool is_selected(const json_t *operation, const struct http_request *request)
+static bool is_selected(const json_t *operation, uint64_t pid, const struct http_request *request)
 {
 	const json_t *process = json_object_get(operation, "process");
-	const char *pid = http_query(request, "pid"), *uid = http_query(request, "uid");
-	const char *name = http_query(request, "name");
-	return (!pid ||
-		strtoll(pid, NULL, 10) == json_integer_value(json_object_get(process, "pid"))) &&
+	const char *uid = http_query(request, "uid"), *name = http_query(request, "name");
+	return (!pid || (json_int_t)pid == json_integer_value(json_object_get(process, "pid"))) &&
 	       (!uid || strcasecmp(uid, json_member_text(process, "uid")) == 0) &&
 	       (!name || strcmp(name, json_member_text(process, "name")) == 0) &&
 	       has_tags(operation, http_query(request, "tags"));
@@ -102,9 +100,12 @@ static bool is_selected(const json_t *operation, const struct http_request *requ
 
 static void route_operations(void *context, struct http_request *request)
 {
+	uint64_t pid = 0;
+	if (request_failed(request, request_read_pid(request, &pid)))
+		return;
 	json_t *operations = operations_describe(((struct agent *)context)->operations);
 	for (size_t i = json_array_size(operations); i--;)
-		if (!is_selected(json_array_get(operations, i), request))
+		if (!is_selected(json_array_get(operations, i), pid, request))
 			json_array_remove(operations, i);
 	http_reply_json(request, 200, operations);
 }
@@ -190,10 +191,8 @@ static struct error *select_pauses(struct agent *agent, const struct http_reques
 	uint64_t pid = 0, longer_than_ns = 0;
 	uint32_t found = 0;
 	// A pid needs no live process: the last pauses of a dead one are of interest.
-	if (http_query(request, "pid"))
-		TRY(error_wrap(parse_number(http_query(request, "pid"), 1, UINT32_MAX, &pid),
-			       "pid"));
-	else
+	TRY(request_read_pid(request, &pid));
+	if (!pid)
 		TRY(optional_pid(agent, request, &found));
 	TRY(error_wrap(parse_duration(http_query(request, "longerThan") ?: "0", &longer_than_ns),
 		       "longerThan"));

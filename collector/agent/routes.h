@@ -14,6 +14,8 @@ route_handler route_trace, route_custom_trace, route_gcdump, route_dump, route_l
 route_handler route_metrics, route_health;
 
 bool request_names_process(const struct http_request *request);
+// Leaves *pid as it is if the request has none.
+struct error *request_read_pid(const struct http_request *request, uint64_t *pid);
 // The one process that `pid`, `uid` and `name` select, or with none of them the only one there is.
 struct error *request_find_process(struct agent *agent, const struct http_request *request,
 				   struct subject *subject);

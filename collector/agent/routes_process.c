@@ -53,13 +53,17 @@ static bool answers_to(const struct attached_runtime *runtime, uint64_t pid, con
 		process_has_name(runtime->pid, name));
 }
 
+struct error *request_read_pid(const struct http_request *request, uint64_t *pid)
+{
+	const char *text = http_query(request, "pid");
+	return text ? error_wrap(parse_number(text, 1, UINT32_MAX, pid), "pid") : NULL;
+}
+
 static struct error *choose(const struct runtimes *runtimes, const struct http_request *request,
 			    const struct attached_runtime **chosen)
 {
 	uint64_t pid = 0;
-	if (http_query(request, "pid"))
-		TRY(error_wrap(parse_number(http_query(request, "pid"), 1, UINT32_MAX, &pid),
-			       "pid"));
+	TRY(request_read_pid(request, &pid));
 	size_t matches = 0;
 	array_for_each(runtime, runtimes) {
 		if (answers_to(runtime, pid, http_query(request, "uid"),

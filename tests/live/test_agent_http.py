@@ -116,6 +116,8 @@ def test_processes_are_found_by_pid_uid_and_name(agent, workload):
     ("method", "path", "body", "status", "why"),
     [
         ("GET", "/process?pid=x", None, 400, "pid"),
+        ("GET", "/operations?pid=x", None, 400, "pid"),
+        ("GET", "/pauses?pid=0", None, 400, "pid"),
         ("GET", "/trace?durationSeconds=0", None, 400, "durationSeconds"),
         ("GET", "/trace?duration=1", None, 400, "unknown parameter"),
         ("GET", "/trace?profile=Nope", None, 400, "Nope"),
@@ -139,7 +141,8 @@ def test_traces_open_in_traceevent(agent, workload, traceevent):
     with agent.open("/trace?durationSeconds=-1&tags=a,b") as default:
         workload.run("CpuSplit", seconds=0.3)
         counted = workload.run("Gcs", count=2)
-        (running,) = described(agent, "/operations?tags=b")
+        (running,) = described(agent, f"/operations?tags=b&pid={workload.pid}")
+        assert described(agent, f"/operations?tags=b&pid={workload.pid + 1}") == []
         assert default.headers["Location"] == f"/operations/{running['operationId']}"
         agent.request(f"{default.headers['Location']}?stop=true", "DELETE", status=202)
         (first := agent.directory / "default.nettrace").write_bytes(default.read())
@@ -188,6 +191,15 @@ def test_live_metrics_arrive_while_they_are_collected(agent):
     agent.wait(lambda: agent.get(stream.headers["Location"])["status"] == "Cancelled", "its end")
     with agent.open("/livemetrics?durationSeconds=2") as stream:
         assert "System.Runtime" in {record["provider"] for record in records(stream)}
+
+
+def test_live_metrics_of_a_meter(agent):
+    meter = {"meterName": "Braid.Meter", "instrumentNames": ["depth"]}
+    body = {"includeDefaultProviders": False, "meters": [meter]}
+    with agent.open("/livemetrics?durationSeconds=600", "POST", body=body) as stream:
+        first = json.loads(stream.readline()[1:])
+    assert (first["name"], first["tags"], first["value"]) == ("depth", "queue=in", 7.5)
+    agent.wait(lambda: agent.get(stream.headers["Location"])["status"] == "Cancelled", "its end")
 
 
 def test_artifacts_are_stored_listed_fetched_and_removed(agent, braid):
