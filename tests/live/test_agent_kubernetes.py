@@ -65,8 +65,8 @@ def capabilities_of_the_manifest() -> list[str]:
     return container["securityContext"]["capabilities"]["add"]
 
 
-def as_the_manifest_allows() -> list[str]:
-    allowed = "".join(f",+{name.lower()}" for name in capabilities_of_the_manifest())
+def as_the_manifest_allows(*more: str) -> list[str]:
+    allowed = "".join(f",+{name.lower()}" for name in [*capabilities_of_the_manifest(), *more])
     return ["setpriv", "--no-new-privs", "--inh-caps=-all", f"--bounding-set=-all{allowed}"]
 
 
@@ -125,10 +125,58 @@ def test_every_capture_works_with_the_capabilities_of_the_manifest_and_the_unit(
     assert "warning" not in agent.process.stderr
 
 
+def in_the_image(rig, cluster) -> list[str]:
+    """Runs the image's braid in its read-only files, with what a kubelet gives a pod."""
+    root = rig.scratch / "image"
+    rig.processes.run(paths.ROOT / "scripts/kubernetes/image-root", paths.BRAID, root)
+    account = root / "var/run/secrets/kubernetes.io/serviceaccount"
+    account.mkdir(parents=True)
+    (account / "token").write_text(cluster.token_of("braid", "braid"))
+    (account / "ca.crt").write_bytes(cluster.certificate.read_bytes())
+    shared = ["/proc", "/sys", "/dev", rig.scratch]
+    for path in shared:
+        Path(f"{root}{path}").mkdir(parents=True)
+    mounts = [f"mount --bind -o ro {root} {root}", f"mount -t tmpfs tmpfs {root}/var/tmp"]
+    mounts += [f"mount --rbind {path} {root}{path}" for path in shared]
+    environment = ["env", "KUBERNETES_SERVICE_HOST=127.0.0.1", f"NODE_NAME={NODE}"]
+    environment += [f"KUBERNETES_SERVICE_PORT={cluster.port}"]
+    enter = ["sh", "-c", f'shift; exec chroot {root} /usr/bin/braid "$@"', "sh"]
+    pod = namespaces(mount=True) + after("; ".join(mounts)) + environment
+    return pod + as_the_manifest_allows("SYS_CHROOT") + enter
+
+
+def test_the_image_has_all_that_the_configuration_in_the_manifest_needs(cluster, rig):
+    stored = cluster.call("GET", "/api/v1/namespaces/braid/configmaps/braid")["data"]["agent.yaml"]
+    config = yaml.safe_load(stored)
+    del config["targets"], config["http"], config["output"]["directory"]
+    containers = Containers(rig)
+    pod = Pod(cluster, "imaged")
+    workload, container_id = containers.start(pod.uid, "CpuSplit", seconds=600)
+    pod.report_container(container_id)
+    wrap = in_the_image(rig, cluster)
+    agent = Agent(rig, containers.group, wrap=wrap, allow_memory_dumps=True, **config)
+    agent.wait_for_processes(1)
+    assert pods_by_pid(agent)[workload.pid]["name"] == pod.name
+    assert agent.get("/info")["host"] == NODE
+
+    workload.go()
+    trace = agent.download("/trace?profile=Cpu&durationSeconds=1", "trace.nettrace")
+    workload.stop()
+    modules = {f["module"] for e in rig.braid.events(trace) for f in e["stack"] if f["name"]}
+    assert {"vmlinux", "Workload"} <= modules
+    assert b"Workloads.CpuSplit" in agent.request("/gcdump").body
+    assert agent.request("/dump?type=Mini").body.startswith(b"\x7fELF")
+    agent.request("/snapshot", "POST", status=201)
+    assert pod.name in rig.braid.run("gc", agent.artifacts()[-1], wrap=wrap).stdout
+    assert f"shop/{pod.name}/app" in rig.braid.run("ps", "-p", workload.pid, wrap=wrap).stdout
+    agent.stop()
+    assert "warning" not in agent.process.stderr
+
+
 def test_a_throttled_pause_in_a_container_is_saved_explained_and_scraped(cluster, rig, traceevent):
     containers = Containers(rig)
     when = {"gc_pause": {"longer_than": "100ms", "verdict": "throttled"}}
-    cart = {"namespace": "shop", "labels": {"app": "cart"}}
+    cart = {"namespace": "shop", "labels": {"app": "cart"}, "container": "app"}
     agent = start_agent(rig, cluster, containers.group)
     prometheus = Prometheus(rig, agent.port)
     pod = Pod(cluster, "cart", labels={"app": "cart"})
@@ -137,6 +185,8 @@ def test_a_throttled_pause_in_a_container_is_saved_explained_and_scraped(cluster
     agent.reload(
         rule("long-pause", when, {"snapshot": {"after": "500ms"}}, filter=cart),
         rule("elsewhere", when, "snapshot", filter=cart | {"namespace": "bank"}),
+        rule("other-label", when, "snapshot", filter=cart | {"labels": {"app": "till"}}),
+        rule("other-container", when, "snapshot", filter=cart | {"container": "proxy"}),
     )
     workload.run("CpuSplit", seconds=2)
     containers.limit_cpu(container_id, 0.1)

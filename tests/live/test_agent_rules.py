@@ -285,6 +285,20 @@ def test_200_firings_leave_no_descriptor_in_the_target(rig, group):
     workload.quit()
 
 
+def test_a_reload_turns_on_what_its_new_conditions_need(rig, group):
+    workload = rig.workloads.start(wrap=group.wrap)
+    agent = Agent(rig, group)
+    agent.wait_for_processes(1)
+    memory = {"counter": {"name": "working-set", "above": 1}}
+    agent.reload(rule("memory", memory, "snapshot", limit=ONCE), rule("own", NUMBERED, "snapshot"))
+    listening(agent, workload)
+    workload.run("Numbered", count=1)
+    assert agent.wait_for_artifact("own")[1]["cause"]["name"] == "Number"
+    assert agent.wait_for_artifact("memory")[1]["cause"]["provider"] == "System.Runtime"
+    agent.reload()
+    agent.wait(lambda: not workload.run("Numbered", count=0)["enabled"], "the provider to be off")
+
+
 def test_a_bad_file_leaves_the_old_rules_running(rig, group):
     workload = rig.workloads.start("Gcs", wrap=group.wrap)
     agent = Agent(rig, group, rules=[rule("old", ANY_PAUSE, "snapshot", limit=ONCE)])
