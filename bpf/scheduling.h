@@ -204,12 +204,12 @@ static __always_inline __u32 leaving_state(const struct task_struct *task, bool 
 	return BPF_CORE_READ_BITFIELD_PROBED(task, frozen) ? LEFT_STOPPED : LEFT_SLEEPING;
 }
 
-static __always_inline int switch_out(const struct here *here, struct task_struct *task, __u32 pid,
-				      __u32 state)
+static __always_inline void switch_out(const struct here *here, struct task_struct *task, __u32 pid,
+				       __u32 state)
 {
 	struct thread_track *track = track_get(here->table, task, pid);
 	if (!track)
-		return 0;
+		return;
 	track->switched_out_ns = here->now;
 	track->preempted = state == LEFT_RUNNABLE;
 	if (track->preempted) {
@@ -220,7 +220,6 @@ static __always_inline int switch_out(const struct here *here, struct task_struc
 		set_waiting(track, 0);
 	}
 	stall_switch_out(track, task, state, here->now);
-	return 0;
 }
 
 static __always_inline void report_throttle(const struct here *here, struct thread_track *track,
@@ -242,12 +241,12 @@ static __always_inline void report_throttle(const struct here *here, struct thre
 }
 
 // Fills in the wait that ends.
-static __always_inline int switch_in(const struct here *here, struct task_struct *task,
-				     struct stack_switch *change)
+static __always_inline void switch_in(const struct here *here, struct task_struct *task,
+				      struct stack_switch *change)
 {
 	struct thread_track *track = track_get(here->table, task, change->pid);
 	if (!track)
-		return 0;
+		return;
 	__u64 now = here->now, out_ns = track->switched_out_ns;
 	change->off_ns = out_ns && out_ns < now ? now - out_ns : 0;
 	if (track->preempted) {
@@ -263,7 +262,6 @@ static __always_inline int switch_in(const struct here *here, struct task_struct
 	if (kernel_throttles() && track->throttle.duration_ns && change->ready_ns)
 		report_throttle(here, track, change->ready_ns);
 	stall_switch_in(track, change->ready_ns, now);
-	return 0;
 }
 
 static __always_inline void hand_over(const struct stack_switch *change)
