@@ -123,9 +123,10 @@ static bool on_firing(void *context, const struct firing *firing)
 	return jobs_start_firing(((struct agent *)context)->jobs, firing);
 }
 
-static void on_providers_needed(void *context, uint32_t pid, const struct provider_list *providers)
+static void on_providers_needed(void *context, uint32_t pid, const struct provider_list *events,
+				const struct provider_list *counters)
 {
-	subscriptions_want(((struct agent *)context)->subscriptions, pid, providers);
+	subscriptions_want(((struct agent *)context)->subscriptions, pid, events, counters);
 }
 
 // Ends all that uses the sources, while the pipeline still runs: a snapshot that is due is saved.

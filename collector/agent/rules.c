@@ -110,9 +110,9 @@ static void announce_providers(struct rules *rules, const struct watched *subjec
 				      provider->arguments);
 		error_free(condition_select_counter(when, &counters));
 	}
-	if (counters.choices.count)
-		counter_selection_providers(&counters, &wanted);
-	rules->hooks.listen(rules->hooks.context, subject->process.pid, &wanted);
+	scoped(providers_deinit) struct provider_list of_counters = { 0 };
+	counter_selection_providers(&counters, &of_counters);
+	rules->hooks.listen(rules->hooks.context, subject->process.pid, &wanted, &of_counters);
 	providers_deinit(&wanted);
 }
 
@@ -256,8 +256,8 @@ void rules_forget(struct rules *rules, uint64_t serial)
 	struct watched *subject = map_remove(&rules->subjects, serial);
 	if (!subject)
 		return;
-	rules->hooks.listen(rules->hooks.context, subject->process.pid,
-			    &(struct provider_list){ 0 });
+	const struct provider_list none = { 0 };
+	rules->hooks.listen(rules->hooks.context, subject->process.pid, &none, &none);
 	free_subject(rules, subject);
 }
 

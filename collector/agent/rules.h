@@ -19,8 +19,9 @@ struct firing {
 struct rule_hooks {
 	// The rule rests for that process until rules_finish. False if it could not be started.
 	bool (*fire)(void *context, const struct firing *firing);
-	// The providers that a process's conditions need have changed; the list may be empty.
-	void (*listen)(void *context, uint32_t pid, const struct provider_list *providers);
+	// The providers that a process's conditions need may have changed; the lists may be empty.
+	void (*listen)(void *context, uint32_t pid, const struct provider_list *events,
+		       const struct provider_list *counters);
 	void *context;
 };
 

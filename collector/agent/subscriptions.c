@@ -1,13 +1,26 @@
 #include "collector/agent/subscriptions.h"
 
 #include "collector/agent/worker.h"
+#include "collector/dotnet/counters.h"
 #include "collector/dotnet/providers.h"
 #include "collector/platform/log.h"
 
 #define MAX_RETRY_DELAY_NS (60 * NS_PER_S)
 #define IDLE_NS (3600 * NS_PER_S)
+// A runtime runs a counter's set-up under a lock that the constructors of its EventSources also
+// take, in the other order. Asked while the program starts, it can deadlock the program for good.
+#define COUNTERS_DELAY_NS (5 * NS_PER_S)
+
+// Counters have a session of their own, so that events need not wait for them.
+enum subject {
+	SUBJECT_EVENTS,
+	SUBJECT_COUNTERS,
+	SUBJECT_COUNT
+};
 
 struct subscription {
+	uint32_t pid;
+	uint64_t earliest_ns;
 	struct provider_list wanted;
 	uint64_t due_ns; // When the session is to be brought in line; UINT64_MAX if it is.
 	// Only the worker touches these, and only it frees a subscription.
@@ -20,41 +33,59 @@ struct subscriptions {
 	struct dotnet_source *source;
 	struct worker worker;
 	pthread_mutex_t lock;
-	struct map by_pid;
+	struct map by_key; // By pid and subject.
 };
+
+static uint64_t key_of(uint32_t pid, enum subject subject)
+{
+	return (uint64_t)pid * SUBJECT_COUNT + subject;
+}
 
 static bool same_providers(const struct provider_list *a, const struct provider_list *b)
 {
 	for (size_t i = 0; i < a->count && i < b->count; i++) {
 		const struct provider *x = &a->items[i], *y = &b->items[i];
 		if (strcmp(x->name, y->name) != 0 || x->keywords != y->keywords ||
-		    x->level != y->level || strcmp(x->arguments ?: "", y->arguments ?: "") != 0)
+		    x->level != y->level ||
+		    !counter_arguments_agree(x->arguments ?: "", y->arguments ?: ""))
 			return false;
 	}
 	return a->count == b->count;
 }
 
-void subscriptions_want(struct subscriptions *subscriptions, uint32_t pid,
-			const struct provider_list *providers)
+static void want(struct subscriptions *subscriptions, uint32_t pid, enum subject subject,
+		 const struct provider_list *providers)
 {
-	SCOPED_LOCK(&subscriptions->lock);
-	struct subscription *subscription = map_get(&subscriptions->by_pid, pid);
+	struct subscription *subscription = map_get(&subscriptions->by_key, key_of(pid, subject));
 	if (subscription ? same_providers(&subscription->wanted, providers) : !providers->count)
 		return;
 	if (!subscription) {
 		subscription = must_new(struct subscription);
-		must_put(&subscriptions->by_pid, pid, subscription);
+		subscription->pid = pid;
+		must_put(&subscriptions->by_key, key_of(pid, subject), subscription);
 	}
+	if (subject == SUBJECT_COUNTERS)
+		subscription->earliest_ns =
+			providers->count ? clock_now_ns() + COUNTERS_DELAY_NS : 0;
 	providers_deinit(&subscription->wanted);
 	providers_copy(&subscription->wanted, providers);
 	subscription->due_ns = 0;
 	worker_wake(&subscriptions->worker);
 }
 
+void subscriptions_want(struct subscriptions *subscriptions, uint32_t pid,
+			const struct provider_list *events, const struct provider_list *counters)
+{
+	SCOPED_LOCK(&subscriptions->lock);
+	want(subscriptions, pid, SUBJECT_EVENTS, events);
+	want(subscriptions, pid, SUBJECT_COUNTERS, counters);
+}
+
 void subscriptions_renew(struct subscriptions *subscriptions, uint32_t pid)
 {
 	SCOPED_LOCK(&subscriptions->lock);
-	struct subscription *subscription = map_get(&subscriptions->by_pid, pid);
+	struct subscription *subscription =
+		map_get(&subscriptions->by_key, key_of(pid, SUBJECT_COUNTERS));
 	if (!subscription)
 		return;
 	subscription->due_ns = 0;
@@ -62,14 +93,15 @@ void subscriptions_renew(struct subscriptions *subscriptions, uint32_t pid)
 }
 
 // With the lock held, which it gives up for the handshake.
-static void bring_in_line(struct subscriptions *subscriptions, uint32_t pid,
+static void bring_in_line(struct subscriptions *subscriptions, uint64_t key,
 			  struct subscription *subscription)
 {
+	uint32_t pid = subscription->pid;
 	scoped(providers_deinit) struct provider_list wanted = { 0 };
 	providers_copy(&wanted, &subscription->wanted);
 	subscription->due_ns = UINT64_MAX;
 	if (!wanted.count)
-		map_remove(&subscriptions->by_pid, pid);
+		map_remove(&subscriptions->by_key, key);
 
 	pthread_mutex_unlock(&subscriptions->lock);
 	if (subscription->active)
@@ -97,11 +129,12 @@ static uint64_t serve_one(struct subscriptions *subscriptions)
 {
 	SCOPED_LOCK(&subscriptions->lock);
 	uint64_t now_ns = clock_now_ns(), wait_ns = IDLE_NS;
-	map_for_each(slot, &subscriptions->by_pid) {
+	map_for_each(slot, &subscriptions->by_key) {
 		struct subscription *subscription = slot->value;
-		wait_ns = min_u64(wait_ns, sub_or_zero(subscription->due_ns, now_ns));
+		uint64_t due_ns = max_u64(subscription->due_ns, subscription->earliest_ns);
+		wait_ns = min_u64(wait_ns, sub_or_zero(due_ns, now_ns));
 		if (!wait_ns) {
-			bring_in_line(subscriptions, (uint32_t)slot->key, subscription);
+			bring_in_line(subscriptions, slot->key, subscription);
 			break;
 		}
 	}
@@ -136,8 +169,8 @@ void subscriptions_destroy(struct subscriptions *subscriptions)
 	if (!subscriptions)
 		return;
 	subscriptions_stop(subscriptions);
-	map_for_each(slot, &subscriptions->by_pid)
+	map_for_each(slot, &subscriptions->by_key)
 		providers_deinit(&((struct subscription *)slot->value)->wanted);
-	map_deinit_freeing(&subscriptions->by_pid);
+	map_deinit_freeing(&subscriptions->by_key);
 	free(subscriptions);
 }

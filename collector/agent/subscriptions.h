@@ -1,5 +1,5 @@
-// Keeps one further streaming session in each process whose rules look at counters or named
-// events. The handshakes run on a thread of its own. Any thread may call.
+// Keeps a further streaming session in each process whose rules look at named events, and one where
+// they look at counters. The handshakes run on a thread of its own. Any thread may call.
 #pragma once
 
 #include "collector/source/dotnet_source.h"
@@ -7,10 +7,10 @@
 struct subscriptions;
 
 struct error *subscriptions_start(struct dotnet_source *source, struct subscriptions **out);
-// The providers are copied; none ends the session.
+// The providers are copied; none ends the session. Counters begin some seconds later.
 void subscriptions_want(struct subscriptions *subscriptions, uint32_t pid,
-			const struct provider_list *providers);
-// Starts a process's session afresh. A runtime has one timer for the counters of all its sessions,
+			const struct provider_list *events, const struct provider_list *counters);
+// Starts a process's counters afresh. A runtime has one timer for the counters of all its sessions,
 // and .NET 6 stops it when any of them ends.
 void subscriptions_renew(struct subscriptions *subscriptions, uint32_t pid);
 void subscriptions_stop(struct subscriptions *subscriptions); // The source is not used after it.

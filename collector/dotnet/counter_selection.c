@@ -6,6 +6,7 @@
 #include "collector/platform/clock.h"
 
 #define EVENT_COUNTERS_PREFIX "EventCounters\\"
+#define CLIENT_KEY ";ClientId=braid-"
 #define METRICS_KEYWORD_VALUES 0x2
 
 // Takes the name at *text, without the spaces around it.
@@ -87,10 +88,17 @@ static bool is_first_of_provider(const struct counter_selection *selection,
 static char *metrics_arguments(const struct counter_selection *selection, const char *meters)
 {
 	return must_format("SessionId=SHARED;Metrics=%s;RefreshInterval=%g;MaxTimeSeries=%u;"
-			   "MaxHistograms=%u;ClientId=braid-%" PRIu64,
+			   "MaxHistograms=%u" CLIENT_KEY "%" PRIu64,
 			   meters, counter_selection_interval_s(selection),
 			   selection->max_time_series ?: 1000, selection->max_histograms ?: 10,
 			   clock_unix_ns());
+}
+
+bool counter_arguments_agree(const char *a, const char *b)
+{
+	const char *client = strstr(a, CLIENT_KEY);
+	return client ? strncmp(a, b, (size_t)(client - a) + strlen(CLIENT_KEY)) == 0
+		      : strcmp(a, b) == 0;
 }
 
 // A name may be that of an EventSource, of a Meter or of both, so both are asked.

@@ -29,6 +29,8 @@ double counter_selection_interval_s(const struct counter_selection *selection);
 // Appends the providers that make a runtime publish the selection. Their strings are allocated.
 void counter_selection_providers(const struct counter_selection *selection,
 				 struct provider_list *providers);
+// Whether two providers' arguments are the same, but for the id that each request for meters has.
+bool counter_arguments_agree(const char *a, const char *b);
 
 enum counter_kind {
 	COUNTER_GAUGE,

@@ -3,6 +3,7 @@
 import json
 import signal
 import stat
+import time
 
 import pytest
 
@@ -154,6 +155,7 @@ def test_conditions_on_events_counters_starts_and_time(rig, group):
             ),
         ],
     )
+    started_ns = time.monotonic_ns()
     new = rig.workloads.start("Counters", wrap=group.wrap)
     assert agent.wait_for_artifact("start")[1]["process"]["pid"] == new.pid
     listening(agent, old)
@@ -163,7 +165,10 @@ def test_conditions_on_events_counters_starts_and_time(rig, group):
     assert summary["process"]["pid"] == old.pid
     assert len(rig.braid.events(path, event="Number")) == 1
     assert agent.wait_for_artifact("above")[1]["cause"]["value"] == 42
-    assert agent.wait_for_artifact("meter")[1]["cause"]["value"] == 7.5
+    _, summary = agent.wait_for_artifact("meter")
+    assert summary["cause"]["value"] == 7.5
+    # Asking a program for counters while it starts can deadlock it.
+    assert summary["time_ns"] > started_ns + 5 * 10**9
     assert agent.wait_for_artifact("timed")[1]["action"] == "trace"
     assert (agent.fired("start"), agent.fired("not-above")) == (1, 0)
     agent.stop()

@@ -23,9 +23,10 @@ static bool on_firing(void *context, const struct firing *firing)
 	return true;
 }
 
-static void on_providers(void *context, uint32_t pid, const struct provider_list *providers)
+static void on_providers(void *context, uint32_t pid, const struct provider_list *events,
+			 const struct provider_list *counters)
 {
-	((struct bench *)context)->providers = providers->count;
+	((struct bench *)context)->providers = events->count + counters->count;
 }
 
 static void configure(struct bench *bench, const char *keys)
