@@ -120,7 +120,8 @@ def test_thread_time_is_computed_from_the_switches(seen, case):
 
     assert all(row["ms"] >= 0 for row in rows)
     assert total_ms("CPU_TIME", "CpuSplit.Run") == pytest.approx(run.split_ms, rel=0.2)
-    assert 280 < total_ms("BLOCKED_TIME", "Idle.Run") < 600
+    # Of 300 ms in sleeps of 20. A few may go unseen on a kernel that withholds switches.
+    assert 200 < total_ms("BLOCKED_TIME", "Idle.Run") < 600
     assert total_ms("CPU_TIME", "Idle.Run") < 30
 
 

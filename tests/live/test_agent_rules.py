@@ -284,8 +284,8 @@ def test_200_firings_leave_no_descriptor_in_the_target(rig, group):
     agent.reload(
         *enabling, rule("trace", often, {"trace": {"profile": "gc-collect"}}, limit={"count": 5})
     )
-    agent.wait(lambda: agent.metric("braid_operations_total") == 205, "205 actions")
-    assert agent.metric("braid_operations_total", result="succeeded") == 205
+    agent.wait(lambda: agent.metric("braid_operations_total") >= 206, "205 actions and a snapshot")
+    assert agent.metric("braid_operations_total", result="succeeded") == 206
     agent.wait(lambda: descriptors(workload.pid) == before, f"{before} descriptors")
     workload.quit()
 

@@ -87,7 +87,8 @@ def splits(module_rig, traceevent):
         *program, "--controlled", "CpuSplit", wrap=container() + after(copy)
     )
     targets = [word for workload in started.values() for word in ("-p", workload.pid)]
-    recorder = module_rig.braid.start_recording(*SAMPLING, *targets)
+    # The unwinder reads the files of five runtimes at once, and a ring that fills cuts stacks.
+    recorder = module_rig.braid.start_recording(*SAMPLING, "--ring-size", "16MiB", *targets)
     goals = {workload: cpu_seconds(workload.pid) + 2 for workload in started.values()}
     for workload in goals:
         workload.go(seconds=600)
