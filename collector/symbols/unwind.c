@@ -160,8 +160,12 @@ static struct unwind_rule *find_rule(struct walk *walk, bool *known)
 {
 	struct unwind_rule *rule = unwind_cache_rule(walk->cache, walk->frame.mapping->owner,
 						     frame_offset(&walk->frame), known);
+	// A sample can arrive before the news that the JIT's memory has grown by the method's rest.
+	bool may_grow = !walk->frame.mapping->file;
+	*known &= !(may_grow && rule->met_end);
 	if (!*known)
 		*rule = derive_rule(walk);
+	walk->met_unmapped |= may_grow && rule->met_end;
 	return rule;
 }
 

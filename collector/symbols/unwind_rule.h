@@ -43,7 +43,8 @@ enum rule_kind {
 // The canonical frame address (CFA) is the caller's stack pointer.
 struct unwind_rule {
 	uint8_t kind; // enum rule_kind
-	uint8_t cfa_register : 6;
+	uint8_t cfa_register : 5;
+	uint8_t met_end : 1; // The code that it was inferred from goes on beyond its source.
 	uint8_t after_clone : 1; // In the new thread, where the result is 0, there is no caller.
 	uint8_t inferred : 1; // From the code, for lack of call-frame information.
 	int16_t saved[PRESERVED_COUNT]; // From the CFA; 0 if the register is unchanged.

@@ -14,6 +14,7 @@
 #define WINDOW_SIZE 1024
 #define LOOK_BACK 64
 #define LONGEST_CALL 8
+#define LONGEST_LOCAL_JUMP (64 * KIB)
 
 enum base {
 	BASE_UNKNOWN,
@@ -47,6 +48,7 @@ struct search {
 	uint8_t window[WINDOW_SIZE];
 	uint64_t window_start;
 	size_t window_size;
+	bool met_end;
 
 	struct path waiting[MAX_BRANCHES];
 	size_t waiting_count;
@@ -60,6 +62,7 @@ static void start_search(struct search *search, const struct code_source *source
 {
 	search->source = source;
 	search->window_start = search->window_size = 0;
+	search->met_end = false;
 	search->waiting_count = search->target_count = 0;
 	search->framed = (struct path){ 0 };
 }
@@ -269,6 +272,7 @@ static enum outcome follow(struct search *search, struct path *path,
 		return GOES_ON;
 	case 0xe9:
 	case 0xeb:
+		search->met_end |= target - search->source->end < LONGEST_LOCAL_JUMP;
 		if (target < search->source->start || target >= search->source->end)
 			return RETURNS;
 		path->at = target;
@@ -285,8 +289,10 @@ static enum outcome follow(struct search *search, struct path *path,
 
 static enum outcome step(struct search *search, struct path *path, struct x86_instruction *in)
 {
-	if (!x86_decode(code_at(search, path->at), in))
+	if (!x86_decode(code_at(search, path->at), in)) {
+		search->met_end |= path->at + X86_MAX_LENGTH > search->source->end;
 		return DEAD_END;
+	}
 	path->at += in->length;
 	if (in->vector)
 		return GOES_ON;
@@ -412,6 +418,7 @@ struct unwind_rule unwind_code_rule(const struct code_source *source, uint64_t o
 		leave_new_frame(search.framed, &rule);
 	rule.after_clone = !returning && rule.cfa_register == REGISTER_SP && rule.cfa_offset == 8 &&
 			   is_after_clone(&search, offset);
+	rule.met_end = search.met_end;
 	return rule;
 }
 

@@ -57,6 +57,7 @@ static struct stepper {
 	uint64_t last_pc, last_sp;
 	size_t steps, deepest;
 	uint64_t first_wrong_pc;
+	bool shapes_unmapped, more_mappings_come;
 } stepper;
 
 static void add_mapping(void *context, const struct procfs_mapping *mapping)
@@ -71,6 +72,13 @@ static void add_mapping(void *context, const struct procfs_mapping *mapping)
 				     .inode = mapping->inode };
 	struct module_file *file =
 		module_store_acquire(stepper.store, getpid(), &info, clock_now_ns());
+	if (stepper.shapes_unmapped && (uintptr_t)jit_start - info.start < info.end - info.start) {
+		struct mapping_info above = info;
+		above.file_offset += (uintptr_t)jit_end - info.start;
+		above.start = (uintptr_t)jit_end;
+		unwind_space_map(stepper.space, &above, module_file_retain(file), 0);
+		info.end = (uintptr_t)jit_start;
+	}
 	unwind_space_map(stepper.space, &info, file, 0);
 }
 
@@ -120,8 +128,10 @@ static void on_step(int number, siginfo_t *info, void *argument)
 	}
 	stepper.steps++;
 	uint32_t count = 0;
-	bool right = unwind_context(context, SIZE_MAX, frames, &count, MAX_FRAMES).whole &&
-		     count > stepper.depth && frames[0] == pc;
+	struct unwind_result result = unwind_context(context, SIZE_MAX, frames, &count, MAX_FRAMES);
+	if (stepper.more_mappings_come && result.met_unmapped)
+		return;
+	bool right = result.whole && count > stepper.depth && frames[0] == pc;
 	for (size_t i = 0; right && i < stepper.depth; i++)
 		right = frames[1 + i] == stepper.callers[stepper.depth - 1 - i];
 	if (!right && !stepper.first_wrong_pc)
@@ -167,6 +177,28 @@ static void code_in_memory_skips_no_caller(void **state)
 	unwind_space_map(stepper.space, &jit, NULL, 0);
 	step_through(framed);
 	assert_int_equal(stepper.deepest, 5);
+}
+
+static void step_through_jit_code_known_up_to(const char *end)
+{
+	struct mapping_info jit = { .start = (uintptr_t)jit_start, .end = (uintptr_t)end };
+	unwind_space_map(stepper.space, &jit, NULL, 0);
+	stepper.more_mappings_come = end < jit_end;
+	stepper.steps = 0;
+	step_through(framed);
+}
+
+// Samples can arrive before the news that the JIT's memory has grown.
+static void a_method_beyond_the_known_memory_is_read_again(void **state)
+{
+	for (const char *end = jit_start + 1; end < jit_end; end++) {
+		unwind_space_destroy(stepper.space, 0);
+		stepper.space = unwind_space_create(getpid(), 1 + (end - jit_start), NULL);
+		stepper.shapes_unmapped = true;
+		assert_true(procfs_mappings(getpid(), add_mapping, NULL));
+		step_through_jit_code_known_up_to(end);
+		step_through_jit_code_known_up_to(jit_end);
+	}
 }
 
 static void undescribed_epilogues_skip_no_caller(void **state)
@@ -221,6 +253,7 @@ int main(void)
 	const struct CMUnitTest tests[] = {
 		TEST(code_in_a_file_skips_no_caller),
 		TEST(code_in_memory_skips_no_caller),
+		TEST(a_method_beyond_the_known_memory_is_read_again),
 		TEST(undescribed_epilogues_skip_no_caller),
 		TEST(libc_the_loader_and_the_vdso_skip_no_caller),
 		TEST(a_hostile_register_number_never_reaches_libdw),
