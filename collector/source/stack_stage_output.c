@@ -5,6 +5,7 @@
 
 #define PARKED_BYTES_PER_CPU (2 * MIB)
 #define MAX_PARKED_BYTES (32 * MIB)
+#define NEWS_WAIT_MS 20 // A fifth of what the rings hold.
 #define TABLE_BYTES_PER_CPU (4 * MIB)
 #define MAX_TABLE_BYTES (128 * MIB)
 
@@ -20,6 +21,7 @@ struct stack_output {
 	struct merger_input *samples, *switches;
 	struct cpu_sample sample_fields;
 	uint64_t complete_ns, drained_ns;
+	bool waited_in_vain; // Since `complete_ns` last moved.
 
 	ARRAY(struct parked_sample *) parked;
 	size_t parked_bytes, max_parked_bytes;
@@ -127,11 +129,29 @@ static bool park(struct stack_output *output, const struct raw_sample *sample)
 	return true;
 }
 
+// After the collector was held up, this thread may find a backlog before the news of mappings does.
+static bool await_news(struct stack_output *output)
+{
+	uint64_t before_ns = output->complete_ns;
+	for (int ms = 0; ms < NEWS_WAIT_MS && !output->waited_in_vain; ms++) {
+		stack_output_catch_up(output);
+		if (output->complete_ns > before_ns)
+			return true;
+		clock_sleep_ns(NS_PER_MS);
+	}
+	output->waited_in_vain = true;
+	return false;
+}
+
 void stack_output_take(struct stack_output *output, const struct raw_sample *sample)
 {
-	bool may_change = unwind_sample(output, sample) && sample->time_ns >= output->complete_ns;
-	if (!may_change || !park(output, sample))
-		push(output, sample);
+	while (unwind_sample(output, sample) && sample->time_ns >= output->complete_ns) {
+		if (park(output, sample))
+			return;
+		if (!await_news(output))
+			break;
+	}
+	push(output, sample);
 }
 
 static int compare_parked(const void *left, const void *right)
@@ -142,7 +162,9 @@ static int compare_parked(const void *left, const void *right)
 
 void stack_output_catch_up(struct stack_output *output)
 {
-	output->complete_ns = space_history_take_in(output->history);
+	uint64_t complete_ns = space_history_take_in(output->history);
+	output->waited_in_vain &= complete_ns == output->complete_ns;
+	output->complete_ns = complete_ns;
 	array_sort(&output->parked, compare_parked);
 	size_t kept = 0;
 	array_for_each(parked, &output->parked) {
@@ -150,7 +172,8 @@ void stack_output_catch_up(struct stack_output *output)
 			output->parked.items[kept++] = *parked;
 			continue;
 		}
-		stack_output_take(output, &(*parked)->sample);
+		unwind_sample(output, &(*parked)->sample);
+		push(output, &(*parked)->sample);
 		output->parked_bytes -= (*parked)->size;
 		free(*parked);
 	}

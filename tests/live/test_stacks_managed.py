@@ -1,6 +1,7 @@
 """Stacks of .NET processes."""
 
 import re
+import signal
 
 import pytest
 
@@ -25,19 +26,31 @@ def shape_methods(sample):
     return [match[1] for match in found if match]
 
 
+def check_shapes(samples):
+    assert stacks.whole_share(samples) >= 0.99, stacks.cut_at(samples)
+    seen = {tuple(shape_methods(sample)) for sample in samples if stacks.is_whole(sample)}
+    seen = {methods for methods in seen if methods and methods[0] in CALLERS}
+    wanted = {(leaf, *above, "Run") for leaf, ways in CALLERS.items() for above in ways}
+    assert seen - wanted == set()
+    assert {methods for methods in wanted if methods[0] == "Spin"} <= seen
+    assert len(seen) >= 6
+
+
 @pytest.mark.parametrize("runtime", paths.RUNTIMES)
 def test_no_managed_caller_is_skipped_or_invented(braid, workloads, runtime):
     workload = workloads.start("StackShapes", runtime=runtime, seconds=0.2)
     recorder = braid.start_recording(*SAMPLING, "-p", workload.pid)
     workload.run()
-    samples = stacks.samples(braid, recorder.stop())
-    assert stacks.whole_share(samples) >= 0.99, stacks.cut_at(samples)
-    seen = {tuple(methods) for methods in map(shape_methods, samples) if methods}
-    seen = {methods for methods in seen if methods[0] in CALLERS}
-    wanted = {(leaf, *above, "Run") for leaf, ways in CALLERS.items() for above in ways}
-    assert seen <= wanted
-    assert {methods for methods in wanted if methods[0] == "Spin"} <= seen
-    assert len(seen) >= 6
+    check_shapes(stacks.samples(braid, recorder.stop()))
+
+
+def test_code_compiled_while_the_collector_was_held_up_has_its_callers(braid, workloads):
+    workload = workloads.start("StackShapes", seconds=0.2)
+    recorder = braid.start_recording(*SAMPLING, "--ring-size", "64MiB", "-p", workload.pid)
+    recorder.signal(signal.SIGSTOP)
+    workload.run()
+    recorder.signal(signal.SIGCONT)
+    check_shapes(stacks.samples(braid, recorder.stop()))
 
 
 def test_a_service_under_load_reaches_its_roots_with_names(braid, workloads, processes):
