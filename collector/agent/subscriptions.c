@@ -3,23 +3,20 @@
 #include "collector/agent/worker.h"
 #include "collector/dotnet/counters.h"
 #include "collector/dotnet/providers.h"
+#include "collector/dotnet/startup.h"
 #include "collector/platform/log.h"
 
 #define MAX_RETRY_DELAY_NS (60 * NS_PER_S)
 #define IDLE_NS (3600 * NS_PER_S)
-// A runtime runs a counter's set-up under a lock that the constructors of its EventSources also
-// take, in the other order. Asked while the program starts, it can deadlock the program for good.
-#define COUNTERS_DELAY_NS (5 * NS_PER_S)
 
 // Counters have a session of their own, so that events need not wait for them.
-enum subject {
-	SUBJECT_EVENTS,
-	SUBJECT_COUNTERS,
-	SUBJECT_COUNT
+enum topic {
+	TOPIC_EVENTS,
+	TOPIC_COUNTERS,
+	TOPIC_COUNT
 };
 
 struct subscription {
-	uint32_t pid;
 	uint64_t earliest_ns;
 	struct provider_list wanted;
 	uint64_t due_ns; // When the session is to be brought in line; UINT64_MAX if it is.
@@ -33,12 +30,12 @@ struct subscriptions {
 	struct dotnet_source *source;
 	struct worker worker;
 	pthread_mutex_t lock;
-	struct map by_key; // By pid and subject.
+	struct map by_key; // By pid and topic.
 };
 
-static uint64_t key_of(uint32_t pid, enum subject subject)
+static uint64_t key_of(uint32_t pid, enum topic topic)
 {
-	return (uint64_t)pid * SUBJECT_COUNT + subject;
+	return (uint64_t)pid * TOPIC_COUNT + topic;
 }
 
 static bool same_providers(const struct provider_list *a, const struct provider_list *b)
@@ -53,20 +50,20 @@ static bool same_providers(const struct provider_list *a, const struct provider_
 	return a->count == b->count;
 }
 
-static void want(struct subscriptions *subscriptions, uint32_t pid, enum subject subject,
+static void want(struct subscriptions *subscriptions, uint32_t pid, enum topic topic,
 		 const struct provider_list *providers)
 {
-	struct subscription *subscription = map_get(&subscriptions->by_key, key_of(pid, subject));
+	struct subscription *subscription = map_get(&subscriptions->by_key, key_of(pid, topic));
 	if (subscription ? same_providers(&subscription->wanted, providers) : !providers->count)
 		return;
 	if (!subscription) {
 		subscription = must_new(struct subscription);
-		subscription->pid = pid;
-		must_put(&subscriptions->by_key, key_of(pid, subject), subscription);
+		must_put(&subscriptions->by_key, key_of(pid, topic), subscription);
 	}
-	if (subject == SUBJECT_COUNTERS)
+	// Nobody waits for these, so they can leave a starting program more time than others do.
+	if (topic == TOPIC_COUNTERS)
 		subscription->earliest_ns =
-			providers->count ? clock_now_ns() + COUNTERS_DELAY_NS : 0;
+			providers->count ? clock_now_ns() + STARTUP_LONGEST_NS : 0;
 	providers_deinit(&subscription->wanted);
 	providers_copy(&subscription->wanted, providers);
 	subscription->due_ns = 0;
@@ -77,15 +74,15 @@ void subscriptions_want(struct subscriptions *subscriptions, uint32_t pid,
 			const struct provider_list *events, const struct provider_list *counters)
 {
 	SCOPED_LOCK(&subscriptions->lock);
-	want(subscriptions, pid, SUBJECT_EVENTS, events);
-	want(subscriptions, pid, SUBJECT_COUNTERS, counters);
+	want(subscriptions, pid, TOPIC_EVENTS, events);
+	want(subscriptions, pid, TOPIC_COUNTERS, counters);
 }
 
 void subscriptions_renew(struct subscriptions *subscriptions, uint32_t pid)
 {
 	SCOPED_LOCK(&subscriptions->lock);
 	struct subscription *subscription =
-		map_get(&subscriptions->by_key, key_of(pid, SUBJECT_COUNTERS));
+		map_get(&subscriptions->by_key, key_of(pid, TOPIC_COUNTERS));
 	if (!subscription)
 		return;
 	subscription->due_ns = 0;
@@ -96,7 +93,7 @@ void subscriptions_renew(struct subscriptions *subscriptions, uint32_t pid)
 static void bring_in_line(struct subscriptions *subscriptions, uint64_t key,
 			  struct subscription *subscription)
 {
-	uint32_t pid = subscription->pid;
+	uint32_t pid = (uint32_t)(key / TOPIC_COUNT);
 	scoped(providers_deinit) struct provider_list wanted = { 0 };
 	providers_copy(&wanted, &subscription->wanted);
 	subscription->due_ns = UINT64_MAX;

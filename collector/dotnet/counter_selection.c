@@ -116,7 +116,7 @@ void counter_selection_providers(const struct counter_selection *selection,
 		*array_add(providers) = (struct provider){
 			.name = must_strdup(choice->provider),
 			.level = LEVEL_CRITICAL,
-			.arguments = must_format("EventCounterIntervalSec=%g",
+			.arguments = must_format(COUNTERS_INTERVAL_KEY "=%g",
 						 counter_selection_interval_s(selection)),
 		};
 	}

@@ -7,6 +7,7 @@
 #define COUNTERS_DEFAULT "System.Runtime"
 #define COUNTERS_BUFFER_MB 8
 #define COUNTERS_MIN_INTERVAL_NS (100 * NS_PER_MS) // Meters are never read more often.
+#define COUNTERS_INTERVAL_KEY "EventCounterIntervalSec"
 #define PROVIDER_METRICS "System.Diagnostics.Metrics"
 
 struct counter_choice {
@@ -61,8 +62,9 @@ void counters_decode(const struct counter_selection *selection, const struct rec
 // Appends one JSON object, without a newline. `start_ns` is what "offset_ns" counts from.
 void counter_append_json(struct buffer *out, const struct counter_value *value, uint64_t start_ns);
 
-// Runs a session of its own on this thread until the time has passed (0: never), `cancel` is set
-// (it may be NULL) or the process has ended. None of these is a failure.
+// Waits while the program starts. Then runs a session of its own on this thread until the time has
+// passed (0: never), `cancel` is set (it may be NULL) or the process has ended. None of these is a
+// failure.
 struct error *counters_watch(struct ipc_endpoint *endpoint,
 			     const struct counter_selection *selection, uint64_t duration_ns,
 			     const _Atomic bool *cancel, counter_handler *handle, void *context);

@@ -51,6 +51,20 @@ def test_event_counters_and_meters(braid, workloads, runtime):
     assert quantiles == {0.5: 8, 0.95: 512, 0.99: 512}
 
 
+def test_a_program_is_not_asked_while_it_starts(braid, workloads):
+    for _ in range(2):
+        workloads.native("spin")
+    # Asked at once, one such start in six deadlocks.
+    starting = [workloads.start("Counters", wait=False) for _ in range(4)]
+    targets = [word for workload in starting for word in ("-p", workload.pid)]
+    watcher = watch(braid, *targets, "--json", "--counters", "System.Runtime,Braid.Meter", *FAST)
+    for workload in starting:
+        workload.wait_until_ready()
+    wait_until(lambda: {v["pid"] for v in named(watcher, "depth")} == {w.pid for w in starting})
+    watcher.stop()
+    assert "to finish starting" in watcher.stderr
+
+
 def test_default_is_the_runtimes_own_for_each_target(braid, workloads):
     old, new = workloads.start(runtime=8), workloads.start(runtime=10)
     watcher = watch(braid, "-p", old.pid, "-p", new.pid, "--json", *FAST)

@@ -56,6 +56,13 @@ static bool await_running(struct runtime *runtime)
 	return true;
 }
 
+// False if it is to leave instead. What waits at the launch port has run no managed code yet.
+static bool await_startup(struct runtime *runtime)
+{
+	return runtime->arrival == BY_LAUNCH_PORT ||
+	       sessions_await_startup(runtime, &runtime->source->config->providers);
+}
+
 // No other source knows of a process that cannot be seen.
 static void declare_unseen(struct runtime *runtime, enum record_kind kind)
 {
@@ -340,7 +347,8 @@ static void *run(void *context)
 	struct error *err = NULL;
 	if (admission_admits(runtime) && await_running(runtime)) {
 		err = identify(runtime);
-		err = err ?: start_sessions(runtime, true);
+		if (!err && await_startup(runtime))
+			err = start_sessions(runtime, true);
 	}
 	// Resuming a silent one takes long, so that comes after the warning, when it is retired.
 	if (!err || err->code != ETIMEDOUT)

@@ -5,6 +5,7 @@
 #include "collector/dotnet/discovery.h"
 #include "collector/dotnet/plan.h"
 #include "collector/dotnet/providers.h"
+#include "collector/dotnet/startup.h"
 #include "collector/dotnet/stream_reading.h"
 #include "collector/platform/log.h"
 #include "collector/source/dotnet/pump.h"
@@ -85,10 +86,31 @@ static struct error *start_stream(struct runtime *runtime, uint64_t claim,
 	return NULL;
 }
 
+bool sessions_await_startup(struct runtime *runtime, const struct provider_list *providers)
+{
+	struct startup_watch watch = { .pid = runtime->endpoint->pid };
+	if (!startup_is_endangered_by(providers))
+		return true;
+	for (bool told = false; !startup_is_over(&watch); told = true) {
+		if (!told)
+			log_info("waiting for pid %" PRIu32
+				 " to finish starting, since asking it for "
+				 "counters now could deadlock it",
+				 runtime->pid);
+		clock_sleep_ns(STARTUP_LOOK_INTERVAL_NS);
+		SCOPED_LOCK(&runtime->source->lock);
+		if (runtime->leaving)
+			return false;
+	}
+	return true;
+}
+
 struct error *sessions_add(struct runtime *runtime, const struct provider_list *providers,
 			   uint64_t *handle)
 {
 	struct dotnet_source *source = runtime->source;
+	if (!sessions_await_startup(runtime, providers))
+		return error_from_errno(ESRCH, "waiting for it to finish starting");
 	SCOPED_LOCK(&runtime->handshake_lock);
 	pthread_mutex_lock(&source->lock);
 	bool full = runtime->streams.count >= MAX_STREAMS;

@@ -8,6 +8,8 @@
 struct error *sessions_start_standing(struct runtime *runtime, bool first);
 // On the runtime's thread. Ends its user_events session, and asks for the end of its stream.
 void sessions_stop_standing(struct runtime *runtime, uint64_t deadline_ns);
+// Waits until the providers cannot deadlock the program's start. False if it is to leave instead.
+bool sessions_await_startup(struct runtime *runtime, const struct provider_list *providers);
 // Any of the runtime's users.
 struct error *sessions_add(struct runtime *runtime, const struct provider_list *providers,
 			   uint64_t *handle);

@@ -1,0 +1,21 @@
+// Tells when a program has finished starting, which is when it may be asked for counters.
+//
+// A runtime sets counters up under a lock that the constructors of its EventSources also take, in
+// the other order. Asked while those run, it can deadlock the program for good.
+#pragma once
+
+#include "collector/record/config.h"
+
+#define STARTUP_LONGEST_NS (5 * NS_PER_S)
+#define STARTUP_LOOK_INTERVAL_NS (50 * NS_PER_MS)
+
+// Starts as zeros but for the pid.
+struct startup_watch {
+	uint32_t pid;
+	uint64_t code_bytes, grown_ns;
+};
+
+// Whether any of the providers turns EventCounters or meters on.
+bool startup_is_endangered_by(const struct provider_list *providers);
+// Call it every STARTUP_LOOK_INTERVAL_NS. True also for a process that is gone or cannot be seen.
+bool startup_is_over(struct startup_watch *watch);
