@@ -4,7 +4,9 @@
 
 #include "collector/agent/json_tree.h"
 #include "collector/dotnet/providers.h"
+#include "collector/record/text.h"
 
+#define MAX_DURATION_S 3600
 #define MAX_BUFFER_MB 1024
 #define COUNTER_SOURCES(suffix)                                        \
 	"System.Runtime" suffix ",Microsoft.AspNetCore.Hosting" suffix \
@@ -41,6 +43,21 @@ struct error *api_trace_profiles(const char *names, struct action *action)
 	for (; name; name = strtok_r(NULL, ", ", &rest))
 		TRY(add_profile(name, &action->events));
 	return NULL;
+}
+
+struct error *api_duration(const char *text, struct action *action)
+{
+	uint64_t seconds = MAX_DURATION_S;
+	if (strcmp(text, "-1") != 0)
+		TRY(error_wrap(parse_number(text, 1, MAX_DURATION_S, &seconds), "durationSeconds"));
+	action->duration_ns = seconds * NS_PER_S;
+	return NULL;
+}
+
+struct error *api_dump_type(const char *text, struct action *action)
+{
+	return coredump_parse_type(strcasecmp(text, "WithHeap") == 0 ? "heap" : text,
+				   &action->dump_type);
 }
 
 // NULL also for null.

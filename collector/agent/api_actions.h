@@ -5,6 +5,10 @@
 
 // "Cpu,Http", or the profiles of `braid record`.
 struct error *api_trace_profiles(const char *names, struct action *action);
+// Seconds, or -1 for as long as a capture may last.
+struct error *api_duration(const char *text, struct action *action);
+// "WithHeap", or the types of a rule's `coredump`.
+struct error *api_dump_type(const char *text, struct action *action);
 // {"providers": [{"name", "keywords", "eventLevel", "arguments"}], "requestRundown",
 // "bufferSizeInMB"}. Keys may be in any case.
 struct error *api_trace_body(struct span body, struct action *action);

@@ -1,6 +1,5 @@
 #include "collector/agent/artifacts.h"
 
-#include <ctype.h>
 #include <dirent.h>
 #include <fcntl.h>
 #include <inttypes.h>
@@ -13,9 +12,6 @@
 #include "collector/record/text.h"
 
 #define DRAFTS ".partial"
-#define TIME_PATTERN "00000000T000000.000Z_"
-#define LABEL_CHARACTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789-_"
-#define SUMMARY_ENDING ".json"
 
 struct artifacts {
 	char *path;
@@ -30,29 +26,10 @@ struct artifacts {
 	_Atomic uint64_t evicted;
 };
 
-// The ending of a name that we could have made, or NULL.
-static const char *ending_of(const char *name)
-{
-	static const char *const endings[] = {
-		".nettrace", ".nettrace.zst", ".nettrace.age", ".nettrace.zst.age",
-		".gcdump",   ".gcdump.age",   ".dmp",	       ".dmp.age",
-		".json-seq", ".json-seq.age", SUMMARY_ENDING,
-	};
-	if (strlen(name) >= ARTIFACT_NAME_SIZE)
-		return NULL;
-	for (const char *want = TIME_PATTERN; *want; want++, name++)
-		if (*want == '0' ? !isdigit((uint8_t)*name) : *name != *want)
-			return NULL;
-	name += strspn(name, LABEL_CHARACTERS);
-	for (size_t i = 0; i < ARRAY_SIZE(endings); i++)
-		if (strcmp(name, endings[i]) == 0)
-			return name;
-	return NULL;
-}
-
 static bool is_summary(const char *name)
 {
-	return ending_of(name) && strcmp(ending_of(name), SUMMARY_ENDING) == 0;
+	return artifact_name_ending(name) &&
+	       strcmp(artifact_name_ending(name), SUMMARY_ENDING) == 0;
 }
 
 static bool regular_size(int directory, const char *name, uint64_t *size)
@@ -66,7 +43,7 @@ static bool regular_size(int directory, const char *name, uint64_t *size)
 
 static bool name_artifact(const char *name, struct artifact *artifact)
 {
-	const char *ending = ending_of(name);
+	const char *ending = artifact_name_ending(name);
 	if (!ending || is_summary(name))
 		return false;
 	*artifact = (struct artifact){ 0 };
@@ -281,7 +258,7 @@ struct error *artifacts_publish(struct artifacts *artifacts, const char *draft, 
 struct error *artifacts_open_file(struct artifacts *artifacts, const char *name, int *fd)
 {
 	uint64_t size;
-	if (!ending_of(name) || !regular_size(artifacts->fd, name, &size))
+	if (!artifact_name_ending(name) || !regular_size(artifacts->fd, name, &size))
 		return error_from_errno(ENOENT, "opening %s", name);
 	*fd = openat(artifacts->fd, name, O_RDONLY | O_NOFOLLOW | O_CLOEXEC);
 	return *fd < 0 ? error_from_errno(errno, "opening %s", name) : NULL;

@@ -4,10 +4,9 @@
 
 #include <jansson.h>
 
+#include "collector/agent/artifact_name.h"
 #include "collector/record/memory.h"
 #include "nettrace/error.h"
-
-#define ARTIFACT_NAME_SIZE 160
 
 struct artifacts;
 

@@ -112,22 +112,6 @@ void http_server_tick(struct http_server *server)
 	}
 }
 
-// A route for the path, with the right method if there is one.
-static const struct http_route *find_route(const struct http_route *route, const char *method,
-					   const char *path)
-{
-	const struct http_route *found = NULL;
-	for (; route->path; route++) {
-		size_t length = strlen(route->path);
-		bool is_prefix = route->path[length - 1] == '/';
-		if (strncmp(path, route->path, length) != 0 || (!is_prefix && path[length]))
-			continue;
-		if (!found || strcmp(route->method, method) == 0)
-			found = route;
-	}
-	return found;
-}
-
 static void check_token(const struct http_server *server, struct http_request *request)
 {
 	static const char scheme[] = "Bearer ";
@@ -153,8 +137,7 @@ static enum MHD_Result check_parameter(void *context, enum MHD_ValueKind kind, c
 				       const char *value)
 {
 	struct http_request *request = context;
-	scoped_free char *word = must_format(" %s ", name);
-	if (!*name || strcasestr(request->route->parameters ?: "", word))
+	if (http_route_takes(request->route, name))
 		return MHD_YES;
 	http_reply_error(request, MHD_HTTP_BAD_REQUEST,
 			 error_new("unknown parameter '%s'; this route takes:%s", name,
@@ -166,7 +149,8 @@ static enum MHD_Result check_parameter(void *context, enum MHD_ValueKind kind, c
 static void admit(struct http_server *server, struct http_request *request, const char *method,
 		  const char *path)
 {
-	const struct http_route *route = request->route = find_route(server->routes, method, path);
+	const struct http_route *route = request->route =
+		http_route_find(server->routes, method, path);
 	const char *length = libmhd.lookup_connection_value(request->connection, MHD_HEADER_KIND,
 							    "Content-Length");
 	// The other half of the connections stays free for health checks, metrics and refusals.

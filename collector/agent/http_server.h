@@ -4,6 +4,7 @@
 
 #include <jansson.h>
 
+#include "collector/agent/http_route.h"
 #include "nettrace/buffer.h"
 #include "nettrace/error.h"
 
@@ -15,16 +16,6 @@ struct http_options {
 	const char *certificate_file, *key_file; // For TLS.
 	uint64_t max_connections;
 	uint64_t timeout_ns; // To send a whole request, and for a download to make progress.
-};
-
-struct http_request;
-
-struct http_route {
-	const char *method;
-	const char *path; // With a closing "/", it matches whatever follows: see http_argument.
-	void (*handle)(void *context, struct http_request *request); // Must reply, once.
-	const char *parameters; // The names that the query may have, each between spaces.
-	bool open; // Needs no token.
 };
 
 struct http_server;

@@ -5,6 +5,7 @@
 
 #include "collector/agent/json_tree.h"
 #include "collector/agent/statistics.h"
+#include "collector/agent/tags.h"
 #include "collector/platform/lock.h"
 
 #define ACTION_COUNT (ACTION_COUNTERS + 1)
@@ -89,16 +90,6 @@ static void forget_old(struct operations *operations)
 	operations->entries.count = kept;
 }
 
-static json_t *split_tags(const char *text)
-{
-	json_t *tags = must(json_array());
-	scoped_free char *copy = must_strdup(text ?: "");
-	char *rest;
-	for (const char *tag = strtok_r(copy, ",", &rest); tag; tag = strtok_r(NULL, ",", &rest))
-		json_array_append_new(tags, json_text(tag));
-	return tags;
-}
-
 static json_t *describe_request(const char *id, const struct operation_request *request)
 {
 	enum action_kind kind = request->action->kind;
@@ -111,7 +102,7 @@ static json_t *describe_request(const char *id, const struct operation_request *
 			      request->rule, "process", process, "egressProviderName",
 			      request->stored ? "artifacts" : NULL, "isStoppable",
 			      kind != ACTION_GCDUMP && kind != ACTION_COREDUMP, "tags",
-			      split_tags(request->tags)));
+			      tags_parse(request->tags)));
 }
 
 static bool take_slot(struct entry *entry)

@@ -5,6 +5,7 @@
 
 #include "collector/agent/json_tree.h"
 #include "collector/agent/statistics.h"
+#include "collector/agent/tags.h"
 #include "collector/platform/clock.h"
 #include "collector/record/text.h"
 
@@ -71,22 +72,6 @@ static void route_rules(void *context, struct http_request *request)
 		request_failed(request, not_found("rule", request));
 }
 
-static bool has_tags(const json_t *operation, const char *wanted)
-{
-	const json_t *tags = json_object_get(operation, "tags");
-	scoped_free char *copy = must_strdup(wanted ?: "");
-	char *rest;
-	for (const char *tag = strtok_r(copy, ",", &rest); tag; tag = strtok_r(NULL, ",", &rest)) {
-		size_t i = 0;
-		while (i < json_array_size(tags) &&
-		       strcmp(json_string_value(json_array_get(tags, i)), tag) != 0)
-			i++;
-		if (i == json_array_size(tags))
-			return false;
-	}
-	return true;
-}
-
 // The process may be gone by now, so this goes by what the operation remembers of it.
 static bool is_selected(const json_t *operation, uint64_t pid, const struct http_request *request)
 {
@@ -95,7 +80,7 @@ static bool is_selected(const json_t *operation, uint64_t pid, const struct http
 	return (!pid || (json_int_t)pid == json_integer_value(json_object_get(process, "pid"))) &&
 	       (!uid || strcasecmp(uid, json_member_text(process, "uid")) == 0) &&
 	       (!name || strcmp(name, json_member_text(process, "name")) == 0) &&
-	       has_tags(operation, http_query(request, "tags"));
+	       tags_include(json_object_get(operation, "tags"), http_query(request, "tags"));
 }
 
 static void route_operations(void *context, struct http_request *request)

@@ -5,10 +5,7 @@
 #include "collector/agent/api_actions.h"
 #include "collector/agent/routes.h"
 #include "collector/platform/clock.h"
-#include "collector/record/text.h"
 
-#define DEFAULT_DURATION_S "30"
-#define MAX_DURATION_S 3600
 #define POLL_NS (100 * NS_PER_MS)
 #define EGRESS_NAME "artifacts"
 
@@ -95,16 +92,6 @@ static void send_result(struct http_request *request, struct operation *operatio
 			action_name(kind), pid ? "_" : "", pid, endings[kind]);
 }
 
-static struct error *read_duration(const struct http_request *request, struct action *action)
-{
-	const char *text = http_query(request, "durationSeconds") ?: DEFAULT_DURATION_S;
-	uint64_t seconds = MAX_DURATION_S;
-	if (strcmp(text, "-1") != 0)
-		TRY(error_wrap(parse_number(text, 1, MAX_DURATION_S, &seconds), "durationSeconds"));
-	action->duration_ns = seconds * NS_PER_S;
-	return NULL;
-}
-
 static struct error *complete(struct agent *agent, const struct http_request *request,
 			      struct action *action, struct subject *subject)
 {
@@ -112,7 +99,7 @@ static struct error *complete(struct agent *agent, const struct http_request *re
 	if (egress && strcmp(egress, EGRESS_NAME) != 0)
 		return error_usage("the only egressProvider is '" EGRESS_NAME "'");
 	if (action->kind == ACTION_TRACE || action->kind == ACTION_COUNTERS)
-		TRY(read_duration(request, action));
+		TRY(api_duration(http_query(request, "durationSeconds") ?: "30", action));
 	return action->kind == ACTION_SNAPSHOT ? NULL
 					       : request_find_process(agent, request, subject);
 }
@@ -184,10 +171,8 @@ void route_dump(void *agent, struct http_request *request)
 		return;
 	}
 	struct action action = action_with_defaults(ACTION_COREDUMP);
-	const char *type = http_query(request, "type");
-	bool is_default = !type || strcasecmp(type, "WithHeap") == 0;
 	capture(agent, request, &action,
-		is_default ? NULL : coredump_parse_type(type, &action.dump_type));
+		api_dump_type(http_query(request, "type") ?: "WithHeap", &action));
 }
 
 void route_livemetrics(void *agent, struct http_request *request)

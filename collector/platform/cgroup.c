@@ -4,9 +4,9 @@
 #include <linux/magic.h>
 #include <pthread.h>
 #include <sys/stat.h>
-#include <sys/sysmacros.h>
 #include <sys/vfs.h>
 
+#include "collector/platform/cgroup_lines.h"
 #include "collector/platform/cgroup_namespace.h"
 
 #define CONTAINER_ID_SIZE 64
@@ -14,65 +14,12 @@
 // cgroup v1 writes "no limit" as a number near 2^63.
 #define NO_MEMORY_LIMIT (UINT64_C(1) << 62)
 
-// A line of /proc/PID/cgroup.
-struct membership {
-	uint32_t hierarchy;
-	char *controllers, *path;
-};
-
-// A line of /proc/self/mountinfo.
-struct mount {
-	dev_t device;
-	char *root, *point, *type, *options;
-};
-
 // A cgroup's directory, which can be walked up as far as its mount.
 struct place {
 	char *directory;
 	size_t mount_size;
 	bool unified;
 };
-
-static bool list_has(const char *list, const char *word, size_t size)
-{
-	for (const char *at = list; size && *at; at += *at == ',') {
-		size_t item_size = strcspn(at, ",");
-		if (item_size == size && memcmp(at, word, size) == 0)
-			return true;
-		at += item_size;
-	}
-	return false;
-}
-
-static bool next_membership(char **text, struct membership *out)
-{
-	char *line = strsep(text, "\n");
-	const char *number = strsep(&line, ":");
-	out->controllers = strsep(&line, ":");
-	out->path = line;
-	out->hierarchy = line ? (uint32_t)strtoul(number, NULL, 10) : 0;
-	return line;
-}
-
-static bool next_mount(char **text, struct mount *out)
-{
-	char *line = strsep(text, "\n"), *words[5];
-	for (size_t i = 0; i < ARRAY_SIZE(words); i++)
-		words[i] = strsep(&line, " ");
-	line = line ? strstr(line, "- ") : NULL;
-	if (!line)
-		return false;
-	char *minor_text;
-	unsigned device_major = (unsigned)strtoul(words[2], &minor_text, 10);
-	out->device = makedev(device_major, (unsigned)strtoul(minor_text + 1, NULL, 10));
-	out->root = words[3];
-	out->point = words[4];
-	line += strlen("- ");
-	out->type = strsep(&line, " ");
-	strsep(&line, " ");
-	out->options = line;
-	return line;
-}
 
 // Where our cgroup namespace begins in the unified hierarchy; NULL if at its top, or unknown.
 static char *namespace_root;
@@ -82,8 +29,9 @@ static void find_namespace_root(void)
 	scoped_buffer struct buffer file = { 0 };
 	if (!procfs_read(&file, "/proc/self/mountinfo"))
 		return;
-	struct mount mount;
-	for (char *text = (char *)buffer_text(&file); !namespace_root && next_mount(&text, &mount);)
+	struct cgroup_mount mount;
+	for (char *text = (char *)buffer_text(&file);
+	     !namespace_root && cgroup_next_mount(&text, &mount);)
 		if (strcmp(mount.type, "cgroup2") == 0 && cgroup_is_above_namespace(mount.root))
 			namespace_root = cgroup_namespace_locate(mount.root, mount.point);
 }
@@ -101,9 +49,9 @@ static char *find_path(uint32_t pid, const char *controller, bool *unified)
 	if (!procfs_read(&file, "/proc/%u/cgroup", pid))
 		return NULL;
 	const char *path = NULL;
-	struct membership entry;
-	for (char *text = (char *)buffer_text(&file); next_membership(&text, &entry);) {
-		*unified = !list_has(entry.controllers, controller, strlen(controller));
+	struct cgroup_membership entry;
+	for (char *text = (char *)buffer_text(&file); cgroup_next_membership(&text, &entry);) {
+		*unified = !cgroup_list_has(entry.controllers, controller, strlen(controller));
 		if (!*unified)
 			return must_strdup(entry.path);
 		if (entry.hierarchy == 0)
@@ -145,10 +93,11 @@ static struct place find_place(uint32_t pid, const char *controller)
 	scoped_buffer struct buffer file = { 0 };
 	if (!path || !procfs_read(&file, "/proc/self/mountinfo"))
 		return place;
-	struct mount mount;
-	for (char *text = (char *)buffer_text(&file); next_mount(&text, &mount);) {
+	struct cgroup_mount mount;
+	for (char *text = (char *)buffer_text(&file); cgroup_next_mount(&text, &mount);) {
 		if (strcmp(mount.type, place.unified ? "cgroup2" : "cgroup") != 0 ||
-		    (!place.unified && !list_has(mount.options, controller, strlen(controller))))
+		    (!place.unified &&
+		     !cgroup_list_has(mount.options, controller, strlen(controller))))
 			continue;
 		scoped_free char *root = place.unified ? unified_path(mount.root) : NULL;
 		const char *rest = below_root(path, root ?: mount.root);
@@ -248,15 +197,16 @@ static uint32_t hierarchy_of(dev_t device)
 	if (!procfs_read(&mounts, "/proc/self/mountinfo") ||
 	    !procfs_read(&own, "/proc/self/cgroup"))
 		return 0;
-	struct mount mount;
+	struct cgroup_mount mount;
 	char *text = (char *)buffer_text(&mounts);
 	do {
-		if (!next_mount(&text, &mount))
+		if (!cgroup_next_mount(&text, &mount))
 			return 0;
 	} while (mount.device != device);
-	struct membership entry;
-	for (text = (char *)buffer_text(&own); next_membership(&text, &entry);)
-		if (list_has(mount.options, entry.controllers, strcspn(entry.controllers, ",")))
+	struct cgroup_membership entry;
+	for (text = (char *)buffer_text(&own); cgroup_next_membership(&text, &entry);)
+		if (cgroup_list_has(mount.options, entry.controllers,
+				    strcspn(entry.controllers, ",")))
 			return entry.hierarchy;
 	return 0;
 }

@@ -33,8 +33,7 @@ void fuzz_make_seeds(void)
 		"{\"containerStatuses\": [{\"name\": \"c\", \"containerID\": \"x://1\"}]}}",
 		"/kubepods-pod00112233445566778899aabbccddeeff.slice/crio-0011.scope",
 	};
-	for (size_t i = 0; i < ARRAY_SIZE(seeds); i++)
-		fuzz_seed(seeds[i], strlen(seeds[i]));
+	fuzz_seed_texts(seeds, ARRAY_SIZE(seeds));
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)

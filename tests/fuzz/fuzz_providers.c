@@ -14,8 +14,7 @@ void fuzz_make_seeds(void)
 		"1.5ms",
 		"32MiB",
 	};
-	for (size_t i = 0; i < ARRAY_SIZE(seeds); i++)
-		fuzz_seed(seeds[i], strlen(seeds[i]));
+	fuzz_seed_texts(seeds, ARRAY_SIZE(seeds));
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)

@@ -14,8 +14,7 @@ void fuzz_make_seeds(void)
 		"_ZN4core3fmt5write17h0123456789abcdefE",
 		"_RINvNtC3std3mem8align_ofFG_RL0_hEuE",
 	};
-	for (size_t i = 0; i < ARRAY_SIZE(seeds); i++)
-		fuzz_seed(seeds[i], strlen(seeds[i]));
+	fuzz_seed_texts(seeds, ARRAY_SIZE(seeds));
 }
 
 static void read_entry_name(void *context, const struct perf_map_entry *added)

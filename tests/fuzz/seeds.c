@@ -4,6 +4,7 @@
 #include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 
 #pragma weak fuzz_make_seeds
 
@@ -15,6 +16,12 @@ void fuzz_seed(const void *data, size_t size)
 	FILE *file = fopen(path, "we");
 	if (!file || fwrite(data, 1, size, file) != size || fclose(file) != 0)
 		err(1, "writing %s", path);
+}
+
+void fuzz_seed_texts(const char *const *texts, size_t count)
+{
+	for (size_t i = 0; i < count; i++)
+		fuzz_seed(texts[i], strlen(texts[i]));
 }
 
 // Weak, so that a harness may have its own.

@@ -120,6 +120,7 @@ def test_processes_are_found_by_pid_uid_and_name(agent, workload):
         ("GET", "/pauses?pid=0", None, 400, "pid"),
         ("GET", "/trace?durationSeconds=0", None, 400, "durationSeconds"),
         ("GET", "/trace?duration=1", None, 400, "unknown parameter"),
+        ("GET", "/process?pid%20uid=1", None, 400, "unknown parameter"),
         ("GET", "/trace?profile=Nope", None, 400, "Nope"),
         ("GET", "/gcdump?egressProvider=blob", None, 400, "egressProvider"),
         ("GET", "/dump?type=Huge", None, 400, "Huge"),

@@ -9,6 +9,7 @@
 #include <sys/sysmacros.h>
 
 #include "collector/platform/cgroup.h"
+#include "collector/platform/cgroup_lines.h"
 #include "collector/platform/process_name.h"
 #include "collector/platform/targets.h"
 
@@ -45,6 +46,20 @@ static void mappings_keep_spaces_in_paths(void **state)
 	assert_true(procfs_parse_mapping("1000-3000 rw-p 00000000 00:00 0 ", &mapping));
 	assert_string_equal(mapping.path, "");
 	assert_false(procfs_parse_mapping("1000-3000 r-", &mapping));
+}
+
+static void mounts_have_their_paths_unescaped(void **state)
+{
+	char lines[] = "32 22 0:28 /a\\134x2db /my\\040cpu rw shared:9 - cgroup none rw,cpu\n"
+		       "33 22 7 /1 /b rw - cgroup none rw\n";
+	char *text = lines;
+	struct cgroup_mount mount;
+	assert_true(cgroup_next_mount(&text, &mount) && mount.device == makedev(0, 28));
+	assert_string_equal(mount.root, "/a\\x2db");
+	assert_string_equal(mount.point, "/my cpu");
+	assert_string_equal(mount.type, "cgroup");
+	assert_string_equal(mount.options, "rw,cpu");
+	assert_false(cgroup_next_mount(&text, &mount));
 }
 
 static void paths_stay_inside_a_root(void **state)
@@ -144,6 +159,7 @@ int main(void)
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(stat_survives_any_name_and_any_cut),
 		cmocka_unit_test(mappings_keep_spaces_in_paths),
+		cmocka_unit_test(mounts_have_their_paths_unescaped),
 		cmocka_unit_test(paths_stay_inside_a_root),
 		cmocka_unit_test(container_ids_are_found_in_each_layout),
 		cmocka_unit_test(a_process_answers_to_its_program_or_assembly),
