@@ -17,6 +17,7 @@ def pytest_configure(config):
 def rig():
     with Rig() as fresh:
         yield fresh
+        print(fresh.processes.complaints())  # pytest shows it only for a failure.
 
 
 @pytest.fixture(scope="module")

@@ -102,9 +102,10 @@ def test_the_runtime_after_an_exec_is_recorded_too(braid, workloads, scratch):
     gcs = workloads.command("Gcs", runtime=8, controlled=True, count=2)
     second = ["/usr/bin/env", f"TMPDIR={scratch}", *gcs]
     workload = workloads.start("Exec", command=",".join(map(str, second)))
-    recorder = braid.start_recording("-p", workload.pid, "--clrevents", "gc", "--rundown", "none")
+    events = ["--clrevents", "gc", "--providers", "Braid-Numbered", "--rundown", "none"]
+    recorder = braid.start_recording("-p", workload.pid, *events)
     workload.go()
     assert workload.hear("ready")["runtime"].startswith("8.")
-    wait_until(lambda: diagnostics.session_threads(workload.pid) > 0, "a session", timeout=10)
+    wait_until(lambda: workload.run("Numbered", count=0)["enabled"], "a session", timeout=10)
     result = workload.run()
     assert gc_numbers(braid, recorder.stop()) == counted_gcs(result)

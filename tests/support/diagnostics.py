@@ -65,7 +65,7 @@ def take_all_sessions(workload) -> list[socket.socket]:
 
 
 def session_threads(pid: int) -> int:
-    """The streaming sessions that were started in a running .NET 8 or later."""
+    """The streaming sessions in .NET 8 or later, but for those opened while the runtime started."""
     names = []
     for comm in Path(f"/proc/{pid}/task").glob("*/comm"):
         try:

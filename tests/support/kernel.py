@@ -66,7 +66,8 @@ class Timeline:
         def is_running(event: dict) -> bool:
             own = changes[event["tid"]]
             at = bisect.bisect(own, (event["time_ns"], True))
-            return own[at - 1][1] if at else bool(own) and not own[0][1]
+            # Either switch tells, since some hosted kernels hide those away from their pid 1.
+            return (at > 0 and own[at - 1][1]) or (at < len(own) and not own[at][1])
 
         return [event for event in events if not is_running(event)]
 

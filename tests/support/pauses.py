@@ -142,7 +142,7 @@ def provoke_run_queue(rig, *options, count=4, wrap=(), cpus=FIRST_CPU, **more) -
 
 
 def provoke_straggler(rig, *options, count=5, wrap=(), **more) -> SimpleNamespace:
-    megabytes = 96 if IN_GUEST else 1536
+    megabytes = 320 if IN_GUEST else 1536
     wrap = favoured(rig).wrap + list(wrap)
     workload = rig.workloads.start("Straggler", count=count, megabytes=megabytes, wrap=wrap, **more)
     return provoke(rig, workload, *options)

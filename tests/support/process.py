@@ -200,6 +200,11 @@ class Processes:
         assert code in (None, actual), f"expected exit code {code} from {process.describe()}"
         return process
 
+    def complaints(self) -> str:
+        """What the last few wrote to standard error."""
+        noisy = [process for process in self._started if process.stderr][-8:]
+        return "\n".join(f"{' '.join(p.command)}\n{p.stderr[-1500:]}" for p in noisy)
+
     def close(self) -> None:
         while self._started:
             self._started.pop().close()
