@@ -73,6 +73,9 @@ struct error *http_client_perform(struct http_client *client)
 	if (client->status >= 300)
 		return error_new("HTTP status %ld: %s", client->status,
 				 buffer_text(&client->refusal));
+	if (result == CURLE_PEER_FAILED_VERIFICATION)
+		return error_new("the server is not trusted (ca_file can name its authority): %s",
+				 client->problem);
 	if (result != CURLE_OK)
 		return error_new("%s", *client->problem ? client->problem
 							: libcurl.easy_strerror(result));

@@ -4,7 +4,7 @@ import json
 import socket
 
 from support.agent import Agent
-from support.servers import ObjectStore
+from support.servers import ObjectStore, make_certificate
 
 
 def test_a_file_stays_until_the_store_has_taken_it(rig):
@@ -47,6 +47,39 @@ def test_a_file_stays_until_the_store_has_taken_it(rig):
     successor = Agent(rig, group, env=env, upload=upload, output=output)
     successor.wait(lambda: not successor.artifacts(), "the upload")
     assert store.read("traces", f"{folder}/{name}") == b"left over"
+
+
+def test_over_https_only_a_trusted_store_gets_the_file(rig):
+    group = rig.cgroups.create()
+    store = ObjectStore(rig, tls=True)
+    store.start("traces")
+    env = {"AWS_ACCESS_KEY_ID": store.KEY_ID, "AWS_SECRET_ACCESS_KEY": store.SECRET}
+    upload = {"endpoint": store.url, "bucket": "traces"}
+    agent = Agent(rig, group, env=env, upload=upload)
+    agent.request("/snapshot", "POST", status=201)
+    (path,) = agent.artifacts()
+    contents = path.read_bytes()
+
+    def restart(**changes) -> None:
+        agent.stop()
+        agent.config["upload"] = upload | changes
+        agent.start()
+
+    def check_refused(reason: str) -> None:
+        agent.process.expect(f"uploading {path.name}: .*{reason}", stderr=True)
+        assert path.read_bytes() == contents
+        store.filer.request(f"/buckets/traces/{path.name}", token=None, status=404)
+
+    check_refused("not trusted.*ca_file.*self.signed certificate")
+    stranger, _ = make_certificate(rig, agent.directory)
+    restart(ca_file=str(stranger))
+    check_refused("not trusted.*ca_file.*self.signed certificate")
+    restart(ca_file=f"{stranger}.missing")
+    check_refused(f"{stranger}.missing")
+
+    restart(ca_file=str(store.certificate))
+    agent.wait(lambda: not agent.artifacts(), "the upload")
+    assert store.read("traces", path.name) == contents
 
 
 def test_uploads_without_credentials_are_refused_at_the_start(rig):

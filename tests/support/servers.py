@@ -161,15 +161,21 @@ class ObjectStore:
 
     KEY_ID, SECRET = "test-key", "test/secret+with=signs"
 
-    def __init__(self, rig):
+    def __init__(self, rig, tls: bool = False):
         self.rig = rig
         names = [
             f"{part}.port{kind}"
             for part in ("master", "volume", "filer", "s3")
             for kind in ("", ".grpc")
         ]
+        names += ["s3.port.https"] * tls
         self.ports = dict(zip(names, free_ports(len(names)), strict=True))
         self.url = f"http://127.0.0.1:{self.ports['s3.port']}"
+        self.tls_options = []
+        if tls:
+            self.url = f"https://127.0.0.1:{self.ports['s3.port.https']}"
+            self.certificate, key = make_certificate(rig, rig.scratch)
+            self.tls_options = [f"-s3.cert.file={self.certificate}", f"-s3.key.file={key}"]
 
     def start(self, bucket: str) -> None:
         directory = self.rig.scratch / "seaweed"
@@ -187,6 +193,7 @@ class ObjectStore:
             *(f"-s3.localSocket={directory}/s3.sock", f"-filer.localSocket={directory}/filer.sock"),
             *("-master.volumeSizeLimitMB=64", "-volume.max=16"),
             *(f"-{name}={port}" for name, port in self.ports.items()),
+            *self.tls_options,
             env=DIRECT,
             cwd=directory,
         )
@@ -200,6 +207,8 @@ class ObjectStore:
             process, lambda: self.filer.request(made, "POST", token=None, status=None).status < 300
         )
         gateway = Client(self.ports["s3.port"])
+        if self.tls_options:
+            gateway = Client(self.ports["s3.port.https"], self.certificate)
         wait_for_server(process, lambda: gateway.request("/healthz", token=None, status=None))
 
     def read(self, bucket: str, key: str) -> bytes:
