@@ -1,8 +1,8 @@
-# The node agent's unit and image, and the test that takes too long for CI.
+# The node agent's unit and image, and the tests that take too long for CI.
 PREFIX ?= /usr/local
 IMAGE ?= localhost/braid:$(VERSION)
 
-.PHONY: install install-agent image test-kubelet
+.PHONY: install install-agent image test-kubelet test-systemd
 install: install-agent
 install-agent:
 	install -d $(DESTDIR)$(PREFIX)/lib/systemd/system
@@ -20,3 +20,8 @@ $(BUILD)/braid-image.tar: $(BUILD)/braid $(wildcard scripts/kubernetes/image-*)
 
 test-kubelet: image
 	BRAID_IMAGE=$(abspath $(BUILD)/braid-image.tar) /usr/bin/python3 tests/kubelet/run.py
+
+test-systemd: all
+	rm -rf $(BUILD)/systemd
+	$(MAKE) -s install DESTDIR=$(abspath $(BUILD))/systemd PREFIX=/usr/local
+	scripts/guest --systemd /usr/bin/python3 tests/systemd/run.py $(abspath $(BUILD))/systemd
