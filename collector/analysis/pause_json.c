@@ -37,10 +37,7 @@ static void put_pod(struct buffer *out, const struct pod *pod)
 	if (!pod)
 		return;
 	json_open_member(out, "pod", '{');
-	json_put_text(out, "namespace", pod->namespace_name);
-	json_put_text(out, "name", pod->name);
-	json_put_text(out, "uid", pod->uid);
-	json_put_text(out, "container", pod->container);
+	pod_put_json_names(out, pod);
 	buffer_u8(out, '}');
 }
 

@@ -1,5 +1,4 @@
 // The sentence of a pause, and the advice for a process.
-#include "bpf/target_table.h"
 #include "collector/analysis/pause_internal.h"
 #include "collector/record/text.h"
 
@@ -69,7 +68,7 @@ static void say_holder(struct buffer *out, const struct pause *pause, const stru
 {
 	if (culprit->pid == pause->process->pid)
 		buffer_puts(out, "its own threads");
-	else if (culprit->pid == STRANGER_ID)
+	else if (culprit->pid == MAX_REAL_PID) // Stands for all outside our PID namespace.
 		buffer_puts(out, "processes outside this PID namespace");
 	else if (culprit->pod)
 		buffer_printf(out, "%s (%u) of pod %s/%s", culprit->name, culprit->pid,

@@ -113,10 +113,7 @@ static void put_origins(struct buffer *out, const char *key, const uint64_t *cou
 static void put_pod(struct buffer *out, const struct pod *pod)
 {
 	json_open_member(out, "pod", '{');
-	json_put_text(out, "namespace", pod->namespace_name);
-	json_put_text(out, "name", pod->name);
-	json_put_text(out, "uid", pod->uid);
-	json_put_text(out, "container", pod->container);
+	pod_put_json_names(out, pod);
 	put_embedded(out, "labels", pod->labels_json);
 	buffer_u8(out, '}');
 }

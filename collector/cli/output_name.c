@@ -3,16 +3,15 @@
 #include <ctype.h>
 #include <time.h>
 
+#include "collector/platform/procfs.h"
+
 static void name_target(const struct target_spec *target, char *name, size_t size)
 {
 	const char *path = target->command ? target->command[0] : target->name ?: target->cgroup;
 	snprintf(name, size, "%s", path ? basename(path) : target->all ? "all" : "");
-	if (!target->pids.count)
-		return;
-	scoped_free char *comm_path = must_format("/proc/%u/comm", target->pids.items[0]);
-	scoped_file FILE *comm = fopen(comm_path, "re");
-	if (comm && fgets(name, (int)size, comm))
-		name[strcspn(name, "\n")] = 0;
+	struct process_stat stat;
+	if (target->pids.count && procfs_stat(target->pids.items[0], &stat))
+		snprintf(name, size, "%.*s", (int)strcspn(stat.name, "\n"), stat.name);
 }
 
 char *default_output_name(const struct target_spec *target, const char *ending)

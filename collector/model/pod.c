@@ -1,5 +1,6 @@
 #include "collector/model/pod.h"
 
+#include "collector/record/json.h"
 #include "collector/record/memory.h"
 
 struct pod *pod_create(const struct pod_info *info)
@@ -48,4 +49,12 @@ bool pod_is(const struct pod *pod, const struct pod_info *info)
 	       span_equals(info->namespace_name, pod->namespace_name) &&
 	       span_equals(info->container, pod->container) &&
 	       span_equals(info->labels_json, pod->labels_json);
+}
+
+void pod_put_json_names(struct buffer *out, const struct pod *pod)
+{
+	json_put_text(out, "namespace", pod->namespace_name);
+	json_put_text(out, "name", pod->name);
+	json_put_text(out, "uid", pod->uid);
+	json_put_text(out, "container", pod->container);
 }

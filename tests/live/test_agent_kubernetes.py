@@ -125,23 +125,27 @@ def test_every_capture_works_with_the_capabilities_of_the_manifest_and_the_unit(
     assert "warning" not in agent.process.stderr
 
 
+def as_a_pod(cluster, var_run: Path) -> list[str]:
+    """Writes the service account below `var_run`, and returns a wrap with a pod's environment."""
+    account = var_run / "secrets/kubernetes.io/serviceaccount"
+    account.mkdir(parents=True)
+    (account / "token").write_text(cluster.token_of("braid", "braid"))
+    (account / "ca.crt").write_bytes(cluster.certificate.read_bytes())
+    server = ["KUBERNETES_SERVICE_HOST=127.0.0.1", f"KUBERNETES_SERVICE_PORT={cluster.port}"]
+    return ["env", f"NODE_NAME={NODE}", *server]
+
+
 def in_the_image(rig, cluster) -> list[str]:
     """Runs the image's braid in its read-only files, with what a kubelet gives a pod."""
     root = rig.scratch / "image"
     rig.processes.run(paths.ROOT / "scripts/kubernetes/image-root", paths.BRAID, root)
-    account = root / "var/run/secrets/kubernetes.io/serviceaccount"
-    account.mkdir(parents=True)
-    (account / "token").write_text(cluster.token_of("braid", "braid"))
-    (account / "ca.crt").write_bytes(cluster.certificate.read_bytes())
     shared = ["/proc", "/sys", "/dev", rig.scratch]
     for path in shared:
         Path(f"{root}{path}").mkdir(parents=True)
     mounts = [f"mount --bind -o ro {root} {root}", f"mount -t tmpfs tmpfs {root}/var/tmp"]
     mounts += [f"mount --rbind {path} {root}{path}" for path in shared]
-    environment = ["env", "KUBERNETES_SERVICE_HOST=127.0.0.1", f"NODE_NAME={NODE}"]
-    environment += [f"KUBERNETES_SERVICE_PORT={cluster.port}"]
     enter = ["sh", "-c", f'shift; exec chroot {root} /usr/bin/braid "$@"', "sh"]
-    pod = namespaces(mount=True) + after("; ".join(mounts)) + environment
+    pod = namespaces(mount=True) + after("; ".join(mounts)) + as_a_pod(cluster, root / "var/run")
     return pod + as_the_manifest_allows("SYS_CHROOT") + enter
 
 
@@ -274,15 +278,9 @@ def test_ps_and_gc_on_a_node_take_pods_from_the_kubelets_logs(cluster, rig):
 def test_ps_and_gc_in_a_pod_ask_the_api_server(cluster, rig):
     pod = Pod(cluster, "asked")
     workload = start_in(rig, rig.cgroups.create("cpu"), pod)
-    token = rig.scratch / "token"
-    token.write_text(cluster.token_of("braid", "braid"))
-    account = "/var/run/secrets/kubernetes.io/serviceaccount"
-    in_pod = namespaces(mount=True) + after(
-        f"mount -t tmpfs tmpfs /var/run; mkdir -p {account}; cp {token} {account}; "
-        f"cp {cluster.certificate} {account}/ca.crt"
-    )
-    in_pod += ["env", "KUBERNETES_SERVICE_HOST=127.0.0.1", f"NODE_NAME={NODE}"]
-    in_pod += [f"KUBERNETES_SERVICE_PORT={cluster.port}"]
+    var_run = rig.scratch / "run"
+    in_pod = namespaces(mount=True) + after(f"mount --bind {var_run} /var/run")
+    in_pod += as_a_pod(cluster, var_run)
     assert f"shop/{pod.name}/app" in rig.braid.run("ps", "-p", workload.pid, wrap=in_pod).stdout
     live = rig.braid.start("gc", "-p", workload.pid, "--count", 1, "--json", wrap=in_pod)
     workload.run(count=2)
