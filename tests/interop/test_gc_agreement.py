@@ -50,7 +50,7 @@ def recordings(module_rig, traceevent):
     for name, (runtime, env) in CONFIGURATIONS.items():
         env = env | {"DOTNET_GCgen0size": "400000"}
         workload = module_rig.workloads.start(
-            "Churn", runtime=runtime, env=env, background=2, gcs=8
+            "Churn", runtime=runtime, env=env, background=2, foreground=1, gcs=8
         )
         recorder = module_rig.braid.start_recording("-p", workload.pid, "--profile", "gc-collect")
         result = workload.run()

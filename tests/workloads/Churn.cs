@@ -3,6 +3,7 @@ namespace Workloads;
 /// <summary>
 /// Allocates against a live heap, so that the runtime starts collections of its own, and asks for
 /// background collections. gcs=20 (at least so many) background=0 live_mb=32 threads=1
+/// foreground=0 (if set, it goes on asking until a collection has come in the middle of one)
 /// </summary>
 sealed class Churn : Scenario
 {
@@ -30,16 +31,30 @@ sealed class Churn : Scenario
         }
     }
 
+    // Returns whether another collection came while it ran.
+    bool CollectInTheBackground()
+    {
+        long previous = Background;
+        GC.Collect(2, GCCollectionMode.Forced, blocking: false);
+        int atStart = GC.CollectionCount(0), latest = atStart;
+        var inTime = For(10);
+        AllocateWhile(() =>
+        {
+            int count = GC.CollectionCount(0);
+            if (Background != previous || !inTime())
+                return false;
+            latest = count;
+            return true;
+        });
+        return latest > atStart;
+    }
+
     public override Result Run(Options options)
     {
         int before = GC.CollectionCount(0), wanted = before + options.Int("gcs", 20);
-        for (int left = options.Int("background", 0); left > 0; left--)
-        {
-            long previous = Background;
-            GC.Collect(2, GCCollectionMode.Forced, blocking: false);
-            var inTime = For(10);
-            AllocateWhile(() => Background == previous && inTime());
-        }
+        bool lacksForeground = options.Bool("foreground");
+        for (int left = options.Int("background", 0); left > 0 || (lacksForeground && left > -30); left--)
+            lacksForeground &= !CollectInTheBackground();
         var threads = Enumerable.Range(0, options.Int("threads", 1))
             .Select(_ => new Thread(() => AllocateWhile(() => GC.CollectionCount(0) < wanted)))
             .ToList();
