@@ -237,7 +237,9 @@ def test_pods_are_chosen_by_label_and_can_opt_out(cluster, rig):
     shy = start_in(rig, group, Pod(cluster, "shy", **labels, **opted_out))
     start_in(rig, group, Pod(cluster, "unlabelled"))
     rig.workloads.start(wrap=group.child("host").wrap)
-    agent = start_agent(rig, cluster, group, targets={"pods": {"namespace": "shop"} | labels})
+    targets = {"pods": {"namespace": "shop"} | labels}
+    recorded = {"providers": "Braid-Numbered"}
+    agent = start_agent(rig, cluster, group, targets=targets, flight_recorder=recorded)
     crio = start_in(rig, group, second, slice_of + "/crio-{id}.scope")
 
     def named() -> dict:
@@ -245,10 +247,15 @@ def test_pods_are_chosen_by_label_and_can_opt_out(cluster, rig):
             pid: pod and (pod["name"], pod["container"]) for pid, pod in pods_by_pid(agent).items()
         }
 
+    def has_session(workload) -> bool:
+        return workload.run("Numbered", count=0)["enabled"]
+
     wanted = {containerd.pid: (first.name, "app"), crio.pid: (second.name, "app")}
     agent.wait(lambda: named() == wanted, "the two pods alone")
+    agent.wait(lambda: has_session(containerd) and has_session(crio), "their sessions")
     second.set_metadata(**opted_out)
     agent.wait(lambda: list(named()) == [containerd.pid], "the pod that opted out to go")
+    agent.wait(lambda: not has_session(crio), "its session to end")
     for workload in (containerd, crio, shy):
         workload.run(count=1)
     starts = rig.braid.events(agent.snapshot(), event="GC/Start")

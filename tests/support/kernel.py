@@ -117,7 +117,8 @@ class Throttled:
             if self.limited.version == 2:
                 self.limited.write("cgroup.subtree_control", "+cpu")
             inner = self.limited.child("inner")
-        self.workload = workloads.native("burn", 60, nap_us, wrap=inner.wrap + on_cpus(1))
+        # cpu.stat also counts a spell in which nobody waits, so one must be a small share.
+        self.workload = workloads.native("burn", 150, nap_us, wrap=inner.wrap + on_cpus(1))
         self.pid = self.workload.pid
 
     def run(self) -> None:
