@@ -65,8 +65,7 @@ def test_a_service_under_load_reaches_its_roots_with_names(braid, workloads, pro
     assert len(samples) > 1500
     assert stacks.whole_share(samples) >= 0.99, stacks.cut_at(samples)
     assert stacks.named_managed_share(samples) >= 0.99
-    roots = {stacks.user_frames(s)[-1]["address"] for s in samples if stacks.is_whole(s)}
-    assert len(roots) <= 3
+    assert 1 <= len(stacks.roots(samples)) <= 3
 
 
 @pytest.mark.parametrize("kind", ["aot", "single-file"])

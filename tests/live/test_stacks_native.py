@@ -66,8 +66,7 @@ def test_debians_programs_reach_their_root(braid, workloads, command):
     samples = stacks.samples(braid, recorder.stop())
     assert len(samples) > 800
     assert stacks.whole_share(samples) >= 0.99, stacks.cut_at(samples)
-    roots = [stacks.user_frames(s)[-1] for s in samples if stacks.is_whole(s)]
-    assert len({root["address"] for root in roots}) <= 3
+    assert 1 <= len(stacks.roots(samples)) <= 3
 
 
 def test_programs_that_live_a_millisecond_reach_their_root(braid):

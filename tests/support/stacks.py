@@ -54,6 +54,11 @@ def user_frames(event: dict) -> list[dict]:
     return [frame for frame in event["stack"] if int(frame["address"], 16) < KERNEL_START]
 
 
+def roots(events: list[dict]) -> set[str]:
+    """The addresses at which whole stacks begin. A thread that is exiting has no user frames."""
+    return {frame["address"] for e in events if is_whole(e) for frame in user_frames(e)[-1:]}
+
+
 def names(event: dict) -> list[str]:
     return [frame["name"] or f"{frame['module']}?" for frame in user_frames(event)]
 
