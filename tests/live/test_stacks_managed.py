@@ -28,10 +28,13 @@ def shape_methods(sample):
 
 def check_shapes(samples):
     assert stacks.whole_share(samples) >= 0.99, stacks.cut_at(samples)
-    seen = {tuple(shape_methods(sample)) for sample in samples if stacks.is_whole(sample)}
-    seen = {methods for methods in seen if methods and methods[0] in CALLERS}
+    seen, cut = set(), set()
+    for sample in samples:
+        if (methods := tuple(shape_methods(sample))) and methods[0] in CALLERS:
+            (seen if stacks.is_whole(sample) else cut).add(methods)
     wanted = {(leaf, *above, "Run") for leaf, ways in CALLERS.items() for above in ways}
     assert seen - wanted == set()
+    assert cut - {whole[: len(part)] for whole in wanted for part in cut} == set()
     assert {methods for methods in wanted if methods[0] == "Spin"} <= seen
     assert len(seen) >= 6
 
