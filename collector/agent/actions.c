@@ -3,6 +3,7 @@
 #include "collector/agent/json_tree.h"
 #include "collector/agent/pods.h"
 #include "collector/agent/subscriptions.h"
+#include "collector/dotnet/startup.h"
 #include "collector/platform/clock.h"
 #include "collector/platform/log.h"
 #include "collector/source/dotnet_source.h"
@@ -25,10 +26,22 @@ static void note_change(const struct task *task, const char *change,
 	recorder_note_change(task->agent->recorder, buffer_text(&text));
 }
 
+struct error *task_await_startup(const struct task *task)
+{
+	struct startup_watch watch = { .pid = task->subject->pid };
+	if (!startup_is_over(&watch))
+		startup_explain_wait(watch.pid);
+	while (!task->operation->stopping && !startup_is_over(&watch))
+		operation_sleep_until(task->operation, clock_now_ns() + STARTUP_LOOK_INTERVAL_NS);
+	return task->operation->stopping ? error_from_errno(ECANCELED, "starting") : NULL;
+}
+
 static struct error *enable_events(const struct task *task)
 {
 	struct dotnet_source *source = recorder_dotnet(task->agent->recorder);
 	const struct provider_list *providers = &task->action->events.providers;
+	if (startup_is_endangered_by(providers))
+		TRY(task_await_startup(task));
 	uint64_t session;
 	TRY(dotnet_source_add_session(source, task->subject->pid, providers, &session));
 	note_change(task, "enabled", providers);

@@ -88,6 +88,7 @@ struct error *capture_counters(const struct task *task, json_t *summary)
 {
 	scoped_endpoint struct ipc_endpoint *endpoint = NULL;
 	scoped_output struct output *output = NULL;
+	TRY(task_await_startup(task));
 	TRY(prepare(task, &endpoint, &output));
 	TRY(output_commit(output)); // A client reads it as it grows.
 	operation_set_running(task->operation);

@@ -61,9 +61,8 @@ static void want(struct subscriptions *subscriptions, uint32_t pid, enum topic t
 		must_put(&subscriptions->by_key, key_of(pid, topic), subscription);
 	}
 	// Nobody waits for these, so they can leave a starting program more time than others do.
-	if (topic == TOPIC_COUNTERS)
-		subscription->earliest_ns =
-			providers->count ? clock_now_ns() + STARTUP_LONGEST_NS : 0;
+	subscription->earliest_ns =
+		startup_is_endangered_by(providers) ? clock_now_ns() + STARTUP_LONGEST_NS : 0;
 	providers_deinit(&subscription->wanted);
 	providers_copy(&subscription->wanted, providers);
 	subscription->due_ns = 0;

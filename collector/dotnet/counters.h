@@ -62,9 +62,8 @@ void counters_decode(const struct counter_selection *selection, const struct rec
 // Appends one JSON object, without a newline. `start_ns` is what "offset_ns" counts from.
 void counter_append_json(struct buffer *out, const struct counter_value *value, uint64_t start_ns);
 
-// Waits while the program starts. Then runs a session of its own on this thread until the time has
-// passed (0: never), `cancel` is set (it may be NULL) or the process has ended. None of these is a
-// failure.
+// Runs a session of its own on this thread until the time has passed (0: never), `cancel` is set
+// (it may be NULL) or the process has ended. None of these is a failure. See startup.h first.
 struct error *counters_watch(struct ipc_endpoint *endpoint,
 			     const struct counter_selection *selection, uint64_t duration_ns,
 			     const _Atomic bool *cancel, counter_handler *handle, void *context);

@@ -1,7 +1,6 @@
 #include "collector/dotnet/counters.h"
 #include "collector/dotnet/providers.h"
 #include "collector/dotnet/session.h"
-#include "collector/dotnet/startup.h"
 #include "collector/platform/clock.h"
 
 #define EXCHANGE_TIMEOUT_NS (10 * NS_PER_S)
@@ -22,10 +21,6 @@ struct error *counters_watch(struct ipc_endpoint *endpoint,
 			     const struct counter_selection *selection, uint64_t duration_ns,
 			     const _Atomic bool *cancel, counter_handler *handle, void *context)
 {
-	struct startup_watch startup = { .pid = endpoint->pid };
-	for (; !startup_is_over(&startup); clock_sleep_ns(STARTUP_LOOK_INTERVAL_NS))
-		if (cancel && *cancel)
-			return NULL;
 	struct schemas *schemas = schemas_create();
 	struct session *session = NULL;
 	struct error *err = open_session(endpoint, selection, schemas, &session);

@@ -17,5 +17,9 @@ struct startup_watch {
 
 // Whether any of the providers turns EventCounters or meters on.
 bool startup_is_endangered_by(const struct provider_list *providers);
+// Moves those providers to the end of `aside`.
+void startup_set_aside(struct provider_list *providers, struct provider_list *aside);
+// Tells the user why a process gives no counters yet.
+void startup_explain_wait(uint32_t pid);
 // Call it every STARTUP_LOOK_INTERVAL_NS. True also for a process that is gone or cannot be seen.
 bool startup_is_over(struct startup_watch *watch);

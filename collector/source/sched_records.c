@@ -3,6 +3,8 @@
 _Static_assert((int)LEFT_IO_WAIT == THREAD_IO_WAIT && (int)LEFT_DEAD == THREAD_DEAD,
 	       "the programs write enum thread_state");
 
+_Static_assert(STRANGER_ID == MAX_REAL_PID, "readers know a stranger by this id");
+
 static void name_bystander(struct sched_records *records, const struct sched_slot *slot)
 {
 	// Just before the record that refers to it.

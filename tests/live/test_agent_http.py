@@ -203,6 +203,20 @@ def test_live_metrics_of_a_meter(agent):
     agent.wait(lambda: agent.get(stream.headers["Location"])["status"] == "Cancelled", "its end")
 
 
+def test_live_metrics_wait_for_a_start_and_can_be_stopped_meanwhile(rig):
+    group = rig.cgroups.create()
+    agent = Agent(rig, group)
+    rig.workloads.start("ManyMethods", methods=10**7, wrap=group.wrap, wait=False)
+    agent.wait_for_processes(1)
+    location = agent.request("/livemetrics?egressProvider=artifacts", status=202).headers[
+        "Location"
+    ]
+    agent.process.expect("may still be starting", stderr=True)
+    agent.request(location, "DELETE")
+    agent.wait(lambda: agent.get(location)["status"] == "Cancelled", "its end")
+    assert not agent.artifacts()
+
+
 def test_artifacts_are_stored_listed_fetched_and_removed(agent, braid):
     started = agent.request("/trace?durationSeconds=1&egressProvider=artifacts", status=202)
     location = started.headers["Location"]

@@ -62,7 +62,31 @@ def test_a_program_is_not_asked_while_it_starts(braid, workloads):
         workload.wait_until_ready()
     wait_until(lambda: {v["pid"] for v in named(watcher, "depth")} == {w.pid for w in starting})
     watcher.stop()
-    assert "to finish starting" in watcher.stderr
+    assert "may still be starting" in watcher.stderr
+
+
+def test_other_events_and_a_stop_do_not_wait_for_a_start(braid, workloads):
+    counting = "System.Runtime:0:4:EventCounterIntervalSec=0.2"
+    workload = workloads.start("ManyMethods", methods=10**7, wait=False)
+    wait_until(lambda: list(workload.tmpdir.glob("dotnet-diagnostic-*")), "its socket")
+    recorder = braid.start_recording(
+        *("-p", workload.pid, "--providers", counting, "--clrevents", "jit"),
+        *("--clreventlevel", "verbose", "--duration", "400ms"),
+    )
+    assert recorder.wait() == 0
+    assert "may still be starting" in recorder.stderr
+    names = {event["event"] for event in braid.events(recorder.path, "--no-stacks")}
+    assert "Method/LoadVerbose" in names and "EventCounters" not in names
+
+
+def test_a_recording_gets_its_counters_after_the_start(braid, workloads):
+    workload = workloads.start("Counters")
+    providers = "Braid-Counters:0:4:EventCounterIntervalSec=0.2,Braid-Numbered"
+    watcher = braid.start("events", "--json", "-p", workload.pid, "--providers", providers)
+    assert workload.run("Numbered", count=3)["enabled"]
+    watcher.expect('"EventCounters"')
+    watcher.stop()
+    assert [e["fields"]["number"] for e in values(watcher) if e["event"] == "Number"] == [0, 1, 2]
 
 
 def test_default_is_the_runtimes_own_for_each_target(braid, workloads):

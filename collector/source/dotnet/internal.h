@@ -10,6 +10,7 @@
 
 #include "collector/dotnet/listener.h"
 #include "collector/dotnet/method_events.h"
+#include "collector/dotnet/startup.h"
 #include "collector/platform/lock.h"
 #include "collector/source/dotnet/thread_ids.h"
 #include "collector/source/dotnet_source.h"
@@ -69,6 +70,8 @@ struct runtime {
 	// Its own thread's.
 	bool paused;
 	struct user_events_session *user_events;
+	struct provider_list after_startup; // Of the configuration, and not yet turned on.
+	struct startup_watch startup;
 
 	pthread_mutex_t handshake_lock; // Keeps sessions in the order of their claims.
 	pthread_mutex_t methods_lock;

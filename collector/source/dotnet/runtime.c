@@ -56,13 +56,6 @@ static bool await_running(struct runtime *runtime)
 	return true;
 }
 
-// False if it is to leave instead. What waits at the launch port has run no managed code yet.
-static bool await_startup(struct runtime *runtime)
-{
-	return runtime->arrival == BY_LAUNCH_PORT ||
-	       sessions_await_startup(runtime, &runtime->source->config->providers);
-}
-
 // No other source knows of a process that cannot be seen.
 static void declare_unseen(struct runtime *runtime, enum record_kind kind)
 {
@@ -206,6 +199,8 @@ static struct work await_work(struct runtime *runtime)
 	uint64_t wake_ns = NEVER;
 	if (!runtime->endpoint->pid && !runtime->streams.count)
 		wake_ns = clock_now_ns() + UNSEEN_LOOK_INTERVAL_NS;
+	if (runtime->after_startup.count)
+		wake_ns = clock_now_ns() + STARTUP_LOOK_INTERVAL_NS;
 	while (!has_work(runtime, &wake_ns) &&
 	       lock_wait_until(&runtime->changed, &runtime->source->lock, wake_ns))
 		continue;
@@ -243,6 +238,8 @@ static struct error *serve(struct runtime *runtime)
 				TRY(start_sessions(runtime, false));
 		}
 		TRY(sessions_tend(runtime, &ended));
+		if (!ended)
+			TRY(sessions_start_after_startup(runtime));
 	}
 	return NULL;
 }
@@ -347,8 +344,7 @@ static void *run(void *context)
 	struct error *err = NULL;
 	if (admission_admits(runtime) && await_running(runtime)) {
 		err = identify(runtime);
-		if (!err && await_startup(runtime))
-			err = start_sessions(runtime, true);
+		err = err ?: start_sessions(runtime, true);
 	}
 	// Resuming a silent one takes long, so that comes after the warning, when it is retired.
 	if (!err || err->code != ETIMEDOUT)

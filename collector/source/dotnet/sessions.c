@@ -5,7 +5,6 @@
 #include "collector/dotnet/discovery.h"
 #include "collector/dotnet/plan.h"
 #include "collector/dotnet/providers.h"
-#include "collector/dotnet/startup.h"
 #include "collector/dotnet/stream_reading.h"
 #include "collector/platform/log.h"
 #include "collector/source/dotnet/pump.h"
@@ -86,31 +85,10 @@ static struct error *start_stream(struct runtime *runtime, uint64_t claim,
 	return NULL;
 }
 
-bool sessions_await_startup(struct runtime *runtime, const struct provider_list *providers)
-{
-	struct startup_watch watch = { .pid = runtime->endpoint->pid };
-	if (!startup_is_endangered_by(providers))
-		return true;
-	for (bool told = false; !startup_is_over(&watch); told = true) {
-		if (!told)
-			log_info("waiting for pid %" PRIu32
-				 " to finish starting, since asking it for "
-				 "counters now could deadlock it",
-				 runtime->pid);
-		clock_sleep_ns(STARTUP_LOOK_INTERVAL_NS);
-		SCOPED_LOCK(&runtime->source->lock);
-		if (runtime->leaving)
-			return false;
-	}
-	return true;
-}
-
 struct error *sessions_add(struct runtime *runtime, const struct provider_list *providers,
 			   uint64_t *handle)
 {
 	struct dotnet_source *source = runtime->source;
-	if (!sessions_await_startup(runtime, providers))
-		return error_from_errno(ESRCH, "waiting for it to finish starting");
 	SCOPED_LOCK(&runtime->handshake_lock);
 	pthread_mutex_lock(&source->lock);
 	bool full = runtime->streams.count >= MAX_STREAMS;
@@ -147,6 +125,35 @@ static enum session_choice choose_way(const struct runtime *runtime, bool first)
 	return SESSION_STREAM;
 }
 
+// Leaves the providers that must wait for the program's start out of the list.
+static void leave_out_waiting(const struct runtime *runtime, struct provider_list *providers)
+{
+	scoped(providers_deinit) struct provider_list waiting = { 0 };
+	if (runtime->after_startup.count)
+		startup_set_aside(providers, &waiting);
+}
+
+static void make_plan(const struct runtime *runtime, enum session_choice way,
+		      struct session_plan *plan)
+{
+	session_plan_init(plan, runtime->source->config,
+			  runtime->info.major_version >= FIRST_VERSION_WITH_FILTERS, way);
+	leave_out_waiting(runtime, &plan->streamed);
+	leave_out_waiting(runtime, &plan->by_user_events);
+}
+
+// Gives the providers to turn on now. What waits at the launch port has run no managed code yet.
+static void divide_providers(struct runtime *runtime, struct provider_list *now)
+{
+	providers_copy(now, &runtime->source->config->providers);
+	runtime->startup.pid = runtime->endpoint->pid;
+	if (runtime->arrival == BY_LAUNCH_PORT || !startup_is_endangered_by(now) ||
+	    startup_is_over(&runtime->startup))
+		return;
+	startup_set_aside(now, &runtime->after_startup);
+	startup_explain_wait(runtime->pid);
+}
+
 // Falls back on a plan that streams everything.
 static void start_user_events(struct runtime *runtime, uint64_t claim, struct session_plan *plan)
 {
@@ -160,7 +167,7 @@ static void start_user_events(struct runtime *runtime, uint64_t claim, struct se
 			    runtime->pid, err->message);
 	error_free(err);
 	session_plan_deinit(plan);
-	session_plan_init(plan, source->config, true, SESSION_STREAM);
+	make_plan(runtime, SESSION_STREAM, plan);
 }
 
 static void declare(struct runtime *runtime, struct merger_input *input, uint64_t time_ns,
@@ -221,12 +228,13 @@ struct error *sessions_start_standing(struct runtime *runtime, bool first)
 	struct merger_input *input = merger_add_input(runtime->source->context->merger, "session",
 						      runtime->pid, INPUT_ESSENTIAL, 0);
 	uint64_t begun_ns = clock_now_ns();
+	scoped(providers_deinit) struct provider_list providers = { 0 };
+	divide_providers(runtime, &providers);
 	scoped(session_plan_deinit) struct session_plan plan;
-	session_plan_init(&plan, config, runtime->info.major_version >= FIRST_VERSION_WITH_FILTERS,
-			  choose_way(runtime, first));
+	make_plan(runtime, choose_way(runtime, first), &plan);
 	bool rundown = config->rundown == RUNDOWN_END && plan_needs_names(config);
 	uint64_t claim =
-		add_claim(runtime, &config->providers,
+		add_claim(runtime, &providers,
 			  (struct claim){ .standing = true,
 					  .names = plan_needs_names(config) && !plan.names.count,
 					  .gc_joins = plan.gc_joins,
@@ -235,7 +243,7 @@ struct error *sessions_start_standing(struct runtime *runtime, bool first)
 		start_user_events(runtime, claim, &plan);
 
 	unsigned command = runtime->user_events ? COLLECT_WITH_FILTERS : 0;
-	bool streams = plan.streamed.count || rundown;
+	bool streams = plan.streamed.count || rundown || runtime->after_startup.count;
 	struct error *err =
 		streams ? start_standing_stream(runtime, claim, &plan, rundown, &command) : NULL;
 	if (!err && plan.names.count)
@@ -248,6 +256,24 @@ struct error *sessions_start_standing(struct runtime *runtime, bool first)
 			plan.gc_joins);
 	}
 	merger_close_input(input);
+	return err;
+}
+
+struct error *sessions_start_after_startup(struct runtime *runtime)
+{
+	const struct recording_config *config = runtime->source->config;
+	if (!runtime->after_startup.count || !startup_is_over(&runtime->startup))
+		return NULL;
+	SCOPED_LOCK(&runtime->handshake_lock);
+	scoped(session_plan_deinit) struct session_plan plan = {
+		.streamed = runtime->after_startup, .stacks = !config->no_runtime_stacks
+	};
+	runtime->after_startup = (struct provider_list){ 0 };
+	uint64_t claim = add_claim(runtime, &plan.streamed, (struct claim){ .standing = true });
+	unsigned command = 0;
+	struct error *err = start_standing_stream(runtime, claim, &plan, false, &command);
+	if (err)
+		withdraw_claim(runtime, claim);
 	return err;
 }
 
@@ -267,6 +293,7 @@ static void send_stop(struct runtime *runtime, struct stream *stream)
 
 void sessions_stop_standing(struct runtime *runtime, uint64_t deadline_ns)
 {
+	providers_deinit(&runtime->after_startup);
 	if (runtime->user_events)
 		user_events_close(take_ptr(&runtime->user_events), deadline_ns);
 	SCOPED_LOCK(&runtime->source->lock);

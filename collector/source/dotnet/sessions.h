@@ -6,10 +6,10 @@
 // On the runtime's thread. Starts what the configuration asks for. `first` is false after a
 // pause: user_events leak a descriptor in the process each time, so they are not tried again.
 struct error *sessions_start_standing(struct runtime *runtime, bool first);
+// On the runtime's thread. Starts the rest of it, if some had to wait and the program has started.
+struct error *sessions_start_after_startup(struct runtime *runtime);
 // On the runtime's thread. Ends its user_events session, and asks for the end of its stream.
 void sessions_stop_standing(struct runtime *runtime, uint64_t deadline_ns);
-// Waits until the providers cannot deadlock the program's start. False if it is to leave instead.
-bool sessions_await_startup(struct runtime *runtime, const struct provider_list *providers);
 // Any of the runtime's users.
 struct error *sessions_add(struct runtime *runtime, const struct provider_list *providers,
 			   uint64_t *handle);
