@@ -9,6 +9,7 @@ from types import SimpleNamespace
 import pytest
 
 from support.diagnostics import NUMBERED, counted_gcs, warnings
+from support.pauses import favoured
 from support.process import wait_until
 from support.workloads import SERVER_GC
 
@@ -59,7 +60,8 @@ def exercise(run: SimpleNamespace) -> None:
 @pytest.fixture(scope="module")
 def seen(module_rig, traceevent):
     """One recording of all the cases."""
-    rig, group = module_rig, module_rig.cgroups.create()
+    # TraceEvent gives no stack to the time from a switch to the next sample, so keep rivals out.
+    rig, group = module_rig, favoured(module_rig)
     runs = {n: start(rig, group, v, env) for n, (v, env, late) in CASES.items() if not late}
     options = ["--profile", "dotnet-common,cpu-sampling,thread-time", *NUMBERED[:2]]
     recorder = rig.braid.start_recording(
