@@ -37,8 +37,11 @@ def swap_out(group):
 
 @pytest.mark.parametrize("session", ["user-events", "stream"])
 def test_a_heap_is_gc_work_until_it_is_swapped_out(rig, session):
-    group = rig.cgroups.create("memory")
-    workload = rig.workloads.start("Gcs", count=1, live_mb=8, wrap=group.wrap + container())
+    group = pauses.favoured(rig)
+    # Under emulation a rundown or the background compiler takes longer than a collection.
+    env = {"DOTNET_TieredCompilation": 0}
+    wrap = group.wrap + container()
+    workload = rig.workloads.start("Gcs", count=1, live_mb=12, wrap=wrap, env=env)
     workload.run()
 
     def collect_from_memory_and_from_swap():
@@ -47,7 +50,7 @@ def test_a_heap_is_gc_work_until_it_is_swapped_out(rig, session):
             swap_out(group)
             workload.run()
 
-    options = ["--session", session]
+    options = ["--session", session, "--rundown", "none"]
     found, _ = pauses.explain(rig, workload, *options, action=collect_from_memory_and_from_swap)
     pauses.assert_verdict(found[:3], "gc_work")
     pauses.assert_verdict(found[3:], "page_faults")
