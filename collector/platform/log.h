@@ -14,3 +14,8 @@ void log_error_as_warning(struct error *err);
 // A line of progress that the next one replaces. Shown only on a terminal.
 PRINTF_LIKE(1) void log_status(const char *format, ...);
 void log_status_clear(void);
+
+// From now on a message that standard error does not take within this time is dropped, as are
+// those after it until there is room again; the next one that gets through says how many.
+void log_limit_wait(uint64_t wait_ns);
+uint64_t log_dropped_count(void);
