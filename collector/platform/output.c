@@ -14,6 +14,9 @@ struct output {
 	struct output_file file;
 	struct output_writer *writer;
 	uint64_t stall_limit_ns;
+	bool (*make_room)(void *context);
+	void *context;
+	struct write_job job;
 	struct buffer gathered, writing;
 	bool busy, finished;
 	uint64_t written; // Without the trailer.
@@ -36,6 +39,8 @@ struct error *output_open(const char *path, const struct output_options *options
 	scoped_output struct output *output = must_new(struct output);
 	output->path = must_strdup(path);
 	output->stall_limit_ns = options->stall_limit_ns;
+	output->make_room = options->make_room;
+	output->context = options->context;
 	TRY(error_wrap(output_file_open(&output->file, path, options), "cannot write %s",
 		       shown_path(output)));
 	*out = take_ptr(&output);
@@ -69,12 +74,23 @@ static size_t kept_trailer_size(const struct output *output)
 	return output->file.positioned ? output->trailer_size : 0;
 }
 
+static bool has_made_room(const struct output *output, int code)
+{
+	return (code == ENOSPC || code == EDQUOT) && output->file.positioned && output->make_room &&
+	       output->make_room(output->context);
+}
+
 // Whether the writer is free for another job.
 static bool collect(struct output *output, bool wait)
 {
 	int code = 0;
-	if (!output->busy || !output_writer_poll(output->writer, wait, &code))
-		return !output->busy;
+	for (;;) {
+		if (!output->busy || !output_writer_poll(output->writer, wait, &code))
+			return !output->busy;
+		if (!has_made_room(output, code))
+			break;
+		output_writer_start(output->writer, &output->job);
+	}
 	output->busy = false;
 	output->failure = code;
 	size_t trailer_size = kept_trailer_size(output);
@@ -124,8 +140,8 @@ static struct error *start_writing(struct output *output, bool wait)
 	output->writing = output->gathered;
 	output->gathered = spare;
 	output->gathered.size = 0;
-	struct write_job job = plan_job(output);
-	output_writer_start(output->writer, &job);
+	output->job = plan_job(output);
+	output_writer_start(output->writer, &output->job);
 	output->busy = true;
 	return NULL;
 }

@@ -16,6 +16,9 @@ struct output_options {
 	bool secret; // Only its owner may read the file.
 	// Fail once a pipe has taken nothing for this long; 0 waits for ever. For live recordings.
 	uint64_t stall_limit_ns;
+	// Optional, and called when the volume is full. After true, the write is tried again.
+	bool (*make_room)(void *context);
+	void *context;
 };
 
 // Checks that the path can be written, and leaves what is there alone. "-" is standard output.
