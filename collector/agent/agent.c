@@ -168,7 +168,8 @@ static struct error *prepare(struct assembly *assembly)
 	TRY(config_load(agent->config_path, &assembly->config));
 	const struct agent_config *config = agent->config = assembly->config;
 	// It blocks the signals that end the agent, which later threads inherit.
-	struct recorder_options options = { .relaxed = true,
+	struct recorder_options options = { .endless = true,
+					    .relaxed = true,
 					    .before_stop = wind_down,
 					    .context = assembly };
 	TRY(recorder_create(&config->recording, &options, &agent->recorder));

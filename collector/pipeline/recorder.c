@@ -34,6 +34,9 @@
 #define STOP_WITH_RUNDOWN_DEADLINE_NS (30 * NS_PER_S)
 // A signal so long after the stop began is an order to give up, not a doubled key press.
 #define IMPATIENCE_NS NS_PER_S
+// How long a message may wait for standard error's reader: while recording, and afterwards.
+#define MESSAGE_WAIT_NS (50 * NS_PER_MS)
+#define LAST_MESSAGES_WAIT_NS NS_PER_S
 // Above every real tid, which stays below 2^22.
 #define UNTRANSLATED_TID_BASE (1u << 30)
 
@@ -96,6 +99,8 @@ static struct error *prepare(struct recorder *recorder)
 	const struct target_spec *target = &context->config->target;
 	TRY(stop_watch_init(&recorder->watch, !recorder->options.leave_signals,
 			    recorder->options.stop_on_enter && !target->command));
+	if (!recorder->options.leave_signals)
+		log_limit_wait(MESSAGE_WAIT_NS);
 	if (target->command)
 		TRY(hold_command(recorder));
 	TRY(kernel_source_check(context->config));
@@ -211,7 +216,7 @@ static bool has_run_its_course(struct recorder *recorder)
 			return true;
 	if (recorder->launch)
 		return launch_has_ended(recorder->launch, &recorder->exit_code);
-	return targets_exhausted(recorder->context.targets);
+	return !recorder->options.endless && targets_exhausted(recorder->context.targets);
 }
 
 static int tick_ms(const struct recorder *recorder)
@@ -394,6 +399,8 @@ struct error *recorder_run(struct recorder *recorder, struct sink *sink)
 {
 	struct delivery delivery = { .sink = sink, .last_ns = recorder->trace.start_ns };
 	deliver(recorder, &delivery);
+	if (!recorder->options.leave_signals)
+		log_limit_wait(LAST_MESSAGES_WAIT_NS);
 	uint64_t end_ns = max_u64(delivery.last_ns, delivery.sink ? recorder->stopped_ns : 0);
 	struct error *err =
 		error_first(delivery.error, sink->finish ? sink->finish(sink, end_ns) : NULL);

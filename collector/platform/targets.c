@@ -2,6 +2,7 @@
 
 #include <pthread.h>
 #include <signal.h>
+#include <sys/stat.h>
 
 #include "collector/platform/cgroup.h"
 #include "collector/platform/clock.h"
@@ -34,7 +35,7 @@ struct targets {
 	const struct target_spec *spec;
 	uint32_t launched_pid;
 	_Atomic bool announced, cgroup_gone;
-	_Atomic uint64_t next_look_ns;
+	_Atomic uint64_t cgroup_id, next_look_ns;
 
 	// Held across an announcement, so that listeners hear changes in the order of the set.
 	pthread_mutex_t announcing;
@@ -276,6 +277,9 @@ static void find_new(struct targets *targets)
 	const struct target_spec *spec = targets->spec;
 	struct id_list pids = { 0 };
 	if (spec->cgroup) {
+		struct stat directory;
+		if (stat(spec->cgroup, &directory) == 0)
+			targets->cgroup_id = directory.st_ino;
 		targets->cgroup_gone = !cgroup_processes(spec->cgroup, &pids);
 		add_matches(targets, &pids, true);
 		pids.count = 0;
@@ -300,7 +304,7 @@ void targets_poll(struct targets *targets)
 	array_deinit(&known);
 	find_new(targets);
 	used_ns = clock_thread_cpu_ns() - used_ns;
-	bool rare = targets->announced && !targets->spec->name;
+	bool rare = targets->announced && !targets->spec->name && !targets->cgroup_gone;
 	targets->next_look_ns = now_ns + max_u64(rare ? RARE_LOOK_INTERVAL_NS : LOOK_INTERVAL_NS,
 						 min_u64(used_ns * LOOK_SHARE, 5 * NS_PER_S));
 }
@@ -310,6 +314,16 @@ void targets_rely_on_announcements(struct targets *targets)
 	// What began before the source was listening is found by one more look.
 	find_new(targets);
 	targets->announced = true;
+}
+
+uint64_t targets_cgroup_id(const struct targets *targets)
+{
+	return targets->cgroup_id;
+}
+
+bool targets_cgroup_is_gone(const struct targets *targets)
+{
+	return targets->cgroup_gone;
 }
 
 uint32_t targets_launched_pid(const struct targets *targets)

@@ -42,6 +42,9 @@ void targets_poll(struct targets *targets);
 void targets_exclude(struct targets *targets, uint32_t pid);
 // Says that a source announces forks and exits as they happen, so that looks can be rare.
 void targets_rely_on_announcements(struct targets *targets);
+// Of the recorded cgroup, as of the last look. One that is made again has a new id; 0 is none.
+uint64_t targets_cgroup_id(const struct targets *targets);
+bool targets_cgroup_is_gone(const struct targets *targets);
 // The launched command, or 0.
 uint32_t targets_launched_pid(const struct targets *targets);
 // Whether TARGET_IS_DOTNET was announced since the process last ran exec.
