@@ -4,7 +4,7 @@
 #include "collector/agent/json_tree.h"
 #include "collector/agent/pod_sink.h"
 #include "collector/agent/subscriptions.h"
-#include "collector/dotnet/plan.h"
+#include "collector/dotnet/buffer_budget.h"
 #include "collector/pipeline/segments.h"
 #include "collector/platform/lock.h"
 #include "collector/sink/flight.h"
@@ -108,7 +108,7 @@ struct error *capture_trace(const struct task *task, json_t *summary)
 	// Each user_events session would leave a descriptor behind in the target.
 	config.session = SESSION_STREAM;
 	// Clients of dotnet-monitor ask for large buffers whatever the target can spare.
-	config.buffer_mb = (uint32_t)min_u64(config.buffer_mb, plan_buffer_mb(0, pid));
+	config.buffer_mb = (uint32_t)min_u64(config.buffer_mb, buffer_budget_offer_mb(pid));
 
 	scoped_output struct output *output = NULL;
 	TRY(task_open_draft(task, &output));

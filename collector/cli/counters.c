@@ -84,7 +84,6 @@ static struct error *parse(struct settings *settings, int argc, char **argv)
 	config->session = SESSION_STREAM;
 	config->rundown = RUNDOWN_NONE;
 	config->no_runtime_stacks = true;
-	config->buffer_mb = COUNTERS_BUFFER_MB;
 	return NULL;
 }
 

@@ -5,7 +5,6 @@
 #include "collector/record/record.h"
 
 #define COUNTERS_DEFAULT "System.Runtime"
-#define COUNTERS_BUFFER_MB 8
 #define COUNTERS_MIN_INTERVAL_NS (100 * NS_PER_MS) // Meters are never read more often.
 #define COUNTERS_INTERVAL_KEY "EventCounterIntervalSec"
 #define PROVIDER_METRICS "System.Diagnostics.Metrics"

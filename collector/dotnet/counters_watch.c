@@ -12,8 +12,7 @@ static struct error *open_session(struct ipc_endpoint *endpoint,
 {
 	scoped(providers_deinit) struct provider_list providers = { 0 };
 	counter_selection_providers(selection, &providers);
-	struct session_options options = { .providers = &providers,
-					   .buffer_mb = COUNTERS_BUFFER_MB };
+	struct session_options options = { .providers = &providers, .use = BUFFER_COUNTERS };
 	return session_open(endpoint, &options, schemas, clock_now_ns() + EXCHANGE_TIMEOUT_NS, out);
 }
 

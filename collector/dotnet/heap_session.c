@@ -45,7 +45,7 @@ static struct error *open_session(struct run *run, uint64_t keywords,
 								     : LEVEL_INFORMATIONAL,
 	};
 	options.providers = &(struct provider_list){ .items = &provider, .count = 1 };
-	options.buffer_mb = options.buffer_mb ?: 1;
+	options.use = BUFFER_HEAP_WALK;
 	return session_open(run->endpoint, &options, run->schemas, deadline_ns, out);
 }
 

@@ -211,7 +211,7 @@ static struct error *collect(struct ipc_endpoint *endpoint, unsigned version,
 	TRY(ipc_receive_session_id(endpoint, fd, deadline_ns, &id));
 	if (drainer_fd >= 0)
 		drainer_note_session(drainer_fd, endpoint->pid, id);
-	*out = (struct ipc_session){ take_fd(&fd), id, version, take_fd(&drainer_fd) };
+	*out = (struct ipc_session){ take_fd(&fd), id, version, take_fd(&drainer_fd), NULL };
 	return NULL;
 }
 
@@ -221,6 +221,7 @@ void ipc_session_deinit(struct ipc_session *session)
 		return;
 	close_fd(&session->fd);
 	close_fd(&session->drainer_fd);
+	buffer_lease_release(take_ptr(&session->buffer));
 }
 
 static bool exits_soon(const struct ipc_endpoint *endpoint, uint64_t deadline_ns)
@@ -252,9 +253,9 @@ static struct error *explain_refusal(const struct ipc_endpoint *endpoint, unsign
 	return err;
 }
 
-struct error *ipc_start_session(struct ipc_endpoint *endpoint,
-				const struct session_options *options, uint64_t deadline_ns,
-				struct ipc_session *out)
+static struct error *collect_by_newest(struct ipc_endpoint *endpoint,
+				       const struct session_options *options, uint64_t deadline_ns,
+				       struct ipc_session *out)
 {
 	bool has_fallback = !options->block_when_full && !options->routes;
 	unsigned version = options->block_when_full ? COLLECT_WITH_BLOCKING : COLLECT_WITH_FILTERS;
@@ -272,6 +273,24 @@ struct error *ipc_start_session(struct ipc_endpoint *endpoint,
 		error_free(err);
 		endpoint->newest_collect = version - 1;
 	}
+}
+
+struct error *ipc_start_session(struct ipc_endpoint *endpoint,
+				const struct session_options *options, uint64_t deadline_ns,
+				struct ipc_session *out)
+{
+	if (options->routes)
+		return collect_by_newest(endpoint, options, deadline_ns, out);
+	struct buffer_lease *buffer =
+		buffer_lease_take(endpoint->pid, options->use, options->buffer_mb);
+	struct session_options sized = *options;
+	sized.buffer_mb = buffer->size_mb;
+	struct error *err = collect_by_newest(endpoint, &sized, deadline_ns, out);
+	if (err)
+		buffer_lease_release(buffer);
+	else
+		out->buffer = buffer;
+	return err;
 }
 
 struct error *ipc_stop_session(struct ipc_endpoint *endpoint, uint64_t id, uint64_t deadline_ns,

@@ -53,6 +53,7 @@ struct ipc_session {
 	uint64_t id;
 	unsigned command; // The n of CollectTracing<n>.
 	int drainer_fd; // Of a Block session, whose `fd` must never be shut down; else -1.
+	struct buffer_lease *buffer; // NULL for user_events, which have none in the target.
 };
 
 // Does nothing if `fd` is -1. What remains of a Block session is left to its drainer.
@@ -63,7 +64,7 @@ struct error *ipc_receive_session_id(struct ipc_endpoint *endpoint, int connecti
 
 // Uses the newest command up to 5 that the runtime knows. Blocking takes 6 and user_events take 5:
 // with those, IPC_UNKNOWN_COMMAND is passed on and nothing older is tried. A refusal by a process
-// that is exiting has the code ESRCH.
+// that is exiting has the code ESRCH. The size of the buffer comes from buffer_budget.h.
 struct error *ipc_start_session(struct ipc_endpoint *endpoint,
 				const struct session_options *options, uint64_t deadline_ns,
 				struct ipc_session *out);

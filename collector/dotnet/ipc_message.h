@@ -1,6 +1,7 @@
 // The bytes of the diagnostics IPC protocol: encoders for commands, parsers for replies. No I/O.
 #pragma once
 
+#include "collector/dotnet/buffer_budget.h"
 #include "collector/record/config.h"
 #include "nettrace/error.h"
 
@@ -46,7 +47,8 @@ struct tracepoint_route {
 // before 4, and the providers' id filters before 5.
 struct session_options {
 	const struct provider_list *providers;
-	uint32_t buffer_mb;
+	enum buffer_use use;
+	uint32_t buffer_mb; // To ipc_start_session only a wish, and 0 for none.
 	uint64_t rundown_keywords; // The rundown comes when the session is stopped; 0 for none.
 	bool stacks;
 	bool block_when_full;

@@ -3,8 +3,8 @@
 #include <strings.h>
 
 #include "collector/dotnet/clr_events.h"
+#include "collector/dotnet/counters.h"
 #include "collector/dotnet/providers.h"
-#include "collector/platform/cgroup.h"
 
 #define KEYWORD_JIT UINT64_C(0x10)
 #define KEYWORD_EXCEPTION UINT64_C(0x8000) // It has no verbose events.
@@ -13,11 +13,6 @@
 #define KEYWORDS_BOUNDED UINT64_C(0x40080014003)
 // An EventSource sets these on all its events, for sessions of its own.
 #define KEYWORDS_OF_SESSIONS UINT64_C(0xf00000000000)
-
-// The runtime takes memory only as it falls behind, and gives it back.
-#define LARGEST_BUFFER_MB 256
-#define UNSEEN_BUFFER_MB 64
-#define BUFFER_SHARE_OF_ROOM 4
 
 // Methods, modules and assemblies that come and go.
 static const uint32_t name_ids[] = { 143, 144, 152, 153, 154, 155 };
@@ -87,6 +82,32 @@ bool providers_have_event_sources(const struct provider_list *providers)
 	return false;
 }
 
+static bool gives_only_gc(const struct provider *provider)
+{
+	return (strcasecmp(provider->name, PROVIDER_CLR) == 0 ||
+		strcasecmp(provider->name, PROVIDER_CLR_PRIVATE) == 0) &&
+	       provider->keywords == KEYWORD_GC && provider->level < LEVEL_VERBOSE;
+}
+
+static bool gives_only_counters(const struct provider *provider)
+{
+	return strcasecmp(provider->name, PROVIDER_METRICS) == 0 ||
+	       (provider->level == LEVEL_CRITICAL &&
+		strcasestr(provider->arguments ?: "", COUNTERS_INTERVAL_KEY));
+}
+
+enum buffer_use providers_buffer_use(const struct provider_list *providers)
+{
+	size_t of_gc = 0, of_counters = 0;
+	array_for_each(provider, providers) {
+		of_gc += gives_only_gc(provider);
+		of_counters += gives_only_counters(provider);
+	}
+	if (of_gc + of_counters < providers->count)
+		return BUFFER_EVENTS;
+	return of_counters && !of_gc ? BUFFER_COUNTERS : BUFFER_GC;
+}
+
 static bool wants_runtime_stacks(const struct recording_config *config)
 {
 	return config->providers.count && !config->no_runtime_stacks;
@@ -137,10 +158,13 @@ static void add_names(struct provider_list *providers)
 // An application's events may flood a session, and would then take names with them, which would
 // also be counted as its lost events. And without an id filter, level 5 would bring the verbose
 // events of the user's keywords too: a walk of the stack for every 100 KB allocated, among others.
-static bool names_need_own_session(const struct provider_list *streamed, bool can_filter)
+// A burst of compiled methods, in turn, must not take the room of the GC's events.
+static bool names_need_own_session(const struct session_plan *plan, bool can_filter,
+				   enum session_choice way)
 {
-	const struct provider *clr = providers_find(streamed, PROVIDER_CLR);
-	return providers_have_event_sources(streamed) ||
+	const struct provider *clr = providers_find(&plan->streamed, PROVIDER_CLR);
+	return providers_have_event_sources(&plan->streamed) ||
+	       (clr && way == SESSION_STREAM && plan->use == BUFFER_GC) ||
 	       (!can_filter && clr && clr->level < LEVEL_VERBOSE &&
 		(clr->keywords & ~(KEYWORDS_NAMES | KEYWORD_EXCEPTION)));
 }
@@ -167,6 +191,35 @@ static void move_ids(struct provider *from, struct provider *to, const uint32_t 
 	}
 }
 
+static void move_gc_ids(struct provider *from, struct provider *to)
+{
+	move_ids(from, to, plan_gc_ids, plan_gc_id_count);
+	move_ids(from, to, &plan_gc_trigger_id, 1);
+}
+
+// A session has one buffer, and a runtime drops whatever finds it full.
+static void move_gc_events(struct session_plan *plan, bool can_filter)
+{
+	struct provider *streamed = providers_find(&plan->streamed, PROVIDER_CLR);
+	if (!streamed || !(streamed->keywords & KEYWORD_GC) ||
+	    streamed->level < LEVEL_INFORMATIONAL)
+		return;
+	struct provider *gc = add_clr(&plan->gc);
+	gc->keywords = KEYWORD_GC;
+	if (can_filter) {
+		gc->level = streamed->level;
+		move_gc_ids(streamed, gc);
+		return;
+	}
+	gc->level = LEVEL_INFORMATIONAL;
+	gc->allow_listed = streamed->allow_listed;
+	array_for_each(id, &streamed->ids)
+		*array_add(&gc->ids) = *id;
+	// The verbose events of this keyword cannot be had without the others, which so come twice.
+	if (streamed->level < LEVEL_VERBOSE)
+		streamed->keywords &= ~KEYWORD_GC;
+}
+
 static void move_bounded_events(struct session_plan *plan)
 {
 	struct provider *streamed = providers_find(&plan->streamed, PROVIDER_CLR);
@@ -175,22 +228,25 @@ static void move_bounded_events(struct session_plan *plan)
 	struct provider *bounded = add_clr(&plan->by_user_events);
 	bounded->keywords = streamed->keywords & KEYWORDS_BOUNDED;
 	bounded->level = streamed->level;
-	move_ids(streamed, bounded, plan_gc_ids, plan_gc_id_count);
-	move_ids(streamed, bounded, &plan_gc_trigger_id, 1);
+	move_gc_ids(streamed, bounded);
 	move_ids(streamed, bounded, other_bounded_ids, ARRAY_SIZE(other_bounded_ids));
 }
 
 void session_plan_init(struct session_plan *plan, const struct recording_config *config,
 		       bool can_filter, enum session_choice way)
 {
-	*plan = (struct session_plan){ .stacks = wants_runtime_stacks(config) };
+	*plan = (struct session_plan){ .stacks = wants_runtime_stacks(config),
+				       .use = providers_buffer_use(&config->providers) };
 	struct provider_list *all =
 		way == SESSION_USER_EVENTS ? &plan->by_user_events : &plan->streamed;
 	providers_copy(all, &config->providers);
 	plan->gc_joins = add_gc_joins(providers_find(all, PROVIDER_CLR),
 				      can_filter && (config->sched || config->thread_time));
+	// A session that blocks drops nothing.
+	if (way == SESSION_STREAM && plan->use == BUFFER_EVENTS && !config->block_when_full)
+		move_gc_events(plan, can_filter);
 	if (plan_needs_names(config))
-		add_names(names_need_own_session(&plan->streamed, can_filter) ? &plan->names : all);
+		add_names(names_need_own_session(plan, can_filter, way) ? &plan->names : all);
 	if (way == SESSION_AUTO)
 		move_bounded_events(plan);
 }
@@ -199,15 +255,6 @@ void session_plan_deinit(struct session_plan *plan)
 {
 	providers_deinit(&plan->streamed);
 	providers_deinit(&plan->names);
+	providers_deinit(&plan->gc);
 	providers_deinit(&plan->by_user_events);
-}
-
-uint32_t plan_buffer_mb(uint32_t chosen_mb, uint32_t pid)
-{
-	if (chosen_mb)
-		return chosen_mb;
-	if (!pid)
-		return UNSEEN_BUFFER_MB;
-	uint64_t share_mb = cgroup_memory_room(pid) / BUFFER_SHARE_OF_ROOM / MIB;
-	return (uint32_t)max_u64(1, min_u64(share_mb, LARGEST_BUFFER_MB));
 }

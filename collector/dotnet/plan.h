@@ -1,6 +1,7 @@
 // What to ask of a runtime, given what the user asked for; and which of the answers are the user's.
 #pragma once
 
+#include "collector/dotnet/buffer_budget.h"
 #include "collector/record/config.h"
 #include "collector/record/schema.h"
 
@@ -13,6 +14,9 @@ bool providers_keep(const struct provider_list *providers, const struct schema *
 // Whether any of them is not the runtime's own.
 bool providers_have_event_sources(const struct provider_list *providers);
 
+// What a session with these providers needs its buffer for.
+enum buffer_use providers_buffer_use(const struct provider_list *providers);
+
 // Whether frames will need names.
 bool plan_needs_names(const struct recording_config *config);
 
@@ -24,9 +28,13 @@ bool plan_keeps_rundown_module(const struct provider_list *providers, const stru
 
 struct session_plan {
 	struct provider_list streamed, by_user_events; // Either may be empty.
-	struct provider_list names; // For a second stream, if the names of code need one.
+	struct provider_list names; // For a further stream, if the names of code need one.
+	// For a further stream, if others could crowd the GC's events out of `streamed`. An event
+	// that both select counts as this one's.
+	struct provider_list gc;
 	bool gc_joins; // They are on, at the user's wish or at ours.
 	bool stacks;
+	enum buffer_use use; // Of `streamed`.
 };
 
 // `can_filter` is for runtimes that filter by id; `way` is SESSION_STREAM if they cannot, or the
@@ -38,7 +46,3 @@ void session_plan_deinit(struct session_plan *plan);
 // Ids of the events that tell of a collection, and of the one whose stack shows who caused it.
 extern const uint32_t plan_gc_ids[], plan_gc_trigger_id;
 extern const size_t plan_gc_id_count;
-
-// The size of a buffer inside a process: the user's, or else a share of the room under its memory
-// limit. A pid of 0 is a process that cannot be seen.
-uint32_t plan_buffer_mb(uint32_t chosen_mb, uint32_t pid);

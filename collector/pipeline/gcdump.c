@@ -2,8 +2,8 @@
 
 #include <sys/utsname.h>
 
+#include "collector/dotnet/buffer_budget.h"
 #include "collector/dotnet/heap_session.h"
-#include "collector/dotnet/memory_use.h"
 #include "collector/platform/clock.h"
 #include "collector/platform/procfs.h"
 #include "collector/record/text.h"
@@ -137,6 +137,7 @@ struct error *gcdump_take(struct ipc_endpoint *endpoint, const struct gcdump_opt
 		.memory = memory_use_of(endpoint->pid),
 		.own_room = sub_or_zero(memory_use_of((uint32_t)getpid()).room, OWN_RESERVE),
 	};
+	dump.memory.room = buffer_budget_room(endpoint->pid);
 	struct error *err = take(&dump, output);
 	heap_walk_deinit(&dump.walk);
 	return err;

@@ -50,7 +50,7 @@ struct recording_config {
 	struct provider_list providers;
 	enum session_choice session;
 	enum rundown_choice rundown;
-	uint32_t buffer_mb; // Inside each target; 0 chooses by the room under its memory limit.
+	uint32_t buffer_mb; // Inside each target; 0 chooses. Cut to fit its memory limit.
 	bool block_when_full;
 	bool keep_suspended; // --resume-runtime false
 	bool no_runtime_stacks; // Spare the runtime its own stack walk for each event.

@@ -6,7 +6,7 @@ from support import fake_runtime, paths
 from support.diagnostics import CLR
 
 SHOP = "Shop-\U0001f6d2"
-PROVIDERS = ["--providers", f"{SHOP}:0x8000000000000001:5:k=v;größe=2,{CLR}:0x19:5"]
+PROVIDERS = ["--providers", f"{SHOP}:0x8000000000000001:5:k=v;größe=2,{CLR}:0x18:5"]
 FILTERED = ["--rundown", "end", "--event-ids", f"{SHOP}=3,300"]
 
 # The sessions of tests/interop/client, by the n of CollectTracing<n>.

@@ -39,7 +39,7 @@ static void names_and_joins_bring_no_other_verbose_events(void **state)
 	scoped(session_plan_deinit) struct session_plan filtering, old;
 
 	session_plan_init(&filtering, &config, true, SESSION_STREAM);
-	assert_true(filtering.gc_joins && gets(&filtering.streamed, GC_JOIN));
+	assert_true(filtering.gc_joins && gets(&filtering.gc, GC_JOIN));
 	assert_true(gets(&filtering.streamed, METHOD_LOAD));
 	assert_false(gets(&filtering.streamed, ALLOCATION_TICK));
 	assert_int_equal(filtering.names.count, 0);
@@ -96,12 +96,43 @@ static void every_wanted_event_goes_exactly_one_way(void **state)
 	}
 }
 
+static void gc_events_share_a_buffer_with_nothing_that_can_flood(void **state)
+{
+	static const struct {
+		const char *providers;
+		bool apart;
+	} cases[] = {
+		{ PROVIDER_CLR ":0x1:4," PROVIDER_CLR_PRIVATE ":0x1:4", false },
+		{ PROVIDER_CLR ":0x1:5", true },
+		{ PROVIDER_CLR ":0x8001:4", true },
+		{ PROVIDER_CLR ":0x14001:4", true },
+		{ PROVIDER_CLR ":0x1:4,Shop", true },
+	};
+	for (size_t i = 0; i < 2 * ARRAY_SIZE(cases); i++) {
+		bool can_filter = i % 2, apart = cases[i / 2].apart;
+		scoped(config_deinit) struct recording_config config = { 0 };
+		assert_null(providers_parse(&config.providers, cases[i / 2].providers));
+		scoped(session_plan_deinit) struct session_plan plan;
+		session_plan_init(&plan, &config, can_filter, SESSION_STREAM);
+		const struct provider_list *own = apart ? &plan.gc : &plan.streamed;
+		if (!gets(own, GC_START) || gets(own, EXCEPTION) || gets(own, ALLOCATION_TICK) ||
+		    gets(own, METHOD_LOAD) || providers_find(own, "Shop"))
+			fail_msg("%s, filters %d: not apart", cases[i / 2].providers, can_filter);
+		assert_int_equal(plan.gc.count, apart);
+		assert_int_equal(gets(&plan.streamed, EXCEPTION),
+				 gets(&config.providers, EXCEPTION));
+		assert_int_equal(gets(&plan.streamed, ALLOCATION_TICK),
+				 gets(&config.providers, ALLOCATION_TICK));
+	}
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(names_and_joins_bring_no_other_verbose_events),
 		cmocka_unit_test(without_stacks_no_method_events_are_asked_for),
 		cmocka_unit_test(what_can_be_large_is_streamed),
+		cmocka_unit_test(gc_events_share_a_buffer_with_nothing_that_can_flood),
 		cmocka_unit_test(every_wanted_event_goes_exactly_one_way),
 	};
 	return cmocka_run_group_tests(tests, NULL, NULL);

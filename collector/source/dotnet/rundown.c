@@ -88,7 +88,7 @@ static struct error *run_session(struct rundown *rundown)
 	// Not the user's size: a small one is meant for events, and would cost names.
 	struct session_options options = {
 		.providers = &providers,
-		.buffer_mb = plan_buffer_mb(0, runtime->endpoint->pid),
+		.use = BUFFER_RUNDOWN,
 		.rundown_keywords = RUNDOWN_NAMES,
 	};
 	struct schemas *schemas = schemas_create();

@@ -69,10 +69,13 @@ static struct error *start_stream(struct runtime *runtime, uint64_t claim,
 				  struct session_options options, unsigned *command)
 {
 	struct dotnet_source *source = runtime->source;
-	options.buffer_mb = plan_buffer_mb(source->config->buffer_mb, runtime->endpoint->pid);
 	struct stream *stream = NULL;
 	TRY(stream_open(runtime, claim, &options, &stream));
 	*command = stream->session.command;
+	if (stream->session.buffer->size_mb < options.buffer_mb)
+		log_warning("pid %" PRIu32 " gets a buffer of %" PRIu32 " MB, not %" PRIu32
+			    ": its memory limit leaves no safe room for more",
+			    runtime->pid, stream->session.buffer->size_mb, options.buffer_mb);
 	pthread_mutex_lock(&source->lock);
 	struct claim *own = find_claim(runtime, claim);
 	own->sessions++;
@@ -97,6 +100,7 @@ struct error *sessions_add(struct runtime *runtime, const struct provider_list *
 		return error_new("it already has %d sessions of ours", MAX_STREAMS);
 	uint64_t claim = add_claim(runtime, providers, (struct claim){ 0 });
 	struct session_options options = { .providers = providers,
+					   .use = providers_buffer_use(providers),
 					   .stacks = !source->config->no_runtime_stacks };
 	unsigned command = 0;
 	struct error *err = start_stream(runtime, claim, options, &command);
@@ -154,20 +158,16 @@ static void divide_providers(struct runtime *runtime, struct provider_list *now)
 	startup_explain_wait(runtime->pid);
 }
 
-// Falls back on a plan that streams everything.
-static void start_user_events(struct runtime *runtime, uint64_t claim, struct session_plan *plan)
+static bool start_user_events(struct runtime *runtime, uint64_t claim)
 {
 	struct dotnet_source *source = runtime->source;
 	struct error *err =
 		user_events_open(source->user_events, runtime, claim, &runtime->user_events);
-	if (!err)
-		return;
-	if (!error_means_gone(err))
+	if (err && !error_means_gone(err))
 		log_warning("pid %" PRIu32 " is streamed, since user_events failed: %s",
 			    runtime->pid, err->message);
 	error_free(err);
-	session_plan_deinit(plan);
-	make_plan(runtime, SESSION_STREAM, plan);
+	return runtime->user_events;
 }
 
 static void declare(struct runtime *runtime, struct merger_input *input, uint64_t time_ns,
@@ -198,6 +198,8 @@ static struct error *start_standing_stream(struct runtime *runtime, uint64_t cla
 	struct provider_list only_rundown = { &(struct provider){ .name = name }, 1, 1 };
 	struct session_options options = {
 		.providers = plan->streamed.count ? &plan->streamed : &only_rundown,
+		.use = rundown ? BUFFER_EVENTS_AND_RUNDOWN : plan->use,
+		.buffer_mb = config->buffer_mb,
 		.rundown_keywords = rundown ? RUNDOWN_NAMES : 0,
 		.stacks = plan->stacks,
 		.block_when_full = config->block_when_full,
@@ -206,17 +208,45 @@ static struct error *start_standing_stream(struct runtime *runtime, uint64_t cla
 	return config->block_when_full ? explain_missing_block(runtime, err) : err;
 }
 
+static struct error *start_side_stream(struct runtime *runtime, uint64_t claim,
+				       struct session_options options)
+{
+	unsigned command = 0;
+	struct error *err = start_stream(runtime, claim, options, &command);
+	if (err)
+		withdraw_claim(runtime, claim);
+	return err;
+}
+
 // Its claim is to nothing, so none of its events is delivered.
 static struct error *start_names_stream(struct runtime *runtime, const struct session_plan *plan)
 {
 	uint64_t claim = add_claim(runtime, &(struct provider_list){ NULL, 0, 0 },
 				   (struct claim){ .standing = true, .names = true });
-	unsigned command = 0;
-	struct error *err = start_stream(
-		runtime, claim, (struct session_options){ .providers = &plan->names }, &command);
-	if (err)
-		withdraw_claim(runtime, claim);
-	return err;
+	return start_side_stream(
+		runtime, claim,
+		(struct session_options){ .providers = &plan->names, .use = BUFFER_NAMES });
+}
+
+// Its claim has to be the earlier, to win the events that the other stream brings too.
+static struct error *start_gc_stream(struct runtime *runtime, const struct session_plan *plan)
+{
+	uint64_t claim = add_claim(runtime, &plan->gc, (struct claim){ .standing = true });
+	return start_side_stream(runtime, claim,
+				 (struct session_options){ .providers = &plan->gc,
+							   .use = BUFFER_GC,
+							   .stacks = plan->stacks });
+}
+
+static uint64_t add_main_claim(struct runtime *runtime, const struct provider_list *providers,
+			       const struct session_plan *plan, bool rundown)
+{
+	bool names = plan_needs_names(runtime->source->config) && !plan->names.count;
+	return add_claim(runtime, providers,
+			 (struct claim){ .standing = true,
+					 .names = names,
+					 .gc_joins = plan->gc_joins,
+					 .rundown = rundown });
 }
 
 struct error *sessions_start_standing(struct runtime *runtime, bool first)
@@ -233,19 +263,23 @@ struct error *sessions_start_standing(struct runtime *runtime, bool first)
 	scoped(session_plan_deinit) struct session_plan plan;
 	make_plan(runtime, choose_way(runtime, first), &plan);
 	bool rundown = config->rundown == RUNDOWN_END && plan_needs_names(config);
-	uint64_t claim =
-		add_claim(runtime, &providers,
-			  (struct claim){ .standing = true,
-					  .names = plan_needs_names(config) && !plan.names.count,
-					  .gc_joins = plan.gc_joins,
-					  .rundown = rundown });
-	if (plan.by_user_events.count)
-		start_user_events(runtime, claim, &plan);
+	uint64_t claim = 0;
+	if (plan.by_user_events.count) {
+		claim = add_main_claim(runtime, &providers, &plan, rundown);
+		if (!start_user_events(runtime, claim)) {
+			withdraw_claim(runtime, claim);
+			session_plan_deinit(&plan);
+			make_plan(runtime, SESSION_STREAM, &plan);
+		}
+	}
+	struct error *err = plan.gc.count ? start_gc_stream(runtime, &plan) : NULL;
+	if (!runtime->user_events)
+		claim = add_main_claim(runtime, &providers, &plan, rundown);
 
 	unsigned command = runtime->user_events ? COLLECT_WITH_FILTERS : 0;
 	bool streams = plan.streamed.count || rundown || runtime->after_startup.count;
-	struct error *err =
-		streams ? start_standing_stream(runtime, claim, &plan, rundown, &command) : NULL;
+	if (!err && streams)
+		err = start_standing_stream(runtime, claim, &plan, rundown, &command);
 	if (!err && plan.names.count)
 		err = start_names_stream(runtime, &plan);
 	if (err) {
@@ -266,7 +300,9 @@ struct error *sessions_start_after_startup(struct runtime *runtime)
 		return NULL;
 	SCOPED_LOCK(&runtime->handshake_lock);
 	scoped(session_plan_deinit) struct session_plan plan = {
-		.streamed = runtime->after_startup, .stacks = !config->no_runtime_stacks
+		.streamed = runtime->after_startup,
+		.stacks = !config->no_runtime_stacks,
+		.use = providers_buffer_use(&runtime->after_startup),
 	};
 	runtime->after_startup = (struct provider_list){ 0 };
 	uint64_t claim = add_claim(runtime, &plan.streamed, (struct claim){ .standing = true });

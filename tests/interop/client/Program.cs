@@ -13,7 +13,7 @@ var arguments = new Dictionary<string, string> { ["k"] = "v", ["größe"] = "2" 
 EventPipeProvider[] Providers(EventPipeProviderEventFilter filter = null) =>
 [
     new("Shop-\U0001F6D2", EventLevel.Verbose, unchecked((long)0x8000000000000001), arguments, filter),
-    new("Microsoft-Windows-DotNETRuntime", EventLevel.Verbose, 0x19),
+    new("Microsoft-Windows-DotNETRuntime", EventLevel.Verbose, 0x18),
 ];
 
 var filtered = Providers(new EventPipeProviderEventFilter(true, [3, 300]));
