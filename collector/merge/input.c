@@ -85,11 +85,10 @@ static void end_run(struct merger_input *input)
 	input->run_start = chunk->size;
 }
 
-static bool must_shed(const struct merger_input *input)
+static size_t shedding_threshold(const struct merger_input *input)
 {
 	size_t budget = input->merger->options.memory_budget;
-	return input->merger->held_bytes >
-	       budget + budget / (input->priority == INPUT_VERBOSE ? 2 : 1);
+	return budget + budget / (input->priority == INPUT_VERBOSE ? 2 : 1);
 }
 
 static void hand_over(struct merger_input *input, bool may_shed)
@@ -97,7 +96,7 @@ static void hand_over(struct merger_input *input, bool may_shed)
 	struct merger *merger = input->merger;
 	end_run(input);
 	struct chunk *chunk = take_ptr(&input->chunk);
-	if (may_shed && must_shed(input)) {
+	if (may_shed && merger->held_bytes > shedding_threshold(input)) {
 		merger_lose(input, "memory", chunk->visible_count ?: 1, chunk->min_ns,
 			    chunk->max_ns);
 		chunk_buffer_return(merger, chunk->data, chunk->capacity);
@@ -172,8 +171,20 @@ static void pack(struct merger_input *input, const struct record *record, bool m
 	input->last_ns = record->time_ns;
 }
 
+static void pass_on_urgency(struct merger *merger, const struct record *record)
+{
+	enum record_kind kind = record_kind(record);
+	if (kind != RECORD_CLR && kind != RECORD_OTHER && kind != RECORD_SESSION)
+		return;
+	uint64_t until_ns = merger->options.urgency(merger->options.context, record);
+	if (until_ns)
+		merger_expedite(merger, record->pid, until_ns);
+}
+
 void merger_push(struct merger_input *input, const struct record *record)
 {
+	if (input->merger->options.urgency)
+		pass_on_urgency(input->merger, record);
 	if (unlikely(record->payload.size > MAX_PAYLOAD_SIZE || record->labels.size > UINT16_MAX))
 		merger_lose(input, "oversize", 1, record->time_ns, record->time_ns);
 	else
@@ -185,6 +196,8 @@ void merger_push_builtin(struct merger_input *input, enum record_kind kind, uint
 {
 	struct record record = builtin_record(kind, time_ns, pid, tid, fields, &input->scratch);
 	record.flags = kind == RECORD_CODE ? RECORD_INTERNAL : 0;
+	if (input->merger->options.urgency)
+		pass_on_urgency(input->merger, &record);
 	pack(input, &record, true);
 }
 
@@ -208,6 +221,7 @@ void merger_publish(struct merger_input *input, uint64_t watermark_ns)
 	flush(input);
 	pthread_mutex_lock(&input->merger->lock);
 	input->watermark_ns = watermark_ns;
+	input->halted = false;
 	pthread_mutex_unlock(&input->merger->lock);
 }
 
@@ -216,7 +230,13 @@ bool merger_congested(const struct merger_input *input)
 	const struct merger *merger = input->merger;
 	size_t budget = merger->options.memory_budget;
 	return merger->arrived_bytes > budget / 4 || merger->held_bytes > budget + budget / 4 ||
-	       merger->spilled_bytes > CONGESTED_SPILL_SIZE;
+	       merger->spilled_bytes > CONGESTED_SPILL_SIZE || merger->overdue;
+}
+
+bool merger_full(const struct merger_input *input)
+{
+	size_t budget = input->merger->options.memory_budget;
+	return input->merger->held_bytes > shedding_threshold(input) - budget / 8;
 }
 
 void merger_close_input(struct merger_input *input)

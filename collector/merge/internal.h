@@ -65,8 +65,12 @@ struct merger_input {
 	const char *source;
 	uint32_t pid;
 	enum input_priority priority;
-	uint64_t watermark_ns; // Under the merger's lock, like the index.
+
+	// Under the merger's lock.
+	uint64_t watermark_ns;
 	size_t index;
+	bool halted;
+	uint64_t seen_watermark_ns, moved_ns; // When the consumer last saw it change.
 
 	struct chunk *chunk;
 	uint32_t run_start;
@@ -76,9 +80,15 @@ struct merger_input {
 	struct buffer scratch;
 };
 
+struct demand {
+	uint32_t pid;
+	uint64_t until_ns;
+};
+
 struct merger {
 	struct merger_options options;
 	_Atomic size_t held_bytes, arrived_bytes, spilled_bytes;
+	_Atomic bool overdue; // The consumer is far behind what is settled.
 
 	pthread_mutex_t lock;
 	pthread_cond_t arrival;
@@ -86,6 +96,7 @@ struct merger {
 	struct chunk *arrived, **arrived_tail;
 	ARRAY(uint8_t *) pool; // Spare buffers of CHUNK_SIZE.
 	bool woken;
+	struct demand demands[2]; // The furthest, and the furthest of any other process.
 
 	// The consumer's alone.
 	ARRAY(struct run) heap;
@@ -99,6 +110,8 @@ struct merger {
 	struct buffer scratch;
 };
 
+// With the lock held: the time up to which records may be released.
+uint64_t patience_limit(struct merger *merger, uint64_t now_ns);
 uint8_t *chunk_buffer_take(struct merger *merger, size_t capacity);
 void chunk_buffer_return(struct merger *merger, uint8_t *data, size_t capacity);
 void pending_losses_add(struct pending_losses *losses, struct pending_loss loss);

@@ -6,8 +6,7 @@
 
 #define MAX_SPILL_SIZE (4096 * MIB)
 #define SPILL_RETRY_NS NS_PER_S
-// After so long without collecting, it was the collector that stood still, not its inputs.
-#define OWN_STALL_NS NS_PER_S
+#define OVERDUE_NS (500 * NS_PER_MS)
 // Leaves room in a run's order for its offset within the chunk.
 #define ORDER_STEP (UINT64_C(1) << 16)
 
@@ -162,9 +161,7 @@ void merger_collect(struct merger *merger, uint64_t now_ns, int timeout_ms)
 	struct chunk *arrived = take_ptr(&merger->arrived);
 	merger->arrived_tail = &merger->arrived;
 	merger->arrived_bytes = 0;
-	uint64_t limit_ns = now_ns;
-	array_for_each(input, &merger->inputs)
-		limit_ns = min_u64(limit_ns, (*input)->watermark_ns);
+	uint64_t limit_ns = patience_limit(merger, now_ns);
 	pthread_mutex_unlock(&merger->lock);
 
 	for (; arrived; arrived = arrived->next) {
@@ -172,11 +169,8 @@ void merger_collect(struct merger *merger, uint64_t now_ns, int timeout_ms)
 		heap_add(merger,
 			 (struct run){ arrived->min_ns, merger->next_order, arrived, 0, 0 });
 	}
-	if (merger->collected_ns && now_ns - merger->collected_ns > OWN_STALL_NS)
-		merger->patient_until_ns = now_ns + OWN_STALL_NS;
-	merger->collected_ns = now_ns;
-	if (now_ns >= merger->patient_until_ns)
-		limit_ns = max_u64(limit_ns, sub_or_zero(now_ns, merger->options.max_wait_ns));
+	merger->overdue =
+		merger->options.urgency && merger->limit_ns > merger->position_ns + OVERDUE_NS;
 	merger->limit_ns = max_u64(limit_ns, merger->position_ns);
 	spill_excess(merger, now_ns);
 }

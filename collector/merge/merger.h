@@ -5,6 +5,9 @@
 #include "collector/record/builtin.h"
 #include "nettrace/error.h"
 
+// How long a process may hold up what is urgent for another.
+#define MERGER_SHORT_WAIT_NS (1250 * NS_PER_MS)
+
 struct merger;
 struct merger_input;
 
@@ -12,6 +15,11 @@ struct merger_options {
 	size_t memory_budget;
 	uint64_t max_wait_ns; // How long an input that has fallen behind may hold up the rest.
 	const char *spill_directory; // NULL forbids spilling.
+	// Optional, for a consumer that acts on records as they come. It is shown each event of a
+	// runtime as it is pushed, on that thread, and returns how far the merge must get for the
+	// event to take effect, or 0 if that can wait. See merger_expedite.
+	uint64_t (*urgency)(void *context, const struct record *record);
+	void *context;
 };
 
 enum input_priority {
@@ -37,10 +45,19 @@ void merger_publish(struct merger_input *input, uint64_t watermark_ns);
 // Records that the input lost `count` records in an interval. `reason` is a constant string.
 void merger_lose(struct merger_input *input, const char *reason, uint64_t count, uint64_t from_ns,
 		 uint64_t to_ns);
-// True while the consumer is behind. A producer that can leave data where it is should do so.
+// Says that the input's process is stopped or frozen, until the input next publishes. With
+// `urgency`, it gets only the short wait.
+void merger_note_halt(struct merger_input *input);
+// True while the consumer is behind. A busy producer that can leave data where it is should do so.
 bool merger_congested(const struct merger_input *input);
+// True if even a little more might be shed.
+bool merger_full(const struct merger_input *input);
 // Hands over the rest, and frees the input. Accepts NULL.
 void merger_close_input(struct merger_input *input);
+
+// Until the merge has reached that time, the inputs of processes other than `pid` get only the
+// short wait. Any thread.
+void merger_expedite(struct merger *merger, uint32_t pid, uint64_t until_ns);
 
 // Takes in what the inputs have published, after waiting up to timeout_ms for a good amount.
 void merger_collect(struct merger *merger, uint64_t now_ns, int timeout_ms);

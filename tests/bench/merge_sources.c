@@ -35,8 +35,8 @@ int main(int argc, char **argv)
 	if (argc != 3)
 		return 2;
 	uint64_t sources = strtoull(argv[1], NULL, 10), wanted = strtoull(argv[2], NULL, 10);
-	struct merger *merger =
-		merger_create(&(struct merger_options){ 12 * MIB, 10 * NS_PER_S, NULL });
+	struct merger *merger = merger_create(&(struct merger_options){
+		.memory_budget = 12 * MIB, .max_wait_ns = 10 * NS_PER_S });
 	ARRAY(struct merger_input *) inputs = { 0 };
 	while (inputs.count < sources)
 		*array_add(&inputs) = merger_add_input(merger, "cpu", 0, INPUT_ESSENTIAL, 0);

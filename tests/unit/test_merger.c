@@ -16,7 +16,9 @@ struct tally {
 
 static struct merger *create(size_t budget, const char *spill_directory)
 {
-	return merger_create(&(struct merger_options){ budget, WAIT_NS, spill_directory });
+	return merger_create(&(struct merger_options){ .memory_budget = budget,
+						       .max_wait_ns = WAIT_NS,
+						       .spill_directory = spill_directory });
 }
 
 static struct merger_input *add(struct merger *merger, enum input_priority priority)
@@ -146,6 +148,84 @@ static void a_stalled_input_is_awaited_then_counted_late(void **state)
 	assert_string_equal(tally.reason, "late");
 }
 
+// Collects ten times a second, and returns how far behind the merge is at the end.
+static uint64_t lag_at(struct merger *merger, uint64_t *now_ns, uint64_t end_ns)
+{
+	while (*now_ns < end_ns)
+		collect(merger, *now_ns += NS_PER_S / 10, &(struct tally){ 0 });
+	return *now_ns - merger_position(merger);
+}
+
+static void a_backlog_is_awaited_while_it_moves(void **state)
+{
+	struct merger *merger = create(MIB, NULL);
+	struct merger_input *slow = add(merger, INPUT_VERBOSE);
+	uint64_t now_ns = 0;
+	for (uint64_t second = 1; second <= 200; second++) {
+		merger_publish(slow, second * NS_PER_S / 2);
+		assert_int_equal(lag_at(merger, &now_ns, second * NS_PER_S),
+				 min_u64(second * NS_PER_S / 2, 60 * NS_PER_S));
+	}
+	assert_int_equal(lag_at(merger, &now_ns, now_ns + WAIT_NS + NS_PER_S), WAIT_NS);
+	merger_close_input(slow);
+	merger_destroy(merger);
+}
+
+static uint64_t nothing_is_urgent(void *context, const struct record *record)
+{
+	return 0;
+}
+
+static void a_process_is_awaited_until_another_needs_the_merge(void **state)
+{
+	enum {
+		SLOW = 7,
+		OTHER = 8,
+		THIRD = 9
+	};
+	static const struct {
+		const char *name;
+		uint32_t pid;
+		bool halted;
+		struct {
+			uint32_t pid;
+			uint64_t until_s;
+		} demands[3];
+		uint64_t want_lag_ms; // At 8 s, of an input that stays at 0.
+	} cases[] = {
+		{ "no demand", SLOW, false, { { 0 } }, 8000 },
+		{ "its own demand", SLOW, false, { { SLOW, 9 } }, 8000 },
+		{ "another's", SLOW, false, { { OTHER, 9 } }, 1250 },
+		{ "only as far as needed", SLOW, false, { { OTHER, 3 } }, 5000 },
+		{ "behind its own",
+		  SLOW,
+		  false,
+		  { { OTHER, 3 }, { SLOW, 9 }, { THIRD, 2 } },
+		  5000 },
+		{ "after its own", SLOW, false, { { SLOW, 9 }, { OTHER, 2 }, { THIRD, 4 } }, 4000 },
+		{ "halted", SLOW, true, { { 0 } }, 1250 },
+		{ "an input of the kernel's", 0, false, { { OTHER, 9 } }, 8000 },
+	};
+	for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
+		struct merger *merger =
+			merger_create(&(struct merger_options){ .memory_budget = MIB,
+								.max_wait_ns = WAIT_NS,
+								.urgency = nothing_is_urgent });
+		struct merger_input *input =
+			merger_add_input(merger, "test", cases[i].pid, INPUT_ESSENTIAL, 0);
+		if (cases[i].halted)
+			merger_note_halt(input);
+		for (size_t j = 0; j < ARRAY_SIZE(cases[i].demands); j++)
+			merger_expedite(merger, cases[i].demands[j].pid,
+					cases[i].demands[j].until_s * NS_PER_S);
+		uint64_t now_ns = 0, lag_ms = lag_at(merger, &now_ns, 8 * NS_PER_S) / NS_PER_MS;
+		if (lag_ms != cases[i].want_lag_ms)
+			fail_msg("%s: %ju ms behind", cases[i].name, (uintmax_t)lag_ms);
+		merger_close_input(input);
+		merger_destroy(merger);
+	}
+}
+
 static void the_collectors_own_stall_makes_nobody_late(void **state)
 {
 	struct merger *merger = create(MIB, NULL);
@@ -199,6 +279,8 @@ int main(void)
 		cmocka_unit_test(unsorted_inputs_come_out_once_and_in_order),
 		cmocka_unit_test(equal_times_keep_their_order),
 		cmocka_unit_test(a_stalled_input_is_awaited_then_counted_late),
+		cmocka_unit_test(a_backlog_is_awaited_while_it_moves),
+		cmocka_unit_test(a_process_is_awaited_until_another_needs_the_merge),
 		cmocka_unit_test(the_collectors_own_stall_makes_nobody_late),
 		cmocka_unit_test(beyond_the_budget_records_are_spilled_or_counted),
 	};

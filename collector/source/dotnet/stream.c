@@ -9,10 +9,28 @@
 
 #define SORTED_MARGIN_NS (20 * NS_PER_MS)
 #define PUBLISH_STEP_NS (10 * NS_PER_MS)
-#define MAX_PROCESS_INFOS 3 // For the rundown, the names and this session.
+#define MAX_PROCESS_INFOS 6 // One for each session of ours that may end while this one lasts.
 // A stream that has been quiet for this long is looked at only on every second tick.
 #define QUIET_AFTER_NS NS_PER_S
 #define CLOCK_TOLERANCE_NS NS_PER_S
+
+// A runtime makes a session's thread after it has answered. It serves one command at a time, so
+// the answer to another one tells that the threads of earlier sessions are there.
+static void start_watching(struct stream *stream, struct runtime *runtime)
+{
+	struct flush_watch_options options = { .pid = runtime->endpoint->pid,
+					       .major_version = runtime->info.major_version };
+	pthread_mutex_lock(&runtime->source->lock);
+	options.may_be_suspended = runtime->arrival != BY_OWN_SOCKET && !runtime->attached;
+	options.earlier_sessions = (unsigned)runtime->streams.count + !!runtime->user_events;
+	pthread_mutex_unlock(&runtime->source->lock);
+	struct runtime_info info = { 0 };
+	if (options.pid && options.earlier_sessions)
+		error_free(ipc_runtime_info(runtime->endpoint, clock_now_ns() + IPC_PATIENCE_NS,
+					    &info));
+	runtime_info_deinit(&info);
+	flush_watch_init(&stream->watch, &options);
+}
 
 struct error *stream_open(struct runtime *runtime, uint64_t claim,
 			  const struct session_options *options, struct stream **out)
@@ -22,9 +40,8 @@ struct error *stream_open(struct runtime *runtime, uint64_t claim,
 	stream->session.fd = stream->stop_fd = -1;
 	stream->blocking = options->block_when_full;
 	stream->clock_offset_ns = runtime->clock_offset_ns;
-	flush_watch_init(&stream->watch, runtime->endpoint->pid, runtime->info.major_version,
-			 runtime->arrival != BY_OWN_SOCKET && !runtime->attached);
-	stream->opened_ns = stream->watermark_ns = clock_now_ns();
+	start_watching(stream, runtime);
+	stream->opened_ns = stream->watermark_ns = stream->last_event_ns = clock_now_ns();
 	stream->input = merger_add_input(
 		runtime->source->context->merger, "stream", runtime->pid,
 		providers_have_event_sources(options->providers) ? INPUT_VERBOSE : INPUT_ESSENTIAL,
@@ -70,14 +87,15 @@ static void on_header(struct stream *stream)
 {
 	stream->header = nettrace_reader_header(stream->reader);
 	uint64_t begun_ns = time_of(stream, stream->header->sync_ticks);
-	if (!stream->watch.pid && (begun_ns + CLOCK_TOLERANCE_NS < stream->opened_ns ||
-				   begun_ns > clock_now_ns() + CLOCK_TOLERANCE_NS))
+	if (!stream->watch.options.pid && (begun_ns + CLOCK_TOLERANCE_NS < stream->opened_ns ||
+					   begun_ns > clock_now_ns() + CLOCK_TOLERANCE_NS))
 		stream->clock_offset_ns = (int64_t)(begun_ns - stream->opened_ns);
 }
 
 static void on_event(struct stream *stream, const struct nettrace_event *event, uint64_t now_ns)
 {
 	uint64_t time_ns = time_of(stream, event->ticks);
+	stream->last_event_ns = now_ns;
 	if (unlikely(time_ns > now_ns + CLOCK_TOLERANCE_NS)) {
 		merger_lose(stream->input, "bad_time", 1, now_ns, now_ns);
 		return;
@@ -177,6 +195,7 @@ bool stream_pump_once(struct stream *stream)
 {
 	stream->closed = stream_read(stream->session.fd, stream->reader) == STREAM_CLOSED;
 	stream->last_read_ns = clock_now_ns();
+	stream->reads_since_tick++;
 	if (!decode(stream, stream->last_read_ns))
 		return false;
 	if (stream->sorted_ns > stream->watermark_ns + SORTED_MARGIN_NS + PUBLISH_STEP_NS)
@@ -186,9 +205,18 @@ bool stream_pump_once(struct stream *stream)
 
 void stream_tick(struct stream *stream)
 {
+	stream->reads_since_tick = 0;
 	if (stream->ticks++ % 2 && clock_now_ns() > stream->last_read_ns + QUIET_AFTER_NS)
 		return;
-	publish(stream, flush_watch_look(&stream->watch, stream->session.fd, stream->header));
+	// The session's thread leaves its last flush to the diagnostics server.
+	if (stream->give_up_ns) {
+		publish(stream, 0);
+		return;
+	}
+	publish(stream, flush_watch_look(&stream->watch, stream->session.fd, stream->header,
+					 stream->last_event_ns));
+	if (stream->watch.halted)
+		merger_note_halt(stream->input);
 }
 
 void stream_end(struct stream *stream)

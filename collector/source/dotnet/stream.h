@@ -17,7 +17,7 @@ struct stream {
 
 	// The runtime's thread's.
 	uint64_t stop_sent_ns;
-	uint64_t give_up_ns; // 0 until it has been asked to stop.
+	_Atomic uint64_t give_up_ns; // 0 until it has been asked to stop.
 	int stop_fd;
 
 	// The pump's.
@@ -28,8 +28,8 @@ struct stream {
 	struct merger_input *input;
 	struct flush_watch watch;
 	int64_t clock_offset_ns;
-	uint64_t opened_ns, sorted_ns, watermark_ns, congested_since_ns;
-	unsigned ticks;
+	uint64_t opened_ns, sorted_ns, watermark_ns, congested_since_ns, last_event_ns;
+	unsigned ticks, reads_since_tick;
 	bool closed;
 	bool discarding; // Its events are only counted.
 };
