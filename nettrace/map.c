@@ -1,16 +1,31 @@
 #include "nettrace/map.h"
 
 #include <string.h>
-#include <sys/auxv.h>
+#include <sys/random.h>
+#include <time.h>
+
+// Not from AT_RANDOM: those bytes are the stack canary, and the order of a map shows in our output.
+static uint64_t process_seed(void)
+{
+	static _Atomic uint64_t seed;
+	uint64_t random = seed;
+	if (random)
+		return random;
+	int saved = errno;
+	if (getrandom(&random, sizeof(random), GRND_NONBLOCK) != sizeof(random)) {
+		struct timespec now;
+		clock_gettime(CLOCK_MONOTONIC, &now);
+		random = ((uint64_t)now.tv_sec << 32 ^ (uint64_t)now.tv_nsec) * 0x2545f4914f6cdd1du;
+	}
+	errno = saved;
+	seed = random;
+	return random;
+}
 
 static uint64_t choose_multiplier(const struct map_slot *slots)
 {
-	uint64_t random = 0x2545f4914f6cdd1du;
-	const void *from_kernel = (const void *)getauxval(AT_RANDOM);
-	if (from_kernel)
-		memcpy(&random, from_kernel, sizeof(random));
 	// Differs between maps, or copying one into another in slot order would cluster.
-	return (random ^ (uintptr_t)slots * 0x9e3779b97f4a7c15u) | 1;
+	return (process_seed() ^ (uintptr_t)slots * 0x9e3779b97f4a7c15u) | 1;
 }
 
 static struct map_slot *find_slot(const struct map *map, uint64_t key)

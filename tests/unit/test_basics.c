@@ -3,6 +3,7 @@
 #include <stddef.h>
 
 #include <cmocka.h>
+#include <sys/auxv.h>
 
 #include "collector/record/memory.h"
 #include "collector/record/text.h"
@@ -87,6 +88,19 @@ static void the_map_agrees_with_a_plain_table(void **state)
 	}
 }
 
+// The kernel's 16 random bytes become the stack canary and the guard of saved pointers.
+static void a_maps_multiplier_does_not_give_away_the_stack_canary(void **state)
+{
+	uint64_t secrets[2];
+	// NOLINTNEXTLINE(performance-no-int-to-ptr)
+	memcpy(secrets, (const void *)getauxval(AT_RANDOM), sizeof(secrets));
+	scoped(map_deinit) struct map map = { 0 };
+	must_put(&map, 1, &map);
+	uint64_t seed = map.multiplier ^ (uintptr_t)map.slots * 0x9e3779b97f4a7c15u;
+	assert_int_not_equal(seed >> 8, secrets[0] >> 8);
+	assert_int_not_equal(seed >> 8, secrets[1] >> 8);
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -95,6 +109,7 @@ int main(void)
 		cmocka_unit_test(names_stay_text),
 		cmocka_unit_test(every_code_point_survives_utf16),
 		cmocka_unit_test(the_map_agrees_with_a_plain_table),
+		cmocka_unit_test(a_maps_multiplier_does_not_give_away_the_stack_canary),
 	};
 	return cmocka_run_group_tests(tests, NULL, NULL);
 }
