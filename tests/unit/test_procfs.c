@@ -129,6 +129,40 @@ static void a_process_answers_to_its_program_or_assembly(void **state)
 			fail_msg("case %zu", i);
 }
 
+static void names_with_spaces_are_found_in_a_joined_command_line(void **state)
+{
+	static const struct {
+		const char *kernel_name, *line, *name, *also, *never;
+	} cases[] = {
+		{ "dotnet", "dotnet Order Service.dll", "Order Service", "Order Service.dll",
+		  "Service" },
+		{ "dotnet", "/usr/bin/dotnet /app/Billing Service.dll --with Plug.dll",
+		  "Billing Service", "dotnet", "Plug" },
+		{ "dotnet", "/opt/my sdk/dotnet /my app/Shop.dll", "Shop", "Shop.dll", "my" },
+		{ "dotnet", "dotnet exec --depsfile /a b/c.json --roll-forward Major A B.dll x",
+		  "A B", "A B.dll", "B" },
+		{ "dotnet", "dotnet -d Shop.dllx.dll", "Shop.dllx", "dotnet", "Shop" },
+		{ "dotnet", "dotnet test Tests.dll", "Tests", "Tests.dll", "test" },
+		{ "dotnet", "dotnet build", "dotnet", "dotnet", "build" },
+		{ "dotnet", "", "dotnet", "dotnet", "" },
+		{ "renamed", "dotnet Shop.dll", "Shop", "renamed", "Shop.d" },
+		{ "Order Service", "/app/Order Service Shop.dll", "Order Service", "Order Service",
+		  "Order" },
+		{ "Billing Service", "/my app/Billing Service Host -v", "Billing Service",
+		  "Billing Service Host", "my" },
+		{ "sh", "/bin/dash -c /usr/bin/dotnet Shop.dll", "sh", "dash", "Shop" },
+	};
+	for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
+		const char *kernel_name = cases[i].kernel_name, *line = cases[i].line;
+		scoped_free char *name = process_application_name(kernel_name, line);
+		assert_string_equal(name, cases[i].name);
+		if (!process_name_matches_line(name, kernel_name, line) ||
+		    !process_name_matches_line(cases[i].also, kernel_name, line) ||
+		    process_name_matches_line(cases[i].never, kernel_name, line))
+			fail_msg("%s", line);
+	}
+}
+
 static void count_change(void *context, uint32_t pid, enum target_change change)
 {
 	((unsigned *)context)[change]++;
@@ -163,6 +197,7 @@ int main(void)
 		cmocka_unit_test(paths_stay_inside_a_root),
 		cmocka_unit_test(container_ids_are_found_in_each_layout),
 		cmocka_unit_test(a_process_answers_to_its_program_or_assembly),
+		cmocka_unit_test(names_with_spaces_are_found_in_a_joined_command_line),
 		cmocka_unit_test(an_excluded_process_stays_out),
 	};
 	return cmocka_run_group_tests(tests, NULL, NULL);
