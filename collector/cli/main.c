@@ -4,6 +4,7 @@
 
 #include "collector/cli/command.h"
 #include "collector/dotnet/drainer.h"
+#include "collector/platform/file_proxy.h"
 #include "collector/platform/log.h"
 
 extern const struct command *const commands_begin[] __asm__("__start_braid_commands")
@@ -44,6 +45,11 @@ static struct error *dispatch(int argc, char **argv, int *exit_code)
 		puts("braid " BRAID_VERSION);
 		return NULL;
 	}
+	if (argc == 1 && strcmp(argv[0], FILE_PROXY_ARGUMENT) == 0) {
+		file_proxy_serve();
+		return NULL;
+	}
+	file_proxies_allow();
 	if (argc == 1 && strcmp(argv[0], DRAINER_ARGUMENT) == 0) {
 		drainer_run();
 		return NULL;

@@ -1,6 +1,5 @@
 #include "collector/dotnet/discovery.h"
 
-#include <dirent.h>
 #include <fcntl.h>
 #include <inttypes.h>
 #include <limits.h>
@@ -10,9 +9,8 @@
 #include "collector/platform/cgroup.h"
 #include "collector/platform/clock.h"
 #include "collector/platform/procfs.h"
+#include "collector/platform/target_file.h"
 
-// The directory is the target's to fill.
-#define MAX_ENTRIES 100000
 #define MAX_CANDIDATES 8
 
 struct socket_endpoint {
@@ -35,8 +33,8 @@ static void destroy(struct ipc_endpoint *endpoint)
 static struct error *dial(struct ipc_endpoint *endpoint, int path_fd, const char *path,
 			  uint64_t deadline_ns, int *fd)
 {
-	while ((*fd = unix_connect(path_fd)) < 0) {
-		if (errno != EAGAIN)
+	while ((*fd = target_file_connect(path_fd)) < 0) {
+		if (errno != EAGAIN && errno != ETIMEDOUT)
 			return error_from_errno(errno, "connecting to %s", path);
 		int slice_ms = ipc_wait_slice_ms(endpoint, deadline_ns);
 		if (!slice_ms)
@@ -50,15 +48,24 @@ static struct error *resolve_error(const char *path)
 {
 	if (errno == EINVAL)
 		return error_new("%s is not a socket", path);
+	if (errno == ETIMEDOUT)
+		return error_from_errno(errno, "a file system on the way to %s does not answer",
+					path);
 	return error_from_errno(errno, "looking for %s", path);
 }
 
 static struct error *dial_inside(struct ipc_endpoint *endpoint, int root_fd, const char *path,
 				 uint64_t deadline_ns, int *out)
 {
-	scoped_fd int path_fd = procfs_resolve_in_root(root_fd, path, S_IFSOCK);
-	if (path_fd < 0)
-		return resolve_error(path);
+	scoped_fd int path_fd = -1;
+	while ((path_fd = procfs_resolve_in_root(root_fd, path, S_IFSOCK)) < 0) {
+		int code = errno;
+		int slice_ms = code == ETIMEDOUT ? ipc_wait_slice_ms(endpoint, deadline_ns) : 0;
+		errno = code;
+		if (!slice_ms)
+			return resolve_error(path);
+		clock_sleep_ns((uint64_t)slice_ms * NS_PER_MS);
+	}
 	scoped_fd int fd = -1;
 	TRY(dial(endpoint, path_fd, path, deadline_ns, &fd));
 	struct ucred peer;
@@ -121,47 +128,17 @@ static char *temporary_directory(uint32_t pid)
 	return must_format("%s/%s", working, directory);
 }
 
-struct candidate {
-	char *path;
-	int64_t changed_s;
-};
-
-static int newest_first(const void *a, const void *b)
-{
-	return COMPARE(((const struct candidate *)b)->changed_s,
-		       ((const struct candidate *)a)->changed_s);
-}
-
 // A runtime puts its start time into the name, as its own /proc and clock show it. Outside our
 // namespaces that cannot be worked out.
 static void list_candidates(struct socket_endpoint *self, int root_fd, const char *directory,
 			    uint32_t local_pid)
 {
-	scoped_fd int fd = procfs_open_in_root(root_fd, directory, S_IFDIR);
-	DIR *listing = fd < 0 ? NULL : fdopendir(fd);
-	if (!listing)
-		return;
-	take_fd(&fd);
+	scoped_fd int fd = procfs_resolve_in_root(root_fd, directory, S_IFDIR);
 	scoped_free char *prefix = must_format("dotnet-diagnostic-%" PRIu32 "-", local_pid);
-	ARRAY(struct candidate) found = { 0 };
-	struct dirent *entry;
-	for (size_t seen = 0; seen < MAX_ENTRIES && (entry = readdir(listing)); seen++) {
-		struct stat status;
-		if (strncmp(entry->d_name, prefix, strlen(prefix)) == 0 &&
-		    fstatat(dirfd(listing), entry->d_name, &status, AT_SYMLINK_NOFOLLOW) == 0)
-			*array_add(&found) =
-				(struct candidate){ must_format("%s/%s", directory, entry->d_name),
-						    status.st_mtime };
-	}
-	closedir(listing);
-	array_sort(&found, newest_first);
-	array_for_each(candidate, &found) {
-		if (self->paths.count < MAX_CANDIDATES)
-			*array_add(&self->paths) = candidate->path;
-		else
-			free(candidate->path);
-	}
-	array_deinit(&found);
+	struct file_entry found[MAX_CANDIDATES];
+	ssize_t count = target_file_list(fd, prefix, found, ARRAY_SIZE(found));
+	for (ssize_t i = 0; i < count; i++)
+		*array_add(&self->paths) = must_format("%s/%s", directory, found[i].name);
 }
 
 static struct error *find_sockets(struct socket_endpoint *self, uint32_t pid)
@@ -194,7 +171,10 @@ struct error *discovery_find(uint32_t pid, struct ipc_endpoint **out)
 	struct socket_endpoint *self = must_new(struct socket_endpoint);
 	self->base = (struct ipc_endpoint){ pid, connect_to_process, destroy, .references = 1 };
 	scoped_endpoint struct ipc_endpoint *endpoint = &self->base;
+	uint64_t timeouts = file_proxy_timeouts();
 	TRY(find_sockets(self, pid));
+	if (!self->paths.count && file_proxy_timeouts() != timeouts)
+		return error_from_errno(ETIMEDOUT, "its memory or its TMPDIR does not answer");
 	if (!self->paths.count) {
 		struct error *err = error_new(
 			"no diagnostics socket was found: it is not a .NET process, or it runs "

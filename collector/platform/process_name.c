@@ -36,7 +36,7 @@ bool process_has_name(uint32_t pid, const char *wanted)
 	scoped_buffer struct buffer name = { 0 };
 	scoped_buffer struct buffer arguments = { 0 };
 	if (!procfs_read(&name, "/proc/%u/comm", pid) || !name.size ||
-	    !procfs_read(&arguments, "/proc/%u/cmdline", pid))
+	    !procfs_arguments(pid, &arguments))
 		return false;
 	name.size--; // The newline.
 	return process_name_matches(wanted, buffer_text(&name), buffer_span(&arguments));

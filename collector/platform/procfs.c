@@ -3,17 +3,17 @@
 #include <dirent.h>
 #include <fcntl.h>
 #include <limits.h>
-#include <linux/openat2.h>
 #include <stdarg.h>
 #include <sys/stat.h>
-#include <sys/syscall.h>
 #include <sys/sysmacros.h>
 #include <time.h>
 
 #include "collector/platform/clock.h"
+#include "collector/platform/target_file.h"
 
 #define MAX_FILE_SIZE (4 * MIB)
 #define READ_SIZE (4 * KIB)
+#define MEMORY_PART_SIZE FILE_REPLY_MAX_DATA
 #define PF_KTHREAD 0x00200000
 
 bool procfs_read(struct buffer *out, const char *path_format, ...)
@@ -37,6 +37,37 @@ bool procfs_read(struct buffer *out, const char *path_format, ...)
 		out->size += got < 0 ? 0 : (size_t)got;
 	}
 	return true;
+}
+
+static int open_of_process(uint32_t pid, const char *name)
+{
+	char path[48];
+	snprintf(path, sizeof(path), "/proc/%u/%s", pid, name);
+	return open(path, O_RDONLY | O_CLOEXEC);
+}
+
+// Appends the next part of a file that shows the process's memory. A short part is the last.
+static ssize_t read_memory_part(struct buffer *out, uint32_t pid, int fd, uint64_t offset)
+{
+	ssize_t got = target_memory_read(pid, fd, must(buffer_reserve(out, MEMORY_PART_SIZE)),
+					 MEMORY_PART_SIZE, offset);
+	out->size += got < 0 ? 0 : (size_t)got;
+	return got;
+}
+
+static bool read_from_memory(struct buffer *out, uint32_t pid, const char *name)
+{
+	out->size = 0;
+	scoped_fd int fd = open_of_process(pid, name);
+	ssize_t got = fd < 0 ? -1 : (ssize_t)MEMORY_PART_SIZE;
+	while (got == MEMORY_PART_SIZE && out->size < MAX_FILE_SIZE)
+		got = read_memory_part(out, pid, fd, out->size);
+	return got >= 0;
+}
+
+bool procfs_arguments(uint32_t pid, struct buffer *out)
+{
+	return read_from_memory(out, pid, "cmdline");
 }
 
 // What follows a key that starts a line, or NULL.
@@ -185,7 +216,7 @@ char *procfs_join_arguments(struct span arguments)
 char *procfs_command_line(uint32_t pid)
 {
 	scoped_buffer struct buffer text = { 0 };
-	if (!procfs_read(&text, "/proc/%u/cmdline", pid))
+	if (!procfs_arguments(pid, &text))
 		return NULL;
 	return procfs_join_arguments(buffer_span(&text));
 }
@@ -193,7 +224,7 @@ char *procfs_command_line(uint32_t pid)
 char *procfs_environment_value(uint32_t pid, const char *name)
 {
 	scoped_buffer struct buffer file = { 0 };
-	if (!procfs_read(&file, "/proc/%u/environ", pid))
+	if (!read_from_memory(&file, pid, "environ"))
 		return NULL;
 	const char *text = buffer_text(&file);
 	size_t size = strlen(name);
@@ -262,22 +293,30 @@ bool procfs_parse_mapping(const char *line, struct procfs_mapping *mapping)
 	return true;
 }
 
-bool procfs_mappings(uint32_t pid, procfs_mapping_visitor *visit, void *context)
+// Leaves a line that is not whole yet.
+static void visit_lines(struct buffer *text, procfs_mapping_visitor *visit, void *context)
 {
-	char path[32];
-	snprintf(path, sizeof(path), "/proc/%u/maps", pid);
-	scoped_file FILE *file = fopen(path, "re");
-	if (!file)
-		return false;
-	scoped_free char *line = NULL;
-	size_t capacity = 0;
-	while (getline(&line, &capacity, file) > 0) {
+	char *line = (char *)text->data, *end = line + text->size;
+	for (char *newline; (newline = memchr(line, '\n', (size_t)(end - line)));
+	     line = newline + 1) {
 		struct procfs_mapping mapping;
-		line[strcspn(line, "\n")] = '\0';
+		*newline = '\0';
 		if (procfs_parse_mapping(line, &mapping))
 			visit(context, &mapping);
 	}
-	return !ferror(file);
+	text->size = (size_t)(end - line);
+	memmove(text->data, line, text->size);
+}
+
+bool procfs_mappings(uint32_t pid, procfs_mapping_visitor *visit, void *context)
+{
+	scoped_fd int fd = open_of_process(pid, "maps");
+	scoped_buffer struct buffer text = { 0 };
+	ssize_t got = fd < 0 ? -1 : (ssize_t)MEMORY_PART_SIZE;
+	for (uint64_t offset = 0; got == MEMORY_PART_SIZE; offset += MEMORY_PART_SIZE)
+		if ((got = read_memory_part(&text, pid, fd, offset)) > 0)
+			visit_lines(&text, visit, context);
+	return got >= 0;
 }
 
 int procfs_open_root(uint32_t pid)
@@ -287,45 +326,11 @@ int procfs_open_root(uint32_t pid)
 	return open(path, O_PATH | O_DIRECTORY | O_CLOEXEC);
 }
 
-// Where openat2 is missing or forbidden: one name at a time, following no link at all.
-static int resolve_without_links(int root_fd, const char *path)
-{
-	scoped_free char *copy = must_strdup(path);
-	scoped_fd int fd = fcntl(root_fd, F_DUPFD_CLOEXEC, 0);
-	char *rest = NULL;
-	for (char *name = strtok_r(copy, "/", &rest); name && fd >= 0;
-	     name = strtok_r(NULL, "/", &rest)) {
-		if (strcmp(name, "..") == 0) {
-			errno = EXDEV;
-			return -1;
-		}
-		scoped_fd int parent = take_fd(&fd);
-		fd = openat(parent, name, O_PATH | O_NOFOLLOW | O_CLOEXEC);
-	}
-	return take_fd(&fd);
-}
-
-static int resolve(int root_fd, const char *path)
-{
-	enum {
-		TRIES = 8
-	}; // A rename or mount anywhere makes the kernel ask for another.
-	struct open_how how = { .flags = O_PATH | O_CLOEXEC,
-				.resolve = RESOLVE_IN_ROOT | RESOLVE_NO_MAGICLINKS };
-	int fd, tries = 0;
-	do
-		fd = (int)syscall(SYS_openat2, root_fd, path, &how, sizeof(how));
-	while (fd < 0 && errno == EAGAIN && ++tries < TRIES);
-	if (fd < 0 && (errno == ENOSYS || errno == EPERM))
-		return resolve_without_links(root_fd, path);
-	return fd;
-}
-
 int procfs_resolve_in_root(int root_fd, const char *path, mode_t type)
 {
-	scoped_fd int fd = resolve(root_fd, path);
+	scoped_fd int fd = target_file_find(root_fd, path);
 	struct stat status;
-	if (fd < 0 || fstat(fd, &status) < 0)
+	if (fd < 0 || !file_status(fd, &status))
 		return -1;
 	if ((status.st_mode & S_IFMT) != type) {
 		errno = EINVAL;
@@ -337,10 +342,8 @@ int procfs_resolve_in_root(int root_fd, const char *path, mode_t type)
 int procfs_open_in_root(int root_fd, const char *path, mode_t type)
 {
 	scoped_fd int fd = procfs_resolve_in_root(root_fd, path, type);
-	if (fd < 0)
+	// Whoever opens a directory goes on to use it directly, so it must at least answer now.
+	if (fd < 0 || (type == S_IFDIR && target_file_list(fd, "", NULL, 0) < 0))
 		return -1;
-	char own_path[32];
-	snprintf(own_path, sizeof(own_path), "/proc/self/fd/%d", fd);
-	// Without O_NONBLOCK, a lease on the file would hold us up.
-	return open(own_path, O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY);
+	return target_file_open(fd);
 }

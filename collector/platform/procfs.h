@@ -1,5 +1,6 @@
 // What /proc says about processes. Any thread. A process may vanish at any moment, so most
-// functions only say whether they could read, and leave the cause in errno.
+// functions only say whether they could read, and leave the cause in errno. It is ETIMEDOUT for a
+// mount or a process's memory that does not answer: see target_file.h.
 #pragma once
 
 #include <sys/types.h>
@@ -42,6 +43,8 @@ struct task_status {
 // Takes a pid or a tid.
 bool procfs_status(uint32_t id, struct task_status *status);
 
+// Replaces the contents of `out` with the arguments, separated by NULs.
+bool procfs_arguments(uint32_t pid, struct buffer *out);
 // The arguments with spaces between them, or NULL. Free these results with free().
 char *procfs_command_line(uint32_t pid);
 // The same from arguments that are separated by NULs.
@@ -72,5 +75,5 @@ int procfs_open_root(uint32_t pid);
 // unless the file is of `type`: S_IFREG, S_IFDIR or S_IFSOCK. Reach a socket through
 // /proc/self/fd/N.
 int procfs_resolve_in_root(int root_fd, const char *path, mode_t type);
-// The same, opened for reading; S_IFREG or S_IFDIR. A FIFO or a device is never opened.
+// The same, as target_file_open gives it; S_IFREG or S_IFDIR. A FIFO or a device is never opened.
 int procfs_open_in_root(int root_fd, const char *path, mode_t type);

@@ -1,11 +1,10 @@
 #include "collector/symbols/elf_file.h"
 
-#include <gelf.h>
+#include <elf.h>
 #include <inttypes.h>
 
 #include "collector/record/text.h"
 
-// libelf allocates for every header that a file claims to have.
 #define MAX_SECTIONS 4096
 #define MAX_PROGRAM_HEADERS 256
 
@@ -39,10 +38,18 @@ static void read_notes(struct elf_file *elf, struct file_part notes)
 				  elf->build_id);
 }
 
-static void read_segments(struct elf_file *elf, Elf *handle)
+// Not by libelf, which would read the descriptor itself: see target_file.h.
+static bool read_header(const struct elf_file *elf, uint64_t table, size_t index, void *header,
+			size_t size)
 {
-	GElf_Phdr header;
-	for (int i = 0; i < MAX_PROGRAM_HEADERS && gelf_getphdr(handle, i, &header); i++) {
+	return !file_part_read(elf->file, table + index * size, header, size).failed;
+}
+
+static void read_segments(struct elf_file *elf, const Elf64_Ehdr *head)
+{
+	Elf64_Phdr header;
+	for (size_t i = 0;
+	     i < head->e_phnum && read_header(elf, head->e_phoff, i, &header, sizeof(header)); i++) {
 		if (header.p_type == PT_NOTE)
 			read_notes(elf,
 				   file_part_slice(elf->file, header.p_offset, header.p_filesz));
@@ -57,10 +64,18 @@ static void read_segments(struct elf_file *elf, Elf *handle)
 	}
 }
 
-static struct file_part section_part(const struct elf_file *elf, Elf *handle, size_t index)
+static bool read_section(const struct elf_file *elf, const Elf64_Ehdr *head, size_t index,
+			 Elf64_Shdr *header)
 {
-	GElf_Shdr header;
-	if (!gelf_getshdr(elf_getscn(handle, index), &header) || header.sh_type == SHT_NOBITS ||
+	return index < head->e_shnum &&
+	       read_header(elf, head->e_shoff, index, header, sizeof(*header));
+}
+
+static struct file_part section_part(const struct elf_file *elf, const Elf64_Ehdr *head,
+				     size_t index)
+{
+	Elf64_Shdr header;
+	if (!read_section(elf, head, index, &header) || header.sh_type == SHT_NOBITS ||
 	    header.sh_flags & SHF_COMPRESSED)
 		return (struct file_part){ 0 };
 	return file_part_slice(elf->file, header.sh_offset, header.sh_size);
@@ -77,7 +92,7 @@ static void read_debug_link(struct elf_file *elf, struct file_part section)
 		memcpy(elf->debug_link, storage, length + 1);
 }
 
-static void read_named_section(struct elf_file *elf, const char *name, const GElf_Shdr *header,
+static void read_named_section(struct elf_file *elf, const char *name, const Elf64_Shdr *header,
 			       struct file_part part)
 {
 	static const char *const stubs[ELF_STUB_SECTIONS] = { ".plt", ".plt.sec", ".plt.got" };
@@ -94,22 +109,17 @@ static void read_named_section(struct elf_file *elf, const char *name, const GEl
 		read_debug_link(elf, part);
 }
 
-static void read_sections(struct elf_file *elf, Elf *handle)
+static void read_sections(struct elf_file *elf, const Elf64_Ehdr *head)
 {
-	size_t names_index;
-	if (elf_getshdrstrndx(handle, &names_index) != 0)
-		return;
-	struct file_part names = section_part(elf, handle, names_index);
+	struct file_part names = section_part(elf, head, head->e_shstrndx);
 	scoped_buffer struct buffer name = { 0 };
-	for (Elf_Scn *section = NULL; (section = elf_nextscn(handle, section));) {
-		GElf_Shdr header;
-		if (!gelf_getshdr(section, &header))
-			return;
-		struct file_part part = section_part(elf, handle, elf_ndxscn(section));
+	Elf64_Shdr header;
+	for (size_t i = 1; read_section(elf, head, i, &header); i++) {
+		struct file_part part = section_part(elf, head, i);
 		name.size = 0;
 		if (header.sh_type == SHT_SYMTAB || header.sh_type == SHT_DYNSYM)
 			*(header.sh_type == SHT_SYMTAB ? &elf->symbols : &elf->dynamic_symbols) =
-				(struct elf_symbol_table){ part, section_part(elf, handle,
+				(struct elf_symbol_table){ part, section_part(elf, head,
 									      header.sh_link) };
 		else if (header.sh_type == SHT_NOTE)
 			read_notes(elf, part);
@@ -118,27 +128,22 @@ static void read_sections(struct elf_file *elf, Elf *handle)
 	}
 }
 
-static bool has_modest_headers(struct file_part file)
+static bool is_modest(const Elf64_Ehdr *head)
 {
-	Elf64_Ehdr header;
-	return !file_part_read(file, 0, &header, sizeof(header)).failed &&
-	       memcmp(header.e_ident, ELFMAG, SELFMAG) == 0 &&
-	       header.e_ident[EI_CLASS] == ELFCLASS64 && header.e_ident[EI_DATA] == ELFDATA2LSB &&
-	       le16toh(header.e_phnum) <= MAX_PROGRAM_HEADERS &&
-	       le16toh(header.e_shnum) <= MAX_SECTIONS && (header.e_shnum || !header.e_shoff);
+	return memcmp(head->e_ident, ELFMAG, SELFMAG) == 0 &&
+	       head->e_ident[EI_CLASS] == ELFCLASS64 && head->e_ident[EI_DATA] == ELFDATA2LSB &&
+	       head->e_phnum <= MAX_PROGRAM_HEADERS && head->e_shnum <= MAX_SECTIONS &&
+	       (head->e_shnum || !head->e_shoff);
 }
 
 bool elf_file_open(struct elf_file *elf, struct file_part file)
 {
 	*elf = (struct elf_file){ .file = file };
-	if (!has_modest_headers(file) || elf_version(EV_CURRENT) == EV_NONE)
+	Elf64_Ehdr head;
+	if (!read_header(elf, 0, 0, &head, sizeof(head)) || !is_modest(&head))
 		return false;
-	Elf *handle = elf_begin(*file.fd, ELF_C_READ, NULL);
-	if (!handle)
-		return false;
-	read_segments(elf, handle);
-	read_sections(elf, handle);
-	elf_end(handle);
+	read_segments(elf, &head);
+	read_sections(elf, &head);
 	return true;
 }
 

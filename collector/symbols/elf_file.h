@@ -1,4 +1,4 @@
-// What naming needs of a 64-bit ELF file's headers. libelf reads them, and is then let go.
+// What naming needs of a 64-bit ELF file's headers.
 #pragma once
 
 #include "collector/symbols/file_part.h"

@@ -1,11 +1,11 @@
 #include "collector/symbols/file_part.h"
 
-#include <sys/stat.h>
+#include "collector/platform/target_file.h"
 
 struct file_part file_part_of(const int *fd)
 {
 	struct stat status;
-	if (*fd < 0 || fstat(*fd, &status) != 0 || !S_ISREG(status.st_mode))
+	if (!file_status(*fd, &status) || !S_ISREG(status.st_mode))
 		return (struct file_part){ 0 };
 	return (struct file_part){ .fd = fd, .size = (uint64_t)status.st_size };
 }
@@ -23,12 +23,11 @@ struct cursor file_part_read(struct file_part part, uint64_t offset, void *stora
 	if (!part.size)
 		return (struct cursor){ .failed = true };
 	for (size_t done = 0; done < size;) {
-		ssize_t count = pread(*part.fd, (char *)storage + done, size - done,
-				      (off_t)(part.offset + done));
-		if (count > 0)
-			done += (size_t)count;
-		else if (count == 0 || errno != EINTR)
+		ssize_t count = target_file_read(*part.fd, (char *)storage + done, size - done,
+						 part.offset + done);
+		if (count <= 0)
 			return (struct cursor){ .failed = true };
+		done += (size_t)count;
 	}
 	return cursor_of(storage, size);
 }

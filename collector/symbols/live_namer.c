@@ -1,6 +1,7 @@
 #include "collector/symbols/live_namer.h"
 
 #include "collector/platform/clock.h"
+#include "collector/platform/file_proxy.h"
 #include "collector/platform/procfs.h"
 #include "collector/symbols/kernel_namer.h"
 #include "collector/symbols/module_store.h"
@@ -33,6 +34,7 @@ struct process_use {
 	struct file_use use;
 	struct module_store *store;
 	uint32_t pid;
+	uint64_t timeouts; // As it began.
 };
 
 static struct live_namer *live_of(struct namer *namer)
@@ -47,12 +49,18 @@ static void unlink_file(struct live_namer *live, struct cached_file *cached)
 	live->memory -= cached->memory;
 }
 
-static void drop_oldest(struct live_namer *live)
+static void destroy_file(struct live_namer *live, struct cached_file *cached)
 {
-	struct cached_file *cached = map_remove(&live->files, live->oldest->identity);
-	unlink_file(live, cached);
+	map_remove(&live->files, cached->identity);
 	named_file_destroy(cached->file);
 	free(cached);
+}
+
+static void drop_oldest(struct live_namer *live)
+{
+	struct cached_file *cached = live->oldest;
+	unlink_file(live, cached);
+	destroy_file(live, cached);
 }
 
 static void trim_files(struct live_namer *live)
@@ -102,7 +110,7 @@ static struct cached_file *begin_use(struct live_namer *live, const struct proce
 		return NULL;
 	*out = (struct process_use){ { fd, mapping->path, open_in_root, open_mapped },
 				     live->store,
-				     process->pid };
+				     process->pid, file_proxy_timeouts() };
 	struct cached_file *cached = map_get(&live->files, identity);
 	if (cached) {
 		unlink_file(live, cached);
@@ -115,9 +123,19 @@ static struct cached_file *begin_use(struct live_namer *live, const struct proce
 	return cached;
 }
 
+// What was read around a timeout has holes, and a name made of it may be wrong.
+static bool timed_out(const struct process_use *use)
+{
+	return file_proxy_timeouts() != use->timeouts;
+}
+
 static void end_use(struct live_namer *live, struct cached_file *cached, struct process_use *use)
 {
 	close_fd(&use->use.fd);
+	if (timed_out(use)) {
+		destroy_file(live, cached);
+		return;
+	}
 	cached->used_ns = clock_now_ns();
 	cached->memory = named_file_memory(cached->file);
 	cached->older = live->newest;
@@ -146,9 +164,10 @@ static void describe(struct namer *namer, const struct process *process, struct 
 	scoped_buffer struct buffer json = { 0 };
 	const char *build_id =
 		named_file_describe(cached->file, &use.use, mapped_part(mapping), &json);
-	if (*build_id && !mapping->build_id)
+	mapping->described = !timed_out(&use);
+	if (mapping->described && *build_id && !mapping->build_id)
 		mapping->build_id = must_strdup(build_id);
-	if (json.size)
+	if (mapping->described && json.size)
 		mapping->symbol_metadata = must_strdup(buffer_text(&json));
 	end_use(live_of(namer), cached, &use);
 }
@@ -175,7 +194,7 @@ static void name_from_file(struct live_namer *live, struct model *model, struct 
 		return;
 	scoped(function_name_deinit) struct function_name function = { 0 };
 	uint64_t offset = address - mapping->range.start + mapping->file_offset;
-	if (named_file_find(cached->file, &use.use, offset, &function))
+	if (named_file_find(cached->file, &use.use, offset, &function) && !timed_out(&use))
 		add_function(model, process, mapping, &function);
 	end_use(live, cached, &use);
 }

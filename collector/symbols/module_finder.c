@@ -5,17 +5,17 @@
 #include <linux/magic.h>
 #include <sys/auxv.h>
 #include <sys/mman.h>
-#include <sys/stat.h>
-#include <sys/vfs.h>
 
 #include "collector/platform/clock.h"
 #include "collector/platform/procfs.h"
+#include "collector/platform/target_file.h"
 
 #define MAX_GUESSED_ROOTS 16
 
 // How a candidate was come by, from the surest way to the least sure.
 enum evidence {
 	FROM_MAPPING,
+	FROM_CACHE, // In its own root, but surer ways are still to be tried.
 	FROM_OWN_ROOT,
 	FROM_OTHER_ROOT,
 };
@@ -23,12 +23,9 @@ enum evidence {
 static int reopen_regular(int located)
 {
 	struct stat status;
-	if (located < 0 || fstat(located, &status) || !S_ISREG(status.st_mode))
+	if (!file_status(located, &status) || !S_ISREG(status.st_mode))
 		return -1;
-	char path[40];
-	snprintf(path, sizeof(path), "/proc/self/fd/%d", located);
-	// Without O_NONBLOCK, the holder of a lease on the file could make us wait.
-	return open(path, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
+	return target_file_open(located);
 }
 
 static bool changed_after(const struct stat *status, uint64_t time_ns)
@@ -44,7 +41,7 @@ static bool is_mapped_file(int located, const struct mapping_info *mapping, uint
 			   enum evidence evidence)
 {
 	struct stat status;
-	if (located < 0 || fstat(located, &status))
+	if (!file_status(located, &status))
 		return false;
 	// overlayfs may keep the layer's number in the upper bits.
 	bool same_inode = (uint32_t)status.st_ino == (uint32_t)mapping->inode;
@@ -55,15 +52,15 @@ static bool is_mapped_file(int located, const struct mapping_info *mapping, uint
 		return false;
 	if (same_inode && status.st_dev == mapping->device)
 		return true;
+	if (evidence == FROM_CACHE)
+		return false;
 
 	// On these two, stat() and the mapping disagree about the device; on overlayfs also about
 	// the inode of a file that was copied up.
-	struct statfs file_system;
-	if (fstatfs(located, &file_system))
-		return false;
-	if (file_system.f_type == OVERLAYFS_SUPER_MAGIC)
+	uint32_t file_system = target_file_system_type(located);
+	if (file_system == OVERLAYFS_SUPER_MAGIC)
 		return same_inode || evidence != FROM_OTHER_ROOT;
-	return same_inode && file_system.f_type == BTRFS_SUPER_MAGIC;
+	return same_inode && file_system == BTRFS_SUPER_MAGIC;
 }
 
 static int open_if_mapped(int located, const struct mapping_info *mapping, uint64_t time_ns,
@@ -79,8 +76,9 @@ static int open_below(int root, const struct mapping_info *mapping, uint64_t tim
 		      enum evidence evidence)
 {
 	scoped_free char *path = must_span_dup(mapping->path);
-	int fd = open_if_mapped(procfs_resolve_in_root(root, path, S_IFREG), mapping, time_ns,
-				evidence);
+	int located = evidence == FROM_CACHE ? file_find_cached(root, path)
+					     : procfs_resolve_in_root(root, path, S_IFREG);
+	int fd = open_if_mapped(located, mapping, time_ns, evidence);
 	close_fd(&root);
 	return fd;
 }
@@ -105,10 +103,11 @@ int module_finder_open(struct module_roots *roots, uint32_t pid, const struct ma
 	if (span_equals(mapping->path, VDSO_PATH))
 		return mapping->start > UINT32_MAX ? copy_vdso() : -1;
 
-	char link[80];
-	snprintf(link, sizeof(link), "/proc/%u/map_files/%llx-%llx", pid,
-		 (unsigned long long)mapping->start, (unsigned long long)mapping->end);
-	int fd = open_if_mapped(open(link, O_PATH | O_CLOEXEC), mapping, time_ns, FROM_MAPPING);
+	// The first is the only way that needs no file proxy.
+	int fd = open_below(module_roots_of(roots, pid), mapping, time_ns, FROM_CACHE);
+	if (fd < 0)
+		fd = open_if_mapped(target_file_find_mapped(pid, mapping->start, mapping->end),
+				    mapping, time_ns, FROM_MAPPING);
 	if (fd < 0)
 		fd = open_below(module_roots_of(roots, pid), mapping, time_ns, FROM_OWN_ROOT);
 	if (fd < 0)

@@ -2,9 +2,9 @@
 
 #include <fcntl.h>
 #include <pthread.h>
-#include <sys/stat.h>
 
 #include "collector/platform/procfs.h"
+#include "collector/platform/target_file.h"
 
 struct root {
 	uint64_t namespace_inode, device, inode;
@@ -76,8 +76,8 @@ static int open_mount_namespace(uint32_t pid)
 static struct root *intern_root(struct module_roots *roots, int *directory, int *namespace)
 {
 	struct stat directory_status, namespace_status;
-	if (*directory < 0 || *namespace < 0 || fstat(*directory, &directory_status) ||
-	    fstat(*namespace, &namespace_status))
+	if (!file_status(*directory, &directory_status) ||
+	    !file_status(*namespace, &namespace_status))
 		return NULL;
 	array_for_each(known, &roots->roots) {
 		if ((*known)->namespace_inode == namespace_status.st_ino &&

@@ -3,10 +3,10 @@
 #include <fcntl.h>
 #include <pthread.h>
 #include <sys/resource.h>
-#include <sys/stat.h>
 #include <xxhash.h>
 
 #include "collector/platform/log.h"
+#include "collector/platform/target_file.h"
 #include "collector/symbols/module_finder.h"
 
 #define MAX_FILES 16384
@@ -55,6 +55,7 @@ struct module_store *module_store_create(void)
 {
 	struct module_store *store = must_new(struct module_store);
 	pthread_mutex_init(&store->lock, NULL);
+	file_proxies_prepare();
 	store->max_files = min_u64(raise_descriptor_limit() / 3, MAX_FILES);
 	store->roots = module_roots_create(store->max_files / 8);
 	return store;
@@ -143,7 +144,7 @@ static uint64_t key_of(const struct mapping_info *mapping)
 static bool is_unchanged(const struct module_file *file)
 {
 	struct stat status;
-	return !fstat(file->fd, &status) && status.st_size == file->size &&
+	return file_status(file->fd, &status) && status.st_size == file->size &&
 	       status.st_mtim.tv_sec == file->modified.tv_sec &&
 	       status.st_mtim.tv_nsec == file->modified.tv_nsec;
 }
@@ -159,7 +160,7 @@ static struct module_file *add_version(struct module_store *store, uint64_t key,
 				       uint64_t time_ns)
 {
 	struct stat status;
-	if (*fd < 0 || fstat(*fd, &status))
+	if (!file_status(*fd, &status))
 		return NULL;
 	if (store->file_count >= store->max_files) {
 		if (!store->said_full)

@@ -2,7 +2,7 @@
 // opened as soon as a mapping is heard of and held until the pipeline has passed their last use,
 // so they can be read after the process has gone or the path leads elsewhere. Any thread.
 //
-// Read these files with pread or ELF_C_READ, never through mmap: their owner can truncate them.
+// Read these files with target_file_read or as a file_part: a descriptor may be O_PATH.
 #pragma once
 
 #include "collector/model/model.h"

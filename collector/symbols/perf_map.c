@@ -96,7 +96,7 @@ bool perf_map_update(struct perf_map *map, struct file_part file, perf_map_liste
 		if (!chunk.failed)
 			read_lines(map, chunk, listener, context);
 		if (chunk.size < CHUNK_SIZE)
-			return true;
+			return !chunk.failed || map->read_size >= file.size;
 	}
 	return false;
 }

@@ -1,9 +1,8 @@
 #include "collector/symbols/perf_map_namer.h"
 
-#include <sys/stat.h>
-
 #include "collector/platform/clock.h"
 #include "collector/platform/procfs.h"
+#include "collector/platform/target_file.h"
 #include "collector/symbols/module_store.h"
 #include "collector/symbols/perf_map.h"
 
@@ -29,7 +28,7 @@ struct update {
 static bool belongs_to(int fd, const struct process *process, uint32_t uid)
 {
 	struct stat status;
-	if (fstat(fd, &status) != 0 || (status.st_uid && status.st_uid != uid))
+	if (!file_status(fd, &status) || (status.st_uid && status.st_uid != uid))
 		return false;
 	uint64_t written = (uint64_t)status.st_mtim.tv_sec * NS_PER_S + status.st_mtim.tv_nsec;
 	uint64_t age = sub_or_zero(clock_unix_ns(), written);

@@ -3,6 +3,7 @@
 // executable memory, so a bad guess ends the walk instead of inventing callers.
 #include "collector/symbols/unwind.h"
 
+#include "collector/platform/file_proxy.h"
 #include "collector/symbols/unwind_code.h"
 
 // The entry code of a program or a loader often has no call-frame information, and takes no more
@@ -21,6 +22,7 @@ struct walk {
 	const struct thread_capture *capture;
 	struct frame_state frame;
 	bool met_unmapped;
+	bool timed_out; // Some code could not be read, so whatever follows would be a guess.
 	bool chain_ended; // The last step took a null frame pointer out of a regular frame.
 };
 
@@ -58,6 +60,7 @@ static struct unwind_rule derive_rule(struct walk *walk)
 				    : unwind_space_memory(walk->space),
 		.start = mapping->file_offset,
 		.end = mapping->file_offset + (mapping->range.end - mapping->range.start),
+		.pid = mapping->file ? 0 : walk->space->pid,
 	};
 	struct unwind_cfi *table = frame_table(walk);
 	struct unwind_rule rule;
@@ -71,6 +74,17 @@ static struct unwind_rule derive_rule(struct walk *walk)
 	    (rule.cfa_register != epilogue.cfa_register || rule.cfa_offset != epilogue.cfa_offset))
 		return epilogue;
 	return rule;
+}
+
+static void renew_rule(struct walk *walk, struct unwind_rule *rule)
+{
+	uint64_t timeouts = file_proxy_timeouts();
+	*rule = derive_rule(walk);
+	if (file_proxy_timeouts() == timeouts)
+		return;
+	*rule = (struct unwind_rule){ .kind = RULE_UNKNOWN };
+	unwind_cache_forget_rule(rule);
+	walk->timed_out = true;
 }
 
 static const struct code_mapping *find_code(struct walk *walk, uint64_t address)
@@ -164,7 +178,7 @@ static struct unwind_rule *find_rule(struct walk *walk, bool *known)
 	bool may_grow = !walk->frame.mapping->file;
 	*known &= !(may_grow && rule->met_end);
 	if (!*known)
-		*rule = derive_rule(walk);
+		renew_rule(walk, rule);
 	walk->met_unmapped |= may_grow && rule->met_end;
 	return rule;
 }
@@ -192,13 +206,17 @@ static enum step step(struct walk *walk)
 	const struct code_mapping *mapping = walk->frame.mapping;
 	bool known = false;
 	struct unwind_rule *rule = find_rule(walk, &known);
+	if (unlikely(walk->timed_out))
+		return STUCK;
 	enum step result = apply(walk, rule);
 	if (likely(result == STEPPED || result == AT_ROOT))
 		return result;
 
 	// JIT code may have been replaced since we read it.
 	if (known && !mapping->file && rule->kind != RULE_UNKNOWN && result != OUT_OF_STACK) {
-		*rule = derive_rule(walk);
+		renew_rule(walk, rule);
+		if (walk->timed_out)
+			return STUCK;
 		result = apply(walk, rule);
 	}
 	if (result != STEPPED && in_entry_code(walk))

@@ -1,5 +1,7 @@
 #include "collector/symbols/unwind_cache.h"
 
+#include "collector/platform/file_proxy.h"
+
 #define SET_BITS 14
 #define WAYS 4
 #define TABLE_OVERHEAD (8 * KIB)
@@ -54,6 +56,11 @@ struct unwind_rule *unwind_cache_rule(struct unwind_cache *cache, uint64_t owner
 	return &set[0].rule;
 }
 
+void unwind_cache_forget_rule(struct unwind_rule *rule)
+{
+	CONTAINER_OF(rule, struct entry, rule)->owner = 0;
+}
+
 // Drops the table that was used longest ago, if they take too much memory.
 static bool shed_table(struct unwind_cache *cache)
 {
@@ -83,8 +90,14 @@ struct unwind_cfi *unwind_cache_table(struct unwind_cache *cache, const struct m
 	if (!table) {
 		while (shed_table(cache))
 			;
+		uint64_t timeouts = file_proxy_timeouts();
+		struct unwind_cfi *cfi = unwind_cfi_create(module_file_fd(file));
+		if (file_proxy_timeouts() != timeouts) {
+			unwind_cfi_destroy(cfi);
+			return NULL;
+		}
 		table = must_new(struct table);
-		table->cfi = unwind_cfi_create(module_file_fd(file));
+		table->cfi = cfi;
 		must_put(&cache->tables, module_file_identity(file), table);
 	}
 	table->last_use = ++cache->uses;

@@ -14,5 +14,6 @@ void unwind_cache_destroy(struct unwind_cache *cache);
 // Unless `*known`, the caller must fill the rule in. `owner` is above 0.
 struct unwind_rule *unwind_cache_rule(struct unwind_cache *cache, uint64_t owner, uint64_t offset,
 				      bool *known);
-// NULL if the file has none.
+void unwind_cache_forget_rule(struct unwind_rule *rule);
+// NULL if the file has none, or does not answer now.
 struct unwind_cfi *unwind_cache_table(struct unwind_cache *cache, const struct module_file *file);

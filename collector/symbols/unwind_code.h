@@ -8,6 +8,7 @@
 struct code_source {
 	int fd;
 	uint64_t start, end;
+	uint32_t pid; // 0 for a file.
 };
 
 // The rule for the instruction at `offset`, which is a return address if `returning`. The

@@ -2,6 +2,7 @@
 // epilogue, in stubs, and in the small methods for which the JIT sets up none. Nothing here knows
 // where a function begins, so we look ahead instead: follow the code to a return, keeping track of
 // the stack pointer and the frame pointer. Where the stack pointer ends up is the return address.
+#include "collector/platform/target_file.h"
 #include "collector/symbols/unwind_code.h"
 
 #include "collector/symbols/unwind_x86_64_decode.h"
@@ -75,9 +76,9 @@ static struct span code_at(struct search *search, uint64_t at)
 	uint64_t wanted_end = min_u64(at + X86_MAX_LENGTH, source->end);
 	if (at < search->window_start || wanted_end > search->window_start + search->window_size) {
 		search->window_start = max_u64(sub_or_zero(at, LOOK_BACK), source->start);
-		ssize_t size = pread(source->fd, search->window,
-				     min_u64(WINDOW_SIZE, source->end - search->window_start),
-				     (off_t)search->window_start);
+		uint64_t offset = search->window_start;
+		size_t wanted = min_u64(WINDOW_SIZE, source->end - offset);
+		ssize_t size = source->pid ? target_memory_read(source->pid, source->fd, search->window, wanted, offset) : target_file_read(source->fd, search->window, wanted, offset);
 		search->window_size = size < 0 ? 0 : (size_t)size;
 	}
 	size_t skip = min_u64(at - search->window_start, search->window_size);
