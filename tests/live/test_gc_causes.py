@@ -106,7 +106,9 @@ def test_a_dotnet_trace_file_gets_its_causes_from_a_merge(rig):
     theirs, merged = rig.scratch / "theirs.nettrace", rig.scratch / "merged.nettrace"
     command = [*paths.tool("dotnet-trace"), "collect", "--profile", "gc-collect", "-o", theirs]
     peer = rig.processes.start(*command, "-p", workload.pid, env={"TMPDIR": workload.tmpdir})
-    recorder = rig.braid.start_recording("-p", workload.pid, "--profile", "sched")
+    # Some hosted kernels report no switch away from their pid 1. After a preemption by that, only
+    # a sample shows that the GC runs again; without one the rest of its time slice is unknown.
+    recorder = rig.braid.start_recording("-p", workload.pid, "--profile", "sched,cpu-sampling")
     wait_until(theirs.exists, "dotnet-trace to start its session")
     workload.run()
     workload.quit()
