@@ -105,9 +105,8 @@ static bool is_local(int fd)
 {
 	// 9p is how a virtual machine's host stands in for its disk.
 	static const uint32_t local[] = {
-		EXT4_SUPER_MAGIC, XFS_SUPER_MAGIC, BTRFS_SUPER_MAGIC, F2FS_SUPER_MAGIC,
-		ZFS_MAGIC,	  BCACHEFS_MAGIC,  SQUASHFS_MAGIC,    TMPFS_MAGIC,
-		RAMFS_MAGIC,	  V9FS_MAGIC,
+		EXT4_SUPER_MAGIC, XFS_SUPER_MAGIC, BTRFS_SUPER_MAGIC, F2FS_SUPER_MAGIC, ZFS_MAGIC,
+		BCACHEFS_MAGIC,	  SQUASHFS_MAGIC,  TMPFS_MAGIC,	      RAMFS_MAGIC,	V9FS_MAGIC,
 	};
 	uint32_t type = target_file_system_type(fd);
 	for (size_t i = 0; i < ARRAY_SIZE(local); i++)

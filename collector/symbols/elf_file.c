@@ -49,7 +49,8 @@ static void read_segments(struct elf_file *elf, const Elf64_Ehdr *head)
 {
 	Elf64_Phdr header;
 	for (size_t i = 0;
-	     i < head->e_phnum && read_header(elf, head->e_phoff, i, &header, sizeof(header)); i++) {
+	     i < head->e_phnum && read_header(elf, head->e_phoff, i, &header, sizeof(header));
+	     i++) {
 		if (header.p_type == PT_NOTE)
 			read_notes(elf,
 				   file_part_slice(elf->file, header.p_offset, header.p_filesz));

@@ -110,7 +110,8 @@ static struct cached_file *begin_use(struct live_namer *live, const struct proce
 		return NULL;
 	*out = (struct process_use){ { fd, mapping->path, open_in_root, open_mapped },
 				     live->store,
-				     process->pid, file_proxy_timeouts() };
+				     process->pid,
+				     file_proxy_timeouts() };
 	struct cached_file *cached = map_get(&live->files, identity);
 	if (cached) {
 		unlink_file(live, cached);

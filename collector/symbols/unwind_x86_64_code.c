@@ -78,7 +78,10 @@ static struct span code_at(struct search *search, uint64_t at)
 		search->window_start = max_u64(sub_or_zero(at, LOOK_BACK), source->start);
 		uint64_t offset = search->window_start;
 		size_t wanted = min_u64(WINDOW_SIZE, source->end - offset);
-		ssize_t size = source->pid ? target_memory_read(source->pid, source->fd, search->window, wanted, offset) : target_file_read(source->fd, search->window, wanted, offset);
+		ssize_t size =
+			source->pid ? target_memory_read(source->pid, source->fd, search->window,
+							 wanted, offset)
+				    : target_file_read(source->fd, search->window, wanted, offset);
 		search->window_size = size < 0 ? 0 : (size_t)size;
 	}
 	size_t skip = min_u64(at - search->window_start, search->window_size);

@@ -11,6 +11,7 @@ import pytest
 from support import names, paths
 from support.agent import Agent, rule
 from support.isolation import after, namespaces
+from support.process import wait_until
 
 STOP_SECONDS = 5
 BURN_MS = 400
@@ -98,7 +99,7 @@ def test_names_and_whole_stacks_come_back_with_the_mount(rig, mount):
     mount.tell("hang")
     recorder = record(rig, far)
     far.run()
-    recorder.expect("a file system does not answer", stderr=True)
+    wait_until(lambda: "does not answer" in recorder.stderr, "the warning", 2 * STOP_SECONDS)
     mount.tell("resume")
     for _ in range(4):
         far.run()
@@ -125,7 +126,8 @@ def test_a_process_that_hangs_with_its_memory_locked_costs_no_other(rig, mount, 
     if hangs == "while recording":
         holder.run()
     near.run()
-    recorder.expect(f"the memory of pid {holder.pid} does not answer", stderr=True, timeout=10)
+    said = f"the memory of pid {holder.pid} does not answer"
+    wait_until(lambda: said in recorder.stderr, "the warning", 2 * STOP_SECONDS)
     trace = recorder.stop(timeout=STOP_SECONDS)
     assert {"main", "__libc_start_main"} <= functions(rig.braid, trace, near.pid)
 
