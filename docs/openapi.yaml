@@ -14,10 +14,17 @@ security:
 paths:
   /healthz:
     get:
-      summary: Whether the recording keeps up
+      summary: Whether the agent can do its job
       security: []
       responses:
-        "200": {description: It is at most 30 s behind.}
+        "200": {description: 'Its `status` is "ok", or "degraded" with a `detail` that says why.'}
+        "503": {$ref: "#/components/responses/Problem"}
+  /livez:
+    get:
+      summary: Whether the agent is free of faults that a restart would mend
+      security: []
+      responses:
+        "200": {description: The recording has made a round within 30 s.}
         "503": {$ref: "#/components/responses/Problem"}
   /metrics:
     get:

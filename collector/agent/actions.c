@@ -2,6 +2,7 @@
 
 #include "collector/agent/json_tree.h"
 #include "collector/agent/pods.h"
+#include "collector/agent/snapshot_gaps.h"
 #include "collector/agent/subscriptions.h"
 #include "collector/dotnet/startup.h"
 #include "collector/platform/clock.h"
@@ -97,11 +98,33 @@ static json_t *start_summary(const struct task *task)
 		"pod", pod_to_json(subject->pod), "cause", task->cause));
 }
 
+static bool make_room(void *context)
+{
+	const struct task *task = context;
+	task->operation->unsaved = !artifacts_make_room(task->agent->artifacts);
+	return !task->operation->unsaved;
+}
+
 struct error *task_open_draft(const struct task *task, struct output **output)
 {
-	TRY(artifacts_begin_draft(task->agent->artifacts, &task->operation->draft));
-	return output_open(task->operation->draft, &(struct output_options){ .secret = true },
-			   output);
+	struct operation *operation = task->operation;
+	struct output_options options = { .secret = true,
+					  .make_room = make_room,
+					  .context = (void *)task };
+	struct error *err = artifacts_begin_draft(task->agent->artifacts, &operation->draft)
+				    ?: output_open(operation->draft, &options, output);
+	operation->unsaved = err;
+	return err;
+}
+
+struct nettrace_sink_options task_wrapping(const struct task *task)
+{
+	const struct output_config *output = &task->agent->config->output;
+	if (!task->stored)
+		return (struct nettrace_sink_options){ 0 };
+	return (struct nettrace_sink_options){ .compress = output->compress,
+					       .recipients = output->recipients.items,
+					       .recipient_count = output->recipients.count };
 }
 
 static struct error *copy_encrypted(FILE *plain, const struct string_list *recipients,
@@ -156,15 +179,57 @@ static struct error *publish(const struct task *task, const char *kind_ending, j
 	return NULL;
 }
 
+static void warn_of_lack(const struct task *task, const json_t *summary)
+{
+	scoped_free char *lack = snapshot_lack(summary);
+	if (!lack)
+		return;
+	task->agent->incomplete_snapshots++;
+	if (task->rule)
+		log_warning("the snapshot of pid %u for the rule %s lacks %s", task->subject->pid,
+			    task->rule->name, lack);
+	else
+		log_warning("the snapshot for a client lacks %s", lack);
+}
+
+static struct error *try_file(const struct task *task, capture_function *capture,
+			      const char *ending)
+{
+	struct operation *operation = task->operation;
+	scoped_json json_t *summary = start_summary(task);
+	struct error *err = capture(task, summary);
+	if (err) {
+		// A snapshot asks nothing of a process, so an errno can only be the file's.
+		operation->unsaved |= task->action->kind == ACTION_SNAPSHOT && err->code;
+		return err;
+	}
+	if (operation->cancelled)
+		return NULL;
+	err = task->stored ? publish(task, ending, summary) : NULL;
+	operation->unsaved = err;
+	if (!err)
+		warn_of_lack(task, summary);
+	return err;
+}
+
 static struct error *make_file(const struct task *task, capture_function *capture,
 			       const char *ending)
 {
 	struct operation *operation = task->operation;
-	scoped_json json_t *summary = start_summary(task);
-	TRY(capture(task, summary));
-	if (operation->cancelled || !task->stored)
-		return NULL;
-	return publish(task, ending, summary);
+	struct artifacts *artifacts = task->agent->artifacts;
+	// Failures do not count against a rule's limit, so this is what spaces them.
+	if (task->rule)
+		operation_sleep_until(operation, artifacts_retry_ns(artifacts));
+	struct error *err = try_file(task, capture, ending);
+	if (err && err->code == ENOENT && task->action->kind == ACTION_SNAPSHOT) {
+		// The directory was removed with the draft in it.
+		error_free(err);
+		artifacts_end_draft(artifacts, take_ptr(&operation->draft));
+		err = try_file(task, capture, ending);
+	}
+	if (err ? operation->unsaved : !operation->cancelled)
+		artifacts_note_outcome(artifacts, err);
+	return err;
 }
 
 struct error *action_perform(const struct task *task)
@@ -174,7 +239,8 @@ struct error *action_perform(const struct task *task)
 	if (kind == ACTION_SNAPSHOT)
 		return make_file(task, capture_snapshot, ".nettrace");
 	bool is_light = kind == ACTION_ENABLE || kind == ACTION_DISABLE;
-	if (is_light ? task->operation->stopping : !operation_await_turn(task->operation))
+	if (is_light ? task->operation->stopping
+		     : !operation_await_turn(task->operation, UINT64_MAX))
 		return error_from_errno(ECANCELED, "starting");
 	switch (kind) {
 	case ACTION_ENABLE:

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "collector/agent/jobs.h"
-#include "collector/sink/nettrace_sink.h"
+#include "collector/sink/flight.h"
 
 struct task {
 	struct agent *agent;
@@ -12,6 +12,8 @@ struct task {
 	const struct rule *rule; // NULL if a client asked.
 	json_t *cause;
 	uint64_t time_ns; // Of the cause.
+	const struct flight_claim *claim; // Of the cause, for a snapshot.
+	uint64_t previous_end_ns; // Of the action before it, or 0.
 	bool stored; // The result becomes an artifact; else it stays the operation's draft.
 };
 
@@ -20,6 +22,7 @@ struct error *action_perform(const struct task *task);
 // Waits until the subject may be asked for counters. Fails only if the operation is stopped.
 struct error *task_await_startup(const struct task *task);
 struct error *task_open_draft(const struct task *task, struct output **output);
+struct nettrace_sink_options task_wrapping(const struct task *task);
 
 // The actions that make a file. Each writes to the operation's draft, and may add to the summary.
 typedef struct error *capture_function(const struct task *task, json_t *summary);

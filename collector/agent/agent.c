@@ -11,10 +11,13 @@
 #include "collector/agent/pod_filter.h"
 #include "collector/agent/pod_sink.h"
 #include "collector/agent/routes.h"
+#include "collector/agent/snapshots.h"
 #include "collector/agent/statistics.h"
 #include "collector/agent/subscriptions.h"
+#include "collector/agent/urgency.h"
 #include "collector/agent/worker.h"
 #include "collector/platform/log.h"
+#include "collector/platform/targets.h"
 #include "collector/record/text.h"
 #include "collector/sink/flight.h"
 
@@ -26,6 +29,8 @@ struct assembly {
 	struct pod_filter *_Atomic pod_filter;
 	struct http_server *server;
 	struct worker housekeeper;
+	bool told_cgroup_gone;
+	uint64_t told_dropped_firings;
 	pthread_mutex_t starting; // A signal may begin the stop before the start is complete.
 };
 
@@ -54,6 +59,7 @@ static void warn_of_blind_rules(const struct agent *agent, const struct agent_co
 static void apply_rules(struct agent *agent, struct agent_config *config)
 {
 	warn_of_blind_rules(agent, config);
+	urgency_configure(agent->urgency, &config->rules);
 	rules_configure(agent->rules, config, clock_now_ns());
 	// What is in force: these two as they are now, and the rest as it was at the start.
 	scoped_json json_t *settings = must(json_deep_copy(agent->config->as_written));
@@ -96,6 +102,26 @@ static void reload(struct agent *agent)
 	config_release(config);
 }
 
+static void tell_of_cgroup(struct assembly *assembly)
+{
+	const char *cgroup = assembly->config->recording.target.cgroup;
+	bool gone = targets_cgroup_is_gone(recorder_targets(assembly->agent.recorder));
+	if (gone && !assembly->told_cgroup_gone)
+		log_warning("the cgroup %s is gone; waiting for it", cgroup);
+	else if (!gone && assembly->told_cgroup_gone)
+		log_info("the cgroup %s is back", cgroup);
+	assembly->told_cgroup_gone = gone;
+}
+
+static void tell_of_dropped_firings(struct assembly *assembly)
+{
+	uint64_t dropped = assembly->agent.dropped_firings;
+	if (dropped > assembly->told_dropped_firings)
+		log_warning("dropped %s of rules, since too many actions are under way",
+			    text_counted(dropped - assembly->told_dropped_firings, "firing").text);
+	assembly->told_dropped_firings = dropped;
+}
+
 static void *keep_house(void *context)
 {
 	struct assembly *assembly = context;
@@ -108,8 +134,11 @@ static void *keep_house(void *context)
 			reload(&assembly->agent);
 		if (assembly->server)
 			http_server_tick(assembly->server);
-		if (round % TRIM_INTERVAL_S == 0)
+		tell_of_cgroup(assembly);
+		if (round % TRIM_INTERVAL_S == 0) {
+			tell_of_dropped_firings(assembly);
 			malloc_trim(0);
+		}
 	}
 }
 
@@ -120,13 +149,21 @@ static void on_pods_changed(void *context)
 
 static bool on_firing(void *context, const struct firing *firing)
 {
-	return jobs_start_firing(((struct agent *)context)->jobs, firing);
+	struct agent *agent = context;
+	bool started = jobs_start_firing(agent->jobs, firing);
+	agent->dropped_firings += !started;
+	return started;
 }
 
 static void on_providers_needed(void *context, uint32_t pid, const struct provider_list *events,
 				const struct provider_list *counters)
 {
 	subscriptions_want(((struct agent *)context)->subscriptions, pid, events, counters);
+}
+
+static void on_shed(void *context, const struct loss *loss)
+{
+	statistics_add_loss(((struct agent *)context)->statistics, loss);
 }
 
 // Ends all that uses the sources, while the pipeline still runs: a snapshot that is due is saved.
@@ -167,11 +204,14 @@ static struct error *prepare(struct assembly *assembly)
 	struct agent *agent = &assembly->agent;
 	TRY(config_load(agent->config_path, &assembly->config));
 	const struct agent_config *config = agent->config = assembly->config;
+	agent->urgency = urgency_create();
 	// It blocks the signals that end the agent, which later threads inherit.
 	struct recorder_options options = { .endless = true,
 					    .relaxed = true,
 					    .before_stop = wind_down,
-					    .context = assembly };
+					    .context = assembly,
+					    .urgency = urgency_of,
+					    .urgency_context = agent->urgency };
 	TRY(recorder_create(&config->recording, &options, &agent->recorder));
 	struct trace *trace = recorder_trace(agent->recorder);
 	if (uses_kubernetes(config))
@@ -186,6 +226,7 @@ static struct error *prepare(struct assembly *assembly)
 	agent->pods = pods_create();
 	agent->statistics = statistics_create();
 	agent->operations = operations_create(agent->artifacts, config->max_operations);
+	agent->snapshots = snapshots_create();
 	agent->jobs = jobs_create(agent);
 	agent->rules = rules_create(&(struct rule_hooks){ on_firing, on_providers_needed, agent });
 	return start_kubernetes(assembly);
@@ -196,8 +237,8 @@ static struct error *start(struct assembly *assembly)
 	struct agent *agent = &assembly->agent;
 	const struct agent_config *config = agent->config;
 	TRY(recorder_start(agent->recorder));
-	TRY(flight_create(recorder_trace(agent->recorder), config->window_ns, config->ring_size,
-			  &agent->flight));
+	struct flight_options ring = { config->window_ns, config->ring_size, on_shed, agent };
+	TRY(flight_create(recorder_trace(agent->recorder), &ring, &agent->flight));
 	TRY(subscriptions_start(recorder_dotnet(agent->recorder), &agent->subscriptions));
 	apply_rules(agent, assembly->config);
 	agent->intake = intake_create(agent);
@@ -219,8 +260,10 @@ static void take_apart(struct assembly *assembly)
 	intake_destroy(agent->intake);
 	flight_destroy(agent->flight);
 	recorder_destroy(agent->recorder);
+	urgency_destroy(agent->urgency);
 	http_server_stop(assembly->server);
 	jobs_destroy(agent->jobs);
+	snapshots_destroy(agent->snapshots);
 	rules_destroy(agent->rules);
 	subscriptions_destroy(agent->subscriptions);
 	operations_destroy(agent->operations);

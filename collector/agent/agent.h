@@ -13,9 +13,11 @@ struct agent {
 
 	struct recorder *recorder;
 	struct flight *flight;
+	struct snapshots *snapshots;
 	struct intake *intake;
 	struct statistics *statistics;
 	struct rules *rules;
+	struct urgency *urgency;
 	struct subscriptions *subscriptions;
 	struct jobs *jobs;
 	struct operations *operations;
@@ -23,7 +25,7 @@ struct agent {
 	struct uploader *uploader; // Or NULL.
 	struct pods *pods; // Empty without Kubernetes.
 	struct pod_watch *pod_watch; // Or NULL.
-	_Atomic uint64_t failed_reloads;
+	_Atomic uint64_t failed_reloads, dropped_firings, incomplete_snapshots;
 };
 
 // Runs until SIGINT, SIGTERM or SIGQUIT. Call it before the program has other threads.

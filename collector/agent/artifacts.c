@@ -5,17 +5,21 @@
 #include <inttypes.h>
 #include <sys/file.h>
 #include <sys/stat.h>
+#include <sys/statvfs.h>
 
 #include "collector/agent/json_tree.h"
-#include "collector/platform/lock.h"
+#include "collector/agent/worker.h"
 #include "collector/platform/log.h"
 #include "collector/record/text.h"
 
 #define DRAFTS ".partial"
+#define MAX_RETRY_DELAY_NS (30 * NS_PER_S)
+// Without another try nobody knows whether a failure still holds.
+#define REMEMBER_FAILURE_NS (600 * NS_PER_S)
 
 struct artifacts {
 	char *path;
-	int fd;
+	int fd; // Keeps its number when the directory is replaced.
 	uint64_t quota;
 
 	pthread_mutex_t drafts_lock;
@@ -24,6 +28,11 @@ struct artifacts {
 	pthread_mutex_t lock;
 	uint64_t last_unix_ms;
 	_Atomic uint64_t evicted;
+
+	pthread_mutex_t failure_lock;
+	unsigned failures; // In a row.
+	int unexplained; // The errno of the last, unless a look at the directory showed its cause.
+	uint64_t failed_ns, retry_ns;
 };
 
 static bool is_summary(const char *name)
@@ -70,7 +79,7 @@ static int compare_names(const void *a, const void *b)
 	return strcmp(((const struct artifact *)a)->name, ((const struct artifact *)b)->name);
 }
 
-struct artifact_list artifacts_list(struct artifacts *artifacts)
+static struct artifact_list list_files(struct artifacts *artifacts)
 {
 	struct artifact_list list = { 0 };
 	scoped(close_directory) DIR *directory = open_directory(artifacts->fd, ".");
@@ -96,7 +105,7 @@ static void remove_drafts(struct artifacts *artifacts)
 
 static void remove_lone_summaries(struct artifacts *artifacts)
 {
-	struct artifact_list list = artifacts_list(artifacts);
+	struct artifact_list list = list_files(artifacts);
 	scoped_json json_t *in_use = must(json_object());
 	array_for_each(artifact, &list)
 		json_object_set_new(in_use, artifact->summary, json_true());
@@ -117,19 +126,66 @@ static void make_directories(char *path)
 	mkdir(path, 0700);
 }
 
+static struct error *open_and_lock(const char *path, int *out)
+{
+	scoped_fd int fd = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+	if (fd < 0 || faccessat(fd, ".", W_OK, AT_EACCESS) < 0)
+		return error_from_errno(errno, "opening the output directory %s", path);
+	if (flock(fd, LOCK_EX | LOCK_NB) < 0 && errno == EWOULDBLOCK) {
+		struct error *err =
+			error_new("another agent is using the output directory %s", path);
+		err->code = EBUSY;
+		return err;
+	}
+	*out = take_fd(&fd);
+	return NULL;
+}
+
+// Takes up the directory that is at the path now, if that is another. With `drafts_lock`.
+static struct error *follow_path(struct artifacts *artifacts, bool create)
+{
+	struct stat named, held;
+	if (stat(artifacts->path, &named) == 0 && fstat(artifacts->fd, &held) == 0 &&
+	    named.st_dev == held.st_dev && named.st_ino == held.st_ino)
+		return NULL;
+	scoped_free char *path = must_strdup(artifacts->path);
+	if (create)
+		make_directories(path);
+	scoped_fd int fd = -1;
+	TRY(open_and_lock(path, &fd));
+	if (dup3(fd, artifacts->fd, O_CLOEXEC) < 0)
+		return error_from_errno(errno, "opening the output directory %s", path);
+	log_warning("the output directory %s was removed or replaced; files go to the new one",
+		    path);
+	remove_drafts(artifacts);
+	return NULL;
+}
+
+// Returns an errno. It creates nothing, since whoever removed the directory may be about to.
+static int look_at_path(struct artifacts *artifacts)
+{
+	SCOPED_LOCK(&artifacts->drafts_lock);
+	struct error *err = follow_path(artifacts, false);
+	int code = err ? err->code : 0;
+	error_free(err);
+	return code;
+}
+
+struct artifact_list artifacts_list(struct artifacts *artifacts)
+{
+	return look_at_path(artifacts) ? (struct artifact_list){ 0 } : list_files(artifacts);
+}
+
 struct error *artifacts_open(const char *directory, uint64_t quota, struct artifacts **out)
 {
 	scoped_free char *path = must_strdup(directory);
 	for (size_t length = strlen(path); length > 1 && path[length - 1] == '/';)
 		path[--length] = 0;
 	make_directories(path);
-	scoped_fd int fd = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-	if (fd < 0 || faccessat(fd, ".", W_OK, AT_EACCESS) < 0)
-		return error_from_errno(errno, "opening the output directory %s", path);
-	if (flock(fd, LOCK_EX | LOCK_NB) < 0 && errno == EWOULDBLOCK)
-		return error_new("another agent is using the output directory %s", path);
+	int fd = -1;
+	TRY(open_and_lock(path, &fd));
 	*out = must_new(struct artifacts);
-	**out = (struct artifacts){ .path = take_ptr(&path), .fd = take_fd(&fd), .quota = quota };
+	**out = (struct artifacts){ .path = take_ptr(&path), .fd = fd, .quota = quota };
 	remove_drafts(*out);
 	remove_lone_summaries(*out);
 	return NULL;
@@ -144,11 +200,90 @@ void artifacts_close(struct artifacts *artifacts)
 	free(artifacts);
 }
 
+static void evict(struct artifacts *artifacts, const struct artifact *artifact, const char *why)
+{
+	log_info("removing %s %s", artifact->name, why);
+	error_free(artifacts_remove(artifacts, artifact->name));
+	artifacts->evicted++;
+}
+
+// Whether what failed with this errno is worth another try.
+static bool gave_way(struct artifacts *artifacts, int code)
+{
+	if (code != ENOSPC && code != EDQUOT)
+		return false;
+	struct artifact_list list = list_files(artifacts);
+	uint64_t size;
+	if (list.count)
+		evict(artifacts, &list.items[0], "since its volume is full");
+	bool removed = list.count && !regular_size(artifacts->fd, list.items[0].name, &size);
+	array_deinit(&list);
+	errno = code;
+	return removed;
+}
+
+bool artifacts_make_room(struct artifacts *artifacts)
+{
+	return gave_way(artifacts, ENOSPC);
+}
+
+// The errno with which any file is bound to fail, or 0.
+static int volume_obstacle(struct artifacts *artifacts)
+{
+	struct statvfs volume;
+	if (fstatvfs(artifacts->fd, &volume) < 0)
+		return errno;
+	if (volume.f_flag & ST_RDONLY)
+		return EROFS;
+	if ((volume.f_bfree || !volume.f_blocks) && (volume.f_ffree || !volume.f_files))
+		return 0;
+	struct artifact_list list = list_files(artifacts);
+	bool can_give_way = list.count;
+	array_deinit(&list);
+	return can_give_way ? 0 : ENOSPC;
+}
+
+static int obstacle(struct artifacts *artifacts)
+{
+	int code = look_at_path(artifacts);
+	return code == ENOENT ? 0 : code ?: volume_obstacle(artifacts);
+}
+
+void artifacts_note_outcome(struct artifacts *artifacts, const struct error *failure)
+{
+	int unexplained = failure && !obstacle(artifacts) ? failure->code ?: EIO : 0;
+	SCOPED_LOCK(&artifacts->failure_lock);
+	artifacts->unexplained = unexplained;
+	artifacts->failures = failure ? artifacts->failures + 1 : 0;
+	artifacts->failed_ns = clock_now_ns();
+	artifacts->retry_ns = failure ? artifacts->failed_ns + retry_delay_ns(artifacts->failures,
+									      MAX_RETRY_DELAY_NS)
+				      : 0;
+}
+
+uint64_t artifacts_retry_ns(struct artifacts *artifacts)
+{
+	SCOPED_LOCK(&artifacts->failure_lock);
+	return artifacts->retry_ns;
+}
+
+int artifacts_trouble(struct artifacts *artifacts)
+{
+	int code = obstacle(artifacts);
+	SCOPED_LOCK(&artifacts->failure_lock);
+	bool recent = clock_now_ns() < artifacts->failed_ns + REMEMBER_FAILURE_NS;
+	return code ?: recent ? artifacts->unexplained : 0;
+}
+
 struct error *artifacts_begin_draft(struct artifacts *artifacts, char **path)
 {
 	SCOPED_LOCK(&artifacts->drafts_lock);
-	if (mkdirat(artifacts->fd, DRAFTS, 0700) < 0 && errno != EEXIST)
-		return error_from_errno(errno, "writing to %s", artifacts->path);
+	TRY(follow_path(artifacts, true));
+	int code = volume_obstacle(artifacts);
+	while (!code && mkdirat(artifacts->fd, DRAFTS, 0700) < 0 && errno != EEXIST)
+		code = gave_way(artifacts, errno) ? 0 : errno;
+	if (code)
+		return error_from_errno(code, "writing to %s", artifacts->path);
 	artifacts->draft_count++;
 	*path = must_format("%s/" DRAFTS "/%" PRIu64, artifacts->path, ++artifacts->drafts_begun);
 	return NULL;
@@ -176,19 +311,21 @@ struct error *artifacts_remove(struct artifacts *artifacts, const char *name)
 	return NULL;
 }
 
-static struct error *make_room(struct artifacts *artifacts, uint64_t size)
+static struct error *fit_quota(struct artifacts *artifacts, uint64_t size)
 {
-	if (size > artifacts->quota)
-		return error_new("its %s are more than output.max_size, %s", text_size(size).text,
-				 text_size(artifacts->quota).text);
-	struct artifact_list list = artifacts_list(artifacts);
+	if (size > artifacts->quota) {
+		struct error *err =
+			error_new("its %s are more than output.max_size, %s", text_size(size).text,
+				  text_size(artifacts->quota).text);
+		err->code = EFBIG;
+		return err;
+	}
+	struct artifact_list list = list_files(artifacts);
 	array_for_each(artifact, &list)
 		size += artifact->size + artifact->summary_size;
 	for (size_t i = 0; i < list.count && size > artifacts->quota; i++) {
-		log_info("removing %s to stay within output.max_size", list.items[i].name);
-		error_free(artifacts_remove(artifacts, list.items[i].name));
+		evict(artifacts, &list.items[i], "to stay within output.max_size");
 		size -= list.items[i].size + list.items[i].summary_size;
-		artifacts->evicted++;
 	}
 	array_deinit(&list);
 	return NULL;
@@ -229,7 +366,7 @@ static struct error *move_into_sight(struct artifacts *artifacts, const char *dr
 	if (fd < 0 || dprintf(fd, "%s\n", text) < 0)
 		return error_from_errno(errno, "writing the summary");
 	TRY(seal(summary_draft, &artifact->summary_size));
-	TRY(make_room(artifacts, artifact->size + artifact->summary_size));
+	TRY(fit_quota(artifacts, artifact->size + artifact->summary_size));
 	if (renameat(AT_FDCWD, summary_draft, artifacts->fd, artifact->summary) == 0 &&
 	    renameat(AT_FDCWD, draft, artifacts->fd, artifact->name) == 0)
 		return NULL;
@@ -250,15 +387,20 @@ struct error *artifacts_publish(struct artifacts *artifacts, const char *draft, 
 	json_object_set_new(summary, "artifact", json_string(out->name));
 	json_object_set_new(summary, "size", json_integer((json_int_t)size));
 	scoped_free char *summary_draft = must_format("%s" SUMMARY_ENDING, draft);
-	struct error *err = move_into_sight(artifacts, draft, summary_draft, summary, out);
-	unlink(summary_draft);
-	return err;
+	for (;;) {
+		struct error *err = move_into_sight(artifacts, draft, summary_draft, summary, out);
+		unlink(summary_draft);
+		if (!err || !gave_way(artifacts, err->code))
+			return err;
+		error_free(err);
+	}
 }
 
 struct error *artifacts_open_file(struct artifacts *artifacts, const char *name, int *fd)
 {
 	uint64_t size;
-	if (!artifact_name_ending(name) || !regular_size(artifacts->fd, name, &size))
+	if (!artifact_name_ending(name) || look_at_path(artifacts) ||
+	    !regular_size(artifacts->fd, name, &size))
 		return error_from_errno(ENOENT, "opening %s", name);
 	*fd = openat(artifacts->fd, name, O_RDONLY | O_NOFOLLOW | O_CLOEXEC);
 	return *fd < 0 ? error_from_errno(errno, "opening %s", name) : NULL;

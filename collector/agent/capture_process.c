@@ -4,13 +4,10 @@
 #include "collector/agent/json_tree.h"
 #include "collector/agent/subscriptions.h"
 #include "collector/pipeline/gcdump.h"
-#include "collector/platform/lock.h"
+#include "collector/platform/clock.h"
 #include "collector/source/dotnet_source.h"
 
 #define RECORD_SEPARATOR 0x1e
-
-// A dump stops its process, and a heap's graph is built in our memory.
-static pthread_mutex_t one_dump_at_a_time = PTHREAD_MUTEX_INITIALIZER;
 
 static struct error *prepare(const struct task *task, struct ipc_endpoint **endpoint,
 			     struct output **output)
@@ -22,7 +19,6 @@ static struct error *prepare(const struct task *task, struct ipc_endpoint **endp
 
 struct error *capture_gcdump(const struct task *task, json_t *summary)
 {
-	SCOPED_LOCK(&one_dump_at_a_time);
 	scoped_endpoint struct ipc_endpoint *endpoint = NULL;
 	scoped_output struct output *output = NULL;
 	TRY(prepare(task, &endpoint, &output));
@@ -37,7 +33,6 @@ struct error *capture_gcdump(const struct task *task, json_t *summary)
 
 struct error *capture_coredump(const struct task *task, json_t *summary)
 {
-	SCOPED_LOCK(&one_dump_at_a_time);
 	scoped_endpoint struct ipc_endpoint *endpoint = NULL;
 	scoped_output struct output *output = NULL;
 	TRY(prepare(task, &endpoint, &output));

@@ -1,16 +1,9 @@
-// The two actions that make a trace: of the past from the flight recorder, and of what comes by a
-// recording of its own, which leaves the flight recorder's history alone.
+// The action that makes a trace of what comes, by a recording of its own, which leaves the flight
+// recorder's history alone.
 #include "collector/agent/actions.h"
-#include "collector/agent/json_tree.h"
 #include "collector/agent/pod_sink.h"
 #include "collector/agent/subscriptions.h"
 #include "collector/dotnet/buffer_budget.h"
-#include "collector/pipeline/segments.h"
-#include "collector/platform/lock.h"
-#include "collector/sink/flight.h"
-
-// The merger waits this long for a stalled process, and a little more.
-#define MAX_CATCH_UP_NS (12 * NS_PER_S)
 
 // Ends a recording when it is told to, or is about to outgrow the quota.
 struct bounded_sink {
@@ -19,44 +12,6 @@ struct bounded_sink {
 	const struct task *task;
 	struct recorder *recorder;
 };
-
-static struct nettrace_sink_options wrapping_of(const struct task *task)
-{
-	const struct output_config *output = &task->agent->config->output;
-	if (!task->stored)
-		return (struct nettrace_sink_options){ 0 };
-	return (struct nettrace_sink_options){ .compress = output->compress,
-					       .recipients = output->recipients.items,
-					       .recipient_count = output->recipients.count };
-}
-
-struct error *capture_snapshot(const struct task *task, json_t *summary)
-{
-	// One at a time, since each needs a model of its own, and keeps segments from being freed.
-	static pthread_mutex_t one_at_a_time = PTHREAD_MUTEX_INITIALIZER;
-	struct agent *agent = task->agent;
-	operation_set_running(task->operation);
-	operation_sleep_until(task->operation, task->time_ns + task->action->duration_ns);
-	if (task->operation->cancelled)
-		return NULL;
-	recorder_hurry(agent->recorder);
-	uint64_t now_ns = clock_now_ns();
-	scoped(flight_release) struct flight_hold hold =
-		flight_hold(agent->flight, now_ns, now_ns + MAX_CATCH_UP_NS);
-	if (!hold.count)
-		return error_new("nothing has been recorded yet");
-	json_object_set_new(summary, "from_ns",
-			    json_integer((json_int_t)hold.segments[0].start_ns));
-	json_object_set_new(summary, "to_ns",
-			    json_integer((json_int_t)hold.segments[hold.count - 1].end_ns));
-
-	SCOPED_LOCK(&one_at_a_time);
-	scoped_output struct output *output = NULL;
-	TRY(task_open_draft(task, &output));
-	struct nettrace_sink_options options = wrapping_of(task);
-	return segments_save(recorder_trace(agent->recorder), hold.segments, hold.count, output,
-			     &options);
-}
 
 static struct error *write_record(struct sink *sink, const struct record *record)
 {
@@ -88,7 +43,7 @@ static struct error *record_to(const struct task *task, struct recorder *recorde
 		.task = task,
 		.recorder = recorder,
 	};
-	struct nettrace_sink_options options = wrapping_of(task);
+	struct nettrace_sink_options options = task_wrapping(task);
 	TRY(nettrace_sink_create(recorder_trace(recorder), output, &options, &bounded.file));
 	struct pod_sink with_pods;
 	pod_sink_init(&with_pods, recorder_trace(recorder), task->agent->pods, &bounded.sink);

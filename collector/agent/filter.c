@@ -30,9 +30,5 @@ bool filter_matches(const struct filter *filter, const struct process *process)
 		return false;
 	if (!filter->process)
 		return true;
-	scoped_free char *arguments = must_strdup(process->command_line);
-	struct span separated = span_of(arguments);
-	for (char *space = arguments; (space = strchr(space, ' '));)
-		*space++ = 0;
-	return process_name_matches(filter->process, process->name, separated);
+	return process_name_matches_line(filter->process, process->name, process->command_line);
 }

@@ -6,6 +6,7 @@
 #include "collector/dotnet/clr_events.h"
 #include "collector/pipeline/bystanders.h"
 #include "collector/platform/clock.h"
+#include "collector/platform/process_name.h"
 #include "collector/platform/targets.h"
 #include "collector/sink/flight.h"
 
@@ -28,7 +29,7 @@ struct intake {
 	bool wants_events;
 	struct map tracked; // The .NET processes, by serial.
 	uint64_t sweep_due_ns;
-	_Atomic uint64_t position_ns;
+	_Atomic uint64_t position_ns, advanced_ns;
 };
 
 static void on_pause(void *context, const struct pause *pause)
@@ -48,7 +49,7 @@ static void track(struct intake *intake, const struct record *record)
 		tracked->pid = process->pid;
 		must_put(&intake->tracked, process->serial, tracked);
 	}
-	scoped_free char *name = application_name(process->name, process->command_line);
+	scoped_free char *name = process_application_name(process->name, process->command_line);
 	statistics_track(intake->agent->statistics, process->serial, name, process->pod);
 	rules_track(intake->agent->rules, process,
 		    process->forked_in_trace || process->start_ns > intake->trace->start_ns,
@@ -144,9 +145,12 @@ static struct error *advance(struct sink *sink, uint64_t time_ns)
 {
 	struct intake *intake = CONTAINER_OF(sink, struct intake, sink);
 	intake->position_ns = time_ns;
+	intake->advanced_ns = clock_now_ns();
 	take_latest_config(intake);
 	pauses_advance(intake->pauses, time_ns);
-	rules_advance(intake->agent->rules, time_ns);
+	uint64_t due_ns = rules_advance(intake->agent->rules, time_ns);
+	if (due_ns <= clock_now_ns())
+		recorder_expedite(intake->agent->recorder, 0, due_ns + 1);
 	if (time_ns >= intake->sweep_due_ns) {
 		sweep(intake, time_ns);
 		intake->sweep_due_ns = time_ns + SWEEP_INTERVAL_NS;
@@ -169,6 +173,7 @@ struct intake *intake_create(struct agent *agent)
 		.trace = recorder_trace(agent->recorder),
 		.flight = flight_sink(agent->flight),
 		.position_ns = clock_now_ns(),
+		.advanced_ns = clock_now_ns(),
 	};
 	struct pauses_options options = { .on_pause = on_pause,
 					  .context = intake,
@@ -196,4 +201,9 @@ struct sink *intake_sink(struct intake *intake)
 uint64_t intake_lag_ns(const struct intake *intake)
 {
 	return sub_or_zero(clock_now_ns(), intake->position_ns);
+}
+
+uint64_t intake_silence_ns(const struct intake *intake)
+{
+	return sub_or_zero(clock_now_ns(), intake->advanced_ns);
 }

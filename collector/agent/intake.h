@@ -9,3 +9,5 @@ void intake_destroy(struct intake *intake); // Accepts NULL.
 struct sink *intake_sink(struct intake *intake);
 // How far the pipeline is behind the present. Any thread.
 uint64_t intake_lag_ns(const struct intake *intake);
+// How long ago the pipeline thread last came by. Any thread.
+uint64_t intake_silence_ns(const struct intake *intake);

@@ -6,7 +6,7 @@
 #include "collector/agent/operations.h"
 #include "collector/agent/rules.h"
 
-#define JOBS_MAX 256
+#define JOBS_MAX 256 // Of those that only take snapshots, and as many of the others.
 
 // The process that an action is about. Its strings are its own, and NULL where unknown.
 struct subject {
@@ -16,8 +16,6 @@ struct subject {
 };
 
 void subject_deinit(struct subject *subject);
-// What a user would call a process: for `dotnet Shop.dll`, "Shop". To be freed.
-char *application_name(const char *kernel_name, const char *command_line);
 
 struct jobs *jobs_create(struct agent *agent);
 void jobs_finish(struct jobs *jobs); // Waits for all, and starts no more. Accepts NULL.

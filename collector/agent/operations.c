@@ -10,13 +10,22 @@
 
 #define ACTION_COUNT (ACTION_COUNTERS + 1)
 
+// Each has slots of its own, so that slow actions never keep a snapshot waiting.
+enum queue {
+	QUEUE_CLIENTS,
+	QUEUE_CLIENT_SNAPSHOTS,
+	QUEUE_RULES,
+	QUEUE_COUNT,
+};
+
 struct entry {
 	struct operation operation;
 	struct operations *table;
 	const struct action *action; // NULL once it has ended.
 	enum action_kind kind;
 	uint32_t pid;
-	bool for_rule, holds_slot;
+	enum queue queue;
+	bool holds_slot, dumping;
 	unsigned references; // Beside the table's.
 	json_t *description; // The part that never changes.
 };
@@ -28,7 +37,8 @@ struct operations {
 	pthread_mutex_t lock;
 	pthread_cond_t changed;
 	ARRAY(struct entry *) entries; // Oldest first.
-	uint64_t heavy[2]; // Of clients, and of rules.
+	uint64_t heavy[QUEUE_COUNT];
+	bool dumping; // A dump stops its process, and a heap's graph is built in our memory.
 	uint64_t ended[ACTION_COUNT][OPERATION_CANCELLED + 1];
 	bool closed;
 };
@@ -107,10 +117,28 @@ static json_t *describe_request(const char *id, const struct operation_request *
 
 static bool take_slot(struct entry *entry)
 {
-	uint64_t *taken = &entry->table->heavy[entry->for_rule];
+	uint64_t *taken = &entry->table->heavy[entry->queue];
 	entry->holds_slot = *taken < entry->table->max_heavy;
 	*taken += entry->holds_slot;
 	return entry->holds_slot;
+}
+
+static bool take_turn(struct entry *entry)
+{
+	bool is_dump = entry->kind == ACTION_GCDUMP || entry->kind == ACTION_COREDUMP;
+	if ((is_dump && entry->table->dumping && !entry->dumping) ||
+	    (!entry->holds_slot && !take_slot(entry)))
+		return false;
+	entry->dumping = is_dump;
+	entry->table->dumping |= is_dump;
+	return true;
+}
+
+static enum queue queue_of(const struct operation_request *request)
+{
+	if (request->rule)
+		return QUEUE_RULES;
+	return request->action->kind == ACTION_SNAPSHOT ? QUEUE_CLIENT_SNAPSHOTS : QUEUE_CLIENTS;
 }
 
 struct operation *operations_add(struct operations *operations,
@@ -121,14 +149,14 @@ struct operation *operations_add(struct operations *operations,
 				 .action = request->action,
 				 .kind = request->action->kind,
 				 .pid = request->pid,
-				 .for_rule = request->rule,
+				 .queue = queue_of(request),
 				 .references = 1 };
 	uint8_t random[16];
 	arc4random_buf(random, sizeof(random));
 	guid_format(random, entry->operation.id);
 
 	SCOPED_LOCK(&operations->lock);
-	if (!entry->for_rule && !take_slot(entry))
+	if (!request->rule && !take_slot(entry))
 		return NULL;
 	entry->description = describe_request(entry->operation.id, request);
 	entry->operation.stopping = operations->closed;
@@ -155,12 +183,13 @@ void operation_release(struct operation *operation)
 	artifacts_end_draft(table->artifacts, draft);
 }
 
-bool operation_await_turn(struct operation *operation)
+bool operation_await_turn(struct operation *operation, uint64_t deadline_ns)
 {
 	struct entry *entry = entry_of(operation);
 	SCOPED_LOCK(&entry->table->lock);
-	while (!operation->stopping && !entry->holds_slot && !take_slot(entry))
-		pthread_cond_wait(&entry->table->changed, &entry->table->lock);
+	while (!operation->stopping && !take_turn(entry))
+		if (!lock_wait_until(&entry->table->changed, &entry->table->lock, deadline_ns))
+			return false;
 	operation->cancelled |= operation->stopping;
 	return !operation->stopping;
 }
@@ -185,7 +214,8 @@ void operation_end(struct operation *operation, struct error *taken)
 {
 	struct entry *entry = entry_of(operation);
 	SCOPED_LOCK(&entry->table->lock);
-	entry->table->heavy[entry->for_rule] -= entry->holds_slot;
+	entry->table->heavy[entry->queue] -= entry->holds_slot;
+	entry->table->dumping &= !entry->dumping;
 	entry->action = NULL;
 	if (operation->cancelled || (taken && taken->code == ECANCELED)) {
 		operation->state = OPERATION_CANCELLED;

@@ -37,12 +37,14 @@ struct operation {
 	// For whoever runs it to fill in, before operation_end.
 	struct artifact artifact;
 	char *draft; // Is ended with the last reference.
+	bool unsaved; // The output directory let it down.
 	// These may be read once the state says so.
 	_Atomic enum operation_state state;
 	char *problem;
 };
 
-// Traces, dumps and counters run `max_heavy` at a time for clients, and as many for rules.
+// Traces, dumps and counters run `max_heavy` at a time for clients, and as many for rules, but
+// only one dump. Clients may have as many snapshots beside those.
 struct operations *operations_create(struct artifacts *artifacts, uint64_t max_heavy);
 void operations_destroy(struct operations *operations); // Accepts NULL.
 
@@ -53,7 +55,8 @@ struct operation *operation_retain(struct operation *operation);
 void operation_release(struct operation *operation); // Accepts NULL.
 
 // For whoever runs it.
-bool operation_await_turn(struct operation *operation); // False if it was stopped first.
+// False if it was stopped first, or the deadline has passed. May be repeated.
+bool operation_await_turn(struct operation *operation, uint64_t deadline_ns);
 void operation_set_running(struct operation *operation);
 void operation_sleep_until(struct operation *operation, uint64_t deadline_ns); // Or until stopped.
 void operation_end(struct operation *operation, struct error *taken);

@@ -17,6 +17,18 @@ static inline void recent_add(struct recent *recent, uint64_t time_ns, size_t ke
 	memmove(recent->items, recent->items + excess, recent->count * sizeof(*recent->items));
 }
 
+// Removes one such time, if there is any.
+static inline void recent_remove(struct recent *recent, uint64_t time_ns)
+{
+	for (size_t i = 0; i < recent->count; i++) {
+		if (recent->items[i] == time_ns) {
+			memmove(recent->items + i, recent->items + i + 1,
+				(--recent->count - i) * sizeof(*recent->items));
+			return;
+		}
+	}
+}
+
 // A window of 0 has no bound.
 static inline size_t recent_within(const struct recent *recent, uint64_t window_ns, uint64_t now_ns)
 {

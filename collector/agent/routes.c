@@ -194,6 +194,7 @@ static void route_pauses(void *context, struct http_request *request)
 
 const struct http_route agent_routes[] = {
 	{ "GET", "/healthz", route_health, NULL, true },
+	{ "GET", "/livez", route_liveness, NULL, true },
 	{ "GET", "/metrics", route_metrics, NULL, true },
 	{ "GET", "/info", route_info, NULL, false },
 	{ "GET", "/processes", route_processes, NULL, false },

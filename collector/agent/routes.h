@@ -11,7 +11,7 @@ typedef void route_handler(void *agent, struct http_request *request);
 route_handler route_processes, route_process;
 route_handler route_trace, route_custom_trace, route_gcdump, route_dump, route_livemetrics,
 	route_custom_livemetrics, route_snapshot, route_store_snapshot;
-route_handler route_metrics, route_health;
+route_handler route_metrics, route_health, route_liveness;
 
 bool request_names_process(const struct http_request *request);
 // Leaves *pid as it is if the request has none.

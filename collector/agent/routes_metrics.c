@@ -1,26 +1,39 @@
-// The two routes that need no token.
+// The routes that need no token.
 #include <dirent.h>
 #include <malloc.h>
 #include <time.h>
 
+#include "collector/agent/health.h"
 #include "collector/agent/intake.h"
 #include "collector/agent/json_tree.h"
 #include "collector/agent/routes.h"
 #include "collector/agent/statistics.h"
 #include "collector/platform/clock.h"
+#include "collector/platform/log.h"
 #include "collector/platform/procfs.h"
-#include "collector/record/text.h"
 #include "collector/sink/flight.h"
-
-#define MAX_HEALTHY_LAG_NS (30 * NS_PER_S)
 
 void route_health(void *context, struct http_request *request)
 {
-	uint64_t lag_ns = intake_lag_ns(((struct agent *)context)->intake);
-	if (lag_ns > MAX_HEALTHY_LAG_NS)
-		http_reply_error(
-			request, 503,
-			error_new("the recording is %s behind", text_duration(lag_ns).text));
+	scoped(health_deinit) struct health health = health_check(context);
+	scoped_buffer struct buffer detail = { 0 };
+	for (enum problem problem = 0; problem < PROBLEM_COUNT; problem++)
+		if (health.problems[problem])
+			buffer_printf(&detail, "%s%s: %s", detail.size ? "; " : "",
+				      problem_name(problem), health.problems[problem]->message);
+	if (health.failing)
+		http_reply_error(request, 503, error_new("%s", buffer_text(&detail)));
+	else
+		http_reply_json(request, 200,
+				json_pack("{ss ss*}", "status", detail.size ? "degraded" : "ok",
+					  "detail", detail.size ? buffer_text(&detail) : NULL));
+}
+
+void route_liveness(void *context, struct http_request *request)
+{
+	struct error *err = health_check_alive(context);
+	if (err)
+		http_reply_error(request, 503, err);
 	else
 		http_reply_json(request, 200, json_pack("{ss}", "status", "ok"));
 }
@@ -69,8 +82,9 @@ static void append_storage(struct buffer *out, struct agent *agent)
 	struct flight_usage ring = flight_usage(agent->flight);
 	append_metric(out, "braid_flight_recorder_bytes", "The size of the ring.",
 		      (double)ring.size);
-	append_metric(out, "braid_flight_recorder_seconds", "The time that the ring covers.",
-		      (double)ring.span_ns / NS_PER_S);
+	append_metric(out, "braid_flight_recorder_seconds",
+		      "The time that the ring covers for every process.",
+		      (double)ring.whole_ns / NS_PER_S);
 	struct artifact_list list = artifacts_list(agent->artifacts);
 	uint64_t size = 0;
 	array_for_each(artifact, &list)
@@ -78,12 +92,30 @@ static void append_storage(struct buffer *out, struct agent *agent)
 	append_metric(out, "braid_artifacts", "Files in the output directory.", (double)list.count);
 	array_deinit(&list);
 	append_metric(out, "braid_artifacts_bytes", "Their size.", (double)size);
-	append_metric(out, "braid_artifacts_evicted_total", "Files that gave way to the quota.",
+	append_metric(out, "braid_artifacts_evicted_total", "Files that gave way to newer ones.",
 		      (double)artifacts_evicted(agent->artifacts));
 	struct upload_totals uploads = uploader_totals(agent->uploader);
 	append_metric(out, "braid_uploads_total", "Files uploaded.", (double)uploads.succeeded);
 	append_metric(out, "braid_upload_failures_total", "Tries to upload that failed.",
 		      (double)uploads.failed);
+}
+
+static void append_health(struct buffer *out, struct agent *agent)
+{
+	scoped(health_deinit) struct health health = health_check(agent);
+	append_metric(out, "braid_healthy", "1 while /healthz answers 200.", !health.failing);
+	metric_append_header(out, "braid_problem", "gauge", "1 while the agent has that problem.");
+	for (enum problem problem = 0; problem < PROBLEM_COUNT; problem++)
+		buffer_printf(out, "braid_problem{problem=\"%s\"} %d\n", problem_name(problem),
+			      health.problems[problem] != NULL);
+	append_metric(out, "braid_snapshots_incomplete_total",
+		      "Snapshots that lack what the ring could not keep.",
+		      (double)agent->incomplete_snapshots);
+	append_metric(out, "braid_firings_dropped_total",
+		      "Firings for which too many actions were under way.",
+		      (double)agent->dropped_firings);
+	append_metric(out, "braid_log_messages_dropped_total",
+		      "Messages that standard error did not take.", (double)log_dropped_count());
 }
 
 static void append_rule_counter(struct buffer *out, json_t *rules, const char *name,
@@ -108,6 +140,7 @@ void route_metrics(void *context, struct http_request *request)
 			    "throttledOccurrences");
 	operations_append_metrics(agent->operations, &text);
 	append_storage(&text, agent);
+	append_health(&text, agent);
 	append_own_cost(&text);
 	append_metric(&text, "braid_lag_seconds", "How far the recording is behind the present.",
 		      (double)intake_lag_ns(agent->intake) / NS_PER_S);

@@ -30,7 +30,7 @@ static char *name_of(const struct attached_runtime *runtime)
 	struct process_stat stat;
 	if (!procfs_stat(runtime->pid, &stat))
 		return must_strdup(runtime->info.entry_assembly);
-	return application_name(stat.name, runtime->info.command_line);
+	return process_application_name(stat.name, runtime->info.command_line);
 }
 
 static struct subject subject_of(struct agent *agent, const struct attached_runtime *runtime)

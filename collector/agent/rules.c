@@ -81,12 +81,14 @@ static bool admits(struct pairing at, uint64_t time_ns)
 	return false;
 }
 
-static void fire(struct pairing at, uint64_t time_ns, json_t *taken_details)
+static void fire_since(struct pairing at, uint64_t since_ns, uint64_t time_ns,
+		       json_t *taken_details)
 {
 	scoped_json json_t *cause =
 		must(json_pack("{ss}", "condition", condition_name(at.rule->when.kind)));
 	json_object_update_new(cause, taken_details);
-	struct firing firing = { at.rules->config, at.rule, &at.subject->process, time_ns, cause };
+	struct firing firing = { at.rules->config, at.rule, &at.subject->process,
+				 since_ns,	   time_ns, cause };
 	at.progress->busy = at.rules->hooks.fire(at.rules->hooks.context, &firing);
 	if (!at.progress->busy)
 		return;
@@ -95,6 +97,11 @@ static void fire(struct pairing at, uint64_t time_ns, json_t *taken_details)
 		usages[i]->fired++;
 		recent_add(&usages[i]->firings, time_ns, at.rule->limit.count);
 	}
+}
+
+static void fire(struct pairing at, uint64_t time_ns, json_t *taken_details)
+{
+	fire_since(at, time_ns, time_ns, taken_details);
 }
 
 static void announce_providers(struct rules *rules, const struct watched *subject)
@@ -257,7 +264,12 @@ void rules_forget(struct rules *rules, uint64_t serial)
 	if (!subject)
 		return;
 	const struct provider_list none = { 0 };
-	rules->hooks.listen(rules->hooks.context, subject->process.pid, &none, &none);
+	bool pid_is_reused = false;
+	map_for_each(slot, &rules->subjects)
+		pid_is_reused |=
+			((struct watched *)slot->value)->process.pid == subject->process.pid;
+	if (!pid_is_reused)
+		rules->hooks.listen(rules->hooks.context, subject->process.pid, &none, &none);
 	free_subject(rules, subject);
 }
 
@@ -290,9 +302,9 @@ void rules_on_pause(struct rules *rules, const struct pause *pause)
 		    !admits(at, pause->start_ns))
 			continue;
 		at.progress->gc_count = at.progress->gen2_gcs.count = 0;
-		fire(at, pause->start_ns + pause->duration_ns,
-		     json_pack("{so so}", "explanation", json_text(pause->sentence), "pause",
-			       json_of_pause(pause)));
+		fire_since(at, pause->start_ns, pause->start_ns + pause->duration_ns,
+			   json_pack("{so so}", "explanation", json_text(pause->sentence), "pause",
+				     json_of_pause(pause)));
 	}
 }
 
@@ -363,26 +375,47 @@ void rules_on_event(struct rules *rules, uint64_t serial, const struct nettrace_
 	}
 }
 
-void rules_advance(struct rules *rules, uint64_t now_ns)
+// Returns when it is next due.
+static uint64_t advance_schedule(struct pairing at, uint64_t now_ns)
+{
+	struct progress *progress = at.progress;
+	uint64_t period_ns = at.rule->when.window_ns;
+	// A turn that finds the last one still running waits for it.
+	if (!progress->matches || progress->busy)
+		return UINT64_MAX;
+	uint64_t periods = sub_or_zero(now_ns, progress->since_ns) / period_ns;
+	if (periods && now_ns >= progress->rested_until_ns) {
+		progress->since_ns += periods * period_ns;
+		if (admits(at, now_ns))
+			fire(at, now_ns, json_object());
+	}
+	return max_u64(progress->since_ns + period_ns, progress->rested_until_ns);
+}
+
+uint64_t rules_advance(struct rules *rules, uint64_t now_ns)
 {
 	SCOPED_LOCK(&rules->lock);
+	uint64_t due_ns = UINT64_MAX;
 	for (size_t i = 0; i < rules->list.count; i++) {
-		const struct condition *when = &rules->list.items[i].when;
-		if (when->kind != WHEN_SCHEDULE)
+		if (rules->list.items[i].when.kind != WHEN_SCHEDULE)
 			continue;
-		map_for_each(slot, &rules->subjects) {
-			struct pairing at = pair(rules, slot->value, i);
-			uint64_t periods =
-				sub_or_zero(now_ns, at.progress->since_ns) / when->window_ns;
-			// A turn that finds the last one still running waits for it.
-			if (!at.progress->matches || !periods || at.progress->busy ||
-			    now_ns < at.progress->rested_until_ns)
-				continue;
-			at.progress->since_ns += periods * when->window_ns;
-			if (admits(at, now_ns))
-				fire(at, now_ns, json_object());
-		}
+		map_for_each(slot, &rules->subjects)
+			due_ns = min_u64(due_ns,
+					 advance_schedule(pair(rules, slot->value, i), now_ns));
 	}
+	return due_ns;
+}
+
+void rules_refund(struct rules *rules, const char *rule, uint64_t serial, uint64_t time_ns)
+{
+	SCOPED_LOCK(&rules->lock);
+	size_t index = index_of(&rules->list, rule);
+	if (index == rules->list.count)
+		return;
+	recent_remove(&rules->usage[index].firings, time_ns);
+	struct watched *subject = map_get(&rules->subjects, serial);
+	if (subject)
+		recent_remove(&subject->progress[index].usage.firings, time_ns);
 }
 
 void rules_finish(struct rules *rules, const char *rule, uint64_t serial, uint64_t now_ns)

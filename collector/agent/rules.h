@@ -11,7 +11,7 @@ struct firing {
 	struct agent_config *config; // Retain it to keep `rule`.
 	const struct rule *rule;
 	const struct process *process; // Its names and pod.
-	uint64_t time_ns;
+	uint64_t since_ns, time_ns; // When the cause began and ended.
 	json_t *cause; // {"condition": NAME, ...}
 };
 
@@ -42,10 +42,13 @@ void rules_on_counter(struct rules *rules, uint64_t serial, const struct counter
 		      uint64_t time_ns);
 void rules_on_event(struct rules *rules, uint64_t serial, const struct nettrace_type *type,
 		    uint64_t time_ns);
-void rules_advance(struct rules *rules, uint64_t now_ns);
+// Returns when a schedule is next due, or UINT64_MAX.
+uint64_t rules_advance(struct rules *rules, uint64_t now_ns);
 // The actions of a firing have ended. What happened before now_ns, such as the GC of a heap dump,
 // will not fire that rule again.
 void rules_finish(struct rules *rules, const char *rule, uint64_t serial, uint64_t now_ns);
+// Before rules_finish: the firing of that time came to nothing, and does not count in the limit.
+void rules_refund(struct rules *rules, const char *rule, uint64_t serial, uint64_t time_ns);
 
 // By name, the state of each rule for one process, or for pid 0 the node, with dotnet-monitor's
 // keys. A process has only the rules whose filter it matches.

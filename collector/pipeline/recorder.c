@@ -115,6 +115,8 @@ static struct error *prepare(struct recorder *recorder)
 		.max_wait_ns = MERGE_MAX_WAIT_NS,
 		// Not /tmp, which is often memory.
 		.spill_directory = getenv("TMPDIR") ?: "/var/tmp",
+		.urgency = recorder->options.urgency,
+		.context = recorder->options.urgency_context,
 	});
 	recorder->namer = live_namer_create(context->modules);
 	host_identify(&recorder->host);
@@ -417,6 +419,11 @@ void recorder_hurry(struct recorder *recorder)
 	recorder->pace.brisk_until_ns = clock_now_ns() + HURRY_NS;
 }
 
+void recorder_expedite(struct recorder *recorder, uint32_t pid, uint64_t until_ns)
+{
+	merger_expedite(recorder->context.merger, pid, until_ns);
+}
+
 void recorder_destroy(struct recorder *recorder)
 {
 	if (!recorder)
@@ -458,6 +465,13 @@ struct targets *recorder_targets(struct recorder *recorder)
 struct dotnet_source *recorder_dotnet(struct recorder *recorder)
 {
 	return recorder->dotnet;
+}
+
+bool recorder_lacks_kernel_events(const struct recorder *recorder)
+{
+	const struct recording_config *config = recorder->context.config;
+	return (config->sched && recorder->obtained.scheduling != SCHEDULING_FULL) ||
+	       (config->cpu_sampling && !recorder->obtained.sample_period_ns);
 }
 
 bool recorder_stopping(const struct recorder *recorder)

@@ -22,6 +22,9 @@ struct recorder_options {
 	// run and the sink is still fed.
 	void (*before_stop)(void *context);
 	void *context;
+	// Optional: as in merger_options.
+	uint64_t (*urgency)(void *context, const struct record *record);
+	void *urgency_context;
 };
 
 // Checks the targets, and starts nothing. The config must outlive the recorder.
@@ -34,10 +37,14 @@ struct error *recorder_run(struct recorder *recorder, struct sink *sink);
 void recorder_stop(struct recorder *recorder); // Any thread.
 // Makes a relaxed recording brisk for a few seconds. Any thread.
 void recorder_hurry(struct recorder *recorder);
+void recorder_expedite(struct recorder *recorder, uint32_t pid, uint64_t until_ns); // See merger.h.
 // Ends a launched command that still runs. Accepts NULL.
 void recorder_destroy(struct recorder *recorder);
 // The exit code of a launched command that ended by itself, else 0.
 int recorder_exit_code(const struct recorder *recorder);
+
+// Whether scheduling or CPU samples were asked for and not obtained in full. After the start.
+bool recorder_lacks_kernel_events(const struct recorder *recorder);
 
 struct trace *recorder_trace(struct recorder *recorder);
 // For callers that add records or sessions of their own, until recorder_run returns. They close

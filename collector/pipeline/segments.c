@@ -6,36 +6,57 @@
 #include "collector/sink/nettrace_encoder.h"
 #include "nettrace/blocks.h"
 
-static struct error *rewrite(const struct span *parts, size_t count, struct output *output,
-			     const struct nettrace_sink_options *options)
-{
+// Owns what its replay reads.
+struct reading {
+	struct buffer header;
+	struct span *parts;
 	struct replay *replay;
-	TRY(replay_open_spans(parts, count, &(struct replay_options){ .need_names = true },
-			      &replay));
-	struct sink *sink = NULL;
-	struct error *err = nettrace_sink_create(replay_trace(replay), output, options, &sink);
-	if (!err)
-		err = replay_run(replay, sink);
-	nettrace_sink_destroy(sink);
-	replay_close(replay);
-	return err;
+};
+
+static void reading_deinit(struct reading *reading)
+{
+	replay_close(reading->replay);
+	free(reading->parts);
+	buffer_deinit(&reading->header);
+}
+
+static struct error *reading_init(struct reading *reading, const struct trace *origin,
+				  const struct nettrace_segment *segments, size_t count,
+				  bool need_names)
+{
+	static const uint8_t end_marker[BLOCK_HEADER_SIZE];
+	struct trace trace = *origin;
+	if (count)
+		trace_move_start(&trace, segments[0].start_ns);
+	TRY(encoder_append_header(&trace, &reading->header));
+
+	struct span *parts = reading->parts = must_new_array(struct span, count + 2);
+	parts[0] = buffer_span(&reading->header);
+	for (size_t i = 0; i < count; i++)
+		parts[i + 1] = segments[i].bytes;
+	parts[count + 1] = (struct span){ end_marker, sizeof(end_marker) };
+	return replay_open_spans(parts, count + 2,
+				 &(struct replay_options){ .need_names = need_names },
+				 &reading->replay);
 }
 
 struct error *segments_save(const struct trace *origin, const struct nettrace_segment *segments,
 			    size_t count, struct output *output,
 			    const struct nettrace_sink_options *options)
 {
-	static const uint8_t end_marker[BLOCK_HEADER_SIZE];
-	struct trace trace = *origin;
-	if (count)
-		trace_move_start(&trace, segments[0].start_ns);
-	scoped_buffer struct buffer header = { 0 };
-	TRY(encoder_append_header(&trace, &header));
+	scoped(reading_deinit) struct reading reading = { 0 };
+	TRY(reading_init(&reading, origin, segments, count, true));
+	struct sink *sink = NULL;
+	TRY(nettrace_sink_create(replay_trace(reading.replay), output, options, &sink));
+	struct error *err = replay_run(reading.replay, sink);
+	nettrace_sink_destroy(sink);
+	return err;
+}
 
-	scoped_free struct span *parts = must_new_array(struct span, count + 2);
-	parts[0] = buffer_span(&header);
-	for (size_t i = 0; i < count; i++)
-		parts[i + 1] = segments[i].bytes;
-	parts[count + 1] = (struct span){ end_marker, sizeof(end_marker) };
-	return rewrite(parts, count + 2, output, options);
+struct error *segments_read(const struct trace *origin, const struct nettrace_segment *segments,
+			    size_t count, struct sink *sink)
+{
+	scoped(reading_deinit) struct reading reading = { 0 };
+	TRY(reading_init(&reading, origin, segments, count, false));
+	return replay_run(reading.replay, sink);
 }

@@ -8,3 +8,6 @@
 struct error *segments_save(const struct trace *origin, const struct nettrace_segment *segments,
 			    size_t count, struct output *output,
 			    const struct nettrace_sink_options *options);
+// Feeds the records of such segments to a sink that needs no model.
+struct error *segments_read(const struct trace *origin, const struct nettrace_segment *segments,
+			    size_t count, struct sink *sink);

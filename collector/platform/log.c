@@ -63,7 +63,8 @@ static void emit(const char *prefix, bool is_status, size_t width, const char *f
 	if (stream.in_line)
 		buffer_puts(&text, stream.status_shown ? ERASE_LINE : "\n");
 	if (stream.dropped_untold)
-		buffer_printf(&text, "braid: warning: dropped %s that standard error did not take\n",
+		buffer_printf(&text,
+			      "braid: warning: dropped %s that standard error did not take\n",
 			      text_counted(stream.dropped_untold, "message").text);
 	buffer_printf(&text, "%s%s%s", prefix, line.failed ? "out of memory" : buffer_text(&line),
 		      is_status ? "" : "\n");

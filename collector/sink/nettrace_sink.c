@@ -268,7 +268,9 @@ struct error *nettrace_sink_cut(struct sink *sink)
 uint64_t nettrace_sink_size(const struct sink *base)
 {
 	const struct nettrace_sink *sink = sink_of(base);
-	return sink->output ? output_size(sink->output) : sink->handed_size;
+	if (sink->output)
+		return output_size(sink->output);
+	return sink->handed_size + nettrace_writer_segment_size(sink->encoder->writer);
 }
 
 uint64_t nettrace_sink_event_count(const struct sink *sink)

@@ -27,7 +27,8 @@ struct error *nettrace_sink_check_recipient(const char *recipient);
 struct error *nettrace_sink_create(struct trace *trace, struct output *output,
 				   const struct nettrace_sink_options *options, struct sink **out);
 void nettrace_sink_destroy(struct sink *sink); // Accepts NULL.
-uint64_t nettrace_sink_size(const struct sink *sink); // Bytes handed on so far, after wrapping.
+// Bytes handed on so far, after wrapping; of a segmented sink, also those of its open segment.
+uint64_t nettrace_sink_size(const struct sink *sink);
 uint64_t nettrace_sink_event_count(const struct sink *sink); // With its own declarations.
 // How much of a live trace is sure to be readable from the output, also after that has failed.
 struct nettrace_extent nettrace_sink_written(struct sink *sink);

@@ -65,6 +65,7 @@ def test_the_description_has_every_route():
     assert {(method, path.partition("{")[0]) for method, path, _ in ROUTES} == served
     assert {path for _, path, _ in ROUTES} - {path for _, path in GUARDED} == {
         "/healthz",
+        "/livez",
         "/metrics",
     }
 

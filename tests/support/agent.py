@@ -43,6 +43,11 @@ def rule(name: str, when, *do, **more) -> dict:
     return {"name": name, "when": when, "do": list(do)} | more
 
 
+def summary_of(artifact: Path) -> dict:
+    name = re.sub(r"(Z_[^.]*)\..*", r"\1.json", artifact.name)
+    return json.loads(artifact.with_name(name).read_text())
+
+
 def descriptors(pid: int) -> int:
     return len(os.listdir(f"/proc/{pid}/fd"))
 
@@ -151,8 +156,7 @@ class Agent(Client):
     def wait_for_artifact(self, label: str) -> tuple[Path, dict]:
         """The newest file of a rule, with its summary."""
         path = self.wait(lambda: self.artifacts(label), f"a file of {label}")[-1]
-        summary = path.with_name(re.sub(r"(Z_[^.]*)\..*", r"\1.json", path.name))
-        return path, json.loads(summary.read_text())
+        return path, summary_of(path)
 
     def download(self, path: str, name: str, method="GET", **options) -> Path:
         file = self.directory / name
