@@ -90,6 +90,7 @@ def test_a_compressed_file_that_met_a_limit_is_repaired(braid, workload, scratch
     assert_numbered_from(braid, repaired, first)
 
 
+@pytest.mark.unsanitized(reason="it preloads a library")
 def test_short_writes_without_io_uring_lose_nothing(braid, workload, scratch):
     library = scratch / "short_writes.so"
     source = Path(__file__).parent / "preload/short_writes.c"

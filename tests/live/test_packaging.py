@@ -2,8 +2,12 @@
 
 import re
 
+import pytest
+
 from support import paths
 from support.isolation import after, namespaces
+
+pytestmark = pytest.mark.unsanitized(reason="it runs other builds of braid")
 
 MAKE = ["make", "--silent", "-C", paths.ROOT]
 

@@ -29,6 +29,7 @@ def assert_unharmed(workload):
     workload.quit()
 
 
+@pytest.mark.unsanitized(reason="it preloads an allocator")
 def test_a_failing_allocation_leaves_a_readable_file(
     braid, workloads, scratch, failing_malloc, traceevent
 ):
@@ -49,6 +50,7 @@ def test_a_failing_allocation_leaves_a_readable_file(
     assert_unharmed(workload)
 
 
+@pytest.mark.unsanitized(reason="it preloads an allocator")
 def test_allocations_that_fail_at_the_start_never_crash(braid, workloads, scratch, failing_malloc):
     workload = workloads.start("Numbered")
     output = scratch / "x.nettrace"

@@ -1,0 +1,18 @@
+# `make test-tsan` runs the live tests against a braid that is built with ThreadSanitizer, and fails
+# on any report. TSAN_TESTS gives pytest other arguments.
+TSAN_TESTS ?= tests/live
+THREAD_SANITIZER := -O2 -g -fno-omit-frame-pointer -fsanitize=thread
+
+.PHONY: test-tsan
+test-tsan: $(BUILD)/tsan/braid
+	BRAID=$(abspath $<) PYTHONPATH=tests /usr/bin/python3 -m pytest -p support.thread_sanitizer \
+		$(TSAN_TESTS)
+
+$(BUILD)/tsan/braid: $(SOURCES:%.c=$(BUILD)/tsan/%.o)
+	$(CC) $(THREAD_SANITIZER) -o $@ $^ $(LIBS)
+
+$(BUILD)/tsan/%.o: %.c | $(GENERATED_HEADERS)
+	@mkdir -p $(@D)
+	$(CC) $(C_FLAGS) $(THREAD_SANITIZER) -MD -MP -c -o $@ $<
+
+-include $(shell find $(BUILD)/tsan -name '*.d' 2>/dev/null)
