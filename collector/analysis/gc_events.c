@@ -5,6 +5,7 @@
 
 #define MAX_OPEN 64
 #define MAX_DYNAMIC_EVENTS 1024
+#define MAX_DYNAMIC_BYTES (256 * KIB)
 #define MAX_SIGHTED_FRAMES 65536
 #define MAX_BACKGROUND_SWEEP_NS (60 * NS_PER_S)
 #define AFTER_BACKGROUND_END_NS (50 * NS_PER_MS)
@@ -218,11 +219,12 @@ static struct suspension *in_gc(const struct gc_process *process)
 	return suspension && suspension->pause.kind != PAUSE_NOT_GC ? suspension : NULL;
 }
 
-static void adopt_stray_events(struct gc_process *process, struct pause *pause)
+static void adopt_stray_events(struct gc_process *process, struct suspension *suspension)
 {
 	array_for_each(event, &process->stray_dynamic)
-		*array_add(&pause->dynamic) = *event;
-	process->stray_dynamic.count = 0;
+		*array_add(&suspension->pause.dynamic) = *event;
+	suspension->dynamic_bytes += process->stray_dynamic_bytes;
+	process->stray_dynamic.count = process->stray_dynamic_bytes = 0;
 }
 
 static void start_gc(struct gc_process *process, const struct record *record)
@@ -244,7 +246,7 @@ static void start_gc(struct gc_process *process, const struct record *record)
 		return;
 	struct pause *pause = &suspension->pause;
 	process->last_gc = suspension;
-	adopt_stray_events(process, pause);
+	adopt_stray_events(process, suspension);
 	if (pause->kind == PAUSE_BACKGROUND_START) {
 		pause->ephemeral_gc = gc;
 		pause->ephemeral_generation = generation;
@@ -353,15 +355,21 @@ static struct suspension *owner_of_dynamic_event(const struct gc_process *proces
 	return (process->background.running ? process->background.final_pause : NULL) ?: last;
 }
 
-static void add_dynamic_event(const struct pauses *pauses, struct gc_process *process,
+static void add_dynamic_event(struct pauses *pauses, struct gc_process *process,
 			      const struct record *record)
 {
 	scoped_buffer struct buffer text = { 0 };
 	struct span data;
 	struct suspension *owner = owner_of_dynamic_event(process, record->tid);
 	size_t count = owner ? owner->pause.dynamic.count : process->stray_dynamic.count;
-	if (count >= MAX_DYNAMIC_EVENTS || !gc_dynamic_split(record, &text, &data))
+	size_t *bytes = owner ? &owner->dynamic_bytes : &process->stray_dynamic_bytes;
+	if (!gc_dynamic_split(record, &text, &data))
 		return;
+	if (count >= MAX_DYNAMIC_EVENTS || *bytes + record->payload.size > MAX_DYNAMIC_BYTES) {
+		pauses->dropped_dynamic_events++;
+		return;
+	}
+	*bytes += record->payload.size;
 	struct dynamic_event *event =
 		owner ? array_add(&owner->pause.dynamic) : array_add(&process->stray_dynamic);
 	event->time_ns = record->time_ns;
@@ -369,11 +377,13 @@ static void add_dynamic_event(const struct pauses *pauses, struct gc_process *pr
 	buffer_append(&event->payload, data.data, data.size);
 	const struct nettrace_type *type =
 		gc_schema_find(pauses->options.schema, event->name, data);
-	if (!type)
-		return;
-	text.size = 0;
-	fields_append_json(&text, type, data);
-	event->fields_json = must_strdup(buffer_text(&text));
+	if (type) {
+		text.size = 0;
+		fields_append_json(&text, type, data);
+		event->fields_json = must_strdup(buffer_text(&text));
+	}
+	if (owner && owner->counted_bytes)
+		pauses_weigh(pauses, owner);
 }
 
 static void log_join(struct pauses *pauses, const struct record *record)

@@ -49,7 +49,7 @@ static void process_destroy(struct gc_process *process)
 			free(process->offenders[cause][i].name);
 	array_deinit(&process->stray_dynamic);
 	array_deinit(&process->summary.advice);
-	array_deinit(&process->durations);
+	durations_deinit(&process->durations);
 	free(process);
 }
 

@@ -1,6 +1,7 @@
 // What the parts of the pause analyser share.
 #pragma once
 
+#include "collector/analysis/durations.h"
 #include "collector/analysis/pause_path.h"
 #include "collector/dotnet/clr_dynamic.h"
 
@@ -20,6 +21,8 @@ struct suspension {
 	bool native; // We recorded it ourselves, beside whatever the configuration says.
 	uint64_t unwatched_ns; // Of the pause, in which switches were lost.
 	uint64_t held_until_ns; // It waits for the end of its background GC.
+	size_t dynamic_bytes;
+	size_t counted_bytes; // Its part of `queue_bytes`.
 	ARRAY(struct sighting) sightings;
 	ARRAY(uint64_t) frames;
 	struct suspension *next;
@@ -46,6 +49,7 @@ struct gc_process {
 	struct suspension *holder; // The open one that has the others stopped.
 	struct suspension *last_gc, *ending; // Until they are handed over.
 	ARRAY(struct dynamic_event) stray_dynamic; // For the next GC.
+	size_t stray_dynamic_bytes;
 	struct {
 		bool running;
 		uint32_t gc;
@@ -54,7 +58,7 @@ struct gc_process {
 	} background;
 
 	struct pause_summary summary;
-	ARRAY(uint64_t) durations;
+	struct durations durations;
 	struct offender offenders[CAUSE_COUNT][OFFENDER_COUNT]; // The worst is first.
 	uint32_t most_heaps_throttled;
 	bool quotas_unseen;
@@ -79,8 +83,15 @@ struct pauses {
 
 	// Ended suspensions in order of their ends; those before `unexplained` are only being held.
 	struct suspension *queue, **queue_end, *unexplained;
+	size_t queue_bytes;
 	uint64_t next_due_ns;
 	size_t in_need_of_log, suspending; // Counts of suspensions.
+
+	size_t duration_bytes; // Of all that were ever kept exactly.
+
+	// What the bounds on memory have cost.
+	struct interval handed_early; // Spans the pauses that could not wait for news of losses.
+	uint64_t losses_too_late, dropped_dynamic_events;
 
 	struct pause_log log;
 	struct scene scene;
@@ -100,6 +111,8 @@ void gc_processes_deinit(struct pauses *pauses);
 // pauses.c
 // Takes over a suspension that has ended.
 void pauses_enqueue(struct pauses *pauses, struct suspension *suspension);
+// After one that has ended has grown or shrunk.
+void pauses_weigh(struct pauses *pauses, struct suspension *suspension);
 
 // gc_events.c
 void gc_events_write(struct pauses *pauses, const struct record *record);
@@ -116,6 +129,7 @@ void pause_losses_forget(struct pauses *pauses, uint64_t time_ns);
 
 // pause_storage.c
 void culprit_deinit(struct culprit *culprit);
+size_t suspension_memory(const struct suspension *suspension);
 void suspension_destroy(struct suspension *suspension);
 void dynamic_event_deinit(struct dynamic_event *event);
 
@@ -134,5 +148,5 @@ const char *culprit_method(const struct culprit *culprit); // Or NULL.
 void gc_process_advise(struct gc_process *process);
 
 // pause_summary.c
-void gc_process_count(struct gc_process *process, const struct pause *pause, bool endless);
+void gc_process_count(struct pauses *pauses, struct gc_process *process, const struct pause *pause);
 void gc_process_summarize(struct gc_process *process, uint64_t end_ns);

@@ -209,6 +209,7 @@ void pause_summary_append_json(struct buffer *out, const struct pause_summary *s
 	buffer_printf(out, "%.6f", pause_summary_share(summary));
 	json_put_number(out, "p50_ns", summary->p50_ns);
 	json_put_number(out, "p99_ns", summary->p99_ns);
+	json_put_boolean(out, "percentiles_rounded", summary->percentiles_rounded);
 	json_put_number(out, "max_ns", summary->max_ns);
 	put_causes(out, summary->causes_ns);
 	put_known(out, "heap_count", summary->heap_count, summary->heap_count);

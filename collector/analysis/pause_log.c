@@ -1,5 +1,8 @@
 #include "collector/analysis/pause_log.h"
 
+// Either list may grow to so many, however much the other has taken.
+#define ASSURED_MOMENTS 4096
+
 void pause_log_deinit(struct pause_log *log)
 {
 	array_deinit(&log->steps);
@@ -19,12 +22,19 @@ size_t moments_find(const struct moments *moments, uint64_t time_ns)
 	return low;
 }
 
+static bool may_double(const struct pause_log *log, const struct moments *moments)
+{
+	size_t capacity = log->steps.capacity + log->notes.capacity + moments->capacity;
+	return moments->capacity < ASSURED_MOMENTS ||
+	       capacity * sizeof(struct moment) <= log->max_bytes;
+}
+
 // Drops what is not needed if that frees half the room; else leaves the array to grow.
 static void make_room(struct pause_log *log, struct moments *moments)
 {
 	size_t half = moments->count / 2;
 	size_t dropped = moments_find(moments, log->needed_from(log));
-	if (!half || (dropped < half && moments->count < log->limit))
+	if (!half || (dropped < half && may_double(log, moments)))
 		return;
 	if (dropped < half) {
 		dropped = half;

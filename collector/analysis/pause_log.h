@@ -59,7 +59,7 @@ struct moments {
 struct pause_log {
 	struct moments steps; // Switches, CPU samples, signals, and the events of GC threads.
 	struct moments notes; // Throttles and stalls, which look back.
-	size_t limit; // Of each.
+	size_t max_bytes; // Of both together.
 	uint64_t whole_from_ns; // Something before this was dropped for lack of room.
 	// Says from when moments are still needed.
 	uint64_t (*needed_from)(const struct pause_log *log);

@@ -40,6 +40,8 @@ void pause_losses_add(struct pauses *pauses, const struct record *record)
 		.pid = record->pid,
 		.of_switches = span_equals(loss.source, "sched"),
 	};
+	struct interval missed = interval_common(gap->when, pauses->handed_early);
+	pauses->losses_too_late += pauses->handed_early.end_ns && missed.start_ns <= missed.end_ns;
 	for (struct suspension *ended = pauses->queue; ended; ended = ended->next)
 		mark(ended, gap);
 }

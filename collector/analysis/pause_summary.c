@@ -2,6 +2,7 @@
 #include "collector/analysis/pause_internal.h"
 
 #define RECENT_PAUSES 1024
+#define MAX_DURATION_BYTES (4 * MIB) // Of all processes.
 
 // Finds the largest in constant memory: a new name takes over the smallest entry, time and all.
 static void count_offender(struct offender *offenders, const struct culprit *culprit)
@@ -32,13 +33,23 @@ static void count_offender(struct offender *offenders, const struct culprit *cul
 	}
 }
 
-void gc_process_count(struct gc_process *process, const struct pause *pause, bool endless)
+static void keep_duration(struct pauses *pauses, struct durations *durations, uint64_t ns)
+{
+	if (pauses->options.endless) {
+		durations_add_recent(durations, ns, RECENT_PAUSES);
+		return;
+	}
+	if (pauses->duration_bytes >= MAX_DURATION_BYTES)
+		durations_round(durations);
+	else
+		pauses->duration_bytes += sizeof(ns);
+	durations_add(durations, ns);
+}
+
+void gc_process_count(struct pauses *pauses, struct gc_process *process, const struct pause *pause)
 {
 	struct pause_summary *summary = &process->summary;
-	if (endless && process->durations.count == RECENT_PAUSES)
-		process->durations.items[summary->pauses % RECENT_PAUSES] = pause->duration_ns;
-	else
-		*array_add(&process->durations) = pause->duration_ns;
+	keep_duration(pauses, &process->durations, pause->duration_ns);
 	summary->pauses++;
 	summary->gcs += (pause->kind != PAUSE_BACKGROUND_END) + (pause->ephemeral_gc != 0);
 	summary->incomplete += pause->incomplete;
@@ -55,24 +66,12 @@ void gc_process_count(struct gc_process *process, const struct pause *pause, boo
 			(uint32_t)max_u64(process->most_heaps_throttled, pause->heap_count);
 }
 
-static int compare_durations(const void *a, const void *b)
-{
-	return COMPARE(*(const uint64_t *)a, *(const uint64_t *)b);
-}
-
-// By nearest rank.
-static uint64_t percentile(const struct gc_process *process, size_t percent)
-{
-	size_t count = process->durations.count;
-	return count ? process->durations.items[(count * percent + 99) / 100 - 1] : 0;
-}
-
 void gc_process_summarize(struct gc_process *process, uint64_t end_ns)
 {
 	struct pause_summary *summary = &process->summary;
-	array_sort(&process->durations, compare_durations);
-	summary->p50_ns = percentile(process, 50);
-	summary->p99_ns = percentile(process, 99);
+	summary->p50_ns = min_u64(durations_percentile(&process->durations, 50), summary->max_ns);
+	summary->p99_ns = min_u64(durations_percentile(&process->durations, 99), summary->max_ns);
+	summary->percentiles_rounded = process->durations.buckets;
 	summary->observed_ns = max_u64(sub_or_zero(end_ns, process->from_ns), summary->total_ns);
 	gc_process_advise(process);
 }

@@ -1,13 +1,17 @@
 // Routes records, and holds each ended pause until the records that look back on it have come.
 #include "collector/analysis/pause_internal.h"
 
+#include "collector/platform/log.h"
+#include "collector/record/text.h"
+
 #define SETTLE_NS (200 * NS_PER_MS)
 // A stream's loss shows only at the next event of its thread, or the next sequence point.
 #define AWAIT_LOSSES_NS (30 * NS_PER_S)
 #define SWEEP_INTERVAL_NS (10 * NS_PER_S)
 #define RECHECK_HELD_NS (10 * NS_PER_MS)
-#define LOG_LIMIT_LIVE ((size_t)1 << 18)
-#define LOG_LIMIT_FILE ((size_t)1 << 22)
+#define LOG_BYTES_LIVE (18 * MIB)
+#define LOG_BYTES_FILE (36 * MIB)
+#define MAX_QUEUE_BYTES (12 * MIB)
 // A suspension this slow has a late thread, which shows by how it is woken after the pause.
 #define SLOW_SUSPENSION_NS NS_PER_MS
 #define FIELDS_OF_OUR_SWITCHES 5
@@ -33,13 +37,27 @@ struct pauses *pauses_create(struct trace *trace, const struct pauses_options *o
 	pauses->options = *options;
 	pauses->options.prompt |= trace->live;
 	pauses->queue_end = &pauses->queue;
-	pauses->log.limit = trace->live ? LOG_LIMIT_LIVE : LOG_LIMIT_FILE;
+	pauses->log.max_bytes = trace->live ? LOG_BYTES_LIVE : LOG_BYTES_FILE;
 	pauses->log.needed_from = log_needed_from;
 	if (!options->schema) {
 		error_free(gc_schema_load(NULL, &pauses->default_schema));
 		pauses->options.schema = must(pauses->default_schema);
 	}
 	return pauses;
+}
+
+static bool is_overfull(const struct pauses *pauses)
+{
+	return pauses->queue_bytes > MAX_QUEUE_BYTES;
+}
+
+void pauses_weigh(struct pauses *pauses, struct suspension *suspension)
+{
+	pauses->queue_bytes -= suspension->counted_bytes;
+	suspension->counted_bytes = suspension_memory(suspension);
+	pauses->queue_bytes += suspension->counted_bytes;
+	if (is_overfull(pauses))
+		pauses->next_due_ns = 0;
 }
 
 void pauses_enqueue(struct pauses *pauses, struct suspension *suspension)
@@ -56,6 +74,7 @@ void pauses_enqueue(struct pauses *pauses, struct suspension *suspension)
 	pauses->queue_end = &suspension->next;
 	pauses->unexplained = pauses->unexplained ?: suspension;
 	pauses->next_due_ns = min_u64(pauses->next_due_ns, suspension->phases.end_ns + SETTLE_NS);
+	pauses_weigh(pauses, suspension);
 }
 
 // The absence of switches means that a thread ran only if switches were being recorded. Events
@@ -106,6 +125,9 @@ static void explain(struct pauses *pauses, struct suspension *suspension)
 	else
 		pause->causes_ns[CAUSE_UNKNOWN] = pause->duration_ns;
 	pauses->in_need_of_log--;
+	array_deinit(&suspension->sightings);
+	array_deinit(&suspension->frames);
+	pauses_weigh(pauses, suspension);
 }
 
 static void hand_over(struct pauses *pauses, struct suspension *suspension)
@@ -118,12 +140,21 @@ static void hand_over(struct pauses *pauses, struct suspension *suspension)
 		if (pause->causes_ns[cause] > pause->causes_ns[pause->verdict])
 			pause->verdict = cause;
 	if (pause->kind != PAUSE_NOT_GC && !pauses->cut_ns)
-		gc_process_count(suspension->owner, pause, pauses->options.endless);
+		gc_process_count(pauses, suspension->owner, pause);
 	if (pauses->options.on_pause && !pauses->cut_ns) {
 		pause->sentence = pause_sentence(pause);
 		pauses->options.on_pause(pauses->options.context, pause);
 	}
+	pauses->queue_bytes -= suspension->counted_bytes;
 	suspension_destroy(suspension);
+}
+
+static void note_early(struct pauses *pauses, const struct phases *phases)
+{
+	struct interval *early = &pauses->handed_early;
+	early->start_ns =
+		early->end_ns ? min_u64(early->start_ns, phases->start_ns) : phases->start_ns;
+	early->end_ns = max_u64(early->end_ns, phases->end_ns);
 }
 
 static void release(struct pauses *pauses, uint64_t time_ns)
@@ -131,14 +162,16 @@ static void release(struct pauses *pauses, uint64_t time_ns)
 	struct suspension **link = &pauses->queue;
 	while (*link != pauses->unexplained) {
 		struct suspension *suspension = *link;
-		if (!pauses->options.prompt &&
-		    suspension->phases.end_ns > sub_or_zero(time_ns, AWAIT_LOSSES_NS))
-			return;
-		if (suspension->held_until_ns > time_ns) {
-			if (!pauses->options.prompt)
-				return;
+		bool held = suspension->held_until_ns > time_ns;
+		if (pauses->options.prompt && held) {
 			link = &suspension->next;
 			continue;
+		}
+		if (!pauses->options.prompt &&
+		    (held || suspension->phases.end_ns > sub_or_zero(time_ns, AWAIT_LOSSES_NS))) {
+			if (!is_overfull(pauses))
+				return;
+			note_early(pauses, &suspension->phases);
 		}
 		*link = suspension->next;
 		if (!*link)
@@ -149,12 +182,14 @@ static void release(struct pauses *pauses, uint64_t time_ns)
 
 static void settle(struct pauses *pauses, uint64_t time_ns)
 {
+	release(pauses, time_ns);
 	while (pauses->unexplained &&
-	       pauses->unexplained->phases.end_ns <= sub_or_zero(time_ns, SETTLE_NS)) {
+	       (pauses->unexplained->phases.end_ns <= sub_or_zero(time_ns, SETTLE_NS) ||
+		is_overfull(pauses))) {
 		explain(pauses, pauses->unexplained);
 		pauses->unexplained = pauses->unexplained->next;
+		release(pauses, time_ns);
 	}
-	release(pauses, time_ns);
 }
 
 void pauses_advance(struct pauses *pauses, uint64_t time_ns)
@@ -269,12 +304,26 @@ void pauses_cut(struct pauses *pauses, const struct pause *last)
 	pauses->cut_ns = max_u64(last->start_ns + last->duration_ns, 1);
 }
 
+static void tell_what_is_left_out(const struct pauses *pauses)
+{
+	if (pauses->losses_too_late)
+		log_warning("pauses came too fast to wait for news of lost events, so some that "
+			    "overlap %s may not be marked as incomplete",
+			    text_counted(pauses->losses_too_late, "gap").text);
+	if (pauses->dropped_dynamic_events)
+		log_warning("left out %s, of pauses that had too many",
+			    text_counted(pauses->dropped_dynamic_events, "dynamic event").text);
+}
+
 void pauses_finish(struct pauses *pauses, uint64_t end_ns)
 {
+	settle(pauses, UINT64_MAX);
+	// Only in a damaged trace does a pause end so late.
 	for (; pauses->unexplained; pauses->unexplained = pauses->unexplained->next)
 		explain(pauses, pauses->unexplained);
 	release(pauses, UINT64_MAX);
 	gc_processes_finish(pauses, end_ns);
+	tell_what_is_left_out(pauses);
 }
 
 void pauses_destroy(struct pauses *pauses)

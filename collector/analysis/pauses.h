@@ -142,6 +142,7 @@ struct pause_summary {
 	const struct pause_process *process;
 	uint64_t pauses, gcs, incomplete, other_suspensions;
 	uint64_t total_ns, p50_ns, p99_ns, max_ns;
+	bool percentiles_rounded; // To within 0.4%, since there were too many pauses to keep.
 	uint64_t observed_ns; // How long the process was in the trace.
 	uint64_t causes_ns[CAUSE_COUNT];
 	uint32_t heap_count;
@@ -158,7 +159,8 @@ struct pauses_options {
 	// Both borrow their argument for the call. Either may be NULL.
 	// Live, a pause comes about 200 ms of trace time after its end; `background_end` comes once
 	// its GC has ended, and later pauses may overtake it. From a file they come in order, and
-	// 30 s late, so that losses which are noticed late still flag them.
+	// 30 s late, so that losses which are noticed late still flag them; sooner if those that
+	// wait would take too much memory.
 	void (*on_pause)(void *context, const struct pause *pause);
 	// From pauses_finish, by pid; when `endless`, also for a process that is being forgotten.
 	void (*on_summary)(void *context, const struct pause_summary *summary);

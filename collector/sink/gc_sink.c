@@ -181,6 +181,8 @@ static void append_summary(struct buffer *out, const struct pause_summary *summa
 		      text_duration(summary->max_ns).text,
 		      text_counted(summary->heap_count, "heap").text);
 	append_causes(out, summary->causes_ns, summary->total_ns);
+	if (summary->percentiles_rounded)
+		buffer_puts(out, "  of so many pauses, p50 and p99 are rounded, by at most 0.4%\n");
 	if (summary->incomplete)
 		buffer_printf(out, "  events were lost during %s\n",
 			      text_counted(summary->incomplete, "pause").text);

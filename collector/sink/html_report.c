@@ -4,7 +4,6 @@
 
 #include "collector/record/text.h"
 
-#define MAX_POINTS 50000
 #define FLUSH_SIZE (256 * KIB)
 
 // scripts/make/html.mk makes this file depend on them.
@@ -96,24 +95,12 @@ static void append_threads(struct page *page, const struct profile *profile)
 	buffer_u8(&page->text, ']');
 }
 
-// Of too many pauses, the longest in each stretch of them is drawn.
-static size_t longest_from(const struct report *report, size_t first, size_t stride)
+static void append_point(struct buffer *out, const struct pause_point *point)
 {
-	const struct pause_point *points = report->points.items;
-	size_t longest = first;
-	for (size_t i = first; i < first + stride && i < report->points.count; i++)
-		if (points[i].duration_ns > points[longest].duration_ns)
-			longest = i;
-	return longest;
-}
-
-static void append_point(struct buffer *out, const struct report *report, size_t index)
-{
-	const struct pause_point *point = &report->points.items[index];
-	buffer_printf(out, "[%zu,%u,%" PRIu64 ",%" PRIu64 ",%" PRIu64 ",%u,%u,%u,\"%s\",%u", index,
-		      point->process, point->offset_ns, point->duration_ns, point->heap_after,
-		      point->heap_count, point->gc, point->generation, pause_kind_name(point->kind),
-		      point->verdict);
+	buffer_printf(out, "[%" PRIu64 ",%u,%" PRIu64 ",%" PRIu64 ",%" PRIu64 ",%u,%u,%u,\"%s\",%u",
+		      point->number, point->process, point->offset_ns, point->duration_ns,
+		      point->heap_after, point->heap_count, point->gc, point->generation,
+		      pause_kind_name(point->kind), point->verdict);
 	for (int cause = 0; cause < CAUSE_COUNT; cause++)
 		buffer_printf(out, ",%" PRIu64, point->causes_ns[cause]);
 	buffer_u8(out, ']');
@@ -121,8 +108,9 @@ static void append_point(struct buffer *out, const struct report *report, size_t
 
 static void append_pauses(struct page *page, const struct report *report)
 {
-	buffer_printf(&page->text, ",\"pauseCount\":%zu,\"pausedTime\":%" PRIu64 ",\"paused\":[",
-		      report->points.count, report->paused_ns);
+	buffer_printf(&page->text,
+		      ",\"pauseCount\":%" PRIu64 ",\"pausedTime\":%" PRIu64 ",\"paused\":[",
+		      report->pause_count, report->paused_ns);
 	array_for_each(paused, &report->paused) {
 		struct buffer *out = next_item(page, paused == report->paused.items);
 		buffer_printf(out, "{\"pid\":%u", paused->pid);
@@ -132,14 +120,13 @@ static void append_pauses(struct page *page, const struct report *report)
 		buffer_puts(out, "]}");
 	}
 	buffer_puts(&page->text, "],\"points\":[");
-	size_t stride = report->points.count / MAX_POINTS + 1;
-	for (size_t i = 0; i < report->points.count; i += stride)
-		append_point(next_item(page, !i), report, longest_from(report, i, stride));
+	array_for_each(point, &report->points)
+		append_point(next_item(page, point == report->points.items), point);
 	buffer_puts(&page->text, "],\"details\":{");
 	array_for_each(detail, &report->details) {
 		struct buffer *out = next_item(page, detail == report->details.items);
-		buffer_printf(out, "\"%zu\":{\"pause\":%s,\"lanes\":%s", detail->point,
-			      detail->json, detail->lanes_json ?: "null");
+		buffer_printf(out, "\"%" PRIu64 "\":{\"pause\":%s,\"lanes\":%s",
+			      detail->point.number, detail->json, detail->lanes_json ?: "null");
 		append_text(out, ",\"sentence\":", detail->sentence, "}");
 	}
 	buffer_u8(&page->text, '}');

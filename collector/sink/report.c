@@ -7,7 +7,8 @@
 static int compare_details(const void *left, const void *right)
 {
 	const struct pause_detail *a = left, *b = right;
-	return COMPARE(b->duration_ns, a->duration_ns) ?: COMPARE(a->point, b->point);
+	return COMPARE(b->point.duration_ns, a->point.duration_ns)
+		       ?: COMPARE(a->point.number, b->point.number);
 }
 
 static void drop_last_detail(struct report *report)
@@ -25,9 +26,13 @@ static void trim_details(struct report *report)
 	while (report->details.count > REPORT_MAX_DETAILS ||
 	       report->details_size > MAX_DETAILS_SIZE)
 		drop_last_detail(report);
+	if (report->details.count == REPORT_MAX_DETAILS)
+		report->detail_from_ns =
+			report->details.items[REPORT_MAX_DETAILS - 1].point.duration_ns;
 }
 
-static void add_detail(struct report *report, const struct pause *pause)
+static void add_detail(struct report *report, const struct pause *pause,
+		       const struct pause_point *point)
 {
 	struct pause without_lanes = *pause;
 	without_lanes.lanes.count = without_lanes.cpus.count = without_lanes.critical_path.count =
@@ -38,8 +43,7 @@ static void add_detail(struct report *report, const struct pause *pause)
 	if (pause->lanes.count)
 		html_append_lanes(&lanes, pause);
 	*array_add(&report->details) = (struct pause_detail){
-		.duration_ns = pause->duration_ns,
-		.point = report->points.count - 1,
+		.point = *point,
 		.size = json.size + lanes.size,
 		.sentence = must_strdup(pause->sentence),
 		.json = must_strdup(buffer_text(&json)),
@@ -47,7 +51,7 @@ static void add_detail(struct report *report, const struct pause *pause)
 	};
 	report->details_size += json.size + lanes.size;
 	if (report->details.count == 2 * (size_t)REPORT_MAX_DETAILS ||
-	    report->details_size > 2 * MAX_DETAILS_SIZE)
+	    report->details_size > MAX_DETAILS_SIZE + MAX_DETAILS_SIZE / 4)
 		trim_details(report);
 }
 
@@ -68,6 +72,30 @@ static bool overlaps(const struct profile_filter *filter, uint64_t from_ns, uint
 	return to_ns >= filter->from_ns && (!filter->to_ns || from_ns < filter->to_ns);
 }
 
+static void keep_longer(struct pause_point *kept, const struct pause_point *other)
+{
+	if (other->duration_ns > kept->duration_ns)
+		*kept = *other;
+}
+
+static void add_point(struct report *report, const struct pause_point *point)
+{
+	struct pause_point *points = report->points.items;
+	if (point->number % report->pauses_per_point) {
+		keep_longer(&points[report->points.count - 1], point);
+		return;
+	}
+	if (report->points.count == REPORT_MAX_POINTS) {
+		report->points.count /= 2;
+		report->pauses_per_point *= 2;
+		for (size_t i = 0; i < report->points.count; i++) {
+			points[i] = points[2 * i];
+			keep_longer(&points[i], &points[2 * i + 1]);
+		}
+	}
+	*array_add(&report->points) = *point;
+}
+
 static void add_pause(void *context, const struct pause *pause)
 {
 	struct report *report = context;
@@ -75,8 +103,8 @@ static void add_pause(void *context, const struct pause *pause)
 	if (!profile_filter_has_process(filter, pause->process->pid, pause->process->name) ||
 	    !overlaps(filter, pause->offset_ns, pause->offset_ns + pause->duration_ns))
 		return;
-	struct pause_point *point = array_add(&report->points);
-	*point = (struct pause_point){
+	struct pause_point point = {
+		.number = report->pause_count++,
 		.offset_ns = pause->offset_ns,
 		.duration_ns = pause->duration_ns,
 		.heap_after = pause->has_sizes ? pause->heap_after : 0,
@@ -87,9 +115,11 @@ static void add_pause(void *context, const struct pause *pause)
 		.kind = (uint8_t)pause->kind,
 		.verdict = (uint8_t)pause->verdict,
 	};
-	memcpy(point->causes_ns, pause->causes_ns, sizeof(point->causes_ns));
+	memcpy(point.causes_ns, pause->causes_ns, sizeof(point.causes_ns));
 	report->paused_ns += pause->duration_ns;
-	add_detail(report, pause);
+	add_point(report, &point);
+	if (pause->duration_ns >= report->detail_from_ns)
+		add_detail(report, pause, &point);
 }
 
 static void add_advice(void *context, const struct pause_summary *summary)
@@ -141,6 +171,7 @@ struct report *report_create(struct trace *trace, const struct report_options *o
 	report->sink = (struct sink){ .write = write_record, .advance = advance, .finish = finish };
 	report->options = options;
 	report->trace = trace;
+	report->pauses_per_point = 1;
 	report->profile = profile_create(trace, &options->filter);
 	report->pauses = pauses_create(trace, &(struct pauses_options){
 						      .on_pause = add_pause,

@@ -13,8 +13,9 @@ struct report_options {
 	bool lanes; // For the page.
 };
 
-// Every pause has one of these.
+// Of up to REPORT_MAX_POINTS pauses each has one of these; of more, the longest of every few.
 struct pause_point {
+	uint64_t number; // Among all pauses, from 0.
 	uint64_t offset_ns, duration_ns, heap_after; // The heap is 0 if unknown.
 	uint64_t causes_ns[CAUSE_COUNT];
 	uint32_t process, gc, heap_count;
@@ -23,12 +24,13 @@ struct pause_point {
 
 // Only the longest have one of these: REPORT_MAX_DETAILS, or fewer if their lanes are large.
 struct pause_detail {
-	uint64_t duration_ns;
-	size_t point, size;
+	struct pause_point point;
+	size_t size;
 	char *sentence, *json;
 	char *lanes_json; // Or NULL.
 };
 
+#define REPORT_MAX_POINTS 50000
 #define REPORT_MAX_DETAILS 1000
 
 struct paused_process {
@@ -50,11 +52,13 @@ struct report {
 	ARRAY(struct paused_process) paused;
 	ARRAY(struct pause_point) points;
 	ARRAY(struct pause_detail) details; // Longest first.
-	uint64_t paused_ns;
+	uint64_t pause_count, paused_ns;
 
 	struct pauses *pauses;
 	struct map paused_by_serial;
 	size_t details_size;
+	uint64_t detail_from_ns; // A shorter pause is known not to be among the longest.
+	uint64_t pauses_per_point;
 };
 
 // Borrows both.

@@ -150,7 +150,7 @@ static void put_pauses(const struct report *report, struct buffer *out)
 {
 	json_open_member(out, "pauses", '{');
 	json_put_number(out, "total_ns", report->paused_ns);
-	json_put_number(out, "count", report->points.count);
+	json_put_number(out, "count", report->pause_count);
 	json_open_member(out, "worst", '[');
 	for (size_t i = 0; i < report->details.count && i < report->options->top; i++)
 		buffer_printf(out, "%s%s", i ? ", " : "", report->details.items[i].json);

@@ -213,11 +213,11 @@ static void print_pauses(const struct report *report, FILE *out)
 {
 	fprintf(out, "\nGC pauses: %s in %s\n%10s%9s%7s%5s  pause\n",
 		text_duration(report->paused_ns).text,
-		text_counted(report->points.count, "pause").text, "at", "pid", "GC", "gen");
+		text_counted(report->pause_count, "pause").text, "at", "pid", "GC", "gen");
 	size_t count = min_u64(report->details.count, min_u64(report->options->top, MAX_PAUSES));
 	for (const struct pause_detail *d = report->details.items;
 	     d < report->details.items + count; d++) {
-		const struct pause_point *point = &report->points.items[d->point];
+		const struct pause_point *point = &d->point;
 		fprintf(out, "%8.3f s%9u%7u%5u  ", (double)point->offset_ns / NS_PER_S,
 			report->paused.items[point->process].pid, point->gc, point->generation);
 		print_text(out, d->sentence);
@@ -233,6 +233,6 @@ void report_print_text(const struct report *report, FILE *out)
 	for (int metric = 0; metric < METRIC_COUNT; metric++)
 		if (report->profile->ns[metric])
 			print_metric(report, metric, out);
-	if (report->points.count && !report->options->method)
+	if (report->pause_count && !report->options->method)
 		print_pauses(report, out);
 }

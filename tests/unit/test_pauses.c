@@ -5,7 +5,7 @@
 
 #include <cmocka.h>
 
-#include "collector/analysis/pause_log.h"
+#include "collector/analysis/pause_internal.h"
 #include "collector/dotnet/clr_events.h"
 #include "tests/unit/pause_script.h"
 
@@ -396,6 +396,52 @@ static void a_pause_too_busy_for_the_log_is_unknown_and_flagged(void **state)
 	assert_true(json_is_true(json_object_get(json_array_get(s->lines, 0), "incomplete")));
 }
 
+static void a_storm_of_pauses_is_handed_over_early_and_a_late_loss_is_counted(void **state)
+{
+	enum {
+		PAUSES = 30000
+	};
+	SCRIPT(SCHEDULING_NONE);
+	for (uint64_t us = 10; us <= UINT64_C(10) * PAUSES; us += 10) {
+		begin(s, us, MAIN);
+		restart(s, us + 5, MAIN);
+		assert_true(s->pauses->queue_bytes <= 12 * MIB);
+	}
+	assert_true(json_array_size(s->lines) > 0);
+	script_builtin(s, 400000, RECORD_LOSS, 0,
+		       &(struct loss){ .count = 1, .from_ns = 299999000, .to_ns = 300001000 });
+	assert_int_equal(s->pauses->losses_too_late, 0);
+	script_builtin(s, 400000, RECORD_LOSS, 0,
+		       &(struct loss){ .count = 1, .from_ns = 11000, .to_ns = 12000 });
+	assert_int_equal(s->pauses->losses_too_late, 1);
+	script_finish(s);
+	assert_int_equal(s->pauses->queue_bytes, 0);
+	for (size_t i = 0; i < PAUSES; i++)
+		assert_int_equal(number(json_array_get(s->lines, i), "start_ns"), (i + 1) * 10000);
+	json_t *summary = json_array_get(s->lines, PAUSES);
+	assert_int_equal(number(summary, "total_ns"), PAUSES * 5000);
+	assert_int_equal(number(summary, "incomplete"), 1);
+}
+
+static void rounded_percentiles_are_within_their_promise(void **state)
+{
+	unsigned seed = 1;
+	scoped(durations_deinit) struct durations exact = { 0 };
+	scoped(durations_deinit) struct durations rounded = { 0 };
+	for (int i = 0; i < 50000; i++) {
+		uint64_t ns = i ? (uint64_t)rand_r(&seed) << 33 >> rand_r(&seed) % 64 : UINT64_MAX;
+		durations_add(&exact, ns);
+		durations_add(&rounded, ns);
+		durations_round(&rounded);
+	}
+	assert_null(rounded.exact.items);
+	for (unsigned percent = 1; percent <= 100; percent++) {
+		uint64_t want = durations_percentile(&exact, percent);
+		uint64_t got = durations_percentile(&rounded, percent);
+		assert_true(max_u64(want, got) - min_u64(want, got) <= want / 250);
+	}
+}
+
 static void play_random_step(struct script *s, uint64_t us, unsigned *seed)
 {
 	static const uint32_t ids[] = { 1, 2, 3, 4, 7, 8, 9, 202, 204, 205 };
@@ -461,6 +507,8 @@ int main(void)
 		cmocka_unit_test(a_background_gc_has_two_pauses_and_other_suspensions_are_apart),
 		cmocka_unit_test(an_endless_analyser_forgets_the_dead),
 		cmocka_unit_test(a_pause_too_busy_for_the_log_is_unknown_and_flagged),
+		cmocka_unit_test(a_storm_of_pauses_is_handed_over_early_and_a_late_loss_is_counted),
+		cmocka_unit_test(rounded_percentiles_are_within_their_promise),
 		cmocka_unit_test(causes_sum_to_the_pause_whatever_the_records),
 	};
 	return cmocka_run_group_tests(tests, NULL, NULL);

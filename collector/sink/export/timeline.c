@@ -182,6 +182,7 @@ static void write_pause(void *context, const struct pause *pause)
 	if (pause->has_sizes)
 		buffer_printf(begin_event(self, 'C', "GC heap", pid, track, end_ns),
 			      ",\"args\":{\"bytes\":%" PRIu64 "}}", pause->heap_after);
+	export_stream_pass_on(&self->stream);
 }
 
 static struct error *write_record(struct sink *sink, const struct record *record)
