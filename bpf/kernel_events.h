@@ -14,12 +14,12 @@ struct kernel_settings {
 	__u32 launched_pid; // Becomes one at its exec.
 	__u32 own_pid;
 	__u32 cgroup_hierarchy;
-	__u64 cgroup_id; // 0 for none.
+	__u8 take_cgroup;
 	char name[TASK_NAME_SIZE]; // Empty for none.
 
 	__u32 new_marks; // Without MARK_SCHEDULING, only .NET processes get that.
 	__u8 scheduling;
-	__u32 slots_per_cpu; // A power of two.
+	__u32 max_tracks;
 	__u64 min_wait_ns;
 };
 
@@ -115,10 +115,15 @@ struct sched_slot {
 	};
 };
 
+struct slot_range {
+	__u32 first, count; // The count is a power of two.
+};
+
 // Each line of the cache has one writer, but for `waiting`.
 struct cpu_state {
 	__u64 head, lost;
-	__u32 waiting; // Threads of targets that wait to run here.
+	struct slot_range ring; // Fixed before the programs are attached.
+	__u32 waiting; // Not 0 while threads of targets wait to run here.
 	__u64 tail __attribute__((aligned(64)));
 };
 

@@ -133,4 +133,10 @@ struct task_struct___5_15 {
 	unsigned int cpu;
 };
 
+struct task_struct___5_10 {
+	long state;
+	void *stack;
+	unsigned int kasan_depth;
+};
+
 #pragma clang attribute pop

@@ -24,7 +24,7 @@ static __always_inline const struct cgroup *cgroup_parent(const struct cgroup *c
 	return BPF_CORE_READ(cgroup, self.parent, cgroup);
 }
 
-VERIFIED_ONCE int put_cgroup_names(struct life_details *details, __u64 address)
+VERIFIED_ONCE_IF_ABLE int put_cgroup_names(struct life_details *details, __u64 address)
 {
 	const struct cgroup *cgroup = (const void *)address;
 	if (!details)

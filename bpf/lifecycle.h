@@ -5,40 +5,40 @@
 
 #include <bpf/bpf_tracing.h>
 
+// It changes when the cgroup is removed and made again.
+__u64 recorded_cgroup_id;
+
 // Run once by the collector itself.
 SEC("raw_tp")
 int learn_namespace(void *context)
 {
-	struct target_table *table = target_table_get();
-	const struct pid *pid = ((struct task_struct *)bpf_get_current_task_btf())->thread_pid;
-	if (!table)
-		return 1;
-	table->pid_level = pid->level;
-	table->pid_namespace = pid_number_at(pid, pid->level).pid_namespace;
+	const struct task_struct *self = current_task();
+	const struct pid *pid = READ(self, thread_pid);
+	own_namespace.level = READ(pid, level);
+	own_namespace.address = pid_number_at(pid, own_namespace.level).pid_namespace;
 	return 0;
 }
 
-static __always_inline void describe(struct life_event *event, const struct target_table *table,
-				     const struct task_struct *task, __u32 kind)
+static __always_inline void describe(struct life_event *event, const struct task_struct *task,
+				     __u32 kind)
 {
 	*event = (struct life_event){
 		.time_ns = bpf_ktime_get_ns(),
 		.kind = kind,
-		.pid = task_pid(table, task),
-		.tid = task_tid(table, task),
+		.pid = task_pid(task),
+		.tid = task_tid(task),
 		.local_tid = task_local_tid(task),
-		.parent_pid = task_pid(table, task->real_parent),
+		.parent_pid = task_pid(task->real_parent),
 		.start_ns = task->group_leader->start_time,
 	};
 }
 
-static __noinline int report(const struct target_table *table, const struct task_struct *task,
-			     __u32 kind, const char *name)
+static __noinline int report(const struct task_struct *task, __u32 kind, const char *name)
 {
 	struct life_event *event = life_reserve(sizeof(*event));
 	if (!event)
 		return 0;
-	describe(event, table, task, kind);
+	describe(event, task, kind);
 	bpf_probe_read_kernel_str(event->name, sizeof(event->name), name);
 	bpf_ringbuf_submit(event, BPF_RB_NO_WAKEUP);
 	return 0;
@@ -61,13 +61,12 @@ static __always_inline const struct cgroup *shown_cgroup(const struct task_struc
 }
 
 // `room` is a constant. Arguments can be read only from the running task.
-static __always_inline void report_details(const struct target_table *table,
-					   const struct task_struct *task, __u64 room)
+static __always_inline void report_details(const struct task_struct *task, __u64 room)
 {
 	struct life_details *details = life_reserve(sizeof(*details) + room);
 	if (!details)
 		return;
-	describe(&details->event, table, task, LIFE_DETAILS);
+	describe(&details->event, task, LIFE_DETAILS);
 	put_cgroup_names(details, (__u64)shown_cgroup(task));
 	__u64 size = task->mm->arg_end - task->mm->arg_start;
 	if (size > room)
@@ -81,7 +80,7 @@ static __always_inline void report_details(const struct target_table *table,
 static __noinline bool within_recorded_cgroup(const struct cgroup *cgroup)
 {
 	for (int i = 0; i < 2 * MAX_CGROUP_DEPTH && cgroup; i++) {
-		if (BPF_CORE_READ(cgroup, kn, id) == settings.cgroup_id)
+		if (BPF_CORE_READ(cgroup, kn, id) == recorded_cgroup_id)
 			return true;
 		cgroup = cgroup_parent(cgroup);
 	}
@@ -92,7 +91,7 @@ static __always_inline bool takes_child(const struct task_struct *child, bool pa
 {
 	if (settings.take_all || (settings.take_descendants && parent_is_target))
 		return true;
-	if (!settings.cgroup_id)
+	if (!settings.take_cgroup)
 		return false;
 	// Only in the unified hierarchy can a child be born into another cgroup than its parent's.
 	if (settings.cgroup_hierarchy)
@@ -103,24 +102,27 @@ static __always_inline bool takes_child(const struct task_struct *child, bool pa
 SEC("tp_btf/task_newtask")
 int BPF_PROG(on_new_task, struct task_struct *task)
 {
+	// In case the last switch of an earlier task at this address was not seen.
+	if (settings.scheduling)
+		track_remove(task);
 	struct target_table *table = target_table_get();
-	__u32 pid = table ? task_pid(table, task) : 0;
+	__u32 pid = table ? task_pid(task) : 0;
 	if (!pid)
 		return 0;
 	if (task->pid != task->tgid) {
 		if (marks_of(table, pid))
-			report(table, task, LIFE_THREAD_START, task->comm);
+			report(task, LIFE_THREAD_START, task->comm);
 		return 0;
 	}
-	const struct task_struct *parent = bpf_get_current_task_btf();
-	bool parent_is_target = marks_of(table, task_pid(table, parent));
+	const struct task_struct *parent = current_task();
+	bool parent_is_target = marks_of(table, task_pid(parent));
 	bool taken = takes_child(task, parent_is_target);
 	marks_set(table, pid, taken ? settings.new_marks : 0);
 	if (!taken)
 		return 0;
-	report(table, task, LIFE_FORK, task->comm);
+	report(task, LIFE_FORK, task->comm);
 	if (!parent_is_target || BPF_CORE_READ(task, cgroups) != BPF_CORE_READ(parent, cgroups))
-		report_details(table, task, 0);
+		report_details(task, 0);
 	return 0;
 }
 
@@ -140,7 +142,7 @@ SEC("tp_btf/task_rename")
 int BPF_PROG(on_rename, struct task_struct *task, const char *new_name)
 {
 	struct target_table *table = target_table_get();
-	__u32 pid = table ? task_pid(table, task) : 0;
+	__u32 pid = table ? task_pid(task) : 0;
 	if (!pid)
 		return 0;
 	char name[TASK_NAME_SIZE] = { 0 };
@@ -151,18 +153,18 @@ int BPF_PROG(on_rename, struct task_struct *task, const char *new_name)
 			return 0;
 		if (name[0] == '.' && name[1] == 'N' && name[2] == 'E' && name[3] == 'T')
 			marks_set(table, pid, MARK_TARGET | MARK_SCHEDULING);
-		report(table, task, LIFE_THREAD_NAME, name);
+		report(task, LIFE_THREAD_NAME, name);
 		return 0;
 	}
-	bool launched = pid == settings.launched_pid &&
-			task_pid(table, task->real_parent) == settings.own_pid;
+	bool launched =
+		pid == settings.launched_pid && task_pid(task->real_parent) == settings.own_pid;
 	if (!marks && !launched && !has_wanted_name(name))
 		return 0;
 	struct thread_track *track = track_find(task);
 	if (track)
 		track->tid = pid; // Whichever thread runs exec becomes the first.
 	marks_set(table, pid, settings.new_marks);
-	report(table, task, LIFE_EXEC, name);
+	report(task, LIFE_EXEC, name);
 	return 0;
 }
 
@@ -170,12 +172,12 @@ SEC("tp_btf/sched_process_exec")
 int BPF_PROG(on_exec, struct task_struct *task)
 {
 	const struct target_table *table = target_table_get();
-	if (!table || !marks_of(table, task_pid(table, task)))
+	if (!table || !marks_of(table, task_pid(task)))
 		return 0;
 	if (task->mm->arg_end - task->mm->arg_start <= SHORT_ARGUMENTS_SIZE)
-		report_details(table, task, SHORT_ARGUMENTS_SIZE);
+		report_details(task, SHORT_ARGUMENTS_SIZE);
 	else
-		report_details(table, task, LONG_ARGUMENTS_SIZE);
+		report_details(task, LONG_ARGUMENTS_SIZE);
 	return 0;
 }
 
@@ -183,18 +185,17 @@ SEC("tp_btf/sched_process_exit")
 int BPF_PROG(on_exit, struct task_struct *task)
 {
 	const struct target_table *table = target_table_get();
-	__u32 pid = table ? task_pid(table, task) : 0;
+	__u32 pid = table ? task_pid(task) : 0;
 	if (!pid)
 		return 0;
-	if (settings.scheduling && table->pid_level)
-		track_get(table, task, pid);
+	if (settings.scheduling && own_namespace.level)
+		track_try(task, pid);
 	bool last = !task->signal->live.counter;
-	__u32 named = last ? pid : task_tid(table, task);
+	__u32 named = last ? pid : task_tid(task);
 	if (marks_of(table, pid))
-		report(table, task, last ? LIFE_PROCESS_EXIT : LIFE_THREAD_EXIT, task->comm);
+		report(task, last ? LIFE_PROCESS_EXIT : LIFE_THREAD_EXIT, task->comm);
 	else if (named_tasks[named % NAMED_COUNT].tid == named)
-		report(table, task, last ? LIFE_BYSTANDER_EXIT : LIFE_BYSTANDER_THREAD_EXIT,
-		       task->comm);
+		report(task, last ? LIFE_BYSTANDER_EXIT : LIFE_BYSTANDER_THREAD_EXIT, task->comm);
 	return 0;
 }
 
@@ -202,18 +203,18 @@ SEC("tp_btf/cgroup_attach_task")
 int BPF_PROG(on_cgroup_move, struct cgroup *cgroup, const char *path, struct task_struct *task)
 {
 	struct target_table *table = target_table_get();
-	__u32 pid = table ? task_pid(table, task) : 0;
+	__u32 pid = table ? task_pid(task) : 0;
 	if (!pid || task->pid != task->tgid)
 		return 0;
 	bool was_target = marks_of(table, pid), is_target = was_target;
-	if (settings.cgroup_id && !settings.take_all &&
+	if (settings.take_cgroup && !settings.take_all &&
 	    cgroup->root->hierarchy_id == settings.cgroup_hierarchy)
 		is_target = within_recorded_cgroup(BPF_CORE_READ(cgroup, self.cgroup));
 	if (is_target != was_target) {
 		marks_set(table, pid, is_target ? settings.new_marks : 0);
-		report(table, task, is_target ? LIFE_ENTER : LIFE_LEAVE, task->comm);
+		report(task, is_target ? LIFE_ENTER : LIFE_LEAVE, task->comm);
 	}
 	if (is_target)
-		report_details(table, task, 0);
+		report_details(task, 0);
 	return 0;
 }

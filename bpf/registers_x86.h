@@ -1,7 +1,7 @@
-// What the scheduling and stall programs need to know about x86-64.
+// What the programs need to know about x86-64.
 #pragma once
 
-#include "bpf/kernel_types.h"
+#include "bpf/current_task.h"
 
 // The bits of the preempt count that mean a hard or soft interrupt or an NMI. They moved when the
 // count grew to 64 bits.
@@ -14,22 +14,32 @@ struct pt_regs___entry {
 
 static __always_inline const struct pt_regs___entry *user_registers(struct task_struct *task)
 {
+#ifdef BEFORE_LINUX_5_15
+	// They lie at the top of the kernel's stack, which KASAN doubles.
+	const struct task_struct___5_10 *old = (const void *)task;
+	__u64 stack_size = bpf_core_field_exists(old->kasan_depth) ? 32 * 1024 : 16 * 1024;
+	return READ(old, stack) + stack_size - bpf_core_type_size(struct pt_regs___entry);
+#else
 	return (const void *)bpf_task_pt_regs(task);
+#endif
 }
 
 static __always_inline __u64 user_ip(struct task_struct *task)
 {
-	return user_registers(task)->ip;
+	const struct pt_regs___entry *registers = user_registers(task);
+	return READ(registers, ip);
 }
 
 static __always_inline __u64 user_sp(struct task_struct *task)
 {
-	return user_registers(task)->sp;
+	const struct pt_regs___entry *registers = user_registers(task);
+	return READ(registers, sp);
 }
 
 static __always_inline bool in_system_call(struct task_struct *task)
 {
-	return (long)user_registers(task)->orig_ax >= 0;
+	const struct pt_regs___entry *registers = user_registers(task);
+	return (long)READ(registers, orig_ax) >= 0;
 }
 
 // The preempt count is a per-CPU variable, which many kernels do not list by name. It lies
@@ -39,7 +49,7 @@ static __always_inline bool in_interrupt(struct task_struct *current, __s64 offs
 {
 	if (!offset || !bpf_core_field_exists(struct cfs_rq, rq))
 		return !in_system_call(current);
-	const struct cfs_rq *queue = current->se.cfs_rq;
+	const struct cfs_rq *queue = READ(current, se.cfs_rq);
 	const char *run_queue = (const char *)BPF_CORE_READ(queue, rq);
 	__u32 count;
 	bpf_probe_read_kernel(&count, sizeof(count), run_queue + offset);

@@ -45,12 +45,11 @@ static __always_inline struct sched_slot *slot_reserve(const struct here *here, 
 						       __u32 pid, __u32 tid)
 {
 	struct cpu_state *state = here->state;
-	if (state->head - *(volatile __u64 *)&state->tail >= settings.slots_per_cpu) {
+	if (state->head - *(volatile __u64 *)&state->tail >= state->ring.count) {
 		state->lost++;
 		return NULL;
 	}
-	__u32 index =
-		here->cpu * settings.slots_per_cpu + (state->head & (settings.slots_per_cpu - 1));
+	__u32 index = state->ring.first + (state->head & (state->ring.count - 1));
 	struct sched_slot *slot = bpf_map_lookup_elem(&sched_slots, &index);
 	if (slot) {
 		slot->time_ns = here->now;
@@ -70,18 +69,23 @@ static __always_inline bool name_task(const struct here *here, const struct task
 				      __u32 kind, __u32 pid, __u32 tid)
 {
 	__u64 name[2];
+#ifdef BEFORE_LINUX_5_15
+	bpf_core_read(name, sizeof(name), &task->comm);
+#else
 	__builtin_memcpy(name, task->comm, sizeof(name));
+#endif
+	__u64 start_ns = READ(task, start_time);
 	__u32 hash = (name[0] + name[1] * 31) * 0x9e3779b97f4a7c15ull >> 32;
 	struct named_task *named = &named_tasks[tid % NAMED_COUNT];
-	if (named->tid == tid && named->name_hash == hash && named->start_ns == task->start_time)
+	if (named->tid == tid && named->name_hash == hash && named->start_ns == start_ns)
 		return true;
 	struct sched_slot *slot = slot_reserve(here, kind, pid, tid);
 	if (!slot)
 		return false;
 	__builtin_memcpy(slot->bystander.name, name, sizeof(name));
-	slot->bystander.start_ns = task->start_time;
+	slot->bystander.start_ns = start_ns;
 	slot_submit(here);
-	*named = (struct named_task){ tid, hash, task->start_time };
+	*named = (struct named_task){ tid, hash, start_ns };
 	return true;
 }
 
@@ -89,9 +93,10 @@ static __noinline __u32 introduce_any(const struct here *here, struct task_struc
 {
 	if (!pid)
 		return STRANGER_ID;
-	__u32 tid = lasting_tid(here->table, task);
+	__u32 tid = lasting_tid(task);
 	if (!marks_of(here->table, pid) &&
-	    name_task(here, task->group_leader, SLOT_BYSTANDER_PROCESS, pid, pid) && tid != pid)
+	    name_task(here, READ(task, group_leader), SLOT_BYSTANDER_PROCESS, pid, pid) &&
+	    tid != pid)
 		name_task(here, task, SLOT_BYSTANDER_THREAD, pid, tid);
 	return tid;
 }
@@ -100,22 +105,38 @@ static __noinline __u32 introduce_any(const struct here *here, struct task_struc
 // The usual cases make no call: a kernel that guards returns mispredicts each one.
 static __always_inline __u32 introduce(const struct here *here, struct task_struct *task, __u32 pid)
 {
-	if (!task->pid || (!here->table->pid_level && marks_of(here->table, pid)))
-		return task->pid;
+	__u32 kernel_tid = READ(task, pid);
+	if (!kernel_tid || (!own_namespace.level && marks_of(here->table, pid)))
+		return kernel_tid;
 	return introduce_any(here, task, pid);
 }
 
-// `waits_on` is a CPU plus one, or 0. A waker and the thread's own CPU may do this at once.
-static __always_inline void set_waiting(struct thread_track *track, __u32 waits_on)
+// `place` is one of a track's two. Only one CPU at a time sets each, and only if it is 0, and only
+// one clears it. That keeps the counts right without an atomic exchange, which Linux 5.10 lacks.
+static __always_inline void begin_waiting(volatile __u32 *place, __u32 cpu)
 {
-	__u32 waited_on = __sync_lock_test_and_set(&track->waits_on, waits_on);
-	if (waited_on == waits_on)
+	struct cpu_state *state = *place ? NULL : state_of(cpu);
+	if (!state)
 		return;
-	struct cpu_state *state;
-	if (waited_on && (state = state_of(waited_on - 1)))
-		__sync_fetch_and_add(&state->waiting, -1);
-	if (waits_on && (state = state_of(waits_on - 1)))
-		__sync_fetch_and_add(&state->waiting, 1);
+	__sync_fetch_and_add(&state->waiting, 1);
+	*place = cpu + 1;
+}
+
+static __always_inline bool end_waiting(volatile __u32 *place)
+{
+	__u32 waited_on = *place;
+	struct cpu_state *state = waited_on ? state_of(waited_on - 1) : NULL;
+	if (!state)
+		return false;
+	*place = 0;
+	__sync_fetch_and_add(&state->waiting, -1);
+	return true;
+}
+
+static __always_inline void end_waits(struct thread_track *track)
+{
+	end_waiting(&track->woken_on);
+	end_waiting(&track->preempted_on);
 }
 
 static __always_inline __u32 task_cpu(const struct task_struct *task)
@@ -128,28 +149,28 @@ static __always_inline __u32 task_cpu(const struct task_struct *task)
 static __always_inline struct thread_track *woken_track(struct here *here, struct task_struct *task)
 {
 	here->table = target_table_get();
-	__u32 pid = here->table ? task_pid(here->table, task) : 0;
+	__u32 pid = here->table ? task_pid(task) : 0;
 	if (!pid || !(marks_of(here->table, pid) & MARK_SCHEDULING))
 		return NULL;
-	return track_get(here->table, task, pid);
+	return track_get(task, pid);
 }
 
 static __always_inline void note_wake(struct here *here, struct thread_track *track,
 				      const struct task_struct *task, bool by_interrupt)
 {
-	struct task_struct *waker = bpf_get_current_task_btf();
+	struct task_struct *waker = current_task();
 	here->cpu = bpf_get_smp_processor_id();
 	here->state = state_of(here->cpu);
-	if (waker->pid == task->pid || !here->state)
+	if (READ(waker, pid) == task->pid || !here->state)
 		return;
 	here->now = bpf_ktime_get_ns();
-	__u32 waker_pid = by_interrupt ? 0 : lasting_pid(here->table, waker);
+	__u32 waker_pid = by_interrupt ? 0 : lasting_pid(waker);
 	track->waker_tid = waker_pid ? introduce(here, waker, waker_pid) : 0;
 	track->woken_ns = here->now;
 	// One that was preempted on its way to sleep is waiting already.
-	if (!track->preempted)
+	if (!track->preempted_on)
 		throttle_wait_begins(&track->throttle, task, here->now, true);
-	set_waiting(track, task_cpu(task) + 1);
+	begin_waiting(&track->woken_on, task_cpu(task));
 }
 
 SEC("tp_btf/sched_waking")
@@ -159,8 +180,7 @@ int BPF_PROG(on_waking, struct task_struct *task)
 	struct thread_track *track = woken_track(&here, task);
 	if (track)
 		note_wake(&here, track, task,
-			  in_interrupt(bpf_get_current_task_btf(), preempt_count.offset,
-				       preempt_count.wide));
+			  in_interrupt(current_task(), preempt_count.offset, preempt_count.wide));
 	return 0;
 }
 
@@ -181,16 +201,26 @@ int BPF_PROG(on_migration, struct task_struct *task, int cpu)
 {
 	const struct cpu_state *state = state_of(task_cpu(task));
 	struct thread_track *track = state && state->waiting ? track_find(task) : NULL;
-	if (track && track->waits_on) {
-		set_waiting(track, cpu + 1);
+	if (track && (track->woken_on || track->preempted_on)) {
+		if (end_waiting(&track->woken_on))
+			begin_waiting(&track->woken_on, cpu);
+		if (end_waiting(&track->preempted_on))
+			begin_waiting(&track->preempted_on, cpu);
 		throttle_task_moves(&track->throttle, task, cpu);
 	}
 	return 0;
 }
 
+static __always_inline __u32 task_state(const struct task_struct *task)
+{
+	if (bpf_core_field_exists(task->__state))
+		return task->__state;
+	return ((const struct task_struct___5_10 *)task)->state;
+}
+
 static __always_inline __u32 leaving_state(const struct task_struct *task, bool preempted)
 {
-	__u32 state = task->__state;
+	__u32 state = task_state(task);
 	if (preempted || !state)
 		return LEFT_RUNNABLE;
 	if (state & TASK_DEAD)
@@ -207,17 +237,17 @@ static __always_inline __u32 leaving_state(const struct task_struct *task, bool 
 static __always_inline void switch_out(const struct here *here, struct task_struct *task, __u32 pid,
 				       __u32 state)
 {
-	struct thread_track *track = track_get(here->table, task, pid);
+	struct thread_track *track = track_get(task, pid);
 	if (!track)
 		return;
 	track->switched_out_ns = here->now;
-	track->preempted = state == LEFT_RUNNABLE;
-	if (track->preempted) {
-		set_waiting(track, here->cpu + 1);
+	if (state == LEFT_RUNNABLE) {
+		begin_waiting(&track->preempted_on, here->cpu);
 		throttle_wait_begins(&track->throttle, task, here->now, false);
-	} else if (track->waits_on &&
-		   (state == LEFT_DEAD || track->woken_ns + STALE_WAKE_NS < here->now)) {
-		set_waiting(track, 0);
+	} else {
+		end_waiting(&track->preempted_on); // If its last switch in was not seen.
+		if (track->woken_ns + STALE_WAKE_NS < here->now)
+			end_waiting(&track->woken_on);
 	}
 	stall_switch_out(track, task, state, here->now);
 }
@@ -244,20 +274,19 @@ static __always_inline void report_throttle(const struct here *here, struct thre
 static __always_inline void switch_in(const struct here *here, struct task_struct *task,
 				      struct stack_switch *change)
 {
-	struct thread_track *track = track_get(here->table, task, change->pid);
+	struct thread_track *track = track_get(task, change->pid);
 	if (!track)
 		return;
 	__u64 now = here->now, out_ns = track->switched_out_ns;
 	change->off_ns = out_ns && out_ns < now ? now - out_ns : 0;
-	if (track->preempted) {
+	if (track->preempted_on) {
 		change->ready_ns = change->off_ns;
 	} else if (track->woken_ns > track->switched_in_ns && track->woken_ns < now) {
 		change->ready_ns = now - (track->woken_ns > out_ns ? track->woken_ns : out_ns);
 		change->waker_tid = track->waker_tid;
 	}
 	track->switched_in_ns = now;
-	track->preempted = false;
-	set_waiting(track, 0);
+	end_waits(track);
 	throttle_leave_queue(&track->throttle, task, now);
 	if (kernel_throttles() && track->throttle.duration_ns && change->ready_ns)
 		report_throttle(here, track, change->ready_ns);
@@ -293,23 +322,23 @@ static __always_inline void submit_switch(const struct here *here, __u32 kind,
 static __always_inline void forget_wait(struct task_struct *task)
 {
 	struct thread_track *track = track_find(task);
-	if (track && track->waits_on)
-		set_waiting(track, 0);
+	if (track)
+		end_waits(track);
 }
 
-SEC("tp_btf/sched_switch")
-int BPF_PROG(on_switch, bool preempted, struct task_struct *previous, struct task_struct *next)
+static __always_inline void report_switch(bool preempted, struct task_struct *previous,
+					  struct task_struct *next)
 {
 	struct here here = { .table = target_table_get(), .cpu = bpf_get_smp_processor_id() };
 	here.state = state_of(here.cpu);
 	if (!here.table || !here.state)
-		return 0;
-	__u32 previous_pid = lasting_pid(here.table, previous);
-	__u32 next_pid = lasting_pid(here.table, next);
+		return;
+	__u32 previous_pid = lasting_pid(previous);
+	__u32 next_pid = lasting_pid(next);
 	bool previous_traced = marks_of(here.table, previous_pid) & MARK_SCHEDULING;
 	bool next_traced = marks_of(here.table, next_pid) & MARK_SCHEDULING;
 	if (!previous_traced && !next_traced && !here.state->waiting)
-		return 0;
+		return;
 
 	here.now = bpf_ktime_get_ns();
 	struct stack_switch change = {
@@ -329,5 +358,15 @@ int BPF_PROG(on_switch, bool preempted, struct task_struct *previous, struct tas
 		hand_over(&change);
 	else
 		submit_switch(&here, next_traced ? SLOT_TARGET_SWITCH : SLOT_OTHER_SWITCH, &change);
+}
+
+SEC("tp_btf/sched_switch")
+int BPF_PROG(on_switch, bool preempted, struct task_struct *previous, struct task_struct *next)
+{
+	report_switch(preempted, previous, next);
+	if (!preempted && task_state(previous) & TASK_DEAD) {
+		forget_wait(previous);
+		track_remove(previous);
+	}
 	return 0;
 }

@@ -14,8 +14,9 @@
 SEC("tp_btf/signal_generate")
 int BPF_PROG(on_signal, int number, void *info, struct task_struct *task, int to_process)
 {
+	const struct task_struct *sender = current_task();
 	if ((number != SIGRTMIN_OF_GLIBC && number != SIGRTMIN_OF_MUSL) || to_process ||
-	    bpf_get_current_task_btf()->tgid != task->tgid)
+	    READ(sender, tgid) != task->tgid || task->exit_state)
 		return 0;
 	struct here here = { .cpu = bpf_get_smp_processor_id() };
 	struct thread_track *track = woken_track(&here, task);

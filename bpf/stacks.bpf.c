@@ -31,13 +31,20 @@ struct draft {
 	__u8 bytes[MAX_BYTES];
 };
 
-// One for each CPU, and another for switches, which a sample may interrupt. A per-CPU map cannot
-// have values this large.
+// One for each CPU that has a place, and another for switches, which a sample may interrupt. A
+// per-CPU map cannot have values this large, and would have them for every possible CPU.
 struct {
 	__uint(type, BPF_MAP_TYPE_ARRAY);
 	__uint(key_size, sizeof(__u32));
 	__uint(value_size, sizeof(struct draft));
 } drafts SEC(".maps");
+
+// By CPU: its place among the drafts plus one, or 0. The collector hands them out.
+struct {
+	__uint(type, BPF_MAP_TYPE_ARRAY);
+	__type(key, __u32);
+	__type(value, __u32);
+} draft_places SEC(".maps");
 
 struct {
 	__uint(type, BPF_MAP_TYPE_RINGBUF);
@@ -47,6 +54,7 @@ const volatile __u32 ring_bytes;
 const volatile __u32 switch_drafts; // The index of the first.
 
 __u64 lost_samples, lost_switches;
+bool place_wanted;
 
 // Global functions are verified once, not once for each caller and each round of a loop.
 __noinline int copy_bytes(__u32 draft_index, __u64 at, __u64 address, __u64 size)
@@ -106,11 +114,12 @@ __noinline int choose_regions(__u32 draft_index)
 	if (!draft)
 		return 0;
 	struct stack_event *head = &draft->head;
-	struct task_struct___stacks *task = (void *)bpf_get_current_task_btf();
+	struct task_struct___stacks *task = (void *)current_task();
 	__u64 sp = head->registers[STACK_SP];
 	__u64 inner = (sp - RED_ZONE) & -8, inner_end, outer, outer_end;
-	if (sp - task->sas_ss_sp < task->sas_ss_size) {
-		inner_end = task->sas_ss_sp + task->sas_ss_size;
+	__u64 alternate = READ(task, sas_ss_sp), alternate_size = READ(task, sas_ss_size);
+	if (sp - alternate < alternate_size) {
+		inner_end = alternate + alternate_size;
 		sp = interrupted_sp(inner_end);
 		outer = sp - RED_ZONE;
 		outer_end = sp ? stack_top(task, head->initial_sp, sp) : outer;
@@ -132,13 +141,13 @@ __noinline int read_user_state(__u32 draft_index)
 	if (!draft)
 		return 0;
 	struct stack_event *head = &draft->head;
-	struct task_struct___stacks *task = (void *)bpf_get_current_task_btf();
-	struct mm_struct___stacks *mm = task->mm;
+	struct task_struct___stacks *task = (void *)current_task();
+	struct mm_struct___stacks *mm = READ(task, mm);
 	head->region_size[0] = head->region_size[1] = 0;
 	// There is no user stack in a kernel thread, in exit, and in the middle of exec.
-	if (!mm || !mm->start_code || (task->flags & TASK_EXITING))
+	if (!mm || !READ(mm, start_code) || (READ(task, flags) & TASK_EXITING))
 		return 0;
-	head->initial_sp = mm->start_stack;
+	head->initial_sp = READ(mm, start_stack);
 	__u16 flags = read_user_registers(task, head->registers);
 	head->flags |= flags;
 	return flags == STACK_USER ? choose_regions(draft_index) : 0;
@@ -166,7 +175,7 @@ __noinline int submit(__u32 draft_index)
 		allowed -= head->region_size[i];
 	}
 	// At the very end of exec, the registers are still those of the old program.
-	struct task_struct___stacks *task = (void *)bpf_get_current_task_btf();
+	struct task_struct___stacks *task = (void *)current_task();
 	if (allowed && !head->region_size[0] && BPF_CORE_READ_BITFIELD_PROBED(task, in_execve))
 		head->flags &= ~STACK_USER;
 	size += sizeof(*head);
@@ -183,7 +192,12 @@ static __always_inline int capture(void *context, const struct stack_switch *eve
 				   __u64 skipped_frames)
 {
 	__u32 cpu = bpf_get_smp_processor_id();
-	__u32 draft_index = flags & STACK_SWITCH ? switch_drafts + cpu : cpu;
+	const __u32 *place = bpf_map_lookup_elem(&draft_places, &cpu);
+	if (!place || !*place) {
+		place_wanted = true;
+		return -1;
+	}
+	__u32 draft_index = *place - 1 + (flags & STACK_SWITCH ? switch_drafts : 0);
 	struct draft *draft = bpf_map_lookup_elem(&drafts, &draft_index);
 	if (!draft)
 		return -1;

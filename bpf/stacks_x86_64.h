@@ -1,6 +1,7 @@
 // What stacks.bpf.c needs to know of x86-64.
 #pragma once
 
+#include "bpf/registers_x86.h"
 #include "bpf/stacks.h"
 
 #define STACK_SP 7
@@ -28,7 +29,7 @@ static __always_inline __u16 read_user_registers(void *task, __u64 *out)
 		CODE_SEGMENT_32 = 0x23
 	};
 	struct user_frame frame;
-	if (bpf_probe_read_kernel(&frame, sizeof(frame), (void *)bpf_task_pt_regs(task)))
+	if (bpf_probe_read_kernel(&frame, sizeof(frame), user_registers(task)))
 		return 0;
 	out[0] = frame.ax;
 	out[1] = frame.dx;
@@ -56,7 +57,8 @@ static __always_inline __u16 read_user_registers(void *task, __u64 *out)
 // glibc and musl both put what this points to right above a thread's stack.
 static __always_inline __u64 thread_pointer(void *task)
 {
-	return ((struct task_struct___x86 *)task)->thread.fsbase;
+	const struct task_struct___x86 *x86 = task;
+	return READ(x86, thread.fsbase);
 }
 
 // The kernel saves the floating-point state at the top of an alternate signal stack, and below it

@@ -19,7 +19,7 @@ struct {
 
 __u64 stalls_lost;
 
-VERIFIED_ONCE int stall_report(struct thread_track *track, __u64 now)
+VERIFIED_ONCE_IF_ABLE int stall_report(struct thread_track *track, __u64 now)
 {
 	if (!track)
 		return 0;
@@ -89,8 +89,8 @@ static __always_inline void stall_switch_in(struct thread_track *track, __u64 re
 static __always_inline struct thread_track *current_track(struct task_struct *task)
 {
 	const struct target_table *table = target_table_get();
-	__u32 pid = table ? task_pid(table, task) : 0;
-	return pid && marks_of(table, pid) & MARK_SCHEDULING ? track_get(table, task, pid) : NULL;
+	__u32 pid = table ? task_pid(task) : 0;
+	return pid && marks_of(table, pid) & MARK_SCHEDULING ? track_get(task, pid) : NULL;
 }
 
 static __always_inline void stall_begins(struct thread_track *track, __u64 now)
@@ -115,7 +115,7 @@ static __always_inline void stall_ends(struct thread_track *track, __u32 kind)
 SEC("raw_tp/page_fault_user")
 int on_fault(void *context)
 {
-	struct task_struct *task = bpf_get_current_task_btf();
+	struct task_struct *task = current_task();
 	struct thread_track *track = current_track(task);
 	if (!track)
 		return 0;
@@ -129,7 +129,7 @@ int on_fault(void *context)
 // The end of a fault has no tracepoint, but perf counts it as minor or major.
 static __always_inline int fault_ends(__u32 kind)
 {
-	struct task_struct *task = bpf_get_current_task_btf();
+	struct task_struct *task = current_task();
 	struct thread_track *track = track_find(task);
 	if (track && still_in_fault(&track->stall, task)) {
 		stall_ends(track, kind);
@@ -152,7 +152,7 @@ int on_major_fault(void *context)
 
 static __always_inline int nested_begins(__u32 kind)
 {
-	struct task_struct *task = bpf_get_current_task_btf();
+	struct task_struct *task = current_task();
 	struct thread_track *track = current_track(task);
 	if (!track || track->stall.nested)
 		return 0;
@@ -166,7 +166,7 @@ static __always_inline int nested_begins(__u32 kind)
 
 static __always_inline int nested_ends(__u32 kind)
 {
-	struct thread_track *track = track_find(bpf_get_current_task_btf());
+	struct thread_track *track = track_find(current_task());
 	if (track && track->stall.nested == kind) {
 		stall_ends(track, kind);
 		track->stall.nested = 0;

@@ -12,40 +12,42 @@ enum mark {
 	MARK_SCHEDULING = 2, // Its switches and stalls are recorded.
 };
 
-#define MARK_BITS 2
-#define MARK_MASK 3u
-#define MARKS_PER_WORD 16
-
-struct target_table {
-	// The collector's PID namespace: its address in the kernel, and its depth.
-	__u64 pid_namespace;
-	__u32 pid_level;
-	// By pid in that namespace. A mark outlives its process, so that the last switch is still
-	// recorded; the fork that reuses the pid replaces it.
-	__u32 marks[PID_LIMIT / MARKS_PER_WORD];
+// The collector's PID namespace: its address in the kernel, and its depth.
+struct own_namespace {
+	__u64 address;
+	__u32 level;
 };
 
-static inline __u32 mark_word(__u32 pid)
+// As large as Linux 5.10 lets a value be. That has no atomic operation on bits.
+struct target_table {
+	// By pid in the collector's namespace. A mark outlives its process, so that the last switch
+	// is still recorded; the fork that reuses the pid replaces it.
+	__u8 marks[PID_LIMIT];
+};
+
+static inline __u32 mark_index(__u32 pid)
 {
-	__u32 index = pid / MARKS_PER_WORD;
 	// Keeps the compiler from dropping a mask that the verifier needs.
-	__asm__("" : "+r"(index));
-	return index & (PID_LIMIT / MARKS_PER_WORD - 1);
+	__asm__("" : "+r"(pid));
+	return pid & (PID_LIMIT - 1);
 }
 
 static inline __u32 marks_of(const struct target_table *table, __u32 pid)
 {
-	if (pid >= PID_LIMIT)
-		return 0;
-	return table->marks[mark_word(pid)] >> (pid % MARKS_PER_WORD * MARK_BITS) & MARK_MASK;
+#ifdef __bpf__
+	return pid < PID_LIMIT ? table->marks[mark_index(pid)] : 0;
+#else
+	return pid < PID_LIMIT ? __atomic_load_n(&table->marks[pid], __ATOMIC_RELAXED) : 0;
+#endif
 }
 
 static inline void marks_set(struct target_table *table, __u32 pid, __u32 marks)
 {
 	if (pid >= PID_LIMIT)
 		return;
-	__u32 *word = &table->marks[mark_word(pid)];
-	__u32 shift = pid % MARKS_PER_WORD * MARK_BITS;
-	__sync_fetch_and_or(word, marks << shift);
-	__sync_fetch_and_and(word, ~((marks ^ MARK_MASK) << shift));
+#ifdef __bpf__
+	table->marks[mark_index(pid)] = marks;
+#else
+	__atomic_store_n(&table->marks[pid], marks, __ATOMIC_RELAXED);
+#endif
 }

@@ -1,8 +1,8 @@
 // For BPF programs: a task's ids in the collector's PID namespace, and whether it is a target.
-// Tasks must be typed pointers, as tp_btf arguments and bpf_get_current_task_btf() are.
+// Tasks must be tp_btf arguments or current_task(), or be reached from one by READ.
 #pragma once
 
-#include "bpf/kernel_types.h"
+#include "bpf/current_task.h"
 #include "bpf/target_table.h"
 
 struct {
@@ -12,6 +12,8 @@ struct {
 	__uint(key_size, sizeof(__u32));
 	__uint(value_size, sizeof(struct target_table));
 } target_table SEC(".maps");
+
+struct own_namespace own_namespace;
 
 static __always_inline struct target_table *target_table_get(void)
 {
@@ -33,47 +35,46 @@ static __always_inline struct pid_number pid_number_at(const struct pid *pid, __
 	return number;
 }
 
-static __always_inline __u32 visible_id(const struct target_table *table, const struct pid *pid)
+static __always_inline __u32 visible_id(const struct pid *pid)
 {
-	if (!pid || pid->level < table->pid_level)
+	if (!pid || READ(pid, level) < own_namespace.level)
 		return 0;
-	struct pid_number number = pid_number_at(pid, table->pid_level);
-	return number.pid_namespace == table->pid_namespace ? number.id : 0;
+	struct pid_number number = pid_number_at(pid, own_namespace.level);
+	return number.pid_namespace == own_namespace.address ? number.id : 0;
 }
 
 // These two give 0 for the idle task and for tasks outside the namespace. Within a namespace they
 // also do so for the last moments of an exiting task, which has given up its ids.
-static __always_inline __u32 task_pid(const struct target_table *table,
-				      const struct task_struct *task)
+static __always_inline __u32 task_pid(const struct task_struct *task)
 {
-	if (!table->pid_level)
-		return task->tgid;
-	return task->thread_pid ? visible_id(table, task->group_leader->thread_pid) : 0;
+	if (!own_namespace.level)
+		return READ(task, tgid);
+	const struct task_struct *leader = READ(task, group_leader);
+	return READ(task, thread_pid) ? visible_id(READ(leader, thread_pid)) : 0;
 }
 
-static __always_inline __u32 task_tid(const struct target_table *table,
-				      const struct task_struct *task)
+static __always_inline __u32 task_tid(const struct task_struct *task)
 {
-	return table->pid_level ? visible_id(table, task->thread_pid) : task->pid;
+	return own_namespace.level ? visible_id(READ(task, thread_pid)) : READ(task, pid);
 }
 
 // The tid in the task's own namespace.
 static __always_inline __u32 task_local_tid(const struct task_struct *task)
 {
-	const struct pid *pid = task->thread_pid;
-	return pid_number_at(pid, pid->level).id;
+	const struct pid *pid = READ(task, thread_pid);
+	return pid_number_at(pid, READ(pid, level)).id;
 }
 
 // False unless the running task belongs to a target.
 static __always_inline bool current_target(__u32 *pid, __u32 *tid)
 {
 	const struct target_table *table = target_table_get();
-	const struct task_struct *task = bpf_get_current_task_btf();
+	const struct task_struct *task = current_task();
 	if (!table)
 		return false;
-	*pid = task_pid(table, task);
+	*pid = task_pid(task);
 	if (!(marks_of(table, *pid) & MARK_TARGET))
 		return false;
-	*tid = task_tid(table, task);
+	*tid = task_tid(task);
 	return true;
 }

@@ -11,6 +11,12 @@
 // the time that loading takes. It must take kernel addresses as numbers, and expect NULL.
 // Like every function that is not inlined, it must return a value.
 #define VERIFIED_ONCE __noinline
+// The same, for one that takes a pointer. Old kernels allow that only if they check each call.
+#ifdef BEFORE_LINUX_5_15
+#define VERIFIED_ONCE_IF_ABLE static __noinline
+#else
+#define VERIFIED_ONCE_IF_ABLE VERIFIED_ONCE
+#endif
 
 const volatile struct kernel_settings settings;
 
@@ -36,50 +42,85 @@ struct thread_track {
 	__u32 pid, tid; // Kept for when the task has given them up.
 	__u64 switched_in_ns, switched_out_ns, woken_ns, signalled_ns;
 	__u32 waker_tid;
-	__u32 waits_on; // The CPU that counts it as waiting, plus one; else 0.
-	bool preempted;
+	// A CPU that counts it as waiting, plus one; else 0. Apart, since a waker may set the first
+	// while the thread's own CPU sets the second.
+	__u32 woken_on, preempted_on;
 	struct throttle_track throttle;
 	struct stall_track stall;
 };
 
+// By the task's address. All entries exist from the start: the programs run under the locks of the
+// scheduler, and an allocation may wake kswapd, which takes those again.
 struct {
-	__uint(type, BPF_MAP_TYPE_TASK_STORAGE);
-	__uint(map_flags, BPF_F_NO_PREALLOC);
-	__type(key, int);
+	__uint(type, BPF_MAP_TYPE_HASH);
+	__type(key, __u64);
 	__type(value, struct thread_track);
 } thread_tracks SEC(".maps");
 
-static __always_inline struct thread_track *track_find(struct task_struct *task)
+static struct thread_track empty_track;
+static __u32 track_count;
+__u64 untracked; // How often a target's thread could not get a track.
+
+static __always_inline struct thread_track *track_find(const struct task_struct *task)
 {
-	return bpf_task_storage_get(&thread_tracks, task, NULL, 0);
+	__u64 key = (__u64)task;
+	return bpf_map_lookup_elem(&thread_tracks, &key);
 }
 
-static __always_inline struct thread_track *track_get(const struct target_table *table,
-						      struct task_struct *task, __u32 pid)
+static __always_inline void track_add(const struct task_struct *task)
 {
-	struct thread_track *track =
-		bpf_task_storage_get(&thread_tracks, task, NULL, BPF_LOCAL_STORAGE_GET_F_CREATE);
+	__u64 key = (__u64)task;
+	// In a full table the kernel would search the free lists of all possible CPUs each time.
+	if (track_count < settings.max_tracks &&
+	    !bpf_map_update_elem(&thread_tracks, &key, &empty_track, BPF_NOEXIST))
+		__sync_fetch_and_add(&track_count, 1);
+}
+
+// Nothing may hold the track any longer, for it goes to another thread at once.
+static __always_inline void track_remove(const struct task_struct *task)
+{
+	__u64 key = (__u64)task;
+	if (track_find(task) && !bpf_map_delete_elem(&thread_tracks, &key))
+		__sync_fetch_and_add(&track_count, -1);
+}
+
+static __always_inline struct thread_track *track_try(const struct task_struct *task, __u32 pid)
+{
+	struct thread_track *track = track_find(task);
+	if (!track) {
+		track_add(task);
+		track = track_find(task);
+	}
 	if (track && !track->tid) {
 		track->pid = pid;
-		track->tid = task_tid(table, task);
+		track->tid = task_tid(task);
 	}
 	return track;
 }
 
-// As task_pid, and right to the task's very end.
-static __always_inline __u32 lasting_pid(const struct target_table *table, struct task_struct *task)
+// For a target's thread, without whose track something is lost.
+static __always_inline struct thread_track *track_get(const struct task_struct *task, __u32 pid)
 {
-	__u32 pid = task_pid(table, task);
-	if (pid || !table->pid_level || !task->exit_state)
+	struct thread_track *track = track_try(task, pid);
+	if (!track)
+		__sync_fetch_and_add(&untracked, 1);
+	return track;
+}
+
+// As task_pid, and right to the task's very end.
+static __always_inline __u32 lasting_pid(const struct task_struct *task)
+{
+	__u32 pid = task_pid(task);
+	if (pid || !own_namespace.level || !READ(task, exit_state))
 		return pid;
 	const struct thread_track *track = track_find(task);
 	return track ? track->pid : 0;
 }
 
-static __always_inline __u32 lasting_tid(const struct target_table *table, struct task_struct *task)
+static __always_inline __u32 lasting_tid(const struct task_struct *task)
 {
-	__u32 tid = task_tid(table, task);
-	if (tid || !table->pid_level || !task->exit_state)
+	__u32 tid = task_tid(task);
+	if (tid || !own_namespace.level || !READ(task, exit_state))
 		return tid;
 	const struct thread_track *track = track_find(task);
 	return track ? track->tid : 0;

@@ -9,11 +9,12 @@
 #include "bpf/life_events.h"
 
 #define NAMED_LIMIT_COUNT 256
+#define RENAME_NS (10000 * MS) // Readers forget a cgroup that is not named for a minute.
 #define NO_QUOTA (~0ull)
 
 // Limits that user space was told of, by the low bits of the cgroup's id.
 struct named_limit {
-	__u64 id, quota_ns, period_ns;
+	__u64 id, quota_ns, period_ns, named_ns;
 };
 
 static struct named_limit named_limits[NAMED_LIMIT_COUNT];
@@ -99,7 +100,8 @@ static __always_inline void throttle_wait_begins(struct throttle_track *track,
 	track->group = limiting_group(address, (__u64)BPF_CORE_READ(task, se.parent));
 }
 
-VERIFIED_ONCE int count_spells(struct throttle_track *track, __u64 queue, __u64 parent, __u64 now)
+VERIFIED_ONCE_IF_ABLE int count_spells(struct throttle_track *track, __u64 queue, __u64 parent,
+				       __u64 now)
 {
 	__u64 total = all_spells_ns(queue);
 	if (!track || total <= track->counted_ns)
@@ -158,10 +160,10 @@ VERIFIED_ONCE __u64 name_limit(__u64 group_address, __u64 time_ns)
 	const struct cgroup *cgroup = BPF_CORE_READ(group, css.cgroup);
 	struct named_limit limit = { BPF_CORE_READ(cgroup, kn, id),
 				     BPF_CORE_READ(group, cfs_bandwidth.quota),
-				     BPF_CORE_READ(group, cfs_bandwidth.period) };
+				     BPF_CORE_READ(group, cfs_bandwidth.period), time_ns };
 	struct named_limit *named = &named_limits[limit.id % NAMED_LIMIT_COUNT];
 	if (named->id == limit.id && named->quota_ns == limit.quota_ns &&
-	    named->period_ns == limit.period_ns)
+	    named->period_ns == limit.period_ns && time_ns < named->named_ns + RENAME_NS)
 		return limit.id;
 	struct life_details *details = life_reserve(sizeof(*details));
 	if (!details)

@@ -1,12 +1,14 @@
 // braid doctor: what this host allows, and the remedy for what it does not.
-#include <sys/utsname.h>
+#include <sys/epoll.h>
 
 #include "collector/cli/command.h"
 #include "collector/platform/cgroup.h"
+#include "collector/platform/kernel_version.h"
 #include "collector/platform/probes.h"
 #include "collector/record/json.h"
 #include "collector/record/text.h"
 #include "collector/source/kernel_bpf.h"
+#include "collector/source/samples_bpf.h"
 
 struct check {
 	const char *name, *gives;
@@ -24,6 +26,36 @@ static struct error *probe_programs(void)
 				  0, &programs));
 	kernel_programs_destroy(programs);
 	return NULL;
+}
+
+static struct error *probe_wait_stacks(void)
+{
+	const struct recording_config config = { .thread_time = true, .ring_size = 4 * KIB };
+	struct kernel_programs *programs = NULL;
+	struct sample_programs *stacks = NULL;
+	scoped_fd int epoll_fd = epoll_create1(EPOLL_CLOEXEC);
+	struct error *err = kernel_programs_start(&config, 0, &programs)
+				    ?: sample_programs_load(&config, programs, epoll_fd, &stacks)
+				    ?: sample_programs_take_switches(stacks);
+	sample_programs_destroy(stacks);
+	kernel_programs_destroy(programs);
+	return err;
+}
+
+static const char *wait_stacks_remedy(const struct error *err)
+{
+	struct utsname system = kernel_version_read();
+	struct error *no_bpf = probe_programs(), *bug = kernel_version_check_user_reads(&system);
+	const char *remedy = "use Linux 6.16 or later, or a kernel with CONFIG_KPROBE_EVENTS";
+	if (no_bpf)
+		remedy = bpf_remedy(no_bpf);
+	else if (bug)
+		remedy =
+			"use a kernel with the fix: 6.1.36 or later in that series, or from 6.3.10";
+	else if (err->code == EACCES || err->code == EPERM)
+		remedy = perf_remedy(err);
+	error_free(error_first(no_bpf, bug));
+	return remedy;
 }
 
 static struct error *probe_cgroups(void)
@@ -48,6 +80,10 @@ static const struct check checks[] = {
 	{ "bpf", "scheduling, throttling and memory stalls", probe_programs,
 	  "scheduling comes from perf if that works, and GC pauses have fewer causes",
 	  .remedy_for = bpf_remedy },
+	{ "wait_stacks", "the stacks at which threads wait", probe_wait_stacks,
+	  "waits have no stacks", .remedy_for = wait_stacks_remedy },
+	{ "mapped_files", "names in files that were replaced since", probe_mapped_files,
+	  "an upgraded binary has no names, and cuts stacks", .remedy = MAPPED_FILES_REMEDY },
 	{ "tracefs", "--perf-events", probe_tracefs, "tracepoints cannot be recorded",
 	  .remedy = "run as root, with CAP_SYS_ADMIN or with tracefs at /sys/kernel/tracing" },
 	{ "user_events", "runtime events through the kernel, from .NET 10", probe_user_events,
@@ -112,8 +148,7 @@ static struct error *run(int argc, char **argv, int *exit_code)
 	bool json = false;
 	TRY(options_parse(argc, argv, &(struct option_group){ options, handle_option, &json }, 1,
 			  NULL));
-	struct utsname system;
-	uname(&system);
+	struct utsname system = kernel_version_read();
 	scoped_buffer struct buffer out = { 0 };
 	unsigned version = cgroup_version();
 	if (json) {
@@ -136,11 +171,10 @@ static struct error *run(int argc, char **argv, int *exit_code)
 
 COMMAND(doctor, .summary = "Show what this host allows, and how to get the rest",
 	.help = "Usage: braid doctor [--json]\n\n"
-		"Tries perf, BPF, tracefs, user_events, io_uring, kernel symbols and cgroups as "
-		"this\n"
-		"user. For each that fails it gives the cause, the effect and the remedy. It "
-		"records\n"
-		"nothing, and exits with 0 whatever it finds.\n\n"
+		"Tries perf, BPF, the stacks of waits, mapped files, tracefs, user_events,\n"
+		"io_uring, kernel symbols and cgroups as this user. For each that fails it gives\n"
+		"the cause, the effect and the remedy. It records nothing, and exits with 0\n"
+		"whatever it finds.\n\n"
 		"      --json                one JSON object\n\n"
 		"Examples:\n"
 		"  sudo braid doctor\n"

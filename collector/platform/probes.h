@@ -12,7 +12,9 @@ struct error *probe_tracefs(void);
 struct error *probe_user_events(void);
 struct error *probe_io_uring(void);
 struct error *probe_kernel_symbols(void);
+struct error *probe_mapped_files(void); // Opening a file through /proc/PID/map_files.
 
+#define MAPPED_FILES_REMEDY "run as root, with CAP_CHECKPOINT_RESTORE or CAP_SYS_ADMIN"
 // How to get perf or BPF, given the error of the attempt.
 const char *perf_remedy(const struct error *err);
 const char *bpf_remedy(const struct error *err);

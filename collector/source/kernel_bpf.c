@@ -6,17 +6,27 @@
 
 #include "collector/platform/cgroup.h"
 #include "collector/platform/cpus.h"
+#include "collector/platform/kernel_version.h"
 #include "collector/platform/log.h"
 #include "collector/platform/probes.h"
 #include "collector/source/kernel_pace.h"
+#include "collector/source/kernel_skeleton.h"
 #include "collector/source/kernel_types.h"
 #include "collector/source/kernel_x86_64.h"
 #include "kernel.skel.h"
+#include "kernel_5_10.skel.h"
 
 #define LIFE_RING_SIZE MIB
 #define STALL_RING_SIZE (256 * KIB)
 #define SLOTS_TOTAL (128 * KIB)
 #define LEAST_SLOTS_PER_CPU (4 * KIB)
+#define LEAST_SLOTS_PER_OFFLINE_CPU 256
+#define TRACKS_PER_CPU (2 * KIB)
+#define LEAST_TRACKS (16 * KIB)
+#define MOST_TRACKS (128 * KIB)
+
+_Static_assert(sizeof(struct kernel_bpf__bss) == sizeof(struct kernel_5_10_bpf__bss),
+	       "both builds have the same variables");
 
 uint32_t kernel_new_marks(const struct recording_config *config)
 {
@@ -47,25 +57,26 @@ static uint32_t power_of_two_from(size_t least)
 }
 
 static struct error *choose_settings(const struct recording_config *config, uint32_t launched_pid,
-				     struct kernel_settings *settings)
+				     struct kernel_bpf *skeleton)
 {
 	const struct target_spec *spec = &config->target;
 	struct cgroup_identity cgroup = { 0 };
 	if (spec->cgroup)
 		TRY(cgroup_identify(spec->cgroup, &cgroup));
-	size_t slots = config->ring_size
-			       ? config->ring_size / sizeof(struct sched_slot)
-			       : kernel_ring_size(config, SLOTS_TOTAL, LEAST_SLOTS_PER_CPU);
+	size_t tracks =
+		min_u64(max_u64(cpu_online_count() * TRACKS_PER_CPU, LEAST_TRACKS), MOST_TRACKS);
+	skeleton->bss->recorded_cgroup_id = cgroup.id;
+	struct kernel_settings *settings = &skeleton->rodata->settings;
 	*settings = (struct kernel_settings){
 		.take_all = spec->all,
 		.take_descendants = launched_pid != 0,
 		.launched_pid = launched_pid,
 		.own_pid = (uint32_t)getpid(),
 		.cgroup_hierarchy = cgroup.hierarchy,
-		.cgroup_id = cgroup.id,
+		.take_cgroup = spec->cgroup != NULL,
 		.new_marks = kernel_new_marks(config),
 		.scheduling = kernel_wants_scheduling(config),
-		.slots_per_cpu = kernel_wants_scheduling(config) ? power_of_two_from(slots) : 1,
+		.max_tracks = kernel_wants_scheduling(config) ? tracks : 1,
 		.min_wait_ns = config->min_wait_ns,
 	};
 	// The kernel cuts names, so a longer one is matched only by a look at /proc.
@@ -74,7 +85,32 @@ static struct error *choose_settings(const struct recording_config *config, uint
 	return NULL;
 }
 
-static void size_maps(struct kernel_bpf *skeleton, const struct recording_config *config)
+// Gives each possible CPU its ring, and returns the slots of all. Those that are offline may be
+// many and never come, so they share what a few online ones get.
+static uint32_t share_out_slots(const struct recording_config *config, struct slot_range *rings)
+{
+	unsigned count = cpu_possible_count(), offline = 0;
+	scoped_free bool *online = must_new_array(bool, count);
+	cpu_read_online(online);
+	for (unsigned cpu = 0; cpu < count; cpu++)
+		offline += !online[cpu];
+	uint32_t full = power_of_two_from(
+		config->ring_size ? config->ring_size / sizeof(struct sched_slot)
+				  : kernel_ring_size(config, SLOTS_TOTAL, LEAST_SLOTS_PER_CPU));
+	full = kernel_wants_scheduling(config) ? full : 1;
+	uint32_t spare = full, total = 0;
+	while (spare > LEAST_SLOTS_PER_OFFLINE_CPU && (size_t)spare * offline > SLOTS_TOTAL)
+		spare /= 2;
+	for (unsigned cpu = 0; cpu < count; cpu++) {
+		rings[cpu].first = total;
+		rings[cpu].count = online[cpu] ? full : spare;
+		total += rings[cpu].count;
+	}
+	return total;
+}
+
+static void size_maps(struct kernel_bpf *skeleton, const struct recording_config *config,
+		      uint32_t slot_count)
 {
 	const struct kernel_settings *settings = &skeleton->rodata->settings;
 	// An exec with long arguments must fit in the smallest.
@@ -84,8 +120,8 @@ static void size_maps(struct kernel_bpf *skeleton, const struct recording_config
 	bpf_map__set_max_entries(skeleton->maps.life_ring, chosen ?: LIFE_RING_SIZE);
 	bpf_map__set_max_entries(skeleton->maps.stall_ring, chosen ?: stall_size);
 	bpf_map__set_max_entries(skeleton->maps.cpu_states, cpu_possible_count());
-	bpf_map__set_max_entries(skeleton->maps.sched_slots,
-				 cpu_possible_count() * settings->slots_per_cpu);
+	bpf_map__set_max_entries(skeleton->maps.sched_slots, slot_count);
+	bpf_map__set_max_entries(skeleton->maps.thread_tracks, settings->max_tracks);
 }
 
 static void leave_out_scheduling(struct kernel_bpf *skeleton)
@@ -122,7 +158,8 @@ static struct error *reach_maps(struct kernel_programs *programs)
 	programs->stall_ring_size = bpf_map__max_entries(skeleton->maps.stall_ring);
 	programs->stalls_lost = &skeleton->bss->stalls_lost;
 	programs->hand_over_switches = &skeleton->bss->hand_over_switches;
-	programs->slots_per_cpu = skeleton->rodata->settings.slots_per_cpu;
+	programs->untracked = &skeleton->bss->untracked;
+	programs->cgroup_id = &skeleton->bss->recorded_cgroup_id;
 	if (!(programs->table = map_array(skeleton->maps.target_table)) ||
 	    !(programs->cpus = map_array(skeleton->maps.cpu_states)) ||
 	    !(programs->slots = map_array(skeleton->maps.sched_slots)))
@@ -130,6 +167,7 @@ static struct error *reach_maps(struct kernel_programs *programs)
 	LIBBPF_OPTS(bpf_test_run_opts, run);
 	if (bpf_prog_test_run_opts(bpf_program__fd(skeleton->progs.learn_namespace), &run) < 0)
 		return error_from_errno(errno, "running a BPF program");
+	programs->own_namespace = skeleton->bss->own_namespace;
 	return NULL;
 }
 
@@ -191,18 +229,20 @@ static struct error *attach_all(struct kernel_programs *programs)
 static struct error *load(struct kernel_programs *programs, const struct recording_config *config,
 			  uint32_t launched_pid)
 {
+	struct utsname system = kernel_version_read();
+	TRY(kernel_version_check_rings(&system));
 	TRY(probe_bpf());
 	TRY(probe_btf());
 	libbpf_set_print(print_libbpf);
 	TRY(kernel_types_read(&programs->types));
 	scoped(type_excerpt_deinit) struct type_excerpt excerpt;
 	TRY(type_excerpt_init(&excerpt));
-	LIBBPF_OPTS(bpf_object_open_opts, options, .btf_custom_path = excerpt.path);
-	struct kernel_bpf *skeleton = programs->skeleton = kernel_bpf__open_opts(&options);
-	if (!skeleton)
-		return error_from_errno(errno, "opening the BPF programs");
-	TRY(choose_settings(config, launched_pid, &skeleton->rodata->settings));
-	size_maps(skeleton, config);
+	TRY(KERNEL_SKELETON_OPEN(kernel, &programs->skeleton, excerpt.path));
+	struct kernel_bpf *skeleton = programs->skeleton;
+	TRY(choose_settings(config, launched_pid, skeleton));
+	scoped_free struct slot_range *rings =
+		must_new_array(struct slot_range, cpu_possible_count());
+	size_maps(skeleton, config, share_out_slots(config, rings));
 	if (!kernel_wants_scheduling(config))
 		leave_out_scheduling(skeleton);
 	skeleton->bss->preempt_count = kernel_find_preempt_count(programs->types);
@@ -210,6 +250,8 @@ static struct error *load(struct kernel_programs *programs, const struct recordi
 	if (kernel_bpf__load(skeleton))
 		return error_from_errno(errno, "loading the BPF programs");
 	TRY(reach_maps(programs));
+	for (unsigned cpu = 0; cpu < cpu_possible_count(); cpu++)
+		programs->cpus[cpu].ring = rings[cpu];
 	return attach_all(programs);
 }
 

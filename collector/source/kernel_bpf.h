@@ -14,13 +14,15 @@ struct kernel_programs {
 	struct bpf_object *object;
 	struct btf *types; // The kernel's, for loading further programs.
 	struct target_table *table;
+	struct own_namespace own_namespace;
+	volatile __u64 *cgroup_id; // Of the cgroup that is recorded.
 	int life_ring_fd;
 	const volatile __u64 *life_lost;
 
 	// The rest is for scheduling only.
 	struct cpu_state *cpus; // For each possible CPU.
 	const struct sched_slot *slots;
-	uint32_t slots_per_cpu;
+	const volatile __u64 *untracked;
 	int stall_ring_fd;
 	uint32_t stall_ring_size;
 	const volatile __u64 *stalls_lost;

@@ -25,7 +25,7 @@ struct kernel_source {
 
 // Why each thing is not to be had, or NULL.
 struct obstacles {
-	struct error *bpf, *perf, *mappings, *sched_perf;
+	struct error *bpf, *perf, *mappings, *sched_perf, *mapped_files;
 };
 
 static struct kernel_source *kernel_of(struct source *source)
@@ -96,6 +96,10 @@ static void tell_what_is_missing(const struct kernel_source *kernel, const struc
 			    no->bpf->message, bpf_remedy(no->bpf));
 	else if (kernel->sched_bpf && !kernel->programs->fault_ends)
 		log_warning("page faults are not timed: this kernel has no tracepoint for them");
+	else if (no->mapped_files)
+		log_warning("files that were replaced or deleted while mapped will lack names and "
+			    "stacks (%s); %s",
+			    no->mapped_files->message, MAPPED_FILES_REMEDY);
 }
 
 static struct error *start_stage(struct kernel_source *kernel, const struct obstacles *no)
@@ -127,6 +131,8 @@ static struct error *start_parts(struct kernel_source *kernel, struct obstacles 
 		no->sched_perf = sched_perf_start(context, kernel->lifecycle, &kernel->sched_perf);
 	if (config->perf_events.count)
 		TRY(tracepoints_start(context, kernel->lifecycle, &kernel->tracepoints));
+	if (config->cpu_sampling || config->thread_time)
+		no->mapped_files = probe_mapped_files();
 	tell_what_is_missing(kernel, no);
 	return NULL;
 }
@@ -146,6 +152,7 @@ struct error *kernel_source_start(const struct source_context *context, struct s
 	struct error *err = start_parts(kernel, &no);
 	error_free(
 		error_first(error_first(no.bpf, no.perf), error_first(no.mappings, no.sched_perf)));
+	error_free(no.mapped_files);
 	if (err) {
 		stop(&kernel->source, 0);
 		return error_first(err, finish(&kernel->source));

@@ -206,6 +206,8 @@ static uint64_t run_round(void *context)
 {
 	struct lifecycle *lifecycle = context;
 	struct lifecycle_table *table = &lifecycle->table;
+	if (lifecycle->programs)
+		*lifecycle->programs->cgroup_id = targets_cgroup_id(table->context->targets);
 	// In this order, whatever caused a change or an event before `now_ns` is among the events.
 	struct target_news news = take_news(lifecycle);
 	uint64_t now_ns = clock_now_ns();

@@ -3,6 +3,7 @@
 #include <xxhash.h>
 
 #include "collector/platform/cgroup.h"
+#include "collector/platform/file_proxy.h"
 
 #define USER_END (UINT64_C(1) << 63) // [vsyscall] lies above.
 
@@ -109,6 +110,13 @@ static uint64_t image_hash(const struct process_stat *stat)
 	return stat->stack_start ? stat->stack_start ^ stat->code_start * 31 : 0;
 }
 
+// What a process's memory did not answer is asked again, as if events had been missed.
+static void note_timeouts(struct tracked *process, uint64_t timeouts_before)
+{
+	if (file_proxy_timeouts() != timeouts_before)
+		process->unanswered = process->stale = process->modules_changed = true;
+}
+
 static void describe(struct lifecycle_table *table, struct tracked *process, uint64_t time_ns,
 		     struct process_info info)
 {
@@ -139,7 +147,7 @@ bool lifecycle_adopt(struct lifecycle_table *table, struct tracked *process, uin
 	struct process_stat stat;
 	if (!procfs_stat(process->pid, &stat) || stat.dead)
 		return false;
-	uint64_t start_ns = procfs_start_ns(stat.start_ticks);
+	uint64_t start_ns = procfs_start_ns(stat.start_ticks), timeouts = file_proxy_timeouts();
 	describe(table, process, time_ns,
 		 (struct process_info){ .reason = reason,
 					.start_ns = reason == PROCESS_FORKED ? time_ns : start_ns,
@@ -150,6 +158,7 @@ bool lifecycle_adopt(struct lifecycle_table *table, struct tracked *process, uin
 	compare_threads(&look, RECORD_THREAD_NAME);
 	if (!stat.kernel_thread)
 		compare_mappings(&look);
+	note_timeouts(process, timeouts);
 	return true;
 }
 
@@ -177,6 +186,14 @@ void lifecycle_look(struct lifecycle_table *table, struct tracked *process, uint
 	struct look look = { table, process, time_ns, .reports_new = process->stale };
 	if (process->stale && !catch_up(&look))
 		return;
+	uint64_t timeouts = file_proxy_timeouts();
+	if (process->unanswered) {
+		scoped_free char *command_line = procfs_command_line(process->pid);
+		if (file_proxy_timeouts() != timeouts)
+			return;
+		process->unanswered = false;
+		lifecycle_read_details(table, process, time_ns);
+	}
 	// The list of mappings is long and holds the process's lock; this sum of them does not.
 	struct task_status status;
 	if ((process->stale || process->modules.count) &&
@@ -185,7 +202,8 @@ void lifecycle_look(struct lifecycle_table *table, struct tracked *process, uint
 		process->library_bytes = status.library_bytes;
 		compare_mappings(&look);
 	}
-	if (table->has_events) {
+	note_timeouts(process, timeouts);
+	if (table->has_events && !process->unanswered) {
 		process->stale = false;
 		map_deinit(&process->reported);
 	}

@@ -19,6 +19,7 @@ struct tracked {
 	bool nested; // In a PID namespace below ours.
 	bool hinted; // A sign of .NET was announced.
 	bool stale; // Events were missed, or none come: only /proc knows its state.
+	bool unanswered; // Its command line or its mappings could not be read in time.
 	bool details_due; // It has run exec, and /proc must tell the arguments.
 	bool modules_changed;
 	uint64_t library_bytes, image_hash; // At the last look; the hash is 0 after an exec.

@@ -1,23 +1,31 @@
 #include "collector/source/samples_bpf.h"
 
-#include <bpf/libbpf.h>
+#include <bpf/bpf.h>
 #include <sys/epoll.h>
 
 #include "bpf/stacks.h"
 #include "collector/platform/cpus.h"
+#include "collector/platform/kernel_version.h"
+#include "collector/platform/log.h"
 #include "collector/source/kernel_bpf.h"
+#include "collector/source/kernel_skeleton.h"
 #include "collector/source/kernel_types.h"
 #include "stacks.skel.h"
+#include "stacks_5_10.skel.h"
 
 #define MIN_RING_SIZE (MIB)
 #define MAX_RING_SIZE (64 * MIB)
 // For each CPU and each sample a second: a tenth of a second of 20 KiB stacks.
 #define RING_BYTES_PER_HZ (2 * KIB)
 #define RING_BYTES_FOR_WAITS (2 * MIB)
-// At first the unwinder has to read every file of a busy machine, however few CPUs that has.
+// At first the unwinder has to read the files of all its targets, however few CPUs there are.
 // The ring is mapped twice, and so counts double in the resident size.
-#define LEAST_SHARES_FOR_ALL 4
+#define LEAST_SHARES_FOR_MANY 4
+// So many CPUs may come online later, or as many as there are.
+#define LEAST_SPARE_PLACES 16
 
+_Static_assert(sizeof(struct stacks_bpf__bss) == sizeof(struct stacks_5_10_bpf__bss),
+	       "both builds have the same variables");
 _Static_assert(STACK_REGISTERS == REGISTER_COUNT, "both sides have the same registers");
 
 struct sample_programs {
@@ -25,6 +33,8 @@ struct sample_programs {
 	struct bpf_link *switch_link;
 	struct ring_buffer *ring;
 	uint64_t reported_samples, reported_switches;
+	uint32_t place_count, places_taken;
+	bool out_of_places;
 
 	// During a drain.
 	struct sample_consumer *consumer;
@@ -37,8 +47,8 @@ static size_t choose_ring_size(const struct recording_config *config)
 	size_t per_cpu =
 		max_u64(config->cpu_sampling ? config->frequency_hz * RING_BYTES_PER_HZ : 0,
 			config->thread_time ? RING_BYTES_FOR_WAITS : 0);
-	size_t wanted = per_cpu *
-			max_u64(cpu_online_count(), config->target.all ? LEAST_SHARES_FOR_ALL : 1);
+	bool alone = config->target.command || config->target.pids.count == 1;
+	size_t wanted = per_cpu * max_u64(cpu_online_count(), alone ? 1 : LEAST_SHARES_FOR_MANY);
 	wanted = config->ring_size ?: min_u64(max_u64(wanted, MIN_RING_SIZE), MAX_RING_SIZE);
 	size_t size = (size_t)getpagesize();
 	while (size < wanted)
@@ -60,10 +70,37 @@ static struct error *share_maps(struct bpf_object *object, struct bpf_object *sh
 	return NULL;
 }
 
-static void configure(struct stacks_bpf *skeleton, const struct recording_config *config)
+// Gives each CPU that is online room to copy stacks to.
+static void hand_out_places(struct sample_programs *programs)
 {
-	unsigned sample_drafts = config->cpu_sampling ? cpu_possible_count() : 0;
-	unsigned switch_drafts = config->thread_time ? cpu_possible_count() : 0;
+	int fd = bpf_map__fd(programs->skeleton->maps.draft_places);
+	scoped_free bool *online = must_new_array(bool, cpu_possible_count());
+	programs->skeleton->bss->place_wanted = false;
+	cpu_read_online(online);
+	for (uint32_t cpu = 0, place; cpu < cpu_possible_count(); cpu++) {
+		if (!online[cpu] || bpf_map_lookup_elem(fd, &cpu, &place) || place)
+			continue;
+		if (programs->places_taken == programs->place_count) {
+			log_warning("too many CPUs came online: the stacks of all but %u are lost "
+				    "until braid is started again",
+				    programs->place_count);
+			programs->out_of_places = true;
+			return;
+		}
+		place = ++programs->places_taken;
+		bpf_map_update_elem(fd, &cpu, &place, BPF_ANY);
+	}
+}
+
+static void configure(struct sample_programs *programs, const struct recording_config *config)
+{
+	struct stacks_bpf *skeleton = programs->skeleton;
+	unsigned online = cpu_online_count();
+	programs->place_count =
+		min_u64(online + max_u64(online, LEAST_SPARE_PLACES), cpu_possible_count());
+	unsigned sample_drafts = config->cpu_sampling ? programs->place_count : 0;
+	unsigned switch_drafts = config->thread_time ? programs->place_count : 0;
+	bpf_map__set_max_entries(skeleton->maps.draft_places, cpu_possible_count());
 	skeleton->rodata->switch_drafts = sample_drafts;
 	skeleton->rodata->ring_bytes = choose_ring_size(config);
 	bpf_map__set_max_entries(skeleton->maps.drafts, sample_drafts + switch_drafts);
@@ -118,17 +155,18 @@ static int handle_event(void *context, void *data, size_t size)
 static struct error *load(struct sample_programs *programs, const struct recording_config *config,
 			  const struct kernel_programs *shared, int epoll_fd)
 {
+	struct utsname system = kernel_version_read();
+	TRY(kernel_version_check_user_reads(&system));
 	scoped(type_excerpt_deinit) struct type_excerpt excerpt;
 	TRY(type_excerpt_init(&excerpt));
-	LIBBPF_OPTS(bpf_object_open_opts, options, .btf_custom_path = excerpt.path);
-	programs->skeleton = stacks_bpf__open_opts(&options);
-	if (!programs->skeleton)
-		return error_from_errno(errno, "opening the BPF programs");
-	configure(programs->skeleton, config);
+	TRY(KERNEL_SKELETON_OPEN(stacks, &programs->skeleton, excerpt.path));
+	configure(programs, config);
+	programs->skeleton->bss->own_namespace = shared->own_namespace;
 	TRY(share_maps(programs->skeleton->obj, shared->object));
 	TRY(type_excerpt_fill(&excerpt, shared->types, programs->skeleton->obj));
 	if (stacks_bpf__load(programs->skeleton))
 		return error_from_errno(errno, "loading the BPF programs");
+	hand_out_places(programs);
 
 	int ring_fd = bpf_map__fd(programs->skeleton->maps.stack_ring);
 	programs->ring = ring_buffer__new(ring_fd, handle_event, programs, NULL);
@@ -178,6 +216,8 @@ struct error *sample_programs_take_switches(struct sample_programs *programs)
 		if (!programs->switch_link && bpf_program__autoload(kprobe))
 			programs->switch_link =
 				bpf_program__attach_kprobe(kprobe, false, functions[i]);
+	if (!programs->switch_link && bpf_program__autoload(kprobe) && errno != ENOENT)
+		return error_from_errno(errno, "placing a kprobe");
 	if (!programs->switch_link)
 		return error_new("that takes Linux 6.16, or a kernel with kprobes");
 	return NULL;
@@ -194,6 +234,8 @@ uint64_t sample_programs_drain(struct sample_programs *programs, struct sample_c
 {
 	programs->consumer = consumer;
 	programs->drained_bytes = 0;
+	if (programs->skeleton->bss->place_wanted && !programs->out_of_places)
+		hand_out_places(programs);
 	bool more = ring_buffer__consume(programs->ring) < 0;
 	consumer->lost_samples +=
 		growth(&programs->skeleton->bss->lost_samples, &programs->reported_samples);

@@ -21,7 +21,8 @@ struct sched_bpf {
 	struct sched_records records;
 	struct kernel_input stalls;
 	struct ring_buffer *stall_ring;
-	uint64_t switches_lost, stalls_lost; // Those that were reported.
+	uint64_t switches_lost, stalls_lost, untracked; // Those that were reported.
+	uint32_t smallest_ring; // Of the CPUs that were used so far.
 	uint64_t last_round_ns;
 };
 
@@ -39,19 +40,20 @@ static int push_stall(void *context, void *data, size_t size)
 	return 0;
 }
 
-// Returns how many slots were full.
+// Returns how full the ring was, in percent.
 static uint64_t drain_cpu(struct sched_bpf *sched, unsigned cpu)
 {
-	const uint32_t size = sched->programs->slots_per_cpu;
-	const struct sched_slot *slots = sched->programs->slots + (size_t)cpu * size;
 	struct cpu_state *state = &sched->programs->cpus[cpu];
+	const uint32_t size = state->ring.count;
+	const struct sched_slot *slots = sched->programs->slots + state->ring.first;
 	uint64_t head = __atomic_load_n(&state->head, __ATOMIC_ACQUIRE), tail = state->tail;
 	if (head == tail)
 		return 0;
 	for (uint64_t at = tail; at < head; at++)
 		sched_records_push(&sched->records, &slots[at & (size - 1)], (uint16_t)cpu);
 	__atomic_store_n(&state->tail, head, __ATOMIC_RELEASE);
-	return head - tail;
+	sched->smallest_ring = min_u64(sched->smallest_ring, size);
+	return (head - tail) * 100 / size;
 }
 
 // Returns how much a total has grown.
@@ -67,7 +69,7 @@ static uint64_t next_round_ns(const struct sched_bpf *sched, uint64_t elapsed_ns
 			      uint64_t full_percent)
 {
 	uint64_t safe_ns =
-		min_u64(sched->programs->slots_per_cpu * FASTEST_SWITCH_NS, LONGEST_BRISK_ROUND_NS);
+		min_u64(sched->smallest_ring * FASTEST_SWITCH_NS, LONGEST_BRISK_ROUND_NS);
 	uint64_t longest_ns = max_u64(kernel_paced_round_ns(sched->pace, 0), safe_ns);
 	if (full_percent >= 100)
 		return KERNEL_BUSY_ROUND_NS;
@@ -85,6 +87,10 @@ static uint64_t run_round(void *context)
 		fullest = max_u64(fullest, drain_cpu(sched, cpu));
 		lost += __atomic_load_n(&programs->cpus[cpu].lost, __ATOMIC_RELAXED);
 	}
+	uint64_t untracked = growth(&sched->untracked, *programs->untracked);
+	if (untracked)
+		merger_lose(sched->records.in.input, "too_many_threads", untracked,
+			    sched->records.in.watermark_ns, clock_now_ns());
 	kernel_input_publish(&sched->records.in, now_ns, growth(&sched->switches_lost, lost));
 
 	int stall_count = ring_buffer__consume(sched->stall_ring);
@@ -95,8 +101,7 @@ static uint64_t run_round(void *context)
 	uint64_t stall_bytes =
 		stall_count > 0 ? (uint64_t)stall_count * sizeof(struct stall_event) : 0;
 	return next_round_ns(sched, growth(&sched->last_round_ns, now_ns),
-			     max_u64(fullest * 100 / programs->slots_per_cpu,
-				     stall_bytes * 100 / programs->stall_ring_size));
+			     max_u64(fullest, stall_bytes * 100 / programs->stall_ring_size));
 }
 
 struct error *sched_bpf_start(const struct source_context *context,
@@ -111,6 +116,9 @@ struct error *sched_bpf_start(const struct source_context *context,
 	}
 	sched->programs = programs;
 	sched->pace = context->pace;
+	for (unsigned cpu = 0; cpu < cpu_possible_count(); cpu++)
+		sched->smallest_ring =
+			max_u64(sched->smallest_ring, programs->cpus[cpu].ring.count);
 	sched->last_round_ns = context->start_ns;
 	sched->records.in = kernel_input_open(context, "sched", INPUT_ESSENTIAL);
 	sched->stalls = kernel_input_open(context, "stalls", INPUT_ESSENTIAL);

@@ -5,7 +5,9 @@
 #include <sys/resource.h>
 
 #include "collector/platform/clock.h"
+#include "collector/platform/file_proxy.h"
 #include "collector/platform/log.h"
+#include "collector/platform/probes.h"
 #include "collector/platform/thread.h"
 #include "collector/source/samples_bpf.h"
 #include "collector/source/samples_clock.h"
@@ -18,6 +20,8 @@
 #define ARRIVAL_MARGIN_NS (20 * NS_PER_MS)
 // The rings hold a tenth of a second, also while the targets keep every CPU busy.
 #define STAGE_NICENESS (-5)
+// For a target's files and memory: well within what the rings hold.
+#define STAGE_PATIENCE_NS (30 * NS_PER_MS)
 
 struct stack_stage {
 	const struct source_context *context;
@@ -65,6 +69,7 @@ static bool drain(struct stack_stage *stage)
 static void *run(void *context)
 {
 	struct stack_stage *stage = context;
+	file_proxy_set_patience(STAGE_PATIENCE_NS);
 	if (stage->programs || stage->clock)
 		setpriority(PRIO_PROCESS, (id_t)gettid(), STAGE_NICENESS);
 	for (bool last = false; !last;) {
@@ -78,19 +83,21 @@ static void *run(void *context)
 	return NULL;
 }
 
-static void warn(struct error *err, const char *consequence)
+static void warn(struct error *err, const char *consequence,
+		 const char *(*remedy_for)(const struct error *err))
 {
-	if (err)
+	if (err && (err->code == EACCES || err->code == EPERM))
+		log_warning("%s (%s); %s", consequence, err->message, remedy_for(err));
+	else if (err)
 		log_warning("%s: %s", consequence, err->message);
 	error_free(err);
 }
 
 static void start_switches(struct stack_stage *stage)
 {
-	struct error *err = stage->programs ? sample_programs_take_switches(stage->programs)
-					    : error_new("that takes BPF; see braid doctor");
+	struct error *err = sample_programs_take_switches(stage->programs);
 	stage->takes_switches = !err;
-	warn(err, "waits will have no stacks");
+	warn(err, "waits will have no stacks", perf_remedy);
 }
 
 static void start_clock(struct stack_stage *stage)
@@ -102,8 +109,17 @@ static void start_clock(struct stack_stage *stage)
 		.ring_size = config->ring_size,
 		.epoll_fd = stage->epoll_fd,
 	};
-	warn(sample_clock_start(&options, &stage->clock),
-	     "there will be no CPU samples (see braid doctor)");
+	warn(sample_clock_start(&options, &stage->clock), "there will be no CPU samples",
+	     perf_remedy);
+}
+
+static const char *effect_without_programs(const struct recording_config *config)
+{
+	if (!config->cpu_sampling)
+		return "waits will have no stacks";
+	return config->thread_time
+		       ? "waits will have no stacks, and samples will come from perf, at more cost"
+		       : "stacks will come from perf, at more cost";
 }
 
 static void start_capturing(struct stack_stage *stage, const struct kernel_programs *shared)
@@ -111,8 +127,8 @@ static void start_capturing(struct stack_stage *stage, const struct kernel_progr
 	const struct recording_config *config = stage->context->config;
 	if (shared && (config->cpu_sampling || config->thread_time))
 		warn(sample_programs_load(config, shared, stage->epoll_fd, &stage->programs),
-		     "stacks will come from perf, at more cost");
-	if (config->thread_time)
+		     effect_without_programs(config), bpf_remedy);
+	if (config->thread_time && stage->programs)
 		start_switches(stage);
 	if (config->cpu_sampling)
 		start_clock(stage);

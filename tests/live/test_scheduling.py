@@ -1,6 +1,7 @@
 """Context switches, throttling and memory stalls, against the kernel's own accounts."""
 
 import itertools
+import os
 import signal
 from pathlib import Path
 
@@ -123,3 +124,21 @@ def test_a_stopped_or_frozen_thread_is_told_from_a_sleeping_one(braid, workloads
     switches = Timeline(braid, recorder.stop()).switches()
     left_stopped = {e["PreviousThreadId"] for e in switches if e["PreviousState"] == kernel.STOPPED}
     assert {stopped.pid, frozen.pid} <= left_stopped
+
+
+def test_a_full_table_of_threads_is_a_counted_loss_and_empties_again(braid, workloads):
+    table = max(16384, 2048 * (os.cpu_count() or 1))
+    crowd = workloads.native("many_threads", table + 500)
+    after = workloads.native("ping_pong", 100, 1000, wrap=on_cpus(1))
+    targets = ["-p", crowd.pid, "-p", after.pid]
+    recorder = braid.start_recording(*targets, *SCHED, "--ring-size", "32MiB")
+    crowd.run()
+    crowd.quit()
+    result = after.run()
+    trace = recorder.stop()
+
+    losses = [event["fields"] for event in braid.events(trace, "--event", "Loss")]
+    assert {(loss["Source"], loss["Reason"]) for loss in losses} == {("sched", "too_many_threads")}
+    assert sum(loss["Count"] for loss in losses) >= 500
+    switches = [e for e in braid.events(trace, "-p", after.pid) if e["tid"] == result["pong"]]
+    assert sum(e["fields"].get("WakerThreadId") == result["ping"] for e in switches) >= 70
