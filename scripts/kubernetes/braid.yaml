@@ -91,7 +91,18 @@ spec:
             seLinuxOptions: {type: spc_t}
             capabilities:
               drop: [ALL]
-              add: [BPF, PERFMON, SYS_PTRACE, DAC_OVERRIDE, SYSLOG, CHOWN]
+              add:
+                - BPF
+                - PERFMON
+                - SYS_PTRACE
+                - DAC_OVERRIDE
+                - SYSLOG
+                - CHOWN
+                - CHECKPOINT_RESTORE
+                - SYS_NICE
+                # Debian and Ubuntu refuse perf without it, unless kernel.perf_event_paranoid
+                # is 2 or less.
+                - SYS_ADMIN
           volumeMounts:
             - {name: config, mountPath: /etc/braid/config, readOnly: true}
             - {name: secret, mountPath: /etc/braid/secret, readOnly: true}

@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 import yaml
 
-from support import paths
+from support import paths, privileges
 from support.agent import Agent, rule
 from support.containers import Containers
 from support.isolation import after, namespaces
@@ -59,15 +59,8 @@ def start_agent(rig, cluster, group, account=("braid", "braid"), **config) -> Ag
     return Agent(rig, group, kubernetes=kubernetes, wrap=as_the_manifest_allows(), **config)
 
 
-def capabilities_of_the_manifest() -> list[str]:
-    *_, daemon_set = yaml.safe_load_all(MANIFEST.read_text())
-    (container,) = daemon_set["spec"]["template"]["spec"]["containers"]
-    return container["securityContext"]["capabilities"]["add"]
-
-
 def as_the_manifest_allows(*more: str) -> list[str]:
-    allowed = "".join(f",+{name.lower()}" for name in [*capabilities_of_the_manifest(), *more])
-    return ["setpriv", "--no-new-privs", "--inh-caps=-all", f"--bounding-set=-all{allowed}"]
+    return privileges.only(privileges.of_the_manifest() | set(more))
 
 
 def start_in(rig, group, pod: Pod, layout: str = "kubepods/pod{uid}/{id}"):
@@ -105,9 +98,7 @@ def test_the_configuration_in_the_manifest_is_valid(cluster, rig):
 
 
 def test_every_capture_works_with_the_capabilities_of_the_manifest_and_the_unit(rig):
-    unit = (paths.ROOT / "scripts/systemd/braid-agent.service").read_text()
-    names = " ".join(f"CAP_{name}" for name in capabilities_of_the_manifest())
-    assert f"CapabilityBoundingSet={names}\n" in unit
+    assert privileges.of_the_unit() == privileges.of_the_manifest()
     containers = Containers(rig)
     workload, _ = containers.start("0" * 32, "CpuSplit", seconds=600)
     agent = Agent(rig, containers.group, wrap=as_the_manifest_allows(), allow_memory_dumps=True)

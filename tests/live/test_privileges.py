@@ -4,8 +4,8 @@ import json
 
 import pytest
 
-from support import kernel
-from support.isolation import as_user
+from support import kernel, privileges
+from support.isolation import as_user, namespaces
 from support.kernel import Timeline, without
 
 NO_KERNEL = ("bpf", "perf_event_open")
@@ -83,6 +83,8 @@ def test_doctor_finds_what_root_has(braid):
     report = json.loads(braid.run("doctor", "--json").stdout)
     for name in ("proc", "perf", "btf", "bpf", "tracefs", "kernel_symbols", "cgroups"):
         assert report["checks"][name] == {"available": True}
+    for name in ("wait_stacks", "mapped_files"):
+        assert report["checks"][name] == {"available": True}
     assert report["cgroup_version"] in (1, 2)
 
 
@@ -95,3 +97,18 @@ def test_doctor_gives_a_remedy_for_each_thing_that_is_denied(braid):
         assert "seccomp" in checks[name]["remedy"]
     assert "remedy:  run as root" in braid.run("doctor", wrap=as_user()).stdout
     braid.run("doctor", "now", code=2)
+
+
+def test_doctor_and_a_warning_name_what_upgraded_binaries_need(braid):
+    wrap = privileges.only(privileges.of_the_unit() - {"SYS_ADMIN", "CHECKPOINT_RESTORE"})
+    checks = json.loads(braid.run("doctor", "--json", wrap=wrap).stdout)["checks"]
+    assert "CAP_CHECKPOINT_RESTORE" in checks["mapped_files"]["remedy"]
+    # Where that leaves perf working; else the one line is about perf.
+    wanted = "CAP_CHECKPOINT_RESTORE" if checks["perf"]["available"] else "CAP_SYS_ADMIN"
+    run = braid.run("record", "-o", "trace", "--profile", "cpu-sampling", "--", "true", wrap=wrap)
+    assert wanted in run.stderr
+
+
+def test_doctor_knows_that_root_in_a_user_namespace_is_not_root(braid):
+    checks = json.loads(braid.run("doctor", "--json", wrap=namespaces(user=True)).stdout)["checks"]
+    assert "user namespace" in checks["bpf"]["remedy"]
