@@ -9,6 +9,7 @@ from types import SimpleNamespace
 import pytest
 
 from support.diagnostics import NUMBERED, counted_gcs, warnings
+from support.kernel import Timeline, switches_of_pid_1
 from support.pauses import favoured
 from support.process import wait_until
 from support.workloads import SERVER_GC
@@ -54,6 +55,7 @@ def exercise(run: SimpleNamespace) -> None:
     while cpu_ms(workload.pid) < before_ms + 150:
         workload.run("CpuSplit", seconds=0.2)
     run.split_ms = cpu_ms(workload.pid) - before_ms
+    run.idle_ns = time.monotonic_ns()
     workload.go(seconds=0.3)
 
 
@@ -64,6 +66,7 @@ def seen(module_rig, traceevent):
     rig, group = module_rig, favoured(module_rig)
     runs = {n: start(rig, group, v, env) for n, (v, env, late) in CASES.items() if not late}
     options = ["--profile", "dotnet-common,cpu-sampling,thread-time", *NUMBERED[:2]]
+    withheld = -switches_of_pid_1()
     recorder = rig.braid.start_recording(
         "--cgroup", group.path, *options, "--segment-duration", "100ms"
     )
@@ -72,7 +75,12 @@ def seen(module_rig, traceevent):
         exercise(run)
     for run in runs.values():
         run.workload.result()
+    withheld += switches_of_pid_1()
     trace = recorder.stop()
+    timeline = Timeline(rig.braid, trace)
+    for run in runs.values():
+        run.unseen_returns = timeline.unseen_returns(run.workload.pid, run.idle_ns)
+    assert sum(run.unseen_returns for run in runs.values()) <= withheld
     return SimpleNamespace(
         runs=runs,
         trace=trace,
@@ -122,8 +130,8 @@ def test_thread_time_is_computed_from_the_switches(seen, case):
 
     assert all(row["ms"] >= 0 for row in rows)
     assert total_ms("CPU_TIME", "CpuSplit.Run") == pytest.approx(run.split_ms, rel=0.2)
-    # Of 300 ms in sleeps of 20. A few may go unseen on a kernel that withholds switches.
-    assert 200 < total_ms("BLOCKED_TIME", "Idle.Run") < 600
+    # Of 300 ms in sleeps of 20, less each one whose end the kernel is known to have withheld.
+    assert 280 - 20 * run.unseen_returns < total_ms("BLOCKED_TIME", "Idle.Run") < 600
     assert total_ms("CPU_TIME", "Idle.Run") < 30
 
 

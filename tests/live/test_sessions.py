@@ -11,7 +11,7 @@ import pytest
 from support import diagnostics
 from support.diagnostics import CLR, NUMBERED, counted_gcs, gc_numbers, numbers_by_pid, warnings
 from support.isolation import as_user, container, namespaces
-from support.kernel import Timeline
+from support.kernel import Timeline, switches_of_pid_1
 from support.paths import RUNTIMES
 from support.process import wait_until
 from support.workloads import SERVER_GC
@@ -150,12 +150,14 @@ def test_times_and_ids_from_other_namespaces_agree_with_the_scheduler(braid, wor
     }
     assert started["container"].ready["pid"] == started["other user"].ready["pid"] == 1
     options = [*pids(*started.values()), *NUMBERED, "--clrevents", "gc", "--profile", "sched"]
+    withheld = -switches_of_pid_1()
     # The second collector has a time namespace of its own.
     recorders = [braid.start_recording(*options, wrap=w) for w in ([], namespaces(time_offset=777))]
     for workload in started.values():
         workload.run()
         workload.run("Gcs", count=2)
 
+    withheld += switches_of_pid_1()
     for trace in [recorder.stop() for recorder in recorders]:
         timeline = Timeline(braid, trace)
         assert timeline.info["lost"] == 0
@@ -168,7 +170,7 @@ def test_times_and_ids_from_other_namespaces_agree_with_the_scheduler(braid, wor
             assert statistics.median(errors) < 1_000_000, name
             of_gc = [e for e in timeline.events if (e["provider"], e["pid"]) == (CLR, workload.pid)]
             assert len({event["tid"] for event in of_gc}) > 1, name
-            assert timeline.off_cpu(own + of_gc) == [], name
+            assert timeline.off_cpu(own + of_gc, withheld) == [], name
 
 
 def test_an_ordinary_user_gets_the_tids_of_a_pid_namespace(braid, workloads):

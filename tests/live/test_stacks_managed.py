@@ -49,6 +49,7 @@ def test_no_managed_caller_is_skipped_or_invented(braid, workloads, runtime):
 
 def test_code_compiled_while_the_collector_was_held_up_has_its_callers(braid, workloads):
     workload = workloads.start("StackShapes", seconds=0.2)
+    # The ring must hold the whole run, as the default one does for a tenth of a second.
     recorder = braid.start_recording(*SAMPLING, "--ring-size", "64MiB", "-p", workload.pid)
     recorder.signal(signal.SIGSTOP)
     workload.run()
@@ -102,8 +103,7 @@ def splits(module_rig, traceevent):
         *program, "--controlled", "CpuSplit", wrap=container() + after(copy)
     )
     targets = [word for workload in started.values() for word in ("-p", workload.pid)]
-    # The unwinder reads the files of five runtimes at once, and a ring that fills cuts stacks.
-    recorder = module_rig.braid.start_recording(*SAMPLING, "--ring-size", "16MiB", *targets)
+    recorder = module_rig.braid.start_recording(*SAMPLING, *targets)
     goals = {workload: cpu_seconds(workload.pid) + 2 for workload in started.values()}
     for workload in goals:
         workload.go(seconds=600)

@@ -1,6 +1,9 @@
 """What the tests of the kernel source share, on the host and in the guest."""
 
 import bisect
+import contextlib
+import itertools
+import re
 from collections import defaultdict
 from pathlib import Path
 
@@ -32,6 +35,16 @@ def without_btf() -> list:
     return namespaces(mount=True) + after("mount -t tmpfs tmpfs /sys/kernel/btf")
 
 
+def switches_of_pid_1() -> int:
+    """A running total. Some hosted kernels report no switch away from a thread of their pid 1, so
+    its growth is the most that a trace may lack."""
+    total = 0
+    for status in Path("/proc/1/task").glob("*/status"):
+        with contextlib.suppress(OSError):
+            total += sum(map(int, re.findall(r"ctxt_switches:\s+(\d+)", status.read_text())))
+    return total
+
+
 class Timeline:
     """A trace's events by name, each with its fields merged in, and its processes."""
 
@@ -56,18 +69,37 @@ class Timeline:
     def switches(self) -> list[dict]:
         return [e for e in self.events if e["event"] in ("cswitch", "Switch")]
 
-    def off_cpu(self, events: list[dict]) -> list[dict]:
-        """Those of the events whose thread did not hold a CPU at their time."""
+    def _changes(self) -> dict[int, list[tuple[int, bool]]]:
+        """By thread: when it got or left a CPU, and whether it then had one."""
         changes = defaultdict(list)
         for switch in self.switches():
             changes[switch["PreviousThreadId"]].append((switch["time_ns"], False))
             changes[switch["tid"]].append((switch["time_ns"], True))
+        return changes
+
+    def unseen_returns(self, tid: int, since_ns: int = 0) -> int:
+        """How often a thread left a CPU twice with no switch to it between."""
+        states = [has_cpu for time_ns, has_cpu in self._changes()[tid] if time_ns >= since_ns]
+        return list(itertools.pairwise(states)).count((False, False))
+
+    def off_cpu(self, events: list[dict], withheld: int = 0) -> list[dict]:
+        """Those of the events that do not lie between a switch to their thread and one away.
+
+        Only the first of the two may be missing, and only `withheld` times: see switches_of_pid_1.
+        """
+        changes = self._changes()
+        forgiven: set[tuple[int, int]] = set()
 
         def is_running(event: dict) -> bool:
             own = changes[event["tid"]]
             at = bisect.bisect(own, (event["time_ns"], True))
-            # Either switch tells, since some hosted kernels hide those away from their pid 1.
-            return (at > 0 and own[at - 1][1]) or (at < len(own) and not own[at][1])
+            if not own or (at < len(own) and own[at][1]):
+                return False
+            if at == 0 or own[at - 1][1]:
+                return True
+            if len(forgiven) < withheld:
+                forgiven.add((event["tid"], at))
+            return (event["tid"], at) in forgiven
 
         return [event for event in events if not is_running(event)]
 
