@@ -1,8 +1,9 @@
 # The node agent's unit and image, and the tests that take too long for CI.
 PREFIX ?= /usr/local
 IMAGE ?= localhost/braid:$(VERSION)
+KERNELS ?= 5.10 6.1 6.12 6.1-lockdep
 
-.PHONY: install install-agent image test-kubelet test-systemd
+.PHONY: install install-agent image test-kernels test-kubelet test-systemd
 install: install-agent
 install-agent:
 	install -d $(DESTDIR)$(PREFIX)/lib/systemd/system
@@ -17,6 +18,13 @@ $(BUILD)/braid-image.tar: $(BUILD)/braid $(wildcard scripts/kubernetes/image-*)
 	rm -rf $(BUILD)/image
 	scripts/kubernetes/image-root $< $(BUILD)/image
 	scripts/kubernetes/image-archive $(BUILD)/image $(IMAGE) $@ /usr/bin/braid
+
+test-kernels: $(BUILD)/braid
+	@failed=; for kernel in $(KERNELS); do \
+		echo "== Linux $$kernel"; \
+		scripts/artifact kernel-$$kernel >/dev/null && BRAID=$(abspath $<) BRAID_KERNEL=$$kernel \
+			/usr/bin/python3 -m pytest --quiet tests/kernels || failed="$$failed $$kernel"; \
+	done; [ -z "$$failed" ] || { echo "failed on:$$failed"; exit 1; }
 
 test-kubelet: image
 	BRAID_IMAGE=$(abspath $(BUILD)/braid-image.tar) /usr/bin/python3 tests/kubelet/run.py

@@ -1,16 +1,18 @@
-"""A pytest plugin that runs the tests of tests/guest in one boot of scripts/guest.
+"""A pytest plugin that runs the tests of tests/guest, or of tests/kernels, in one boot each.
 
 The pytest on the host collects them. A second one in the guest runs them and hands its reports
 back through the shared folder, so selection, -x and the summary work as for any other test.
 """
 
+import contextlib
 import json
 import os
-import shutil
+import re
 import subprocess
 import sys
 import tempfile
 import time
+from collections.abc import Iterator
 from pathlib import Path
 
 import pytest
@@ -19,29 +21,53 @@ from support import bridge, paths, traceevent
 from support.process import Process
 
 TESTS = paths.ROOT / "tests"
+KERNEL = os.environ.get("BRAID_KERNEL", "6.1")  # For tests/kernels.
+# The options of scripts/guest, by folder.
+MACHINES = {"guest": [], "kernels": ["--kernel", KERNEL, "--cpus", "2,maxcpus=128"]}
 HOST_FUNCTIONS = {
     "artifact": lambda name: str(paths.artifact(name)),
     "run_checker": traceevent.run_checker,
 }
 
 
-def _belongs_in_guest(item) -> bool:
-    return item.path.is_relative_to(TESTS / "guest")
+@contextlib.contextmanager
+def share() -> Iterator[Path]:
+    """A directory for `command`."""
+    with tempfile.TemporaryDirectory(prefix="braid-share.", dir="/var/tmp") as name:
+        yield Path(name)
+
+
+def command(shared: Path, *options: str) -> list:
+    return [paths.ROOT / "scripts/guest", "--share", shared, *options]
+
+
+def complaints(log: str) -> str:
+    """A kernel's log from its first report of a bug, a wrong use of locks or a stall."""
+    found = re.search(r"WARNING:|BUG:|INFO: |Oops|lock debugging|locking correctness", log)
+    return log[found.start() :][:8000] if found else ""
+
+
+def _machine_of(item) -> str | None:
+    folder = item.path.parent.name
+    in_guest = item.path.parent.parent == TESTS and not item.get_closest_marker("on_host")
+    return folder if in_guest and folder in MACHINES else None
 
 
 class Guest:
-    def __init__(self, session):
+    def __init__(self, session, machine: str):
         self.config = session.config
-        self.share = Path(tempfile.mkdtemp(prefix="braid-share.", dir="/var/tmp"))
+        self.machine = machine
+        self.cleanup = contextlib.ExitStack()
+        self.share = self.cleanup.enter_context(share())
         self.reports = open(self.share / "reports", "a+")
         self.reports.seek(0)
         self.unread = ""
-        tests = [str(TESTS / item.nodeid) for item in session.items if _belongs_in_guest(item)]
+        tests = [str(TESTS / item.nodeid) for item in session.items if _machine_of(item) == machine]
         environment = [f"BRAID_BRIDGE={self.share}", f"BRAID={paths.BRAID}"]
-        environment += ["PYTEST_DISABLE_PLUGIN_AUTOLOAD=1"]
-        command = [paths.ROOT / "scripts/guest", "--share", self.share, "env", *environment]
-        command += [sys.executable, "-m", "pytest", "-q", "--no-summary", *tests]
-        self.qemu = Process(command, stdin=subprocess.DEVNULL, cwd=paths.ROOT)
+        environment += ["PYTEST_DISABLE_PLUGIN_AUTOLOAD=1", f"BRAID_KERNEL={KERNEL}"]
+        words = [*command(self.share, *MACHINES[machine]), "env", *environment]
+        words += [sys.executable, "-m", "pytest", "-q", "--no-summary", *tests]
+        self.qemu = Process(words, stdin=subprocess.DEVNULL, cwd=paths.ROOT)
 
     def next_report(self):
         """None once the guest is gone."""
@@ -76,7 +102,7 @@ class Guest:
         self.qemu.wait()
         self.qemu.close()
         self.reports.close()
-        shutil.rmtree(self.share)
+        self.cleanup.close()
 
 
 class OnHost:
@@ -84,9 +110,13 @@ class OnHost:
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_runtest_protocol(self, item):
-        if not _belongs_in_guest(item):
+        machine = _machine_of(item)
+        if not machine:
             return None
-        self.guest = self.guest or Guest(item.session)
+        if self.guest and self.guest.machine != machine:
+            self.guest.close()
+            self.guest = None
+        self.guest = self.guest or Guest(item.session, machine)
         self.guest.run(item)
         return True
 
@@ -106,6 +136,7 @@ class InGuest:
 
 
 def register(config) -> None:
+    config.addinivalue_line("markers", "on_host: a test of tests/kernels that boots its own guest")
     if not paths.IN_GUEST:
         config.pluginmanager.register(OnHost())
     elif bridge.connected():

@@ -1,0 +1,35 @@
+"""Threads that start while memory is being reclaimed. Each test boots a small guest."""
+
+import json
+import shlex
+
+import pytest
+
+from support import guest, paths
+from support.kernel import Timeline
+
+THREADS, ROUNDS = 1500, 3
+
+
+@pytest.mark.on_host
+def test_threads_under_reclaim_do_not_freeze_the_machine(braid, processes):
+    record = [paths.BRAID, "record", "-o", "trace.nettrace", "--profile", "sched", "--"]
+    record += [paths.native("many_threads"), THREADS, "reclaim"]
+    with guest.share() as share:
+        script = f"cd {share}; yes go | head -n {ROUNDS} | {shlex.join(map(str, record))}"
+        script += " && grep pgsteal_kswapd /proc/vmstat"
+        command = guest.command(share, "--kernel", guest.KERNEL, "--memory", "320M")
+        options = {"env": {"BRAID_GUEST_TIMEOUT": 400}, "timeout": 3600}
+        run = processes.run(*command, "sh", "-c", script, **options)
+        assert guest.complaints((share / "console.log").read_text(errors="replace")) == ""
+        timeline = Timeline(braid, share / "trace.nettrace")
+
+    lines = run.stdout.splitlines()
+    results = [json.loads(line[5:]) for line in lines if line.startswith("done ")]
+    assert len(results) == ROUNDS
+    assert int(lines[-1].split()[1]) > 1000, "kswapd had nothing to do"
+    assert timeline.info["configurations"][0]["settings"]["scheduling"] == "full"
+    assert timeline.info["lost"] == 0
+    started = {event["tid"] for event in timeline.of("ThreadStart")}
+    assert len(started) >= THREADS * ROUNDS
+    assert started <= {event["tid"] for event in timeline.of("cswitch") if event["ReadyNs"]}
