@@ -22,7 +22,7 @@ enum record_flag {
 };
 
 // A view: whatever it points to is borrowed for the length of the call that it is passed to,
-// except the schema, which lives as long as its registry.
+// except the schema, which lives until its registry is destroyed or told to forget it.
 struct record {
 	uint64_t time_ns;
 	const struct schema *schema;

@@ -1,21 +1,37 @@
 #include "collector/record/schema.h"
 
+#include <malloc.h>
 #include <pthread.h>
 #include <xxhash.h>
 
 #include "collector/record/builtin.h"
 #include "collector/record/memory.h"
 
+// A type counts as one, and a large one as one for each so many bytes.
+#define UNIT_SIZE 512
+#define MOST_OF_A_PROCESS 8192
+// So many a process gets for as long as there is any room; more only from outside the reserve.
+#define FIRST_OF_A_PROCESS 256
+#define FIRST_OF_A_RUNTIME 1024
+#define RESERVE (SCHEMA_MAX_COUNT / 4)
+#define SHARE_OF_THE_REST 4
+
 struct entry {
 	struct schema schema;
 	struct nettrace_type *storage;
 	struct entry *next; // With the same hash.
+	uint32_t units, holders;
+	bool permanent;
+	uint64_t released_ns;
 };
 
 struct schemas {
 	pthread_mutex_t lock;
 	struct map by_hash;
-	uint32_t count;
+	ARRAY(struct entry *) by_index; // NULL for built-in and forgotten ones.
+	ARRAY(uint32_t) free_indexes;
+	uint64_t units;
+	uint64_t oldest_release_ns; // No entry has been without a holder for longer.
 };
 
 static const char *const origin_names[] = {
@@ -43,21 +59,28 @@ struct schemas *schemas_create(void)
 {
 	struct schemas *schemas = must_new(struct schemas);
 	pthread_mutex_init(&schemas->lock, NULL);
-	schemas->count = RECORD_BUILTIN_COUNT;
+	while (schemas->by_index.count < RECORD_BUILTIN_COUNT)
+		array_add(&schemas->by_index);
+	schemas->units = RECORD_BUILTIN_COUNT;
+	schemas->oldest_release_ns = UINT64_MAX;
 	return schemas;
+}
+
+static void free_entry(struct entry *entry)
+{
+	if (entry)
+		free(entry->storage);
+	free(entry);
 }
 
 void schemas_destroy(struct schemas *schemas)
 {
 	if (!schemas)
 		return;
-	map_for_each(slot, &schemas->by_hash) {
-		for (struct entry *entry = slot->value, *next; entry; entry = next) {
-			next = entry->next;
-			free(entry->storage);
-			free(entry);
-		}
-	}
+	array_for_each(entry, &schemas->by_index)
+		free_entry(*entry);
+	array_deinit(&schemas->by_index);
+	array_deinit(&schemas->free_indexes);
 	map_deinit(&schemas->by_hash);
 	pthread_mutex_destroy(&schemas->lock);
 	free(schemas);
@@ -74,31 +97,118 @@ static uint64_t hash_type(const struct nettrace_type *type)
 	return hash;
 }
 
-static const struct schema *find_or_add(struct schemas *schemas, const struct nettrace_type *type,
-					enum record_kind kind)
+// Counted apart, so that a process's EventSources cannot cost it its GC events.
+static uint32_t *units_held(struct schema_holder *holder, enum record_kind kind)
+{
+	return kind == RECORD_OTHER ? &holder->units : &holder->runtime_units;
+}
+
+static bool has_room(const struct schemas *schemas, struct schema_holder *holder,
+		     enum record_kind kind, uint32_t units)
+{
+	if (schemas->by_index.count - schemas->free_indexes.count == SCHEMA_MAX_COUNT)
+		return false;
+	if (!holder)
+		return true;
+	uint64_t left = sub_or_zero(SCHEMA_MAX_COUNT, schemas->units);
+	uint64_t first = kind == RECORD_OTHER ? FIRST_OF_A_PROCESS : FIRST_OF_A_RUNTIME;
+	uint64_t share = min_u64(sub_or_zero(left, RESERVE) / SHARE_OF_THE_REST, MOST_OF_A_PROCESS);
+	return units <= left && *units_held(holder, kind) + units <= max_u64(first, share);
+}
+
+static struct entry *find_or_add(struct schemas *schemas, struct schema_holder *holder,
+				 const struct nettrace_type *type, enum record_kind kind)
 {
 	uint64_t hash = hash_type(type);
 	struct entry *first = map_get(&schemas->by_hash, hash);
 	for (struct entry *entry = first; entry; entry = entry->next)
 		if (nettrace_type_equals(entry->storage, type))
-			return &entry->schema;
-	if (schemas->count == SCHEMA_MAX_COUNT)
+			return entry;
+	scoped_free struct nettrace_type *storage = must(nettrace_type_copy(type));
+	uint32_t units = (uint32_t)(malloc_usable_size(storage) / UNIT_SIZE + 1);
+	if (!has_room(schemas, holder, kind, units))
 		return NULL;
+	uint32_t index = (uint32_t)schemas->by_index.count;
+	if (schemas->free_indexes.count)
+		index = schemas->free_indexes.items[--schemas->free_indexes.count];
+	else
+		array_add(&schemas->by_index);
 	struct entry *entry = must_new(struct entry);
-	entry->storage = must(nettrace_type_copy(type));
 	entry->schema = (struct schema){
-		.index = schemas->count++,
+		.index = index,
 		.kind = kind,
 		.origin = stated_origin(type),
-		.type = *entry->storage,
+		.type = *storage,
 	};
+	entry->storage = take_ptr(&storage);
 	entry->next = first;
+	entry->units = units;
+	schemas->units += units;
 	must_put(&schemas->by_hash, hash, entry);
-	return &entry->schema;
+	return schemas->by_index.items[index] = entry;
 }
 
-const struct schema *schemas_intern(struct schemas *schemas, const struct nettrace_type *type,
-				    enum origin origin)
+static void hold(struct schema_holder *holder, struct entry *entry)
+{
+	if (!holder) {
+		entry->permanent = true;
+	} else if (!map_get(&holder->entries, entry->schema.index)) {
+		must_put(&holder->entries, entry->schema.index, entry);
+		*units_held(holder, entry->schema.kind) += entry->units;
+		entry->holders++;
+	}
+}
+
+void schemas_release(struct schemas *schemas, struct schema_holder *holder, uint64_t time_ns)
+{
+	pthread_mutex_lock(&schemas->lock);
+	map_for_each(slot, &holder->entries) {
+		struct entry *entry = slot->value;
+		entry->holders--;
+		entry->released_ns = max_u64(entry->released_ns, time_ns);
+	}
+	schemas->oldest_release_ns = min_u64(schemas->oldest_release_ns, time_ns);
+	pthread_mutex_unlock(&schemas->lock);
+	map_deinit(&holder->entries);
+	*holder = (struct schema_holder){ 0 };
+}
+
+static void forget(struct schemas *schemas, struct entry *entry)
+{
+	uint64_t hash = hash_type(entry->storage);
+	struct entry *first = map_remove(&schemas->by_hash, hash), **link = &first;
+	while (*link != entry)
+		link = &(*link)->next;
+	*link = entry->next;
+	if (first)
+		must_put(&schemas->by_hash, hash, first);
+	schemas->by_index.items[entry->schema.index] = NULL;
+	*array_add(&schemas->free_indexes) = entry->schema.index;
+	schemas->units -= entry->units;
+	free_entry(entry);
+}
+
+void schemas_forget(struct schemas *schemas, uint64_t before_ns)
+{
+	pthread_mutex_lock(&schemas->lock);
+	if (schemas->oldest_release_ns < before_ns) {
+		schemas->oldest_release_ns = UINT64_MAX;
+		array_for_each(slot, &schemas->by_index) {
+			struct entry *entry = *slot;
+			if (!entry || entry->permanent || entry->holders)
+				continue;
+			if (entry->released_ns < before_ns)
+				forget(schemas, entry);
+			else
+				schemas->oldest_release_ns =
+					min_u64(schemas->oldest_release_ns, entry->released_ns);
+		}
+	}
+	pthread_mutex_unlock(&schemas->lock);
+}
+
+const struct schema *schemas_intern_for(struct schemas *schemas, struct schema_holder *holder,
+					const struct nettrace_type *type, enum origin origin)
 {
 	struct nettrace_type stated = *type;
 	struct nettrace_pair pair = { SCHEMA_ORIGIN_KEY, origin_name(origin) };
@@ -114,7 +224,15 @@ const struct schema *schemas_intern(struct schemas *schemas, const struct nettra
 		return builtin_schema(kind);
 
 	pthread_mutex_lock(&schemas->lock);
-	const struct schema *schema = find_or_add(schemas, &stated, kind);
+	struct entry *entry = find_or_add(schemas, holder, &stated, kind);
+	if (entry)
+		hold(holder, entry);
 	pthread_mutex_unlock(&schemas->lock);
-	return schema;
+	return entry ? &entry->schema : NULL;
+}
+
+const struct schema *schemas_intern(struct schemas *schemas, const struct nettrace_type *type,
+				    enum origin origin)
+{
+	return schemas_intern_for(schemas, NULL, type, origin);
 }

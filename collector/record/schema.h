@@ -1,6 +1,7 @@
 // What a record is: its NetTrace type, and what the collector makes of that type.
 #pragma once
 
+#include "nettrace/map.h"
 #include "nettrace/type.h"
 
 #define PROVIDER_CLR "Microsoft-Windows-DotNETRuntime"
@@ -79,3 +80,18 @@ void schemas_destroy(struct schemas *schemas); // Accepts NULL.
 // NULL once the registry is full.
 const struct schema *schemas_intern(struct schemas *schemas, const struct nettrace_type *type,
 				    enum origin origin);
+
+// The types of one process. All zeros is an empty one, and the registry's lock guards it.
+struct schema_holder {
+	struct map entries;
+	uint32_t units, runtime_units;
+};
+
+// The same for a process, which gets NULL for a new type once it has had its share: the less room
+// is left the smaller that is, so that later processes find some.
+const struct schema *schemas_intern_for(struct schemas *schemas, struct schema_holder *holder,
+					const struct nettrace_type *type, enum origin origin);
+void schemas_release(struct schemas *schemas, struct schema_holder *holder, uint64_t time_ns);
+// Frees the schemas whose last holder was released before that time, and reuses their indexes. The
+// caller knows that no record and no table has them any more.
+void schemas_forget(struct schemas *schemas, uint64_t before_ns);
