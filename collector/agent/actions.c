@@ -4,7 +4,6 @@
 #include "collector/agent/pods.h"
 #include "collector/agent/snapshot_gaps.h"
 #include "collector/agent/subscriptions.h"
-#include "collector/dotnet/startup.h"
 #include "collector/platform/clock.h"
 #include "collector/platform/log.h"
 #include "collector/source/dotnet_source.h"
@@ -27,24 +26,13 @@ static void note_change(const struct task *task, const char *change,
 	recorder_note_change(task->agent->recorder, buffer_text(&text));
 }
 
-struct error *task_await_startup(const struct task *task)
-{
-	struct startup_watch watch = { .pid = task->subject->pid };
-	if (!startup_is_over(&watch))
-		startup_explain_wait(watch.pid);
-	while (!task->operation->stopping && !startup_is_over(&watch))
-		operation_sleep_until(task->operation, clock_now_ns() + STARTUP_LOOK_INTERVAL_NS);
-	return task->operation->stopping ? error_from_errno(ECANCELED, "starting") : NULL;
-}
-
 static struct error *enable_events(const struct task *task)
 {
 	struct dotnet_source *source = recorder_dotnet(task->agent->recorder);
 	const struct provider_list *providers = &task->action->events.providers;
-	if (startup_is_endangered_by(providers))
-		TRY(task_await_startup(task));
 	uint64_t session;
-	TRY(dotnet_source_add_session(source, task->subject->pid, providers, &session));
+	TRY(dotnet_source_add_session(source, task->subject->pid, providers,
+				      &task->operation->stopping, &session));
 	note_change(task, "enabled", providers);
 	operation_set_running(task->operation);
 	operation_sleep_until(task->operation, clock_now_ns() + task->action->duration_ns);
@@ -59,11 +47,7 @@ static struct error *set_disabled(const struct task *task, bool disabled)
 {
 	struct dotnet_source *source = recorder_dotnet(task->agent->recorder);
 	const struct provider_list *named = &task->action->events.providers;
-	if (named->count)
-		dotnet_source_suppress(source, task->subject->pid, named,
-				       disabled ? UINT64_MAX : clock_now_ns());
-	else
-		TRY(dotnet_source_pause(source, task->subject->pid, disabled));
+	TRY(dotnet_source_disable(source, task->subject->pid, named, disabled));
 	note_change(task, disabled ? "disabled" : "no_longer_disabled",
 		    named->count ? named : &task->agent->config->recording.providers);
 	return NULL;

@@ -19,8 +19,6 @@ struct task {
 
 struct error *action_perform(const struct task *task);
 
-// Waits until the subject may be asked for counters. Fails only if the operation is stopped.
-struct error *task_await_startup(const struct task *task);
 struct error *task_open_draft(const struct task *task, struct output **output);
 struct nettrace_sink_options task_wrapping(const struct task *task);
 

@@ -1,31 +1,24 @@
 // The actions that ask one runtime for something: its heap's graph, its memory, its counters.
 
-#include "collector/agent/actions.h"
+#include "collector/agent/capture_watch.h"
 #include "collector/agent/json_tree.h"
 #include "collector/agent/subscriptions.h"
+#include "collector/dotnet/startup.h"
 #include "collector/pipeline/gcdump.h"
 #include "collector/platform/clock.h"
-#include "collector/source/dotnet_source.h"
 
 #define RECORD_SEPARATOR 0x1e
 
-static struct error *prepare(const struct task *task, struct ipc_endpoint **endpoint,
-			     struct output **output)
-{
-	TRY(dotnet_source_endpoint(recorder_dotnet(task->agent->recorder), task->subject->pid,
-				   endpoint));
-	return task_open_draft(task, output);
-}
-
 struct error *capture_gcdump(const struct task *task, json_t *summary)
 {
-	scoped_endpoint struct ipc_endpoint *endpoint = NULL;
+	scoped(capture_watch_deinit) struct capture_watch watch = { 0 };
 	scoped_output struct output *output = NULL;
-	TRY(prepare(task, &endpoint, &output));
+	TRY(capture_watch_init(&watch, task));
+	TRY(task_open_draft(task, &output));
 	operation_set_running(task->operation);
 	scoped(gcdump_summary_deinit) struct gcdump_summary heap = { 0 };
-	TRY(gcdump_take(endpoint, &(struct gcdump_options){ .cancel = &task->operation->stopping },
-			output, &heap));
+	struct gcdump_options options = { .cancel = &task->operation->stopping };
+	TRY(capture_watch_explain(&watch, gcdump_take(watch.endpoint, &options, output, &heap)));
 	json_object_set_new(summary, "objects", json_integer((json_int_t)heap.objects));
 	json_object_set_new(summary, "heap_bytes", json_integer((json_int_t)heap.bytes));
 	return output_finish(output);
@@ -33,14 +26,15 @@ struct error *capture_gcdump(const struct task *task, json_t *summary)
 
 struct error *capture_coredump(const struct task *task, json_t *summary)
 {
-	scoped_endpoint struct ipc_endpoint *endpoint = NULL;
+	scoped(capture_watch_deinit) struct capture_watch watch = { 0 };
 	scoped_output struct output *output = NULL;
-	TRY(prepare(task, &endpoint, &output));
+	TRY(capture_watch_init(&watch, task));
+	TRY(task_open_draft(task, &output));
 	operation_set_running(task->operation);
 	struct coredump_options options = { .type = task->action->dump_type,
 					    .max_bytes = task->agent->config->output.max_size,
 					    .cancel = &task->operation->stopping };
-	TRY(coredump_take(endpoint, &options, output));
+	TRY(capture_watch_explain(&watch, coredump_take(watch.endpoint, &options, output)));
 	return output_finish(output);
 }
 
@@ -79,18 +73,32 @@ static void write_counter(void *context, const struct counter_value *counter)
 		operation_stop(writer->task->operation, false);
 }
 
+static struct error *await_startup(const struct task *task, const struct capture_watch *watch)
+{
+	struct startup_watch startup = { .pid = watch->endpoint->pid };
+	while (!task->operation->stopping && !startup_is_over(&startup)) {
+		startup_explain_wait(&startup);
+		if (!ipc_wait_slice_ms(watch->endpoint, UINT64_MAX))
+			return capture_watch_explain(watch, ipc_timed_out());
+		operation_sleep_until(task->operation, clock_now_ns() + STARTUP_LOOK_INTERVAL_NS);
+	}
+	return task->operation->stopping ? error_from_errno(ECANCELED, "starting") : NULL;
+}
+
 struct error *capture_counters(const struct task *task, json_t *summary)
 {
-	scoped_endpoint struct ipc_endpoint *endpoint = NULL;
+	scoped(capture_watch_deinit) struct capture_watch watch = { 0 };
 	scoped_output struct output *output = NULL;
-	TRY(task_await_startup(task));
-	TRY(prepare(task, &endpoint, &output));
+	TRY(capture_watch_init(&watch, task));
+	TRY(await_startup(task, &watch));
+	TRY(task_open_draft(task, &output));
 	TRY(output_commit(output)); // A client reads it as it grows.
 	operation_set_running(task->operation);
 	struct counter_writer writer = { .task = task, .output = output };
 	struct error *err =
-		counters_watch(endpoint, &task->action->counters, task->action->duration_ns,
+		counters_watch(watch.endpoint, &task->action->counters, task->action->duration_ns,
 			       &task->operation->stopping, write_counter, &writer);
 	subscriptions_renew(task->agent->subscriptions, task->subject->pid);
-	return error_first(err, writer.error) ?: output_finish(output);
+	return error_first(capture_watch_explain(&watch, err), writer.error)
+		       ?: output_finish(output);
 }

@@ -153,6 +153,10 @@ static struct error *advance(struct sink *sink, uint64_t time_ns)
 		recorder_expedite(intake->agent->recorder, 0, due_ns + 1);
 	if (time_ns >= intake->sweep_due_ns) {
 		sweep(intake, time_ns);
+		// By then the types of a process that has gone have left the merger and the ring.
+		schemas_forget(
+			intake->trace->schemas,
+			sub_or_zero(time_ns, 2 * (intake->agent->config->window_ns + NS_PER_S)));
 		intake->sweep_due_ns = time_ns + SWEEP_INTERVAL_NS;
 	}
 	return intake->flight->advance(intake->flight, time_ns);

@@ -115,6 +115,22 @@ static const struct setting_key *const condition_keys[] = {
 			       { "for", setting_period, IN_CONDITION(for_ns), false }),
 };
 
+static struct error *settle_counter(struct condition *when)
+{
+	when->provider_as_written = when->provider ?: COUNTERS_DEFAULT;
+	scoped(counter_selection_deinit) struct counter_selection trial = { 0 };
+	TRY(condition_select_counter(when, &trial));
+	// Values come under the provider's own name.
+	const struct counter_choice *choice = trial.choices.items;
+	when->provider = when->provider_as_written;
+	if (choice->event_counters_only)
+		when->provider = strchr(when->provider, '\\') + 1;
+	if (trial.choices.count > 1 || strcmp(choice->provider, when->provider) != 0 ||
+	    strcmp(choice->name, when->name) != 0)
+		return error_usage("name one provider and one counter, without spaces around them");
+	return NULL;
+}
+
 static struct error *read_condition(struct setting setting, void *out)
 {
 	struct condition *when = out;
@@ -129,9 +145,7 @@ static struct error *read_condition(struct setting setting, void *out)
 		return NULL;
 	if (isinf(when->above) && isinf(when->below))
 		return setting_error(value, "'above' or 'below' is missing");
-	when->provider = when->provider ?: COUNTERS_DEFAULT;
-	scoped(counter_selection_deinit) struct counter_selection trial = { 0 };
-	return setting_wrap(value, condition_select_counter(when, &trial));
+	return setting_wrap(value, settle_counter(when));
 }
 
 struct error *condition_select_counter(const struct condition *when,
@@ -139,7 +153,7 @@ struct error *condition_select_counter(const struct condition *when,
 {
 	if (when->kind != WHEN_COUNTER)
 		return NULL;
-	scoped_free char *text = must_format("%s[%s]", when->provider, when->name);
+	scoped_free char *text = must_format("%s[%s]", when->provider_as_written, when->name);
 	return counter_selection_add(selection, text);
 }
 

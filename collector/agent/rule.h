@@ -32,6 +32,7 @@ struct condition {
 	uint64_t window_ns; // `within` or `every`.
 	uint64_t for_ns;
 	const char *provider, *name;
+	const char *provider_as_written; // Of a counter; it may have a prefix.
 	double above, below; // Infinite where not given.
 	struct provider_list providers; // Of an event.
 };

@@ -1,5 +1,5 @@
-// Keeps a further streaming session in each process whose rules look at named events, and one where
-// they look at counters. The handshakes run on a thread of its own. Any thread may call.
+// Passes on what rules need of each process to the .NET source, for as long as that exists: the
+// pipeline goes on after it. Any thread may call, and none waits for a process.
 #pragma once
 
 #include "collector/source/dotnet_source.h"

@@ -15,7 +15,7 @@ static const struct {
 	uint32_t largest_mb;
 } shares[] = {
 	[BUFFER_EVENTS] = { 4, 256 },
-	[BUFFER_GC] = { 2, 256 },
+	[BUFFER_GC] = { 5, 256 },
 	[BUFFER_NAMES] = { 2, 64 },
 	[BUFFER_COUNTERS] = { 1, 8 },
 	[BUFFER_EVENTS_AND_RUNDOWN] = { 12, 256 },

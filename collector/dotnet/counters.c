@@ -159,7 +159,7 @@ void counters_decode(const struct counter_selection *selection, const struct rec
 	if (record_kind(record) != RECORD_OTHER)
 		return;
 	const struct nettrace_type *type = &record->schema->type;
-	bool event_counter = strcmp(type->name, "EventCounters") == 0;
+	bool event_counter = counter_type_is_event_counter(type);
 	if (!event_counter && strcmp(type->provider, PROVIDER_METRICS) != 0)
 		return;
 	struct decoding d = { .selection = selection, .handle = handle, .context = context };

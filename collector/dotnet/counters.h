@@ -29,8 +29,24 @@ double counter_selection_interval_s(const struct counter_selection *selection);
 // Appends the providers that make a runtime publish the selection. Their strings are allocated.
 void counter_selection_providers(const struct counter_selection *selection,
 				 struct provider_list *providers);
-// Whether two providers' arguments are the same, but for the id that each request for meters has.
-bool counter_arguments_agree(const char *a, const char *b);
+// Whether two lists ask for the same, but for ids: those of events, and of a request for meters.
+bool providers_agree(const struct provider_list *a, const struct provider_list *b);
+
+// Moves the providers that turn EventCounters or meters on to the other two lists. See startup.h.
+void counter_providers_set_aside(struct provider_list *providers, struct provider_list *counters,
+				 struct provider_list *meters);
+// Whether the meters among these are safer after the first EventCounter has come. To turn meters
+// on, a runtime uses ArrayPool under the lock of EventSources, which deadlocks with a thread that
+// makes the program's first use of it. Writing an EventCounter makes that first use, without the
+// lock; and the runtime's own are sure to come.
+bool counter_providers_prepare_meters(const struct provider_list *providers);
+#define COUNTERS_LONGEST_PREPARATION_NS (10 * NS_PER_S)
+
+typedef bool counter_test(void *context, const char *provider, const char *name);
+// Takes out of a selection's meters what that version of .NET cannot have, and what is known to be
+// an EventCounter. The list ends up empty if nothing is left. `is_known` may be NULL.
+void counter_providers_drop_meters(struct provider_list *meters, unsigned major_version,
+				   counter_test *is_known, void *context);
 
 enum counter_kind {
 	COUNTER_GAUGE,
@@ -53,6 +69,11 @@ struct counter_value {
 };
 
 typedef void counter_handler(void *context, const struct counter_value *value);
+
+static inline bool counter_type_is_event_counter(const struct nettrace_type *type)
+{
+	return strcmp(type->name, "EventCounters") == 0;
+}
 
 bool counter_choice_takes(const struct counter_choice *choice, const struct counter_value *value);
 // Calls the handler for each selected value in a record, which may be of any kind. Any thread.

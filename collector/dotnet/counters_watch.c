@@ -7,13 +7,58 @@
 #define CANCEL_CHECK_NS (100 * NS_PER_MS)
 
 static struct error *open_session(struct ipc_endpoint *endpoint,
-				  const struct counter_selection *selection,
-				  struct schemas *schemas, struct session **out)
+				  const struct provider_list *providers, struct schemas *schemas,
+				  struct session **out)
 {
-	scoped(providers_deinit) struct provider_list providers = { 0 };
-	counter_selection_providers(selection, &providers);
-	struct session_options options = { .providers = &providers, .use = BUFFER_COUNTERS };
+	struct session_options options = { .providers = providers, .use = BUFFER_COUNTERS };
 	return session_open(endpoint, &options, schemas, clock_now_ns() + EXCHANGE_TIMEOUT_NS, out);
+}
+
+static void end_session(struct session *session)
+{
+	if (session)
+		error_free(session_finish(session, clock_now_ns() + IPC_PATIENCE_NS));
+	session_close(session);
+}
+
+static struct error *await_first_counter(struct ipc_endpoint *endpoint,
+					 const struct provider_list *counters,
+					 struct schemas *schemas, const _Atomic bool *cancel)
+{
+	struct session *session = NULL;
+	struct error *err = open_session(endpoint, counters, schemas, &session);
+	uint64_t end_ns = clock_now_ns() + COUNTERS_LONGEST_PREPARATION_NS;
+	for (const struct record *record = NULL;
+	     !err && !(record && counter_type_is_event_counter(&record->schema->type)) &&
+	     !session_ended(session) && ipc_wait_slice_ms(endpoint, end_ns) &&
+	     !(cancel && *cancel);)
+		err = session_next(session, clock_now_ns() + CANCEL_CHECK_NS, &record);
+	end_session(session);
+	return err;
+}
+
+static struct error *start(struct ipc_endpoint *endpoint, const struct counter_selection *selection,
+			   struct schemas *schemas, const _Atomic bool *cancel,
+			   struct session **out)
+{
+	struct runtime_info info = { 0 };
+	TRY(ipc_runtime_info(endpoint, clock_now_ns() + EXCHANGE_TIMEOUT_NS, &info));
+	unsigned major_version = info.major_version;
+	runtime_info_deinit(&info);
+
+	scoped(providers_deinit) struct provider_list all = { 0 };
+	scoped(providers_deinit) struct provider_list counters = { 0 };
+	scoped(providers_deinit) struct provider_list meters = { 0 };
+	counter_selection_providers(selection, &all);
+	counter_providers_set_aside(&all, &counters, &meters);
+	counter_providers_drop_meters(&meters, major_version, NULL, NULL);
+	if (meters.count && counter_providers_prepare_meters(&counters))
+		TRY(await_first_counter(endpoint, &counters, schemas, cancel));
+	if (cancel && *cancel)
+		return NULL;
+	providers_copy(&all, &counters);
+	providers_copy(&all, &meters);
+	return open_session(endpoint, &all, schemas, out);
 }
 
 struct error *counters_watch(struct ipc_endpoint *endpoint,
@@ -22,18 +67,17 @@ struct error *counters_watch(struct ipc_endpoint *endpoint,
 {
 	struct schemas *schemas = schemas_create();
 	struct session *session = NULL;
-	struct error *err = open_session(endpoint, selection, schemas, &session);
+	struct error *err = start(endpoint, selection, schemas, cancel, &session);
 	uint64_t now_ns = clock_now_ns(), end_ns = duration_ns ? now_ns + duration_ns : UINT64_MAX;
-	while (!err && !session_ended(session) && now_ns < end_ns && !(cancel && *cancel)) {
+	while (!err && session && !session_ended(session) && ipc_wait_slice_ms(endpoint, end_ns) &&
+	       !(cancel && *cancel)) {
 		const struct record *record = NULL;
 		err = session_next(session, min_u64(end_ns, now_ns + CANCEL_CHECK_NS), &record);
 		if (record)
 			counters_decode(selection, record, handle, context);
 		now_ns = clock_now_ns();
 	}
-	if (session)
-		error_free(session_finish(session, clock_now_ns() + IPC_PATIENCE_NS));
-	session_close(session);
+	end_session(session);
 	schemas_destroy(schemas);
 	if (!err || err->kind != ERROR_DAMAGED)
 		return err;

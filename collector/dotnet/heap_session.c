@@ -106,7 +106,7 @@ static struct error *read_one(struct run *run)
 	if (session_lost(run->walk))
 		return error_from_errno(ENOBUFS, "the runtime dropped events");
 	if (!record)
-		return NULL;
+		return ipc_wait_slice_ms(run->endpoint, UINT64_MAX) ? NULL : ipc_timed_out();
 	follow_collection(run, record);
 	return run->options->handle(run->options->context, record, session_pointer_size(run->walk));
 }

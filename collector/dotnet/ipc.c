@@ -26,6 +26,8 @@ void ipc_endpoint_release(struct ipc_endpoint *endpoint)
 
 int ipc_wait_slice_ms(const struct ipc_endpoint *endpoint, uint64_t deadline_ns)
 {
+	if (endpoint->keep_watch)
+		endpoint->keep_watch(endpoint->watch_context);
 	uint64_t give_up_ns = endpoint->give_up_ns;
 	int left_ms = clock_ms_until(give_up_ns ? min_u64(give_up_ns, deadline_ns) : deadline_ns);
 	return left_ms < WAIT_SLICE_MS ? left_ms : WAIT_SLICE_MS;

@@ -18,6 +18,9 @@ struct ipc_endpoint {
 	_Atomic unsigned references;
 	_Atomic uint64_t give_up_ns; // If not 0, a deadline for all calls, also those under way.
 	_Atomic unsigned newest_collect; // If not 0, the runtime knows no later CollectTracing.
+	// If set, every wait calls it now and then, on its own thread; it may set give_up_ns.
+	void (*keep_watch)(void *context);
+	void *watch_context;
 };
 
 struct ipc_endpoint *ipc_endpoint_retain(struct ipc_endpoint *endpoint);

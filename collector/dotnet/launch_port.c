@@ -8,6 +8,7 @@
 #include "collector/dotnet/guardian.h"
 #include "collector/dotnet/unix_socket.h"
 #include "collector/platform/procfs.h"
+#include "collector/platform/target_file.h"
 
 #define PORTS_VARIABLE "DOTNET_DiagnosticPorts"
 // Out of the way of the numbers that shell scripts choose, and within select()'s range.
@@ -143,7 +144,7 @@ static bool needs_double(const struct launch_port *port, uint32_t pid, int root_
 	if (path_fd < 0 && errno != ENOENT)
 		return false;
 	struct stat theirs, ours;
-	if (path_fd >= 0 && fstat(path_fd, &theirs) == 0 && stat(port->path, &ours) == 0 &&
+	if (path_fd >= 0 && file_status(path_fd, &theirs) && stat(port->path, &ours) == 0 &&
 	    theirs.st_dev == ours.st_dev && theirs.st_ino == ours.st_ino)
 		return false;
 	struct process_stat process;
@@ -151,7 +152,7 @@ static bool needs_double(const struct launch_port *port, uint32_t pid, int root_
 	    !launch_port_is_inherited(port, pid))
 		return false;
 	// A double is there already; it is stale if the collector that made it was killed.
-	scoped_fd int probe = path_fd < 0 ? -1 : unix_connect(path_fd);
+	scoped_fd int probe = path_fd < 0 ? -1 : target_file_connect(path_fd);
 	return path_fd < 0 || (probe < 0 && errno == ECONNREFUSED);
 }
 

@@ -1,59 +1,94 @@
 #include "collector/dotnet/startup.h"
 
 #include <inttypes.h>
-#include <strings.h>
+#include <time.h>
 
-#include "collector/dotnet/counters.h"
+#include "collector/dotnet/discovery.h"
 #include "collector/platform/clock.h"
 #include "collector/platform/log.h"
 #include "collector/platform/procfs.h"
 
 // A starting program loads or compiles code all the time.
 #define QUIET_NS (500 * NS_PER_MS)
+#define PATIENT_QUIET_NS (1500 * NS_PER_MS)
+#define PATIENT_LEAST_NS (5 * NS_PER_S)
+// Some never stop compiling.
+#define MOST_CPU_NS (20 * NS_PER_S)
+#define YOUNG_NS (5 * NS_PER_S)
+#define UNREMARKABLE_WAIT_NS (2 * NS_PER_S)
 
-static bool asks_for_counters(const struct provider *provider)
+bool startup_judge(struct startup_watch *watch, const struct startup_look *look)
 {
-	return strcasecmp(provider->name, PROVIDER_METRICS) == 0 ||
-	       strcasestr(provider->arguments ?: "", COUNTERS_INTERVAL_KEY);
+	uint64_t interval_ns =
+		watch->patient ? STARTUP_PATIENT_LOOK_INTERVAL_NS : STARTUP_LOOK_INTERVAL_NS;
+	// What it did while we were held up ourselves is not known.
+	uint64_t passed_ns =
+		watch->looked_ns ? min_u64(look->time_ns - watch->looked_ns, 2 * interval_ns) : 0;
+	if (!look->asleep)
+		passed_ns = min_u64(passed_ns, sub_or_zero(look->cpu_ns, watch->cpu_ns));
+	watch->own_ns += passed_ns;
+	watch->quiet_ns = look->code_bytes == watch->code_bytes ? watch->quiet_ns + passed_ns : 0;
+	watch->first_look_ns = watch->first_look_ns ?: look->time_ns;
+	watch->looked_ns = look->time_ns;
+	watch->cpu_ns = look->cpu_ns;
+	watch->code_bytes = look->code_bytes;
+	if (look->cpu_ns >= MOST_CPU_NS)
+		return true;
+	return watch->patient
+		       ? watch->quiet_ns >= PATIENT_QUIET_NS && watch->own_ns >= PATIENT_LEAST_NS
+		       : watch->quiet_ns >= QUIET_NS;
 }
 
-bool startup_is_endangered_by(const struct provider_list *providers)
+static bool read_cpu_time(uint32_t pid, uint64_t *cpu_ns)
 {
-	array_for_each(provider, providers)
-		if (asks_for_counters(provider))
-			return true;
-	return false;
+	clockid_t clock;
+	struct timespec used;
+	if (!pid || clock_getcpuclockid((pid_t)pid, &clock) != 0 || clock_gettime(clock, &used) < 0)
+		return false;
+	*cpu_ns = (uint64_t)used.tv_sec * NS_PER_S + (uint64_t)used.tv_nsec;
+	return true;
 }
 
-void startup_set_aside(struct provider_list *providers, struct provider_list *aside)
+static bool all_threads_sleep(uint32_t pid)
 {
-	size_t kept = 0;
-	array_for_each(provider, providers) {
-		if (asks_for_counters(provider))
-			*array_add(aside) = *provider;
-		else
-			providers->items[kept++] = *provider;
+	struct id_list tids = { 0 };
+	scoped_buffer struct buffer text = { 0 };
+	bool asleep = procfs_threads(pid, &tids);
+	for (size_t i = 0; asleep && i < tids.count; i++) {
+		struct process_stat thread;
+		if (procfs_read(&text, "/proc/%" PRIu32 "/task/%" PRIu32 "/stat", pid,
+				tids.items[i]) &&
+		    procfs_parse_stat(buffer_text(&text), &thread))
+			asleep = thread.state == 'S' || thread.state == 'Z';
 	}
-	providers->count = kept;
-}
-
-void startup_explain_wait(uint32_t pid)
-{
-	log_info("pid %" PRIu32 " may still be starting; its counters are turned on after that, "
-		 "since they could deadlock it now",
-		 pid);
+	array_deinit(&tids);
+	return asleep;
 }
 
 bool startup_is_over(struct startup_watch *watch)
 {
 	struct process_stat stat;
 	struct task_status status;
-	if (!procfs_stat(watch->pid, &stat) || stat.dead || !procfs_status(watch->pid, &status))
+	struct startup_look look = { .time_ns = clock_now_ns() };
+	if (!procfs_stat(watch->pid, &stat) || stat.dead || !procfs_status(watch->pid, &status) ||
+	    !read_cpu_time(watch->pid, &look.cpu_ns))
 		return true;
-	uint64_t now_ns = clock_now_ns();
-	if (!watch->grown_ns || status.library_bytes != watch->code_bytes)
-		watch->grown_ns = now_ns;
-	watch->code_bytes = status.library_bytes;
-	return now_ns >= watch->grown_ns + QUIET_NS ||
-	       now_ns >= procfs_start_ns(stat.start_ticks) + STARTUP_LONGEST_NS;
+	look.code_bytes = status.library_bytes;
+	// The threads of a frozen cgroup seem to sleep.
+	look.asleep = look.cpu_ns < MOST_CPU_NS && all_threads_sleep(watch->pid) &&
+		      !process_is_halted(watch->pid);
+	return startup_judge(watch, &look);
+}
+
+void startup_explain_wait(struct startup_watch *watch)
+{
+	struct process_stat stat;
+	if (watch->explained || !procfs_stat(watch->pid, &stat) ||
+	    (watch->looked_ns > procfs_start_ns(stat.start_ticks) + YOUNG_NS &&
+	     watch->looked_ns < watch->first_look_ns + UNREMARKABLE_WAIT_NS))
+		return;
+	watch->explained = true;
+	log_info("pid %" PRIu32 " may still be starting; its counters are turned on after that, "
+		 "since they could deadlock it now",
+		 watch->pid);
 }

@@ -2,24 +2,32 @@
 //
 // A runtime sets counters up under a lock that the constructors of its EventSources also take, in
 // the other order. Asked while those run, it can deadlock the program for good.
+//
+// Time counts only while the program runs, or sleeps of its own will. One that is throttled,
+// frozen or waiting for a CPU or a disk gets no further, however old it grows.
 #pragma once
 
 #include "collector/record/config.h"
 
-#define STARTUP_LONGEST_NS (5 * NS_PER_S)
 #define STARTUP_LOOK_INTERVAL_NS (50 * NS_PER_MS)
+#define STARTUP_PATIENT_LOOK_INTERVAL_NS (500 * NS_PER_MS)
 
-// Starts as zeros but for the pid.
+// Starts as zeros but for the pid and `patient`.
 struct startup_watch {
 	uint32_t pid;
-	uint64_t code_bytes, grown_ns;
+	bool patient; // Nobody waits for the counters, so the program is left more time.
+	bool explained;
+	uint64_t first_look_ns, looked_ns, cpu_ns, code_bytes;
+	uint64_t own_ns, quiet_ns; // Its time since the first look, and since its code last grew.
 };
 
-// Whether any of the providers turns EventCounters or meters on.
-bool startup_is_endangered_by(const struct provider_list *providers);
-// Moves those providers to the end of `aside`.
-void startup_set_aside(struct provider_list *providers, struct provider_list *aside);
-// Tells the user why a process gives no counters yet.
-void startup_explain_wait(uint32_t pid);
-// Call it every STARTUP_LOOK_INTERVAL_NS. True also for a process that is gone or cannot be seen.
+struct startup_look {
+	uint64_t time_ns, cpu_ns, code_bytes;
+	bool asleep; // All of its threads are, and by their own will.
+};
+
+// Call it at the interval above. True also for a process that is gone or cannot be seen.
 bool startup_is_over(struct startup_watch *watch);
+bool startup_judge(struct startup_watch *watch, const struct startup_look *look); // Its logic.
+// Tells the user once why a process gives no counters yet, unless the wait is likely to be short.
+void startup_explain_wait(struct startup_watch *watch);

@@ -2,16 +2,18 @@
 
 #include <inttypes.h>
 
+#include "collector/dotnet/counters.h"
 #include "collector/dotnet/discovery.h"
 #include "collector/dotnet/launch_port.h"
 #include "collector/dotnet/providers.h"
 #include "collector/source/dotnet/pump.h"
+#include "collector/source/dotnet/requests.h"
 #include "collector/source/dotnet/runtime.h"
 #include "collector/source/dotnet/scout.h"
-#include "collector/source/dotnet/sessions.h"
 #include "collector/source/dotnet/user_events.h"
 
 #define PATIENCE_AFTER_A_FAILED_START_NS NS_PER_S
+#define CANCEL_CHECK_NS (50 * NS_PER_MS)
 
 void dotnet_source_fail(struct dotnet_source *source, struct error *err)
 {
@@ -113,18 +115,6 @@ static void stop(struct source *base, uint64_t deadline_ns)
 	}
 }
 
-static void free_suppression(struct suppression *suppression)
-{
-	if (suppression)
-		providers_deinit(&suppression->providers);
-	free(suppression);
-}
-
-void dotnet_source_end_suppression(struct dotnet_source *source, uint32_t pid)
-{
-	free_suppression(map_remove(&source->suppressions, pid));
-}
-
 static struct error *finish(struct source *base)
 {
 	struct dotnet_source *source = CONTAINER_OF(base, struct dotnet_source, base);
@@ -141,11 +131,9 @@ static struct error *finish(struct source *base)
 	scout_destroy(source->scout);
 	stream_pump_destroy(source->pump);
 	user_events_destroy(source->user_events);
-	map_for_each(slot, &source->suppressions)
-		free_suppression(slot->value);
-	map_deinit(&source->suppressions);
 	map_deinit(&source->runtimes);
 	array_deinit(&source->alive);
+	array_deinit(&source->rundowns);
 	struct error *failure = source->failure;
 	free(source);
 	return failure;
@@ -234,54 +222,97 @@ struct error *dotnet_source_endpoint(struct dotnet_source *source, uint32_t pid,
 	return NULL;
 }
 
-struct error *dotnet_source_add_session(struct dotnet_source *source, uint32_t pid,
-					const struct provider_list *providers, uint64_t *handle)
+// With the lock held. The runtime may go meanwhile, and takes its requests with it.
+static struct error *await_request(struct dotnet_source *source, uint32_t pid, uint64_t handle,
+				   const _Atomic bool *cancel)
 {
-	struct runtime *runtime = NULL;
-	pthread_mutex_lock(&source->lock);
-	struct error *err = find_attached(source, pid, &runtime);
-	if (!err)
-		runtime->users++;
-	pthread_mutex_unlock(&source->lock);
-	if (err)
-		return err;
-	err = sessions_add(runtime, providers, handle);
+	for (;;) {
+		struct runtime *runtime = NULL;
+		TRY(find_attached(source, pid, &runtime));
+		struct request *request = requests_find(runtime, handle);
+		if (!request)
+			return error_from_errno(ESRCH, "waiting for the runtime");
+		if (request->settled)
+			return take_ptr(&request->failure);
+		if (*cancel)
+			return error_from_errno(ECANCELED, "waiting for the runtime");
+		lock_wait_until(&source->changed, &source->lock, clock_now_ns() + CANCEL_CHECK_NS);
+	}
+}
+
+static void withdraw(struct dotnet_source *source, uint64_t handle)
+{
+	array_for_each(runtime, &source->alive)
+		requests_withdraw(*runtime, requests_find(*runtime, handle));
+}
+
+struct error *dotnet_source_add_session(struct dotnet_source *source, uint32_t pid,
+					const struct provider_list *providers,
+					const _Atomic bool *cancel, uint64_t *handle)
+{
 	SCOPED_LOCK(&source->lock);
-	runtime->users--;
-	pthread_cond_signal(&runtime->changed);
+	struct runtime *runtime = NULL;
+	TRY(find_attached(source, pid, &runtime));
+	*handle = requests_add(runtime, REQUEST_ADDED, providers)->handle;
+	struct error *err = await_request(source, pid, *handle, cancel);
+	if (err)
+		withdraw(source, *handle);
 	return error_wrap(err, "adding a session to pid %" PRIu32, pid);
 }
 
 void dotnet_source_remove_session(struct dotnet_source *source, uint64_t handle)
 {
 	SCOPED_LOCK(&source->lock);
-	array_for_each(runtime, &source->alive)
-		sessions_release_claim(*runtime, handle);
+	withdraw(source, handle);
 }
 
-void dotnet_source_suppress(struct dotnet_source *source, uint32_t pid,
-			    const struct provider_list *providers, uint64_t until_ns)
+static void subscribe(struct runtime *runtime, enum request_kind kind,
+		      const struct provider_list *providers)
 {
-	struct suppression *suppression = must_new(struct suppression);
-	providers_copy(&suppression->providers, providers);
-	suppression->from_ns = clock_now_ns();
-	suppression->until_ns = until_ns;
-	SCOPED_LOCK(&source->lock);
-	dotnet_source_end_suppression(source, pid);
-	if (pid && !map_get(&source->runtimes, pid)) {
-		free_suppression(suppression);
+	struct request *old = requests_find_kind(runtime, kind);
+	if (old && providers_agree(&old->providers, providers))
 		return;
-	}
-	must_put(&source->suppressions, pid, suppression);
-	source->claims_version++;
+	requests_withdraw(runtime, old);
+	if (providers->count)
+		requests_add(runtime, kind, providers);
 }
 
-struct error *dotnet_source_pause(struct dotnet_source *source, uint32_t pid, bool paused)
+void dotnet_source_subscribe(struct dotnet_source *source, uint32_t pid,
+			     const struct provider_list *events,
+			     const struct provider_list *counters)
+{
+	SCOPED_LOCK(&source->lock);
+	struct runtime *runtime = map_get(&source->runtimes, pid);
+	if (!runtime)
+		return;
+	subscribe(runtime, REQUEST_EVENTS, events);
+	subscribe(runtime, REQUEST_COUNTERS, counters);
+}
+
+void dotnet_source_renew_counters(struct dotnet_source *source, uint32_t pid)
+{
+	SCOPED_LOCK(&source->lock);
+	struct runtime *runtime = map_get(&source->runtimes, pid);
+	struct request *old = runtime ? requests_find_kind(runtime, REQUEST_COUNTERS) : NULL;
+	if (!old)
+		return;
+	requests_withdraw(runtime, old);
+	requests_add(runtime, REQUEST_COUNTERS, &old->providers);
+}
+
+struct error *dotnet_source_disable(struct dotnet_source *source, uint32_t pid,
+				    const struct provider_list *providers, bool disabled)
 {
 	SCOPED_LOCK(&source->lock);
 	struct runtime *runtime = NULL;
 	TRY(find_attached(source, pid, &runtime));
-	runtime->pause_wanted = paused;
+	if (providers->count && disabled)
+		suppressions_begin(&runtime->suppressions, providers, clock_now_ns());
+	else if (providers->count)
+		suppressions_end(&runtime->suppressions, providers, clock_now_ns());
+	else
+		runtime->pauses = disabled ? runtime->pauses + 1 : sub_or_zero(runtime->pauses, 1);
+	source->claims_version++;
 	pthread_cond_signal(&runtime->changed);
 	return NULL;
 }

@@ -27,19 +27,26 @@ void attached_runtimes_free(struct attached_runtime *runtimes, size_t count);
 struct error *dotnet_source_endpoint(struct dotnet_source *source, uint32_t pid,
 				     struct ipc_endpoint **out);
 
-// Starts a further streaming session in a runtime, and blocks for the handshake. Events that the
-// recording has by another session are not delivered again. The providers are copied.
+// Turns further providers on in a runtime, and waits until they are, or `cancel` is set. Counters
+// wait for the program's start, and all for a halted process to run. Events that the recording has
+// by another session are not delivered again. The providers are copied, here and below.
 struct error *dotnet_source_add_session(struct dotnet_source *source, uint32_t pid,
-					const struct provider_list *providers, uint64_t *handle);
-// Returns at once. A handle whose session has ended is ignored.
+					const struct provider_list *providers,
+					const _Atomic bool *cancel, uint64_t *handle);
+// Returns at once, as do all that follow. A handle whose session has ended is ignored.
 void dotnet_source_remove_session(struct dotnet_source *source, uint64_t handle);
 
-// Until then, drops a process's events (everyone's, for pid 0) that these providers select by
-// name, keywords, level and ids, and counts them as lost with the reason `suppressed`. It replaces
-// the earlier call for that pid. The providers are copied.
-void dotnet_source_suppress(struct dotnet_source *source, uint32_t pid,
-			    const struct provider_list *providers, uint64_t until_ns);
+// Keeps these on in a runtime, in place of those of the last call, and tries again after failures.
+// Counters begin some seconds later. A runtime that is attached anew has to be told again.
+void dotnet_source_subscribe(struct dotnet_source *source, uint32_t pid,
+			     const struct provider_list *events,
+			     const struct provider_list *counters);
+void dotnet_source_renew_counters(struct dotnet_source *source,
+				  uint32_t pid); // Starts them afresh.
 
-// Stops the recording's own sessions in a runtime, or starts them again, as a stream. Returns at
-// once. Fails with the code ESRCH if there is no such runtime.
-struct error *dotnet_source_pause(struct dotnet_source *source, uint32_t pid, bool paused);
+// Drops a process's events that these providers select by name, keywords, level and ids, and
+// counts them as lost with the reason `suppressed`. With no providers, it stops the recording's
+// own sessions there; they start again as streams. Calls add up: each lasts until one with the same
+// providers and `disabled` false takes it back. Fails with the code ESRCH without such a runtime.
+struct error *dotnet_source_disable(struct dotnet_source *source, uint32_t pid,
+				    const struct provider_list *providers, bool disabled);

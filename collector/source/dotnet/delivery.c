@@ -1,10 +1,9 @@
 #include "collector/source/dotnet/delivery.h"
 
 #include "collector/dotnet/clr_events.h"
+#include "collector/dotnet/counters.h"
 #include "collector/dotnet/plan.h"
-
-// So that one process cannot use up the registry, which all share.
-#define MAX_TYPES_OF_A_SESSION 8192
+#include "collector/source/dotnet/requests.h"
 
 void delivery_deinit(struct delivery *delivery)
 {
@@ -16,16 +15,6 @@ static bool brings_by_itself(const struct claim *claim, const struct schema *sch
 	if (claim->rundown && plan_keeps_rundown_module(&claim->providers, schema))
 		return true;
 	return claim->gc_joins && schema->kind == RECORD_CLR && schema->type.id == CLR_GC_JOIN;
-}
-
-static void find_suppression(struct dotnet_source *source, uint32_t pid, struct route *route)
-{
-	const struct suppression *suppression = map_get(&source->suppressions, pid);
-	if (suppression && suppression->until_ns > route->suppressed_until_ns &&
-	    providers_select(&suppression->providers, route->schema)) {
-		route->suppressed_from_ns = suppression->from_ns;
-		route->suppressed_until_ns = suppression->until_ns;
-	}
 }
 
 static void decide(struct delivery *delivery, struct route *route)
@@ -48,17 +37,17 @@ static void decide(struct delivery *delivery, struct route *route)
 		if (brings_by_itself(claim, schema) || providers_select(&claim->providers, schema))
 			route->from_ns = max_u64(route->from_ns, claim->until_ns);
 	}
-	find_suppression(source, 0, route);
-	find_suppression(source, runtime->pid, route);
+	route->is_counter = counter_type_is_event_counter(&schema->type);
+	suppressions_find(&runtime->suppressions, schema, &route->suppressed_from_ns,
+			  &route->suppressed_until_ns);
 }
 
 struct route *delivery_route(struct delivery *delivery, const struct nettrace_type *type,
 			     enum origin origin)
 {
-	if (delivery->routes.count >= MAX_TYPES_OF_A_SESSION)
-		return NULL;
-	const struct schema *schema =
-		schemas_intern(delivery->runtime->source->context->schemas, type, origin);
+	struct runtime *runtime = delivery->runtime;
+	const struct schema *schema = schemas_intern_for(runtime->source->context->schemas,
+							 &runtime->types, type, origin);
 	// A process must not pass its events off as the collector's own.
 	if (!schema || schema->kind <= RECORD_UNIVERSAL_SYSTEM)
 		return NULL;
@@ -105,6 +94,8 @@ void delivery_push(struct delivery *delivery, struct route *route, struct merger
 	record->schema = route->schema;
 	if (unlikely(route->names_code))
 		learn_code(runtime, input, record);
+	if (unlikely(route->is_counter) && runtime->learns_counters)
+		requests_note_counter(runtime, record);
 	uint64_t time_ns = record->time_ns;
 	if (unlikely(time_ns < route->from_ns || time_ns >= route->until_ns))
 		return;

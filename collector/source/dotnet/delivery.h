@@ -8,7 +8,7 @@
 struct route {
 	const struct schema *schema;
 	uint32_t claims_version;
-	bool names_code;
+	bool names_code, is_counter;
 	uint64_t from_ns, until_ns; // Outside, it is unwanted or another session's to bring.
 	uint64_t suppressed_from_ns, suppressed_until_ns;
 };

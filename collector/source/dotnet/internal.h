@@ -12,6 +12,7 @@
 #include "collector/dotnet/method_events.h"
 #include "collector/dotnet/startup.h"
 #include "collector/platform/lock.h"
+#include "collector/source/dotnet/suppressions.h"
 #include "collector/source/dotnet/thread_ids.h"
 #include "collector/source/dotnet_source.h"
 
@@ -22,7 +23,8 @@
 // The events that one session, or one pair of them, brings to the recording. Where claims
 // overlap, the earliest wins, so that no event comes twice.
 struct claim {
-	uint64_t serial; // Also the handle of an added session.
+	uint64_t serial;
+	uint64_t request; // The handle of the request that it serves, or 0.
 	struct provider_list providers;
 	bool standing; // One of the recording's own, and no added session.
 	bool names; // Its method and module events name the process's code.
@@ -30,11 +32,6 @@ struct claim {
 	bool gc_joins;
 	uint64_t until_ns;
 	unsigned sessions; // Those that have yet to end.
-};
-
-struct suppression {
-	struct provider_list providers;
-	uint64_t from_ns, until_ns;
 };
 
 enum arrival {
@@ -59,21 +56,26 @@ struct runtime {
 	// Under the source's lock.
 	pthread_cond_t changed;
 	uint64_t awaited_until_ns; // By dotnet_source_start.
-	bool attached, leaving, executed, pause_wanted;
+	bool attached, leaving, executed;
+	uint64_t pauses; // Calls that want its standing sessions stopped.
 	unsigned users; // Other threads that use it.
 	ARRAY(struct ipc_endpoint *) waiting_ports; // Where it has to be resumed.
 	ARRAY(struct stream *) streams;
 	ARRAY(struct claim) claims;
+	ARRAY(struct request *) requests;
+	struct suppressions suppressions;
+	struct map known_counters; // EventCounters that have come, by a hash of their names.
 	const char *session_kinds;
 	unsigned command;
 
 	// Its own thread's.
 	bool paused;
 	struct user_events_session *user_events;
-	struct provider_list after_startup; // Of the configuration, and not yet turned on.
-	struct startup_watch startup;
+	struct startup_watch startup[2]; // By whether it is patient.
+	bool had_counters, had_meters;
 
-	pthread_mutex_t handshake_lock; // Keeps sessions in the order of their claims.
+	_Atomic bool learns_counters;
+	struct schema_holder types;
 	pthread_mutex_t methods_lock;
 	struct method_events *methods;
 	struct thread_ids thread_ids; // The pump's.
@@ -96,17 +98,14 @@ struct dotnet_source {
 	pthread_cond_t changed;
 	struct map runtimes; // By pid.
 	ARRAY(struct runtime *) alive; // Also those whose pid has passed to another.
-	struct map suppressions; // By pid.
 	uint64_t next_serial;
-	unsigned rundowns;
+	ARRAY(struct rundown *) rundowns; // Those that have begun.
 	bool started;
 	struct error *failure;
 };
 
 // Ends the recording. Takes over the error.
 void dotnet_source_fail(struct dotnet_source *source, struct error *err);
-// With the lock held: the next process of that pid does not inherit it.
-void dotnet_source_end_suppression(struct dotnet_source *source, uint32_t pid);
 // The `offer` of the launch port and its doubles.
 bool dotnet_source_offer_launched(void *source, struct ipc_endpoint *endpoint,
 				  const struct port_peer *peer);

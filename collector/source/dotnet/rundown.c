@@ -10,6 +10,9 @@
 
 // Each keeps its methods in memory until the modules have come.
 #define MAX_RUNDOWNS 4
+// One whose runtime hangs or crawls goes on, but keeps no other waiting.
+#define TURN_WITHOUT_A_RECORD_NS (500 * NS_PER_MS)
+#define LONGEST_TURN_NS (2 * NS_PER_S)
 #define PATIENCE_NS (60 * NS_PER_S)
 #define PATIENCE_WITH_THE_MERGER_NS (2 * NS_PER_S)
 
@@ -17,6 +20,8 @@ struct rundown {
 	struct runtime *runtime;
 	struct merger_input *input;
 	uint64_t time_ns, waited_ns;
+	uint64_t begun_ns;
+	_Atomic uint64_t turn_until_ns;
 };
 
 struct merger_input *rundown_hold(struct runtime *runtime, uint64_t time_ns)
@@ -26,12 +31,23 @@ struct merger_input *rundown_hold(struct runtime *runtime, uint64_t time_ns)
 				INPUT_ESSENTIAL, time_ns + 1);
 }
 
-static void push_code(void *context, uint64_t time_ns, const struct code_info *code)
+static void await_merger(struct rundown *rundown)
 {
-	struct rundown *rundown = context;
 	for (; rundown->waited_ns < PATIENCE_WITH_THE_MERGER_NS && merger_congested(rundown->input);
 	     rundown->waited_ns += NS_PER_MS)
 		clock_sleep_ns(NS_PER_MS);
+}
+
+static void keep_turn(struct rundown *rundown)
+{
+	rundown->turn_until_ns = min_u64(clock_now_ns() + TURN_WITHOUT_A_RECORD_NS,
+					 rundown->begun_ns + LONGEST_TURN_NS);
+}
+
+static void push_code(void *context, uint64_t time_ns, const struct code_info *code)
+{
+	struct rundown *rundown = context;
+	await_merger(rundown);
 	uint32_t pid = rundown->runtime->pid;
 	merger_push_builtin(rundown->input, RECORD_CODE,
 			    code->reason == CODE_EXISTING ? rundown->time_ns : time_ns, pid, pid,
@@ -44,8 +60,8 @@ static void push_module(struct rundown *rundown, const struct record *record)
 	struct runtime *runtime = rundown->runtime;
 	struct record module = {
 		.time_ns = clock_now_ns(),
-		.schema = schemas_intern(runtime->source->context->schemas, &record->schema->type,
-					 ORIGIN_NONE),
+		.schema = schemas_intern_for(runtime->source->context->schemas, &runtime->types,
+					     &record->schema->type, ORIGIN_NONE),
 		.pid = runtime->pid,
 		.tid = runtime->pid,
 		.cpu = CPU_UNKNOWN,
@@ -68,6 +84,7 @@ static struct error *read_names(struct rundown *rundown, struct session *session
 			return ipc_timed_out();
 		if (!record || record_kind(record) != RECORD_CLR_RUNDOWN)
 			continue;
+		keep_turn(rundown);
 		if (plan_keeps_rundown_module(&runtime->source->config->providers, record->schema))
 			push_module(rundown, record);
 		SCOPED_LOCK(&runtime->methods_lock);
@@ -101,19 +118,30 @@ static struct error *run_session(struct rundown *rundown)
 	return err;
 }
 
-static bool await_turn(struct runtime *runtime)
+static size_t count_turns(const struct dotnet_source *source)
 {
-	struct dotnet_source *source = runtime->source;
+	size_t count = 0;
+	array_for_each(other, &source->rundowns)
+		count += (*other)->turn_until_ns > clock_now_ns();
+	return count;
+}
+
+static bool await_turn(struct rundown *rundown)
+{
+	struct dotnet_source *source = rundown->runtime->source;
 	SCOPED_LOCK(&source->lock);
-	while (source->rundowns >= MAX_RUNDOWNS && !runtime->leaving)
+	while (count_turns(source) >= MAX_RUNDOWNS) {
+		if (rundown->runtime->leaving)
+			return false;
 		lock_wait_until(&source->changed, &source->lock, clock_now_ns() + 50 * NS_PER_MS);
-	if (source->rundowns >= MAX_RUNDOWNS)
-		return false;
-	source->rundowns++;
+	}
+	rundown->begun_ns = clock_now_ns();
+	keep_turn(rundown);
+	*array_add(&source->rundowns) = rundown;
 	return true;
 }
 
-static void finish(struct rundown *rundown, bool had_turn, struct error *err)
+static void finish(struct rundown *rundown, struct error *err)
 {
 	struct runtime *runtime = rundown->runtime;
 	struct dotnet_source *source = runtime->source;
@@ -126,10 +154,12 @@ static void finish(struct rundown *rundown, bool had_turn, struct error *err)
 	method_events_flush(runtime->methods, true, push_code, rundown);
 	pthread_mutex_unlock(&runtime->methods_lock);
 	merger_close_input(rundown->input);
-	free(rundown);
 
 	SCOPED_LOCK(&source->lock);
-	source->rundowns -= had_turn;
+	array_for_each(item, &source->rundowns)
+		if (*item == rundown)
+			*item = source->rundowns.items[--source->rundowns.count];
+	free(rundown);
 	runtime->users--;
 	pthread_cond_signal(&runtime->changed);
 	pthread_cond_broadcast(&source->changed);
@@ -138,21 +168,20 @@ static void finish(struct rundown *rundown, bool had_turn, struct error *err)
 static void *run(void *context)
 {
 	struct rundown *rundown = context;
-	bool has_turn = await_turn(rundown->runtime);
-	finish(rundown, has_turn, has_turn ? run_session(rundown) : NULL);
+	finish(rundown, await_turn(rundown) ? run_session(rundown) : NULL);
 	return NULL;
 }
 
 void rundown_start(struct runtime *runtime, struct merger_input *input, uint64_t time_ns)
 {
 	struct rundown *rundown = must_new(struct rundown);
-	*rundown = (struct rundown){ runtime, input, time_ns, 0 };
+	*rundown = (struct rundown){ .runtime = runtime, .input = input, .time_ns = time_ns };
 	pthread_mutex_lock(&runtime->source->lock);
 	runtime->users++;
 	pthread_mutex_unlock(&runtime->source->lock);
 	struct error *err = thread_start(NULL, "braid-rundown", run, rundown);
 	if (err)
-		finish(rundown, false, err);
+		finish(rundown, err);
 }
 
 void rundown_skip(struct runtime *runtime)

@@ -9,6 +9,7 @@
 #include "collector/platform/procfs.h"
 #include "collector/platform/thread.h"
 #include "collector/source/dotnet/admission.h"
+#include "collector/source/dotnet/requests.h"
 #include "collector/source/dotnet/rundown.h"
 #include "collector/source/dotnet/scout.h"
 #include "collector/source/dotnet/sessions.h"
@@ -179,7 +180,8 @@ static bool is_still_there(struct runtime *runtime)
 static bool has_work(const struct runtime *runtime, uint64_t *wake_ns)
 {
 	bool work = runtime->leaving || runtime->executed || runtime->waiting_ports.count ||
-		    runtime->pause_wanted != runtime->paused;
+		    (runtime->pauses > 0) != runtime->paused;
+	*wake_ns = min_u64(*wake_ns, requests_due_ns(runtime));
 	array_for_each(item, &runtime->streams) {
 		const struct stream *stream = *item;
 		work |= stream->ended || (stream->stop_wanted && !stream->give_up_ns);
@@ -199,15 +201,13 @@ static struct work await_work(struct runtime *runtime)
 	uint64_t wake_ns = NEVER;
 	if (!runtime->endpoint->pid && !runtime->streams.count)
 		wake_ns = clock_now_ns() + UNSEEN_LOOK_INTERVAL_NS;
-	if (runtime->after_startup.count)
-		wake_ns = clock_now_ns() + STARTUP_LOOK_INTERVAL_NS;
 	while (!has_work(runtime, &wake_ns) &&
 	       lock_wait_until(&runtime->changed, &runtime->source->lock, wake_ns))
 		continue;
 	struct work work = {
 		.leave = runtime->leaving,
 		.verify = !runtime->streams.count && (runtime->executed || !runtime->endpoint->pid),
-		.pause = runtime->pause_wanted,
+		.pause = runtime->pauses > 0,
 	};
 	runtime->executed = false;
 	return work;
@@ -217,6 +217,7 @@ static void pause_standing(struct runtime *runtime)
 {
 	sessions_stop_standing(runtime, clock_now_ns() + IPC_PATIENCE_NS);
 	SCOPED_LOCK(&runtime->source->lock);
+	requests_withdraw(runtime, requests_find_kind(runtime, REQUEST_STANDING));
 	array_for_each(claim, &runtime->claims)
 		if (claim->standing)
 			sessions_release_claim(runtime, claim->serial);
@@ -239,7 +240,7 @@ static struct error *serve(struct runtime *runtime)
 		}
 		TRY(sessions_tend(runtime, &ended));
 		if (!ended)
-			TRY(sessions_start_after_startup(runtime));
+			TRY(requests_tend(runtime));
 	}
 	return NULL;
 }
@@ -310,6 +311,9 @@ static void destroy(struct runtime *runtime)
 	array_deinit(&runtime->claims);
 	array_deinit(&runtime->streams);
 	array_deinit(&runtime->waiting_ports);
+	schemas_release(runtime->source->context->schemas, &runtime->types, clock_now_ns());
+	requests_deinit(runtime);
+	suppressions_deinit(&runtime->suppressions);
 	thread_ids_deinit(&runtime->thread_ids);
 	method_events_destroy(runtime->methods);
 	runtime_info_deinit(&runtime->info);
@@ -323,7 +327,6 @@ static void retire(struct runtime *runtime, enum scout_outcome outcome)
 	pthread_mutex_lock(&source->lock);
 	if (map_get(&source->runtimes, runtime->pid) == runtime) {
 		map_remove(&source->runtimes, runtime->pid);
-		dotnet_source_end_suppression(source, runtime->pid);
 		scout_take_back(source->scout, runtime->pid, outcome);
 	}
 	pthread_mutex_unlock(&source->lock);
@@ -377,7 +380,6 @@ bool runtime_start(struct dotnet_source *source, struct ipc_endpoint *endpoint,
 		.changed = PTHREAD_COND_INITIALIZER,
 		.awaited_until_ns = from_the_start ? now_ns + AWAIT_ANSWER_NS : 0,
 		.session_kinds = "none",
-		.handshake_lock = PTHREAD_MUTEX_INITIALIZER,
 		.methods_lock = PTHREAD_MUTEX_INITIALIZER,
 		.methods = method_events_create(),
 	};

@@ -2,15 +2,17 @@
 
 #include <inttypes.h>
 
+#include "collector/dotnet/counters.h"
 #include "collector/dotnet/discovery.h"
 #include "collector/dotnet/plan.h"
 #include "collector/dotnet/providers.h"
 #include "collector/dotnet/stream_reading.h"
 #include "collector/platform/log.h"
 #include "collector/source/dotnet/pump.h"
+#include "collector/source/dotnet/requests.h"
 #include "collector/source/dotnet/user_events.h"
 
-#define MAX_STREAMS 16
+#define MAX_STREAMS 20
 // Later sessions may deliver events from a claim's time for this long.
 #define CLAIM_MEMORY_NS (30 * NS_PER_S)
 #define PATIENCE_WITH_THE_HALTED_NS (200 * NS_PER_MS)
@@ -80,35 +82,13 @@ static struct error *start_stream(struct runtime *runtime, uint64_t claim,
 	struct claim *own = find_claim(runtime, claim);
 	own->sessions++;
 	stream->standing = own->standing;
+	stream->stop_wanted = own->until_ns != NEVER;
 	stream->only_names = own->names && !own->providers.count && source->config->providers.count;
 	*array_add(&runtime->streams) = stream;
 	pthread_cond_signal(&runtime->changed);
 	pthread_mutex_unlock(&source->lock);
 	stream_pump_add(source->pump, stream);
 	return NULL;
-}
-
-struct error *sessions_add(struct runtime *runtime, const struct provider_list *providers,
-			   uint64_t *handle)
-{
-	struct dotnet_source *source = runtime->source;
-	SCOPED_LOCK(&runtime->handshake_lock);
-	pthread_mutex_lock(&source->lock);
-	bool full = runtime->streams.count >= MAX_STREAMS;
-	pthread_mutex_unlock(&source->lock);
-	if (full)
-		return error_new("it already has %d sessions of ours", MAX_STREAMS);
-	uint64_t claim = add_claim(runtime, providers, (struct claim){ 0 });
-	struct session_options options = { .providers = providers,
-					   .use = providers_buffer_use(providers),
-					   .stacks = !source->config->no_runtime_stacks };
-	unsigned command = 0;
-	struct error *err = start_stream(runtime, claim, options, &command);
-	if (err)
-		withdraw_claim(runtime, claim);
-	else
-		*handle = claim;
-	return err;
 }
 
 static enum session_choice choose_way(const struct runtime *runtime, bool first)
@@ -129,12 +109,12 @@ static enum session_choice choose_way(const struct runtime *runtime, bool first)
 	return SESSION_STREAM;
 }
 
-// Leaves the providers that must wait for the program's start out of the list.
-static void leave_out_waiting(const struct runtime *runtime, struct provider_list *providers)
+// What waits at the launch port has run no managed code yet, so its counters need not wait.
+static void set_aside_counters(const struct runtime *runtime, struct provider_list *providers,
+			       struct provider_list *aside)
 {
-	scoped(providers_deinit) struct provider_list waiting = { 0 };
-	if (runtime->after_startup.count)
-		startup_set_aside(providers, &waiting);
+	if (runtime->arrival != BY_LAUNCH_PORT || runtime->attached)
+		counter_providers_set_aside(providers, aside, aside);
 }
 
 static void make_plan(const struct runtime *runtime, enum session_choice way,
@@ -142,20 +122,9 @@ static void make_plan(const struct runtime *runtime, enum session_choice way,
 {
 	session_plan_init(plan, runtime->source->config,
 			  runtime->info.major_version >= FIRST_VERSION_WITH_FILTERS, way);
-	leave_out_waiting(runtime, &plan->streamed);
-	leave_out_waiting(runtime, &plan->by_user_events);
-}
-
-// Gives the providers to turn on now. What waits at the launch port has run no managed code yet.
-static void divide_providers(struct runtime *runtime, struct provider_list *now)
-{
-	providers_copy(now, &runtime->source->config->providers);
-	runtime->startup.pid = runtime->endpoint->pid;
-	if (runtime->arrival == BY_LAUNCH_PORT || !startup_is_endangered_by(now) ||
-	    startup_is_over(&runtime->startup))
-		return;
-	startup_set_aside(now, &runtime->after_startup);
-	startup_explain_wait(runtime->pid);
+	scoped(providers_deinit) struct provider_list waiting = { 0 };
+	set_aside_counters(runtime, &plan->streamed, &waiting);
+	set_aside_counters(runtime, &plan->by_user_events, &waiting);
 }
 
 static bool start_user_events(struct runtime *runtime, uint64_t claim)
@@ -254,12 +223,13 @@ struct error *sessions_start_standing(struct runtime *runtime, bool first)
 	static const char *const kinds[2][2] = { { "none", "stream" },
 						 { "user_events", "user_events+stream" } };
 	const struct recording_config *config = runtime->source->config;
-	SCOPED_LOCK(&runtime->handshake_lock);
 	struct merger_input *input = merger_add_input(runtime->source->context->merger, "session",
 						      runtime->pid, INPUT_ESSENTIAL, 0);
 	uint64_t begun_ns = clock_now_ns();
 	scoped(providers_deinit) struct provider_list providers = { 0 };
-	divide_providers(runtime, &providers);
+	scoped(providers_deinit) struct provider_list waiting = { 0 };
+	providers_copy(&providers, &config->providers);
+	set_aside_counters(runtime, &providers, &waiting);
 	scoped(session_plan_deinit) struct session_plan plan;
 	make_plan(runtime, choose_way(runtime, first), &plan);
 	bool rundown = config->rundown == RUNDOWN_END && plan_needs_names(config);
@@ -277,7 +247,7 @@ struct error *sessions_start_standing(struct runtime *runtime, bool first)
 		claim = add_main_claim(runtime, &providers, &plan, rundown);
 
 	unsigned command = runtime->user_events ? COLLECT_WITH_FILTERS : 0;
-	bool streams = plan.streamed.count || rundown || runtime->after_startup.count;
+	bool streams = plan.streamed.count || rundown || waiting.count;
 	if (!err && streams)
 		err = start_standing_stream(runtime, claim, &plan, rundown, &command);
 	if (!err && plan.names.count)
@@ -290,27 +260,29 @@ struct error *sessions_start_standing(struct runtime *runtime, bool first)
 			plan.gc_joins);
 	}
 	merger_close_input(input);
+	SCOPED_LOCK(&runtime->source->lock);
+	if (!err && waiting.count)
+		requests_add(runtime, REQUEST_STANDING, &waiting);
 	return err;
 }
 
-struct error *sessions_start_after_startup(struct runtime *runtime)
+struct error *sessions_add(struct runtime *runtime, const struct provider_list *providers,
+			   uint64_t request, bool standing)
 {
 	const struct recording_config *config = runtime->source->config;
-	if (!runtime->after_startup.count || !startup_is_over(&runtime->startup))
-		return NULL;
-	SCOPED_LOCK(&runtime->handshake_lock);
-	scoped(session_plan_deinit) struct session_plan plan = {
-		.streamed = runtime->after_startup,
+	// Only this thread changes their number.
+	if (runtime->streams.count >= MAX_STREAMS)
+		return error_new("it already has %d sessions of ours", MAX_STREAMS);
+	uint64_t claim = add_claim(runtime, providers,
+				   (struct claim){ .request = request, .standing = standing });
+	struct session_options options = {
+		.providers = providers,
+		.use = providers_buffer_use(providers),
+		.buffer_mb = standing ? config->buffer_mb : 0,
 		.stacks = !config->no_runtime_stacks,
-		.use = providers_buffer_use(&runtime->after_startup),
+		.block_when_full = standing && config->block_when_full,
 	};
-	runtime->after_startup = (struct provider_list){ 0 };
-	uint64_t claim = add_claim(runtime, &plan.streamed, (struct claim){ .standing = true });
-	unsigned command = 0;
-	struct error *err = start_standing_stream(runtime, claim, &plan, false, &command);
-	if (err)
-		withdraw_claim(runtime, claim);
-	return err;
+	return start_side_stream(runtime, claim, options);
 }
 
 static void send_stop(struct runtime *runtime, struct stream *stream)
@@ -329,7 +301,6 @@ static void send_stop(struct runtime *runtime, struct stream *stream)
 
 void sessions_stop_standing(struct runtime *runtime, uint64_t deadline_ns)
 {
-	providers_deinit(&runtime->after_startup);
 	if (runtime->user_events)
 		user_events_close(take_ptr(&runtime->user_events), deadline_ns);
 	SCOPED_LOCK(&runtime->source->lock);
@@ -379,7 +350,7 @@ static bool is_not_worth_waiting_for(struct runtime *runtime, const struct strea
 struct error *sessions_tend(struct runtime *runtime, bool *standing_ended)
 {
 	struct error *err = NULL;
-	// Others only append to the list, so it can be walked with the lock let go in between.
+	// Only this thread changes the list, so it can be walked with the lock let go in between.
 	for (size_t i = 0;;) {
 		pthread_mutex_lock(&runtime->source->lock);
 		struct stream *stream =
