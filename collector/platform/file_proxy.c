@@ -67,11 +67,18 @@ static uint64_t patience_left_ns(uint64_t now_ns)
 	return max_u64(caller.patience_ns - caller.used_ns, SLICE_NS);
 }
 
+// If we inherited an ignored SIGCHLD, the pid of one that has died may be a stranger's by now.
+static void kill_proxy(const struct proxy *proxy)
+{
+	if (waitpid(proxy->pid, NULL, WNOHANG) == 0)
+		kill(proxy->pid, SIGKILL);
+}
+
 // Only for one that is in no request, or has died.
 static void end_proxy(struct proxy *proxy)
 {
 	close_fd(&proxy->fd);
-	kill(proxy->pid, SIGKILL);
+	kill_proxy(proxy);
 	TEMP_FAILURE_RETRY(waitpid(proxy->pid, NULL, 0));
 }
 
@@ -80,7 +87,7 @@ static void end_all(void)
 {
 	SCOPED_LOCK(&pool.lock);
 	for (size_t i = 0; i < pool.stuck_count; i++)
-		kill(pool.stuck[i].pid, SIGKILL);
+		kill_proxy(&pool.stuck[i]);
 	while (pool.idle_count)
 		end_proxy(&pool.idle[--pool.idle_count]);
 }
@@ -195,7 +202,7 @@ static void give_up(struct proxy *proxy)
 	if (pool.stuck_count < FILE_MAX_AVOIDED) {
 		pool.stuck[pool.stuck_count++] = *proxy;
 	} else {
-		kill(proxy->pid, SIGKILL);
+		kill_proxy(proxy);
 		close_fd(&proxy->fd);
 	}
 }

@@ -5,7 +5,7 @@ THREAD_SANITIZER := -O2 -g -fno-omit-frame-pointer -fsanitize=thread
 
 .PHONY: test-tsan
 test-tsan: $(BUILD)/tsan/braid
-	BRAID=$(abspath $<) PYTHONPATH=tests /usr/bin/python3 -m pytest -p support.thread_sanitizer \
+	BRAID=$(abspath $<) PYTHONPATH=tests /usr/bin/python3 -m pytest -p thread_sanitizer \
 		$(TSAN_TESTS)
 
 $(BUILD)/tsan/braid: $(SOURCES:%.c=$(BUILD)/tsan/%.o)

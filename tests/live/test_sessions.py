@@ -75,6 +75,7 @@ def test_scheduling_adds_gc_joins_and_nothing_else_verbose(braid, workloads):
     assert not [event for event in events if event["id"] in (10, 145, 190)]
 
 
+@pytest.mark.unsanitized(reason="braid must read at full speed to be done by the stop")
 def test_a_million_events_arrive_once_each_and_in_order(braid, workloads):
     workload = workloads.start("Numbered", count=1_000_000)
     recorder = braid.start_recording("-p", workload.pid, *NUMBERED)
