@@ -86,7 +86,7 @@ static struct error *choose_settings(const struct recording_config *config, uint
 }
 
 // Gives each possible CPU its ring, and returns the slots of all. Those that are offline may be
-// many and never come, so they share what a few online ones get.
+// many and never come, so they share half as many as the online ones.
 static uint32_t share_out_slots(const struct recording_config *config, struct slot_range *rings)
 {
 	unsigned count = cpu_possible_count(), offline = 0;
@@ -99,7 +99,7 @@ static uint32_t share_out_slots(const struct recording_config *config, struct sl
 				  : kernel_ring_size(config, SLOTS_TOTAL, LEAST_SLOTS_PER_CPU));
 	full = kernel_wants_scheduling(config) ? full : 1;
 	uint32_t spare = full, total = 0;
-	while (spare > LEAST_SLOTS_PER_OFFLINE_CPU && (size_t)spare * offline > SLOTS_TOTAL)
+	while (spare > LEAST_SLOTS_PER_OFFLINE_CPU && (size_t)spare * offline > SLOTS_TOTAL / 2)
 		spare /= 2;
 	for (unsigned cpu = 0; cpu < count; cpu++) {
 		rings[cpu].first = total;

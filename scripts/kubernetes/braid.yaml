@@ -72,11 +72,11 @@ spec:
           ports:
             - {name: http, containerPort: 52323}
           startupProbe:
-            httpGet: {path: /healthz, port: http}
+            httpGet: {path: /livez, port: http}
             periodSeconds: 2
             failureThreshold: 150
           livenessProbe:
-            httpGet: {path: /healthz, port: http}
+            httpGet: {path: /livez, port: http}
             timeoutSeconds: 10
           # No CPU limit: a throttled agent falls behind, and loses events.
           resources:

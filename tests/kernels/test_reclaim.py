@@ -21,7 +21,7 @@ def test_threads_under_reclaim_do_not_freeze_the_machine(braid, processes):
         command = guest.command(share, "--kernel", guest.KERNEL, "--memory", "320M")
         options = {"env": {"BRAID_GUEST_TIMEOUT": 400}, "timeout": 3600}
         run = processes.run(*command, "sh", "-c", script, **options)
-        assert guest.complaints((share / "console.log").read_text(errors="replace")) == ""
+        guest.assert_no_complaint((share / "console.log").read_text(errors="replace"))
         timeline = Timeline(braid, share / "trace.nettrace")
 
     lines = run.stdout.splitlines()

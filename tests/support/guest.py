@@ -41,10 +41,11 @@ def command(shared: Path, *options: str) -> list:
     return [paths.ROOT / "scripts/guest", "--share", shared, *options]
 
 
-def complaints(log: str) -> str:
-    """A kernel's log from its first report of a bug, a wrong use of locks or a stall."""
+def assert_no_complaint(log: str) -> None:
+    """Fails if a kernel's log reports a bug, a wrong use of locks or a stall."""
     found = re.search(r"WARNING:|BUG:|INFO: |Oops|lock debugging|locking correctness", log)
-    return log[found.start() :][:8000] if found else ""
+    if found:
+        pytest.fail(log[found.start() :][:12000])
 
 
 def _machine_of(item) -> str | None:

@@ -3,6 +3,7 @@
 // With "reclaim" it first fills the machine's memory with pages that can be taken back, as a page
 // cache does, so that the kernel has to wake kswapd for whatever it allocates. Only for a guest.
 #include <pthread.h>
+#include <semaphore.h>
 #include <sys/mman.h>
 #include <sys/sysinfo.h>
 
@@ -12,12 +13,19 @@
 #define STEP_SIZE (256 * PAGE_SIZE)
 #define STACK_SIZE (16 * PAGE_SIZE)
 
-static pthread_barrier_t all_started;
+struct thread {
+	pthread_t id;
+	sem_t may_end;
+};
 
-static void *wait_for_the_rest(void *unused)
+static sem_t started;
+
+static void *wait_for_the_end(void *context)
 {
-	pthread_barrier_wait(&all_started);
-	return unused;
+	struct thread *thread = context;
+	sem_post(&started);
+	sem_wait(&thread->may_end);
+	return NULL;
 }
 
 // Returns the size of what it mapped at `*start`.
@@ -41,12 +49,12 @@ int main(int argc, char **argv)
 {
 	require(argc > 1, "many_threads");
 	unsigned count = (unsigned)strtoul(argv[1], NULL, 10);
-	pthread_t *threads = calloc(count, sizeof(*threads));
+	struct thread *threads = calloc(count, sizeof(*threads));
 	pthread_attr_t small;
 	require(threads && !pthread_attr_init(&small) &&
 			!pthread_attr_setstacksize(&small, STACK_SIZE) &&
 			!pthread_attr_setguardsize(&small, 0) &&
-			!pthread_barrier_init(&all_started, NULL, count + 1),
+			!sem_init(&started, 0, 0),
 		"preparing the threads");
 	say_ready();
 	while (await_cue()) {
@@ -54,15 +62,20 @@ int main(int argc, char **argv)
 		size_t filled = argc > 2 ? fill_memory(&filling) : 0;
 		uint64_t start_ns = read_clock(CLOCK_MONOTONIC);
 		for (unsigned i = 0; i < count; i++) {
-			require(!pthread_create(&threads[i], &small, wait_for_the_rest, NULL),
+			struct thread *thread = &threads[i];
+			sem_init(&thread->may_end, 0, 0);
+			require(!pthread_create(&thread->id, &small, wait_for_the_end, thread),
 				"starting a thread");
+			sem_wait(&started);
 			// Lets kswapd fall asleep again.
 			if (filled)
 				usleep(200);
 		}
-		pthread_barrier_wait(&all_started);
-		for (unsigned i = 0; i < count; i++)
-			pthread_join(threads[i], NULL);
+		// In turn: all at once, they would starve an emulated kernel's own threads.
+		for (unsigned i = 0; i < count; i++) {
+			sem_post(&threads[i].may_end);
+			pthread_join(threads[i].id, NULL);
+		}
 		if (filled)
 			munmap(filling, filled);
 		printf("done {\"start_ns\": %lu, \"end_ns\": %lu}\n", start_ns,
