@@ -31,9 +31,9 @@ const uint32_t plan_gc_ids[] = { 1,  2,	 3,  4,	 5,   6,   7,	8,   9,	  11,
 const size_t plan_gc_id_count = ARRAY_SIZE(plan_gc_ids);
 const uint32_t plan_gc_trigger_id = 35;
 // Handles, memory pressure, the thread pool, contention and waits.
-static const uint32_t other_bounded_ids[] = { 23, 29, 30, 31, 44, 45, 46, 47,  50,  51,	 52,
-					      53, 54, 55, 56, 57, 58, 59, 60,  61,  62,	 63,
-					      64, 65, 70, 71, 81, 90, 91, 200, 201, 301, 302 };
+static const uint32_t other_bounded_ids[] = { 29, 30, 31, 44, 45, 46, 47,  50,	51,  52, 53,
+					      54, 55, 56, 57, 58, 59, 60,  61,	62,  63, 64,
+					      65, 70, 71, 81, 90, 91, 200, 201, 301, 302 };
 
 static void set_passes(struct provider *provider, uint32_t id, bool passes)
 {
@@ -249,6 +249,18 @@ void session_plan_init(struct session_plan *plan, const struct recording_config 
 		add_names(names_need_own_session(plan, can_filter, way) ? &plan->names : all);
 	if (way == SESSION_AUTO)
 		move_bounded_events(plan);
+}
+
+void session_plan_init_replacement(struct session_plan *plan, const struct recording_config *config)
+{
+	session_plan_init(plan, config, true, SESSION_AUTO);
+	providers_deinit(&plan->names);
+	providers_deinit(&plan->streamed);
+	providers_copy(&plan->streamed, &plan->by_user_events);
+	providers_deinit(&plan->by_user_events);
+	move_gc_events(plan, true);
+	if (plan->use == BUFFER_GC)
+		providers_deinit(&plan->streamed);
 }
 
 void session_plan_deinit(struct session_plan *plan)

@@ -41,6 +41,9 @@ struct session_plan {
 // kernel has no user_events.
 void session_plan_init(struct session_plan *plan, const struct recording_config *config,
 		       bool can_filter, enum session_choice way);
+// The streams, `gc` and `streamed`, that bring what a plan for SESSION_AUTO has by user_events.
+void session_plan_init_replacement(struct session_plan *plan,
+				   const struct recording_config *config);
 void session_plan_deinit(struct session_plan *plan);
 
 // Ids of the events that tell of a collection, and of the one whose stack shows who caused it.

@@ -93,7 +93,7 @@ def test_a_second_disable_leaves_the_first_in_force(rig, group, named):
 
 
 def test_processes_with_endless_types_leave_room_for_another(braid, workloads):
-    greedy = [workloads.start("ManyTypes", count=8300, wait=False) for _ in range(8)]
+    greedy = [workloads.start("ManyTypes", count=8300, wait=False) for _ in range(9)]
     modest = workloads.start("Numbered", count=3)
     for workload in greedy:
         workload.wait_until_ready()

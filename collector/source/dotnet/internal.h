@@ -57,6 +57,7 @@ struct runtime {
 	pthread_cond_t changed;
 	uint64_t awaited_until_ns; // By dotnet_source_start.
 	bool attached, leaving, executed;
+	bool floods_rings; // Its user_events are to give way to streams.
 	uint64_t pauses; // Calls that want its standing sessions stopped.
 	unsigned users; // Other threads that use it.
 	ARRAY(struct ipc_endpoint *) waiting_ports; // Where it has to be resumed.
@@ -71,6 +72,7 @@ struct runtime {
 	// Its own thread's.
 	bool paused;
 	struct user_events_session *user_events;
+	uint64_t user_events_claim;
 	struct startup_watch startup[2]; // By whether it is patient.
 	bool had_counters, had_meters;
 

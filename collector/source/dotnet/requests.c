@@ -9,6 +9,7 @@
 #include "collector/dotnet/providers.h"
 #include "collector/platform/log.h"
 #include "collector/record/fields.h"
+#include "collector/source/dotnet/claims.h"
 #include "collector/source/dotnet/sessions.h"
 #include "collector/source/dotnet/stream.h"
 
@@ -53,7 +54,7 @@ void requests_withdraw(struct runtime *runtime, struct request *request)
 	request->withdrawn = true;
 	array_for_each(claim, &runtime->claims)
 		if (claim->request == request->handle)
-			sessions_release_claim(runtime, claim->serial);
+			claims_release(runtime, claim->serial);
 	pthread_cond_signal(&runtime->changed);
 }
 

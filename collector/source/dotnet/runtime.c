@@ -9,6 +9,7 @@
 #include "collector/platform/procfs.h"
 #include "collector/platform/thread.h"
 #include "collector/source/dotnet/admission.h"
+#include "collector/source/dotnet/claims.h"
 #include "collector/source/dotnet/requests.h"
 #include "collector/source/dotnet/rundown.h"
 #include "collector/source/dotnet/scout.h"
@@ -179,8 +180,8 @@ static bool is_still_there(struct runtime *runtime)
 
 static bool has_work(const struct runtime *runtime, uint64_t *wake_ns)
 {
-	bool work = runtime->leaving || runtime->executed || runtime->waiting_ports.count ||
-		    (runtime->pauses > 0) != runtime->paused;
+	bool work = runtime->leaving || runtime->executed || runtime->floods_rings ||
+		    runtime->waiting_ports.count || (runtime->pauses > 0) != runtime->paused;
 	*wake_ns = min_u64(*wake_ns, requests_due_ns(runtime));
 	array_for_each(item, &runtime->streams) {
 		const struct stream *stream = *item;
@@ -192,7 +193,7 @@ static bool has_work(const struct runtime *runtime, uint64_t *wake_ns)
 }
 
 struct work {
-	bool leave, verify, pause;
+	bool leave, verify, pause, leave_rings;
 };
 
 static struct work await_work(struct runtime *runtime)
@@ -208,8 +209,9 @@ static struct work await_work(struct runtime *runtime)
 		.leave = runtime->leaving,
 		.verify = !runtime->streams.count && (runtime->executed || !runtime->endpoint->pid),
 		.pause = runtime->pauses > 0,
+		.leave_rings = runtime->floods_rings,
 	};
-	runtime->executed = false;
+	runtime->executed = runtime->floods_rings = false;
 	return work;
 }
 
@@ -220,8 +222,24 @@ static void pause_standing(struct runtime *runtime)
 	requests_withdraw(runtime, requests_find_kind(runtime, REQUEST_STANDING));
 	array_for_each(claim, &runtime->claims)
 		if (claim->standing)
-			sessions_release_claim(runtime, claim->serial);
+			claims_release(runtime, claim->serial);
 	runtime->session_kinds = "none";
+}
+
+// All processes share the kernel's rings, so one that floods them would cost the others events.
+static void leave_rings(struct runtime *runtime)
+{
+	struct error *err = sessions_replace_user_events(runtime);
+	if (err) {
+		log_debug("pid %" PRIu32 " stays with user_events: %s", runtime->pid, err->message);
+		error_free(err);
+		return;
+	}
+	await_providers(runtime);
+	sessions_end_user_events(runtime);
+	log_info("pid %" PRIu32 " is streamed from now on: its events could crowd those of other "
+		 "processes out of the kernel's rings",
+		 runtime->pid);
 }
 
 static struct error *serve(struct runtime *runtime)
@@ -238,6 +256,8 @@ static struct error *serve(struct runtime *runtime)
 			else
 				TRY(start_sessions(runtime, false));
 		}
+		if (work.leave_rings && runtime->user_events)
+			leave_rings(runtime);
 		TRY(sessions_tend(runtime, &ended));
 		if (!ended)
 			TRY(requests_tend(runtime));

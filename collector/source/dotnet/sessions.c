@@ -8,64 +8,16 @@
 #include "collector/dotnet/providers.h"
 #include "collector/dotnet/stream_reading.h"
 #include "collector/platform/log.h"
+#include "collector/source/dotnet/claims.h"
 #include "collector/source/dotnet/pump.h"
 #include "collector/source/dotnet/requests.h"
 #include "collector/source/dotnet/user_events.h"
 
 #define MAX_STREAMS 20
-// Later sessions may deliver events from a claim's time for this long.
-#define CLAIM_MEMORY_NS (30 * NS_PER_S)
 #define PATIENCE_WITH_THE_HALTED_NS (200 * NS_PER_MS)
 #define LONGEST_PAUSE_IN_A_BACKLOG_NS (300 * NS_PER_MS)
 #define ONE_FLUSH_NS (110 * NS_PER_MS)
 #define LONGEST_BACKLOG_NS (10 * NS_PER_S)
-
-static struct claim *find_claim(struct runtime *runtime, uint64_t serial)
-{
-	array_for_each(claim, &runtime->claims)
-		if (claim->serial == serial)
-			return claim;
-	return NULL;
-}
-
-static uint64_t add_claim(struct runtime *runtime, const struct provider_list *providers,
-			  struct claim claim)
-{
-	SCOPED_LOCK(&runtime->source->lock);
-	uint64_t long_ago_ns = sub_or_zero(clock_now_ns(), CLAIM_MEMORY_NS);
-	size_t kept = 0;
-	array_for_each(old, &runtime->claims) {
-		if (old->sessions || old->until_ns > long_ago_ns)
-			runtime->claims.items[kept++] = *old;
-		else
-			providers_deinit(&old->providers);
-	}
-	runtime->claims.count = kept;
-	claim.serial = ++runtime->source->next_serial;
-	claim.until_ns = NEVER;
-	providers_copy(&claim.providers, providers);
-	*array_add(&runtime->claims) = claim;
-	return claim.serial;
-}
-
-void sessions_release_claim(struct runtime *runtime, uint64_t serial)
-{
-	struct claim *claim = find_claim(runtime, serial);
-	if (!claim || claim->until_ns != NEVER)
-		return;
-	claim->until_ns = clock_now_ns();
-	runtime->source->claims_version++;
-	array_for_each(stream, &runtime->streams)
-		(*stream)->stop_wanted |= (*stream)->delivery.claim == serial;
-	pthread_cond_signal(&runtime->changed);
-}
-
-static void withdraw_claim(struct runtime *runtime, uint64_t serial)
-{
-	SCOPED_LOCK(&runtime->source->lock);
-	find_claim(runtime, serial)->until_ns = 0;
-	runtime->source->claims_version++;
-}
 
 static struct error *start_stream(struct runtime *runtime, uint64_t claim,
 				  struct session_options options, unsigned *command)
@@ -79,7 +31,7 @@ static struct error *start_stream(struct runtime *runtime, uint64_t claim,
 			    ": its memory limit leaves no safe room for more",
 			    runtime->pid, stream->session.buffer->size_mb, options.buffer_mb);
 	pthread_mutex_lock(&source->lock);
-	struct claim *own = find_claim(runtime, claim);
+	struct claim *own = claims_find(runtime, claim);
 	own->sessions++;
 	stream->standing = own->standing;
 	stream->stop_wanted = own->until_ns != NEVER;
@@ -136,6 +88,7 @@ static bool start_user_events(struct runtime *runtime, uint64_t claim)
 		log_warning("pid %" PRIu32 " is streamed, since user_events failed: %s",
 			    runtime->pid, err->message);
 	error_free(err);
+	runtime->user_events_claim = claim;
 	return runtime->user_events;
 }
 
@@ -183,15 +136,15 @@ static struct error *start_side_stream(struct runtime *runtime, uint64_t claim,
 	unsigned command = 0;
 	struct error *err = start_stream(runtime, claim, options, &command);
 	if (err)
-		withdraw_claim(runtime, claim);
+		claims_withdraw(runtime, claim);
 	return err;
 }
 
 // Its claim is to nothing, so none of its events is delivered.
 static struct error *start_names_stream(struct runtime *runtime, const struct session_plan *plan)
 {
-	uint64_t claim = add_claim(runtime, &(struct provider_list){ NULL, 0, 0 },
-				   (struct claim){ .standing = true, .names = true });
+	uint64_t claim = claims_add(runtime, &(struct provider_list){ NULL, 0, 0 },
+				    (struct claim){ .standing = true, .names = true });
 	return start_side_stream(
 		runtime, claim,
 		(struct session_options){ .providers = &plan->names, .use = BUFFER_NAMES });
@@ -200,7 +153,7 @@ static struct error *start_names_stream(struct runtime *runtime, const struct se
 // Its claim has to be the earlier, to win the events that the other stream brings too.
 static struct error *start_gc_stream(struct runtime *runtime, const struct session_plan *plan)
 {
-	uint64_t claim = add_claim(runtime, &plan->gc, (struct claim){ .standing = true });
+	uint64_t claim = claims_add(runtime, &plan->gc, (struct claim){ .standing = true });
 	return start_side_stream(runtime, claim,
 				 (struct session_options){ .providers = &plan->gc,
 							   .use = BUFFER_GC,
@@ -211,11 +164,11 @@ static uint64_t add_main_claim(struct runtime *runtime, const struct provider_li
 			       const struct session_plan *plan, bool rundown)
 {
 	bool names = plan_needs_names(runtime->source->config) && !plan->names.count;
-	return add_claim(runtime, providers,
-			 (struct claim){ .standing = true,
-					 .names = names,
-					 .gc_joins = plan->gc_joins,
-					 .rundown = rundown });
+	return claims_add(runtime, providers,
+			  (struct claim){ .standing = true,
+					  .names = names,
+					  .gc_joins = plan->gc_joins,
+					  .rundown = rundown });
 }
 
 struct error *sessions_start_standing(struct runtime *runtime, bool first)
@@ -235,16 +188,21 @@ struct error *sessions_start_standing(struct runtime *runtime, bool first)
 	bool rundown = config->rundown == RUNDOWN_END && plan_needs_names(config);
 	uint64_t claim = 0;
 	if (plan.by_user_events.count) {
-		claim = add_main_claim(runtime, &providers, &plan, rundown);
-		if (!start_user_events(runtime, claim)) {
-			withdraw_claim(runtime, claim);
+		// Under `auto` they may move to streams later, and so have a claim of their own.
+		uint64_t own =
+			config->session == SESSION_AUTO
+				? claims_add(runtime, &plan.by_user_events,
+					     (struct claim){ .standing = true })
+				: (claim = add_main_claim(runtime, &providers, &plan, rundown));
+		if (!start_user_events(runtime, own)) {
+			claims_withdraw(runtime, own);
+			claim = 0;
 			session_plan_deinit(&plan);
 			make_plan(runtime, SESSION_STREAM, &plan);
 		}
 	}
 	struct error *err = plan.gc.count ? start_gc_stream(runtime, &plan) : NULL;
-	if (!runtime->user_events)
-		claim = add_main_claim(runtime, &providers, &plan, rundown);
+	claim = claim ?: add_main_claim(runtime, &providers, &plan, rundown);
 
 	unsigned command = runtime->user_events ? COLLECT_WITH_FILTERS : 0;
 	bool streams = plan.streamed.count || rundown || waiting.count;
@@ -253,7 +211,7 @@ struct error *sessions_start_standing(struct runtime *runtime, bool first)
 	if (!err && plan.names.count)
 		err = start_names_stream(runtime, &plan);
 	if (err) {
-		withdraw_claim(runtime, claim);
+		claims_withdraw(runtime, claim);
 		declare(runtime, input, begun_ns, "none", 0, false);
 	} else {
 		declare(runtime, input, begun_ns, kinds[!!runtime->user_events][streams], command,
@@ -273,8 +231,8 @@ struct error *sessions_add(struct runtime *runtime, const struct provider_list *
 	// Only this thread changes their number.
 	if (runtime->streams.count >= MAX_STREAMS)
 		return error_new("it already has %d sessions of ours", MAX_STREAMS);
-	uint64_t claim = add_claim(runtime, providers,
-				   (struct claim){ .request = request, .standing = standing });
+	uint64_t claim = claims_add(runtime, providers,
+				    (struct claim){ .request = request, .standing = standing });
 	struct session_options options = {
 		.providers = providers,
 		.use = providers_buffer_use(providers),
@@ -283,6 +241,40 @@ struct error *sessions_add(struct runtime *runtime, const struct provider_list *
 		.block_when_full = standing && config->block_when_full,
 	};
 	return start_side_stream(runtime, claim, options);
+}
+
+static struct error *take_over(struct runtime *runtime, const struct provider_list *providers,
+			       enum buffer_use use, bool stacks)
+{
+	if (!providers->count)
+		return NULL;
+	uint64_t claim = claims_add(runtime, providers, (struct claim){ .standing = true });
+	claims_put_behind(runtime, claim, runtime->user_events_claim);
+	return start_side_stream(
+		runtime, claim,
+		(struct session_options){ .providers = providers, .use = use, .stacks = stacks });
+}
+
+struct error *sessions_replace_user_events(struct runtime *runtime)
+{
+	scoped(session_plan_deinit) struct session_plan plan;
+	session_plan_init_replacement(&plan, runtime->source->config);
+	TRY(take_over(runtime, &plan.gc, BUFFER_GC, plan.stacks));
+	return take_over(runtime, &plan.streamed, BUFFER_EVENTS, plan.stacks);
+}
+
+void sessions_end_user_events(struct runtime *runtime)
+{
+	struct merger_input *input = merger_add_input(runtime->source->context->merger, "session",
+						      runtime->pid, INPUT_ESSENTIAL, 0);
+	scoped(session_plan_deinit) struct session_plan plan;
+	session_plan_init_replacement(&plan, runtime->source->config);
+	declare(runtime, input, clock_now_ns(), "stream", COLLECT_WITH_FILTERS, plan.gc_joins);
+	merger_close_input(input);
+	pthread_mutex_lock(&runtime->source->lock);
+	claims_release(runtime, runtime->user_events_claim);
+	pthread_mutex_unlock(&runtime->source->lock);
+	user_events_close(take_ptr(&runtime->user_events), clock_now_ns() + IPC_PATIENCE_NS);
 }
 
 static void send_stop(struct runtime *runtime, struct stream *stream)
@@ -314,8 +306,8 @@ static struct error *reap(struct runtime *runtime, struct stream *stream)
 	if (damage && !stream->give_up_ns)
 		send_stop(runtime, stream);
 	pthread_mutex_lock(&runtime->source->lock);
-	sessions_release_claim(runtime, stream->delivery.claim);
-	find_claim(runtime, stream->delivery.claim)->sessions--;
+	claims_release(runtime, stream->delivery.claim);
+	claims_find(runtime, stream->delivery.claim)->sessions--;
 	pthread_mutex_unlock(&runtime->source->lock);
 	stream_destroy(stream);
 	return error_wrap(damage, "its events are unreadable");

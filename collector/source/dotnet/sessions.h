@@ -6,6 +6,10 @@
 // On the runtime's thread. Starts what the configuration asks for. `first` is false after a
 // pause: user_events leak a descriptor in the process each time, so they are not tried again.
 struct error *sessions_start_standing(struct runtime *runtime, bool first);
+// On the runtime's thread. Starts streams for what comes by user_events under `auto`. Their events
+// count from the second call on, which is for when the runtime has turned them on.
+struct error *sessions_replace_user_events(struct runtime *runtime);
+void sessions_end_user_events(struct runtime *runtime);
 // On the runtime's thread. Ends its user_events session, and asks for the end of its stream.
 void sessions_stop_standing(struct runtime *runtime, uint64_t deadline_ns);
 // On the runtime's thread. Starts a further stream, for the request with that handle.
@@ -14,6 +18,3 @@ struct error *sessions_add(struct runtime *runtime, const struct provider_list *
 // On the runtime's thread. Stops the streams that are to stop, gives up on those that take too
 // long, and frees those that have ended. Returns why the standing one was unreadable, if it was.
 struct error *sessions_tend(struct runtime *runtime, bool *standing_ended);
-
-// With the lock held: lets later claims take over from now on, and marks the claim's stream.
-void sessions_release_claim(struct runtime *runtime, uint64_t serial);

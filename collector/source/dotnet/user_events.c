@@ -35,6 +35,8 @@ struct user_events_session {
 	struct user_events *owner;
 	struct user_event_types types;
 	struct ipc_session ipc;
+	uint64_t bytes[RING_KINDS], counted_since_ns;
+	bool has_flooded;
 };
 
 struct user_events {
@@ -43,6 +45,7 @@ struct user_events {
 	pthread_t thread;
 	int stop_fd;
 	bool running;
+	uint64_t capacities[RING_KINDS]; // Of all CPUs' rings together.
 
 	pthread_mutex_t lock; // Of all that follows. The source's is taken inside it.
 	struct user_event_rings *rings;
@@ -85,6 +88,25 @@ static uint32_t take_frames(struct cursor *body, uint64_t frames[RECORD_MAX_FRAM
 	return count;
 }
 
+// A flood is more in a second than the rings hold.
+static void watch_for_flood(struct user_events_session *session, enum ring_kind kind, size_t size,
+			    uint64_t time_ns)
+{
+	struct runtime *runtime = session->types.delivery.runtime;
+	if (time_ns > session->counted_since_ns + NS_PER_S) {
+		memset(session->bytes, 0, sizeof(session->bytes));
+		session->counted_since_ns = time_ns;
+	}
+	session->bytes[kind] += size;
+	if (likely(session->bytes[kind] <= session->owner->capacities[kind]) ||
+	    session->has_flooded || runtime->source->config->session != SESSION_AUTO)
+		return;
+	session->has_flooded = true;
+	SCOPED_LOCK(&runtime->source->lock);
+	runtime->floods_rings = true;
+	pthread_cond_signal(&runtime->changed);
+}
+
 static void on_sample(void *context, enum ring_kind kind, uint16_t cpu, struct cursor *body)
 {
 	struct user_events *self = context;
@@ -110,6 +132,7 @@ static void on_sample(void *context, enum ring_kind kind, uint16_t cpu, struct c
 						     self->plan.by_user_events.items[provider].name,
 						     &written, guess);
 	if (route) {
+		watch_for_flood(session, kind, body->size, record.time_ns);
 		uint8_t labels[NETTRACE_ACTIVITY_LABELS_SIZE];
 		record.labels = nettrace_activity_labels(labels, written.activity_id,
 							 written.related_activity_id);
@@ -193,6 +216,8 @@ static struct error *start(struct user_events *self)
 	TRY(user_event_rings_create(&self->plan.by_user_events, self->plan.stacks,
 				    ring_size(config, size), ring_size(config, GC_RING_SIZE),
 				    &self->rings));
+	self->capacities[RING_OTHER] = ring_size(config, size) * cpu_online_count();
+	self->capacities[RING_GC] = ring_size(config, GC_RING_SIZE) * cpu_online_count();
 	self->stop_fd = eventfd(0, EFD_CLOEXEC);
 	if (self->stop_fd < 0)
 		return error_from_errno(errno, "creating an eventfd");
