@@ -368,6 +368,23 @@ static void apply_cgroup(struct model *model, const struct cgroup_info *info)
 	cgroup->quota_us = info->quota_us;
 	cgroup->period_us = info->period_us;
 	cgroup->info_version += changed;
+	cgroup->named_ns = model->now_ns;
+}
+
+void model_forget_cgroups(struct model *model, uint64_t before_ns)
+{
+	struct map kept = { 0 };
+	map_for_each(slot, &model->cgroups) {
+		struct cgroup *cgroup = slot->value;
+		if (cgroup->named_ns >= before_ns) {
+			must_put(&kept, slot->key, cgroup);
+		} else {
+			free(cgroup->path);
+			free(cgroup);
+		}
+	}
+	map_deinit(&model->cgroups);
+	model->cgroups = kept;
 }
 
 static void apply_pod(struct process *process, const struct pod_info *info)

@@ -62,6 +62,7 @@ struct thread {
 
 struct cgroup {
 	uint64_t id, quota_us, period_us;
+	uint64_t named_ns; // When a record last told of it.
 	uint32_t info_version;
 	char *path;
 };
@@ -97,6 +98,8 @@ void model_apply(struct model *model, const struct record *record);
 // As an exit record does, for those whose end no record tells.
 void model_end_process(struct model *model, struct process *process, uint64_t time_ns);
 void model_end_thread(struct model *model, struct thread *thread, uint64_t time_ns);
+// Forgets the cgroups of which no record has told since that time.
+void model_forget_cgroups(struct model *model, uint64_t before_ns);
 // The tid for one of the process's own namespace, or 0 if it is not known.
 uint32_t model_translate_tid(struct model *model, uint32_t pid, uint32_t local_tid);
 

@@ -5,6 +5,8 @@
 #include "collector/platform/clock.h"
 
 #define SWEEP_INTERVAL_NS (10 * NS_PER_S)
+// The kernel source names a cgroup every few seconds for as long as it throttles a target.
+#define REMEMBER_CGROUPS_NS (60 * NS_PER_S)
 
 static void end(struct model *model, const struct departed *departed, uint64_t time_ns)
 {
@@ -42,6 +44,7 @@ void bystanders_sweep(struct bystanders *bystanders, struct model *model, uint64
 	bystanders->departed.count = 0;
 	map_for_each(slot, model_processes(model))
 		look_at(bystanders, slot->value);
+	model_forget_cgroups(model, sub_or_zero(position_ns, REMEMBER_CGROUPS_NS));
 	bystanders->due_ns = now_ns + SWEEP_INTERVAL_NS;
 }
 

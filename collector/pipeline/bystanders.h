@@ -1,6 +1,6 @@
 // Makes the model forget processes and threads whose ends no source reports: those that were named
-// only for having held a CPU, and former targets. Over months they would fill the memory.
-// Pipeline thread only.
+// only for having held a CPU, and former targets. Likewise cgroups. Over months they would fill the
+// memory. Pipeline thread only.
 #pragma once
 
 #include "collector/model/model.h"

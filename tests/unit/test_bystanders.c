@@ -51,10 +51,26 @@ static void the_departed_are_forgotten_once_the_model_has_caught_up(void **state
 	model_destroy(model);
 }
 
+static void a_cgroup_is_forgotten_a_minute_after_it_was_last_named(void **state)
+{
+	struct model *model = model_create(NULL);
+	scoped(bystanders_deinit) struct bystanders bystanders = { 0 };
+	for (uint64_t second = 10; second <= 1000; second += 10) {
+		apply(model, RECORD_CGROUP, S(second), 0, 0, &(struct cgroup_info){ .id = 1 });
+		apply(model, RECORD_CGROUP, S(second), 0, 0, &(struct cgroup_info){ .id = second });
+		bystanders_sweep(&bystanders, model, S(second), S(second));
+		assert_non_null(model_find_cgroup(model, 1));
+	}
+	for (uint64_t id = 10; id <= 1000; id += 10)
+		assert_int_equal(model_find_cgroup(model, id) != NULL, id >= 940);
+	model_destroy(model);
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(the_departed_are_forgotten_once_the_model_has_caught_up),
+		cmocka_unit_test(a_cgroup_is_forgotten_a_minute_after_it_was_last_named),
 	};
 	return cmocka_run_group_tests(tests, NULL, NULL);
 }
