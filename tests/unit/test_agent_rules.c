@@ -148,6 +148,33 @@ static void a_rule_rests_while_its_actions_run_also_across_a_reload(void **state
 	assert_false(pause_fires(&bench, 1, S(22)));
 }
 
+static void a_firing_that_came_to_nothing_does_not_use_up_the_limit(void **state)
+{
+	static const char *const limits[] = { ANY_PAUSE ", limit: {count: 2}",
+					      ANY_PAUSE ", limit: {count: 2, scope: process}" };
+	for (size_t i = 0; i < ARRAY_SIZE(limits); i++) {
+		scoped(bench_deinit) struct bench bench;
+		bench_init(&bench, limits[i]);
+		assert_true(pause_fires_and_finishes(&bench, 1, S(10)));
+		assert_true(pause_fires_and_finishes(&bench, 1, S(20)));
+		rules_refund(bench.rules, "a", 1, S(20) + 10 * NS_PER_MS);
+		assert_true(pause_fires_and_finishes(&bench, 1, S(30)));
+		assert_false(pause_fires(&bench, 1, S(40)));
+	}
+}
+
+static void forgetting_a_process_leaves_the_sessions_of_its_pids_next_owner(void **state)
+{
+	scoped(bench_deinit) struct bench bench;
+	bench_init(&bench, "when: {counter: {name: c, above: 5}}");
+	bench.processes[1].pid = bench.processes[0].pid;
+	rules_track(bench.rules, &bench.processes[1], true, S(2));
+	rules_forget(bench.rules, 1);
+	assert_true(bench.providers);
+	rules_forget(bench.rules, 2);
+	assert_false(bench.providers);
+}
+
 static void read_counter(struct bench *bench, const char *name, const char *tags, double value,
 			 uint64_t time_ns)
 {
@@ -210,6 +237,8 @@ int main(void)
 		cmocka_unit_test(pauses_fire_as_the_rule_says),
 		cmocka_unit_test(no_window_ever_holds_more_than_the_limit),
 		cmocka_unit_test(a_rule_rests_while_its_actions_run_also_across_a_reload),
+		cmocka_unit_test(a_firing_that_came_to_nothing_does_not_use_up_the_limit),
+		cmocka_unit_test(forgetting_a_process_leaves_the_sessions_of_its_pids_next_owner),
 		cmocka_unit_test(a_counter_must_stay_beyond_its_threshold),
 		cmocka_unit_test(a_schedule_keeps_its_beat_and_makes_up_no_missed_turns),
 		cmocka_unit_test(a_start_fires_once_when_the_pod_becomes_known),
