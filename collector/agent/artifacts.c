@@ -203,8 +203,9 @@ void artifacts_close(struct artifacts *artifacts)
 static void evict(struct artifacts *artifacts, const struct artifact *artifact, const char *why)
 {
 	log_info("removing %s %s", artifact->name, why);
-	error_free(artifacts_remove(artifacts, artifact->name));
-	artifacts->evicted++;
+	struct error *err = artifacts_remove(artifacts, artifact->name);
+	artifacts->evicted += !err;
+	error_free(err);
 }
 
 // Whether what failed with this errno is worth another try.

@@ -55,9 +55,10 @@ static bool await_turn(struct snapshots *snapshots, struct request *request,
 	if (request->served)
 		return false;
 	snapshots->writing = true;
+	*array_add(batch) = request;
 	// A download is not wrapped as a stored file is.
 	array_for_each(other, &snapshots->waiting)
-		if ((*other)->task->stored == request->task->stored)
+		if (*other != request && (*other)->task->stored == request->task->stored)
 			*array_add(batch) = *other;
 	return true;
 }

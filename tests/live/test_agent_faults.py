@@ -150,6 +150,7 @@ def test_a_stalled_agent_cannot_get_a_target_killed_by_its_buffers(rig, group):
     workload.quit()
 
 
+@pytest.mark.unsanitized(reason="it caps braid's memory")
 def test_a_heap_too_large_for_the_agent_fails_the_dump_and_not_the_agent(rig, group):
     rig.workloads.start("Heap", nodes=2_000_000, wrap=group.wrap)
     own = rig.cgroups.create("memory")

@@ -89,6 +89,7 @@ def test_a_flood_keeps_its_own_cause_and_says_what_it_lacks(rig, group):
     assert re.search(f"warning: the snapshot of pid {flood.pid} .* lacks", agent.process.stderr)
 
 
+@pytest.mark.unsanitized(reason="it measures braid's memory")
 def test_24_snapshots_under_a_storm_stay_within_the_bound(rig, group):
     size = 32 * MIB
     agent = Agent(rig, group, output={"compress": True})
