@@ -254,7 +254,7 @@ struct file_reply file_proxy_run(struct file_request *request, int fd, void *dat
 			break;
 		proxy.place = request->place;
 		proxy.asked_ns = clock_now_ns();
-		struct file_note note;
+		struct file_note note = { .reply.fd = -1 };
 		int code = file_request_send(proxy.fd, request, fd)
 				   ? await_reply(&proxy, patience_ns, &note, data, request->size)
 				   : errno;

@@ -73,7 +73,7 @@ static struct span file_name_between(const char *start, const char *end)
 static struct span program_in_line(const char *kernel_name, const char *line)
 {
 	size_t size = strlen(kernel_name);
-	for (const char *at = line; size && at; at = strchr(at, '/')) {
+	for (const char *at = line; size && *at; at = strchrnul(at, '/')) {
 		at += *at == '/';
 		// What follows " /" or " -" is an argument.
 		if (memmem(line, (size_t)(at - line), " /", 2) ||

@@ -1,5 +1,6 @@
 """A mount that stops answering costs its own names: no other's, no rule, and never the stop."""
 
+import os
 import shutil
 import signal
 import sys
@@ -11,7 +12,7 @@ import pytest
 from support import names, paths
 from support.agent import Agent, rule
 from support.isolation import after, namespaces
-from support.process import wait_until
+from support.process import children, wait_until
 
 STOP_SECONDS = 5
 BURN_MS = 400
@@ -51,10 +52,20 @@ def mount(rig):
     return Mount(rig)
 
 
+def name_of(pid: int) -> str:
+    return Path(f"/proc/{pid}/cmdline").read_text().partition("\0")[0]
+
+
 def functions(braid, trace, pid: int) -> set[str]:
     """Those that are in any stack of the process."""
     found = names.report(braid, trace, "-p", pid, "--top", 1000)["cpu"]["methods"]
     return {method["name"] for method in found}
+
+
+def assert_whole(braid, trace, near) -> None:
+    """The process that has nothing to do with the mount has its samples, and their names."""
+    assert {"main", "__libc_start_main"} <= functions(braid, trace, near.pid)
+    assert names.report(braid, trace, "-p", near.pid)["cpu"]["total_ns"] > 0.8 * BURN_MS * 1e6
 
 
 def start_far_burn(rig, mount, wrap=()):
@@ -89,7 +100,7 @@ def test_a_hung_mount_costs_a_recording_only_its_own_names(rig, mount, hangs):
 
     assert "a file system does not answer" in recorder.stderr
     assert rig.braid.info(trace)["complete"]
-    assert {"main", "__libc_start_main"} <= functions(rig.braid, trace, near.pid)
+    assert_whole(rig.braid, trace, near)
     unnamed = functions(rig.braid, trace, far.pid)
     assert "main" not in unnamed and any(name.startswith("far_burn+0x") for name in unnamed)
 
@@ -129,7 +140,33 @@ def test_a_process_that_hangs_with_its_memory_locked_costs_no_other(rig, mount, 
     said = f"the memory of pid {holder.pid} does not answer"
     wait_until(lambda: said in recorder.stderr, "the warning", 2 * STOP_SECONDS)
     trace = recorder.stop(timeout=STOP_SECONDS)
-    assert {"main", "__libc_start_main"} <= functions(rig.braid, trace, near.pid)
+    assert_whole(rig.braid, trace, near)
+
+
+def test_a_command_line_is_read_once_the_memory_answers(rig, mount):
+    holder = hold_memory(rig, mount)
+    mount.tell("hang")
+    holder.run()
+    recorder = record(rig, holder)
+    mount.tell("resume")
+
+    def command_lines():
+        return [p.get("command_line", "") for p in rig.braid.info(recorder.path)["processes"]]
+
+    wait_until(lambda: any("/mount/direct" in line for line in command_lines()), "its line", 20)
+    recorder.stop()
+
+
+def test_a_killed_file_proxy_is_replaced(rig, mount):
+    far = start_far_burn(rig, mount)
+    recorder = record(rig, far)
+    proxies = [pid for pid in children(recorder.pid) if name_of(pid) == "braid-files"]
+    assert proxies
+    for pid in proxies:
+        os.kill(pid, signal.SIGKILL)
+    far.run()
+    assert "main" in functions(rig.braid, recorder.stop(), far.pid)
+    assert "warning" not in recorder.stderr
 
 
 def test_a_hung_tmpdir_is_named_as_the_cause(rig, mount):

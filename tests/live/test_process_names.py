@@ -37,5 +37,6 @@ def test_the_agent_names_and_tells_apart_assemblies_with_spaces(rig, cgroups):
         workload.run()
         process = agent.wait_for_artifact(label)[1]["process"]
         assert (process["pid"], process["name"]) == (workload.pid, name)
-    assert {labels["process"] for _, labels, _ in agent.metrics() if "process" in labels} == {*NAMES}
+    labelled = {labels["process"] for _, labels, _ in agent.metrics() if "process" in labels}
+    assert labelled == set(NAMES)
     agent.stop()
