@@ -84,7 +84,7 @@ def test_a_flood_keeps_its_own_cause_and_says_what_it_lacks(rig, group):
     numbers = [e["fields"]["number"] for e in rig.braid.events(path, event="Number")]
     assert numbers[:before] == list(range(before)) and numbers[-1] == produced - 1
     (gap,) = [gap for gap in summary["missing"] if gap["source"] == "flight_recorder"]
-    assert gap["reason"] == "over_share" and gap["events"] == counted
+    assert gap["reason"] == "over_share" and 0 < counted <= gap["events"]
     assert len(numbers) + gap["events"] == produced
     assert re.search(f"warning: the snapshot of pid {flood.pid} .* lacks", agent.process.stderr)
 

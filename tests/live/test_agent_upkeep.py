@@ -2,6 +2,7 @@
 
 import fcntl
 import os
+import select
 import shutil
 import signal
 from pathlib import Path
@@ -11,7 +12,7 @@ import yaml
 
 from support.agent import Agent, rule
 from support.isolation import WITHOUT_BPF, after, namespaces
-from support.process import wait_until
+from support.process import TIMEOUT, wait_until
 
 ANY_PAUSE = {"gc_pause": {"longer_than": "0s"}}
 
@@ -134,11 +135,17 @@ def test_a_standard_error_that_nobody_reads_stops_nothing(rig, group):
         agent.process = rig.braid.start(
             "agent", "--config", agent.config_file, stderr=pipe, wait=False
         )
-        while b"braid: recording" not in messages.readline():
-            pass
+
+        def next_line() -> bytes:
+            assert select.select([messages], [], [], TIMEOUT)[0], agent.process.describe()
+            return messages.readline()
+
+        wait_until(lambda: b"braid: recording" in next_line(), "the start")
         agent.wait_for_processes(1)
 
         def fire_with_a_full_pipe(times: int) -> None:
+            while select.select([messages], [], [], 0)[0]:
+                messages.read(size)
             pipe.write(bytes(size))
             workload.run(count=1)
             agent.wait(lambda: len(agent.artifacts("pause")) == times, "the snapshot")
@@ -148,8 +155,8 @@ def test_a_standard_error_that_nobody_reads_stops_nothing(rig, group):
         assert agent.metric("braid_log_messages_dropped_total") == 2  # "fired" and "saved".
         assert messages.read(size) == bytes(size)
         agent.process.signal(signal.SIGHUP)
-        assert b"dropped 2 messages" in messages.readline()
-        assert b"reloaded" in messages.readline()
+        assert b"dropped 2 messages" in next_line()
+        assert b"reloaded" in next_line()
         fire_with_a_full_pipe(2)
         agent.process.signal(signal.SIGTERM)
         wait_until(lambda: not agent.process.alive, "the stop", timeout=10)
