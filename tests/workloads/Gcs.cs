@@ -25,7 +25,7 @@ sealed class Gcs : Scenario
     public override Result Run(Options options)
     {
         int before = GC.CollectionCount(0);
-        for (int left = options.Int("count", 10); left > 0; left--)
+        for (int left = options.Int("count", 10); left > 0 && !Stopping; left--)
         {
             GC.Collect(options.Int("generation", 2), GCCollectionMode.Forced, blocking: true);
             Thread.Sleep(options.Int("sleep_ms", 0));
