@@ -42,10 +42,11 @@ struct error *stream_open(struct runtime *runtime, uint64_t claim,
 	stream->clock_offset_ns = runtime->clock_offset_ns;
 	start_watching(stream, runtime);
 	stream->opened_ns = stream->watermark_ns = stream->last_event_ns = clock_now_ns();
-	stream->input = merger_add_input(
-		runtime->source->context->merger, "stream", runtime->pid,
-		providers_have_event_sources(options->providers) ? INPUT_VERBOSE : INPUT_ESSENTIAL,
-		stream->opened_ns);
+	stream->input = merger_add_input(runtime->source->context->merger, "stream", runtime->pid,
+					 options->use == BUFFER_GC || options->use == BUFFER_NAMES
+						 ? INPUT_ESSENTIAL
+						 : INPUT_VERBOSE,
+					 stream->opened_ns);
 	struct error *err = nettrace_reader_create(NULL, &stream->reader);
 	err = err
 		      ?: ipc_start_session(runtime->endpoint, options,
