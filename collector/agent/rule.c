@@ -1,5 +1,6 @@
 #include "collector/agent/rule.h"
 
+#include <assert.h>
 #include <math.h>
 
 #include "collector/dotnet/providers.h"
@@ -123,6 +124,7 @@ static struct error *settle_counter(struct condition *when)
 	// Values come under the provider's own name.
 	const struct counter_choice *choice = trial.choices.items;
 	when->provider = when->provider_as_written;
+	assert(choice);
 	if (choice->event_counters_only)
 		when->provider = strchr(when->provider, '\\') + 1;
 	if (trial.choices.count > 1 || strcmp(choice->provider, when->provider) != 0 ||
