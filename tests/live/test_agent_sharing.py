@@ -105,6 +105,7 @@ def test_24_snapshots_under_a_storm_stay_within_the_bound(rig, group):
     status = Path(f"/proc/{agent.process.pid}/status").read_text()
     peak = int(status.partition("VmHWM:")[2].split()[0]) << 10
     print(f"peak: {peak / MIB:.1f} MiB")
+    # 32 MiB below the documented bound, which is also for an agent that has fallen behind.
     assert peak <= 2 * size + 64 * MIB
     storm.close()
     assert all(summary_of(path)["holds_cause"] for path in agent.artifacts())

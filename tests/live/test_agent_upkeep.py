@@ -169,3 +169,14 @@ def test_an_agent_without_bpf_says_that_it_is_degraded(rig, group):
     assert health["status"] == "degraded" and "no_kernel_events" in health["detail"]
     assert agent.metric("braid_problem", problem="no_kernel_events") == 1
     assert agent.metric("braid_healthy") == 1
+
+
+def test_a_recording_also_ends_with_a_standard_error_that_nobody_reads(rig):
+    workload = rig.workloads.start("Gcs")
+    trace = rig.scratch / "t.nettrace"
+    reader, writer = os.pipe()
+    with open(reader, "rb"), open(writer, "wb", 0) as pipe:
+        pipe.write(bytes(fcntl.fcntl(pipe, fcntl.F_GETPIPE_SZ)))
+        arguments = ["-p", workload.pid, "--duration", "500ms", "-o", trace]
+        rig.braid.run("record", *arguments, stderr=pipe, timeout=20)
+    assert "the file is complete" in rig.braid.run("info", trace).stdout
