@@ -13,6 +13,7 @@ ANY_PAUSE = {"gc_pause": {"longer_than": "0s"}}
 ONCE_EACH = {"count": 1, "scope": "process"}
 FOR_EVER = 2_000_000_000
 MIB = 1 << 20
+RUNTIME = "Microsoft-Windows-DotNETRuntime"
 
 
 @pytest.fixture
@@ -69,6 +70,8 @@ def test_a_flood_keeps_its_own_cause_and_says_what_it_lacks(rig, group):
     rules = [rule("pause", ANY_PAUSE, {"snapshot": {"after": "100s"}}, limit={"count": 1})]
     agent = Agent(rig, group, flight_recorder=recorder, rules=rules)
     agent.wait(lambda: flood.run(count=0)["enabled"], "the session")
+    # The runtime adds events of its own, as whenever its finalizer thread wakes.
+    witness = rig.braid.start_recording("-p", flood.pid, "--providers", f"{RUNTIME}:0x1:4")
     before = flood.run(count=5000)["count"]
     cause = flood.run("Gcs", count=1)
     produced = before + flood.run(count=300_000, per_second=100_000)["count"]
@@ -85,7 +88,13 @@ def test_a_flood_keeps_its_own_cause_and_says_what_it_lacks(rig, group):
     assert numbers[:before] == list(range(before)) and numbers[-1] == produced - 1
     (gap,) = [gap for gap in summary["missing"] if gap["source"] == "flight_recorder"]
     assert gap["reason"] == "over_share" and 0 < counted <= gap["events"]
-    assert len(numbers) + gap["events"] == produced
+
+    def runtime_events_in_the_gap(trace) -> int:
+        events = rig.braid.events(trace, "--provider", RUNTIME)
+        return sum(gap["from_ns"] <= event["time_ns"] <= gap["to_ns"] for event in events)
+
+    recorded = len(numbers) + runtime_events_in_the_gap(path)
+    assert recorded + gap["events"] == produced + runtime_events_in_the_gap(witness.stop())
     assert re.search(f"warning: the snapshot of pid {flood.pid} .* lacks", agent.process.stderr)
 
 
