@@ -2,18 +2,22 @@
 
 from pathlib import Path
 
+import pytest
+
 from support import paths, stacks
 from support.isolation import after, namespaces, on_cpus
 
 SLOW_SAMPLING = ["--profile", "cpu-sampling", "--frequency", "99"]
 
 
-def test_a_cpu_that_comes_back_is_sampled_again(braid, processes):
+@pytest.mark.parametrize("at_start", ["1", "0"], ids=["comes back", "is new"])
+def test_a_cpu_that_comes_online_is_sampled(braid, processes, at_start):
     online = Path("/sys/devices/system/cpu/cpu1/online")
     waiter = ["sh", "-c", 'read _; exec "$@"', "sh"]
     target = processes.start(*waiter, *on_cpus(1), paths.native("stack_shapes"), "deep", "600")
-    recorder = braid.start_recording(*SLOW_SAMPLING, "-p", target.pid)
     try:
+        online.write_text(at_start)
+        recorder = braid.start_recording(*SLOW_SAMPLING, "-p", target.pid)
         online.write_text("0")
     finally:
         online.write_text("1")

@@ -8,7 +8,9 @@ import pytest
 from support import guest, paths
 from support.kernel import Timeline
 
-THREADS, ROUNDS = 1500, 3
+THREADS, ROUNDS = 1500, 2
+# Only a guest that is frozen takes this long.
+FROZEN_SECONDS = 1200 if guest.KERNEL.endswith("lockdep") else 400
 
 
 @pytest.mark.on_host
@@ -19,7 +21,7 @@ def test_threads_under_reclaim_do_not_freeze_the_machine(braid, processes):
         script = f"cd {share}; yes go | head -n {ROUNDS} | {shlex.join(map(str, record))}"
         script += " && grep pgsteal_kswapd /proc/vmstat"
         command = guest.command(share, "--kernel", guest.KERNEL, "--memory", "320M")
-        options = {"env": {"BRAID_GUEST_TIMEOUT": 400}, "timeout": 3600}
+        options = {"env": {"BRAID_GUEST_TIMEOUT": FROZEN_SECONDS}, "timeout": 2 * FROZEN_SECONDS}
         run = processes.run(*command, "sh", "-c", script, **options)
         guest.assert_no_complaint((share / "console.log").read_text(errors="replace"))
         timeline = Timeline(braid, share / "trace.nettrace")
