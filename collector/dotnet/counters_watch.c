@@ -1,4 +1,5 @@
 #include "collector/dotnet/counters.h"
+#include "collector/dotnet/meter_guard.h"
 #include "collector/dotnet/providers.h"
 #include "collector/dotnet/session.h"
 #include "collector/platform/clock.h"
@@ -21,6 +22,23 @@ static void end_session(struct session *session)
 	session_close(session);
 }
 
+static void end_with_care(struct ipc_endpoint *endpoint, struct session *session,
+			  struct meter_guard *guard)
+{
+	uint64_t deadline_ns = clock_now_ns() + METER_GUARD_LONGEST_WAIT_NS;
+	while (meter_guard_forbids_stop(guard, clock_now_ns())) {
+		if (session_ended(session) || !ipc_wait_slice_ms(endpoint, deadline_ns)) {
+			session_hang_up(session);
+			return;
+		}
+		const struct record *record = NULL;
+		error_free(session_next(session, clock_now_ns() + CANCEL_CHECK_NS, &record));
+		if (record)
+			meter_guard_note(guard, &record->schema->type);
+	}
+	end_session(session);
+}
+
 static struct error *await_first_counter(struct ipc_endpoint *endpoint,
 					 const struct provider_list *counters,
 					 struct schemas *schemas, const _Atomic bool *cancel)
@@ -39,7 +57,7 @@ static struct error *await_first_counter(struct ipc_endpoint *endpoint,
 
 static struct error *start(struct ipc_endpoint *endpoint, const struct counter_selection *selection,
 			   struct schemas *schemas, const _Atomic bool *cancel,
-			   struct session **out)
+			   struct meter_guard *guard, struct session **out)
 {
 	struct runtime_info info = { 0 };
 	TRY(ipc_runtime_info(endpoint, clock_now_ns() + EXCHANGE_TIMEOUT_NS, &info));
@@ -58,6 +76,7 @@ static struct error *start(struct ipc_endpoint *endpoint, const struct counter_s
 		return NULL;
 	providers_copy(&all, &counters);
 	providers_copy(&all, &meters);
+	meter_guard_begin(guard, &all, clock_now_ns());
 	return open_session(endpoint, &all, schemas, out);
 }
 
@@ -67,17 +86,21 @@ struct error *counters_watch(struct ipc_endpoint *endpoint,
 {
 	struct schemas *schemas = schemas_create();
 	struct session *session = NULL;
-	struct error *err = start(endpoint, selection, schemas, cancel, &session);
+	struct meter_guard guard = { 0 };
+	struct error *err = start(endpoint, selection, schemas, cancel, &guard, &session);
 	uint64_t now_ns = clock_now_ns(), end_ns = duration_ns ? now_ns + duration_ns : UINT64_MAX;
 	while (!err && session && !session_ended(session) && ipc_wait_slice_ms(endpoint, end_ns) &&
 	       !(cancel && *cancel)) {
 		const struct record *record = NULL;
 		err = session_next(session, min_u64(end_ns, now_ns + CANCEL_CHECK_NS), &record);
-		if (record)
+		if (record) {
+			meter_guard_note(&guard, &record->schema->type);
 			counters_decode(selection, record, handle, context);
+		}
 		now_ns = clock_now_ns();
 	}
-	end_session(session);
+	if (session)
+		end_with_care(endpoint, session, &guard);
 	schemas_destroy(schemas);
 	if (!err || err->kind != ERROR_DAMAGED)
 		return err;

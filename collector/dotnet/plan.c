@@ -73,7 +73,7 @@ bool providers_keep(const struct provider_list *providers, const struct schema *
 	return any_selects(providers, &schema->type, schema->kind == RECORD_CLR);
 }
 
-bool providers_have_event_sources(const struct provider_list *providers)
+static bool providers_have_event_sources(const struct provider_list *providers)
 {
 	array_for_each(provider, providers)
 		if (strcasecmp(provider->name, PROVIDER_CLR) != 0 &&

@@ -11,9 +11,6 @@ bool providers_select(const struct provider_list *providers, const struct schema
 // the keywords and levels of all but its own provider.
 bool providers_keep(const struct provider_list *providers, const struct schema *schema);
 
-// Whether any of them is not the runtime's own.
-bool providers_have_event_sources(const struct provider_list *providers);
-
 // What a session with these providers needs its buffer for.
 enum buffer_use providers_buffer_use(const struct provider_list *providers);
 

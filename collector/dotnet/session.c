@@ -85,6 +85,12 @@ void session_close(struct session *session)
 	free(session);
 }
 
+void session_hang_up(struct session *session)
+{
+	session->stop_sent = true;
+	session_close(session);
+}
+
 static bool await_bytes(struct session *session, uint64_t deadline_ns)
 {
 	for (;;) {

@@ -19,6 +19,7 @@ struct error *session_open(struct ipc_endpoint *endpoint, const struct session_o
 // Stops it if need be, and waits up to half a second for the runtime to take that request, but not
 // for the session's end. Accepts NULL.
 void session_close(struct session *session);
+void session_hang_up(struct session *session); // The same without a request to stop.
 
 // The next record, borrowed until the next call; NULL at the deadline, after a signal, or at the
 // end. Records come as the runtime sent them: in order within each thread only, with the

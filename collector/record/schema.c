@@ -15,6 +15,8 @@
 #define FIRST_OF_A_RUNTIME 1024
 #define RESERVE (SCHEMA_MAX_COUNT / 4)
 #define SHARE_OF_THE_REST 4
+// Writers add types of their own, and a reader has a registry of the same size.
+#define KEPT_FOR_WRITERS 128
 
 struct entry {
 	struct schema schema;
@@ -110,7 +112,7 @@ static bool has_room(const struct schemas *schemas, struct schema_holder *holder
 		return false;
 	if (!holder)
 		return true;
-	uint64_t left = sub_or_zero(SCHEMA_MAX_COUNT, schemas->units);
+	uint64_t left = sub_or_zero(SCHEMA_MAX_COUNT - KEPT_FOR_WRITERS, schemas->units);
 	uint64_t first = kind == RECORD_OTHER ? FIRST_OF_A_PROCESS : FIRST_OF_A_RUNTIME;
 	uint64_t share = min_u64(sub_or_zero(left, RESERVE) / SHARE_OF_THE_REST, MOST_OF_A_PROCESS);
 	return units <= left && *units_held(holder, kind) + units <= max_u64(first, share);

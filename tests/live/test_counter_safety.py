@@ -99,3 +99,23 @@ def test_a_service_that_starts_under_a_tight_quota_is_left_to_finish(rig):
     service.wait_until_ready()
     wait_until(lambda: "working-set" in watcher.stdout, "counters after the start")
     agent.wait_for_artifact("memory")
+
+
+def test_a_stop_during_the_first_collection_of_meters_hangs_no_program(rig):
+    group = rig.cgroups.create()
+    by_command, by_request = (rig.workloads.start("SlowMeter", wrap=group.wrap) for _ in range(2))
+    watcher = rig.braid.start("counters", "-p", by_command.pid, "--counters", "Braid.Slow")
+    by_command.hear("collecting")
+    watcher.stop()
+    assert by_command.run()["collected"]
+
+    agent = Agent(rig, group)
+    agent.wait_for_processes(2)
+    body = {"includeDefaultProviders": False, "meters": [{"meterName": "Braid.Slow"}]}
+    path = f"/livemetrics?pid={by_request.pid}&egressProvider=artifacts"
+    location = agent.request(path, "POST", body=body, status=202).headers["Location"]
+    by_request.hear("collecting")
+    agent.request(location, "DELETE")
+    assert by_request.run()["collected"]
+    by_command.quit()
+    by_request.quit()

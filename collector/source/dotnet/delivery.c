@@ -51,6 +51,7 @@ struct route *delivery_route(struct delivery *delivery, const struct nettrace_ty
 	// A process must not pass its events off as the collector's own.
 	if (!schema || schema->kind <= RECORD_UNIVERSAL_SYSTEM)
 		return NULL;
+	meter_guard_note(&runtime->meter_guard, type);
 	struct route *route = map_get(&delivery->routes, schema->index);
 	if (!route) {
 		route = must_new(struct route);

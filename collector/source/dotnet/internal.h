@@ -9,6 +9,7 @@
 #pragma once
 
 #include "collector/dotnet/listener.h"
+#include "collector/dotnet/meter_guard.h"
 #include "collector/dotnet/method_events.h"
 #include "collector/dotnet/startup.h"
 #include "collector/platform/lock.h"
@@ -77,6 +78,7 @@ struct runtime {
 	bool had_counters, had_meters;
 
 	_Atomic bool learns_counters;
+	struct meter_guard meter_guard;
 	struct schema_holder types;
 	pthread_mutex_t methods_lock;
 	struct method_events *methods;

@@ -24,6 +24,7 @@ static struct error *start_stream(struct runtime *runtime, uint64_t claim,
 {
 	struct dotnet_source *source = runtime->source;
 	struct stream *stream = NULL;
+	meter_guard_begin(&runtime->meter_guard, options.providers, clock_now_ns());
 	TRY(stream_open(runtime, claim, &options, &stream));
 	*command = stream->session.command;
 	if (stream->session.buffer->size_mb < options.buffer_mb)
@@ -277,16 +278,37 @@ void sessions_end_user_events(struct runtime *runtime)
 	user_events_close(take_ptr(&runtime->user_events), clock_now_ns() + IPC_PATIENCE_NS);
 }
 
+static bool has_meters(struct runtime *runtime, const struct stream *stream)
+{
+	SCOPED_LOCK(&runtime->source->lock);
+	return providers_find(&claims_find(runtime, stream->delivery.claim)->providers,
+			      PROVIDER_METRICS);
+}
+
+static bool await_safe_stop(struct runtime *runtime, const struct stream *stream)
+{
+	uint64_t deadline_ns = clock_now_ns() + METER_GUARD_LONGEST_WAIT_NS;
+	while (meter_guard_forbids_stop(&runtime->meter_guard, clock_now_ns()) &&
+	       has_meters(runtime, stream)) {
+		if (!ipc_wait_slice_ms(runtime->endpoint, deadline_ns) ||
+		    stream_hung_up(stream->session.fd))
+			return false;
+		clock_sleep_ns(10 * NS_PER_MS);
+	}
+	return true;
+}
+
 static void send_stop(struct runtime *runtime, struct stream *stream)
 {
+	bool safe = await_safe_stop(runtime, stream);
 	uint64_t now_ns = clock_now_ns();
 	uint64_t deadline_ns = runtime->endpoint->give_up_ns ?: now_ns + 2 * IPC_PATIENCE_NS;
 	if (process_is_halted(runtime->endpoint->pid))
 		deadline_ns = min_u64(deadline_ns, now_ns + PATIENCE_WITH_THE_HALTED_NS);
-	stream->give_up_ns = deadline_ns;
+	stream->give_up_ns = safe ? deadline_ns : now_ns;
 	stream->stop_sent_ns = now_ns;
 	// A stopped process finds the request when it runs again, unless it is at a listening port.
-	if (!stream_hung_up(stream->session.fd))
+	if (safe && !stream_hung_up(stream->session.fd))
 		error_free(ipc_stop_session(runtime->endpoint, stream->session.id, deadline_ns,
 					    &stream->stop_fd));
 }
