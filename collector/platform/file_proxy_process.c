@@ -1,13 +1,12 @@
 #include "collector/platform/file_proxy_process.h"
 
-#include <signal.h>
-#include <spawn.h>
 #include <string.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/socket.h>
 
 #include "collector/platform/file_proxy.h"
+#include "collector/platform/own_program.h"
 
 #define SOCKET_FD STDIN_FILENO
 #define NICENESS (-5) // That of the thread which unwinds stacks, and waits for us.
@@ -98,28 +97,6 @@ void file_proxy_serve(void)
 	}
 }
 
-// A new program and not a fork: if it outlives us, it keeps none of our memory, rings or pipes.
-static int spawn(int socket_fd, pid_t *pid)
-{
-	posix_spawn_file_actions_t files;
-	posix_spawnattr_t attributes;
-	sigset_t all;
-	sigfillset(&all);
-	posix_spawn_file_actions_init(&files);
-	posix_spawnattr_init(&attributes);
-	posix_spawnattr_setsigmask(&attributes, &all);
-	posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSIGMASK);
-	char name[] = FILE_PROXY_NAME, argument[] = FILE_PROXY_ARGUMENT;
-	int code = posix_spawn_file_actions_adddup2(&files, socket_fd, SOCKET_FD);
-	code = code ?: posix_spawn_file_actions_addclosefrom_np(&files, SOCKET_FD + 1);
-	code = code
-		       ?: posix_spawn(pid, "/proc/self/exe", &files, &attributes,
-				      (char *[]){ name, argument, NULL }, environ);
-	posix_spawnattr_destroy(&attributes);
-	posix_spawn_file_actions_destroy(&files);
-	return code;
-}
-
 int file_proxy_spawn(pid_t *pid, int *socket_fd)
 {
 	int ends[2];
@@ -127,7 +104,8 @@ int file_proxy_spawn(pid_t *pid, int *socket_fd)
 		return errno;
 	scoped_fd int ours = ends[0];
 	scoped_fd int theirs = ends[1];
-	int code = spawn(theirs, pid);
+	struct own_program program = { FILE_PROXY_NAME, FILE_PROXY_ARGUMENT, theirs, -1, false };
+	int code = own_program_start(&program, pid);
 	if (!code)
 		*socket_fd = take_fd(&ours);
 	return code;
