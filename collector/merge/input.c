@@ -5,6 +5,7 @@
 #define MAX_PAYLOAD_SIZE (4 * MIB)
 // Past this much on disk, producers that can wait are asked to.
 #define CONGESTED_SPILL_SIZE (1024 * MIB)
+#define AWAITED_WITHIN_NS (100 * NS_PER_MS)
 
 uint8_t *chunk_buffer_take(struct merger *merger, size_t capacity)
 {
@@ -229,8 +230,14 @@ bool merger_congested(const struct merger_input *input)
 {
 	const struct merger *merger = input->merger;
 	size_t budget = merger->options.memory_budget;
-	return merger->arrived_bytes > budget / 4 || merger->held_bytes > budget + budget / 4 ||
-	       merger->spilled_bytes > CONGESTED_SPILL_SIZE || merger->overdue;
+	if (merger->arrived_bytes > budget / 4 || merger->overdue ||
+	    merger->held_bytes > budget + budget / 4)
+		return true;
+	// What is on disk leaves only when the input that it waits for has caught up.
+	if (input->watermark_ns <= merger->shared_limit_ns + AWAITED_WITHIN_NS)
+		return false;
+	// An urgent record has to wait until all before it has been read back.
+	return merger->spilled_bytes > (merger->options.urgency ? budget : CONGESTED_SPILL_SIZE);
 }
 
 bool merger_full(const struct merger_input *input)

@@ -88,6 +88,7 @@ struct demand {
 struct merger {
 	struct merger_options options;
 	_Atomic size_t held_bytes, arrived_bytes, spilled_bytes;
+	_Atomic uint64_t shared_limit_ns; // A copy of limit_ns.
 	_Atomic bool overdue; // The consumer is far behind what is settled.
 
 	pthread_mutex_t lock;

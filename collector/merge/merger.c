@@ -171,7 +171,7 @@ void merger_collect(struct merger *merger, uint64_t now_ns, int timeout_ms)
 	}
 	merger->overdue =
 		merger->options.urgency && merger->limit_ns > merger->position_ns + OVERDUE_NS;
-	merger->limit_ns = max_u64(limit_ns, merger->position_ns);
+	merger->shared_limit_ns = merger->limit_ns = max_u64(limit_ns, merger->position_ns);
 	spill_excess(merger, now_ns);
 }
 

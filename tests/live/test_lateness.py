@@ -50,14 +50,17 @@ def test_the_agent_waits_for_a_starved_process_while_no_other_needs_it(rig):
     assert agent.metric("braid_lost_events_total", reason="late") == 0
 
 
-@pytest.mark.parametrize("trouble", ["stopped", "frozen", "throttled", "flooding"])
-def test_a_process_in_trouble_delays_no_rule_of_another_by_two_seconds(rig, trouble):
+TROUBLES = [("stopped",), ("frozen",), ("throttled",), ("throttled", "flooding", "flooding")]
+
+
+@pytest.mark.parametrize("troubles", TROUBLES, ids="+".join)
+def test_processes_in_trouble_delay_no_rule_of_another_by_two_seconds(rig, troubles):
     group, quota = rig.cgroups.create(), rig.cgroups.create("cpu")
     own = group.child("troubled")
-    troubled = rig.workloads.start("Gcs", wrap=own.wrap)
+    troubled = [rig.workloads.start("Gcs", wrap=own.wrap) for _ in troubles]
     healthy = rig.workloads.start("Gcs", live_mb=200, count=1, wrap=group.wrap)
     agent = Agent(rig, group, rules=[LONG_PAUSE | {"limit": {"count": 2, "scope": "process"}}])
-    agent.wait_for_processes(2)
+    agent.wait_for_processes(len(troubled) + 1)
 
     def seconds_to_snapshot() -> float:
         before = len(agent.artifacts(f"pause_{healthy.pid}"))
@@ -67,16 +70,18 @@ def test_a_process_in_trouble_delays_no_rule_of_another_by_two_seconds(rig, trou
         return time.monotonic() - start
 
     undisturbed = seconds_to_snapshot()
-    troubled.go(count=10**9, generation=0, sleep_ms=0 if trouble == "flooding" else 1)
-    time.sleep(0.3)
-    if trouble == "stopped":
-        troubled.signal(signal.SIGSTOP)
-    elif trouble == "frozen":
-        own.freeze()
-    elif trouble == "throttled":
-        quota.add(troubled.pid)
-        quota.limit_cpu(1000, 1_000_000)
-    time.sleep(2)
+    for workload, trouble in zip(troubled, troubles, strict=True):
+        workload.go(count=10**9, generation=0, sleep_ms=0 if trouble == "flooding" else 1)
+        time.sleep(0.3)
+        if trouble == "stopped":
+            workload.signal(signal.SIGSTOP)
+        elif trouble == "frozen":
+            own.freeze()
+        elif trouble == "throttled":
+            quota.add(workload.pid)
+            quota.limit_cpu(1000, 1_000_000)
+    time.sleep(3)
     disturbed = seconds_to_snapshot()
     quota.limit_cpu(1_000_000, 1_000_000)
+    print(f"{undisturbed:.2f} s undisturbed, and {disturbed:.2f} s beside {troubles}")
     assert disturbed < undisturbed + 2

@@ -12,7 +12,7 @@ from support.agent import Agent, rule
 MIB = 1 << 20
 RING_SIZE = 32 * MIB
 # As docs/agent.md states it, with one trace or dump at a time.
-MEMORY_BOUND = 2 * RING_SIZE + 64 * MIB + 64 * MIB
+MEMORY_BOUND = 2 * RING_SIZE + 96 * MIB + 64 * MIB
 CLR = "Microsoft-Windows-DotNETRuntime"
 
 

@@ -97,6 +97,7 @@ static void on_event(struct stream *stream, const struct nettrace_event *event, 
 {
 	uint64_t time_ns = time_of(stream, event->ticks);
 	stream->last_event_ns = now_ns;
+	stream->events_since_tick++;
 	if (unlikely(time_ns > now_ns + CLOCK_TOLERANCE_NS)) {
 		merger_lose(stream->input, "bad_time", 1, now_ns, now_ns);
 		return;
@@ -196,7 +197,6 @@ bool stream_pump_once(struct stream *stream)
 {
 	stream->closed = stream_read(stream->session.fd, stream->reader) == STREAM_CLOSED;
 	stream->last_read_ns = clock_now_ns();
-	stream->reads_since_tick++;
 	if (!decode(stream, stream->last_read_ns))
 		return false;
 	if (stream->sorted_ns > stream->watermark_ns + SORTED_MARGIN_NS + PUBLISH_STEP_NS)
@@ -206,7 +206,7 @@ bool stream_pump_once(struct stream *stream)
 
 void stream_tick(struct stream *stream)
 {
-	stream->reads_since_tick = 0;
+	stream->events_since_tick = 0;
 	if (stream->ticks++ % 2 && clock_now_ns() > stream->last_read_ns + QUIET_AFTER_NS)
 		return;
 	// The session's thread leaves its last flush to the diagnostics server.

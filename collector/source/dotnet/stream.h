@@ -29,7 +29,7 @@ struct stream {
 	struct flush_watch watch;
 	int64_t clock_offset_ns;
 	uint64_t opened_ns, sorted_ns, watermark_ns, congested_since_ns, last_event_ns;
-	unsigned ticks, reads_since_tick;
+	unsigned ticks, events_since_tick;
 	bool closed;
 	bool discarding; // Its events are only counted.
 };
