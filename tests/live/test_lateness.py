@@ -33,6 +33,16 @@ def test_nothing_of_many_threads_on_full_cpus_is_late(braid, workloads, runtime)
     assert gcs and gcs <= gc_numbers(braid, trace, workload.pid)
 
 
+def test_nothing_is_late_in_a_storm_that_began_before_the_recording(braid, workloads):
+    workload = workloads.start("Overflow", env=SMALL_GENERATION)
+    workload.go(threads=128, seconds=4)
+    workload.hear("grown")
+    recorder = braid.start_recording("-p", workload.pid)
+    workload.result()
+    info = braid.info(recorder.stop())
+    assert info["events"] > 1000 and late(info) == []
+
+
 def test_the_agent_waits_for_a_starved_process_while_no_other_needs_it(rig):
     group, quota = rig.cgroups.create(), rig.cgroups.create("cpu")
     agent = Agent(rig, group, rules=[LONG_PAUSE])

@@ -6,9 +6,10 @@
 #include "collector/platform/cgroup.h"
 #include "collector/platform/procfs.h"
 
-#define LONG_SLEEP_NS (600 * NS_PER_MS)
-// Once a place is known, a sleep elsewhere is far more likely to be on a lock.
-#define LONG_SLEEP_ELSEWHERE_NS (5 * NS_PER_S)
+// Longer than the sleep between two flushes.
+#define LONG_SLEEP_NS (200 * NS_PER_MS)
+// Where its place cannot be seen, only its length speaks for a sleep.
+#define LONG_UNSEEN_SLEEP_NS (1500 * NS_PER_MS)
 
 void thread_watch_init(struct thread_watch *watch, uint32_t pid, uint32_t tid)
 {
@@ -22,36 +23,25 @@ void thread_watch_init(struct thread_watch *watch, uint32_t pid, uint32_t tid)
 void thread_watch_deinit(struct thread_watch *watch)
 {
 	close_fd(&watch->status_fd);
+	lock_test_reset(&watch->lock_test);
 }
 
-// The cgroup v2 freezer leaves the state at 'S', and shows only in where the thread sleeps.
-static bool is_frozen(const struct thread_watch *watch)
+// Returns the state that it amounts to. The cgroup v2 freezer shows only in where a thread sleeps.
+static char look_at_sleep(struct thread_watch *watch)
 {
-	scoped_buffer struct buffer text = { 0 };
-	if (!procfs_read(&text, "/proc/%" PRIu32 "/task/%" PRIu32 "/wchan", watch->pid,
-			 watch->tid) ||
-	    !text.size || text.data[0] == '0')
-		return cgroup_frozen(watch->pid);
-	return strstr(buffer_text(&text), "freez") || strstr(buffer_text(&text), "get_signal");
-}
-
-// The file has a system call's number and six arguments, then the stack pointer. It takes the
-// right to trace the process, and each refusal may be logged.
-static uint64_t read_place(struct thread_watch *watch)
-{
-	scoped_buffer struct buffer text = { 0 };
-	if (watch->place_is_hidden)
-		return 0;
-	if (!procfs_read(&text, "/proc/%" PRIu32 "/task/%" PRIu32 "/syscall", watch->pid,
-			 watch->tid)) {
+	scoped_buffer struct buffer storage = { 0 };
+	const char *wchan = thread_wchan(watch->pid, watch->tid, &storage);
+	if (!*wchan && watch->shows_wchan)
+		return 'R';
+	if (!*wchan)
+		return cgroup_frozen(watch->pid) ? 'T' : 'S';
+	watch->shows_wchan = true;
+	if (strstr(wchan, "freez") || strstr(wchan, "get_signal"))
+		return 'T';
+	// Each refusal may be logged, so one is enough.
+	if (!watch->place_is_hidden && !thread_sleep_place(watch->pid, watch->tid, &watch->place))
 		watch->place_is_hidden = errno == EPERM || errno == EACCES;
-		return 0;
-	}
-	char *at = (char *)buffer_text(&text);
-	uint64_t value = 0;
-	for (int i = 0; i < 8; i++)
-		value = strtoull(at, &at, 0);
-	return value;
+	return 'S';
 }
 
 void thread_watch_look(struct thread_watch *watch, uint64_t now_ns)
@@ -72,11 +62,31 @@ void thread_watch_look(struct thread_watch *watch, uint64_t now_ns)
 		return;
 	watch->sleeps = sleeps;
 	watch->since_ns = now_ns;
-	watch->place = state == 'S' ? read_place(watch) : 0;
-	// The cgroup v1 freezer shows as 'D'.
-	if ((state == 'S' && is_frozen(watch)) || (state == 'D' && cgroup_frozen(watch->pid)))
+	watch->place = (struct sleep_place){ 0 };
+	lock_test_reset(&watch->lock_test);
+	if (state == 'S')
+		state = look_at_sleep(watch);
+	else if (state == 'D' && cgroup_frozen(watch->pid)) // By the freezer of cgroup v1.
 		state = 'T';
 	watch->state = state;
+}
+
+static bool is_idle_wait(struct thread_watch *watch, uint64_t now_ns)
+{
+	uint64_t length_ns = now_ns - watch->since_ns;
+	if (!watch->place.stack_pointer)
+		return length_ns >= LONG_UNSEEN_SLEEP_NS;
+	if (watch->place.stack_pointer != watch->idle_stack_pointer && length_ns >= LONG_SLEEP_NS) {
+		enum lock_verdict verdict = lock_test_run(&watch->lock_test, watch->pid, watch->tid,
+							  watch->place.first_argument);
+		if (verdict == LOCK_NONE)
+			watch->idle_stack_pointer = watch->place.stack_pointer;
+		if (verdict == LOCK_CONTENDED) {
+			lock_test_reset(&watch->lock_test);
+			watch->since_ns = now_ns;
+		}
+	}
+	return watch->place.stack_pointer == watch->idle_stack_pointer;
 }
 
 enum thread_sight thread_watch_judge(struct thread_watch *watch, uint64_t now_ns)
@@ -85,13 +95,5 @@ enum thread_sight thread_watch_judge(struct thread_watch *watch, uint64_t now_ns
 		return THREAD_GONE;
 	if (watch->state == 'T' || watch->state == 't')
 		return THREAD_HALTED;
-	if (watch->state != 'S')
-		return THREAD_AT_WORK;
-	if (watch->place && watch->place == watch->idle_place)
-		return THREAD_IDLE;
-	if (now_ns - watch->since_ns <
-	    (watch->idle_place ? LONG_SLEEP_ELSEWHERE_NS : LONG_SLEEP_NS))
-		return THREAD_AT_WORK;
-	watch->idle_place = watch->place;
-	return THREAD_IDLE;
+	return watch->state == 'S' && is_idle_wait(watch, now_ns) ? THREAD_IDLE : THREAD_AT_WORK;
 }

@@ -1,11 +1,11 @@
 // Tells whether a thread of another process is in the wait where it idles.
 //
-// That it sleeps is not enough: on a full CPU it sleeps on locks, too, for as long as their holders
-// wait for their turn. So the idle wait is learnt, as the stack pointer at which the thread has
-// once slept for a long time. From then on, one look is enough.
+// That it sleeps is not enough: on a full CPU it sleeps on locks too, for seconds, while their
+// holders wait for their turn. So the idle wait is learnt, as the stack pointer of a long sleep
+// that is shown to be on no lock. From then on, one look is enough.
 #pragma once
 
-#include "nettrace/util.h"
+#include "collector/source/dotnet/lock_test.h"
 
 enum thread_sight {
 	THREAD_GONE,
@@ -17,12 +17,15 @@ enum thread_sight {
 struct thread_watch {
 	uint32_t pid, tid;
 	int status_fd;
+	bool shows_wchan; // Some kernels never do.
 	bool place_is_hidden;
 	bool slept_through; // It has not run between the last two looks.
 	bool fell_asleep; // It has gone to sleep between them, at least once.
 	char state;
 	uint64_t sleeps, since_ns;
-	uint64_t place, idle_place; // Stack pointers; 0 if unknown.
+	struct sleep_place place;
+	uint64_t idle_stack_pointer;
+	struct lock_test lock_test;
 };
 
 void thread_watch_init(struct thread_watch *watch, uint32_t pid, uint32_t tid);
