@@ -8,7 +8,6 @@
 #include "collector/platform/thread.h"
 
 #define READY_AT_ONCE 64
-#define EVENTS_OF_A_MODEST_STREAM 500 // Between two ticks.
 #define CONGESTION_PAUSE_NS NS_PER_MS
 // A blocking session holds up the application's threads for as long as we do not read.
 #define LONGEST_BLOCK_S 5
@@ -67,7 +66,7 @@ static void end(struct stream_pump *pump, struct stream *stream)
 // That is for the floods: a stream with little to say is read for as long as there is room.
 static bool must_wait(struct stream_pump *pump, struct stream *stream)
 {
-	bool modest = !stream->blocking && stream->events_since_tick < EVENTS_OF_A_MODEST_STREAM;
+	bool modest = stream_is_modest(stream);
 	if (stream->abandoned || stream->discarding ||
 	    !(modest ? merger_full(stream->input) : merger_congested(stream->input))) {
 		stream->congested_since_ns = 0;

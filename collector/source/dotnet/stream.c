@@ -12,6 +12,8 @@
 #define MAX_PROCESS_INFOS 6 // One for each session of ours that may end while this one lasts.
 // A stream that has been quiet for this long is looked at only on every second tick.
 #define QUIET_AFTER_NS NS_PER_S
+#define MODEST_EVENTS_A_TICK 250
+#define MAX_RECENT_EVENTS (32 * MODEST_EVENTS_A_TICK)
 #define CLOCK_TOLERANCE_NS NS_PER_S
 
 // A runtime makes a session's thread after it has answered. It serves one command at a time, so
@@ -97,7 +99,7 @@ static void on_event(struct stream *stream, const struct nettrace_event *event, 
 {
 	uint64_t time_ns = time_of(stream, event->ticks);
 	stream->last_event_ns = now_ns;
-	stream->events_since_tick++;
+	stream->recent_events++;
 	if (unlikely(time_ns > now_ns + CLOCK_TOLERANCE_NS)) {
 		merger_lose(stream->input, "bad_time", 1, now_ns, now_ns);
 		return;
@@ -204,9 +206,15 @@ bool stream_pump_once(struct stream *stream)
 	return true;
 }
 
+bool stream_is_modest(const struct stream *stream)
+{
+	return !stream->blocking && stream->recent_events < 4 * MODEST_EVENTS_A_TICK;
+}
+
 void stream_tick(struct stream *stream)
 {
-	stream->events_since_tick = 0;
+	stream->recent_events = sub_or_zero(min_u64(stream->recent_events, MAX_RECENT_EVENTS),
+					    MODEST_EVENTS_A_TICK);
 	if (stream->ticks++ % 2 && clock_now_ns() > stream->last_read_ns + QUIET_AFTER_NS)
 		return;
 	// The session's thread leaves its last flush to the diagnostics server.

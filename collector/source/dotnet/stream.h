@@ -29,7 +29,8 @@ struct stream {
 	struct flush_watch watch;
 	int64_t clock_offset_ns;
 	uint64_t opened_ns, sorted_ns, watermark_ns, congested_since_ns, last_event_ns;
-	unsigned ticks, events_since_tick;
+	uint64_t recent_events; // Those beyond a modest rate.
+	unsigned ticks;
 	bool closed;
 	bool discarding; // Its events are only counted.
 };
@@ -43,6 +44,8 @@ void stream_abandon(struct stream *stream);
 
 // For the pump. Reads a piece and pushes its events; false once the stream is over.
 bool stream_pump_once(struct stream *stream);
+// Whether it has had little to say of late.
+bool stream_is_modest(const struct stream *stream);
 // Moves the watermark as far as is safe.
 void stream_tick(struct stream *stream);
 // Hands the stream back to its runtime's thread.
