@@ -62,6 +62,8 @@ struct merger_input *merger_add_input(struct merger *merger, const char *source,
 	input->source = source;
 	input->pid = pid;
 	input->priority = priority;
+	input->backlog = must_new(struct backlog);
+	input->backlog->size = 1;
 	input->watermark_ns = watermark_ns;
 	pthread_mutex_lock(&merger->lock);
 	input->index = merger->inputs.count;
@@ -111,6 +113,8 @@ static void hand_over(struct merger_input *input, bool may_shed)
 		chunk->capacity = chunk->size;
 	}
 	merger->held_bytes += chunk->capacity;
+	chunk->backlog = input->backlog;
+	chunk->backlog->size += chunk->size;
 	pthread_mutex_lock(&merger->lock);
 	merger->arrived_bytes += chunk->capacity;
 	*merger->arrived_tail = chunk;
@@ -172,14 +176,25 @@ static void pack(struct merger_input *input, const struct record *record, bool m
 	input->last_ns = record->time_ns;
 }
 
+static inline bool is_of_a_runtime(const struct record *record)
+{
+	return record_kind(record) == RECORD_CLR || record_kind(record) == RECORD_OTHER;
+}
+
 static void pass_on_urgency(struct merger *merger, const struct record *record)
 {
-	enum record_kind kind = record_kind(record);
-	if (kind != RECORD_CLR && kind != RECORD_OTHER && kind != RECORD_SESSION)
+	if (!is_of_a_runtime(record) && record_kind(record) != RECORD_SESSION)
 		return;
 	uint64_t until_ns = merger->options.urgency(merger->options.context, record);
 	if (until_ns)
 		merger_expedite(merger, record->pid, until_ns);
+}
+
+// The consumer would find the same, but a flood of these would keep it from the rest.
+static inline bool is_late_event(const struct merger *merger, const struct record *record)
+{
+	return record->time_ns < merger->shared_position_ns && is_of_a_runtime(record) &&
+	       !(record->flags & RECORD_INTERNAL);
 }
 
 void merger_push(struct merger_input *input, const struct record *record)
@@ -188,6 +203,8 @@ void merger_push(struct merger_input *input, const struct record *record)
 		pass_on_urgency(input->merger, record);
 	if (unlikely(record->payload.size > MAX_PAYLOAD_SIZE || record->labels.size > UINT16_MAX))
 		merger_lose(input, "oversize", 1, record->time_ns, record->time_ns);
+	else if (unlikely(is_late_event(input->merger, record)))
+		merger_lose(input, "late", 1, record->time_ns, record->time_ns);
 	else
 		pack(input, record, true);
 }
@@ -222,7 +239,6 @@ void merger_publish(struct merger_input *input, uint64_t watermark_ns)
 	flush(input);
 	pthread_mutex_lock(&input->merger->lock);
 	input->watermark_ns = watermark_ns;
-	input->halted = false;
 	pthread_mutex_unlock(&input->merger->lock);
 }
 
@@ -233,11 +249,12 @@ bool merger_congested(const struct merger_input *input)
 	if (merger->arrived_bytes > budget / 4 || merger->overdue ||
 	    merger->held_bytes > budget + budget / 4)
 		return true;
-	// What is on disk leaves only when the input that it waits for has caught up.
+	// What is held leaves only when the input that it waits for has caught up.
 	if (input->watermark_ns <= merger->shared_limit_ns + AWAITED_WITHIN_NS)
 		return false;
-	// An urgent record has to wait until all before it has been read back.
-	return merger->spilled_bytes > (merger->options.urgency ? budget : CONGESTED_SPILL_SIZE);
+	// An urgent record has to wait for all that is before it.
+	return merger->options.urgency ? input->backlog->size > budget / 8
+				       : merger->spilled_bytes > CONGESTED_SPILL_SIZE;
 }
 
 bool merger_full(const struct merger_input *input)
@@ -257,6 +274,7 @@ void merger_close_input(struct merger_input *input)
 	merger->inputs.items[input->index] = last;
 	last->index = input->index;
 	pthread_mutex_unlock(&merger->lock);
+	backlog_shrink(input->backlog, 1);
 	array_deinit(&input->losses);
 	buffer_deinit(&input->scratch);
 	free(input);

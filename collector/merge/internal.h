@@ -30,8 +30,20 @@ static inline size_t packed_size(size_t frame_count, size_t payload_size, size_t
 	       ~(size_t)7;
 }
 
+// The bytes of one input's chunks, and one more while it is open. It is freed when that is 0.
+struct backlog {
+	_Atomic size_t size;
+};
+
+static inline void backlog_shrink(struct backlog *backlog, size_t size)
+{
+	if ((backlog->size -= size) == 0)
+		free(backlog);
+}
+
 struct chunk {
 	struct chunk *next;
+	struct backlog *backlog;
 	uint8_t *data; // NULL while on disk.
 	uint32_t size, capacity;
 	uint32_t visible_count; // Records that are not internal.
@@ -65,11 +77,12 @@ struct merger_input {
 	const char *source;
 	uint32_t pid;
 	enum input_priority priority;
+	struct backlog *backlog;
 
 	// Under the merger's lock.
 	uint64_t watermark_ns;
 	size_t index;
-	bool halted;
+	uint64_t halted_until_ns;
 	uint64_t seen_watermark_ns, moved_ns; // When the consumer last saw it change.
 
 	struct chunk *chunk;
@@ -88,7 +101,7 @@ struct demand {
 struct merger {
 	struct merger_options options;
 	_Atomic size_t held_bytes, arrived_bytes, spilled_bytes;
-	_Atomic uint64_t shared_limit_ns; // A copy of limit_ns.
+	_Atomic uint64_t shared_limit_ns, shared_position_ns; // Copies, as of the last collection.
 	_Atomic bool overdue; // The consumer is far behind what is settled.
 
 	pthread_mutex_t lock;

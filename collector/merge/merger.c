@@ -26,6 +26,7 @@ static void chunk_free(struct merger *merger, struct chunk *chunk)
 		merger->held_bytes -= chunk->capacity;
 		chunk_buffer_return(merger, chunk->data, chunk->capacity);
 	}
+	backlog_shrink(chunk->backlog, chunk->size);
 	free(chunk);
 }
 
@@ -171,6 +172,7 @@ void merger_collect(struct merger *merger, uint64_t now_ns, int timeout_ms)
 	}
 	merger->overdue =
 		merger->options.urgency && merger->limit_ns > merger->position_ns + OVERDUE_NS;
+	merger->shared_position_ns = merger->position_ns;
 	merger->shared_limit_ns = merger->limit_ns = max_u64(limit_ns, merger->position_ns);
 	spill_excess(merger, now_ns);
 }

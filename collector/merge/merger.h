@@ -45,9 +45,9 @@ void merger_publish(struct merger_input *input, uint64_t watermark_ns);
 // Records that the input lost `count` records in an interval. `reason` is a constant string.
 void merger_lose(struct merger_input *input, const char *reason, uint64_t count, uint64_t from_ns,
 		 uint64_t to_ns);
-// Says that the input's process is stopped or frozen, until the input next publishes. With
-// `urgency`, it gets only the short wait.
-void merger_note_halt(struct merger_input *input);
+// Says that the input's process has been stopped or frozen in that interval. With `urgency`, what
+// it held back from before gets only the short wait, and from then on it delays nothing.
+void merger_note_halt(struct merger_input *input, uint64_t from_ns, uint64_t to_ns);
 // True while the consumer is behind. A busy producer that can leave data where it is should do so.
 bool merger_congested(const struct merger_input *input);
 // True if even a little more might be shed.

@@ -11,10 +11,11 @@
 // For a runtime that works off a backlog, as a multiple of max_wait_ns.
 #define LONGEST_LAG_IN_WAITS 6
 
-void merger_note_halt(struct merger_input *input)
+void merger_note_halt(struct merger_input *input, uint64_t from_ns, uint64_t to_ns)
 {
 	SCOPED_LOCK(&input->merger->lock);
-	input->halted = true;
+	if (to_ns - from_ns >= MERGER_SHORT_WAIT_NS)
+		input->halted_until_ns = to_ns;
 }
 
 void merger_expedite(struct merger *merger, uint32_t pid, uint64_t until_ns)
@@ -41,11 +42,9 @@ static uint64_t given_up_to(const struct merger *merger, const struct merger_inp
 		return sub_or_zero(now_ns, moves ? LONGEST_LAG_IN_WAITS * wait_ns : wait_ns);
 	}
 	uint64_t wanted_ns = 0;
-	if (input->halted)
-		wanted_ns = now_ns;
-	else if (input->pid)
+	if (input->pid)
 		wanted_ns = merger->demands[merger->demands[0].pid == input->pid].until_ns;
-	return max_u64(sub_or_zero(now_ns, wait_ns),
+	return max_u64(max_u64(sub_or_zero(now_ns, wait_ns), input->halted_until_ns),
 		       min_u64(wanted_ns, sub_or_zero(now_ns, MERGER_SHORT_WAIT_NS)));
 }
 

@@ -12,7 +12,6 @@
 #define CONTAINER_ID_SIZE 64
 #define MAX_DEPTH 64
 // cgroup v1 writes "no limit" as a number near 2^63.
-#define NO_MEMORY_LIMIT (UINT64_C(1) << 62)
 
 // A cgroup's directory, which can be walked up as far as its mount.
 struct place {
@@ -154,26 +153,6 @@ static uint64_t read_keyed(const struct place *place, const char *name, const ch
 	if (procfs_read(&file, "%s/%s", place->directory, name))
 		procfs_keyed_number(buffer_text(&file), key, &number);
 	return number;
-}
-
-uint64_t cgroup_memory_room(uint32_t pid)
-{
-	static const struct {
-		const char *limit, *usage, *idle;
-	} names[] = {
-		{ "memory.limit_in_bytes", "memory.usage_in_bytes", "total_inactive_file" },
-		{ "memory.max", "memory.current", "inactive_file" },
-	};
-	uint64_t room = UINT64_MAX;
-	for (struct place at = find_place(pid, "memory"); at.directory; ascend(&at)) {
-		uint64_t limit = read_number(&at, names[at.unified].limit);
-		if (!limit || limit >= NO_MEMORY_LIMIT)
-			continue;
-		uint64_t used = sub_or_zero(read_number(&at, names[at.unified].usage),
-					    read_keyed(&at, "memory.stat", names[at.unified].idle));
-		room = min_u64(room, sub_or_zero(limit, used));
-	}
-	return room;
 }
 
 bool cgroup_frozen(uint32_t pid)

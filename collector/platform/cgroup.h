@@ -14,9 +14,6 @@ char *cgroup_of_process(uint32_t pid);
 // The 64 hexadecimal digits by which container runtimes name a cgroup; empty if there are none.
 struct span cgroup_container_id(const char *path);
 
-// The bytes that the process may still take, counting idle file cache as free, under the tightest
-// limit of its cgroup and its ancestors. UINT64_MAX if there is none.
-uint64_t cgroup_memory_room(uint32_t pid);
 bool cgroup_frozen(uint32_t pid);
 
 struct cgroup_identity {

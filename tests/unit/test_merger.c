@@ -186,25 +186,22 @@ static void a_process_is_awaited_until_another_needs_the_merge(void **state)
 	static const struct {
 		const char *name;
 		uint32_t pid;
-		bool halted;
+		uint64_t halted_until_s;
 		struct {
 			uint32_t pid;
 			uint64_t until_s;
 		} demands[3];
 		uint64_t want_lag_ms; // At 8 s, of an input that stays at 0.
 	} cases[] = {
-		{ "no demand", SLOW, false, { { 0 } }, 8000 },
-		{ "its own demand", SLOW, false, { { SLOW, 9 } }, 8000 },
-		{ "another's", SLOW, false, { { OTHER, 9 } }, 1250 },
-		{ "only as far as needed", SLOW, false, { { OTHER, 3 } }, 5000 },
-		{ "behind its own",
-		  SLOW,
-		  false,
-		  { { OTHER, 3 }, { SLOW, 9 }, { THIRD, 2 } },
-		  5000 },
-		{ "after its own", SLOW, false, { { SLOW, 9 }, { OTHER, 2 }, { THIRD, 4 } }, 4000 },
-		{ "halted", SLOW, true, { { 0 } }, 1250 },
-		{ "an input of the kernel's", 0, false, { { OTHER, 9 } }, 8000 },
+		{ "no demand", SLOW, 0, { { 0 } }, 8000 },
+		{ "its own demand", SLOW, 0, { { SLOW, 9 } }, 8000 },
+		{ "another's", SLOW, 0, { { OTHER, 9 } }, 1250 },
+		{ "only as far as needed", SLOW, 0, { { OTHER, 3 } }, 5000 },
+		{ "behind its own", SLOW, 0, { { OTHER, 3 }, { SLOW, 9 }, { THIRD, 2 } }, 5000 },
+		{ "after its own", SLOW, 0, { { SLOW, 9 }, { OTHER, 2 }, { THIRD, 4 } }, 4000 },
+		{ "halted briefly", SLOW, 1, { { 0 } }, 8000 },
+		{ "halted for long", SLOW, 7, { { 0 } }, 1000 },
+		{ "an input of the kernel's", 0, 0, { { OTHER, 9 } }, 8000 },
 	};
 	for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
 		struct merger *merger =
@@ -213,8 +210,7 @@ static void a_process_is_awaited_until_another_needs_the_merge(void **state)
 								.urgency = nothing_is_urgent });
 		struct merger_input *input =
 			merger_add_input(merger, "test", cases[i].pid, INPUT_ESSENTIAL, 0);
-		if (cases[i].halted)
-			merger_note_halt(input);
+		merger_note_halt(input, 0, cases[i].halted_until_s * NS_PER_S);
 		for (size_t j = 0; j < ARRAY_SIZE(cases[i].demands); j++)
 			merger_expedite(merger, cases[i].demands[j].pid,
 					cases[i].demands[j].until_s * NS_PER_S);

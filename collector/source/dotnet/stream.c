@@ -224,8 +224,10 @@ void stream_tick(struct stream *stream)
 	}
 	publish(stream, flush_watch_look(&stream->watch, stream->session.fd, stream->header,
 					 stream->last_event_ns));
-	if (stream->watch.halted)
-		merger_note_halt(stream->input);
+	uint64_t looked_ns = stream->watch.looked_ns;
+	stream->halted_since_ns = stream->watch.halted ? stream->halted_since_ns ?: looked_ns : 0;
+	if (stream->halted_since_ns)
+		merger_note_halt(stream->input, stream->halted_since_ns, looked_ns);
 }
 
 void stream_end(struct stream *stream)

@@ -29,6 +29,7 @@ struct stream {
 	struct flush_watch watch;
 	int64_t clock_offset_ns;
 	uint64_t opened_ns, sorted_ns, watermark_ns, congested_since_ns, last_event_ns;
+	uint64_t halted_since_ns; // 0 while its process runs.
 	uint64_t recent_events; // Those beyond a modest rate.
 	unsigned ticks;
 	bool closed;
