@@ -3,7 +3,6 @@
 #include <fcntl.h>
 #include <poll.h>
 #include <signal.h>
-#include <spawn.h>
 #include <sys/prctl.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
@@ -11,6 +10,7 @@
 #include "collector/dotnet/discovery.h"
 #include "collector/dotnet/stream_reading.h"
 #include "collector/platform/clock.h"
+#include "collector/platform/own_program.h"
 #include "collector/platform/thread.h"
 
 #define NAME "braid-drainer"
@@ -25,30 +25,6 @@ struct note {
 	uint64_t pid;
 	uint64_t session_id; // 0 until the runtime has answered.
 };
-
-// A new program and not a fork, which would keep a copy of the collector's memory. It has a session
-// of its own and no signals, so that what ends the collector's process group spares it.
-static int spawn(int connection, int handle_fd, pid_t *pid)
-{
-	posix_spawn_file_actions_t files;
-	posix_spawnattr_t attributes;
-	sigset_t all;
-	sigfillset(&all);
-	posix_spawn_file_actions_init(&files);
-	posix_spawnattr_init(&attributes);
-	posix_spawnattr_setsigmask(&attributes, &all);
-	posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSID | POSIX_SPAWN_SETSIGMASK);
-	char name[] = NAME, argument[] = DRAINER_ARGUMENT;
-	int code = posix_spawn_file_actions_adddup2(&files, connection, CONNECTION_FD);
-	code = code ?: posix_spawn_file_actions_adddup2(&files, handle_fd, HANDLE_FD);
-	code = code ?: posix_spawn_file_actions_addclosefrom_np(&files, STDERR_FILENO);
-	code = code
-		       ?: posix_spawn(pid, "/proc/self/exe", &files, &attributes,
-				      (char *[]){ name, argument, NULL }, environ);
-	posix_spawnattr_destroy(&attributes);
-	posix_spawn_file_actions_destroy(&files);
-	return code;
-}
 
 static void *reap(void *pid)
 {
@@ -66,7 +42,8 @@ struct error *drainer_start(int connection, uint32_t pid, int *handle_fd)
 	scoped_fd int theirs = ends[1];
 	drainer_note_session(ours, pid, 0);
 	pid_t child = 0;
-	int code = spawn(connection, theirs, &child);
+	struct own_program program = { NAME, DRAINER_ARGUMENT, connection, theirs, true };
+	int code = own_program_start(&program, &child);
 	if (code)
 		return error_from_errno(code, "starting " NAME);
 	TRY(thread_start(NULL, "braid-reaper", reap, MAP_VALUE(child)));
