@@ -11,14 +11,6 @@
 
 #define CONTAINER_ID_SIZE 64
 #define MAX_DEPTH 64
-// cgroup v1 writes "no limit" as a number near 2^63.
-
-// A cgroup's directory, which can be walked up as far as its mount.
-struct place {
-	char *directory;
-	size_t mount_size;
-	bool unified;
-};
 
 // Where our cgroup namespace begins in the unified hierarchy; NULL if at its top, or unknown.
 static char *namespace_root;
@@ -85,43 +77,24 @@ static const char *below_root(const char *path, const char *root)
 	return strcmp(path + size, "/") == 0 ? "" : path + size;
 }
 
-static struct place find_place(uint32_t pid, const char *controller)
-{
-	struct place place = { 0 };
-	scoped_free char *path = find_path(pid, controller, &place.unified);
-	scoped_buffer struct buffer file = { 0 };
-	if (!path || !procfs_read(&file, "/proc/self/mountinfo"))
-		return place;
-	struct cgroup_mount mount;
-	for (char *text = (char *)buffer_text(&file); cgroup_next_mount(&text, &mount);) {
-		if (strcmp(mount.type, place.unified ? "cgroup2" : "cgroup") != 0 ||
-		    (!place.unified &&
-		     !cgroup_list_has(mount.options, controller, strlen(controller))))
-			continue;
-		scoped_free char *root = place.unified ? unified_path(mount.root) : NULL;
-		const char *rest = below_root(path, root ?: mount.root);
-		if (rest) {
-			place.directory = must_format("%s%s", mount.point, rest);
-			place.mount_size = strlen(mount.point);
-			break;
-		}
-	}
-	return place;
-}
-
-// Moves to the parent; at the top, frees the directory and leaves NULL.
-static void ascend(struct place *place)
-{
-	char *slash = strrchr(place->directory + place->mount_size, '/');
-	if (slash)
-		*slash = '\0';
-	else
-		free(take_ptr(&place->directory));
-}
-
 char *cgroup_directory(uint32_t pid, const char *controller)
 {
-	return find_place(pid, controller).directory;
+	bool unified = false;
+	scoped_free char *path = find_path(pid, controller, &unified);
+	scoped_buffer struct buffer file = { 0 };
+	if (!path || !procfs_read(&file, "/proc/self/mountinfo"))
+		return NULL;
+	struct cgroup_mount mount;
+	for (char *text = (char *)buffer_text(&file); cgroup_next_mount(&text, &mount);) {
+		if (strcmp(mount.type, unified ? "cgroup2" : "cgroup") != 0 ||
+		    (!unified && !cgroup_list_has(mount.options, controller, strlen(controller))))
+			continue;
+		scoped_free char *root = unified ? unified_path(mount.root) : NULL;
+		const char *rest = below_root(path, root ?: mount.root);
+		if (rest)
+			return must_format("%s%s", mount.point, rest);
+	}
+	return NULL;
 }
 
 struct span cgroup_container_id(const char *path)
@@ -136,25 +109,6 @@ struct span cgroup_container_id(const char *path)
 	return id;
 }
 
-// The number in a file, or 0 where that is missing, "max" or negative.
-static uint64_t read_number(const struct place *place, const char *name)
-{
-	scoped_buffer struct buffer file = { 0 };
-	if (!procfs_read(&file, "%s/%s", place->directory, name))
-		return 0;
-	const char *text = buffer_text(&file);
-	return *text == '-' ? 0 : strtoull(text, NULL, 10);
-}
-
-static uint64_t read_keyed(const struct place *place, const char *name, const char *key)
-{
-	scoped_buffer struct buffer file = { 0 };
-	uint64_t number = 0;
-	if (procfs_read(&file, "%s/%s", place->directory, name))
-		procfs_keyed_number(buffer_text(&file), key, &number);
-	return number;
-}
-
 bool cgroup_frozen(uint32_t pid)
 {
 	// Where both versions are mounted, either can freeze.
@@ -164,8 +118,9 @@ bool cgroup_frozen(uint32_t pid)
 	    strncmp(buffer_text(&state), "FR", 2) == 0)
 		return true;
 	scoped_free char *unified = cgroup_directory(pid, "");
-	return unified &&
-	       read_keyed(&(struct place){ .directory = unified }, "cgroup.events", "frozen");
+	uint64_t frozen = 0;
+	return unified && procfs_read(&state, "%s/cgroup.events", unified) &&
+	       procfs_keyed_number(buffer_text(&state), "frozen", &frozen) && frozen;
 }
 
 // The number of the v1 hierarchy that is mounted from a device, or 0.

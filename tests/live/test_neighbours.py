@@ -32,6 +32,8 @@ def test_frozen_processes_delay_neither_a_new_rule_nor_the_stop(rig, group):
     agent = Agent(rig, group)
     agent.wait_for_processes(8)
     ice.freeze()
+    time.sleep(2.5)  # Until the agent has stopped waiting for their last events.
+    assert agent.metric("braid_lag_seconds") < 1.2
 
     more = {"enable": {"providers": "Other", "for": "1h"}}
     often = {"schedule": {"every": "100ms"}}
@@ -42,7 +44,7 @@ def test_frozen_processes_delay_neither_a_new_rule_nor_the_stop(rig, group):
     wait_until(lambda: all(map(is_listened_to, healthy)), "the healthy ones' sessions", timeout=2)
     for workload in healthy:
         workload.run(count=1)
-    wait_until(lambda: agent.fired("event") == 2, "the rule to fire", timeout=3)
+    wait_until(lambda: agent.fired("event") == 2, "the rule to fire", timeout=2)
     for route in ("gcdump", "livemetrics"):
         assert b"frozen" in agent.request(f"/{route}?pid={frozen[0].pid}", status=500).body
     agent.wait(lambda: agent.fired("waiting") == 8, "an action in each process")

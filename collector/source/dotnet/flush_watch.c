@@ -11,7 +11,7 @@
 #define UNSEEN_MARGIN_NS NS_PER_S
 // The session's own thread comes to rest when it has nothing to send.
 #define LONGEST_RESTLESSNESS_NS (5 * NS_PER_S)
-#define MAX_SEARCHES 10
+#define MAX_SEARCHES 25
 #define THREADS_OF_A_STARTED_RUNTIME 5
 
 void flush_watch_init(struct flush_watch *watch, const struct flush_watch_options *options)

@@ -8,7 +8,6 @@
 #include "collector/source/dotnet/thread_watch.h"
 #include "nettrace/map.h"
 
-#define FLUSH_WATCH_INTERVAL_NS (110 * NS_PER_MS)
 #define SERVER_THREAD_NAME ".NET EventPipe" // From .NET 8 on.
 #define FLUSH_WATCH_MAX_THREADS 3
 

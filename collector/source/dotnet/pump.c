@@ -8,6 +8,10 @@
 #include "collector/platform/thread.h"
 
 #define READY_AT_ONCE 64
+#define TICK_NS (110 * NS_PER_MS)
+// It takes several looks to learn where a new stream's thread idles.
+#define EARLY_TICK_NS (40 * NS_PER_MS)
+#define EARLY_FOR_NS NS_PER_S
 #define CONGESTION_PAUSE_NS NS_PER_MS
 // A blocking session holds up the application's threads for as long as we do not read.
 #define LONGEST_BLOCK_S 5
@@ -20,6 +24,7 @@ struct stream_pump {
 	pthread_mutex_t lock;
 	ARRAY(struct stream *) arrived; // Under the lock.
 	ARRAY(struct stream *) streams;
+	uint64_t early_until_ns;
 };
 
 void stream_pump_add(struct stream_pump *pump, struct stream *stream)
@@ -42,6 +47,7 @@ static void take_arrivals(struct stream_pump *pump)
 		struct epoll_event wanted = { .events = EPOLLIN, .data.ptr = stream };
 		if (epoll_ctl(pump->epoll_fd, EPOLL_CTL_ADD, stream->session.fd, &wanted) == 0) {
 			*array_add(&pump->streams) = stream;
+			pump->early_until_ns = clock_now_ns() + EARLY_FOR_NS;
 		} else {
 			stream->damage = error_from_errno(errno, "watching the socket");
 			stream_end(stream);
@@ -125,8 +131,10 @@ static void *run(void *context)
 		if (clock_now_ns() < tick_ns)
 			continue;
 		tick_all(pump);
-		tick_ns = clock_now_ns() +
-			  pace_wait_ns(pump->source->context->pace, FLUSH_WATCH_INTERVAL_NS);
+		uint64_t now_ns = clock_now_ns();
+		tick_ns = now_ns +
+			  pace_wait_ns(pump->source->context->pace,
+				       now_ns < pump->early_until_ns ? EARLY_TICK_NS : TICK_NS);
 	}
 	return NULL;
 }

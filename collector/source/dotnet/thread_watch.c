@@ -7,7 +7,7 @@
 #include "collector/platform/procfs.h"
 
 // Longer than the sleep between two flushes.
-#define LONG_SLEEP_NS (200 * NS_PER_MS)
+#define LONG_SLEEP_NS (150 * NS_PER_MS)
 // Where its place cannot be seen, only its length speaks for a sleep.
 #define LONG_UNSEEN_SLEEP_NS (1500 * NS_PER_MS)
 
