@@ -53,8 +53,7 @@ int main(int argc, char **argv)
 	pthread_attr_t small;
 	require(threads && !pthread_attr_init(&small) &&
 			!pthread_attr_setstacksize(&small, STACK_SIZE) &&
-			!pthread_attr_setguardsize(&small, 0) &&
-			!sem_init(&started, 0, 0),
+			!pthread_attr_setguardsize(&small, 0) && !sem_init(&started, 0, 0),
 		"preparing the threads");
 	say_ready();
 	while (await_cue()) {
@@ -66,11 +65,12 @@ int main(int argc, char **argv)
 			sem_init(&thread->may_end, 0, 0);
 			require(!pthread_create(&thread->id, &small, wait_for_the_end, thread),
 				"starting a thread");
-			sem_wait(&started);
 			// Lets kswapd fall asleep again.
 			if (filled)
 				usleep(200);
 		}
+		for (unsigned i = 0; i < count; i++)
+			sem_wait(&started);
 		// In turn: all at once, they would starve an emulated kernel's own threads.
 		for (unsigned i = 0; i < count; i++) {
 			sem_post(&threads[i].may_end);
