@@ -37,7 +37,7 @@ struct backlog {
 
 static inline void backlog_shrink(struct backlog *backlog, size_t size)
 {
-	if ((backlog->size -= size) == 0)
+	if (atomic_fetch_sub(&backlog->size, size) == size)
 		free(backlog);
 }
 
