@@ -8,7 +8,7 @@ import pytest
 from support import guest, paths
 from support.kernel import Timeline
 
-THREADS, ROUNDS = 1500, 2
+THREADS, ROUNDS = 1500, 4
 # Only a guest that is frozen takes this long.
 FROZEN_SECONDS = 1200 if guest.KERNEL.endswith("lockdep") else 400
 

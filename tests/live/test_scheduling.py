@@ -1,7 +1,9 @@
 """Context switches, throttling and memory stalls, against the kernel's own accounts."""
 
+import contextlib
 import itertools
 import os
+import re
 import signal
 from pathlib import Path
 
@@ -142,3 +144,17 @@ def test_a_full_table_of_threads_is_a_counted_loss_and_empties_again(braid, work
     assert sum(loss["Count"] for loss in losses) >= 500
     switches = [e for e in braid.events(trace, "-p", after.pid) if e["tid"] == result["pong"]]
     assert sum(e["fields"].get("WakerThreadId") == result["ping"] for e in switches) >= 70
+
+
+def test_no_map_allocates_while_a_program_runs(braid, workloads):
+    """An allocation under the run queue's lock freezes some kernels, but only now and then."""
+    hash_map, array, per_cpu_array, ring, no_prealloc = 1, 2, 6, 27, 1
+    target = workloads.native("burn", 1)
+    recorder = braid.start_recording("-p", target.pid, "--profile", "cpu-sampling,thread-time")
+    maps = []
+    for path in Path(f"/proc/{recorder.pid}/fdinfo").iterdir():
+        with contextlib.suppress(FileNotFoundError):
+            maps += re.findall(r"map_type:\s+(\d+).*map_flags:\s+(\w+)", path.read_text(), re.S)
+    recorder.stop()
+    assert {int(kind) for kind, _ in maps} == {hash_map, array, per_cpu_array, ring}
+    assert not any(int(flags, 16) & no_prealloc for _, flags in maps)
