@@ -9,14 +9,16 @@
 #define ASSUMED_LIMIT_ID (UINT64_C(1) << 63)
 #define RUNDOWNS_AT_ONCE 4
 #define SIXTEENTHS_FOR_A_WISH 12
+// Any thread may run a collection, and takes 100 KB of the buffer for it until the next flush.
+#define ENOUGH_FOR_GC (8 * MIB)
 
 static const struct {
 	unsigned sixteenths; // Of what is left of the allowance, so some stays for later sessions.
 	uint32_t largest_mb;
 } shares[] = {
 	[BUFFER_EVENTS] = { 4, 256 },
-	[BUFFER_GC] = { 5, 256 },
-	[BUFFER_NAMES] = { 2, 64 },
+	[BUFFER_GC] = { 2, 256 },
+	[BUFFER_NAMES] = { 1, 64 },
 	[BUFFER_COUNTERS] = { 1, 8 },
 	[BUFFER_EVENTS_AND_RUNDOWN] = { 12, 256 },
 	[BUFFER_RUNDOWN] = { 12, 256 },
@@ -71,7 +73,11 @@ static uint64_t share_under(const struct memory_limit *limit, uint32_t pid, enum
 	// The more processes have come, the more may follow.
 	size_t rivals = use == BUFFER_RUNDOWN ? min_u64(promised.processes, RUNDOWNS_AT_ONCE)
 					      : promised.processes;
-	return left / 16 * (wished ? SIXTEENTHS_FOR_A_WISH : shares[use].sixteenths) / rivals;
+	uint64_t share =
+		left / 16 * (wished ? SIXTEENTHS_FOR_A_WISH : shares[use].sixteenths) / rivals;
+	return use == BUFFER_GC
+		       ? max_u64(share, min_u64(ENOUGH_FOR_GC, left / min_u64(2 * rivals, 4)))
+		       : share;
 }
 
 struct buffer_lease *buffer_lease_take_under(uint32_t pid, struct memory_limits limits,

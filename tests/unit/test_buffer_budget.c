@@ -65,6 +65,23 @@ static void all_sessions_under_one_limit_keep_to_its_allowances(void **state)
 		buffer_lease_release(held[i]);
 }
 
+static void the_gc_of_a_late_comer_has_room_for_its_threads(void **state)
+{
+	// The limit of all pods on a node, each of which has a limit of its own.
+	struct memory_limit node = { SHARED_ID, 16384 * MIB, 16384 * MIB };
+	struct buffer_lease *held[100];
+	for (uint32_t i = 0; i < ARRAY_SIZE(held); i++) {
+		struct memory_limits limits = { 0 };
+		*array_add(&limits) = (struct memory_limit){ 100 + i / 2, 256 * MIB, 200 * MIB };
+		*array_add(&limits) = node;
+		held[i] = buffer_lease_take_under(1 + i / 2, limits,
+						  i % 2 ? BUFFER_NAMES : BUFFER_GC, 0);
+		assert_int_equal(held[i]->size_mb, i % 2 ? 1 : 8);
+	}
+	for (size_t i = 0; i < ARRAY_SIZE(held); i++)
+		buffer_lease_release(held[i]);
+}
+
 static void a_neighbour_under_another_limit_takes_nothing(void **state)
 {
 	struct buffer_lease *greedy =
@@ -131,6 +148,7 @@ int main(void)
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(a_first_session_gets_a_share_of_the_tightest_bound),
 		cmocka_unit_test(all_sessions_under_one_limit_keep_to_its_allowances),
+		cmocka_unit_test(the_gc_of_a_late_comer_has_room_for_its_threads),
 		cmocka_unit_test(a_neighbour_under_another_limit_takes_nothing),
 		cmocka_unit_test_setup_teardown(limits_of_ancestors_are_found_in_both_versions,
 						enter_scratch_directory, leave_scratch_directory),

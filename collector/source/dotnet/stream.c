@@ -1,10 +1,12 @@
 #include "collector/source/dotnet/stream.h"
 
+#include <inttypes.h>
 #include <sys/socket.h>
 
 #include "collector/dotnet/plan.h"
 #include "collector/dotnet/providers.h"
 #include "collector/dotnet/stream_reading.h"
+#include "collector/platform/log.h"
 #include "collector/platform/procfs.h"
 
 #define SORTED_MARGIN_NS (20 * NS_PER_MS)
@@ -137,11 +139,23 @@ static bool is_only_process_info(const struct stream *stream, const struct nettr
 	       strcmp(thread.name, SERVER_THREAD_NAME) == 0;
 }
 
+static void warn_of_lost_gcs(struct stream *stream)
+{
+	const struct buffer_lease *buffer = stream->session.buffer;
+	if (stream->warned_of_gcs || !buffer || buffer->use != BUFFER_GC)
+		return;
+	stream->warned_of_gcs = true;
+	log_warning("pid %" PRIu32 " has dropped GC events: the memory limits over it leave them a "
+		    "buffer of %" PRIu32 " MB, in which each thread takes 100 KB",
+		    stream->delivery.runtime->pid, buffer->size_mb);
+}
+
 static void on_gap(struct stream *stream, uint64_t now_ns)
 {
 	const struct nettrace_gap *gap = nettrace_reader_gap(stream->reader);
 	if (is_only_process_info(stream, gap))
 		return;
+	warn_of_lost_gcs(stream);
 	uint64_t to_ns =
 		min_u64(max_u64(time_of(stream, gap->to_ticks), stream->opened_ns), now_ns);
 	uint64_t from_ns = max_u64(time_of(stream, gap->from_ticks), stream->opened_ns);

@@ -32,7 +32,7 @@ struct stream {
 	uint64_t halted_since_ns; // 0 while its process runs.
 	uint64_t recent_events; // Those beyond a modest rate.
 	unsigned ticks;
-	bool closed;
+	bool closed, warned_of_gcs;
 	bool discarding; // Its events are only counted.
 };
 
