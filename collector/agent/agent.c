@@ -8,6 +8,7 @@
 #include "collector/agent/intake.h"
 #include "collector/agent/jobs.h"
 #include "collector/agent/json_tree.h"
+#include "collector/agent/output_watch.h"
 #include "collector/agent/pod_filter.h"
 #include "collector/agent/pod_sink.h"
 #include "collector/agent/routes.h"
@@ -172,6 +173,7 @@ static void wind_down(void *context)
 	struct assembly *assembly = context;
 	struct agent *agent = &assembly->agent;
 	SCOPED_LOCK(&assembly->starting);
+	output_watch_guard_stop(agent->output_watch);
 	assembly->housekeeper.stopping = true;
 	if (assembly->housekeeper.started)
 		pthread_kill(assembly->housekeeper.thread, SIGHUP);
@@ -218,6 +220,7 @@ static struct error *prepare(struct assembly *assembly)
 		trace->host = kubernetes_node_name(&config->kubernetes) ?: trace->host;
 	agent->host = trace->host;
 	TRY(artifacts_open(config->output.directory, config->output.max_size, &agent->artifacts));
+	TRY(output_watch_start(agent->artifacts, &agent->output_watch));
 	if (config->upload.endpoint)
 		TRY(uploader_start(&config->upload, agent->host, agent->artifacts,
 				   &agent->uploader));
@@ -269,6 +272,7 @@ static void take_apart(struct assembly *assembly)
 	operations_destroy(agent->operations);
 	statistics_destroy(agent->statistics);
 	pods_destroy(agent->pods);
+	output_watch_stop(agent->output_watch);
 	artifacts_close(agent->artifacts);
 	config_release(assembly->config);
 }

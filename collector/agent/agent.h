@@ -22,6 +22,7 @@ struct agent {
 	struct jobs *jobs;
 	struct operations *operations;
 	struct artifacts *artifacts;
+	struct output_watch *output_watch;
 	struct uploader *uploader; // Or NULL.
 	struct pods *pods; // Empty without Kubernetes.
 	struct pod_watch *pod_watch; // Or NULL.

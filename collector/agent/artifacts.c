@@ -228,6 +228,23 @@ bool artifacts_make_room(struct artifacts *artifacts)
 	return gave_way(artifacts, ENOSPC);
 }
 
+struct error *artifacts_check_size(struct artifacts *artifacts, uint64_t size)
+{
+	struct statvfs volume;
+	if (fstatvfs(artifacts->fd, &volume) < 0 || !volume.f_blocks)
+		return NULL;
+	uint64_t room = (uint64_t)volume.f_bfree * volume.f_frsize;
+	struct artifact_list list =
+		size > room ? list_files(artifacts) : (struct artifact_list){ 0 };
+	array_for_each(artifact, &list)
+		room += artifact->size + artifact->summary_size;
+	array_deinit(&list);
+	return size <= room ? NULL
+			    : error_from_errno(ENOSPC, "writing %s to %s, which can hold %s",
+					       text_size(size).text, artifacts->path,
+					       text_size(room).text);
+}
+
 // The errno with which any file is bound to fail, or 0.
 static int volume_obstacle(struct artifacts *artifacts)
 {

@@ -28,6 +28,8 @@ void artifacts_close(struct artifacts *artifacts); // Accepts NULL.
 
 // A path, out of sight, at which to write a file. End it with artifacts_end_draft.
 struct error *artifacts_begin_draft(struct artifacts *artifacts, char **path);
+// Fails if a file of that size would not fit the volume even once all others had given way.
+struct error *artifacts_check_size(struct artifacts *artifacts, uint64_t size);
 // For a draft that has filled the volume: removes the oldest file. False if there is none.
 bool artifacts_make_room(struct artifacts *artifacts);
 // Moves a draft into sight, after the oldest files have made room. `label` has only letters,

@@ -1,7 +1,7 @@
 #include "collector/agent/health.h"
 
-#include "collector/agent/artifacts.h"
 #include "collector/agent/intake.h"
+#include "collector/agent/output_watch.h"
 #include "collector/platform/targets.h"
 #include "collector/record/text.h"
 
@@ -29,7 +29,7 @@ struct health health_check(struct agent *agent)
 		problems[PROBLEM_STALLED] =
 			error_new("the recording is %s behind", text_duration(lag_ns).text);
 	// Anybody may ask, so paths and the like stay in the log.
-	int code = artifacts_trouble(agent->artifacts);
+	int code = output_watch_look(agent->output_watch).trouble;
 	if (code)
 		problems[PROBLEM_CANNOT_SAVE] = error_from_errno(code, "files cannot be saved");
 	if (targets_cgroup_is_gone(recorder_targets(agent->recorder)))

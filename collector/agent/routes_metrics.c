@@ -6,6 +6,7 @@
 #include "collector/agent/health.h"
 #include "collector/agent/intake.h"
 #include "collector/agent/json_tree.h"
+#include "collector/agent/output_watch.h"
 #include "collector/agent/routes.h"
 #include "collector/agent/statistics.h"
 #include "collector/platform/clock.h"
@@ -85,13 +86,10 @@ static void append_storage(struct buffer *out, struct agent *agent)
 	append_metric(out, "braid_flight_recorder_seconds",
 		      "The time that the ring covers for every process.",
 		      (double)ring.whole_ns / NS_PER_S);
-	struct artifact_list list = artifacts_list(agent->artifacts);
-	uint64_t size = 0;
-	array_for_each(artifact, &list)
-		size += artifact->size + artifact->summary_size;
-	append_metric(out, "braid_artifacts", "Files in the output directory.", (double)list.count);
-	array_deinit(&list);
-	append_metric(out, "braid_artifacts_bytes", "Their size.", (double)size);
+	struct output_state output = output_watch_look(agent->output_watch);
+	append_metric(out, "braid_artifacts", "Files in the output directory.",
+		      (double)output.count);
+	append_metric(out, "braid_artifacts_bytes", "Their size.", (double)output.size);
 	append_metric(out, "braid_artifacts_evicted_total", "Files that gave way to newer ones.",
 		      (double)artifacts_evicted(agent->artifacts));
 	struct upload_totals uploads = uploader_totals(agent->uploader);

@@ -11,6 +11,7 @@
 // For what has happened since, which is welcome but not worth waiting for a stalled process.
 #define MAX_EXTRA_WAIT_NS (500 * NS_PER_MS)
 #define MAX_CUT_WAIT_NS (2 * NS_PER_S)
+#define BEST_COMPRESSION 20 // Several times what zstd usually achieves.
 
 struct request {
 	const struct task *task;
@@ -85,6 +86,14 @@ static struct error *write_file(const struct task *task, const struct flight_hol
 	scoped_output struct output *output = NULL;
 	TRY(task_open_draft(task, &output));
 	struct nettrace_sink_options options = task_wrapping(task);
+	uint64_t size = 0;
+	for (size_t i = 0; i < hold->count; i++)
+		size += hold->segments[i].bytes.size;
+	// Else the older files would give way to it in vain.
+	struct error *err = artifacts_check_size(task->agent->artifacts,
+						 options.compress ? size / BEST_COMPRESSION : size);
+	task->operation->unsaved = err;
+	TRY(err);
 	return segments_save(recorder_trace(task->agent->recorder), hold->segments, hold->count,
 			     output, &options);
 }

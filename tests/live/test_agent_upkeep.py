@@ -83,6 +83,18 @@ def test_old_files_give_way_on_a_volume_smaller_than_the_quota(rig, group):
     wait_for_health(agent)
 
 
+def test_no_file_gives_way_to_a_snapshot_that_cannot_fit(rig, group):
+    workload = rig.workloads.start("Numbered", wrap=group.wrap)
+    agent = on_small_volume(rig, group, "1m", flight_recorder={"providers": "Braid-Numbered"})
+    agent.wait(lambda: workload.run(count=0)["enabled"], "the session")
+    agent.request("/snapshot", "POST", status=201)
+    saved = agent.artifacts()
+    workload.run(count=100_000)
+    assert b"which can hold" in agent.request("/snapshot", "POST", status=500).body
+    assert saved and agent.artifacts() == saved
+    wait_for_problem(agent, "cannot_save")
+
+
 def test_failures_to_save_are_told_and_do_not_use_up_a_limit(rig, group):
     workload = rig.workloads.start("Gcs", wrap=group.wrap)
     rules = [rule("once", ANY_PAUSE, "snapshot", limit={"count": 1})]

@@ -197,6 +197,25 @@ def test_the_agents_rules_and_its_stop_do_not_wait_for_a_hung_mount(rig, group, 
     assert agent.process.wait(STOP_SECONDS) == 0
 
 
+def test_a_mount_that_hangs_over_the_output_directory_is_told_and_left(rig, group):
+    at = rig.scratch / "output"
+    at.mkdir()
+    agent = Agent(rig, group, output={"directory": str(at / "files")}, wrap=namespaces(mount=True))
+    script = paths.ROOT / "tests/support/fuse_server.py"
+    enter = ["nsenter", f"--mount=/proc/{agent.process.pid}/ns/mnt"]
+    server = rig.processes.start(sys.executable, "-I", script, agent.directory, at, wrap=enter)
+    rig.callback(server.close)
+    server.expect("ready")
+    # As with NFS, who waits can still be killed. Not so once a FUSE server has taken the request.
+    server.signal(signal.SIGSTOP)
+
+    agent.wait(lambda: agent.metric("braid_problem", problem="cannot_save"), "the problem")
+    assert "timed out" in agent.request("/healthz", status=503).json()["detail"]
+    agent.process.signal(signal.SIGTERM)
+    assert agent.process.wait(2 * STOP_SECONDS) == 1
+    assert "the output directory does not answer" in agent.process.stderr
+
+
 def test_a_runtime_on_an_overlay_is_reached_and_named(rig):
     """A server may be behind any overlay, so this is how every container's files are read."""
     runtime, layers = paths.dotnet().parent, rig.scratch / "layers"
