@@ -21,7 +21,8 @@ static void *look_when_woken(void *context)
 {
 	struct output_watch *watch = context;
 	while (worker_sleep(&watch->looker, 3600 * NS_PER_S)) {
-		uint64_t begun_ns = watch->looking_since_ns = clock_now_ns();
+		uint64_t begun_ns = clock_now_ns();
+		watch->looking_since_ns = begun_ns;
 		struct artifact_list list = artifacts_list(watch->artifacts);
 		struct output_state state = { artifacts_trouble(watch->artifacts), list.count, 0 };
 		array_for_each(artifact, &list)
