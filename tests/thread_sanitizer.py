@@ -28,6 +28,14 @@ def pytest_configure():
     os.environ["TSAN_OPTIONS"] = f"{options} {os.environ.get('TSAN_OPTIONS', '')}"
 
 
+def pytest_collection_modifyitems(items):
+    """A report is no AssertionError, so it still fails such a test."""
+    slow = pytest.mark.xfail(raises=AssertionError, reason="the sanitizer slows braid down")
+    for item in items:
+        if item.get_closest_marker("at_full_speed"):
+            item.add_marker(slow)
+
+
 def pytest_runtest_setup(item):
     if marker := item.get_closest_marker("unsanitized"):
         pytest.skip(marker.kwargs["reason"])

@@ -63,6 +63,7 @@ def test_the_agent_waits_for_a_starved_process_while_no_other_needs_it(rig):
 TROUBLES = [("stopped",), ("frozen",), ("throttled",), ("throttled", "flooding", "flooding")]
 
 
+@pytest.mark.at_full_speed
 @pytest.mark.parametrize("troubles", TROUBLES, ids="+".join)
 def test_processes_in_trouble_delay_no_rule_of_another_by_two_seconds(rig, troubles):
     group, quota = rig.cgroups.create(), rig.cgroups.create("cpu")

@@ -10,6 +10,7 @@ from support import paths, stacks
 from support.isolation import namespaces
 
 
+@pytest.mark.at_full_speed
 def test_fifty_mixed_processes_have_whole_stacks_and_their_true_cpu_time(braid, processes, scratch):
     trace = scratch / "all.nettrace"
     command = [sys.executable, "-m", "support.mixed_load", trace]

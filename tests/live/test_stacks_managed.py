@@ -116,6 +116,7 @@ def splits(module_rig, traceevent):
     return trace, {name: w.pid for name, w in started.items()}, traceevent.read(trace)
 
 
+@pytest.mark.at_full_speed
 @pytest.mark.parametrize("where", [*map(str, paths.RUNTIMES), "container"])
 def test_a_known_split_is_recovered(braid, splits, where):
     trace, pids, outside = splits

@@ -38,8 +38,8 @@ class Inspector:
             assert self.braid.info(artifact)["complete"], summary
         self.chaos.count(f"files: {summary['action']}")
         self.chaos.count(f"rules: {summary['rule']}")
+        path.unlink()  # First, since an agent that starts removes a summary that is alone.
         artifact.unlink()
-        path.unlink()
 
     def inspect_all(self) -> None:
         for path in sorted(self.directory.glob("*Z_*.json")):
