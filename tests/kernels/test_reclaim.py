@@ -11,6 +11,8 @@ from support.kernel import Timeline
 THREADS, ROUNDS = 1500, 4
 # Only a guest that is frozen takes this long.
 FROZEN_SECONDS = 1200 if guest.KERNEL.endswith("lockdep") else 400
+# The lock checker takes much of it for its tables and for each thread.
+MEMORY = "448M" if guest.KERNEL.endswith("lockdep") else "320M"
 
 
 @pytest.mark.on_host
@@ -20,7 +22,7 @@ def test_threads_under_reclaim_do_not_freeze_the_machine(braid, processes):
     with guest.share() as share:
         script = f"cd {share}; yes go | head -n {ROUNDS} | {shlex.join(map(str, record))}"
         script += " && grep ^voluntary $(grep -ls kswapd0 /proc/[0-9]*/comm | sed s/comm/status/)"
-        command = guest.command(share, "--kernel", guest.KERNEL, "--memory", "320M")
+        command = guest.command(share, "--kernel", guest.KERNEL, "--memory", MEMORY)
         options = {"env": {"BRAID_GUEST_TIMEOUT": FROZEN_SECONDS}, "timeout": 2 * FROZEN_SECONDS}
         run = processes.run(*command, "sh", "-c", script, code=None, **options)
         guest.assert_no_complaint((share / "console.log").read_text(errors="replace"))

@@ -160,7 +160,9 @@ class Ledger(Target):
 
     def launch(self):
         command = [paths.dotnet(self.runtime), self.directory / "Ledger.dll", "--controlled"]
-        return self.rig.workloads.start_program(*command, "Numbered", wrap=self.wrap)
+        # Tiering suspends the runtime, which has events too.
+        env = {"DOTNET_TieredCompilation": 0}
+        return self.rig.workloads.start_program(*command, "Numbered", env=env, wrap=self.wrap)
 
     def deeds(self) -> list:
         return [self.audit] * 5 + [self.die]
