@@ -19,6 +19,7 @@ struct choice {
 	const struct ring *ring;
 	struct shares totals;
 	uint64_t *history_from_ns; // For each claim.
+	enum worth dearest_to_shed;
 };
 
 static bool holds_cause(const struct nettrace_segment *segment, const struct flight_claim *claim)
@@ -40,6 +41,30 @@ static uint64_t history_from(const struct ring *ring, const struct flight_claim 
 	return from_ns;
 }
 
+static bool is_unjudged(const struct ring *ring, const struct nettrace_segment *segment)
+{
+	return segment->end_ns + UNJUDGED_NS >
+	       ring->entries.items[ring->entries.count - 1].segment.end_ns;
+}
+
+// A cause, or what may prove to be one, outlasts the oldest history unless it takes much room.
+static enum worth dearest_to_shed(const struct ring *ring)
+{
+	uint64_t unjudged = 0, causes = 0;
+	array_for_each(entry, &ring->entries) {
+		bool cause = false;
+		array_for_each(claim, &ring->claims)
+			cause |= holds_cause(&entry->segment, *claim);
+		if (cause && entry == ring->entries.items)
+			return WORTH_CAUSE;
+		causes += cause ? entry->segment.bytes.size : 0;
+		unjudged += is_unjudged(ring, &entry->segment) ? entry->segment.bytes.size : 0;
+	}
+	if (causes > ring->max_size / 2)
+		return WORTH_CAUSE;
+	return unjudged > ring->max_size / 4 ? WORTH_UNJUDGED : WORTH_CONTEXT;
+}
+
 static enum worth worth_of(const struct choice *choice, const struct nettrace_segment *segment,
 			   uint32_t owner)
 {
@@ -54,8 +79,7 @@ static enum worth worth_of(const struct choice *choice, const struct nettrace_se
 					   segment->start_ns <= claim->to_ns
 			       : holds_cause(segment, claim);
 	}
-	if (segment->end_ns + UNJUDGED_NS >
-	    ring->entries.items[ring->entries.count - 1].segment.end_ns)
+	if (is_unjudged(ring, segment))
 		return WORTH_UNJUDGED;
 	return context ? WORTH_CONTEXT : WORTH_PLAIN;
 }
@@ -81,7 +105,7 @@ static bool choose_among(const struct choice *choice, uint64_t least_total, size
 			 struct id_list *owners)
 {
 	const struct ring *ring = choice->ring;
-	for (enum worth worth = WORTH_PLAIN; worth <= WORTH_CAUSE; worth++)
+	for (enum worth worth = WORTH_PLAIN; worth <= choice->dearest_to_shed; worth++)
 		for (*index = 0; *index < ring->entries.count; ++*index)
 			if (choose_in(choice, &ring->entries.items[*index], least_total, worth,
 				      owners))
@@ -91,7 +115,7 @@ static bool choose_among(const struct choice *choice, uint64_t least_total, size
 
 bool ring_choose(const struct ring *ring, size_t *index, struct id_list *owners)
 {
-	struct choice choice = { .ring = ring };
+	struct choice choice = { .ring = ring, .dearest_to_shed = dearest_to_shed(ring) };
 	uint64_t size = 0, owned = 0, largest = 0;
 	array_for_each(entry, &ring->entries) {
 		size += entry->segment.bytes.size;

@@ -255,6 +255,26 @@ static void a_claim_keeps_its_cause_and_what_came_before(void **state)
 	}
 }
 
+// It holds most of the ring, but only the segment of its cause is worth thinning.
+static void the_oldest_history_goes_before_a_cause(void **state)
+{
+	scoped(bench_deinit) struct bench bench;
+	bench_init(&bench, 16);
+	for (uint32_t pid = 1; pid <= 16; pid++)
+		bench.rates[pid] = pid == 1 ? 3 : 2;
+	play_until(&bench, AT(6));
+	bench.rates[1] = 60;
+	play_until(&bench, AT(6) + 5 * STEP_NS);
+	bench.rates[1] = 3;
+	struct flight_claim claim = { 1, AT(6), bench.now_ns };
+	flight_add_claim(bench.flight, &claim);
+	play_until(&bench, AT(7));
+	struct tally tally;
+	scoped_json json_t *summary = take_snapshot(&bench, &claim, &tally);
+	if (!holds_cause(summary))
+		fail_msg("%s", json_dumps(summary, 0));
+}
+
 static void a_cause_beyond_the_window_is_said_to_be_missing(void **state)
 {
 	scoped(bench_deinit) struct bench bench;
@@ -317,6 +337,7 @@ int main(void)
 		cmocka_unit_test(floods_cost_a_quiet_process_nothing_and_all_is_counted),
 		cmocka_unit_test(a_lone_process_has_the_whole_ring_for_its_newest_events),
 		cmocka_unit_test(a_claim_keeps_its_cause_and_what_came_before),
+		cmocka_unit_test(the_oldest_history_goes_before_a_cause),
 		cmocka_unit_test(a_cause_beyond_the_window_is_said_to_be_missing),
 		cmocka_unit_test(a_recording_that_is_stuck_is_said_to_be_behind),
 		cmocka_unit_test(storms_of_switches_and_forks_leave_a_process_its_own_switches),
