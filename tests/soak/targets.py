@@ -226,7 +226,9 @@ class Ledger(Target):
         # The ring gives way by segments, so such a count may take in events of an earlier audit.
         cut = sum(loss["Count"] for loss in losses if loss["Source"] == "flight_recorder")
         missing = len(produced) - len(numbers)
-        assert lost <= missing <= lost + cut, f"{missing} of {produced} are missing: {losses}"
-        self.chaos.count("audits: within bounds" if cut else "audits: exact")
+        # The finalizer thread wakes every ten seconds, and its two events may be among the lost.
+        others = 2 * (1 + (time.monotonic_ns() - begun_ns) // 10**10)
+        assert lost - others <= missing <= lost + cut, f"{missing} of {produced} lack: {losses}"
+        self.chaos.count("audits: exact" if missing == lost else "audits: within bounds")
         self.chaos.count("audits: events produced", len(produced))
         self.chaos.count("audits: events lost", missing)
