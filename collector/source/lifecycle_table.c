@@ -89,6 +89,8 @@ void lifecycle_describe(struct lifecycle_table *table, struct tracked *process, 
 	info.container_id = cgroup_container_id(cgroup);
 	if (info.local_pid)
 		process->nested = info.local_pid != process->pid;
+	if (info.name.size)
+		process->unnamed = span_equals(info.name, "exe");
 	lifecycle_emit(table, RECORD_PROCESS, time_ns, process->pid, process->pid, &info);
 }
 
@@ -150,6 +152,11 @@ void lifecycle_thread(struct lifecycle_table *table, struct tracked *process, en
 		return;
 	must_put(&process->threads, tid, name_hash);
 	lifecycle_emit(table, kind, time_ns, process->pid, tid, &info);
+	if (process->unnamed && tid == process->pid && info.name.size &&
+	    !span_equals(info.name, "exe"))
+		lifecycle_describe(
+			table, process, time_ns,
+			(struct process_info){ .reason = PROCESS_UPDATED, .name = info.name });
 	// The thread that serves the diagnostics socket is worth a second hint.
 	if (span_starts_with(info.name, ".NET EventPipe"))
 		process->hinted = false;

@@ -22,6 +22,7 @@ struct tracked {
 	bool unanswered; // Its command line or its mappings could not be read in time.
 	bool details_due; // It has run exec, and /proc must tell the arguments.
 	bool modules_changed;
+	bool unnamed; // It ran /proc/self/exe, so the kernel calls it "exe" until it names itself.
 	uint64_t library_bytes, image_hash; // At the last look; the hash is 0 after an exec.
 	struct map threads; // To a hash of the name.
 	ARRAY(struct tracked_module) modules;

@@ -23,7 +23,7 @@ def test_all_stays_within_its_pid_namespace(braid, processes, workloads, denied)
     timeline = Timeline(braid, trace)
 
     assert ("comes from perf" in recorder.stderr) == bool(denied)
-    assert {p["name"] for p in timeline.processes} == {"braid", "burn"}
+    assert {p["name"] for p in timeline.processes} == {"braid", "braid-files", "burn"}
     assert {e["Name"] for e in timeline.of("Process", Bystander=1)} == {"(outside)"}
     inside = {p["pid"] for p in timeline.processes}
     assert {e["pid"] for e in timeline.events} == inside | {0, kernel.STRANGER}

@@ -28,6 +28,15 @@ def test_a_launched_command_is_traced_from_its_exec_with_its_descendants(braid, 
     assert {e["Name"] for e in timeline.of("Process", pid=root["pid"])} - {""} == {"sh", "sleep"}
 
 
+@EITHER_WAY
+def test_only_a_program_that_ran_itself_again_takes_the_name_it_gives_itself(braid, denied):
+    rename = "printf worker > /proc/self/comm; printf later > /proc/self/comm"
+    script = f"sh -c '{rename}'; exec /proc/self/exe -c '{rename}'"
+    trace = braid.record(*SCHED, "--", "sh", "-c", script, wrap=without(*denied))
+    processes = sorted(Timeline(braid, trace).processes, key=lambda p: p["start_ns"])
+    assert [p["name"] for p in processes] == ["worker", "sh"]
+
+
 @pytest.mark.parametrize("controller", [None, "cpu"], ids=["unified", "cpu"])
 def test_short_lived_processes_in_a_cgroup_keep_their_details(
     braid, processes, cgroups, controller
