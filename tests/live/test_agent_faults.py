@@ -10,6 +10,8 @@ from support.agent import Agent, descriptors, rule
 from support.isolation import after, namespaces
 from support.process import wait_until
 
+pytestmark = pytest.mark.mostly_waits
+
 ANY_PAUSE = {"gc_pause": {"longer_than": "0s"}}
 
 

@@ -16,6 +16,8 @@ from support.isolation import as_user
 from support.process import wait_until
 from support.servers import make_certificate
 
+pytestmark = pytest.mark.mostly_waits
+
 API = yaml.safe_load((paths.ROOT / "docs/openapi.yaml").read_text())
 ROUTES = [
     (method.upper(), path, operation)

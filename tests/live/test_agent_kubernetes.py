@@ -14,6 +14,8 @@ from support.containers import Containers
 from support.isolation import after, namespaces
 from support.servers import MANIFEST, Cluster, Prometheus, program
 
+pytestmark = pytest.mark.mostly_waits
+
 NODE = "node-1"
 _numbers = itertools.count()
 

@@ -10,6 +10,8 @@ import pytest
 from support import paths
 from support.agent import Agent, descriptors, rule
 
+pytestmark = pytest.mark.mostly_waits
+
 CLR = "Microsoft-Windows-DotNETRuntime"
 NUMBERED = {"event": {"provider": "Braid-Numbered", "name": "Number"}}
 ANY_PAUSE = {"gc_pause": {"longer_than": "0s"}}

@@ -1,5 +1,7 @@
 """The agent mends what it can, and says when it cannot do its job."""
 
+import contextlib
+import ctypes
 import fcntl
 import os
 import select
@@ -14,7 +16,10 @@ from support.agent import Agent, rule
 from support.isolation import WITHOUT_BPF, after, namespaces
 from support.process import TIMEOUT, wait_until
 
+pytestmark = pytest.mark.mostly_waits
+
 ANY_PAUSE = {"gc_pause": {"longer_than": "0s"}}
+PTRACE_DETACH, PTRACE_SEIZE, PTRACE_INTERRUPT = 17, 0x4206, 0x4207
 
 
 @pytest.fixture
@@ -173,6 +178,42 @@ def test_a_standard_error_that_nobody_reads_stops_nothing(rig, group):
         agent.process.signal(signal.SIGTERM)
         wait_until(lambda: not agent.process.alive, "the stop", timeout=10)
         assert agent.process.returncode == 0
+
+
+@contextlib.contextmanager
+def main_thread_held(pid: int):
+    """Stops that thread alone, in a sleep, where it holds none of the locks that others need."""
+
+    def ptrace(request: int) -> None:
+        libc = ctypes.CDLL(None, use_errno=True)
+        assert libc.ptrace(request, pid, None, None) == 0, os.strerror(ctypes.get_errno())
+
+    def stop_if_asleep() -> bool:
+        ptrace(PTRACE_SEIZE)
+        ptrace(PTRACE_INTERRUPT)
+        os.waitpid(pid, 0)
+        asleep = not Path(f"/proc/{pid}/syscall").read_text().startswith("-1")
+        if not asleep:
+            ptrace(PTRACE_DETACH)
+        return asleep
+
+    wait_until(stop_if_asleep, "a sleep")
+    try:
+        yield
+    finally:
+        ptrace(PTRACE_DETACH)
+
+
+def test_a_stuck_recording_fails_both_probes(rig, group):
+    agent = Agent(rig, group)
+    with main_thread_held(agent.process.pid):
+        agent.request("/livez", token=None)
+        agent.wait(lambda: agent.request("/livez", status=None).status == 503, "a failing probe")
+        assert "stuck" in agent.request("/livez", token=None, status=503).json()["detail"]
+        detail = agent.request("/healthz", token=None, status=503).json()["detail"]
+        assert detail.startswith("stalled")
+    wait_for_health(agent)
+    agent.request("/livez", token=None)
 
 
 def test_an_agent_without_bpf_says_that_it_is_degraded(rig, group):

@@ -3,8 +3,12 @@
 import json
 import socket
 
+import pytest
+
 from support.agent import Agent
 from support.servers import ObjectStore, make_certificate
+
+pytestmark = pytest.mark.mostly_waits
 
 
 def test_a_file_stays_until_the_store_has_taken_it(rig):

@@ -7,6 +7,8 @@ import pytest
 from support.agent import Agent, rule
 from support.process import wait_until
 
+pytestmark = pytest.mark.mostly_waits
+
 METRICS = "System.Diagnostics.Metrics"
 HEAP = {"name": "gc-heap-size", "above": 2000, "for": "5m"}
 

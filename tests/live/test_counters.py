@@ -10,6 +10,8 @@ import pytest
 from support import paths
 from support.process import Output, wait_until
 
+pytestmark = pytest.mark.mostly_waits
+
 FAST = ["--refresh-interval", "200ms"]
 OURS = ["--counters", "Braid-Counters,Braid.Meter"]
 

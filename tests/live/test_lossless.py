@@ -9,6 +9,8 @@ from support.diagnostics import CLR, NUMBERED, await_blocked, await_walk, number
 from support.process import wait_until
 from support.workloads import result_in
 
+pytestmark = pytest.mark.mostly_waits
+
 BLOCK = ("--buffering-mode", "block")
 TINY = ("--buffersize", 1)
 FLOOD = 50_000  # About 5 MB in the runtime's buffer.

@@ -10,6 +10,8 @@ import pytest
 from support.isolation import after, namespaces
 from support.kernel import without
 
+pytestmark = pytest.mark.mostly_waits
+
 NUMBERED = ("--providers", "Braid-Numbered")
 EITHER_WRITER = pytest.mark.parametrize(
     "denied", [(), ("io_uring_setup",)], ids=["io_uring", "thread"]

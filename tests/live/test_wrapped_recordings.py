@@ -6,6 +6,8 @@ import time
 
 import pytest
 
+pytestmark = pytest.mark.mostly_waits
+
 # A Number event takes more than its 16 bytes of payload.
 EVENTS_IN_A_CHUNK = 65536 // 16
 
