@@ -10,7 +10,9 @@
 #define MAX_CATCH_UP_NS (12 * NS_PER_S)
 // For what has happened since, which is welcome but not worth waiting for a stalled process.
 #define MAX_EXTRA_WAIT_NS (500 * NS_PER_MS)
-#define MAX_CUT_WAIT_NS (2 * NS_PER_S)
+// For our own pipeline thread, which waits for no target. Until its cut, the cause may be in a
+// segment that is still open.
+#define MAX_CUT_WAIT_NS (60 * NS_PER_S)
 #define BEST_COMPRESSION 20 // Several times what zstd usually achieves.
 
 struct request {
@@ -131,7 +133,7 @@ static struct error *write_for(struct request_list *batch)
 	array_for_each(request, batch)
 		cause_ns = min_u64(cause_ns, (*request)->task->time_ns);
 	scoped(flight_release) struct flight_hold hold =
-		flight_hold(task->agent->flight, cause_ns, clock_now_ns() + MAX_CUT_WAIT_NS);
+		flight_hold(task->agent->flight, cause_ns, MAX_CUT_WAIT_NS);
 	struct error *err = write_file(task, &hold) ?: describe(task->agent, &hold, batch);
 	size_t served = 1;
 	while (!err && served < batch->count &&
@@ -154,8 +156,8 @@ struct error *capture_snapshot(const struct task *task, json_t *summary)
 	struct request request = { task, summary,
 				   min_u64(max_u64(due_ns, task->previous_end_ns), now_ns), false };
 	recorder_expedite(agent->recorder, task->subject->pid, request.until_ns + 1);
-	flight_await(agent->flight, request.until_ns, now_ns + MAX_CATCH_UP_NS);
-	flight_await(agent->flight, now_ns, clock_now_ns() + MAX_EXTRA_WAIT_NS);
+	flight_await(agent->flight, request.until_ns, MAX_CATCH_UP_NS);
+	flight_await(agent->flight, now_ns, MAX_EXTRA_WAIT_NS);
 
 	struct request_list batch = { 0 };
 	if (!await_turn(agent->snapshots, &request, &batch))

@@ -35,3 +35,16 @@ static inline bool lock_wait_until(pthread_cond_t *condition, pthread_mutex_t *m
 	pthread_cond_clockwait(condition, mutex, CLOCK_MONOTONIC, &until);
 	return true;
 }
+
+// The same, for a wait on a thread of our own. It uses up `patience_ns`, but not by the time for
+// which the whole program was stopped, since the other thread could not work then either.
+static inline bool lock_wait_for(pthread_cond_t *condition, pthread_mutex_t *mutex,
+				 uint64_t *patience_ns)
+{
+	uint64_t slice_ns = min_u64(*patience_ns, 100 * NS_PER_MS), began_ns = clock_now_ns();
+	if (!slice_ns)
+		return false;
+	lock_wait_until(condition, mutex, began_ns + slice_ns);
+	*patience_ns -= min_u64(clock_now_ns() - began_ns, slice_ns);
+	return true;
+}

@@ -274,19 +274,19 @@ void flight_withdraw_claim(struct flight *flight, struct flight_claim *claim)
 			*known = flight->ring.claims.items[--flight->ring.claims.count];
 }
 
-void flight_await(struct flight *flight, uint64_t until_ns, uint64_t deadline_ns)
+void flight_await(struct flight *flight, uint64_t until_ns, uint64_t patience_ns)
 {
 	SCOPED_LOCK(&flight->lock);
 	while (flight->position_ns < until_ns &&
-	       lock_wait_until(&flight->advanced, &flight->lock, deadline_ns))
+	       lock_wait_for(&flight->advanced, &flight->lock, &patience_ns))
 		continue;
 }
 
-struct flight_hold flight_hold(struct flight *flight, uint64_t cause_ns, uint64_t deadline_ns)
+struct flight_hold flight_hold(struct flight *flight, uint64_t cause_ns, uint64_t patience_ns)
 {
 	SCOPED_LOCK(&flight->lock);
 	flight->cut_wanted = flight->cut_ns != UINT64_MAX;
-	while (flight->cut_wanted && lock_wait_until(&flight->advanced, &flight->lock, deadline_ns))
+	while (flight->cut_wanted && lock_wait_for(&flight->advanced, &flight->lock, &patience_ns))
 		continue;
 	struct flight_hold hold = {
 		.segments = must_new_array(struct nettrace_segment, flight->ring.entries.count),

@@ -33,8 +33,8 @@ struct flight_claim {
 void flight_add_claim(struct flight *flight, struct flight_claim *claim);
 void flight_withdraw_claim(struct flight *flight, struct flight_claim *claim);
 
-// Waits until the recording has reached `until_ns`, has ended, or the deadline has passed.
-void flight_await(struct flight *flight, uint64_t until_ns, uint64_t deadline_ns);
+// Waits until the recording has reached `until_ns`, has ended, or patience has run out.
+void flight_await(struct flight *flight, uint64_t until_ns, uint64_t patience_ns);
 
 // Segments, oldest first, that stay valid while recording goes on. They may come to take as much
 // memory again as the ring, so have one hold at a time.
@@ -47,8 +47,8 @@ struct flight_hold {
 };
 
 // Holds the window before `cause_ns` and all since. It waits for the sink to close its segment,
-// but not beyond the deadline.
-struct flight_hold flight_hold(struct flight *flight, uint64_t cause_ns, uint64_t deadline_ns);
+// until patience has run out.
+struct flight_hold flight_hold(struct flight *flight, uint64_t cause_ns, uint64_t patience_ns);
 void flight_release(struct flight_hold *hold);
 
 struct flight_usage {

@@ -204,8 +204,12 @@ def main_thread_held(pid: int):
         ptrace(PTRACE_DETACH)
 
 
-def test_a_stuck_recording_fails_both_probes(rig, group):
-    agent = Agent(rig, group)
+def test_a_stuck_recording_fails_both_probes_and_costs_no_snapshot_its_cause(rig, group):
+    workload = rig.workloads.start("Gcs", wrap=group.wrap)
+    agent = Agent(rig, group, rules=[rule("pause", ANY_PAUSE, {"snapshot": {"after": "2s"}})])
+    agent.wait_for_processes(1)
+    workload.run(count=1)
+    agent.wait(lambda: agent.fired("pause"), "the firing")
     with main_thread_held(agent.process.pid):
         agent.request("/livez", token=None)
         agent.wait(lambda: agent.request("/livez", status=None).status == 503, "a failing probe")
@@ -214,6 +218,8 @@ def test_a_stuck_recording_fails_both_probes(rig, group):
         assert detail.startswith("stalled")
     wait_for_health(agent)
     agent.request("/livez", token=None)
+    _, summary = agent.wait_for_artifact("pause")
+    assert summary["holds_cause"], summary
 
 
 def test_an_agent_without_bpf_says_that_it_is_degraded(rig, group):
