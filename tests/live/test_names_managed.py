@@ -81,7 +81,7 @@ def test_precompiled_frames_need_no_rundown(braid, workloads):
     workload = workloads.start("Demo", seconds=0.1, env={"DOTNET_TieredCompilation": 0})
     workload.run(seconds=0.01)
     recorder = braid.start_recording(*names.SAMPLING, "--rundown", "none", "-p", workload.pid)
-    work(workload, 0.5)
+    work(workload, 2.5)  # The method below takes 0.7% of the time: some 17 samples.
     methods = names.report(braid, recorder.stop())["cpu"]["methods"]
     own = [method for method in methods if method["module"].startswith("System.Private.CoreLib")]
     named = sum(method["total_ns"] for method in own if method["kind"] == "managed")
