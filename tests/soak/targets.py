@@ -146,6 +146,10 @@ class Target:
         self.end()
 
 
+def number_of(event: dict) -> int:
+    return event["fields"]["number"]
+
+
 class Ledger(Target):
     """Sends only numbered events, so that what was recorded and lost can be added up."""
 
@@ -168,7 +172,7 @@ class Ledger(Target):
         return [self.audit] * 5 + [self.die]
 
     def await_mark(self, generation: int):
-        """Sends single events until a snapshot has one. Gives its number, and the snapshot.
+        """Sends single events until a snapshot has one. Gives that event, and the snapshot.
 
         A runtime tells of what it has dropped only with the thread's next event.
         """
@@ -181,7 +185,7 @@ class Ledger(Target):
                 if self.troubled.generation != generation:
                     return None, None
                 trace = self.troubled.agent.snapshot()
-            if marks := [n for n in self.numbers(trace) if n >= first]:
+            if marks := [event for event in self.numbered(trace) if number_of(event) >= first]:
                 return marks[-1], trace
             trace.unlink()
         raise AssertionError(f"no event of pid {self.workload.pid} reaches the agent")
@@ -189,13 +193,11 @@ class Ledger(Target):
     def events(self, trace, *arguments) -> list[dict]:
         return self.rig.braid.events(trace, "-p", self.workload.pid, "--no-stacks", *arguments)
 
-    def numbers(self, trace) -> list[int]:
-        events = self.events(trace, "--provider", "Braid-Numbered", "--event", "Number")
-        return [event["fields"]["number"] for event in events]
+    def numbered(self, trace) -> list[dict]:
+        return self.events(trace, "--provider", "Braid-Numbered", "--event", "Number")
 
     def audit(self, rng) -> None:
         generation = self.troubled.generation
-        begun_ns = time.monotonic_ns()
         first, trace = self.await_mark(generation)
         if not trace:
             return
@@ -208,19 +210,20 @@ class Ledger(Target):
         self.workload.result()
         last, trace = self.await_mark(generation)
         if trace:
-            self.balance(trace, range(first + 1, last), begun_ns)
+            self.balance(trace, range(number_of(first) + 1, number_of(last)), first["time_ns"])
             trace.unlink()
 
     def balance(self, trace, produced: range, begun_ns: int) -> None:
         if self.rig.braid.info(trace)["start_ns"] > begun_ns:
             self.chaos.count("audits: older than the ring")
             return
-        numbers = [n for n in self.numbers(trace) if n in produced]
+        numbers = [n for n in map(number_of, self.numbered(trace)) if n in produced]
         assert numbers == sorted(set(numbers)), "events came twice or out of order"
+        # The first mark may itself tell of a loss: the tail of a burst that a kill interrupted.
         losses = [
             event["fields"]
             for event in self.events(trace, "--provider", "Braid", "--event", "Loss")
-            if event["fields"]["ToNs"] >= begun_ns
+            if event["fields"]["ToNs"] > begun_ns
         ]
         lost = sum(loss["Count"] for loss in losses if loss["Source"] == "stream")
         # The ring gives way by segments, so such a count may take in events of an earlier audit.
