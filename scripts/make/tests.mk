@@ -27,7 +27,7 @@ bench: all
 bench: $(BUILD)/bench/merge_sources
 $(BUILD)/bench/merge_sources: $(patsubst %.c,$(BUILD)/obj/%.o,tests/bench/merge_sources.c \
 		$(wildcard collector/merge/*.c collector/record/*.c) \
-		collector/platform/log.c \
+		$(addprefix collector/platform/,clock.c log.c) \
 		$(addprefix nettrace/,buffer.c error.c map.c type.c utf.c))
 	@mkdir -p $(@D)
 	$(CC) $(CFLAGS) -o $@ $^ $(LIBS)
