@@ -3,6 +3,7 @@ VERSION := 0.1.0
 BUILD ?= build
 CFLAGS ?= -O2 -g
 CLANG ?= clang
+ARCH ?= $(firstword $(subst -, ,$(shell $(CC) -dumpmachine)))
 BPFTOOL ?= $(firstword $(shell command -v bpftool) /usr/sbin/bpftool)
 
 PACKAGES := libbpf libelf libdw libtracefs libtraceevent liburing libzstd zlib libcrypto jansson \
@@ -10,13 +11,17 @@ PACKAGES := libbpf libelf libdw libtracefs libtraceevent liburing libzstd zlib l
 PACKAGE_FLAGS := $(patsubst -I%,-isystem %,$(shell pkg-config --cflags $(PACKAGES)))
 LIBS := -Wl,--as-needed $(shell pkg-config --libs $(PACKAGES)) -liberty -lm -pthread
 WARNINGS := -Wall -Wextra -Werror -Wshadow -Wstrict-prototypes -Wno-unused-parameter
-C_FLAGS := -std=gnu11 -D_GNU_SOURCE -DBRAID_VERSION=\"$(VERSION)\" -I. -isystem $(BUILD)/gen \
-	$(PACKAGE_FLAGS) $(WARNINGS) -pthread
+# Of each folder named arch, only the part for this architecture is built and searched.
+ARCH_FOLDERS := $(sort $(shell find bpf collector -path '*/arch/$(ARCH)'))
+$(if $(ARCH_FOLDERS),,$(error braid has no code for the architecture $(ARCH)))
+INCLUDES := -I. $(ARCH_FOLDERS:%=-iquote %)
+C_FLAGS := -std=gnu11 -D_GNU_SOURCE -DBRAID_VERSION=\"$(VERSION)\" $(INCLUDES) \
+	-isystem $(BUILD)/gen $(PACKAGE_FLAGS) $(WARNINGS) -pthread
 HARDENING := -fstack-protector-strong -D_FORTIFY_SOURCE=2
 SANITIZERS := -O1 -g -fno-omit-frame-pointer -fsanitize=address,undefined -fno-sanitize-recover=all
 
-SOURCES := $(sort $(wildcard nettrace/*.c userevents/*.c collector/*/*.c collector/*/*/*.c)) \
-	$(BUILD)/gen/pprof.pb-c.c
+SOURCES := $(sort $(shell find nettrace userevents collector -name '*.c' ! -path '*/arch/*') \
+	$(wildcard $(ARCH_FOLDERS:%=%/*.c))) $(BUILD)/gen/pprof.pb-c.c
 LIBRARY_SOURCES := $(filter-out collector/cli/main.c,$(SOURCES))
 UNIT_SOURCES := $(sort $(wildcard tests/unit/test_*.c))
 UNIT_SUPPORT := $(filter-out $(UNIT_SOURCES),$(wildcard tests/unit/*.c))
@@ -38,15 +43,15 @@ $(BUILD)/obj/%.o: %.c | $(GENERATED_HEADERS)
 
 $(BUILD)/bpf/%.bpf.o: bpf/%.bpf.c
 	@mkdir -p $(@D)
-	$(CLANG) -target bpf -mcpu=v3 -D__TARGET_ARCH_x86 -O2 -g -Wall -Werror -I. \
-		-idirafter /usr/include/$(shell $(CC) -print-multiarch) -MMD -MP -c -o $@ $<
+	$(CLANG) -target bpf -mcpu=v3 -D__TARGET_ARCH_$(ARCH:x86_64=x86) -O2 -g -Wall -Werror \
+		$(INCLUDES) -idirafter /usr/include/$(shell $(CC) -print-multiarch) -MMD -MP -c -o $@ $<
 	llvm-strip -g $@
 
 $(BUILD)/gen/%.skel.h: $(BUILD)/bpf/%.bpf.o
 	@mkdir -p $(@D)
 	$(BPFTOOL) gen skeleton $< > $@
 
-$(BUILD)/gen/%.pb-c.c $(BUILD)/gen/%.pb-c.h: collector/sink/export/%.proto
+$(BUILD)/gen/%.pb-c.c $(BUILD)/gen/%.pb-c.h: collector/output/export/%.proto
 	@mkdir -p $(@D)
 	protoc-c --proto_path=$(<D) --c_out=$(@D) $<
 

@@ -4,7 +4,7 @@
 #include "bpf/pending_switch.h"
 #include "bpf/targets.h"
 
-#include "bpf/stacks_x86_64.h"
+#include "arch_stacks.h"
 
 #define TASK_EXITING 0x4 // PF_EXITING
 #define MAX_STACK_DEPTH (64 * 1024 * 1024)

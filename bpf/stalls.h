@@ -5,7 +5,7 @@
 // for a CPU.
 #pragma once
 
-#include "bpf/registers_x86.h"
+#include "arch_registers.h"
 #include "bpf/thread_track.h"
 
 #define STALL_SPAN_NS MS

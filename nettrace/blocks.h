@@ -1,7 +1,7 @@
 // The constants of the container, and the blocks that we add to it. docs/format.md has both.
 #pragma once
 
-#include "nettrace/buffer.h"
+#include "nettrace/base/buffer.h"
 
 #define NETTRACE_MAGIC "Nettrace"
 #define MAGIC_SIZE 8

@@ -1,7 +1,7 @@
 // Where the segments of one of our traces begin. All zeros is an empty index.
 #pragma once
 
-#include "nettrace/buffer.h"
+#include "nettrace/base/buffer.h"
 
 #define INDEX_MAGIC "BraidIdx"
 // The end of a closed trace: the offset of its last batch, the magic, and the end marker.

@@ -1,8 +1,8 @@
 // Finds the index of a stored trace. Both leave the stream's position undefined.
 #pragma once
 
-#include "nettrace/byte_stream.h"
 #include "nettrace/index.h"
+#include "nettrace/wrap/byte_stream.h"
 
 // From the end of a trace that was closed. False if it has none, or the stream cannot seek.
 bool nettrace_index_load(struct byte_stream *stream, struct nettrace_index *index);

@@ -2,10 +2,10 @@
 
 #include <inttypes.h>
 
-#include "nettrace/age.h"
-#include "nettrace/file_stream.h"
 #include "nettrace/index_load.h"
-#include "nettrace/zstd.h"
+#include "nettrace/wrap/age.h"
+#include "nettrace/wrap/file_stream.h"
+#include "nettrace/wrap/zstd.h"
 
 #define READ_SIZE (128 * KIB)
 #define MAX_WRAPPINGS 3

@@ -2,9 +2,9 @@
 // reading goes on behind it.
 #pragma once
 
-#include "nettrace/byte_stream.h"
 #include "nettrace/index.h"
 #include "nettrace/reader.h"
+#include "nettrace/wrap/byte_stream.h"
 
 struct nettrace_input;
 

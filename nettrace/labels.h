@@ -1,7 +1,7 @@
 // Version 6 label lists: what an event carries beside its payload, such as activity ids.
 #pragma once
 
-#include "nettrace/cursor.h"
+#include "nettrace/base/cursor.h"
 #include "nettrace/type.h"
 
 // The values are those of the file format.

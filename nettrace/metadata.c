@@ -1,9 +1,9 @@
 // The three encodings of a list of fields differ in little, so one parser reads them all.
 #include "nettrace/metadata.h"
 
+#include "nettrace/base/pool.h"
 #include "nettrace/blocks.h"
 #include "nettrace/labels.h"
-#include "nettrace/pool.h"
 
 #define MAX_PAIRS 64
 #define GUID_DIGITS (2 * (size_t)NETTRACE_GUID_SIZE)

@@ -1,8 +1,8 @@
 // Types of events as they are encoded.
 #pragma once
 
-#include "nettrace/buffer.h"
-#include "nettrace/error.h"
+#include "nettrace/base/buffer.h"
+#include "nettrace/base/error.h"
 #include "nettrace/type.h"
 
 #define NETTRACE_MAX_NESTING 32

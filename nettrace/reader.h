@@ -6,8 +6,8 @@
 //	case NETTRACE_EVENT: ...
 #pragma once
 
-#include "nettrace/cursor.h"
-#include "nettrace/error.h"
+#include "nettrace/base/cursor.h"
+#include "nettrace/base/error.h"
 #include "nettrace/header.h"
 
 struct nettrace_reader;

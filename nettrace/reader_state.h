@@ -2,7 +2,7 @@
 // reader.c delivers it, or tally.c counts it.
 #pragma once
 
-#include "nettrace/pool.h"
+#include "nettrace/base/pool.h"
 #include "nettrace/runs.h"
 #include "nettrace/tables.h"
 

@@ -1,8 +1,8 @@
 // What the events of a trace that is being read refer to: types, threads, stacks and label lists.
 #pragma once
 
-#include "nettrace/buffer.h"
-#include "nettrace/map.h"
+#include "nettrace/base/buffer.h"
+#include "nettrace/base/map.h"
 #include "nettrace/reader.h"
 
 #define TABLES_MAX_SIZE (64 * MIB)

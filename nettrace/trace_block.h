@@ -1,10 +1,10 @@
 // The trace block, as it is encoded.
 #pragma once
 
-#include "nettrace/buffer.h"
-#include "nettrace/error.h"
+#include "nettrace/base/buffer.h"
+#include "nettrace/base/error.h"
+#include "nettrace/base/pool.h"
 #include "nettrace/header.h"
-#include "nettrace/pool.h"
 
 #define TRACE_BLOCK_V4_SIZE 48
 

@@ -1,7 +1,7 @@
 // The description of one type of event: what NetTrace calls a metadata row.
 #pragma once
 
-#include "nettrace/util.h"
+#include "nettrace/base/util.h"
 
 // The values are those of the file format.
 enum nettrace_code {

@@ -6,9 +6,9 @@
 #include <sys/random.h>
 #include <xxhash.h>
 
+#include "nettrace/base/map.h"
 #include "nettrace/blocks.h"
 #include "nettrace/index.h"
-#include "nettrace/map.h"
 #include "nettrace/metadata.h"
 #include "nettrace/trace_block.h"
 

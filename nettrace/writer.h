@@ -2,8 +2,8 @@
 // docs/format.md has the layout. Running out of memory is sticky: see nettrace_writer_output.
 #pragma once
 
-#include "nettrace/buffer.h"
-#include "nettrace/error.h"
+#include "nettrace/base/buffer.h"
+#include "nettrace/base/error.h"
 #include "nettrace/header.h"
 
 // Events of each lane are stored in blocks of their own, which a reader can step over.

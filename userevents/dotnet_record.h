@@ -1,7 +1,7 @@
 // The records that a .NET runtime writes to user_events.
 #pragma once
 
-#include "nettrace/cursor.h"
+#include "nettrace/base/cursor.h"
 
 #define DOTNET_RECORD_FIELDS \
 	"u8 version; u16 event_id; __rel_loc u8[] extension; __rel_loc u8[] payload"

@@ -1,7 +1,7 @@
 // Creates tracepoints through the kernel's user_events_data file.
 #pragma once
 
-#include "nettrace/error.h"
+#include "nettrace/base/error.h"
 
 #define USER_EVENTS_FILE "user_events_data" // In tracefs.
 #define USER_EVENTS_SYSTEM "user_events"

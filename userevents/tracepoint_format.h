@@ -2,8 +2,8 @@
 // type. Any program may define a user_events tracepoint, so neither is trusted.
 #pragma once
 
-#include "nettrace/buffer.h"
-#include "nettrace/error.h"
+#include "nettrace/base/buffer.h"
+#include "nettrace/base/error.h"
 #include "nettrace/type.h"
 
 #define TRACEPOINT_MAX_FIELDS 256

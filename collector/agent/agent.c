@@ -4,23 +4,23 @@
 #include <malloc.h>
 #include <signal.h>
 
-#include "collector/agent/http_libraries.h"
-#include "collector/agent/intake.h"
-#include "collector/agent/jobs.h"
-#include "collector/agent/json_tree.h"
-#include "collector/agent/output_watch.h"
+#include "collector/agent/actions/jobs.h"
+#include "collector/agent/actions/snapshots.h"
+#include "collector/agent/agent_sink.h"
+#include "collector/agent/api/routes.h"
+#include "collector/agent/artifacts/output_watch.h"
 #include "collector/agent/pod_filter.h"
-#include "collector/agent/pod_sink.h"
-#include "collector/agent/routes.h"
-#include "collector/agent/snapshots.h"
+#include "collector/agent/rules/urgency.h"
 #include "collector/agent/statistics.h"
 #include "collector/agent/subscriptions.h"
-#include "collector/agent/urgency.h"
-#include "collector/agent/worker.h"
-#include "collector/platform/log.h"
+#include "collector/base/log.h"
+#include "collector/base/text.h"
+#include "collector/http/json_tree.h"
+#include "collector/http/libraries.h"
+#include "collector/kubernetes/pod_sink.h"
 #include "collector/platform/targets.h"
-#include "collector/record/text.h"
-#include "collector/sink/flight.h"
+#include "collector/platform/worker.h"
+#include "collector/store/flight/flight.h"
 
 #define TRIM_INTERVAL_S 10
 

@@ -2,7 +2,7 @@
 // them starts, and outlive all of those.
 #pragma once
 
-#include "collector/agent/config.h"
+#include "collector/agent/config/config.h"
 #include "collector/pipeline/recorder.h"
 
 struct agent {

@@ -1,9 +1,9 @@
 #include "collector/agent/health.h"
 
-#include "collector/agent/intake.h"
-#include "collector/agent/output_watch.h"
+#include "collector/agent/agent_sink.h"
+#include "collector/agent/artifacts/output_watch.h"
+#include "collector/base/text.h"
 #include "collector/platform/targets.h"
-#include "collector/record/text.h"
 
 #define MAX_LAG_NS (30 * NS_PER_S)
 #define MAX_SILENCE_NS (30 * NS_PER_S)

@@ -1,7 +1,7 @@
 #include "collector/agent/pod_filter.h"
 
-#include "collector/agent/worker.h"
 #include "collector/platform/procfs.h"
+#include "collector/platform/worker.h"
 
 // A container's first process is forked outside its pod, and moved in before this age.
 #define SETTLED_NS (5 * NS_PER_S)

@@ -2,8 +2,8 @@
 // wanted, all other processes. A process whose pod is not known yet stays in until it is.
 #pragma once
 
-#include "collector/agent/pods.h"
-#include "collector/agent/rule.h"
+#include "collector/agent/rules/rule.h"
+#include "collector/kubernetes/pods.h"
 #include "collector/platform/targets.h"
 
 struct pod_filter; // Works on a thread of its own.

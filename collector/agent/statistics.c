@@ -2,8 +2,8 @@
 
 #include <inttypes.h>
 
-#include "collector/platform/lock.h"
-#include "nettrace/utf.h"
+#include "collector/base/lock.h"
+#include "nettrace/base/utf.h"
 
 #define MAX_KEPT_PAUSE_BYTES (2 * MIB)
 

@@ -1,7 +1,7 @@
 // What the pipeline has seen of pauses and losses, kept for /metrics and /pauses. Any thread.
 #pragma once
 
-#include "collector/analysis/pauses.h"
+#include "collector/analysis/gc/pauses.h"
 
 #define STATISTICS_KEPT_PAUSES 1000
 

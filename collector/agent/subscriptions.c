@@ -1,6 +1,6 @@
 #include "collector/agent/subscriptions.h"
 
-#include "collector/platform/lock.h"
+#include "collector/base/lock.h"
 
 struct subscriptions {
 	pthread_mutex_t lock;

@@ -2,7 +2,7 @@
 // pipeline goes on after it. Any thread may call, and none waits for a process.
 #pragma once
 
-#include "collector/source/dotnet_source.h"
+#include "collector/source/dotnet/source.h"
 
 struct subscriptions;
 

@@ -1,7 +1,7 @@
 // The lengths of one process's pauses, for percentiles within a bounded memory.
 #pragma once
 
-#include "collector/record/memory.h"
+#include "collector/base/memory.h"
 
 // All zeros is an empty one. It keeps each length until it is made to round them.
 struct durations {

@@ -1,6 +1,6 @@
 #include "collector/agent/agent.h"
+#include "collector/base/text.h"
 #include "collector/cli/command.h"
-#include "collector/record/text.h"
 
 enum {
 	OPTION_CHECK = OPTION_LONG,

@@ -3,7 +3,7 @@
 
 #include <getopt.h>
 
-#include "nettrace/error.h"
+#include "nettrace/base/error.h"
 
 struct command {
 	const char *name;

@@ -1,8 +1,8 @@
+#include "collector/base/log.h"
+#include "collector/base/text.h"
 #include "collector/cli/rewriting.h"
-#include "collector/pipeline/replay.h"
-#include "collector/platform/log.h"
-#include "collector/record/text.h"
-#include "collector/sink/export/export.h"
+#include "collector/output/export/export.h"
+#include "collector/store/replay.h"
 
 enum {
 	OPTION_FORMAT = OPTION_LONG,

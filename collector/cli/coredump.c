@@ -1,8 +1,8 @@
-#include "collector/dotnet/coredump.h"
+#include "collector/diagnostics/dumps/coredump.h"
 
+#include "collector/base/log.h"
+#include "collector/base/text.h"
 #include "collector/cli/dump_command.h"
-#include "collector/platform/log.h"
-#include "collector/record/text.h"
 
 enum {
 	OPTION_TYPE = OPTION_LONG,

@@ -1,6 +1,6 @@
+#include "collector/base/text.h"
 #include "collector/cli/trace_input.h"
-#include "collector/record/text.h"
-#include "collector/sink/counters_view.h"
+#include "collector/output/counters_view.h"
 
 enum {
 	OPTION_COUNTERS = OPTION_LONG,

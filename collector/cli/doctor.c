@@ -1,14 +1,14 @@
 // braid doctor: what this host allows, and the remedy for what it does not.
 #include <sys/epoll.h>
 
+#include "collector/base/json.h"
+#include "collector/base/text.h"
 #include "collector/cli/command.h"
-#include "collector/platform/cgroup.h"
+#include "collector/platform/cgroup/cgroup.h"
 #include "collector/platform/kernel_version.h"
 #include "collector/platform/probes.h"
-#include "collector/record/json.h"
-#include "collector/record/text.h"
-#include "collector/source/kernel_bpf.h"
-#include "collector/source/samples_bpf.h"
+#include "collector/source/kernel/bpf.h"
+#include "collector/source/stacks/samples_bpf.h"
 
 struct check {
 	const char *name, *gives;

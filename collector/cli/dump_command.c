@@ -2,11 +2,11 @@
 
 #include <signal.h>
 
+#include "collector/base/clock.h"
+#include "collector/base/log.h"
+#include "collector/base/text.h"
 #include "collector/cli/output_name.h"
-#include "collector/dotnet/discovery.h"
-#include "collector/platform/clock.h"
-#include "collector/platform/log.h"
-#include "collector/record/text.h"
+#include "collector/diagnostics/discovery.h"
 
 #define DEFAULT_WAIT_NS (60 * NS_PER_S)
 

@@ -2,8 +2,8 @@
 #pragma once
 
 #include "collector/cli/recording_options.h"
-#include "collector/dotnet/ipc.h"
-#include "collector/platform/output.h"
+#include "collector/diagnostics/ipc.h"
+#include "collector/platform/output/output.h"
 
 #define DUMP_TARGET_HELP                                                          \
 	"Targets:\n"                                                              \

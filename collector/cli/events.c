@@ -1,7 +1,7 @@
 // braid events: decoded events, from a file or live.
+#include "collector/base/text.h"
 #include "collector/cli/trace_input.h"
-#include "collector/record/text.h"
-#include "collector/sink/events_sink.h"
+#include "collector/output/events_sink.h"
 
 enum {
 	OPTION_JSON = OPTION_LONG,

@@ -1,10 +1,10 @@
 // braid gc: every GC pause, and why it took that long.
-#include "collector/agent/pod_sink.h"
-#include "collector/agent/pod_watch.h"
+#include "collector/base/text.h"
 #include "collector/cli/trace_input.h"
-#include "collector/dotnet/clr_dynamic.h"
-#include "collector/record/text.h"
-#include "collector/sink/gc_sink.h"
+#include "collector/clr/dynamic.h"
+#include "collector/kubernetes/pod_sink.h"
+#include "collector/kubernetes/pod_watch.h"
+#include "collector/output/gc_sink.h"
 
 enum {
 	OPTION_JSON = OPTION_LONG,

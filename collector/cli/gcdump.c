@@ -1,9 +1,9 @@
 #include "collector/pipeline/gcdump.h"
 
+#include "collector/base/json.h"
+#include "collector/base/log.h"
+#include "collector/base/text.h"
 #include "collector/cli/dump_command.h"
-#include "collector/platform/log.h"
-#include "collector/record/json.h"
-#include "collector/record/text.h"
 
 #define DEFAULT_TOP 20
 

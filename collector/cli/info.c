@@ -1,12 +1,12 @@
 #include <jansson.h>
 #include <time.h>
 
+#include "collector/base/json.h"
+#include "collector/base/log.h"
+#include "collector/base/text.h"
 #include "collector/cli/command.h"
 #include "collector/cli/recording_summary.h"
-#include "collector/pipeline/replay.h"
-#include "collector/platform/log.h"
-#include "collector/record/json.h"
-#include "collector/record/text.h"
+#include "collector/store/replay.h"
 
 enum {
 	OPTION_JSON = OPTION_LONG,

@@ -2,10 +2,10 @@
 #include <signal.h>
 #include <string.h>
 
+#include "collector/base/log.h"
 #include "collector/cli/command.h"
-#include "collector/dotnet/drainer.h"
-#include "collector/platform/file_proxy.h"
-#include "collector/platform/log.h"
+#include "collector/diagnostics/drainer.h"
+#include "collector/platform/files/proxy.h"
 
 extern const struct command *const commands_begin[] __asm__("__start_braid_commands")
 	__attribute__((weak));

@@ -1,6 +1,6 @@
+#include "collector/base/text.h"
 #include "collector/cli/rewriting.h"
-#include "collector/pipeline/join/join.h"
-#include "collector/record/text.h"
+#include "collector/store/combine/combine.h"
 
 enum {
 	OPTION_OFFSET = OPTION_LONG,

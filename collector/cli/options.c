@@ -1,6 +1,6 @@
 #include "collector/cli/command.h"
 
-#include "collector/record/memory.h"
+#include "collector/base/memory.h"
 
 // getopt_long wants one table, so an option's `val` there is its index plus this.
 #define FIRST_INDEX 1000

@@ -1,17 +1,17 @@
 // braid ps: the .NET processes, and how each would be recorded.
 #include <inttypes.h>
 
-#include "collector/agent/json_tree.h"
-#include "collector/agent/pod_watch.h"
+#include "collector/base/json.h"
+#include "collector/base/log.h"
+#include "collector/base/text.h"
 #include "collector/cli/recording_options.h"
-#include "collector/dotnet/plan.h"
-#include "collector/dotnet/survey.h"
-#include "collector/platform/cgroup.h"
-#include "collector/platform/log.h"
+#include "collector/diagnostics/plan.h"
+#include "collector/diagnostics/runtime_query.h"
+#include "collector/http/json_tree.h"
+#include "collector/kubernetes/pod_watch.h"
+#include "collector/platform/cgroup/cgroup.h"
 #include "collector/platform/probes.h"
 #include "collector/platform/targets.h"
-#include "collector/record/json.h"
-#include "collector/record/text.h"
 
 #define SHORT_CONTAINER_ID 12
 

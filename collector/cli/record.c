@@ -1,13 +1,13 @@
-#include "collector/analysis/stop_condition.h"
+#include "collector/base/clock.h"
+#include "collector/base/log.h"
+#include "collector/base/text.h"
 #include "collector/cli/output_name.h"
 #include "collector/cli/recording_options.h"
 #include "collector/cli/recording_summary.h"
-#include "collector/dotnet/clr_events.h"
-#include "collector/dotnet/providers.h"
-#include "collector/platform/clock.h"
-#include "collector/platform/log.h"
-#include "collector/record/text.h"
-#include "collector/sink/nettrace_sink.h"
+#include "collector/clr/events.h"
+#include "collector/clr/providers.h"
+#include "collector/pipeline/stop_condition.h"
+#include "collector/store/nettrace_sink.h"
 
 #define OUTPUT_STALL_LIMIT_NS (10 * NS_PER_S)
 #define STATUS_INTERVAL_NS (250 * NS_PER_MS)

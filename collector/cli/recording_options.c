@@ -2,9 +2,9 @@
 
 #include <strings.h>
 
-#include "collector/dotnet/ipc_message.h"
-#include "collector/dotnet/providers.h"
-#include "collector/record/text.h"
+#include "collector/base/text.h"
+#include "collector/clr/providers.h"
+#include "collector/diagnostics/ipc_message.h"
 
 #define OWN_FAILURE_EXIT_CODE 125
 

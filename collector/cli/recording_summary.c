@@ -2,9 +2,9 @@
 
 #include <fnmatch.h>
 
-#include "collector/dotnet/providers.h"
-#include "collector/platform/log.h"
-#include "collector/record/text.h"
+#include "collector/base/log.h"
+#include "collector/base/text.h"
+#include "collector/clr/providers.h"
 
 #define MAX_LINES 20
 

@@ -1,7 +1,7 @@
 // What `record` says when it is done, on standard error.
 #pragma once
 
-#include "collector/analysis/census.h"
+#include "collector/analysis/trace_counts.h"
 #include "collector/record/config.h"
 
 void recording_summary_print(const struct census *census, const struct recording_config *config);

@@ -1,10 +1,10 @@
 // braid report: where the time went.
-#include "collector/analysis/profile_ranking.h"
+#include "collector/analysis/profile/ranking.h"
+#include "collector/base/log.h"
+#include "collector/base/text.h"
 #include "collector/cli/command.h"
-#include "collector/pipeline/replay.h"
-#include "collector/platform/log.h"
-#include "collector/record/text.h"
-#include "collector/sink/html_report.h"
+#include "collector/output/html/page.h"
+#include "collector/store/replay.h"
 
 #define DEFAULT_TOP 20
 

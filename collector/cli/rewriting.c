@@ -1,7 +1,7 @@
 #include "collector/cli/rewriting.h"
 
-#include "collector/platform/log.h"
-#include "collector/record/text.h"
+#include "collector/base/log.h"
+#include "collector/base/text.h"
 
 enum {
 	OPTION_RECIPIENT = OPTION_LONG,

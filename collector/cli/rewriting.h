@@ -2,7 +2,7 @@
 #pragma once
 
 #include "collector/cli/command.h"
-#include "collector/sink/nettrace_sink.h"
+#include "collector/store/nettrace_sink.h"
 
 #define REWRITING_HELP                                                                        \
 	"  -o, --output FILE      - is standard output. A trace named NAME.nettrace.zst is\n" \

@@ -1,8 +1,8 @@
+#include "collector/base/log.h"
+#include "collector/base/text.h"
 #include "collector/cli/rewriting.h"
-#include "collector/pipeline/replay.h"
-#include "collector/platform/log.h"
-#include "collector/record/text.h"
-#include "collector/sink/slice_filter.h"
+#include "collector/store/replay.h"
+#include "collector/store/slice_filter.h"
 
 enum {
 	OPTION_FROM = OPTION_LONG,

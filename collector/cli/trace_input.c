@@ -1,6 +1,6 @@
 #include "collector/cli/trace_input.h"
 
-#include "collector/platform/log.h"
+#include "collector/base/log.h"
 
 enum {
 	OPTION_IDENTITY = OPTION_LONG,

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "collector/cli/recording_options.h"
-#include "collector/pipeline/replay.h"
+#include "collector/store/replay.h"
 
 #define TRACE_INPUT_HELP                                                      \
 	"      --gc-schema FILE      layouts of dynamic GC events\n"          \

@@ -8,9 +8,9 @@
 #include <pthread.h>
 #include <stdatomic.h>
 
+#include "collector/base/memory.h"
 #include "collector/merge/merger.h"
 #include "collector/merge/spill.h"
-#include "collector/record/memory.h"
 
 #define CHUNK_SIZE (64 * KIB)
 

@@ -1,8 +1,8 @@
 // The consumer's side of the merger.
 #include <time.h>
 
+#include "collector/base/log.h"
 #include "collector/merge/internal.h"
-#include "collector/platform/log.h"
 
 #define MAX_SPILL_SIZE (4096 * MIB)
 #define SPILL_RETRY_NS NS_PER_S

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "collector/record/builtin.h"
-#include "nettrace/error.h"
+#include "nettrace/base/error.h"
 
 // How long a process may hold up what is urgent for another.
 #define MERGER_SHORT_WAIT_NS (1250 * NS_PER_MS)

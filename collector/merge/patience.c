@@ -3,8 +3,8 @@
 // All records come out in one order, so waiting for one process delays all others, and not waiting
 // loses its events just when it is in trouble. So it is waited for while that costs nobody
 // anything.
+#include "collector/base/lock.h"
 #include "collector/merge/internal.h"
-#include "collector/platform/lock.h"
 
 // After so long without collecting, it was the collector that stood still, not its inputs.
 #define OWN_STALL_NS NS_PER_S

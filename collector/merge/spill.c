@@ -5,7 +5,7 @@
 #include <sys/random.h>
 #include <sys/statvfs.h>
 
-#include "collector/record/memory.h"
+#include "collector/base/memory.h"
 
 #define BLOCK_SIZE (4 * KIB)
 // The disk is shared with the services that we trace.

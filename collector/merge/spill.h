@@ -2,7 +2,7 @@
 // never stored, so that a recording to an encrypted file leaves no plain text on the disk.
 #pragma once
 
-#include "nettrace/error.h"
+#include "nettrace/base/error.h"
 
 struct spill;
 

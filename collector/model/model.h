@@ -2,10 +2,10 @@
 // Pointers from here hold until the next record is applied. One thread only.
 #pragma once
 
+#include "collector/base/memory.h"
 #include "collector/model/pod.h"
 #include "collector/model/ranges.h"
 #include "collector/record/builtin.h"
-#include "collector/record/memory.h"
 
 // Processes, threads, mappings and symbols have a `serial`, which no other object of the model
 // ever has. Remember that, never a pointer, a pid or a tid.

@@ -1,7 +1,7 @@
 #include "collector/model/pod.h"
 
-#include "collector/record/json.h"
-#include "collector/record/memory.h"
+#include "collector/base/json.h"
+#include "collector/base/memory.h"
 
 struct pod *pod_create(const struct pod_info *info)
 {

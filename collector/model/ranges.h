@@ -2,7 +2,7 @@
 // its owner, and the set allocates nothing.
 #pragma once
 
-#include "nettrace/util.h"
+#include "nettrace/base/util.h"
 
 struct range {
 	uint64_t start, end; // The end is exclusive, and above the start.

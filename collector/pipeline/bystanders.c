@@ -2,7 +2,7 @@
 
 #include <signal.h>
 
-#include "collector/platform/clock.h"
+#include "collector/base/clock.h"
 
 #define SWEEP_INTERVAL_NS (10 * NS_PER_S)
 // The kernel source names a cgroup every few seconds for as long as it throttles a target.

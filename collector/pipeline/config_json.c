@@ -2,7 +2,7 @@
 
 #include <inttypes.h>
 
-#include "collector/record/text.h"
+#include "collector/base/text.h"
 
 static void append_text(struct buffer *out, const char *before, const char *text)
 {

@@ -2,12 +2,12 @@
 
 #include <sys/utsname.h>
 
-#include "collector/dotnet/buffer_budget.h"
-#include "collector/dotnet/heap_session.h"
-#include "collector/platform/clock.h"
+#include "collector/base/clock.h"
+#include "collector/base/text.h"
+#include "collector/diagnostics/buffer_budget.h"
+#include "collector/diagnostics/dumps/heap_session.h"
+#include "collector/output/export/gcdump_file.h"
 #include "collector/platform/procfs.h"
-#include "collector/record/text.h"
-#include "collector/sink/gcdump_file.h"
 
 #define DEFAULT_TIMEOUT_NS (300 * NS_PER_S)
 

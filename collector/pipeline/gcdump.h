@@ -2,9 +2,9 @@
 // prints nothing. Any thread, but one dump of a process at a time.
 #pragma once
 
-#include "collector/analysis/heap_types.h"
-#include "collector/dotnet/ipc.h"
-#include "collector/platform/output.h"
+#include "collector/analysis/heap/types.h"
+#include "collector/diagnostics/ipc.h"
+#include "collector/platform/output/output.h"
 
 #define GCDUMP_MAX_BUFFER_MB 4095 // The runtime takes no more.
 

@@ -8,17 +8,17 @@
 #include <stdatomic.h>
 #include <sys/resource.h>
 
-#include "collector/dotnet/launch_port.h"
+#include "collector/base/clock.h"
+#include "collector/base/log.h"
+#include "collector/diagnostics/ports/launch_port.h"
 #include "collector/pipeline/bystanders.h"
 #include "collector/pipeline/config_json.h"
-#include "collector/pipeline/stop_watch.h"
-#include "collector/platform/clock.h"
+#include "collector/pipeline/stop_signals.h"
 #include "collector/platform/cpus.h"
 #include "collector/platform/host.h"
 #include "collector/platform/launch.h"
-#include "collector/platform/log.h"
-#include "collector/source/dotnet_source.h"
-#include "collector/source/kernel_source.h"
+#include "collector/source/dotnet/source.h"
+#include "collector/source/kernel/source.h"
 #include "collector/symbols/live_namer.h"
 #include "collector/symbols/module_store.h"
 

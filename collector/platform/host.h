@@ -1,7 +1,7 @@
 // What tells this machine, and this boot of it, from others.
 #pragma once
 
-#include "nettrace/util.h"
+#include "nettrace/base/util.h"
 
 struct host_identity {
 	char name[256], boot_id[40]; // Empty where unknown.

@@ -4,7 +4,7 @@
 
 #include <sys/utsname.h>
 
-#include "nettrace/error.h"
+#include "nettrace/base/error.h"
 
 struct utsname kernel_version_read(void);
 

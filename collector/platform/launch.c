@@ -5,9 +5,9 @@
 #include <sys/syscall.h>
 #include <sys/wait.h>
 
-#include "collector/platform/clock.h"
-#include "collector/platform/log.h"
-#include "collector/record/memory.h"
+#include "collector/base/clock.h"
+#include "collector/base/log.h"
+#include "collector/base/memory.h"
 
 #define NOT_STARTED_EXIT_CODE 125
 #define TERMINATION_WAIT_NS (5 * NS_PER_S)

@@ -4,7 +4,7 @@
 
 #include <signal.h>
 
-#include "nettrace/error.h"
+#include "nettrace/base/error.h"
 
 struct launch;
 

@@ -4,7 +4,7 @@
 
 #include <sys/types.h>
 
-#include "nettrace/util.h"
+#include "nettrace/base/util.h"
 
 struct own_program {
 	const char *name, *argument;

@@ -10,9 +10,9 @@
 #include <sys/syscall.h>
 
 #include "collector/platform/kernel_version.h"
-#include "collector/platform/perf_ring.h"
+#include "collector/platform/perf/ring.h"
+#include "collector/platform/perf/tracefs.h"
 #include "collector/platform/procfs.h"
-#include "collector/platform/tracefs.h"
 
 static bool has_capability(unsigned number)
 {

@@ -1,7 +1,7 @@
 // What this host allows, found by trying. Each returns NULL if the thing works.
 #pragma once
 
-#include "nettrace/error.h"
+#include "nettrace/base/error.h"
 
 #define KERNEL_BTF_PATH "/sys/kernel/btf/vmlinux"
 

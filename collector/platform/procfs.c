@@ -8,8 +8,8 @@
 #include <sys/sysmacros.h>
 #include <time.h>
 
-#include "collector/platform/clock.h"
-#include "collector/platform/target_file.h"
+#include "collector/base/clock.h"
+#include "collector/platform/files/target_file.h"
 
 #define MAX_FILE_SIZE (4 * MIB)
 #define READ_SIZE (4 * KIB)

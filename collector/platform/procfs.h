@@ -5,8 +5,8 @@
 
 #include <sys/types.h>
 
-#include "collector/record/memory.h"
-#include "nettrace/error.h"
+#include "collector/base/memory.h"
+#include "nettrace/base/error.h"
 
 // Replaces the contents of `out` with a small file of /proc or /sys, cut at 4 MiB.
 PRINTF_LIKE(2) bool procfs_read(struct buffer *out, const char *path_format, ...);

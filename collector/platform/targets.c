@@ -4,8 +4,8 @@
 #include <signal.h>
 #include <sys/stat.h>
 
-#include "collector/platform/cgroup.h"
-#include "collector/platform/clock.h"
+#include "collector/base/clock.h"
+#include "collector/platform/cgroup/cgroup.h"
 #include "collector/platform/process_name.h"
 
 #define LOOK_INTERVAL_NS (100 * NS_PER_MS)

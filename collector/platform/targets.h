@@ -3,7 +3,7 @@
 #pragma once
 
 #include "collector/record/config.h"
-#include "nettrace/error.h"
+#include "nettrace/base/error.h"
 
 struct targets;
 

@@ -3,7 +3,7 @@
 
 #include <pthread.h>
 
-#include "nettrace/error.h"
+#include "nettrace/base/error.h"
 
 // Returns the time until the next round.
 typedef uint64_t ticker_round(void *context);

@@ -2,7 +2,7 @@
 
 #include <pthread.h>
 
-#include "collector/record/memory.h"
+#include "collector/base/memory.h"
 
 #define MAX_FIELDS 12
 // Keeps a payload of several long spans within the 64 KiB that TraceEvent reads.

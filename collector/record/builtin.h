@@ -4,7 +4,7 @@
 #pragma once
 
 #include "collector/record/record.h"
-#include "nettrace/buffer.h"
+#include "nettrace/base/buffer.h"
 
 // RECORD_CPU_SAMPLE (Universal.Events cpu).
 struct cpu_sample {

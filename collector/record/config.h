@@ -1,7 +1,7 @@
 // What to record, as the command line or the agent's configuration asked for it.
 #pragma once
 
-#include "collector/record/memory.h"
+#include "collector/base/memory.h"
 
 struct provider {
 	char *name;

@@ -1,7 +1,7 @@
 #include "collector/record/fields.h"
 
+#include "collector/base/text.h"
 #include "collector/record/schema.h"
-#include "collector/record/text.h"
 #include "collector/record/value.h"
 
 #define UNTIL_THE_END SIZE_MAX

@@ -2,7 +2,7 @@
 // For the runtime's events, take the type from event_type_of() in dotnet/clr_events.h.
 #pragma once
 
-#include "nettrace/buffer.h"
+#include "nettrace/base/buffer.h"
 #include "nettrace/type.h"
 
 #define FIELDS_MAX_DEPTH 32

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "collector/record/schema.h"
-#include "nettrace/cursor.h"
+#include "nettrace/base/cursor.h"
 
 // Linux gives out only pids and tids below this. From here on they are made up.
 #define MAX_REAL_PID (UINT32_C(1) << 22)

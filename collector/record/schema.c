@@ -4,8 +4,8 @@
 #include <pthread.h>
 #include <xxhash.h>
 
+#include "collector/base/memory.h"
 #include "collector/record/builtin.h"
-#include "collector/record/memory.h"
 
 // A type counts as one, and a large one as one for each so many bytes.
 #define UNIT_SIZE 512

@@ -1,7 +1,7 @@
 // What a record is: its NetTrace type, and what the collector makes of that type.
 #pragma once
 
-#include "nettrace/map.h"
+#include "nettrace/base/map.h"
 #include "nettrace/type.h"
 
 #define PROVIDER_CLR "Microsoft-Windows-DotNETRuntime"

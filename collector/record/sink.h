@@ -3,7 +3,7 @@
 #pragma once
 
 #include "collector/record/record.h"
-#include "nettrace/error.h"
+#include "nettrace/base/error.h"
 
 // Groups of records that a file stores apart, so that a reader can skip those it does not want.
 // Life cycle, names, configuration and loss are always delivered.

@@ -2,7 +2,7 @@
 // reading gives back exactly what the model had.
 #include "collector/record/stored.h"
 
-#include "collector/record/memory.h"
+#include "collector/base/memory.h"
 
 #define RETURN_TYPE "void ["
 #define NO_MODULE "dynamic"

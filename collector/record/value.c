@@ -5,7 +5,7 @@
 #include <time.h>
 
 #include "collector/record/fields.h"
-#include "nettrace/utf.h"
+#include "nettrace/base/utf.h"
 
 #define FILETIME_PER_SECOND UINT64_C(10000000)
 #define FILETIME_SECONDS_BEFORE_1970 INT64_C(11644473600)

@@ -1,7 +1,7 @@
 // One value of a payload that is neither an object nor an array: reading it, and its plain text.
 #pragma once
 
-#include "nettrace/buffer.h"
+#include "nettrace/base/buffer.h"
 
 enum value_kind {
 	VALUE_UNSIGNED,

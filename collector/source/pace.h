@@ -2,7 +2,7 @@
 // quiet recording costs, so one that runs for months takes its records a second or two later.
 #pragma once
 
-#include "collector/platform/clock.h"
+#include "collector/base/clock.h"
 
 #define RELAXED_ROUND_NS (250 * NS_PER_MS)
 

@@ -1,6 +1,6 @@
 #include "collector/symbols/file_part.h"
 
-#include "collector/platform/target_file.h"
+#include "collector/platform/files/target_file.h"
 
 struct file_part file_part_of(const int *fd)
 {

@@ -2,7 +2,7 @@
 // truncate one under us, and the pages would count as our memory.
 #pragma once
 
-#include "nettrace/buffer.h"
+#include "nettrace/base/buffer.h"
 
 // All zeros is an empty one, of which every read fails.
 struct file_part {

@@ -1,9 +1,9 @@
 #include "collector/symbols/live_namer.h"
 
-#include "collector/platform/clock.h"
-#include "collector/platform/file_proxy.h"
+#include "collector/base/clock.h"
+#include "collector/platform/files/proxy.h"
 #include "collector/platform/procfs.h"
-#include "collector/symbols/kernel_namer.h"
+#include "collector/symbols/kernel/kernel_namer.h"
 #include "collector/symbols/module_store.h"
 #include "collector/symbols/named_file.h"
 #include "collector/symbols/perf_map_namer.h"

@@ -6,9 +6,9 @@
 #include <sys/auxv.h>
 #include <sys/mman.h>
 
-#include "collector/platform/clock.h"
+#include "collector/base/clock.h"
+#include "collector/platform/files/target_file.h"
 #include "collector/platform/procfs.h"
-#include "collector/platform/target_file.h"
 
 #define MAX_GUESSED_ROOTS 16
 

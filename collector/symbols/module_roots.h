@@ -2,7 +2,7 @@
 // A part of the module store. Any thread.
 #pragma once
 
-#include "nettrace/util.h"
+#include "nettrace/base/util.h"
 
 struct module_roots;
 

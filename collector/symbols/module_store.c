@@ -5,8 +5,8 @@
 #include <sys/resource.h>
 #include <xxhash.h>
 
-#include "collector/platform/log.h"
-#include "collector/platform/target_file.h"
+#include "collector/base/log.h"
+#include "collector/platform/files/target_file.h"
 #include "collector/symbols/module_finder.h"
 
 #define MAX_FILES 16384

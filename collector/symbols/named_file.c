@@ -1,8 +1,8 @@
 #include "collector/symbols/named_file.h"
 
-#include "collector/symbols/assembly_set.h"
 #include "collector/symbols/debug_file.h"
-#include "collector/symbols/elf_stubs_x86_64.h"
+#include "collector/symbols/elf/elf_stubs.h"
+#include "collector/symbols/managed/assembly_set.h"
 
 #define MAX_IMAGES 1024
 

@@ -2,7 +2,7 @@
 // program, which is both. Tables are built when they are first needed.
 #pragma once
 
-#include "collector/symbols/elf_symbols.h"
+#include "collector/symbols/elf/elf_symbols.h"
 
 #define NAMED_FILE_MAX_INDEX (8 * MIB) // Of the ReadyToRun images in one file.
 

@@ -2,7 +2,7 @@
 
 #include <ctype.h>
 
-#include "collector/record/memory.h"
+#include "collector/base/memory.h"
 
 #define CHUNK_SIZE (32 * KIB)
 #define MAX_CHUNKS_AN_UPDATE 256

@@ -1,8 +1,8 @@
 #include "collector/symbols/perf_map_namer.h"
 
-#include "collector/platform/clock.h"
+#include "collector/base/clock.h"
+#include "collector/platform/files/target_file.h"
 #include "collector/platform/procfs.h"
-#include "collector/platform/target_file.h"
 #include "collector/symbols/module_store.h"
 #include "collector/symbols/perf_map.h"
 

@@ -1,12 +1,11 @@
-# libnettrace: `make library`, `make install-library`. It is the format, with the parts of the
-# collector that give names to stacks and fields.
+# libnettrace: `make library`, `make install-library`. It is nettrace/ and the lowest layers of the
+# collector, whole, up to the one that reads traces; scripts/layers keeps them from looking further.
 PREFIX ?= /usr/local
 LIBDIR ?= $(PREFIX)/lib
 SONAME := libnettrace.so.0
 SHARED_LIBRARY := $(BUILD)/libnettrace.so.$(VERSION)
-SHARED_SOURCES := $(wildcard nettrace/*.c collector/library/*.c collector/record/*.c \
-	collector/model/*.c collector/source/file*.c collector/dotnet/clr_*.c) \
-	collector/dotnet/method_events.c $(addprefix collector/platform/,clock.c log.c)
+SHARED_LAYERS := nettrace/ $(addprefix collector/,base/ record/ model/ clr/ store/read/)
+SHARED_SOURCES := $(filter $(addsuffix %,$(SHARED_LAYERS)),$(SOURCES))
 SHARED_OBJECTS := $(SHARED_SOURCES:%.c=$(BUILD)/pic/%.o)
 
 .PHONY: library install-library
@@ -19,15 +18,15 @@ $(BUILD)/pic/%.o: %.c
 	$(CC) $(C_FLAGS) $(HARDENING) $(CFLAGS) -fPIC -fno-semantic-interposition \
 		-ffunction-sections -MD -MP -c -o $@ $<
 
-$(SHARED_LIBRARY): $(SHARED_OBJECTS) collector/library/nettrace.map
+$(SHARED_LIBRARY): $(SHARED_OBJECTS) collector/store/read/nettrace.map
 	$(CC) $(CFLAGS) $(LDFLAGS) -shared -Wl,-soname,$(SONAME),--gc-sections,-z,defs,-z,relro,-z,now \
-		-Wl,--version-script,collector/library/nettrace.map -o $@ $(SHARED_OBJECTS) $(LIBS)
+		-Wl,--version-script,collector/store/read/nettrace.map -o $@ $(SHARED_OBJECTS) $(LIBS)
 
 install-library: $(SHARED_LIBRARY)
 	install -D -m 644 -t $(DESTDIR)$(LIBDIR) $<
 	ln -sf $(<F) $(DESTDIR)$(LIBDIR)/$(SONAME)
 	ln -sf $(SONAME) $(DESTDIR)$(LIBDIR)/libnettrace.so
-	install -D -m 644 -t $(DESTDIR)$(PREFIX)/include/nettrace collector/library/nettrace.h
+	install -D -m 644 -t $(DESTDIR)$(PREFIX)/include/nettrace collector/store/read/nettrace.h
 	install -D -m 644 -t $(DESTDIR)$(PREFIX)/share/doc/braid/docs/examples docs/examples/print_events.c
 	install -d $(DESTDIR)$(LIBDIR)/pkgconfig
 	printf '%s\n' 'prefix=$(PREFIX)' 'libdir=$(LIBDIR:$(PREFIX)/%=$${prefix}/%)' '' \

@@ -17,7 +17,7 @@ lint-flags: $(GENERATED_HEADERS) $(BUILD)/gen/nettrace/nettrace.h
 	@echo $(C_FLAGS)
 
 # The examples include the library's header by its installed name.
-$(BUILD)/gen/nettrace/nettrace.h: collector/library/nettrace.h
+$(BUILD)/gen/nettrace/nettrace.h: collector/store/read/nettrace.h
 	@install -D -m 644 $< $@
 
 # `make bench BENCH=NAME` runs only tests/bench/bench_NAME.py, or only the function bench_NAME.
@@ -26,8 +26,7 @@ bench: all
 
 bench: $(BUILD)/bench/merge_sources
 $(BUILD)/bench/merge_sources: $(patsubst %.c,$(BUILD)/obj/%.o,tests/bench/merge_sources.c \
-		$(wildcard collector/merge/*.c collector/record/*.c) \
-		$(addprefix collector/platform/,clock.c log.c) \
-		$(addprefix nettrace/,buffer.c error.c map.c type.c utf.c))
+		$(wildcard $(addsuffix /*.c,nettrace/base collector/base collector/record collector/merge)) \
+		nettrace/type.c)
 	@mkdir -p $(@D)
 	$(CC) $(CFLAGS) -o $@ $^ $(LIBS)

@@ -2,8 +2,8 @@
 // switches that interleave in time, and prints the CPU time of each side as JSON.
 #include <time.h>
 
+#include "collector/base/memory.h"
 #include "collector/merge/merger.h"
-#include "collector/record/memory.h"
 
 #define TICK_NS (50 * NS_PER_MS)
 #define RECORDS_PER_TICK 100000

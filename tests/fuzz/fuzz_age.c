@@ -1,8 +1,8 @@
 // Any bytes as an age file, armored or not, and as a recipient.
 #include <openssl/evp.h>
 
-#include "collector/record/memory.h"
-#include "nettrace/age.h"
+#include "collector/base/memory.h"
+#include "nettrace/wrap/age.h"
 #include "tests/fuzz/seeds.h"
 #include "tests/unit/made_trace.h"
 

@@ -1,7 +1,7 @@
 // What the agent reads from its operator, its clients and the cluster.
-#include "collector/agent/api_actions.h"
-#include "collector/agent/config.h"
-#include "collector/agent/json_tree.h"
+#include "collector/agent/api/parameters.h"
+#include "collector/agent/config/config.h"
+#include "collector/http/json_tree.h"
 #include "tests/fuzz/seeds.h"
 
 void fuzz_make_seeds(void)

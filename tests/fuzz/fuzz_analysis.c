@@ -1,9 +1,9 @@
 // A run of records, into the report with its pauses and into an export. Each is a kind, a step in
 // time, a thread, a CPU, a stack, a size and a payload. The first byte chooses the export.
-#include "collector/dotnet/clr_events.h"
+#include "collector/clr/events.h"
+#include "collector/output/export/export.h"
+#include "collector/output/html/page.h"
 #include "collector/record/builtin.h"
-#include "collector/sink/export/export.h"
-#include "collector/sink/html_report.h"
 #include "tests/fuzz/seeds.h"
 
 #define CPUS 4

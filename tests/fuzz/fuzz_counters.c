@@ -1,7 +1,7 @@
 // The input is both a --counters list and the payload of each kind of event that has a value.
-#include "collector/dotnet/counters.h"
-#include "collector/dotnet/providers.h"
-#include "nettrace/utf.h"
+#include "collector/clr/counters.h"
+#include "collector/clr/providers.h"
+#include "nettrace/base/utf.h"
 #include "tests/fuzz/seeds.h"
 
 #define TEXT(field_name)                                            \

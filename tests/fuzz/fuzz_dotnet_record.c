@@ -1,7 +1,7 @@
 // A .NET runtime's user_events record, with the metadata inside it.
+#include "nettrace/base/utf.h"
 #include "nettrace/labels.h"
 #include "nettrace/metadata.h"
-#include "nettrace/utf.h"
 #include "tests/fuzz/seeds.h"
 #include "userevents/dotnet_record.h"
 

@@ -4,7 +4,7 @@
 #include <gnu/lib-names.h>
 #include <link.h>
 
-#include "collector/symbols/bundle.h"
+#include "collector/symbols/managed/bundle.h"
 #include "tests/fuzz/named_file_walk.h"
 
 static void seed_with_library(const char *name)

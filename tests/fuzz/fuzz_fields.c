@@ -2,7 +2,7 @@
 #include <assert.h>
 #include <jansson.h>
 
-#include "collector/dotnet/clr_events.h"
+#include "collector/clr/events.h"
 #include "collector/record/fields.h"
 #include "tests/fuzz/seeds.h"
 

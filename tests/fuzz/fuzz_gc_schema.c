@@ -1,6 +1,6 @@
 #include <assert.h>
 
-#include "collector/dotnet/clr_dynamic.h"
+#include "collector/clr/dynamic.h"
 #include "collector/record/fields.h"
 #include "tests/fuzz/seeds.h"
 

@@ -1,5 +1,5 @@
 // The input is a run of events: an id, a 16-bit size and a payload.
-#include "collector/sink/gcdump_nodes.h"
+#include "collector/output/export/gcdump_nodes.h"
 #include "tests/fuzz/seeds.h"
 #include "tests/unit/heap_events.h"
 

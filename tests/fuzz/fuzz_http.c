@@ -1,10 +1,10 @@
 // The line of a request to the agent: its route, the names in its query, and their values.
 // libmicrohttpd cuts the line up and decodes it, so here the parts come decoded, one to a line.
-#include "collector/agent/api_actions.h"
-#include "collector/agent/artifact_name.h"
-#include "collector/agent/http_route.h"
-#include "collector/agent/tags.h"
-#include "collector/record/text.h"
+#include "collector/agent/actions/tags.h"
+#include "collector/agent/api/parameters.h"
+#include "collector/agent/artifacts/name.h"
+#include "collector/base/text.h"
+#include "collector/http/route.h"
 #include "tests/fuzz/seeds.h"
 
 // Each form that the agent's table has. That table would bring the whole recorder with it.

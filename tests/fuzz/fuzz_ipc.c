@@ -1,5 +1,5 @@
 // What a runtime, or whatever poses as one, sends over a diagnostics socket.
-#include "collector/dotnet/ipc_message.h"
+#include "collector/diagnostics/ipc_message.h"
 #include "tests/fuzz/seeds.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)

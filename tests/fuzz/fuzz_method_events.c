@@ -1,6 +1,6 @@
 // A run of method and module events: each a byte for the provider and version, an id, a size and
 // a payload.
-#include "collector/dotnet/method_events.h"
+#include "collector/clr/method_events.h"
 #include "tests/fuzz/seeds.h"
 
 static void copy_code(void *context, uint64_t time_ns, const struct code_info *code)

@@ -1,6 +1,6 @@
 // Any bytes as a trace, replayed with names into the trace sink. Checksums would stop nearly every
 // change to our own files, so one seed is ours with the marks of our layout taken out.
-#include "collector/pipeline/replay.h"
+#include "collector/store/replay.h"
 #include "nettrace/blocks.h"
 #include "tests/fuzz/seeds.h"
 #include "tests/unit/made_trace.h"

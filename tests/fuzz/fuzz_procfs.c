@@ -1,8 +1,8 @@
 // Text from /proc, in which a process chooses its name, its arguments and its paths.
-#include "collector/agent/pod_cgroup.h"
-#include "collector/platform/cgroup.h"
-#include "collector/platform/cgroup_lines.h"
-#include "collector/platform/cgroup_namespace.h"
+#include "collector/kubernetes/pod_cgroup.h"
+#include "collector/platform/cgroup/cgroup.h"
+#include "collector/platform/cgroup/lines.h"
+#include "collector/platform/cgroup/namespace.h"
 #include "collector/platform/procfs.h"
 #include "tests/fuzz/seeds.h"
 

@@ -1,6 +1,6 @@
 // Provider strings, id lists, profile names, times and sizes.
-#include "collector/dotnet/providers.h"
-#include "collector/record/text.h"
+#include "collector/base/text.h"
+#include "collector/clr/providers.h"
 #include "tests/fuzz/seeds.h"
 
 void fuzz_make_seeds(void)

@@ -1,6 +1,6 @@
 // The text that names come from: perf maps, kallsyms and mangled symbols.
-#include "collector/symbols/demangle.h"
-#include "collector/symbols/kallsyms.h"
+#include "collector/symbols/elf/demangle.h"
+#include "collector/symbols/kernel/kallsyms.h"
 #include "collector/symbols/perf_map.h"
 #include "tests/fuzz/seeds.h"
 #include "tests/unit/memory_file.h"

@@ -4,8 +4,8 @@
 #include <sys/mman.h>
 
 #include "collector/symbols/module_finder.h"
-#include "collector/symbols/unwind_cfi.h"
-#include "collector/symbols/unwind_code.h"
+#include "collector/unwind/cfi.h"
+#include "collector/unwind/code.h"
 #include "tests/fuzz/seeds.h"
 
 #define PROBES 24

@@ -62,7 +62,7 @@ def described(agent, path: str, template: str = "", method: str = "get", status:
 
 
 def test_the_description_has_every_route():
-    source = (paths.ROOT / "collector/agent/routes.c").read_text()
+    source = (paths.ROOT / "collector/agent/api/routes.c").read_text()
     served = set(re.findall(r'\{ "([A-Z]+)", "(/[a-z/]+)"', source))
     assert {(method, path.partition("{")[0]) for method, path, _ in ROUTES} == served
     assert {path for _, path, _ in ROUTES} - {path for _, path in GUARDED} == {

@@ -1,7 +1,7 @@
 #include "tests/unit/heap_events.h"
 
-#include "collector/analysis/heap_walk.h"
-#include "nettrace/utf.h"
+#include "collector/analysis/heap/walk.h"
+#include "nettrace/base/utf.h"
 
 #define TYPE_ID 0x7000
 #define OBJECTS_IN_EVENT 4

@@ -1,7 +1,7 @@
 // The events of a made-up heap walk, for the unit test and the fuzzer.
 #pragma once
 
-#include "collector/record/memory.h"
+#include "collector/base/memory.h"
 
 struct heap_event {
 	uint8_t id; // Of PROVIDER_CLR.

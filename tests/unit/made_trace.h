@@ -1,7 +1,7 @@
 // Seeded, made-up recordings, and what a sink can tell of each record as a line of text.
 #pragma once
 
-#include "collector/sink/nettrace_sink.h"
+#include "collector/store/nettrace_sink.h"
 
 #define MADE_START_NS (1000 * NS_PER_S)
 #define MADE_SEGMENT_NS (2 * NS_PER_MS)

@@ -3,7 +3,7 @@
 
 #include <sys/mman.h>
 
-#include "nettrace/util.h"
+#include "nettrace/base/util.h"
 
 static inline int memory_file(const void *data, size_t size)
 {

@@ -3,7 +3,7 @@
 
 #include <jansson.h>
 
-#include "collector/analysis/pauses.h"
+#include "collector/analysis/gc/pauses.h"
 
 // Threads 100 to 199 belong to process 100, which pauses; any other is a process of its own.
 #define SCRIPT_PID 100

@@ -2,7 +2,7 @@
 
 #include <ftw.h>
 
-#include "collector/record/memory.h"
+#include "collector/base/memory.h"
 
 int enter_scratch_directory(void **state)
 {

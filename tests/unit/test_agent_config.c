@@ -5,7 +5,7 @@
 
 #include <cmocka.h>
 
-#include "collector/agent/config.h"
+#include "collector/agent/config/config.h"
 
 #define ALL "targets: {all: true}\n"
 #define RULE(when, actions) ALL "rules:\n- name: a\n  when: " when "\n  do: " actions "\n"

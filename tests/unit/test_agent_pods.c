@@ -5,10 +5,10 @@
 
 #include <cmocka.h>
 
-#include "collector/agent/json_tree.h"
-#include "collector/agent/pod_cgroup.h"
-#include "collector/agent/pods.h"
 #include "collector/agent/statistics.h"
+#include "collector/http/json_tree.h"
+#include "collector/kubernetes/pod_cgroup.h"
+#include "collector/kubernetes/pods.h"
 
 #define UID "0a1b2c3d-0000-4000-8000-123456789abc"
 #define UNIT "0a1b2c3d_0000_4000_8000_123456789abc"

@@ -5,7 +5,7 @@
 
 #include <cmocka.h>
 
-#include "collector/agent/rules.h"
+#include "collector/agent/rules/engine.h"
 
 #define S(seconds) ((uint64_t)(seconds)*NS_PER_S)
 #define ANY_PAUSE "when: {gc_pause: {longer_than: 0s}}"

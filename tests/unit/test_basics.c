@@ -5,9 +5,9 @@
 #include <cmocka.h>
 #include <sys/auxv.h>
 
-#include "collector/record/memory.h"
-#include "collector/record/text.h"
-#include "nettrace/utf.h"
+#include "collector/base/memory.h"
+#include "collector/base/text.h"
+#include "nettrace/base/utf.h"
 
 #define REFUSED UINT64_MAX
 

@@ -6,7 +6,7 @@
 #include <cmocka.h>
 #include <sys/stat.h>
 
-#include "collector/dotnet/buffer_budget.h"
+#include "collector/diagnostics/buffer_budget.h"
 #include "tests/unit/scratch_directory.h"
 
 #define SHARED_ID 7

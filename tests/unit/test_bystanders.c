@@ -6,8 +6,8 @@
 #include <cmocka.h>
 #include <sys/wait.h>
 
+#include "collector/base/clock.h"
 #include "collector/pipeline/bystanders.h"
-#include "collector/platform/clock.h"
 
 #define S(seconds) ((seconds)*NS_PER_S)
 

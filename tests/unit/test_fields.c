@@ -6,9 +6,9 @@
 #include <cmocka.h>
 #include <jansson.h>
 
-#include "collector/dotnet/clr_dynamic.h"
-#include "collector/dotnet/clr_events.h"
-#include "collector/dotnet/clr_layouts.h"
+#include "collector/clr/dynamic.h"
+#include "collector/clr/events.h"
+#include "collector/clr/layouts.h"
 #include "collector/record/fields.h"
 
 #define BYTES(literal)                                          \

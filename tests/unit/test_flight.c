@@ -6,11 +6,11 @@
 
 #include <cmocka.h>
 
-#include "collector/agent/json_tree.h"
-#include "collector/agent/snapshot_gaps.h"
-#include "collector/pipeline/replay.h"
-#include "collector/pipeline/segments.h"
-#include "collector/sink/flight_shares.h"
+#include "collector/agent/actions/snapshot_gaps.h"
+#include "collector/http/json_tree.h"
+#include "collector/store/flight/shares.h"
+#include "collector/store/replay.h"
+#include "collector/store/segments.h"
 #include "tests/unit/made_trace.h"
 #include "tests/unit/scratch_directory.h"
 

@@ -1,7 +1,7 @@
 #include <setjmp.h>
 #include <stdarg.h>
 
-#include "collector/sink/gcdump_nodes.h"
+#include "collector/output/export/gcdump_nodes.h"
 #include "tests/unit/heap_events.h"
 
 #include <cmocka.h>

@@ -4,8 +4,8 @@
 
 #include <cmocka.h>
 
+#include "collector/base/memory.h"
 #include "collector/merge/merger.h"
-#include "collector/record/memory.h"
 
 #define WAIT_NS (10 * NS_PER_S)
 

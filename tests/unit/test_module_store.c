@@ -7,7 +7,7 @@
 #include <fcntl.h>
 #include <sys/stat.h>
 
-#include "collector/platform/clock.h"
+#include "collector/base/clock.h"
 #include "collector/symbols/module_store.h"
 
 #define GONE_PID 0x7ffffff0

@@ -5,8 +5,8 @@
 
 #include <cmocka.h>
 
-#include "collector/analysis/pause_internal.h"
-#include "collector/dotnet/clr_events.h"
+#include "collector/analysis/gc/internal.h"
+#include "collector/clr/events.h"
 #include "tests/unit/pause_script.h"
 
 #define SWITCH(us, ...) script_switch(s, us, (struct script_switch){ __VA_ARGS__ })

@@ -8,8 +8,8 @@
 #include <sys/stat.h>
 #include <sys/sysmacros.h>
 
-#include "collector/platform/cgroup.h"
-#include "collector/platform/cgroup_lines.h"
+#include "collector/platform/cgroup/cgroup.h"
+#include "collector/platform/cgroup/lines.h"
 #include "collector/platform/process_name.h"
 #include "collector/platform/targets.h"
 

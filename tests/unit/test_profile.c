@@ -6,7 +6,7 @@
 
 #include <cmocka.h>
 
-#include "collector/analysis/profile_ranking.h"
+#include "collector/analysis/profile/ranking.h"
 
 #define START_NS NS_PER_S
 #define PID 7

@@ -6,7 +6,7 @@
 
 #include <inttypes.h>
 
-#include "collector/dotnet/providers.h"
+#include "collector/clr/providers.h"
 #include "collector/record/schema.h"
 
 // "name keywords level arguments +allowed -denied|..."

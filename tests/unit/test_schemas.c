@@ -5,7 +5,7 @@
 
 #include <cmocka.h>
 
-#include "collector/record/memory.h"
+#include "collector/base/memory.h"
 #include "collector/record/schema.h"
 
 static const struct schema *intern(struct schemas *schemas, struct schema_holder *holder,

@@ -9,10 +9,10 @@
 #include <poll.h>
 #include <sys/socket.h>
 
-#include "collector/dotnet/port_endpoint.h"
-#include "collector/dotnet/session.h"
-#include "collector/dotnet/stream_reading.h"
-#include "collector/platform/clock.h"
+#include "collector/base/clock.h"
+#include "collector/diagnostics/ports/port_endpoint.h"
+#include "collector/diagnostics/session.h"
+#include "collector/diagnostics/stream_reading.h"
 
 #define BUSY_MS 20
 

@@ -5,8 +5,8 @@
 
 #include <cmocka.h>
 
-#include "collector/dotnet/plan.h"
-#include "collector/dotnet/providers.h"
+#include "collector/clr/providers.h"
+#include "collector/diagnostics/plan.h"
 
 #define GC_START 1, 0x1, 4
 #define ALLOCATION_TICK 10, 0x1, 5

@@ -5,9 +5,9 @@
 
 #include <cmocka.h>
 
-#include "collector/dotnet/counters.h"
-#include "collector/dotnet/providers.h"
-#include "collector/dotnet/startup.h"
+#include "collector/clr/counters.h"
+#include "collector/clr/providers.h"
+#include "collector/diagnostics/startup.h"
 
 #define NOT_IN_A_MINUTE 0
 

@@ -6,8 +6,8 @@
 
 #include <cmocka.h>
 
-#include "collector/symbols/demangle.h"
-#include "collector/symbols/kallsyms.h"
+#include "collector/symbols/elf/demangle.h"
+#include "collector/symbols/kernel/kallsyms.h"
 #include "collector/symbols/named_file.h"
 #include "collector/symbols/perf_map.h"
 #include "tests/unit/memory_file.h"

@@ -6,11 +6,11 @@
 
 #include <cmocka.h>
 
-#include "collector/analysis/census.h"
-#include "collector/pipeline/join/join.h"
-#include "collector/pipeline/replay.h"
-#include "collector/pipeline/segments.h"
-#include "collector/source/file.h"
+#include "collector/analysis/trace_counts.h"
+#include "collector/store/combine/combine.h"
+#include "collector/store/read/file.h"
+#include "collector/store/replay.h"
+#include "collector/store/segments.h"
 #include "nettrace/blocks.h"
 #include "tests/unit/made_trace.h"
 #include "tests/unit/scratch_directory.h"

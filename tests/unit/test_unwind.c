@@ -9,9 +9,9 @@
 #include <time.h>
 #include <ucontext.h>
 
-#include "collector/platform/clock.h"
+#include "collector/base/clock.h"
 #include "collector/platform/procfs.h"
-#include "collector/symbols/unwind.h"
+#include "collector/unwind/unwind.h"
 
 // The shapes that the JIT produces, without call-frame information. Each calls the next.
 __asm__(".text\n"

@@ -7,8 +7,8 @@
 #include <dlfcn.h>
 #include <gnu/libc-version.h>
 
-#include "collector/record/memory.h"
-#include "collector/symbols/unwind_x86_64_decode.h"
+#include "collector/base/memory.h"
+#include "collector/unwind/arch/x86_64/decode.h"
 
 // From a line such as "  26380:\t48 83 ec 08 \tsub $0x8,%rsp".
 static size_t parse_bytes(const char *line, uint8_t *bytes)

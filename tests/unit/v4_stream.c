@@ -1,6 +1,6 @@
 #include "tests/unit/v4_stream.h"
 
-#include "nettrace/utf.h"
+#include "nettrace/base/utf.h"
 
 static void begin_object(struct buffer *out, const char *name, uint32_t version)
 {

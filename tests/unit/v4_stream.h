@@ -1,7 +1,7 @@
 // Builds a version 4 stream by hand, as a runtime would send it.
 #pragma once
 
-#include "nettrace/buffer.h"
+#include "nettrace/base/buffer.h"
 
 #define V4_PID 42
 #define V4_TICKS_PER_SECOND 10000000

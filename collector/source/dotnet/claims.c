@@ -1,7 +1,7 @@
 #include "collector/source/dotnet/claims.h"
 
-#include "collector/dotnet/providers.h"
-#include "collector/source/dotnet/stream.h"
+#include "collector/clr/providers.h"
+#include "collector/source/dotnet/stream/stream.h"
 
 // Later sessions may deliver events from a claim's time for this long.
 #define CLAIM_MEMORY_NS (30 * NS_PER_S)

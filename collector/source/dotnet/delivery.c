@@ -1,8 +1,8 @@
 #include "collector/source/dotnet/delivery.h"
 
-#include "collector/dotnet/clr_events.h"
-#include "collector/dotnet/counters.h"
-#include "collector/dotnet/plan.h"
+#include "collector/clr/counters.h"
+#include "collector/clr/events.h"
+#include "collector/diagnostics/plan.h"
 #include "collector/source/dotnet/requests.h"
 
 void delivery_deinit(struct delivery *delivery)

@@ -8,14 +8,14 @@
 //	the user_events reader	reads the kernel's rings
 #pragma once
 
-#include "collector/dotnet/listener.h"
-#include "collector/dotnet/meter_guard.h"
-#include "collector/dotnet/method_events.h"
-#include "collector/dotnet/startup.h"
-#include "collector/platform/lock.h"
+#include "collector/base/lock.h"
+#include "collector/clr/method_events.h"
+#include "collector/diagnostics/meter_guard.h"
+#include "collector/diagnostics/ports/listener.h"
+#include "collector/diagnostics/startup.h"
+#include "collector/source/dotnet/source.h"
 #include "collector/source/dotnet/suppressions.h"
 #include "collector/source/dotnet/thread_ids.h"
-#include "collector/source/dotnet_source.h"
 
 #define NEVER UINT64_MAX
 // Enabling a provider runs the application's callbacks, and on a busy machine that takes long.

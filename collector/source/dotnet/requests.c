@@ -4,14 +4,14 @@
 #include <inttypes.h>
 #include <xxhash.h>
 
-#include "collector/dotnet/counters.h"
-#include "collector/dotnet/discovery.h"
-#include "collector/dotnet/providers.h"
-#include "collector/platform/log.h"
+#include "collector/base/log.h"
+#include "collector/clr/counters.h"
+#include "collector/clr/providers.h"
+#include "collector/diagnostics/discovery.h"
 #include "collector/record/fields.h"
 #include "collector/source/dotnet/claims.h"
 #include "collector/source/dotnet/sessions.h"
-#include "collector/source/dotnet/stream.h"
+#include "collector/source/dotnet/stream/stream.h"
 
 #define HALTED_LOOK_INTERVAL_NS (200 * NS_PER_MS)
 #define MOST_DOUBLINGS_OF_A_RETRY 6

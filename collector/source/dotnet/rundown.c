@@ -2,11 +2,11 @@
 
 #include <inttypes.h>
 
-#include "collector/dotnet/plan.h"
-#include "collector/dotnet/session.h"
-#include "collector/platform/log.h"
+#include "collector/base/log.h"
+#include "collector/base/text.h"
+#include "collector/diagnostics/plan.h"
+#include "collector/diagnostics/session.h"
 #include "collector/platform/thread.h"
-#include "collector/record/text.h"
 
 // Each keeps its methods in memory until the modules have come.
 #define MAX_RUNDOWNS 4

@@ -2,19 +2,19 @@
 
 #include <inttypes.h>
 
-#include "collector/dotnet/discovery.h"
-#include "collector/dotnet/plan.h"
-#include "collector/dotnet/providers.h"
-#include "collector/platform/log.h"
+#include "collector/base/log.h"
+#include "collector/clr/providers.h"
+#include "collector/diagnostics/discovery.h"
+#include "collector/diagnostics/plan.h"
 #include "collector/platform/procfs.h"
 #include "collector/platform/thread.h"
 #include "collector/source/dotnet/admission.h"
 #include "collector/source/dotnet/claims.h"
 #include "collector/source/dotnet/requests.h"
 #include "collector/source/dotnet/rundown.h"
-#include "collector/source/dotnet/scout.h"
+#include "collector/source/dotnet/runtime_finder.h"
 #include "collector/source/dotnet/sessions.h"
-#include "collector/source/dotnet/stream.h"
+#include "collector/source/dotnet/stream/stream.h"
 
 // How long the start of a recording waits: for a first answer, and then for the sessions.
 #define AWAIT_ANSWER_NS (2 * NS_PER_S)

@@ -2,16 +2,16 @@
 
 #include <inttypes.h>
 
-#include "collector/dotnet/counters.h"
-#include "collector/dotnet/discovery.h"
-#include "collector/dotnet/plan.h"
-#include "collector/dotnet/providers.h"
-#include "collector/dotnet/stream_reading.h"
-#include "collector/platform/log.h"
+#include "collector/base/log.h"
+#include "collector/clr/counters.h"
+#include "collector/clr/providers.h"
+#include "collector/diagnostics/discovery.h"
+#include "collector/diagnostics/plan.h"
+#include "collector/diagnostics/stream_reading.h"
 #include "collector/source/dotnet/claims.h"
-#include "collector/source/dotnet/pump.h"
 #include "collector/source/dotnet/requests.h"
-#include "collector/source/dotnet/user_events.h"
+#include "collector/source/dotnet/stream/stream_reader.h"
+#include "collector/source/dotnet/user_events/user_events.h"
 
 #define MAX_STREAMS 20
 #define PATIENCE_WITH_THE_HALTED_NS (200 * NS_PER_MS)

@@ -1,8 +1,8 @@
 #include "collector/source/dotnet/suppressions.h"
 
-#include "collector/dotnet/counters.h"
-#include "collector/dotnet/plan.h"
-#include "collector/dotnet/providers.h"
+#include "collector/clr/counters.h"
+#include "collector/clr/providers.h"
+#include "collector/diagnostics/plan.h"
 
 // Events from the time of one that has ended may still come for this long.
 #define MEMORY_NS (30 * NS_PER_S)

@@ -1,6 +1,6 @@
 #include "collector/source/dotnet/thread_ids.h"
 
-#include "collector/platform/clock.h"
+#include "collector/base/clock.h"
 #include "collector/platform/procfs.h"
 
 #define MAX_MADE_UP_THREADS 65536

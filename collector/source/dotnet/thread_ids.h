@@ -3,7 +3,7 @@
 #pragma once
 
 #include "collector/merge/merger.h"
-#include "nettrace/map.h"
+#include "nettrace/base/map.h"
 
 struct thread_ids {
 	bool foreign;

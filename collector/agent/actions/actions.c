@@ -1,0 +1,243 @@
+#include "collector/agent/actions/actions.h"
+
+#include "collector/agent/actions/snapshot_gaps.h"
+#include "collector/agent/subscriptions.h"
+#include "collector/base/clock.h"
+#include "collector/base/log.h"
+#include "collector/http/json_tree.h"
+#include "collector/kubernetes/pods.h"
+#include "collector/source/dotnet/source.h"
+#include "nettrace/wrap/age.h"
+
+static void note_change(const struct task *task, const char *change,
+			const struct provider_list *providers)
+{
+	json_t *list = must(json_array());
+	array_for_each(provider, providers)
+		json_array_append_new(
+			list,
+			json_pack("{so so si}", "name", json_text(provider->name), "keywords",
+				  json_sprintf("0x%llx", (unsigned long long)provider->keywords),
+				  "level", (int)provider->level));
+	scoped_json json_t *note = must(json_pack("{ss sI so}", "rule", task->rule->name, "pid",
+						  (json_int_t)task->subject->pid, change, list));
+	scoped_buffer struct buffer text = { 0 };
+	json_append(&text, note);
+	recorder_note_change(task->agent->recorder, buffer_text(&text));
+}
+
+static struct error *enable_events(const struct task *task)
+{
+	struct dotnet_source *source = recorder_dotnet(task->agent->recorder);
+	const struct provider_list *providers = &task->action->events.providers;
+	uint64_t session;
+	TRY(dotnet_source_add_session(source, task->subject->pid, providers,
+				      &task->operation->stopping, &session));
+	note_change(task, "enabled", providers);
+	operation_set_running(task->operation);
+	operation_sleep_until(task->operation, clock_now_ns() + task->action->duration_ns);
+	dotnet_source_remove_session(source, session);
+	note_change(task, "no_longer_enabled", providers);
+	subscriptions_renew(task->agent->subscriptions, task->subject->pid);
+	return NULL;
+}
+
+// A runtime's sessions can be stopped as a whole. A part of one can only be dropped on arrival.
+static struct error *set_disabled(const struct task *task, bool disabled)
+{
+	struct dotnet_source *source = recorder_dotnet(task->agent->recorder);
+	const struct provider_list *named = &task->action->events.providers;
+	TRY(dotnet_source_disable(source, task->subject->pid, named, disabled));
+	note_change(task, disabled ? "disabled" : "no_longer_disabled",
+		    named->count ? named : &task->agent->config->recording.providers);
+	return NULL;
+}
+
+static struct error *disable_events(const struct task *task)
+{
+	const struct provider_list *named = &task->action->events.providers;
+	operations_stop_enabled(task->agent->operations, task->subject->pid,
+				named->count ? named : NULL);
+	TRY(set_disabled(task, true));
+	if (!task->action->duration_ns)
+		return NULL;
+	operation_set_running(task->operation);
+	operation_sleep_until(task->operation, clock_now_ns() + task->action->duration_ns);
+	error_free(set_disabled(task, false)); // The process may be gone.
+	return NULL;
+}
+
+static json_t *start_summary(const struct task *task)
+{
+	const struct subject *subject = task->subject;
+	uint64_t unix_ns = clock_unix_ns() - sub_or_zero(clock_now_ns(), task->time_ns);
+	json_t *process = NULL;
+	if (subject->pid)
+		process = json_pack("{sI so}", "pid", (json_int_t)subject->pid, "name",
+				    json_text(subject->name));
+	return must(json_pack(
+		"{ss ss? so sI so so? so sO}", "action", action_name(task->action->kind), "rule",
+		task->rule ? task->rule->name : NULL, "time", json_time(unix_ns), "time_ns",
+		(json_int_t)task->time_ns, "host", json_text(task->agent->host), "process", process,
+		"pod", pod_to_json(subject->pod), "cause", task->cause));
+}
+
+static bool make_room(void *context)
+{
+	const struct task *task = context;
+	task->operation->unsaved = !artifacts_make_room(task->agent->artifacts);
+	return !task->operation->unsaved;
+}
+
+struct error *task_open_draft(const struct task *task, struct output **output)
+{
+	struct operation *operation = task->operation;
+	struct output_options options = { .secret = true,
+					  .make_room = make_room,
+					  .context = (void *)task };
+	struct error *err = artifacts_begin_draft(task->agent->artifacts, &operation->draft)
+				    ?: output_open(operation->draft, &options, output);
+	operation->unsaved = err;
+	return err;
+}
+
+struct nettrace_sink_options task_wrapping(const struct task *task)
+{
+	const struct output_config *output = &task->agent->config->output;
+	if (!task->stored)
+		return (struct nettrace_sink_options){ 0 };
+	return (struct nettrace_sink_options){ .compress = output->compress,
+					       .recipients = output->recipients.items,
+					       .recipient_count = output->recipients.count };
+}
+
+static struct error *copy_encrypted(FILE *plain, const struct string_list *recipients,
+				    struct output *output)
+{
+	scoped_buffer struct buffer sealed = { 0 };
+	scoped_free uint8_t *chunk = must(malloc(AGE_CHUNK_SIZE));
+	struct encryptor *encryptor = NULL;
+	struct error *err =
+		encryptor_create(recipients->items, recipients->count, &sealed, &encryptor);
+	while (!err && !feof(plain)) {
+		struct span bytes = { chunk, fread(chunk, 1, AGE_CHUNK_SIZE, plain) };
+		if (ferror(plain))
+			err = error_from_errno(errno, "reading the draft");
+		else
+			err = encryptor_add(encryptor, bytes, feof(plain), &sealed)
+				      ?: output_write(output, sealed.data, sealed.size);
+		sealed.size = 0;
+	}
+	encryptor_destroy(encryptor);
+	return err ?: output_finish(output);
+}
+
+// For what is no trace; those are encrypted as they are written.
+static struct error *encrypt_draft(const struct task *task)
+{
+	scoped_file FILE *plain = fopen(task->operation->draft, "re");
+	if (!plain)
+		return error_from_errno(errno, "opening the draft");
+	artifacts_end_draft(task->agent->artifacts, take_ptr(&task->operation->draft));
+	scoped_output struct output *output = NULL;
+	TRY(task_open_draft(task, &output));
+	return copy_encrypted(plain, &task->agent->config->output.recipients, output);
+}
+
+static struct error *publish(const struct task *task, const char *kind_ending, json_t *summary)
+{
+	const struct output_config *output = &task->agent->config->output;
+	bool is_trace = strcmp(kind_ending, ".nettrace") == 0;
+	if (!is_trace && output->recipients.count)
+		TRY(encrypt_draft(task));
+	scoped_free char *ending =
+		must_format("%s%s%s", kind_ending, is_trace && output->compress ? ".zst" : "",
+			    output->recipients.count ? ".age" : "");
+	scoped_free char *label = must_format("%s%s%.0u", task->rule ? task->rule->name : "request",
+					      task->subject->pid ? "_" : "", task->subject->pid);
+	struct artifact *artifact = &task->operation->artifact;
+	TRY(artifacts_publish(task->agent->artifacts, task->operation->draft, label, ending,
+			      summary, artifact));
+	log_info("saved %s", artifact->name);
+	uploader_wake(task->agent->uploader);
+	return NULL;
+}
+
+static void warn_of_lack(const struct task *task, const json_t *summary)
+{
+	scoped_free char *lack = snapshot_lack(summary);
+	if (!lack)
+		return;
+	task->agent->incomplete_snapshots++;
+	if (task->rule)
+		log_warning("the snapshot of pid %u for the rule %s lacks %s", task->subject->pid,
+			    task->rule->name, lack);
+	else
+		log_warning("the snapshot for a client lacks %s", lack);
+}
+
+static struct error *try_file(const struct task *task, capture_function *capture,
+			      const char *ending)
+{
+	struct operation *operation = task->operation;
+	scoped_json json_t *summary = start_summary(task);
+	struct error *err = capture(task, summary);
+	if (err) {
+		// A snapshot asks nothing of a process, so an errno can only be the file's.
+		operation->unsaved |= task->action->kind == ACTION_SNAPSHOT && err->code;
+		return err;
+	}
+	if (operation->cancelled)
+		return NULL;
+	err = task->stored ? publish(task, ending, summary) : NULL;
+	operation->unsaved = err;
+	if (!err)
+		warn_of_lack(task, summary);
+	return err;
+}
+
+static struct error *make_file(const struct task *task, capture_function *capture,
+			       const char *ending)
+{
+	struct operation *operation = task->operation;
+	struct artifacts *artifacts = task->agent->artifacts;
+	// Failures do not count against a rule's limit, so this is what spaces them.
+	if (task->rule)
+		operation_sleep_until(operation, artifacts_retry_ns(artifacts));
+	struct error *err = try_file(task, capture, ending);
+	if (err && err->code == ENOENT && task->action->kind == ACTION_SNAPSHOT) {
+		// The directory was removed with the draft in it.
+		error_free(err);
+		artifacts_end_draft(artifacts, take_ptr(&operation->draft));
+		err = try_file(task, capture, ending);
+	}
+	if (err ? operation->unsaved : !operation->cancelled)
+		artifacts_note_outcome(artifacts, err);
+	return err;
+}
+
+struct error *action_perform(const struct task *task)
+{
+	enum action_kind kind = task->action->kind;
+	// A snapshot is saved even while the agent stops: what it holds cannot be had again.
+	if (kind == ACTION_SNAPSHOT)
+		return make_file(task, capture_snapshot, ".nettrace");
+	bool is_light = kind == ACTION_ENABLE || kind == ACTION_DISABLE;
+	if (is_light ? task->operation->stopping
+		     : !operation_await_turn(task->operation, UINT64_MAX))
+		return error_from_errno(ECANCELED, "starting");
+	switch (kind) {
+	case ACTION_ENABLE:
+		return enable_events(task);
+	case ACTION_DISABLE:
+		return disable_events(task);
+	case ACTION_TRACE:
+		return make_file(task, capture_trace, ".nettrace");
+	case ACTION_GCDUMP:
+		return make_file(task, capture_gcdump, ".gcdump");
+	case ACTION_COREDUMP:
+		return make_file(task, capture_coredump, ".dmp");
+	default:
+		return make_file(task, capture_counters, ".json-seq");
+	}
+}

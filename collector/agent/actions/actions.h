@@ -1,0 +1,28 @@
+// What each action does. They block, and run on the threads of jobs.
+#pragma once
+
+#include "collector/agent/actions/jobs.h"
+#include "collector/store/flight/flight.h"
+
+struct task {
+	struct agent *agent;
+	const struct action *action;
+	struct operation *operation;
+	const struct subject *subject;
+	const struct rule *rule; // NULL if a client asked.
+	json_t *cause;
+	uint64_t time_ns; // Of the cause.
+	const struct flight_claim *claim; // Of the cause, for a snapshot.
+	uint64_t previous_end_ns; // Of the action before it, or 0.
+	bool stored; // The result becomes an artifact; else it stays the operation's draft.
+};
+
+struct error *action_perform(const struct task *task);
+
+struct error *task_open_draft(const struct task *task, struct output **output);
+struct nettrace_sink_options task_wrapping(const struct task *task);
+
+// The actions that make a file. Each writes to the operation's draft, and may add to the summary.
+typedef struct error *capture_function(const struct task *task, json_t *summary);
+capture_function capture_snapshot, capture_trace, capture_gcdump, capture_coredump,
+	capture_counters;

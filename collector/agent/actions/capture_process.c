@@ -1,0 +1,104 @@
+// The actions that ask one runtime for something: its heap's graph, its memory, its counters.
+
+#include "collector/agent/actions/capture_watch.h"
+#include "collector/agent/subscriptions.h"
+#include "collector/base/clock.h"
+#include "collector/diagnostics/startup.h"
+#include "collector/http/json_tree.h"
+#include "collector/pipeline/gcdump.h"
+
+#define RECORD_SEPARATOR 0x1e
+
+struct error *capture_gcdump(const struct task *task, json_t *summary)
+{
+	scoped(capture_watch_deinit) struct capture_watch watch = { 0 };
+	scoped_output struct output *output = NULL;
+	TRY(capture_watch_init(&watch, task));
+	TRY(task_open_draft(task, &output));
+	operation_set_running(task->operation);
+	scoped(gcdump_summary_deinit) struct gcdump_summary heap = { 0 };
+	struct gcdump_options options = { .cancel = &task->operation->stopping };
+	TRY(capture_watch_explain(&watch, gcdump_take(watch.endpoint, &options, output, &heap)));
+	json_object_set_new(summary, "objects", json_integer((json_int_t)heap.objects));
+	json_object_set_new(summary, "heap_bytes", json_integer((json_int_t)heap.bytes));
+	return output_finish(output);
+}
+
+struct error *capture_coredump(const struct task *task, json_t *summary)
+{
+	scoped(capture_watch_deinit) struct capture_watch watch = { 0 };
+	scoped_output struct output *output = NULL;
+	TRY(capture_watch_init(&watch, task));
+	TRY(task_open_draft(task, &output));
+	operation_set_running(task->operation);
+	struct coredump_options options = { .type = task->action->dump_type,
+					    .max_bytes = task->agent->config->output.max_size,
+					    .cancel = &task->operation->stopping };
+	TRY(capture_watch_explain(&watch, coredump_take(watch.endpoint, &options, output)));
+	return output_finish(output);
+}
+
+struct counter_writer {
+	const struct task *task;
+	struct output *output;
+	struct error *error;
+};
+
+// RFC 7464, with dotnet-monitor's keys.
+static void write_counter(void *context, const struct counter_value *counter)
+{
+	struct counter_writer *writer = context;
+	if (counter->kind == COUNTER_PROBLEM || writer->error)
+		return;
+	scoped_buffer struct buffer tags = { 0 };
+	buffer_puts(&tags, counter->tags);
+	if (counter->kind == COUNTER_QUANTILE)
+		buffer_printf(&tags, "%sPercentile=%g", tags.size ? "," : "",
+			      counter->quantile * 100);
+	uint64_t unix_ns = clock_unix_ns() - sub_or_zero(clock_now_ns(), counter->record->time_ns);
+	scoped_json json_t *object = must(json_pack(
+		"{so so so so so ss so so?}", "timestamp", json_time(unix_ns), "provider",
+		json_text(counter->provider), "name", json_text(counter->name), "displayName",
+		json_text(counter->display_name), "unit", json_text(counter->unit), "counterType",
+		counter->kind == COUNTER_RATE ? "Rate" : "Metric", "tags",
+		json_text(buffer_text(&tags)), "value", json_real(counter->value)));
+	scoped_buffer struct buffer text = { 0 };
+	buffer_u8(&text, RECORD_SEPARATOR);
+	json_append(&text, object);
+	buffer_u8(&text, '\n');
+	writer->error =
+		output_write(writer->output, text.data, text.size) ?: output_flush(writer->output);
+	if (writer->error ||
+	    output_size(writer->output) > writer->task->agent->config->output.max_size / 2)
+		operation_stop(writer->task->operation, false);
+}
+
+static struct error *await_startup(const struct task *task, const struct capture_watch *watch)
+{
+	struct startup_watch startup = { .pid = watch->endpoint->pid };
+	while (!task->operation->stopping && !startup_is_over(&startup)) {
+		startup_explain_wait(&startup);
+		if (!ipc_wait_slice_ms(watch->endpoint, UINT64_MAX))
+			return capture_watch_explain(watch, ipc_timed_out());
+		operation_sleep_until(task->operation, clock_now_ns() + STARTUP_LOOK_INTERVAL_NS);
+	}
+	return task->operation->stopping ? error_from_errno(ECANCELED, "starting") : NULL;
+}
+
+struct error *capture_counters(const struct task *task, json_t *summary)
+{
+	scoped(capture_watch_deinit) struct capture_watch watch = { 0 };
+	scoped_output struct output *output = NULL;
+	TRY(capture_watch_init(&watch, task));
+	TRY(await_startup(task, &watch));
+	TRY(task_open_draft(task, &output));
+	TRY(output_commit(output)); // A client reads it as it grows.
+	operation_set_running(task->operation);
+	struct counter_writer writer = { .task = task, .output = output };
+	struct error *err =
+		counters_watch(watch.endpoint, &task->action->counters, task->action->duration_ns,
+			       &task->operation->stopping, write_counter, &writer);
+	subscriptions_renew(task->agent->subscriptions, task->subject->pid);
+	return error_first(capture_watch_explain(&watch, err), writer.error)
+		       ?: output_finish(output);
+}

@@ -1,0 +1,332 @@
+#include "collector/agent/actions/operations.h"
+
+#include <inttypes.h>
+#include <strings.h>
+
+#include "collector/agent/actions/tags.h"
+#include "collector/agent/statistics.h"
+#include "collector/base/lock.h"
+#include "collector/http/json_tree.h"
+
+#define ACTION_COUNT (ACTION_COUNTERS + 1)
+
+// Each has slots of its own, so that slow actions never keep a snapshot waiting.
+enum queue {
+	QUEUE_CLIENTS,
+	QUEUE_CLIENT_SNAPSHOTS,
+	QUEUE_RULES,
+	QUEUE_COUNT,
+};
+
+struct entry {
+	struct operation operation;
+	struct operations *table;
+	const struct action *action; // NULL once it has ended.
+	enum action_kind kind;
+	uint32_t pid;
+	enum queue queue;
+	bool holds_slot, dumping;
+	unsigned references; // Beside the table's.
+	json_t *description; // The part that never changes.
+};
+
+struct operations {
+	struct artifacts *artifacts;
+	uint64_t max_heavy;
+
+	pthread_mutex_t lock;
+	pthread_cond_t changed;
+	ARRAY(struct entry *) entries; // Oldest first.
+	uint64_t heavy[QUEUE_COUNT];
+	bool dumping; // A dump stops its process, and a heap's graph is built in our memory.
+	uint64_t ended[ACTION_COUNT][OPERATION_CANCELLED + 1];
+	bool closed;
+};
+
+static const char *const state_names[] = { "Starting", "Running", "Succeeded", "Failed",
+					   "Cancelled" };
+
+static struct entry *entry_of(struct operation *operation)
+{
+	return CONTAINER_OF(operation, struct entry, operation);
+}
+
+void guid_format(const uint8_t bytes[16], char text[GUID_TEXT_SIZE])
+{
+	static const uint8_t order[] = { 3, 2, 1, 0, 5, 4, 7, 6, 8, 9, 10, 11, 12, 13, 14, 15 };
+	for (size_t i = 0, at = 0; i < ARRAY_SIZE(order); i++)
+		at += (size_t)snprintf(text + at, GUID_TEXT_SIZE - at, "%s%02x",
+				       i == 4 || i == 6 || i == 8 || i == 10 ? "-" : "",
+				       bytes[order[i]]);
+}
+
+struct operations *operations_create(struct artifacts *artifacts, uint64_t max_heavy)
+{
+	struct operations *operations = must_new(struct operations);
+	*operations = (struct operations){ .artifacts = artifacts, .max_heavy = max_heavy };
+	return operations;
+}
+
+static void free_entry(struct entry *entry)
+{
+	json_decref(entry->description);
+	free(entry->operation.problem);
+	free(entry);
+}
+
+void operations_destroy(struct operations *operations)
+{
+	if (!operations)
+		return;
+	array_for_each(entry, &operations->entries)
+		free_entry(*entry);
+	array_deinit(&operations->entries);
+	free(operations);
+}
+
+static void forget_old(struct operations *operations)
+{
+	size_t idle = 0, kept = 0;
+	array_for_each(entry, &operations->entries)
+		idle += !(*entry)->references;
+	array_for_each(entry, &operations->entries) {
+		if (!(*entry)->references && idle > OPERATIONS_KEPT) {
+			free_entry(*entry);
+			idle--;
+		} else {
+			operations->entries.items[kept++] = *entry;
+		}
+	}
+	operations->entries.count = kept;
+}
+
+static json_t *describe_request(const char *id, const struct operation_request *request)
+{
+	enum action_kind kind = request->action->kind;
+	json_t *process = NULL;
+	if (request->pid)
+		process = json_pack("{sI ss? so}", "pid", (json_int_t)request->pid, "uid",
+				    request->process_uid, "name", json_text(request->process_name));
+	return must(json_pack("{ss so ss ss? so? ss? sb so}", "operationId", id, "createdDateTime",
+			      json_time(clock_unix_ns()), "action", action_name(kind), "rule",
+			      request->rule, "process", process, "egressProviderName",
+			      request->stored ? "artifacts" : NULL, "isStoppable",
+			      kind != ACTION_GCDUMP && kind != ACTION_COREDUMP, "tags",
+			      tags_parse(request->tags)));
+}
+
+static bool take_slot(struct entry *entry)
+{
+	uint64_t *taken = &entry->table->heavy[entry->queue];
+	entry->holds_slot = *taken < entry->table->max_heavy;
+	*taken += entry->holds_slot;
+	return entry->holds_slot;
+}
+
+static bool take_turn(struct entry *entry)
+{
+	bool is_dump = entry->kind == ACTION_GCDUMP || entry->kind == ACTION_COREDUMP;
+	if ((is_dump && entry->table->dumping && !entry->dumping) ||
+	    (!entry->holds_slot && !take_slot(entry)))
+		return false;
+	entry->dumping = is_dump;
+	entry->table->dumping |= is_dump;
+	return true;
+}
+
+static enum queue queue_of(const struct operation_request *request)
+{
+	if (request->rule)
+		return QUEUE_RULES;
+	return request->action->kind == ACTION_SNAPSHOT ? QUEUE_CLIENT_SNAPSHOTS : QUEUE_CLIENTS;
+}
+
+struct operation *operations_add(struct operations *operations,
+				 const struct operation_request *request)
+{
+	scoped_free struct entry *entry = must_new(struct entry);
+	*entry = (struct entry){ .table = operations,
+				 .action = request->action,
+				 .kind = request->action->kind,
+				 .pid = request->pid,
+				 .queue = queue_of(request),
+				 .references = 1 };
+	uint8_t random[16];
+	arc4random_buf(random, sizeof(random));
+	guid_format(random, entry->operation.id);
+
+	SCOPED_LOCK(&operations->lock);
+	if (!request->rule && !take_slot(entry))
+		return NULL;
+	entry->description = describe_request(entry->operation.id, request);
+	entry->operation.stopping = operations->closed;
+	forget_old(operations);
+	*array_add(&operations->entries) = entry;
+	return &take_ptr(&entry)->operation;
+}
+
+struct operation *operation_retain(struct operation *operation)
+{
+	SCOPED_LOCK(&entry_of(operation)->table->lock);
+	entry_of(operation)->references++;
+	return operation;
+}
+
+void operation_release(struct operation *operation)
+{
+	if (!operation)
+		return;
+	struct operations *table = entry_of(operation)->table;
+	pthread_mutex_lock(&table->lock);
+	char *draft = --entry_of(operation)->references ? NULL : take_ptr(&operation->draft);
+	pthread_mutex_unlock(&table->lock);
+	artifacts_end_draft(table->artifacts, draft);
+}
+
+bool operation_await_turn(struct operation *operation, uint64_t deadline_ns)
+{
+	struct entry *entry = entry_of(operation);
+	SCOPED_LOCK(&entry->table->lock);
+	while (!operation->stopping && !take_turn(entry))
+		if (!lock_wait_until(&entry->table->changed, &entry->table->lock, deadline_ns))
+			return false;
+	operation->cancelled |= operation->stopping;
+	return !operation->stopping;
+}
+
+void operation_set_running(struct operation *operation)
+{
+	struct operations *table = entry_of(operation)->table;
+	SCOPED_LOCK(&table->lock);
+	operation->state = OPERATION_RUNNING;
+	pthread_cond_broadcast(&table->changed);
+}
+
+void operation_sleep_until(struct operation *operation, uint64_t deadline_ns)
+{
+	struct operations *table = entry_of(operation)->table;
+	SCOPED_LOCK(&table->lock);
+	while (!operation->stopping && lock_wait_until(&table->changed, &table->lock, deadline_ns))
+		continue;
+}
+
+void operation_end(struct operation *operation, struct error *taken)
+{
+	struct entry *entry = entry_of(operation);
+	SCOPED_LOCK(&entry->table->lock);
+	entry->table->heavy[entry->queue] -= entry->holds_slot;
+	entry->table->dumping &= !entry->dumping;
+	entry->action = NULL;
+	if (operation->cancelled || (taken && taken->code == ECANCELED)) {
+		operation->state = OPERATION_CANCELLED;
+	} else {
+		operation->problem = taken ? must_strdup(taken->message) : NULL;
+		operation->state = taken ? OPERATION_FAILED : OPERATION_SUCCEEDED;
+	}
+	entry->table->ended[entry->kind][operation->state]++;
+	pthread_cond_broadcast(&entry->table->changed);
+	error_free(taken);
+}
+
+enum operation_state operation_wait(struct operation *operation, enum operation_state state,
+				    uint64_t deadline_ns)
+{
+	struct operations *table = entry_of(operation)->table;
+	SCOPED_LOCK(&table->lock);
+	while (operation->state <= state &&
+	       lock_wait_until(&table->changed, &table->lock, deadline_ns))
+		continue;
+	return operation->state;
+}
+
+void operation_stop(struct operation *operation, bool cancel)
+{
+	struct operations *table = entry_of(operation)->table;
+	SCOPED_LOCK(&table->lock);
+	operation->cancelled |= cancel;
+	operation->stopping = true;
+	pthread_cond_broadcast(&table->changed);
+}
+
+static bool share_a_name(const struct provider_list *a, const struct provider_list *b)
+{
+	array_for_each(x, a)
+		array_for_each(y, b)
+			if (strcasecmp(x->name, y->name) == 0)
+				return true;
+	return false;
+}
+
+void operations_stop_enabled(struct operations *operations, uint32_t pid,
+			     const struct provider_list *providers)
+{
+	SCOPED_LOCK(&operations->lock);
+	array_for_each(at, &operations->entries) {
+		struct entry *entry = *at;
+		if (entry->action && entry->kind == ACTION_ENABLE && entry->pid == pid &&
+		    (!providers || share_a_name(providers, &entry->action->events.providers)))
+			entry->operation.stopping = true;
+	}
+	pthread_cond_broadcast(&operations->changed);
+}
+
+void operations_stop_all(struct operations *operations)
+{
+	SCOPED_LOCK(&operations->lock);
+	operations->closed = true;
+	array_for_each(entry, &operations->entries)
+		(*entry)->operation.stopping = true;
+	pthread_cond_broadcast(&operations->changed);
+}
+
+struct operation *operations_find(struct operations *operations, const char *id)
+{
+	SCOPED_LOCK(&operations->lock);
+	array_for_each(entry, &operations->entries) {
+		if (strcasecmp((*entry)->operation.id, id) == 0) {
+			(*entry)->references++;
+			return &(*entry)->operation;
+		}
+	}
+	return NULL;
+}
+
+json_t *operation_describe(struct operation *operation)
+{
+	json_t *description = must(json_deep_copy(entry_of(operation)->description));
+	enum operation_state state = operation->state;
+	bool stopping = state <= OPERATION_RUNNING && operation->stopping;
+	json_object_set_new(description, "status",
+			    json_string(stopping ? "Stopping" : state_names[state]));
+	if (state == OPERATION_SUCCEEDED && *operation->artifact.name)
+		json_object_set_new(description, "resourceLocation",
+				    json_sprintf("/artifacts/%s", operation->artifact.name));
+	if (state == OPERATION_FAILED)
+		json_object_set_new(description, "error",
+				    json_pack("{ss so}", "code", "Failed", "message",
+					      json_text(operation->problem)));
+	return description;
+}
+
+json_t *operations_describe(struct operations *operations)
+{
+	json_t *list = must(json_array());
+	SCOPED_LOCK(&operations->lock);
+	array_for_each(entry, &operations->entries)
+		json_array_append_new(list, operation_describe(&(*entry)->operation));
+	return list;
+}
+
+void operations_append_metrics(struct operations *operations, struct buffer *out)
+{
+	static const char *const results[] = { "succeeded", "failed", "cancelled" };
+	metric_append_header(out, "braid_operations_total", "counter", "Actions that have ended.");
+	SCOPED_LOCK(&operations->lock);
+	for (enum action_kind kind = 0; kind < ACTION_COUNT; kind++)
+		for (size_t i = 0; i < ARRAY_SIZE(results); i++)
+			buffer_printf(out,
+				      "braid_operations_total{action=\"%s\",result=\"%s\"} %" PRIu64
+				      "\n",
+				      action_name(kind), results[i],
+				      operations->ended[kind][OPERATION_SUCCEEDED + i]);
+}

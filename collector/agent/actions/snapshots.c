@@ -1,0 +1,168 @@
+// The first job that finds nobody writing does so for all that wait, and gives each a link.
+#include "collector/agent/actions/snapshots.h"
+
+#include "collector/agent/actions/actions.h"
+#include "collector/agent/actions/snapshot_gaps.h"
+#include "collector/base/lock.h"
+#include "collector/store/segments.h"
+
+// For the time that was asked for. The merger waits nearly this long for the process's own events.
+#define MAX_CATCH_UP_NS (12 * NS_PER_S)
+// For what has happened since, which is welcome but not worth waiting for a stalled process.
+#define MAX_EXTRA_WAIT_NS (500 * NS_PER_MS)
+// For our own pipeline thread, which waits for no target. Until its cut, the cause may be in a
+// segment that is still open.
+#define MAX_CUT_WAIT_NS (60 * NS_PER_S)
+#define BEST_COMPRESSION 20 // Several times what zstd usually achieves.
+
+struct request {
+	const struct task *task;
+	json_t *summary;
+	uint64_t until_ns;
+	bool served;
+};
+
+struct request_list {
+	struct request **items;
+	size_t count, capacity;
+};
+
+struct snapshots {
+	pthread_mutex_t lock;
+	pthread_cond_t changed;
+	struct request_list waiting; // Oldest first.
+	bool writing;
+};
+
+struct snapshots *snapshots_create(void)
+{
+	return must_new(struct snapshots);
+}
+
+void snapshots_destroy(struct snapshots *snapshots)
+{
+	if (snapshots)
+		array_deinit(&snapshots->waiting);
+	free(snapshots);
+}
+
+// True once it is this request's turn to write, and `batch` has it and those it may serve. False
+// once another has served it.
+static bool await_turn(struct snapshots *snapshots, struct request *request,
+		       struct request_list *batch)
+{
+	SCOPED_LOCK(&snapshots->lock);
+	*array_add(&snapshots->waiting) = request;
+	while (!request->served && (snapshots->writing || snapshots->waiting.items[0] != request))
+		pthread_cond_wait(&snapshots->changed, &snapshots->lock);
+	if (request->served)
+		return false;
+	snapshots->writing = true;
+	*array_add(batch) = request;
+	// A download is not wrapped as a stored file is.
+	array_for_each(other, &snapshots->waiting)
+		if (*other != request && (*other)->task->stored == request->task->stored)
+			*array_add(batch) = *other;
+	return true;
+}
+
+static void end_turn(struct snapshots *snapshots, struct request_list *served)
+{
+	SCOPED_LOCK(&snapshots->lock);
+	array_for_each(request, served)
+		(*request)->served = true;
+	size_t kept = 0;
+	array_for_each(request, &snapshots->waiting)
+		if (!(*request)->served)
+			snapshots->waiting.items[kept++] = *request;
+	snapshots->waiting.count = kept;
+	snapshots->writing = false;
+	pthread_cond_broadcast(&snapshots->changed);
+	array_deinit(served);
+}
+
+static struct error *write_file(const struct task *task, const struct flight_hold *hold)
+{
+	if (!hold->count)
+		return error_new("nothing has been recorded yet");
+	scoped_output struct output *output = NULL;
+	TRY(task_open_draft(task, &output));
+	struct nettrace_sink_options options = task_wrapping(task);
+	uint64_t size = 0;
+	for (size_t i = 0; i < hold->count; i++)
+		size += hold->segments[i].bytes.size;
+	// Else the older files would give way to it in vain.
+	struct error *err = artifacts_check_size(task->agent->artifacts,
+						 options.compress ? size / BEST_COMPRESSION : size);
+	task->operation->unsaved = err;
+	TRY(err);
+	return segments_save(recorder_trace(task->agent->recorder), hold->segments, hold->count,
+			     output, &options);
+}
+
+static struct error *describe(const struct agent *agent, const struct flight_hold *hold,
+			      const struct request_list *batch)
+{
+	scoped_free struct snapshot_wish *wishes =
+		must_new_array(struct snapshot_wish, batch->count);
+	for (size_t i = 0; i < batch->count; i++) {
+		const struct request *request = batch->items[i];
+		wishes[i] = (struct snapshot_wish){ request->task->claim, request->until_ns,
+						    request->summary };
+	}
+	return snapshot_describe(recorder_trace(agent->recorder), agent->config->window_ns, hold,
+				 wishes, batch->count);
+}
+
+static bool link_draft(const struct task *task, const char *written)
+{
+	struct artifacts *artifacts = task->agent->artifacts;
+	struct error *err = artifacts_begin_draft(artifacts, &task->operation->draft);
+	bool linked = !err && link(written, task->operation->draft) == 0;
+	error_free(err);
+	if (!linked)
+		artifacts_end_draft(artifacts, take_ptr(&task->operation->draft));
+	return linked;
+}
+
+// Leaves in the batch only those that need no turn of their own: the first, and who has a link.
+static struct error *write_for(struct request_list *batch)
+{
+	const struct task *task = batch->items[0]->task;
+	uint64_t cause_ns = UINT64_MAX;
+	array_for_each(request, batch)
+		cause_ns = min_u64(cause_ns, (*request)->task->time_ns);
+	scoped(flight_release) struct flight_hold hold =
+		flight_hold(task->agent->flight, cause_ns, MAX_CUT_WAIT_NS);
+	struct error *err = write_file(task, &hold) ?: describe(task->agent, &hold, batch);
+	size_t served = 1;
+	while (!err && served < batch->count &&
+	       link_draft(batch->items[served]->task, task->operation->draft))
+		served++;
+	batch->count = served;
+	return err;
+}
+
+struct error *capture_snapshot(const struct task *task, json_t *summary)
+{
+	struct agent *agent = task->agent;
+	uint64_t due_ns = task->time_ns + task->action->duration_ns;
+	operation_set_running(task->operation);
+	operation_sleep_until(task->operation, due_ns);
+	if (task->operation->cancelled)
+		return NULL;
+	recorder_hurry(agent->recorder);
+	uint64_t now_ns = clock_now_ns();
+	struct request request = { task, summary,
+				   min_u64(max_u64(due_ns, task->previous_end_ns), now_ns), false };
+	recorder_expedite(agent->recorder, task->subject->pid, request.until_ns + 1);
+	flight_await(agent->flight, request.until_ns, MAX_CATCH_UP_NS);
+	flight_await(agent->flight, now_ns, MAX_EXTRA_WAIT_NS);
+
+	struct request_list batch = { 0 };
+	if (!await_turn(agent->snapshots, &request, &batch))
+		return NULL;
+	struct error *err = write_for(&batch);
+	end_turn(agent->snapshots, &batch);
+	return err;
+}

@@ -1,0 +1,152 @@
+// The routes that need no token.
+#include <dirent.h>
+#include <malloc.h>
+#include <time.h>
+
+#include "collector/agent/agent_sink.h"
+#include "collector/agent/api/routes.h"
+#include "collector/agent/artifacts/output_watch.h"
+#include "collector/agent/health.h"
+#include "collector/agent/statistics.h"
+#include "collector/base/clock.h"
+#include "collector/base/log.h"
+#include "collector/http/json_tree.h"
+#include "collector/platform/procfs.h"
+#include "collector/store/flight/flight.h"
+
+void route_health(void *context, struct http_request *request)
+{
+	scoped(health_deinit) struct health health = health_check(context);
+	scoped_buffer struct buffer detail = { 0 };
+	for (enum problem problem = 0; problem < PROBLEM_COUNT; problem++)
+		if (health.problems[problem])
+			buffer_printf(&detail, "%s%s: %s", detail.size ? "; " : "",
+				      problem_name(problem), health.problems[problem]->message);
+	if (health.failing)
+		http_reply_error(request, 503, error_new("%s", buffer_text(&detail)));
+	else
+		http_reply_json(request, 200,
+				json_pack("{ss ss*}", "status", detail.size ? "degraded" : "ok",
+					  "detail", detail.size ? buffer_text(&detail) : NULL));
+}
+
+void route_liveness(void *context, struct http_request *request)
+{
+	struct error *err = health_check_alive(context);
+	if (err)
+		http_reply_error(request, 503, err);
+	else
+		http_reply_json(request, 200, json_pack("{ss}", "status", "ok"));
+}
+
+static void append_metric(struct buffer *out, const char *name, const char *help, double value)
+{
+	const char *ending = strrchr(name, '_');
+	metric_append_header(out, name, strcmp(ending, "_total") == 0 ? "counter" : "gauge", help);
+	buffer_printf(out, "%s %.15g\n", name, value);
+}
+
+static unsigned count_descriptors(void)
+{
+	unsigned count = 0;
+	DIR *directory = opendir("/proc/self/fd");
+	if (!directory)
+		return 0;
+	for (const struct dirent *entry; (entry = readdir(directory));)
+		count += entry->d_name[0] != '.';
+	closedir(directory);
+	return count - 1;
+}
+
+static void append_own_cost(struct buffer *out)
+{
+	struct timespec cpu = { 0 };
+	clock_gettime(CLOCK_PROCESS_CPUTIME_ID, &cpu);
+	scoped_buffer struct buffer status = { 0 };
+	uint64_t resident_kib = 0;
+	if (procfs_read(&status, "/proc/self/status"))
+		procfs_keyed_number(buffer_text(&status), "VmRSS:", &resident_kib);
+	append_metric(out, "process_cpu_seconds_total",
+		      "The agent's CPU time, without that of BPF.",
+		      (double)cpu.tv_sec + (double)cpu.tv_nsec / NS_PER_S);
+	append_metric(out, "process_resident_memory_bytes", "The agent's resident memory.",
+		      (double)(resident_kib * KIB));
+	struct mallinfo2 heap = mallinfo2();
+	append_metric(out, "process_heap_bytes", "What the agent has allocated, without the ring.",
+		      (double)(heap.uordblks + heap.hblkhd));
+	append_metric(out, "process_open_fds", "The agent's open descriptors.",
+		      count_descriptors());
+}
+
+static void append_storage(struct buffer *out, struct agent *agent)
+{
+	struct flight_usage ring = flight_usage(agent->flight);
+	append_metric(out, "braid_flight_recorder_bytes", "The size of the ring.",
+		      (double)ring.size);
+	append_metric(out, "braid_flight_recorder_seconds",
+		      "The time that the ring covers for every process.",
+		      (double)ring.whole_ns / NS_PER_S);
+	struct output_state output = output_watch_look(agent->output_watch);
+	append_metric(out, "braid_artifacts", "Files in the output directory.",
+		      (double)output.count);
+	append_metric(out, "braid_artifacts_bytes", "Their size.", (double)output.size);
+	append_metric(out, "braid_artifacts_evicted_total", "Files that gave way to newer ones.",
+		      (double)artifacts_evicted(agent->artifacts));
+	struct upload_totals uploads = uploader_totals(agent->uploader);
+	append_metric(out, "braid_uploads_total", "Files uploaded.", (double)uploads.succeeded);
+	append_metric(out, "braid_upload_failures_total", "Tries to upload that failed.",
+		      (double)uploads.failed);
+}
+
+static void append_health(struct buffer *out, struct agent *agent)
+{
+	scoped(health_deinit) struct health health = health_check(agent);
+	append_metric(out, "braid_healthy", "1 while /healthz answers 200.", !health.failing);
+	metric_append_header(out, "braid_problem", "gauge", "1 while the agent has that problem.");
+	for (enum problem problem = 0; problem < PROBLEM_COUNT; problem++)
+		buffer_printf(out, "braid_problem{problem=\"%s\"} %d\n", problem_name(problem),
+			      health.problems[problem] != NULL);
+	append_metric(out, "braid_snapshots_incomplete_total",
+		      "Snapshots that lack what the ring could not keep.",
+		      (double)agent->incomplete_snapshots);
+	append_metric(out, "braid_firings_dropped_total",
+		      "Firings for which too many actions were under way.",
+		      (double)agent->dropped_firings);
+	append_metric(out, "braid_log_messages_dropped_total",
+		      "Messages that standard error did not take.", (double)log_dropped_count());
+}
+
+static void append_rule_counter(struct buffer *out, json_t *rules, const char *name,
+				const char *help, const char *key)
+{
+	metric_append_header(out, name, "counter", help);
+	for (void *at = json_object_iter(rules); at; at = json_object_iter_next(rules, at))
+		buffer_printf(out, "%s{rule=\"%s\"} %lld\n", name, json_object_iter_key(at),
+			      json_integer_value(json_object_get(json_object_iter_value(at), key)));
+}
+
+void route_metrics(void *context, struct http_request *request)
+{
+	struct agent *agent = context;
+	scoped_buffer struct buffer text = { 0 };
+	statistics_append_metrics(agent->statistics, &text);
+	scoped_json json_t *rules = rules_describe(agent->rules, 0, clock_now_ns());
+	append_rule_counter(&text, rules, "braid_rule_firings_total", "Times that a rule fired.",
+			    "lifetimeOccurrences");
+	append_rule_counter(&text, rules, "braid_rule_limited_total",
+			    "Times that a rule's limit kept it from firing.",
+			    "throttledOccurrences");
+	operations_append_metrics(agent->operations, &text);
+	append_storage(&text, agent);
+	append_health(&text, agent);
+	append_own_cost(&text);
+	append_metric(&text, "braid_lag_seconds", "How far the recording is behind the present.",
+		      (double)intake_lag_ns(agent->intake) / NS_PER_S);
+	append_metric(&text, "braid_config_reload_failures_total", "Reloads that were refused.",
+		      (double)agent->failed_reloads);
+	if (agent->pod_watch)
+		append_metric(&text, "braid_kubernetes_connected",
+			      "1 while pods are being watched.",
+			      pod_watch_connected(agent->pod_watch));
+	http_reply_text(request, "text/plain; version=0.0.4; charset=utf-8", buffer_span(&text));
+}

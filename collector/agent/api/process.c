@@ -1,0 +1,133 @@
+// The routes that list processes, and the choice of one by a request's parameters.
+#include <strings.h>
+
+#include "collector/agent/api/routes.h"
+#include "collector/base/text.h"
+#include "collector/http/json_tree.h"
+#include "collector/kubernetes/pods.h"
+#include "collector/platform/process_name.h"
+#include "collector/source/dotnet/source.h"
+
+struct runtimes {
+	struct attached_runtime *items;
+	size_t count;
+};
+
+static struct runtimes list_runtimes(struct agent *agent)
+{
+	struct runtimes runtimes = { 0 };
+	runtimes.items = dotnet_source_list(recorder_dotnet(agent->recorder), &runtimes.count);
+	return runtimes;
+}
+
+static void runtimes_deinit(struct runtimes *runtimes)
+{
+	attached_runtimes_free(runtimes->items, runtimes->count);
+}
+
+static char *name_of(const struct attached_runtime *runtime)
+{
+	struct process_stat stat;
+	if (!procfs_stat(runtime->pid, &stat))
+		return must_strdup(runtime->info.entry_assembly);
+	return process_application_name(stat.name, runtime->info.command_line);
+}
+
+static struct subject subject_of(struct agent *agent, const struct attached_runtime *runtime)
+{
+	struct subject subject = { .pid = runtime->pid,
+				   .name = name_of(runtime),
+				   .uid = must(malloc(GUID_TEXT_SIZE)) };
+	guid_format(runtime->info.cookie, subject.uid);
+	pods_find_process(agent->pods, runtime->pid, &subject.pod);
+	return subject;
+}
+
+static bool answers_to(const struct attached_runtime *runtime, uint64_t pid, const char *uid,
+		       const char *name)
+{
+	char own_uid[GUID_TEXT_SIZE];
+	guid_format(runtime->info.cookie, own_uid);
+	return (!pid || runtime->pid == pid) && (!uid || strcasecmp(uid, own_uid) == 0) &&
+	       (!name || strcmp(name, runtime->info.entry_assembly) == 0 ||
+		process_has_name(runtime->pid, name));
+}
+
+struct error *request_read_pid(const struct http_request *request, uint64_t *pid)
+{
+	const char *text = http_query(request, "pid");
+	return text ? error_wrap(parse_number(text, 1, UINT32_MAX, pid), "pid") : NULL;
+}
+
+static struct error *choose(const struct runtimes *runtimes, const struct http_request *request,
+			    const struct attached_runtime **chosen)
+{
+	uint64_t pid = 0;
+	TRY(request_read_pid(request, &pid));
+	size_t matches = 0;
+	array_for_each(runtime, runtimes) {
+		if (answers_to(runtime, pid, http_query(request, "uid"),
+			       http_query(request, "name"))) {
+			*chosen = runtime;
+			matches++;
+		}
+	}
+	if (matches > 1)
+		return error_usage("%zu processes match; choose one by pid or uid", matches);
+	return matches ? NULL
+		       : error_from_errno(ESRCH, "looking among the recorded .NET processes");
+}
+
+bool request_names_process(const struct http_request *request)
+{
+	return http_query(request, "pid") || http_query(request, "uid") ||
+	       http_query(request, "name");
+}
+
+struct error *request_find_process(struct agent *agent, const struct http_request *request,
+				   struct subject *subject)
+{
+	scoped(runtimes_deinit) struct runtimes runtimes = list_runtimes(agent);
+	const struct attached_runtime *runtime = NULL;
+	struct error *err = choose(&runtimes, request, &runtime);
+	if (!err && runtime)
+		*subject = subject_of(agent, runtime);
+	return err;
+}
+
+static json_t *identify(struct agent *agent, const struct attached_runtime *runtime)
+{
+	scoped(subject_deinit) struct subject subject = subject_of(agent, runtime);
+	return must(json_pack("{sI ss so so}", "pid", (json_int_t)subject.pid, "uid", subject.uid,
+			      "name", json_text(subject.name), "pod", pod_to_json(subject.pod)));
+}
+
+void route_processes(void *agent, struct http_request *request)
+{
+	scoped(runtimes_deinit) struct runtimes runtimes = list_runtimes(agent);
+	json_t *answer = must(json_array());
+	array_for_each(runtime, &runtimes) {
+		json_t *process = identify(agent, runtime);
+		json_object_set_new(process, "isDefault", json_boolean(runtimes.count == 1));
+		json_array_append_new(answer, process);
+	}
+	http_reply_json(request, 200, answer);
+}
+
+void route_process(void *agent, struct http_request *request)
+{
+	scoped(runtimes_deinit) struct runtimes runtimes = list_runtimes(agent);
+	const struct attached_runtime *runtime = NULL;
+	if (request_failed(request, choose(&runtimes, request, &runtime)) || !runtime)
+		return;
+	const struct runtime_info *info = &runtime->info;
+	json_t *process = identify(agent, runtime);
+	json_object_update_new(
+		process,
+		json_pack("{so ss so so so ss}", "commandLine", json_text(info->command_line),
+			  "operatingSystem", "Linux", "processArchitecture",
+			  json_text(info->architecture), "managedEntryPointAssemblyName",
+			  json_text(info->entry_assembly), "runtimeVersion",
+			  json_text(info->version), "session", runtime->session_kinds));
+	http_reply_json(request, 200, process);
+}

@@ -1,0 +1,220 @@
+// The table of routes, and those that only look things up.
+#include "collector/agent/api/routes.h"
+
+#include <strings.h>
+
+#include "collector/agent/actions/tags.h"
+#include "collector/agent/statistics.h"
+#include "collector/base/clock.h"
+#include "collector/base/text.h"
+#include "collector/http/json_tree.h"
+
+#define PROCESS " pid uid name "
+#define CAPTURE PROCESS "egressProvider tags "
+
+bool request_failed(struct http_request *request, struct error *taken)
+{
+	if (!taken)
+		return false;
+	unsigned status = taken->kind == ERROR_USAGE ? 400 : 500;
+	http_reply_error(request, taken->code == ESRCH || taken->code == ENOENT ? 404 : status,
+			 taken);
+	return true;
+}
+
+static struct error *not_found(const char *what, const struct http_request *request)
+{
+	struct error *err = error_new("there is no %s '%s'", what, http_argument(request));
+	err->code = ENOENT;
+	return err;
+}
+
+// Leaves 0 if the request names no process.
+static struct error *optional_pid(struct agent *agent, const struct http_request *request,
+				  uint32_t *pid)
+{
+	scoped(subject_deinit) struct subject subject = { 0 };
+	if (request_names_process(request))
+		TRY(request_find_process(agent, request, &subject));
+	*pid = subject.pid;
+	return NULL;
+}
+
+static void route_info(void *context, struct http_request *request)
+{
+	struct agent *agent = context;
+	const char *port = agent->config->recording.target.port_path;
+	struct agent_config *latest = rules_config(agent->rules);
+	http_reply_json(request, 200,
+			json_pack("{ss ss so so s[{ss sb} {ss sb} {ss sb} {ss sb}]}", "version",
+				  BRAID_VERSION, "diagnosticPortMode", port ? "Listen" : "Connect",
+				  "diagnosticPortName", json_text(port), "host",
+				  json_text(agent->host), "capabilities", "name", "metrics",
+				  "enabled", true, "name", "memory_dumps", "enabled",
+				  latest->allow_memory_dumps, "name", "kubernetes", "enabled",
+				  agent->pod_watch != NULL, "name", "upload", "enabled",
+				  agent->uploader != NULL));
+	config_release(latest);
+}
+
+static void route_rules(void *context, struct http_request *request)
+{
+	struct agent *agent = context;
+	uint32_t pid = 0;
+	if (request_failed(request, optional_pid(agent, request, &pid)))
+		return;
+	scoped_json json_t *rules = rules_describe(agent->rules, pid, clock_now_ns());
+	const char *name = http_argument(request);
+	json_t *answer = *name ? json_object_get(rules, name) : rules;
+	if (answer)
+		http_reply_json(request, 200, json_incref(answer));
+	else
+		request_failed(request, not_found("rule", request));
+}
+
+// The process may be gone by now, so this goes by what the operation remembers of it.
+static bool is_selected(const json_t *operation, uint64_t pid, const struct http_request *request)
+{
+	const json_t *process = json_object_get(operation, "process");
+	const char *uid = http_query(request, "uid"), *name = http_query(request, "name");
+	return (!pid || (json_int_t)pid == json_integer_value(json_object_get(process, "pid"))) &&
+	       (!uid || strcasecmp(uid, json_member_text(process, "uid")) == 0) &&
+	       (!name || strcmp(name, json_member_text(process, "name")) == 0) &&
+	       tags_include(json_object_get(operation, "tags"), http_query(request, "tags"));
+}
+
+static void route_operations(void *context, struct http_request *request)
+{
+	uint64_t pid = 0;
+	if (request_failed(request, request_read_pid(request, &pid)))
+		return;
+	json_t *operations = operations_describe(((struct agent *)context)->operations);
+	for (size_t i = json_array_size(operations); i--;)
+		if (!is_selected(json_array_get(operations, i), pid, request))
+			json_array_remove(operations, i);
+	http_reply_json(request, 200, operations);
+}
+
+static struct operation *find_operation(struct agent *agent, struct http_request *request)
+{
+	struct operation *operation = operations_find(agent->operations, http_argument(request));
+	if (!operation)
+		request_failed(request, not_found("operation", request));
+	return operation;
+}
+
+static void route_operation(void *context, struct http_request *request)
+{
+	struct operation *operation = find_operation(context, request);
+	if (!operation)
+		return;
+	json_t *description = operation_describe(operation);
+	bool created = json_object_get(description, "resourceLocation");
+	http_reply_json(request, created ? 201 : 200, description);
+	operation_release(operation);
+}
+
+static void route_stop_operation(void *context, struct http_request *request)
+{
+	const char *stop = http_query(request, "stop") ?: "false";
+	bool keep = strcasecmp(stop, "true") == 0;
+	if (!keep && strcasecmp(stop, "false") != 0) {
+		request_failed(request, error_usage("stop must be true or false"));
+		return;
+	}
+	struct operation *operation = find_operation(context, request);
+	if (!operation)
+		return;
+	operation_stop(operation, !keep);
+	http_reply_json(request, keep ? 202 : 200, operation_describe(operation));
+	operation_release(operation);
+}
+
+static json_t *read_summary(struct agent *agent, const struct artifact *artifact)
+{
+	scoped_fd int fd = -1;
+	error_free(artifacts_open_file(agent->artifacts, artifact->summary, &fd));
+	scoped_file FILE *file = fd < 0 ? NULL : must(fdopen(take_fd(&fd), "r"));
+	return file ? json_loadf(file, JSON_ALLOW_NUL, NULL) : NULL;
+}
+
+static void route_artifacts(void *context, struct http_request *request)
+{
+	struct agent *agent = context;
+	struct artifact_list list = artifacts_list(agent->artifacts);
+	json_t *answer = must(json_array());
+	array_for_each(artifact, &list)
+		json_array_append_new(answer, json_pack("{ss sI so?}", "name", artifact->name,
+							"size", (json_int_t)artifact->size,
+							"summary", read_summary(agent, artifact)));
+	array_deinit(&list);
+	http_reply_json(request, 200, answer);
+}
+
+static void route_artifact(void *context, struct http_request *request)
+{
+	const char *name = http_argument(request);
+	int fd = -1;
+	if (request_failed(request,
+			   artifacts_open_file(((struct agent *)context)->artifacts, name, &fd)))
+		return;
+	bool is_summary = strcmp(strrchr(name, '.'), ".json") == 0;
+	http_reply_file(request, is_summary ? "application/json" : "application/octet-stream", fd);
+	http_add_header(request, "Content-Disposition", "attachment; filename=%s", name);
+}
+
+static void route_remove_artifact(void *context, struct http_request *request)
+{
+	const char *name = http_argument(request);
+	if (!request_failed(request, artifacts_remove(((struct agent *)context)->artifacts, name)))
+		http_reply_json(request, 200, json_pack("{ss}", "name", name));
+}
+
+static struct error *select_pauses(struct agent *agent, const struct http_request *request,
+				   struct buffer *out)
+{
+	uint64_t pid = 0, longer_than_ns = 0;
+	uint32_t found = 0;
+	// A pid needs no live process: the last pauses of a dead one are of interest.
+	TRY(request_read_pid(request, &pid));
+	if (!pid)
+		TRY(optional_pid(agent, request, &found));
+	TRY(error_wrap(parse_duration(http_query(request, "longerThan") ?: "0", &longer_than_ns),
+		       "longerThan"));
+	statistics_append_pauses(agent->statistics, found ?: (uint32_t)pid, longer_than_ns, out);
+	return NULL;
+}
+
+static void route_pauses(void *context, struct http_request *request)
+{
+	scoped_buffer struct buffer text = { 0 };
+	if (!request_failed(request, select_pauses(context, request, &text)))
+		http_reply_text(request, "application/json", buffer_span(&text));
+}
+
+const struct http_route agent_routes[] = {
+	{ "GET", "/healthz", route_health, NULL, true },
+	{ "GET", "/livez", route_liveness, NULL, true },
+	{ "GET", "/metrics", route_metrics, NULL, true },
+	{ "GET", "/info", route_info, NULL, false },
+	{ "GET", "/processes", route_processes, NULL, false },
+	{ "GET", "/process", route_process, PROCESS, false },
+	{ "GET", "/trace", route_trace, CAPTURE "profile durationSeconds ", false },
+	{ "POST", "/trace", route_custom_trace, CAPTURE "durationSeconds ", false },
+	{ "GET", "/gcdump", route_gcdump, CAPTURE, false },
+	{ "GET", "/dump", route_dump, CAPTURE "type ", false },
+	{ "GET", "/livemetrics", route_livemetrics, CAPTURE "durationSeconds ", false },
+	{ "POST", "/livemetrics", route_custom_livemetrics, CAPTURE "durationSeconds ", false },
+	{ "GET", "/snapshot", route_snapshot, " egressProvider tags ", false },
+	{ "POST", "/snapshot", route_store_snapshot, " tags ", false },
+	{ "GET", "/collectionrules", route_rules, PROCESS, false },
+	{ "GET", "/collectionrules/", route_rules, PROCESS, false },
+	{ "GET", "/operations", route_operations, PROCESS "tags ", false },
+	{ "GET", "/operations/", route_operation, NULL, false },
+	{ "DELETE", "/operations/", route_stop_operation, " stop ", false },
+	{ "GET", "/artifacts", route_artifacts, NULL, false },
+	{ "GET", "/artifacts/", route_artifact, NULL, false },
+	{ "DELETE", "/artifacts/", route_remove_artifact, NULL, false },
+	{ "GET", "/pauses", route_pauses, PROCESS "longerThan ", false },
+	{ 0 },
+};

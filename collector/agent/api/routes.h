@@ -1,0 +1,23 @@
+// The HTTP API, which docs/openapi.yaml describes. The context of each route is the agent.
+#pragma once
+
+#include "collector/agent/actions/jobs.h"
+
+extern const struct http_route agent_routes[];
+
+// What follows is shared by the files that hold the routes.
+typedef void route_handler(void *agent, struct http_request *request);
+
+route_handler route_processes, route_process;
+route_handler route_trace, route_custom_trace, route_gcdump, route_dump, route_livemetrics,
+	route_custom_livemetrics, route_snapshot, route_store_snapshot;
+route_handler route_metrics, route_health, route_liveness;
+
+bool request_names_process(const struct http_request *request);
+// Leaves *pid as it is if the request has none.
+struct error *request_read_pid(const struct http_request *request, uint64_t *pid);
+// The one process that `pid`, `uid` and `name` select, or with none of them the only one there is.
+struct error *request_find_process(struct agent *agent, const struct http_request *request,
+				   struct subject *subject);
+// Replies 404 to ESRCH and ENOENT, 400 to ERROR_USAGE, and 500 to the rest. False for NULL.
+bool request_failed(struct http_request *request, struct error *taken);

@@ -1,0 +1,302 @@
+#include "collector/agent/config/config.h"
+
+#include "collector/base/text.h"
+#include "collector/clr/providers.h"
+#include "collector/store/nettrace_sink.h"
+
+#define IN_CONFIG(member) offsetof(struct agent_config, member)
+#define DEFAULT_ADDRESS "127.0.0.1:52323"
+#define STANDING_PROFILES "sched,cpu-sampling"
+#define GC_EVENTS PROVIDER_CLR ":0x1:4"
+#define MAX_SIZE_IN_A_TRACE (48 * KIB)
+#define DEFAULT_FREQUENCY_HZ 19 // A prime, so that it keeps step with no timer.
+
+static struct error *read_pods(struct setting setting, void *out)
+{
+	static const struct setting_key keys[] = {
+		{ "namespace", setting_string, IN_CONFIG(pods.namespace_name), false },
+		{ "labels", setting_labels, IN_CONFIG(pods.labels), false },
+		{ 0 },
+	};
+	((struct agent_config *)out)->only_pods = true;
+	return setting_mapping(setting, keys, out);
+}
+
+static struct error *read_targets(struct setting setting, void *out)
+{
+	static const struct setting_key keys[] = {
+		{ "all", setting_bool, IN_CONFIG(recording.target.all), false },
+		{ "cgroup", setting_string, IN_CONFIG(recording.target.cgroup), false },
+		{ "pods", read_pods, 0, false },
+		{ 0 },
+	};
+	struct agent_config *config = out;
+	struct target_spec *target = &config->recording.target;
+	TRY(setting_mapping(setting, keys, config));
+	if (target->all && (target->cgroup || config->only_pods))
+		return setting_error(setting, "'all' goes with neither 'cgroup' nor 'pods'");
+	target->all |= config->only_pods && !target->cgroup;
+	return NULL;
+}
+
+static struct error *read_small_count(struct setting setting, void *out)
+{
+	uint64_t number;
+	TRY(setting_number(setting, 1, 10000, &number));
+	*(uint32_t *)out = (uint32_t)number;
+	return NULL;
+}
+
+static struct error *read_port(struct setting setting, void *out)
+{
+	static const struct setting_key keys[] = {
+		{ "path", setting_string, offsetof(struct target_spec, port_path), true },
+		{ "max_connections", read_small_count,
+		  offsetof(struct target_spec, port_max_connections), false },
+		{ 0 },
+	};
+	return setting_mapping(setting, keys, out);
+}
+
+static struct error *read_address(struct setting setting, void *out)
+{
+	TRY(setting_string(setting, out));
+	return setting_wrap(setting, http_check_address(*(const char **)out));
+}
+
+static struct error *read_tls(struct setting setting, void *out)
+{
+	static const struct setting_key keys[] = {
+		{ "certificate_file", setting_string, IN_CONFIG(http.certificate_file), true },
+		{ "key_file", setting_string, IN_CONFIG(http.key_file), true },
+		{ 0 },
+	};
+	return setting_mapping(setting, keys, out);
+}
+
+static struct error *read_connections(struct setting setting, void *out)
+{
+	return setting_number(setting, 2, 512, out);
+}
+
+static struct error *read_http(struct setting setting, void *out)
+{
+	static const struct setting_key keys[] = {
+		{ "address", read_address, IN_CONFIG(http.address), false },
+		{ "token_file", setting_string, IN_CONFIG(http.token_file), false },
+		{ "tls", read_tls, 0, false },
+		{ "max_connections", read_connections, IN_CONFIG(http.max_connections), false },
+		{ "timeout", setting_period, IN_CONFIG(http.timeout_ns), false },
+		{ 0 },
+	};
+	((struct agent_config *)out)->http.address = DEFAULT_ADDRESS;
+	return setting_mapping(setting, keys, out);
+}
+
+static struct error *read_frequency(struct setting setting, void *out)
+{
+	uint64_t number;
+	TRY(setting_number(setting, 0, 10000, &number));
+	*(uint32_t *)out = (uint32_t)number;
+	return NULL;
+}
+
+static struct error *read_session(struct setting setting, void *out)
+{
+	static const char *const names[] = { [SESSION_AUTO] = "auto",
+					     [SESSION_USER_EVENTS] = "user-events",
+					     [SESSION_STREAM] = "stream",
+					     NULL };
+	unsigned index;
+	TRY(setting_choice(setting, names, &index));
+	*(enum session_choice *)out = index;
+	return NULL;
+}
+
+static struct error *read_flight_recorder(struct setting setting, void *out)
+{
+	static const struct setting_key keys[] = {
+		{ "window", setting_period, IN_CONFIG(window_ns), false },
+		{ "max_size", setting_size, IN_CONFIG(ring_size), false },
+		{ "frequency", read_frequency, IN_CONFIG(recording.frequency_hz), false },
+		{ "profile", setting_profiles, IN_CONFIG(recording), false },
+		{ "providers", setting_providers, IN_CONFIG(recording), false },
+		{ "session", read_session, IN_CONFIG(recording.session), false },
+		{ 0 },
+	};
+	return setting_mapping(setting, keys, out);
+}
+
+static struct error *add_recipient(struct setting setting, void *out)
+{
+	const char **recipient = array_add((struct string_list *)out);
+	TRY(setting_string(setting, recipient));
+	return setting_wrap(setting, nettrace_sink_check_recipient(*recipient));
+}
+
+static struct error *read_recipients(struct setting setting, void *out)
+{
+	return setting_each(setting, add_recipient, out);
+}
+
+static struct error *read_output(struct setting setting, void *out)
+{
+	static const struct setting_key keys[] = {
+		{ "directory", setting_string, IN_CONFIG(output.directory), false },
+		{ "max_size", setting_size, IN_CONFIG(output.max_size), false },
+		{ "compress", setting_bool, IN_CONFIG(output.compress), false },
+		{ "recipients", read_recipients, IN_CONFIG(output.recipients), false },
+		{ 0 },
+	};
+	return setting_mapping(setting, keys, out);
+}
+
+static struct error *read_url(struct setting setting, void *out)
+{
+	TRY(setting_string(setting, out));
+	const char *url = *(const char **)out;
+	if (strncmp(url, "https://", 8) != 0 && strncmp(url, "http://", 7) != 0)
+		return setting_error(setting, "'%s' must begin with https:// or http://", url);
+	if (strpbrk(url, "@?# "))
+		return setting_error(setting, "the URL may have no credentials, query or spaces");
+	return NULL;
+}
+
+static struct error *read_kubernetes(struct setting setting, void *out)
+{
+	static const struct setting_key keys[] = {
+		{ "api_server", read_url, IN_CONFIG(kubernetes.api_server), false },
+		{ "node_name", setting_string, IN_CONFIG(kubernetes.node_name), false },
+		{ "token_file", setting_string, IN_CONFIG(kubernetes.token_file), false },
+		{ "ca_file", setting_string, IN_CONFIG(kubernetes.ca_file), false },
+		{ 0 },
+	};
+	((struct agent_config *)out)->use_kubernetes = true;
+	return setting_mapping(setting, keys, out);
+}
+
+static struct error *read_upload(struct setting setting, void *out)
+{
+	static const struct setting_key keys[] = {
+		{ "endpoint", read_url, IN_CONFIG(upload.endpoint), true },
+		{ "bucket", setting_string, IN_CONFIG(upload.bucket), false },
+		{ "prefix", setting_string, IN_CONFIG(upload.prefix), false },
+		{ "region", setting_string, IN_CONFIG(upload.region), false },
+		{ "credentials_file", setting_string, IN_CONFIG(upload.credentials_file), false },
+		{ "ca_file", setting_string, IN_CONFIG(upload.ca_file), false },
+		{ 0 },
+	};
+	return setting_mapping(setting, keys, out);
+}
+
+static struct error *check_action(const struct agent_config *config, const char *rule,
+				  const struct action *action)
+{
+	if (action->kind == ACTION_COREDUMP && !config->allow_memory_dumps)
+		return error_usage(
+			"the rule '%s' takes a coredump, which needs `allow_memory_dumps: true`",
+			rule);
+	if (action->kind == ACTION_SNAPSHOT && action->duration_ns >= config->window_ns)
+		return error_usage("the snapshot of '%s' would not hold its cause: `after` must be "
+				   "less than flight_recorder.window, %s",
+				   rule, text_duration(config->window_ns).text);
+	return NULL;
+}
+
+static struct error *check_rules(const struct agent_config *config)
+{
+	array_for_each(rule, &config->rules)
+		array_for_each(action, &rule->actions)
+			TRY(error_wrap(check_action(config, rule->name, action), "line %zu",
+				       rule->line));
+	return NULL;
+}
+
+static struct error *read_root(struct setting root, struct agent_config *config)
+{
+	static const struct setting_key keys[] = {
+		{ "targets", read_targets, 0, false },
+		{ "diagnostic_port", read_port, IN_CONFIG(recording.target), false },
+		{ "http", read_http, 0, false },
+		{ "flight_recorder", read_flight_recorder, 0, false },
+		{ "output", read_output, 0, false },
+		{ "kubernetes", read_kubernetes, 0, false },
+		{ "upload", read_upload, 0, false },
+		{ "max_operations", setting_count, IN_CONFIG(max_operations), false },
+		{ "allow_memory_dumps", setting_bool, IN_CONFIG(allow_memory_dumps), false },
+		{ "rules", rule_list_read, IN_CONFIG(rules), false },
+		{ 0 },
+	};
+	struct recording_config *recording = &config->recording;
+	TRY(providers_parse(&recording->providers, GC_EVENTS));
+	TRY(profiles_apply(recording, STANDING_PROFILES));
+	TRY(setting_mapping(root, keys, config));
+	if (!recording->target.all && !recording->target.cgroup && !recording->target.port_path)
+		return setting_error(root, "name what to record: `targets` with all, cgroup or "
+					   "pods, or `diagnostic_port`");
+	recording->cpu_sampling = recording->frequency_hz;
+	config->use_kubernetes |= config->only_pods;
+	array_for_each(rule, &config->rules)
+		TRY(condition_select_counter(&rule->when, &config->counters));
+	config->as_written = setting_to_json(root);
+	if (json_dumpb(config->as_written, NULL, 0, 0) > MAX_SIZE_IN_A_TRACE)
+		return setting_error(
+			root, "the settings, as JSON, exceed the %zu KiB that a trace has for them",
+			MAX_SIZE_IN_A_TRACE / KIB);
+	return check_rules(config);
+}
+
+struct error *config_parse(struct span text, struct agent_config **out)
+{
+	if (text.size > CONFIG_MAX_SIZE)
+		return error_usage("the file is larger than %zu KiB", CONFIG_MAX_SIZE / KIB);
+	struct agent_config *config = must_new(struct agent_config);
+	*config = (struct agent_config){
+		.window_ns = 120 * NS_PER_S,
+		.ring_size = 32 * MIB,
+		.output = { .directory = "/var/lib/braid", .max_size = 2048 * MIB },
+		.http = { .max_connections = 32, .timeout_ns = 30 * NS_PER_S },
+		.upload = { .region = "us-east-1" },
+		.max_operations = 3,
+		.references = 1,
+	};
+	recording_config_init(&config->recording);
+	config->recording.frequency_hz = DEFAULT_FREQUENCY_HZ;
+	struct setting root;
+	struct error *err = setting_load(text, &config->document, &root) ?: read_root(root, config);
+	if (err)
+		config_release(config);
+	else
+		*out = config;
+	return err;
+}
+
+struct error *config_load(const char *path, struct agent_config **out)
+{
+	scoped_file FILE *file = fopen(path, "re");
+	scoped_free uint8_t *bytes = must(malloc(CONFIG_MAX_SIZE + 1));
+	size_t size = file ? fread(bytes, 1, CONFIG_MAX_SIZE + 1, file) : 0;
+	if (!file || ferror(file))
+		return error_usage("reading %s: %s", path, strerror(errno));
+	return error_wrap(config_parse((struct span){ bytes, size }, out), "%s", path);
+}
+
+struct agent_config *config_retain(struct agent_config *config)
+{
+	config->references++;
+	return config;
+}
+
+void config_release(struct agent_config *config)
+{
+	if (!config || --config->references)
+		return;
+	providers_deinit(&config->recording.providers);
+	array_deinit(&config->pods.labels);
+	array_deinit(&config->output.recipients);
+	rule_list_deinit(&config->rules);
+	counter_selection_deinit(&config->counters);
+	json_decref(config->as_written);
+	yaml_document_delete(&config->document);
+	free(config);
+}

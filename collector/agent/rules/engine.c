@@ -1,0 +1,478 @@
+#include "collector/agent/rules/engine.h"
+
+#include <strings.h>
+#include <xxhash.h>
+
+#include "collector/agent/rules/recent.h"
+#include "collector/base/lock.h"
+#include "collector/clr/events.h"
+#include "collector/clr/providers.h"
+#include "collector/http/json_tree.h"
+
+// Values come each second, but those of a histogram only while it is in use.
+#define SERIES_GONE_NS (5 * NS_PER_S)
+
+struct usage {
+	struct recent firings;
+	uint64_t fired, limited;
+};
+
+// Of one rule in one process.
+struct progress {
+	bool matches, busy;
+	struct usage usage;
+	uint64_t rested_until_ns;
+	struct recent gen2_gcs;
+	uint64_t gc_count;
+	// When the counter crossed its threshold, or the schedule's period began.
+	uint64_t since_ns;
+	uint64_t series, seen_ns; // Which of the counter's series crossed, and its last value.
+};
+
+struct watched {
+	struct process process; // A copy.
+	struct progress *progress; // As many as there are rules.
+};
+
+struct rules {
+	pthread_mutex_t lock;
+	struct rule_hooks hooks;
+	struct agent_config *config;
+	struct rule_list list; // Borrowed from it.
+	struct usage *usage; // As many as there are rules.
+	struct map subjects;
+};
+
+// One rule and one process.
+struct pairing {
+	struct rules *rules;
+	const struct rule *rule;
+	struct watched *subject;
+	struct progress *progress;
+};
+
+static struct pairing pair(struct rules *rules, struct watched *subject, size_t index)
+{
+	return (struct pairing){ rules, &rules->list.items[index], subject,
+				 &subject->progress[index] };
+}
+
+static bool is_limited(const struct rate_limit *limit, const struct usage *usage, uint64_t now_ns)
+{
+	return limit->count &&
+	       recent_within(&usage->firings, limit->per_ns, now_ns) >= limit->count;
+}
+
+static struct usage *rule_usage(struct pairing at)
+{
+	return &at.rules->usage[at.rule - at.rules->list.items];
+}
+
+// Whether the rule would fire now. It is asked before the cause is put together.
+static bool admits(struct pairing at, uint64_t time_ns)
+{
+	if (at.progress->busy || time_ns < at.progress->rested_until_ns)
+		return false;
+	const struct rate_limit *limit = &at.rule->limit;
+	if (!is_limited(limit, limit->each_process ? &at.progress->usage : rule_usage(at), time_ns))
+		return true;
+	rule_usage(at)->limited++;
+	at.progress->usage.limited++;
+	return false;
+}
+
+static void fire_since(struct pairing at, uint64_t since_ns, uint64_t time_ns,
+		       json_t *taken_details)
+{
+	scoped_json json_t *cause =
+		must(json_pack("{ss}", "condition", condition_name(at.rule->when.kind)));
+	json_object_update_new(cause, taken_details);
+	struct firing firing = { at.rules->config, at.rule, &at.subject->process,
+				 since_ns,	   time_ns, cause };
+	at.progress->busy = at.rules->hooks.fire(at.rules->hooks.context, &firing);
+	if (!at.progress->busy)
+		return;
+	struct usage *usages[] = { rule_usage(at), &at.progress->usage };
+	for (size_t i = 0; i < ARRAY_SIZE(usages); i++) {
+		usages[i]->fired++;
+		recent_add(&usages[i]->firings, time_ns, at.rule->limit.count);
+	}
+}
+
+static void fire(struct pairing at, uint64_t time_ns, json_t *taken_details)
+{
+	fire_since(at, time_ns, time_ns, taken_details);
+}
+
+static void announce_providers(struct rules *rules, const struct watched *subject)
+{
+	struct provider_list wanted = { 0 };
+	scoped(counter_selection_deinit) struct counter_selection counters = { 0 };
+	for (size_t i = 0; i < rules->list.count; i++) {
+		const struct condition *when = &rules->list.items[i].when;
+		if (!subject->progress[i].matches)
+			continue;
+		array_for_each(provider, &when->providers)
+			providers_add(&wanted, provider->name, provider->keywords, provider->level,
+				      provider->arguments);
+		error_free(condition_select_counter(when, &counters));
+	}
+	scoped(providers_deinit) struct provider_list of_counters = { 0 };
+	counter_selection_providers(&counters, &of_counters);
+	rules->hooks.listen(rules->hooks.context, subject->process.pid, &wanted, &of_counters);
+	providers_deinit(&wanted);
+}
+
+static void apply_filters(struct rules *rules, struct watched *subject, bool may_start,
+			  uint64_t now_ns)
+{
+	for (size_t i = 0; i < rules->list.count; i++) {
+		struct pairing at = pair(rules, subject, i);
+		bool matched = at.progress->matches;
+		at.progress->matches = filter_matches(&at.rule->filter, &subject->process);
+		if (matched || !at.progress->matches)
+			continue;
+		if (at.rule->when.kind == WHEN_SCHEDULE)
+			at.progress->since_ns = now_ns;
+		if (at.rule->when.kind == WHEN_PROCESS_START && may_start &&
+		    !at.progress->usage.fired && admits(at, now_ns))
+			fire(at, now_ns, json_object());
+	}
+	announce_providers(rules, subject);
+}
+
+static void free_progress(struct progress *progress, size_t count)
+{
+	for (size_t i = 0; i < count; i++) {
+		array_deinit(&progress[i].usage.firings);
+		array_deinit(&progress[i].gen2_gcs);
+	}
+	free(progress);
+}
+
+static void free_usage(struct usage *usage, size_t count)
+{
+	for (size_t i = 0; i < count; i++)
+		array_deinit(&usage[i].firings);
+	free(usage);
+}
+
+static void free_subject(struct rules *rules, struct watched *subject)
+{
+	free_progress(subject->progress, rules->list.count);
+	process_copy_deinit(&subject->process);
+	free(subject);
+}
+
+struct rules *rules_create(const struct rule_hooks *hooks)
+{
+	struct rules *rules = must_new(struct rules);
+	rules->hooks = *hooks;
+	return rules;
+}
+
+void rules_destroy(struct rules *rules)
+{
+	if (!rules)
+		return;
+	map_for_each(slot, &rules->subjects)
+		free_subject(rules, slot->value);
+	map_deinit(&rules->subjects);
+	free_usage(rules->usage, rules->list.count);
+	config_release(rules->config);
+	free(rules);
+}
+
+// The count of rules if there is none.
+static size_t index_of(const struct rule_list *list, const char *name)
+{
+	size_t i = 0;
+	while (i < list->count && strcmp(list->items[i].name, name) != 0)
+		i++;
+	return i;
+}
+
+static void carry_progress(struct watched *subject, const struct rule_list *old,
+			   const struct rule_list *new)
+{
+	struct progress *carried = must_new_array(struct progress, new->count);
+	for (size_t i = 0; i < new->count; i++) {
+		size_t was = index_of(old, new->items[i].name);
+		if (was == old->count)
+			continue;
+		struct progress *progress = &subject->progress[was];
+		if (json_equal(old->items[was].as_written, new->items[i].as_written)) {
+			carried[i] = *progress;
+			progress->gen2_gcs = (struct recent){ 0 };
+		}
+		carried[i].busy = progress->busy;
+		carried[i].usage = progress->usage;
+		progress->usage = (struct usage){ 0 };
+	}
+	free_progress(subject->progress, old->count);
+	subject->progress = carried;
+}
+
+void rules_configure(struct rules *rules, struct agent_config *config, uint64_t now_ns)
+{
+	SCOPED_LOCK(&rules->lock);
+	struct rule_list old = rules->list;
+	struct usage *usage = must_new_array(struct usage, config->rules.count);
+	for (size_t i = 0; i < config->rules.count; i++) {
+		size_t was = index_of(&old, config->rules.items[i].name);
+		if (was < old.count) {
+			usage[i] = rules->usage[was];
+			rules->usage[was] = (struct usage){ 0 };
+		}
+	}
+	free_usage(rules->usage, old.count);
+	struct agent_config *old_config = rules->config;
+	rules->usage = usage;
+	rules->config = config_retain(config);
+	rules->list = config->rules;
+	map_for_each(slot, &rules->subjects) {
+		carry_progress(slot->value, &old, &rules->list);
+		apply_filters(rules, slot->value, false, now_ns);
+	}
+	config_release(old_config);
+}
+
+struct agent_config *rules_config(struct rules *rules)
+{
+	SCOPED_LOCK(&rules->lock);
+	return config_retain(rules->config);
+}
+
+void rules_track(struct rules *rules, const struct process *process, bool is_new, uint64_t now_ns)
+{
+	SCOPED_LOCK(&rules->lock);
+	struct watched *subject = map_get(&rules->subjects, process->serial);
+	if (!subject) {
+		subject = must_new(struct watched);
+		subject->progress = must_new_array(struct progress, rules->list.count);
+		must_put(&rules->subjects, process->serial, subject);
+	}
+	process_copy_deinit(&subject->process);
+	process_copy_init(&subject->process, process);
+	apply_filters(rules, subject, is_new, now_ns);
+}
+
+void rules_forget(struct rules *rules, uint64_t serial)
+{
+	SCOPED_LOCK(&rules->lock);
+	struct watched *subject = map_remove(&rules->subjects, serial);
+	if (!subject)
+		return;
+	const struct provider_list none = { 0 };
+	bool pid_is_reused = false;
+	map_for_each(slot, &rules->subjects)
+		pid_is_reused |=
+			((struct watched *)slot->value)->process.pid == subject->process.pid;
+	if (!pid_is_reused)
+		rules->hooks.listen(rules->hooks.context, subject->process.pid, &none, &none);
+	free_subject(rules, subject);
+}
+
+static bool pause_meets(struct pairing at, const struct pause *pause)
+{
+	const struct condition *when = &at.rule->when;
+	// A background GC pauses twice, and another GC may run in its first pause.
+	bool starts_gc = pause->kind != PAUSE_BACKGROUND_END;
+	if (when->kind == WHEN_GC_PAUSE)
+		return pause->duration_ns > when->longer_than_ns &&
+		       (!when->verdicts || when->verdicts >> pause->verdict & 1);
+	if (when->kind == WHEN_GC_COUNT) {
+		at.progress->gc_count += starts_gc + (pause->ephemeral_gc != 0);
+		return at.progress->gc_count >= when->count;
+	}
+	if (when->kind != WHEN_GEN2_GCS || !starts_gc || pause->generation != 2)
+		return false;
+	recent_add(&at.progress->gen2_gcs, pause->start_ns, when->count + 1);
+	return recent_within(&at.progress->gen2_gcs, when->window_ns, pause->start_ns) >
+	       when->count;
+}
+
+void rules_on_pause(struct rules *rules, const struct pause *pause)
+{
+	SCOPED_LOCK(&rules->lock);
+	struct watched *subject = map_get(&rules->subjects, pause->process->serial);
+	for (size_t i = 0; subject && i < rules->list.count; i++) {
+		struct pairing at = pair(rules, subject, i);
+		if (!at.progress->matches || !pause_meets(at, pause) ||
+		    !admits(at, pause->start_ns))
+			continue;
+		at.progress->gc_count = at.progress->gen2_gcs.count = 0;
+		fire_since(at, pause->start_ns, pause->start_ns + pause->duration_ns,
+			   json_pack("{so so}", "explanation", json_text(pause->sentence), "pause",
+				     json_of_pause(pause)));
+	}
+}
+
+static bool names(const struct condition *when, enum condition_kind kind, const char *provider,
+		  const char *name)
+{
+	if (when->kind != kind || strcasecmp(when->provider, provider) != 0)
+		return false;
+	return kind == WHEN_EVENT ? event_name_matches(name, when->name)
+				  : strcasecmp(name, when->name) == 0;
+}
+
+// An instrument has a series for each set of tags and each quantile. The first to cross the
+// threshold is followed, so that the others do not interrupt it.
+static bool stays_beyond(struct pairing at, const struct counter_value *counter, uint64_t time_ns)
+{
+	const struct condition *when = &at.rule->when;
+	struct progress *progress = at.progress;
+	uint64_t percentile =
+		counter->kind == COUNTER_QUANTILE ? (uint64_t)(counter->quantile * 100) : 0;
+	uint64_t series = XXH3_64bits_withSeed(counter->tags, strlen(counter->tags), percentile);
+	if (series != progress->series && time_ns > progress->seen_ns + SERIES_GONE_NS)
+		progress->since_ns = 0;
+	if (progress->since_ns && series != progress->series)
+		return false;
+	bool beyond = counter->value > when->above || counter->value < when->below;
+	progress->since_ns = beyond ? (progress->since_ns ?: time_ns) : 0;
+	progress->series = series;
+	progress->seen_ns = time_ns;
+	return beyond && time_ns - progress->since_ns >= when->for_ns;
+}
+
+void rules_on_counter(struct rules *rules, uint64_t serial, const struct counter_value *counter,
+		      uint64_t time_ns)
+{
+	SCOPED_LOCK(&rules->lock);
+	struct watched *subject = map_get(&rules->subjects, serial);
+	for (size_t i = 0; subject && i < rules->list.count; i++) {
+		struct pairing at = pair(rules, subject, i);
+		const struct condition *when = &at.rule->when;
+		if (!at.progress->matches ||
+		    !names(when, WHEN_COUNTER, counter->provider, counter->name) ||
+		    !stays_beyond(at, counter, time_ns) || !admits(at, time_ns))
+			continue;
+		at.progress->since_ns = 0;
+		fire(at, time_ns,
+		     json_pack("{ss ss so?}", "provider", when->provider, "name", when->name,
+			       "value", json_real(counter->value)));
+	}
+}
+
+void rules_on_event(struct rules *rules, uint64_t serial, const struct nettrace_type *type,
+		    uint64_t time_ns)
+{
+	SCOPED_LOCK(&rules->lock);
+	struct watched *subject = map_get(&rules->subjects, serial);
+	for (size_t i = 0; subject && i < rules->list.count; i++) {
+		struct pairing at = pair(rules, subject, i);
+		const struct condition *when = &at.rule->when;
+		if (!at.progress->matches || !names(when, WHEN_EVENT, type->provider, type->name) ||
+		    !admits(at, time_ns))
+			continue;
+		// Its fields may be secret, and summaries are not encrypted: they stay in the
+		// trace.
+		fire(at, time_ns,
+		     json_pack("{so so}", "provider", json_text(type->provider), "name",
+			       json_text(type->name)));
+	}
+}
+
+// Returns when it is next due.
+static uint64_t advance_schedule(struct pairing at, uint64_t now_ns)
+{
+	struct progress *progress = at.progress;
+	uint64_t period_ns = at.rule->when.window_ns;
+	// A turn that finds the last one still running waits for it.
+	if (!progress->matches || progress->busy)
+		return UINT64_MAX;
+	uint64_t periods = sub_or_zero(now_ns, progress->since_ns) / period_ns;
+	if (periods && now_ns >= progress->rested_until_ns) {
+		progress->since_ns += periods * period_ns;
+		if (admits(at, now_ns))
+			fire(at, now_ns, json_object());
+	}
+	return max_u64(progress->since_ns + period_ns, progress->rested_until_ns);
+}
+
+uint64_t rules_advance(struct rules *rules, uint64_t now_ns)
+{
+	SCOPED_LOCK(&rules->lock);
+	uint64_t due_ns = UINT64_MAX;
+	for (size_t i = 0; i < rules->list.count; i++) {
+		if (rules->list.items[i].when.kind != WHEN_SCHEDULE)
+			continue;
+		map_for_each(slot, &rules->subjects)
+			due_ns = min_u64(due_ns,
+					 advance_schedule(pair(rules, slot->value, i), now_ns));
+	}
+	return due_ns;
+}
+
+void rules_refund(struct rules *rules, const char *rule, uint64_t serial, uint64_t time_ns)
+{
+	SCOPED_LOCK(&rules->lock);
+	size_t index = index_of(&rules->list, rule);
+	if (index == rules->list.count)
+		return;
+	recent_remove(&rules->usage[index].firings, time_ns);
+	struct watched *subject = map_get(&rules->subjects, serial);
+	if (subject)
+		recent_remove(&subject->progress[index].usage.firings, time_ns);
+}
+
+void rules_finish(struct rules *rules, const char *rule, uint64_t serial, uint64_t now_ns)
+{
+	SCOPED_LOCK(&rules->lock);
+	struct watched *subject = map_get(&rules->subjects, serial);
+	size_t index = index_of(&rules->list, rule);
+	if (!subject || index == rules->list.count)
+		return;
+	subject->progress[index].busy = false;
+	subject->progress[index].rested_until_ns = now_ns;
+}
+
+static json_t *describe(const struct rule *rule, const struct usage *usage, bool busy, bool limited,
+			uint64_t now_ns)
+{
+	static const char *const states[][2] = {
+		{ "Running", "This rule is waiting for its condition." },
+		{ "Throttled", "This rule has reached its limit for now." },
+		{ "Finished", "This rule has reached its limit for good." },
+		{ "ActionExecuting", "This rule has fired, and its actions are running." },
+	};
+	const char *const *state = states[busy ? 3 : limited * (rule->limit.per_ns ? 1 : 2)];
+	uint64_t seconds = rule->limit.per_ns / NS_PER_S;
+	json_t *window = seconds ? json_time_span(seconds) : json_null();
+	return must(json_pack(
+		"{ss ss sI sI sI so sI}", "state", state[0], "stateReason", state[1],
+		"lifetimeOccurrences", (json_int_t)usage->fired, "slidingWindowOccurrences",
+		(json_int_t)recent_within(&usage->firings, rule->limit.per_ns, now_ns),
+		"actionCountLimit", (json_int_t)rule->limit.count,
+		"actionCountSlidingWindowDurationLimit", window, "throttledOccurrences",
+		(json_int_t)usage->limited));
+}
+
+json_t *rules_describe(struct rules *rules, uint32_t pid, uint64_t now_ns)
+{
+	SCOPED_LOCK(&rules->lock);
+	json_t *descriptions = must(json_object());
+	for (size_t i = 0; i < rules->list.count; i++) {
+		const struct rule *rule = &rules->list.items[i];
+		const struct usage *own = NULL;
+		bool busy = false;
+		map_for_each(slot, &rules->subjects) {
+			const struct watched *subject = slot->value;
+			if ((pid && subject->process.pid != pid) || !subject->progress[i].matches)
+				continue;
+			busy |= subject->progress[i].busy;
+			own = &subject->progress[i].usage;
+		}
+		if (pid && !own)
+			continue;
+		const struct usage *usage = pid ? own : &rules->usage[i];
+		bool limited = rule->limit.each_process
+				       ? pid && is_limited(&rule->limit, usage, now_ns)
+				       : is_limited(&rule->limit, &rules->usage[i], now_ns);
+		json_object_set_new(descriptions, rule->name,
+				    describe(rule, usage, busy, limited, now_ns));
+	}
+	return descriptions;
+}

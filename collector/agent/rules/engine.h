@@ -1,0 +1,55 @@
+// Decides when rules fire. It does no I/O and reads no clock: every time is passed in, on the
+// trace's clock. Any thread may use it. Processes are known by their serial in the model.
+#pragma once
+
+#include "collector/agent/config/config.h"
+
+struct rules;
+
+// Borrowed for the length of the call.
+struct firing {
+	struct agent_config *config; // Retain it to keep `rule`.
+	const struct rule *rule;
+	const struct process *process; // Its names and pod.
+	uint64_t since_ns, time_ns; // When the cause began and ended.
+	json_t *cause; // {"condition": NAME, ...}
+};
+
+// These must be quick, and must not call back.
+struct rule_hooks {
+	// The rule rests for that process until rules_finish. False if it could not be started.
+	bool (*fire)(void *context, const struct firing *firing);
+	// The providers that a process's conditions need may have changed; the lists may be empty.
+	void (*listen)(void *context, uint32_t pid, const struct provider_list *events,
+		       const struct provider_list *counters);
+	void *context;
+};
+
+struct rules *rules_create(const struct rule_hooks *hooks);
+void rules_destroy(struct rules *rules); // Accepts NULL.
+// Retains the configuration. A rule that is unchanged keeps its state, and one that keeps its name
+// what it has used of its limit.
+void rules_configure(struct rules *rules, struct agent_config *config, uint64_t now_ns);
+
+struct agent_config *rules_config(struct rules *rules); // A reference to the latest.
+
+// Call it again when the process's name or pod changes. `is_new` if it started under our eyes.
+void rules_track(struct rules *rules, const struct process *process, bool is_new, uint64_t now_ns);
+void rules_forget(struct rules *rules, uint64_t serial);
+
+void rules_on_pause(struct rules *rules, const struct pause *pause);
+void rules_on_counter(struct rules *rules, uint64_t serial, const struct counter_value *counter,
+		      uint64_t time_ns);
+void rules_on_event(struct rules *rules, uint64_t serial, const struct nettrace_type *type,
+		    uint64_t time_ns);
+// Returns when a schedule is next due, or UINT64_MAX.
+uint64_t rules_advance(struct rules *rules, uint64_t now_ns);
+// The actions of a firing have ended. What happened before now_ns, such as the GC of a heap dump,
+// will not fire that rule again.
+void rules_finish(struct rules *rules, const char *rule, uint64_t serial, uint64_t now_ns);
+// Before rules_finish: the firing of that time came to nothing, and does not count in the limit.
+void rules_refund(struct rules *rules, const char *rule, uint64_t serial, uint64_t time_ns);
+
+// By name, the state of each rule for one process, or for pid 0 the node, with dotnet-monitor's
+// keys. A process has only the rules whose filter it matches.
+json_t *rules_describe(struct rules *rules, uint32_t pid, uint64_t now_ns);

@@ -1,0 +1,322 @@
+#include "collector/agent/rules/rule.h"
+
+#include <assert.h>
+#include <math.h>
+
+#include "collector/clr/providers.h"
+
+#define MAX_NAME_LENGTH 63
+#define NAME_CHARACTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789-_"
+#define DEFAULT_LIMIT ((struct rate_limit){ .count = 5, .per_ns = 3600 * NS_PER_S })
+
+#define IN_CONDITION(member) offsetof(struct condition, member)
+#define IN_ACTION(member) offsetof(struct action, member)
+#define KEYS(...) ((const struct setting_key[]){ __VA_ARGS__, { 0 } })
+#define NO_KEYS ((const struct setting_key[]){ { 0 } })
+
+static const char *const condition_names[] = { "gc_pause", "gen2_gcs",	    "gc_count", "counter",
+					       "event",	   "process_start", "schedule", NULL };
+static const char *const action_names[] = { "snapshot", "enable",   "disable", "trace",
+					    "gcdump",	"coredump", NULL };
+
+const char *condition_name(enum condition_kind kind)
+{
+	return condition_names[kind];
+}
+
+const char *action_name(enum action_kind kind)
+{
+	return kind == ACTION_COUNTERS ? "livemetrics" : action_names[kind];
+}
+
+struct action action_with_defaults(enum action_kind kind)
+{
+	struct action action = { .kind = kind, .dump_type = COREDUMP_HEAP };
+	recording_config_init(&action.events);
+	return action;
+}
+
+static struct error *add_profiles(struct setting setting, void *config)
+{
+	const char *text = "";
+	TRY(setting_string(setting, &text));
+	return setting_wrap(setting, profiles_apply(config, text));
+}
+
+struct error *setting_profiles(struct setting setting, void *out)
+{
+	return setting_each(setting, add_profiles, out);
+}
+
+static struct error *add_providers(struct setting setting, void *list)
+{
+	const char *text = "";
+	TRY(setting_string(setting, &text));
+	return setting_wrap(setting, providers_parse(list, text));
+}
+
+struct error *setting_providers(struct setting setting, void *out)
+{
+	return setting_each(setting, add_providers, &((struct recording_config *)out)->providers);
+}
+
+static struct error *add_verdict(struct setting setting, void *verdicts)
+{
+	const char *names[CAUSE_COUNT + 1] = { 0 };
+	for (enum pause_cause cause = 0; cause < CAUSE_COUNT; cause++)
+		names[cause] = pause_cause_name(cause);
+	unsigned cause;
+	TRY(setting_choice(setting, names, &cause));
+	*(unsigned *)verdicts |= 1u << cause;
+	return NULL;
+}
+
+static struct error *read_verdicts(struct setting setting, void *out)
+{
+	return setting_each(setting, add_verdict, out);
+}
+
+static struct error *read_threshold(struct setting setting, void *out)
+{
+	return setting_number(setting, 0, RULE_MAX_COUNT, out);
+}
+
+static struct error *read_event_provider(struct setting setting, void *out)
+{
+	struct condition *when = out;
+	const char *text = "";
+	TRY(setting_string(setting, &text));
+	TRY(add_providers(setting, &when->providers));
+	if (when->providers.count != 1)
+		return setting_error(setting, "name one provider");
+	when->provider = when->providers.items[0].name;
+	if (strcasecmp(when->provider, PROVIDER_CLR) == 0 && !strchr(text, ':'))
+		return setting_error(setting,
+				     "give the keywords that the event needs, as in " PROVIDER_CLR
+				     ":0x8000:4 for exceptions");
+	return NULL;
+}
+
+static const struct setting_key *const condition_keys[] = {
+	[WHEN_GC_PAUSE] =
+		KEYS({ "longer_than", setting_duration, IN_CONDITION(longer_than_ns), true },
+		     { "verdict", read_verdicts, IN_CONDITION(verdicts), false }),
+	[WHEN_GEN2_GCS] = KEYS({ "more_than", read_threshold, IN_CONDITION(count), true },
+			       { "within", setting_period, IN_CONDITION(window_ns), true }),
+	[WHEN_GC_COUNT] = KEYS({ "after", setting_count, IN_CONDITION(count), true }),
+	[WHEN_COUNTER] = KEYS({ "provider", setting_string, IN_CONDITION(provider), false },
+			      { "name", setting_string, IN_CONDITION(name), true },
+			      { "above", setting_real, IN_CONDITION(above), false },
+			      { "below", setting_real, IN_CONDITION(below), false },
+			      { "for", setting_duration, IN_CONDITION(for_ns), false }),
+	[WHEN_EVENT] = KEYS({ "provider", read_event_provider, 0, true },
+			    { "name", setting_string, IN_CONDITION(name), true }),
+	[WHEN_PROCESS_START] = NO_KEYS,
+	[WHEN_SCHEDULE] = KEYS({ "every", setting_period, IN_CONDITION(window_ns), true },
+			       { "for", setting_period, IN_CONDITION(for_ns), false }),
+};
+
+static struct error *settle_counter(struct condition *when)
+{
+	when->provider_as_written = when->provider ?: COUNTERS_DEFAULT;
+	scoped(counter_selection_deinit) struct counter_selection trial = { 0 };
+	TRY(condition_select_counter(when, &trial));
+	// Values come under the provider's own name.
+	const struct counter_choice *choice = trial.choices.items;
+	when->provider = when->provider_as_written;
+	assert(choice);
+	if (choice->event_counters_only)
+		when->provider = strchr(when->provider, '\\') + 1;
+	if (trial.choices.count > 1 || strcmp(choice->provider, when->provider) != 0 ||
+	    strcmp(choice->name, when->name) != 0)
+		return error_usage("name one provider and one counter, without spaces around them");
+	return NULL;
+}
+
+static struct error *read_condition(struct setting setting, void *out)
+{
+	struct condition *when = out;
+	unsigned kind;
+	struct setting value;
+	TRY(setting_variant(setting, condition_names, &kind, &value));
+	*when = (struct condition){ .kind = kind, .above = INFINITY, .below = -INFINITY };
+	TRY(setting_mapping(value, condition_keys[kind], when));
+	if (kind == WHEN_SCHEDULE && when->for_ns > when->window_ns)
+		return setting_error(value, "'for' is longer than 'every'");
+	if (kind != WHEN_COUNTER)
+		return NULL;
+	if (isinf(when->above) && isinf(when->below))
+		return setting_error(value, "'above' or 'below' is missing");
+	return setting_wrap(value, settle_counter(when));
+}
+
+struct error *condition_select_counter(const struct condition *when,
+				       struct counter_selection *selection)
+{
+	if (when->kind != WHEN_COUNTER)
+		return NULL;
+	scoped_free char *text = must_format("%s[%s]", when->provider_as_written, when->name);
+	return counter_selection_add(selection, text);
+}
+
+static struct error *read_dump_type(struct setting setting, void *out)
+{
+	const char *text = "";
+	TRY(setting_string(setting, &text));
+	return setting_wrap(setting, coredump_parse_type(text, out));
+}
+
+static const struct setting_key event_keys[] = {
+	{ "profile", setting_profiles, IN_ACTION(events), false },
+	{ "providers", setting_providers, IN_ACTION(events), false },
+	{ "for", setting_period, IN_ACTION(duration_ns), false },
+	{ 0 },
+};
+
+static const struct setting_key *const action_keys[] = {
+	[ACTION_SNAPSHOT] = KEYS({ "after", setting_duration, IN_ACTION(duration_ns), false }),
+	[ACTION_ENABLE] = event_keys,
+	[ACTION_DISABLE] = event_keys,
+	[ACTION_TRACE] = event_keys,
+	[ACTION_GCDUMP] = NO_KEYS,
+	[ACTION_COREDUMP] = KEYS({ "type", read_dump_type, IN_ACTION(dump_type), false }),
+};
+
+static struct error *add_action(struct setting setting, void *out)
+{
+	struct action *action = array_add(&((struct rule *)out)->actions);
+	unsigned kind;
+	struct setting value;
+	TRY(setting_variant(setting, action_names, &kind, &value));
+	*action = action_with_defaults(kind);
+	TRY(setting_mapping(value, action_keys[kind], action));
+	struct recording_config *events = &action->events;
+	bool kernel_events = events->cpu_sampling || events->sched || events->thread_time;
+	if (kind != ACTION_TRACE && kernel_events)
+		return setting_error(value,
+				     "only the runtime's events can be switched; the kernel's "
+				     "profiles are for `trace`");
+	if (kind == ACTION_ENABLE && !events->providers.count)
+		return setting_error(value, "'providers' or 'profile' is missing");
+	if (kind == ACTION_TRACE && !kernel_events && !events->providers.count)
+		return profiles_apply(events, DEFAULT_PROFILES);
+	return NULL;
+}
+
+static struct error *read_actions(struct setting setting, void *out)
+{
+	TRY(setting_each(setting, add_action, out));
+	return ((struct rule *)out)->actions.count ? NULL
+						   : setting_error(setting, "name an action");
+}
+
+static struct error *read_filter(struct setting setting, void *out)
+{
+	static const struct setting_key keys[] = {
+		{ "process", setting_string, offsetof(struct filter, process), false },
+		{ "namespace", setting_string, offsetof(struct filter, namespace_name), false },
+		{ "container", setting_string, offsetof(struct filter, container), false },
+		{ "labels", setting_labels, offsetof(struct filter, labels), false },
+		{ 0 },
+	};
+	return setting_mapping(setting, keys, out);
+}
+
+static struct error *read_limit_count(struct setting setting, void *out)
+{
+	return setting_number(setting, 1, RULE_MAX_COUNT, out);
+}
+
+static struct error *read_scope(struct setting setting, void *each_process)
+{
+	unsigned index;
+	TRY(setting_choice(setting, (const char *const[]){ "rule", "process", NULL }, &index));
+	*(bool *)each_process = index;
+	return NULL;
+}
+
+static struct error *read_limit(struct setting setting, void *out)
+{
+	static const struct setting_key keys[] = {
+		{ "count", read_limit_count, offsetof(struct rate_limit, count), true },
+		{ "per", setting_period, offsetof(struct rate_limit, per_ns), false },
+		{ "scope", read_scope, offsetof(struct rate_limit, each_process), false },
+		{ 0 },
+	};
+	return setting_mapping(setting, keys, out);
+}
+
+// A rule's name becomes part of file names and URLs.
+static struct error *read_name(struct setting setting, void *out)
+{
+	TRY(setting_string(setting, out));
+	const char *name = *(const char **)out;
+	if (name[strspn(name, NAME_CHARACTERS)] || strlen(name) > MAX_NAME_LENGTH)
+		return setting_error(setting,
+				     "'%s' must be at most %d ASCII letters, digits, '-' and '_'",
+				     name, MAX_NAME_LENGTH);
+	return NULL;
+}
+
+static struct error *settle_durations(struct setting setting, struct rule *rule)
+{
+	array_for_each(action, &rule->actions) {
+		if (action->kind != ACTION_ENABLE && action->kind != ACTION_DISABLE &&
+		    action->kind != ACTION_TRACE)
+			continue;
+		if (!action->duration_ns && rule->when.kind == WHEN_SCHEDULE)
+			action->duration_ns = rule->when.for_ns;
+		if (!action->duration_ns && action->kind != ACTION_DISABLE)
+			return setting_error(setting,
+					     "the %s of '%s' needs 'for', as in {for: 30s}",
+					     action_name(action->kind), rule->name);
+	}
+	return NULL;
+}
+
+static struct error *add_rule(struct setting setting, void *out)
+{
+	static const struct setting_key keys[] = {
+		{ "name", read_name, offsetof(struct rule, name), true },
+		{ "filter", read_filter, offsetof(struct rule, filter), false },
+		{ "when", read_condition, offsetof(struct rule, when), true },
+		{ "do", read_actions, 0, true },
+		{ "limit", read_limit, offsetof(struct rule, limit), false },
+		{ 0 },
+	};
+	struct rule_list *rules = out;
+	struct rule *rule = array_add(rules);
+	TRY(setting_mapping(setting, keys, rule));
+	for (const struct rule *other = rules->items; other < rule; other++)
+		if (strcmp(other->name, rule->name) == 0)
+			return setting_error(setting, "two rules are named '%s'", rule->name);
+	if (!rule->limit.count && rule->when.kind != WHEN_SCHEDULE)
+		rule->limit = DEFAULT_LIMIT;
+	rule->line = setting.node->start_mark.line + 1;
+	rule->as_written = setting_to_json(setting);
+	return settle_durations(setting, rule);
+}
+
+struct error *rule_list_read(struct setting setting, void *out)
+{
+	return setting_each(setting, add_rule, out);
+}
+
+void action_deinit(struct action *action)
+{
+	providers_deinit(&action->events.providers);
+	counter_selection_deinit(&action->counters);
+}
+
+void rule_list_deinit(struct rule_list *rules)
+{
+	array_for_each(rule, rules) {
+		array_for_each(action, &rule->actions)
+			action_deinit(action);
+		array_deinit(&rule->actions);
+		array_deinit(&rule->filter.labels);
+		providers_deinit(&rule->when.providers);
+		json_decref(rule->as_written);
+	}
+	array_deinit(rules);
+}

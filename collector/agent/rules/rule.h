@@ -1,0 +1,91 @@
+// One rule of the configuration. docs/agent.md describes each key.
+#pragma once
+
+#include "collector/agent/config/setting.h"
+#include "collector/analysis/gc/pauses.h"
+#include "collector/clr/counters.h"
+#include "collector/diagnostics/dumps/coredump.h"
+
+#define RULE_MAX_COUNT 1000 // Of a limit and of `more_than`, whose times are remembered.
+
+// What is NULL or empty matches everything.
+struct filter {
+	const char *process, *namespace_name, *container;
+	struct label_list labels;
+};
+
+enum condition_kind {
+	WHEN_GC_PAUSE,
+	WHEN_GEN2_GCS,
+	WHEN_GC_COUNT,
+	WHEN_COUNTER,
+	WHEN_EVENT,
+	WHEN_PROCESS_START,
+	WHEN_SCHEDULE,
+};
+
+struct condition {
+	enum condition_kind kind;
+	uint64_t longer_than_ns;
+	unsigned verdicts; // A bit for each enum pause_cause; 0 is any.
+	uint64_t count;
+	uint64_t window_ns; // `within` or `every`.
+	uint64_t for_ns;
+	const char *provider, *name;
+	const char *provider_as_written; // Of a counter; it may have a prefix.
+	double above, below; // Infinite where not given.
+	struct provider_list providers; // Of an event.
+};
+
+enum action_kind {
+	ACTION_SNAPSHOT,
+	ACTION_ENABLE,
+	ACTION_DISABLE,
+	ACTION_TRACE,
+	ACTION_GCDUMP,
+	ACTION_COREDUMP,
+	ACTION_COUNTERS, // Only through the HTTP API.
+};
+
+struct action {
+	enum action_kind kind;
+	uint64_t duration_ns; // `after` or `for`.
+	struct recording_config events; // It has no target.
+	enum coredump_type dump_type;
+	struct counter_selection counters;
+};
+
+struct rule {
+	const char *name;
+	struct filter filter;
+	struct condition when;
+	ARRAY(struct action) actions;
+	struct rate_limit {
+		uint64_t count, per_ns; // A count of 0 is no limit.
+		bool each_process;
+	} limit;
+	size_t line;
+	json_t *as_written;
+};
+
+struct rule_list {
+	struct rule *items;
+	size_t count, capacity;
+};
+
+setting_reader rule_list_read; // Leaves what it has read also after an error.
+void rule_list_deinit(struct rule_list *rules);
+// `profile` and `providers`, into a struct recording_config.
+setting_reader setting_profiles, setting_providers;
+
+const char *condition_name(enum condition_kind kind);
+const char *action_name(enum action_kind kind);
+// Adds the counter that a condition looks at, if any.
+struct error *condition_select_counter(const struct condition *when,
+				       struct counter_selection *selection);
+struct action action_with_defaults(enum action_kind kind);
+void action_deinit(struct action *action);
+
+bool filter_needs_pod(const struct filter *filter);
+bool filter_matches_pod(const struct filter *filter, const struct pod *pod); // Accepts NULL.
+bool filter_matches(const struct filter *filter, const struct process *process);

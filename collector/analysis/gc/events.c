@@ -1,0 +1,454 @@
+// Follows the runtime's GC events, and makes suspensions of them.
+#include "collector/clr/events.h"
+#include "collector/analysis/gc/internal.h"
+#include "collector/record/fields.h"
+
+#define MAX_OPEN 64
+#define MAX_DYNAMIC_EVENTS 1024
+#define MAX_DYNAMIC_BYTES (256 * KIB)
+#define MAX_SIGHTED_FRAMES 65536
+#define MAX_BACKGROUND_SWEEP_NS (60 * NS_PER_S)
+#define AFTER_BACKGROUND_END_NS (50 * NS_PER_MS)
+
+enum {
+	SUSPEND_FOR_GC = 1,
+	SUSPEND_FOR_GC_PREPARATION = 6
+};
+enum {
+	GC_BLOCKING,
+	GC_BACKGROUND,
+	GC_FOREGROUND
+};
+
+static const char *const gc_reasons[] = {
+	"alloc_small",
+	"induced",
+	"low_memory",
+	"empty",
+	"alloc_large",
+	"out_of_space_soh",
+	"out_of_space_loh",
+	"induced_not_forced",
+	"internal",
+	"induced_low_memory",
+	"induced_compacting",
+	"low_memory_host",
+	"provisional_full",
+	"low_memory_host_blocking",
+	"background_tuning_soh",
+	"background_tuning_loh",
+	"background_stepping",
+	"induced_aggressive",
+};
+
+// For suspensions in which no GC ran.
+static const char *const suspend_reasons[] = {
+	"other",    "gc_not_started", "appdomain_shutdown", "code_pitching",
+	"shutdown", "debugger",	      "gc_preparation",	    "debugger_sweep",
+};
+
+#define NAME_IN(names, index) ((index) < ARRAY_SIZE(names) ? (names)[index] : "unknown")
+
+static void unlink_open(struct pauses *pauses, struct suspension *suspension)
+{
+	struct suspension **link = &suspension->owner->open;
+	while (*link != suspension)
+		link = &(*link)->next;
+	*link = take_ptr(&suspension->next);
+	pauses->suspending -= !suspension->phases.suspended_ns;
+	if (suspension->owner->holder == suspension)
+		suspension->owner->holder = NULL;
+}
+
+// For a suspension whose end was lost: its length is unknown.
+static void abandon(struct pauses *pauses, struct suspension *suspension)
+{
+	unlink_open(pauses, suspension);
+	pauses->in_need_of_log--;
+	suspension->owner->summary.unfinished++;
+	suspension_destroy(suspension);
+}
+
+void gc_events_abandon(struct pauses *pauses, struct gc_process *process, uint64_t before_ns)
+{
+	for (struct suspension *open = process->open, *next; open; open = next) {
+		next = open->next;
+		if (open->phases.start_ns <= before_ns)
+			abandon(pauses, open);
+	}
+}
+
+static void begin_suspending(struct pauses *pauses, struct gc_process *process,
+			     const struct record *record)
+{
+	size_t count = 0;
+	for (struct suspension *open = process->open, *next; open; open = next) {
+		next = open->next;
+		// Another thread restarts after the start of a background GC, and may be slow to.
+		bool replaced =
+			open->phases.suspender_tid == record->tid &&
+			(!open->phases.restarting_ns || open->phases.restarter_tid == record->tid);
+		if (replaced || ++count == MAX_OPEN)
+			abandon(pauses, open);
+	}
+	struct cursor c = record_cursor(record);
+	struct suspension *suspension = must_new(struct suspension);
+	suspension->owner = process;
+	suspension->reason = cursor_le32(&c);
+	suspension->native = record->schema->origin != ORIGIN_NONE;
+	suspension->phases = (struct phases){
+		.start_ns = record->time_ns,
+		.pid = record->pid,
+		.suspender_tid = record->tid,
+	};
+	suspension->pause.kind = PAUSE_NOT_GC;
+	suspension->pause.reason = NAME_IN(suspend_reasons, suspension->reason);
+	suspension->next = process->open;
+	process->open = suspension;
+	process->suspensions++;
+	pauses->suspending++;
+	pauses->in_need_of_log++;
+}
+
+// The same reason is given when DATAS changes the number of heaps, outside any background GC.
+static bool is_final_marking(const struct pauses *pauses, const struct suspension *suspension)
+{
+	if (suspension->reason != SUSPEND_FOR_GC_PREPARATION)
+		return false;
+	const struct thread *thread =
+		model_find_thread(pauses->trace->model, suspension->phases.suspender_tid);
+	return suspension->owner->background.running ||
+	       (thread && thread->name && strcmp(thread->name, ".NET BGC") == 0);
+}
+
+void release_final_pause(struct gc_process *process)
+{
+	struct suspension *pause = take_ptr(&process->background.final_pause);
+	if (pause)
+		pause->held_until_ns = 0;
+}
+
+static void begin_final_marking(struct gc_process *process, struct suspension *suspension)
+{
+	struct pause *pause = &suspension->pause;
+	pause->kind = PAUSE_BACKGROUND_END;
+	pause->generation = 2;
+	pause->gc = process->background.running ? process->background.gc : 0;
+	pause->reason = process->background.running ? process->background.reason : "unknown";
+	release_final_pause(process);
+	process->background.final_pause = suspension;
+	suspension->held_until_ns = suspension->phases.start_ns + MAX_BACKGROUND_SWEEP_NS;
+}
+
+static void end_suspending(struct pauses *pauses, struct gc_process *process,
+			   const struct record *record)
+{
+	struct suspension *open = process->open;
+	while (open && (open->phases.suspender_tid != record->tid || open->phases.suspended_ns))
+		open = open->next;
+	if (!open)
+		return;
+	if (process->holder)
+		abandon(pauses, process->holder);
+	open->phases.suspended_ns = record->time_ns ?: 1;
+	pauses->suspending--;
+	process->holder = open;
+	if (is_final_marking(pauses, open))
+		begin_final_marking(process, open);
+}
+
+static void begin_restarting(struct gc_process *process, const struct record *record)
+{
+	struct suspension *holder = take_ptr(&process->holder);
+	if (!holder)
+		return;
+	holder->phases.restarting_ns = record->time_ns ?: 1;
+	holder->phases.restarter_tid = record->tid;
+}
+
+// Without the events in between, which may be lost or filtered out, a thread ends its own.
+static struct suspension *find_restarted(const struct gc_process *process, uint32_t tid)
+{
+	struct suspension *own = NULL;
+	for (struct suspension *open = process->open; open; open = open->next) {
+		if (open->phases.restarting_ns && open->phases.restarter_tid == tid)
+			return open;
+		if (!open->phases.restarting_ns && open->phases.suspender_tid == tid)
+			own = open;
+	}
+	return own;
+}
+
+static void end_restarting(struct pauses *pauses, struct gc_process *process,
+			   const struct record *record)
+{
+	struct suspension *suspension = find_restarted(process, record->tid);
+	if (!suspension)
+		return;
+	unlink_open(pauses, suspension);
+	struct phases *phases = &suspension->phases;
+	phases->restarter_tid = record->tid;
+	phases->end_ns = max_u64(record->time_ns, phases->start_ns);
+	phases->suspended_ns =
+		min_u64(max_u64(phases->suspended_ns, phases->start_ns), phases->end_ns);
+	phases->restarting_ns =
+		min_u64(max_u64(phases->restarting_ns ?: phases->end_ns, phases->suspended_ns),
+			phases->end_ns);
+	pause_losses_mark(pauses, suspension);
+	if (suspension->pause.kind == PAUSE_NOT_GC && suspension->reason == SUSPEND_FOR_GC &&
+	    suspension->pause.incomplete) {
+		suspension->pause.kind = PAUSE_BLOCKING;
+		suspension->pause.reason = "unknown";
+	}
+	suspension->pause.heap_count = process->summary.heap_count;
+	pauses_enqueue(pauses, suspension);
+}
+
+// The suspension in which a GC's event falls.
+static struct suspension *collecting(const struct gc_process *process)
+{
+	struct suspension *open = process->holder ?: process->open;
+	bool stopped = open && (open == process->holder || !open->phases.suspended_ns);
+	return stopped && open->reason == SUSPEND_FOR_GC ? open : NULL;
+}
+
+// The same, for events that the end of a background GC may fire while a suspension begins.
+static struct suspension *in_gc(const struct gc_process *process)
+{
+	struct suspension *suspension = collecting(process);
+	return suspension && suspension->pause.kind != PAUSE_NOT_GC ? suspension : NULL;
+}
+
+static void adopt_stray_events(struct gc_process *process, struct suspension *suspension)
+{
+	array_for_each(event, &process->stray_dynamic)
+		*array_add(&suspension->pause.dynamic) = *event;
+	suspension->dynamic_bytes += process->stray_dynamic_bytes;
+	process->stray_dynamic.count = process->stray_dynamic_bytes = 0;
+}
+
+static void start_gc(struct gc_process *process, const struct record *record)
+{
+	struct cursor c = record_cursor(record);
+	uint32_t gc = cursor_le32(&c), generation = cursor_le32(&c);
+	uint32_t reason = cursor_le32(&c), type = cursor_le32(&c);
+	if (c.failed)
+		return;
+	if (type != GC_FOREGROUND)
+		release_final_pause(process);
+	if (type == GC_BACKGROUND) {
+		process->background.running = true;
+		process->background.gc = gc;
+		process->background.reason = NAME_IN(gc_reasons, reason);
+	}
+	struct suspension *suspension = collecting(process);
+	if (!suspension)
+		return;
+	struct pause *pause = &suspension->pause;
+	process->last_gc = suspension;
+	adopt_stray_events(process, suspension);
+	if (pause->kind == PAUSE_BACKGROUND_START) {
+		pause->ephemeral_gc = gc;
+		pause->ephemeral_generation = generation;
+		return;
+	}
+	// In provisional mode a full GC follows an ephemeral one in the same pause.
+	pause->ephemeral_gc = pause->gc;
+	pause->ephemeral_generation = pause->generation;
+	pause->kind = type == GC_BACKGROUND   ? PAUSE_BACKGROUND_START
+		      : type == GC_FOREGROUND ? PAUSE_FOREGROUND
+					      : PAUSE_BLOCKING;
+	pause->gc = gc;
+	pause->generation = generation;
+	pause->reason = NAME_IN(gc_reasons, reason);
+}
+
+static void end_gc(struct gc_process *process, const struct record *record)
+{
+	struct cursor c = record_cursor(record);
+	uint32_t gc = cursor_le32(&c);
+	struct suspension *current = in_gc(process);
+	if (current && (gc == current->pause.gc || gc == current->pause.ephemeral_gc)) {
+		// A GC announced as background runs blocking if its threads cannot be had.
+		if (current->pause.kind == PAUSE_BACKGROUND_START && gc == current->pause.gc) {
+			current->pause.kind = PAUSE_BLOCKING;
+			process->background.running = false;
+		}
+		process->ending = current;
+		return;
+	}
+	process->ending = NULL;
+	if (process->background.running && gc != process->background.gc)
+		return;
+	process->background.running = false;
+	process->ending = process->background.final_pause;
+	if (process->ending) {
+		process->last_gc = process->ending;
+		process->ending->pause.gc = gc;
+		process->ending->held_until_ns = record->time_ns + AFTER_BACKGROUND_END_NS;
+	}
+}
+
+static void add_heap_stats(struct gc_process *process, const struct record *record)
+{
+	enum {
+		GENERATIONS = 4,
+		SIZE_BEFORE_PINNED_HEAP = 2 * 8 + 3 * 4 + 2
+	};
+	struct suspension *ending = take_ptr(&process->ending);
+	struct cursor c = record_cursor(record);
+	uint64_t size = 0, promoted = 0;
+	for (int i = 0; i < GENERATIONS; i++) {
+		size += cursor_le64(&c);
+		promoted += cursor_le64(&c);
+	}
+	if (!ending || c.failed)
+		return;
+	cursor_take(&c, SIZE_BEFORE_PINNED_HEAP);
+	ending->pause.heap_after = size + cursor_le64(&c);
+	ending->pause.promoted = promoted + cursor_le64(&c);
+	ending->pause.has_sizes = true;
+}
+
+// That of a background GC comes outside any pause, after the GC's end.
+static struct suspension *owner_of_history(const struct gc_process *process)
+{
+	return in_gc(process) ?: process->background.final_pause;
+}
+
+static void add_heap_history(struct gc_process *process, const struct record *record,
+			     size_t pointer_size)
+{
+	enum {
+		WORDS_A_GENERATION = 10
+	};
+	struct cursor c = record_cursor(record);
+	struct suspension *owner = owner_of_history(process);
+	// Of two GCs in one pause, the first has the size before.
+	if (!owner || (owner->pause.has_sizes && owner->pause.ephemeral_gc))
+		return;
+	cursor_take(&c, 2 + 7 * pointer_size + 6 * sizeof(uint32_t));
+	for (uint32_t left = cursor_le32(&c); left && !c.failed; left--) {
+		owner->pause.heap_before += pointer_size == 4 ? cursor_le32(&c) : cursor_le64(&c);
+		cursor_take(&c, (WORDS_A_GENERATION - 1) * pointer_size);
+	}
+}
+
+static void set_heap_count(struct gc_process *process, const struct record *record)
+{
+	struct cursor c = record_cursor(record);
+	cursor_le64(&c);
+	uint32_t count = cursor_le32(&c);
+	if (c.failed)
+		return;
+	process->summary.heap_count = count;
+	struct suspension *owner = owner_of_history(process);
+	if (owner)
+		owner->pause.heap_count = count;
+}
+
+static struct suspension *owner_of_dynamic_event(const struct gc_process *process, uint32_t tid)
+{
+	struct suspension *current = in_gc(process), *last = process->last_gc;
+	if (current || (last && last->phases.restarter_tid == tid))
+		return current ?: last;
+	return (process->background.running ? process->background.final_pause : NULL) ?: last;
+}
+
+static void add_dynamic_event(struct pauses *pauses, struct gc_process *process,
+			      const struct record *record)
+{
+	scoped_buffer struct buffer text = { 0 };
+	struct span data;
+	struct suspension *owner = owner_of_dynamic_event(process, record->tid);
+	size_t count = owner ? owner->pause.dynamic.count : process->stray_dynamic.count;
+	size_t *bytes = owner ? &owner->dynamic_bytes : &process->stray_dynamic_bytes;
+	if (!gc_dynamic_split(record, &text, &data))
+		return;
+	if (count >= MAX_DYNAMIC_EVENTS || *bytes + record->payload.size > MAX_DYNAMIC_BYTES) {
+		pauses->dropped_dynamic_events++;
+		return;
+	}
+	*bytes += record->payload.size;
+	struct dynamic_event *event =
+		owner ? array_add(&owner->pause.dynamic) : array_add(&process->stray_dynamic);
+	event->time_ns = record->time_ns;
+	event->name = must_strdup(buffer_text(&text));
+	buffer_append(&event->payload, data.data, data.size);
+	const struct nettrace_type *type =
+		gc_schema_find(pauses->options.schema, event->name, data);
+	if (type) {
+		text.size = 0;
+		fields_append_json(&text, type, data);
+		event->fields_json = must_strdup(buffer_text(&text));
+	}
+	if (owner && owner->counted_bytes)
+		pauses_weigh(pauses, owner);
+}
+
+static void log_join(struct pauses *pauses, const struct record *record)
+{
+	struct cursor c = record_cursor(record);
+	cursor_le32(&c);
+	struct moment *moment = pause_log_add(&pauses->log, MOMENT_JOIN, record);
+	moment->join_ends = cursor_le32(&c) != 0;
+	moment->join_type = cursor_le32(&c);
+	cursor_le16(&c);
+	moment->join_id = cursor_le32(&c);
+}
+
+void gc_events_add_stack(struct gc_process *process, const struct record *record)
+{
+	for (struct suspension *open = process->open; open; open = open->next) {
+		if (open->phases.suspended_ns || open->phases.suspender_tid == record->tid ||
+		    open->frames.count > MAX_SIGHTED_FRAMES)
+			continue;
+		*array_add(&open->sightings) =
+			(struct sighting){ record->time_ns, record->tid, record->frame_count,
+					   open->frames.count };
+		for (uint32_t i = 0; i < record->frame_count; i++)
+			*array_add(&open->frames) = record->frames[i];
+	}
+}
+
+static void write_frequent_event(struct pauses *pauses, const struct record *record)
+{
+	if (!pauses->in_need_of_log)
+		return;
+	if (record->schema->type.id == CLR_GC_JOIN)
+		log_join(pauses, record);
+	else
+		pause_log_add(&pauses->log, MOMENT_GC_THREAD, record);
+}
+
+void gc_events_write(struct pauses *pauses, const struct record *record)
+{
+	switch (record->schema->type.id) {
+	case CLR_GC_JOIN:
+	case CLR_GC_MARK:
+		return write_frequent_event(pauses, record);
+	case CLR_GC_SUSPEND_BEGIN:
+		return begin_suspending(pauses, dotnet_process_of(pauses, record), record);
+	case CLR_GC_SUSPEND_END:
+		return end_suspending(pauses, dotnet_process_of(pauses, record), record);
+	case CLR_GC_RESTART_BEGIN:
+		return begin_restarting(dotnet_process_of(pauses, record), record);
+	case CLR_GC_RESTART_END:
+		return end_restarting(pauses, dotnet_process_of(pauses, record), record);
+	case CLR_GC_START:
+		return start_gc(dotnet_process_of(pauses, record), record);
+	case CLR_GC_END:
+		return end_gc(dotnet_process_of(pauses, record), record);
+	case CLR_GC_HEAP_STATS:
+		return add_heap_stats(dotnet_process_of(pauses, record), record);
+	case CLR_GC_PER_HEAP_HISTORY:
+		return add_heap_history(dotnet_process_of(pauses, record), record,
+					pauses->trace->pointer_size == 4 ? 4 : 8);
+	case CLR_GC_GLOBAL_HEAP_HISTORY:
+		return set_heap_count(dotnet_process_of(pauses, record), record);
+	case CLR_GC_DYNAMIC:
+		return add_dynamic_event(pauses, dotnet_process_of(pauses, record), record);
+	default:
+		return;
+	}
+}

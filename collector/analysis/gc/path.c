@@ -1,0 +1,262 @@
+// The path is walked backwards from the restart. A thread that waited in a join, or slept, hands
+// the path to the thread that ended the wait; so time spent spinning in a join is never on it.
+#include "collector/analysis/gc/path.h"
+
+// A suspension that polled for less than this has waited for nobody.
+#define MIN_POLLING_NS (200 * NS_PER_US)
+// The suspending thread looks about every millisecond.
+#define NOTICE_NS (3 * NS_PER_MS)
+// Repeated signals are recorded once a millisecond.
+#define SIGNAL_ROUND_NS (2 * NS_PER_MS)
+// The CPU time that a thread may take to go to sleep once it is safe.
+#define PARKING_NS (500 * NS_PER_US)
+// Hand-overs at one instant; only contradictory data needs more.
+#define MAX_HOPS 64
+
+struct walk {
+	const struct scene *scene;
+	struct path *path;
+	const struct timeline *thread;
+	uint64_t time_ns;
+	unsigned hops;
+};
+
+static void add_leg(struct path *path, const struct timeline *thread, enum role role,
+		    struct interval when)
+{
+	if (interval_length(when))
+		*array_add(path) = (struct leg){ when, thread, role };
+}
+
+static void go_back(struct walk *walk, const struct timeline *thread, enum role role,
+		    uint64_t time_ns)
+{
+	add_leg(walk->path, thread, role, (struct interval){ time_ns, walk->time_ns });
+	if (time_ns < walk->time_ns)
+		walk->hops = 0;
+	walk->time_ns = time_ns;
+}
+
+static bool hop(struct walk *walk, const struct timeline *thread)
+{
+	if (!thread || thread == walk->thread || ++walk->hops > MAX_HOPS)
+		return false;
+	walk->thread = thread;
+	return true;
+}
+
+// The segment and the latest join wait that hold, or precede, the instant before a time.
+static const struct segment *segment_before(const struct timeline *thread, uint64_t time_ns)
+{
+	return &thread->segments.items[timeline_find(&thread->segments, time_ns - 1)];
+}
+
+static const struct join_wait *wait_before(const struct timeline *thread, uint64_t time_ns)
+{
+	size_t i = timeline_find(&thread->waits, time_ns - 1);
+	if (i < thread->waits.count && thread->waits.items[i].when.start_ns < time_ns)
+		return &thread->waits.items[i];
+	return i ? &thread->waits.items[i - 1] : NULL;
+}
+
+static bool is_faulting(const struct timeline *thread, const struct segment *segment)
+{
+	return 2 * timeline_fault_ns(thread, segment, segment->when) >
+	       interval_length(segment->when);
+}
+
+static bool is_idle(const struct timeline *thread, const struct segment *segment)
+{
+	return segment->state == STATE_BLOCKED && !is_faulting(thread, segment);
+}
+
+// The latest stretch, within `when`, in which the thread had work of its own. It may be empty.
+static struct interval last_activity(const struct timeline *thread, struct interval when)
+{
+	while (interval_length(when)) {
+		const struct join_wait *wait = wait_before(thread, when.end_ns);
+		const struct segment *segment = segment_before(thread, when.end_ns);
+		if (wait && when.end_ns <= wait->when.end_ns &&
+		    (!wait->releaser_tid || when.end_ns <= wait->released_ns))
+			when.end_ns = wait->when.start_ns;
+		else if (is_idle(thread, segment))
+			when.end_ns = segment->when.start_ns;
+		else
+			return (struct interval){ segment->when.start_ns, when.end_ns };
+	}
+	return (struct interval){ 0 };
+}
+
+// A GC thread with nothing to mark naps while it looks for work to steal, and nobody wakes it.
+// The path then belongs to whichever is still busy.
+static bool hop_to_busy_thread(struct walk *walk, uint64_t from_ns)
+{
+	const struct timeline *busiest = NULL;
+	struct interval best = { 0 };
+	scene_for_each_thread(thread, walk->scene) {
+		if (!thread->gc_thread || thread == walk->thread)
+			continue;
+		struct interval busy =
+			last_activity(thread, (struct interval){ from_ns, walk->time_ns });
+		if (busy.end_ns > best.end_ns ||
+		    (busy.end_ns == best.end_ns && busy.start_ns < best.start_ns)) {
+			best = busy;
+			busiest = thread;
+		}
+	}
+	if (!busiest)
+		return false;
+	go_back(walk, walk->thread, ROLE_COLLECTING, best.end_ns);
+	return hop(walk, busiest);
+}
+
+static void step_through_sleep(struct walk *walk, const struct segment *sleep, uint64_t from_ns)
+{
+	bool just_woken = sleep->waker_tid && sleep->when.end_ns == walk->time_ns;
+	const struct timeline *waker =
+		just_woken ? scene_thread(walk->scene, sleep->waker_tid) : NULL;
+	if (waker && !waker->gc_thread)
+		go_back(walk, waker, ROLE_HOLDING, from_ns);
+	else if (!hop(walk, waker) &&
+		 !(sleep->asleep_as == THREAD_SLEEPING && hop_to_busy_thread(walk, from_ns)))
+		go_back(walk, walk->thread, ROLE_COLLECTING, from_ns);
+}
+
+static void step(struct walk *walk, uint64_t floor_ns)
+{
+	const struct join_wait *wait = wait_before(walk->thread, walk->time_ns);
+	if (wait && wait->releaser_tid && walk->time_ns > wait->released_ns)
+		floor_ns = max_u64(floor_ns, wait->released_ns);
+	else if (wait && wait->releaser_tid &&
+		 hop(walk, scene_thread(walk->scene, wait->releaser_tid)))
+		return;
+	const struct segment *segment = segment_before(walk->thread, walk->time_ns);
+	uint64_t from_ns = max_u64(floor_ns, segment->when.start_ns);
+	if (is_idle(walk->thread, segment))
+		step_through_sleep(walk, segment, from_ns);
+	else
+		go_back(walk, walk->thread, ROLE_COLLECTING, from_ns);
+}
+
+#define STATES(a, b) (1U << (a) | 1U << (b))
+
+static uint64_t time_in(const struct timeline *thread, unsigned states, struct interval when)
+{
+	uint64_t sum = 0;
+	timeline_for_each(segment, &thread->segments, when)
+		if (states & 1U << segment->state)
+			sum += interval_length(interval_common(segment->when, when));
+	return sum;
+}
+
+// When the thread last ran before all were suspended; 0 if it did not, or ran on through the
+// collection, as one in native code may.
+static uint64_t parked_at(const struct timeline *thread, const struct phases *phases)
+{
+	struct interval suspending = { phases->start_ns, phases->suspended_ns };
+	struct interval collecting = { phases->suspended_ns, phases->restarting_ns };
+	uint64_t parked_ns = 0;
+	timeline_for_each(segment, &thread->segments, suspending)
+		if (segment->state == STATE_RUNNING)
+			parked_ns = segment->when.end_ns;
+	if (parked_ns >= phases->restarting_ns ||
+	    time_in(thread, 1U << STATE_RUNNING, collecting) > PARKING_NS)
+		return 0;
+	return min_u64(parked_ns, phases->suspended_ns);
+}
+
+static bool was_mostly_busy(const struct timeline *thread, struct interval when)
+{
+	uint64_t idle_ns = 0;
+	timeline_for_each(segment, &thread->segments, when)
+		if (is_idle(thread, segment))
+			idle_ns += interval_length(interval_common(segment->when, when));
+	return 2 * idle_ns < interval_length(when);
+}
+
+static uint64_t polling_ns(const struct timeline *suspender, uint64_t from_ns, uint64_t to_ns)
+{
+	return time_in(suspender, STATES(STATE_RUNNING, STATE_BLOCKED),
+		       (struct interval){ from_ns, to_ns });
+}
+
+// Without signals, it is the last to park of those that were busy; or one that slept, if the
+// suspender went on polling until that one woke and parked.
+static struct leg guess_late_thread(const struct scene *scene, const struct timeline *suspender)
+{
+	uint64_t start_ns = scene->phases.start_ns;
+	struct leg busy = { { start_ns, start_ns }, NULL, ROLE_LATE }, sleeper = busy;
+	if (polling_ns(suspender, start_ns, scene->phases.suspended_ns) < MIN_POLLING_NS)
+		return busy;
+	scene_for_each_thread(thread, scene) {
+		struct interval late = { start_ns, parked_at(thread, &scene->phases) };
+		if (thread == suspender || !interval_length(late))
+			continue;
+		struct leg *best = was_mostly_busy(thread, late) ? &busy
+				   : thread->woken_by_restart	 ? &sleeper
+								 : NULL;
+		if (best && late.end_ns > best->when.end_ns)
+			*best = (struct leg){ late, thread, ROLE_LATE };
+	}
+	if (polling_ns(suspender, busy.when.end_ns, sleeper.when.end_ns) > NOTICE_NS)
+		return sleeper;
+	return busy;
+}
+
+// A thread that was signalled cannot be safe before it has run.
+static uint64_t unsafe_until(const struct timeline *thread, const struct phases *phases)
+{
+	struct interval rest = { thread->last_signal_ns, phases->suspended_ns };
+	timeline_for_each(segment, &thread->segments, rest)
+		if (segment->state == STATE_RUNNING)
+			return max_u64(segment->when.start_ns, rest.start_ns);
+	return rest.start_ns;
+}
+
+// The last to park, of the signalled threads that no later round of signals left out.
+static struct leg find_late_thread(const struct scene *scene, const struct timeline *suspender)
+{
+	const struct phases *phases = &scene->phases;
+	struct leg late = { { phases->start_ns, phases->start_ns }, NULL, ROLE_LATE };
+	uint64_t last_round_ns = 0;
+	scene_for_each_thread(thread, scene)
+		last_round_ns = max_u64(last_round_ns, thread->last_signal_ns);
+	scene_for_each_thread(thread, scene) {
+		if (!thread->last_signal_ns || thread == suspender)
+			continue;
+		uint64_t unsafe_ns = unsafe_until(thread, phases);
+		uint64_t safe_ns = max_u64(unsafe_ns, parked_at(thread, phases));
+		if (unsafe_ns + SIGNAL_ROUND_NS >= last_round_ns && safe_ns > late.when.end_ns)
+			late = (struct leg){ { thread->first_signal_ns, safe_ns },
+					     thread,
+					     ROLE_LATE };
+	}
+	return late;
+}
+
+static void add_suspension(struct path *path, const struct scene *scene, bool has_signals)
+{
+	const struct phases *phases = &scene->phases;
+	const struct timeline *suspender = scene_thread(scene, phases->suspender_tid);
+	struct leg late = (has_signals ? find_late_thread : guess_late_thread)(scene, suspender);
+	add_leg(path, suspender, ROLE_COLLECTING,
+		(struct interval){ late.when.end_ns, phases->suspended_ns });
+	add_leg(path, late.thread, ROLE_LATE, late.when);
+	// No thread is late before it has been asked.
+	add_leg(path, suspender, ROLE_COLLECTING,
+		(struct interval){ phases->start_ns, late.when.start_ns });
+}
+
+void path_find(struct path *path, const struct scene *scene, bool has_signals)
+{
+	struct walk walk = {
+		.scene = scene,
+		.path = path,
+		.thread = scene_thread(scene, scene->phases.restarter_tid),
+		.time_ns = scene->phases.end_ns,
+	};
+	path->count = 0;
+	while (walk.time_ns > scene->phases.suspended_ns)
+		step(&walk, scene->phases.suspended_ns);
+	add_suspension(path, scene, has_signals);
+}

@@ -1,0 +1,75 @@
+// Allocation for the collector. Running out of memory ends the program with a message: a trace
+// file is valid at every moment, and the kernel releases everything else.
+// Sizes that come from outside must be capped before they get here.
+#pragma once
+
+#include <setjmp.h>
+
+#include "nettrace/base/buffer.h"
+#include "nettrace/base/map.h"
+
+// Where this thread goes instead, if set. For the library, which must not end its host.
+extern _Thread_local jmp_buf *out_of_memory_escape;
+_Noreturn void out_of_memory(void);
+
+static inline void *must(void *allocated)
+{
+	if (unlikely(!allocated))
+		out_of_memory();
+	return allocated;
+}
+
+#define must_new(type) ((type *)must(calloc(1, sizeof(type))))
+#define must_new_array(type, count) ((type *)must(calloc((count) ?: 1, sizeof(type))))
+
+char *must_strdup(const char *text);
+char *must_span_dup(struct span text);
+PRINTF_LIKE(1) char *must_format(const char *format, ...);
+
+static inline void must_put(struct map *map, uint64_t key, void *value)
+{
+	if (unlikely(!map_put(map, key, value)))
+		out_of_memory();
+}
+
+// A growing array; all zeros is an empty one.
+#define ARRAY(type)                     \
+	struct {                        \
+		type *items;            \
+		size_t count, capacity; \
+	}
+
+// Of pids or tids.
+struct id_list {
+	uint32_t *items;
+	size_t count, capacity;
+};
+
+void *array_grow(void *items, size_t *capacity, size_t item_size);
+
+// Appends a zeroed item and returns it. Earlier items may move.
+#define array_add(array)                                                              \
+	({                                                                            \
+		__auto_type array_ = (array);                                         \
+		if (array_->count == array_->capacity)                                \
+			array_->items = array_grow(array_->items, &array_->capacity,  \
+						   sizeof(*array_->items));           \
+		(__typeof__(array_->items))memset(&array_->items[array_->count++], 0, \
+						  sizeof(*array_->items));            \
+	})
+
+#define array_deinit(array) \
+	(free((array)->items), (array)->items = NULL, (array)->count = (array)->capacity = 0)
+
+#define array_sort(array, compare)                                                               \
+	do {                                                                                     \
+		if ((array)->count > 1)                                                          \
+			qsort((array)->items, (array)->count, sizeof(*(array)->items), compare); \
+	} while (0)
+
+#define array_for_each(item, array)             \
+	for (__auto_type item = (array)->items; \
+	     (item) && (item) < (array)->items + (array)->count; (item)++)
+
+// -1, 0 or 1, for comparison functions.
+#define COMPARE(a, b) (((a) > (b)) - ((a) < (b)))

@@ -1,0 +1,198 @@
+#include "collector/base/text.h"
+
+#include <ctype.h>
+#include <inttypes.h>
+#include <strings.h>
+
+#include "nettrace/base/utf.h"
+
+struct unit {
+	const char *name;
+	uint64_t scale;
+};
+
+static bool is_control(uint32_t c)
+{
+	return c < 0x20 || (c >= 0x7f && c < 0xa0) || (c >= 0x2028 && c <= 0x202e) ||
+	       (c >= 0x2066 && c <= 0x2069);
+}
+
+void text_append_printable(struct buffer *out, struct span text)
+{
+	struct cursor c = cursor_of(text.data, text.size);
+	while (cursor_left(&c)) {
+		uint32_t code_point = utf8_next(&c);
+		if (is_control(code_point))
+			buffer_printf(out, code_point < 0x100 ? "\\x%02x" : "\\u%04x", code_point);
+		else
+			utf8_append(out, code_point);
+	}
+}
+
+void text_append_json(struct buffer *out, struct span text)
+{
+	struct cursor c = cursor_of(text.data, text.size);
+	buffer_u8(out, '"');
+	while (cursor_left(&c)) {
+		uint32_t code_point = utf8_next(&c);
+		if (is_control(code_point) || code_point == '<') {
+			buffer_printf(out, "\\u%04x", code_point);
+			continue;
+		}
+		if (code_point == '"' || code_point == '\\')
+			buffer_u8(out, '\\');
+		utf8_append(out, code_point);
+	}
+	buffer_u8(out, '"');
+}
+
+struct short_text text_printable(const char *text)
+{
+	scoped_buffer struct buffer printable = { 0 };
+	struct short_text result;
+	text_append_printable(&printable, span_of(text));
+	if (printable.size >= sizeof(result.text)) {
+		printable.size = sizeof(result.text) - 1;
+		while ((printable.data[printable.size] & 0xc0) == 0x80)
+			printable.size--;
+	}
+	snprintf(result.text, sizeof(result.text), "%s", buffer_text(&printable));
+	return result;
+}
+
+// Three significant digits of the largest unit that fits. Units ascend from a scale of 1.
+static struct short_text in_units(uint64_t value, const struct unit *units, size_t count)
+{
+	size_t i = count - 1;
+	while (i && value < units[i].scale)
+		i--;
+	double scaled = (double)value / (double)units[i].scale;
+	int decimals = i ? (scaled < 99.95) + (scaled < 9.995) : 0;
+	struct short_text result;
+	snprintf(result.text, sizeof(result.text), "%.*f %s", decimals, scaled, units[i].name);
+	return result;
+}
+
+static const struct unit time_units[] = {
+	{ "ns", 1 },
+	{ "us", NS_PER_US },
+	{ "ms", NS_PER_MS },
+	{ "s", NS_PER_S },
+	{ "", NS_PER_S },
+	{ "m", 60 * NS_PER_S },
+	{ "min", 60 * NS_PER_S },
+	{ "h", 3600 * NS_PER_S },
+	{ "d", 86400 * NS_PER_S },
+};
+#define PRINTED_TIME_UNITS 4
+
+static const struct unit size_units[] = {
+	{ "B", 1 },	      { "KiB", KIB },	       { "MiB", MIB },
+	{ "GiB", KIB *MIB },  { "TiB", MIB *MIB },     { "", 1 },
+	{ "Ki", KIB },	      { "Mi", MIB },	       { "Gi", KIB *MIB },
+	{ "Ti", MIB *MIB },   { "KB", 1000 },	       { "MB", 1000000 },
+	{ "GB", 1000000000 }, { "TB", 1000000000000 },
+};
+#define PRINTED_SIZE_UNITS 5
+
+struct short_text text_duration(uint64_t ns)
+{
+	return in_units(ns, time_units, PRINTED_TIME_UNITS);
+}
+
+struct short_text text_size(uint64_t bytes)
+{
+	return in_units(bytes, size_units, PRINTED_SIZE_UNITS);
+}
+
+struct short_text text_count(uint64_t count)
+{
+	char digits[24];
+	int length = snprintf(digits, sizeof(digits), "%" PRIu64, count);
+	struct short_text result;
+	char *out = result.text;
+	for (int i = 0; i < length; i++) {
+		if (i && (length - i) % 3 == 0)
+			*out++ = ',';
+		*out++ = digits[i];
+	}
+	*out = 0;
+	return result;
+}
+
+struct short_text text_counted(uint64_t count, const char *noun)
+{
+	struct short_text result = text_count(count);
+	size_t length = strlen(result.text);
+	snprintf(result.text + length, sizeof(result.text) - length, " %s%s", noun,
+		 count == 1 ? "" : "s");
+	return result;
+}
+
+static bool parse_scaled(const char *text, const struct unit *units, size_t count, uint64_t *out)
+{
+	char *end;
+	long double number = strtold(text, &end);
+	if (end == text || end != text + strspn(text, "0123456789."))
+		return false;
+	end += strspn(end, " ");
+	for (size_t i = 0; i < count; i++) {
+		long double scaled = number * units[i].scale + 0.5L;
+		if (strcasecmp(end, units[i].name) == 0 && scaled < (long double)(INT64_MAX / 2)) {
+			*out = (uint64_t)scaled;
+			return true;
+		}
+	}
+	return false;
+}
+
+static struct error *parse_clock_duration(const char *text, uint64_t *ns)
+{
+	static const uint64_t seconds_each[] = { 86400, 3600, 60, 1 };
+	uint64_t parts[4];
+	size_t count = 0;
+	for (const char *at = text;; at++) {
+		size_t digits = strspn(at, "0123456789");
+		if (!digits || digits > 4 || count == 4 || (at[digits] && at[digits] != ':'))
+			return error_usage("'%s' is not a time of the form [dd:]hh:mm:ss", text);
+		parts[count++] = strtoull(at, NULL, 10);
+		at += digits;
+		if (!*at)
+			break;
+	}
+	if (count < 3)
+		return error_usage("'%s' is ambiguous: write hh:mm:ss, or a unit as in 30s or 30m",
+				   text);
+	*ns = 0;
+	for (size_t i = 0; i < count; i++)
+		*ns += parts[i] * seconds_each[4 - count + i] * NS_PER_S;
+	return NULL;
+}
+
+struct error *parse_duration(const char *text, uint64_t *ns)
+{
+	if (strchr(text, ':'))
+		return parse_clock_duration(text, ns);
+	if (!parse_scaled(text, time_units, ARRAY_SIZE(time_units), ns))
+		return error_usage("'%s' is not a time such as 100us, 500ms, 30s, 5m or 1h", text);
+	return NULL;
+}
+
+struct error *parse_size(const char *text, uint64_t *bytes)
+{
+	if (!parse_scaled(text, size_units, ARRAY_SIZE(size_units), bytes))
+		return error_usage("'%s' is not a size such as 64KiB, 32MiB or 2GiB", text);
+	return NULL;
+}
+
+struct error *parse_number(const char *text, uint64_t min, uint64_t max, uint64_t *number)
+{
+	char *end;
+	errno = 0;
+	uint64_t value = strtoull(text, &end, 10);
+	if (!isdigit((unsigned char)*text) || *end || errno || value < min || value > max)
+		return error_usage("'%s' is not a whole number from %" PRIu64 " to %" PRIu64, text,
+				   min, max);
+	*number = value;
+	return NULL;
+}

@@ -1,0 +1,89 @@
+// EventCounters and System.Diagnostics.Metrics: what to ask a runtime for, and what its events say.
+#pragma once
+
+#include "collector/diagnostics/ipc.h"
+#include "collector/record/record.h"
+
+#define COUNTERS_DEFAULT "System.Runtime"
+#define COUNTERS_MIN_INTERVAL_NS (100 * NS_PER_MS) // Meters are never read more often.
+#define COUNTERS_INTERVAL_KEY "EventCounterIntervalSec"
+#define PROVIDER_METRICS "System.Diagnostics.Metrics"
+
+struct counter_choice {
+	char *provider; // An EventSource or a Meter.
+	char *name; // NULL for all of its counters.
+	bool event_counters_only;
+};
+
+// All zeros selects nothing, at one value a second.
+struct counter_selection {
+	ARRAY(struct counter_choice) choices;
+	uint64_t interval_ns;
+	uint32_t max_time_series, max_histograms; // In the target; 0 for 1,000 and 10.
+};
+
+// Adds "Provider,Other[name,name]", as dotnet-counters takes it. Fails with ERROR_USAGE.
+struct error *counter_selection_add(struct counter_selection *selection, const char *text);
+void counter_selection_deinit(struct counter_selection *selection);
+double counter_selection_interval_s(const struct counter_selection *selection);
+// Appends the providers that make a runtime publish the selection. Their strings are allocated.
+void counter_selection_providers(const struct counter_selection *selection,
+				 struct provider_list *providers);
+// Whether two lists ask for the same, but for ids: those of events, and of a request for meters.
+bool providers_agree(const struct provider_list *a, const struct provider_list *b);
+
+// Moves the providers that turn EventCounters or meters on to the other two lists. See startup.h.
+void counter_providers_set_aside(struct provider_list *providers, struct provider_list *counters,
+				 struct provider_list *meters);
+// Whether the meters among these are safer after the first EventCounter has come. To turn meters
+// on, a runtime uses ArrayPool under the lock of EventSources, which deadlocks with a thread that
+// makes the program's first use of it. Writing an EventCounter makes that first use, without the
+// lock; and the runtime's own are sure to come.
+bool counter_providers_prepare_meters(const struct provider_list *providers);
+#define COUNTERS_LONGEST_PREPARATION_NS (10 * NS_PER_S)
+
+typedef bool counter_test(void *context, const char *provider, const char *name);
+// Takes out of a selection's meters what that version of .NET cannot have, and what is known to be
+// an EventCounter. The list ends up empty if nothing is left. `is_known` may be NULL.
+void counter_providers_drop_meters(struct provider_list *meters, unsigned major_version,
+				   counter_test *is_known, void *context);
+
+enum counter_kind {
+	COUNTER_GAUGE,
+	COUNTER_RATE, // `value` is the increase in a second.
+	COUNTER_QUANTILE, // Of a histogram's values in the last interval.
+	COUNTER_PROBLEM, // No value: `name` is the runtime's complaint, as a sentence.
+};
+
+// Strings are never NULL, and borrowed for the call.
+struct counter_value {
+	const struct record *record;
+	enum counter_kind kind;
+	const char *provider, *name, *display_name, *unit;
+	const char *tags; // "k=v,k=v"
+	double value;
+	double interval_s;
+	double total; // Of a rate since the session began; NAN where the runtime does not say.
+	double quantile; // 0.5, 0.95 or 0.99.
+	bool from_meter;
+};
+
+typedef void counter_handler(void *context, const struct counter_value *value);
+
+static inline bool counter_type_is_event_counter(const struct nettrace_type *type)
+{
+	return strcmp(type->name, "EventCounters") == 0;
+}
+
+bool counter_choice_takes(const struct counter_choice *choice, const struct counter_value *value);
+// Calls the handler for each selected value in a record, which may be of any kind. Any thread.
+void counters_decode(const struct counter_selection *selection, const struct record *record,
+		     counter_handler *handle, void *context);
+// Appends one JSON object, without a newline. `start_ns` is what "offset_ns" counts from.
+void counter_append_json(struct buffer *out, const struct counter_value *value, uint64_t start_ns);
+
+// Runs a session of its own on this thread until the time has passed (0: never), `cancel` is set
+// (it may be NULL) or the process has ended. None of these is a failure. See startup.h first.
+struct error *counters_watch(struct ipc_endpoint *endpoint,
+			     const struct counter_selection *selection, uint64_t duration_ns,
+			     const _Atomic bool *cancel, counter_handler *handle, void *context);

@@ -1,0 +1,228 @@
+#include "collector/clr/providers.h"
+
+#include <ctype.h>
+#include <strings.h>
+
+#include "collector/base/text.h"
+#include "collector/clr/keywords.h"
+#include "collector/record/schema.h"
+
+#define MAX_LEVEL 5
+
+struct provider *providers_find(const struct provider_list *list, const char *name)
+{
+	array_for_each(provider, list)
+		if (strcasecmp(provider->name, name) == 0)
+			return provider;
+	return NULL;
+}
+
+// The runtime matches the names of its own providers by case.
+static const char *canonical_name(const char *name)
+{
+	static const char *const known[] = { PROVIDER_CLR, PROVIDER_CLR_PRIVATE,
+					     PROVIDER_CLR_RUNDOWN, PROVIDER_SAMPLE_PROFILER };
+	for (size_t i = 0; i < ARRAY_SIZE(known); i++)
+		if (strcasecmp(known[i], name) == 0)
+			return known[i];
+	return name;
+}
+
+struct provider *providers_add(struct provider_list *list, const char *name, uint64_t keywords,
+			       uint32_t level, const char *arguments)
+{
+	struct provider *provider = providers_find(list, name);
+	if (!provider) {
+		provider = array_add(list);
+		provider->name = must_strdup(canonical_name(name));
+	}
+	provider->keywords |= keywords;
+	// To a runtime, level 0 means every level.
+	provider->level = (uint32_t)max_u64(level ?: MAX_LEVEL, provider->level);
+	if (arguments && *arguments &&
+	    (!provider->arguments || strcmp(provider->arguments, arguments) != 0)) {
+		scoped_free char *old = provider->arguments;
+		provider->arguments =
+			old ? must_format("%s;%s", old, arguments) : must_strdup(arguments);
+	}
+	return provider;
+}
+
+void providers_copy(struct provider_list *to, const struct provider_list *from)
+{
+	array_for_each(provider, from) {
+		struct provider *copy = providers_add(to, provider->name, provider->keywords,
+						      provider->level, provider->arguments);
+		copy->allow_listed = provider->allow_listed;
+		array_for_each(id, &provider->ids)
+			*array_add(&copy->ids) = *id;
+	}
+}
+
+void providers_deinit(struct provider_list *list)
+{
+	array_for_each(provider, list) {
+		free(provider->name);
+		free(provider->arguments);
+		array_deinit(&provider->ids);
+	}
+	array_deinit(list);
+}
+
+static bool lists_id(const struct provider *provider, uint32_t id)
+{
+	array_for_each(listed, &provider->ids)
+		if (*listed == id)
+			return true;
+	return false;
+}
+
+bool provider_allows_id(const struct provider *provider, uint32_t id)
+{
+	return lists_id(provider, id) == provider->allow_listed;
+}
+
+static char *trim(char *text)
+{
+	while (isspace((unsigned char)*text))
+		text++;
+	for (size_t size = strlen(text); size && isspace((unsigned char)text[size - 1]);)
+		text[--size] = 0;
+	return text;
+}
+
+static struct error *parse_level(const char *text, uint32_t *level)
+{
+	static const char *const names[MAX_LEVEL + 1] = { "LogAlways", "Critical",	"Error",
+							  "Warning",   "Informational", "Verbose" };
+	*level = PROVIDER_DEFAULT_LEVEL;
+	if (!text || !*text)
+		return NULL;
+	for (*level = 0; *level <= MAX_LEVEL; (*level)++)
+		if (strcasecmp(text, names[*level]) == 0)
+			return NULL;
+	if (text[strspn(text, "0123456789")])
+		return error_usage("'%s' is not a level: use 0 to 5, LogAlways, Critical, Error, "
+				   "Warning, Informational or Verbose",
+				   text);
+	*level = (uint32_t)min_u64(strtoull(text, NULL, 10), MAX_LEVEL);
+	return NULL;
+}
+
+static struct error *parse_keywords(const char *name, const char *text, uint64_t *keywords)
+{
+	*keywords = UINT64_MAX;
+	if (!text || !*text) {
+		// All of the runtime's keywords would force a GC and dump the heap.
+		if (strcasecmp(name, PROVIDER_CLR) == 0)
+			*keywords = CLR_COMMON_KEYWORDS;
+		return NULL;
+	}
+	if (strcmp(text, "*") == 0)
+		return NULL;
+	char *end;
+	errno = 0;
+	*keywords = strtoull(text, &end, 16);
+	if (!isxdigit((unsigned char)*text) || *end || errno)
+		return error_usage("'%s' is not a set of keywords: use up to 16 hexadecimal digits",
+				   text);
+	return NULL;
+}
+
+static struct error *parse_provider(struct provider_list *list, char *text)
+{
+	char *parts[3] = { 0 };
+	for (size_t i = 0; i < ARRAY_SIZE(parts) && text; i++)
+		parts[i] = trim(strsep(&text, ":"));
+	if (!*parts[0])
+		return error_usage("a provider has no name");
+	uint64_t keywords;
+	uint32_t level;
+	TRY(error_wrap(parse_keywords(parts[0], parts[1], &keywords), "%s", parts[0]));
+	TRY(error_wrap(parse_level(parts[2], &level), "%s", parts[0]));
+	// Quotes stay in: it is the runtime that splits the arguments.
+	providers_add(list, parts[0], keywords, level, text ? trim(text) : NULL);
+	return NULL;
+}
+
+struct error *providers_parse(struct provider_list *list, const char *text)
+{
+	scoped_free char *copy = must_strdup(text);
+	bool quoted = false;
+	for (char *start = copy, *at = copy;; at++) {
+		quoted ^= *at == '"';
+		if (*at && (*at != ',' || quoted))
+			continue;
+		if (quoted)
+			return error_usage("a double quote is not closed in '%s'", start);
+		bool last = !*at;
+		*at = 0;
+		TRY(parse_provider(list, start));
+		if (last)
+			return NULL;
+		start = at + 1;
+	}
+}
+
+struct error *providers_add_clr_events(struct provider_list *list, const char *names,
+				       const char *level_text)
+{
+	uint32_t level;
+	TRY(parse_level(level_text, &level));
+	scoped_free char *copy = must_strdup(names);
+	uint64_t keywords = 0;
+	for (char *rest = copy; rest;) {
+		const char *name = trim(strsep(&rest, "+"));
+		uint64_t keyword = clr_keyword_by_name(name);
+		if (!keyword)
+			return error_usage("'%s' is not a keyword of the runtime, such as gc, jit, "
+					   "loader, exception, contention or threading",
+					   name);
+		keywords |= keyword;
+	}
+	providers_add(list, PROVIDER_CLR, keywords, level, NULL);
+	return NULL;
+}
+
+static void join_id_lists(struct provider *provider, struct provider *added)
+{
+	if (provider->allow_listed == added->allow_listed) {
+		array_for_each(id, &added->ids)
+			if (!lists_id(provider, *id))
+				*array_add(&provider->ids) = *id;
+		return;
+	}
+	struct provider remaining = { .allow_listed = true };
+	const struct provider *allowed = added->allow_listed ? added : provider;
+	const struct provider *denied = added->allow_listed ? provider : added;
+	array_for_each(id, &allowed->ids)
+		if (!lists_id(denied, *id))
+			*array_add(&remaining.ids) = *id;
+	free(provider->ids.items);
+	provider->ids = remaining.ids;
+	provider->allow_listed = true;
+}
+
+struct error *providers_filter_ids(struct provider_list *list, const char *text, bool allow)
+{
+	scoped_free char *copy = must_strdup(text);
+	char *rest = copy;
+	const char *name = trim(strsep(&rest, "="));
+	if (!rest)
+		return error_usage("'%s' is not of the form PROVIDER=1,2", text);
+	struct provider *provider = providers_find(list, name);
+	if (!provider)
+		return error_usage("the provider '%s' is not being recorded", name);
+	struct provider added = { .allow_listed = allow };
+	struct error *err = NULL;
+	while (rest && !err) {
+		uint64_t id = 0;
+		err = parse_number(trim(strsep(&rest, ",")), 0, INT32_MAX, &id);
+		if (!lists_id(&added, (uint32_t)id))
+			*array_add(&added.ids) = (uint32_t)id;
+	}
+	if (!err)
+		join_id_lists(provider, &added);
+	array_deinit(&added.ids);
+	return err;
+}

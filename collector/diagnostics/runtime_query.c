@@ -1,0 +1,75 @@
+#include "collector/diagnostics/runtime_query.h"
+
+#include "collector/base/clock.h"
+#include "collector/diagnostics/discovery.h"
+#include "collector/platform/procfs.h"
+#include "collector/platform/thread.h"
+
+#define WORKERS 16
+
+struct survey {
+	struct surveyed_runtime *runtimes;
+	size_t count;
+	_Atomic size_t next;
+};
+
+// No command tells the GC's mode, but its threads' names do.
+static uint32_t count_server_gc_threads(uint32_t pid)
+{
+	struct id_list tids = { 0 };
+	procfs_threads(pid, &tids);
+	uint32_t count = 0;
+	array_for_each(tid, &tids) {
+		struct task_status status;
+		count += procfs_status(*tid, &status) && !strcmp(status.name, ".NET Server GC");
+	}
+	array_deinit(&tids);
+	return count;
+}
+
+static struct error *ask(struct surveyed_runtime *runtime)
+{
+	scoped_endpoint struct ipc_endpoint *endpoint = NULL;
+	TRY(discovery_find(runtime->pid, &endpoint));
+	runtime->server_gc_threads = count_server_gc_threads(runtime->pid);
+	if (process_is_halted(runtime->pid))
+		return error_new("it is stopped");
+	return ipc_runtime_info(endpoint, clock_now_ns() + IPC_PATIENCE_NS, &runtime->info);
+}
+
+static void *work(void *context)
+{
+	struct survey *survey = context;
+	for (size_t i; (i = survey->next++) < survey->count;)
+		survey->runtimes[i].problem = ask(&survey->runtimes[i]);
+	return NULL;
+}
+
+struct surveyed_runtime *survey_runtimes(const uint32_t *pids, size_t count)
+{
+	struct survey survey = { must_new_array(struct surveyed_runtime, count), count, 0 };
+	for (size_t i = 0; i < count; i++)
+		survey.runtimes[i].pid = pids[i];
+	pthread_t workers[WORKERS];
+	size_t started = 0;
+	for (struct error *err = NULL; started < WORKERS && started + 1 < count; started++) {
+		err = thread_start(&workers[started], "braid-survey", work, &survey);
+		if (err) {
+			error_free(err);
+			break;
+		}
+	}
+	work(&survey);
+	while (started)
+		pthread_join(workers[--started], NULL);
+	return survey.runtimes;
+}
+
+void survey_free(struct surveyed_runtime *runtimes, size_t count)
+{
+	for (size_t i = 0; i < count; i++) {
+		runtime_info_deinit(&runtimes[i].info);
+		error_free(runtimes[i].problem);
+	}
+	free(runtimes);
+}

@@ -1,0 +1,143 @@
+#include "collector/http/request.h"
+
+#include <poll.h>
+#include <stdarg.h>
+#include <sys/stat.h>
+
+#include "collector/http/json_tree.h"
+
+#define STREAM_BLOCK_SIZE (64 * KIB)
+
+struct query_search {
+	const char *name, *value;
+};
+
+const char *http_argument(const struct http_request *request)
+{
+	return request->argument;
+}
+
+static enum MHD_Result match_parameter(void *context, enum MHD_ValueKind kind, const char *name,
+				       const char *value)
+{
+	struct query_search *search = context;
+	if (strcasecmp(name, search->name) == 0)
+		search->value = value ?: "";
+	return MHD_YES;
+}
+
+const char *http_query(const struct http_request *request, const char *name)
+{
+	struct query_search search = { name, NULL };
+	libmhd.get_connection_values(request->connection, MHD_GET_ARGUMENT_KIND, match_parameter,
+				     &search);
+	return search.value;
+}
+
+struct span http_body(const struct http_request *request)
+{
+	return buffer_span(&request->body);
+}
+
+bool http_client_gone(const struct http_request *request)
+{
+	struct pollfd socket = {
+		.fd = libmhd.get_connection_info(request->connection,
+						 MHD_CONNECTION_INFO_CONNECTION_FD)
+			      ->connect_fd,
+		.events = POLLRDHUP,
+	};
+	return poll(&socket, 1, 0) > 0;
+}
+
+void http_request_hold_timeout(struct http_request *request, bool held)
+{
+	libmhd.set_connection_option(request->connection, MHD_CONNECTION_OPTION_TIMEOUT,
+				     held ? 0 : request->timeout_s);
+}
+
+static void reply(struct http_request *request, unsigned status, const char *type,
+		  struct MHD_Response *response)
+{
+	request->status = status;
+	request->response = must(response);
+	libmhd.add_response_header(response, "Content-Type", type);
+	libmhd.add_response_header(response, "X-Content-Type-Options", "nosniff");
+	libmhd.add_response_header(response, "Cache-Control", "no-store");
+}
+
+static struct MHD_Response *copy_of(struct span text)
+{
+	return libmhd.create_response_from_buffer(text.size, (void *)text.data,
+						  MHD_RESPMEM_MUST_COPY);
+}
+
+static struct MHD_Response *json_response(json_t *taken)
+{
+	scoped_buffer struct buffer text = { 0 };
+	json_append(&text, taken);
+	buffer_u8(&text, '\n');
+	json_decref(taken);
+	return copy_of(buffer_span(&text));
+}
+
+void http_reply_text(struct http_request *request, const char *type, struct span text)
+{
+	reply(request, MHD_HTTP_OK, type, copy_of(text));
+}
+
+void http_reply_json(struct http_request *request, unsigned status, json_t *taken)
+{
+	reply(request, status, "application/json", json_response(taken));
+}
+
+void http_reply_error(struct http_request *request, unsigned status, struct error *err)
+{
+	reply(request, status, "application/problem+json",
+	      json_response(json_pack("{ss si so}", "title", libmhd.get_reason_phrase_for(status),
+				      "status", status, "detail", json_text(err->message))));
+	error_free(err);
+}
+
+void http_reply_file(struct http_request *request, const char *type, int taken_fd)
+{
+	struct stat status = { 0 };
+	fstat(taken_fd, &status);
+	reply(request, MHD_HTTP_OK, type,
+	      libmhd.create_response_from_fd64((uint64_t)status.st_size, taken_fd));
+}
+
+static ssize_t read_stream(void *context, uint64_t offset, char *bytes, size_t size)
+{
+	struct http_stream *stream = context;
+	http_request_hold_timeout(stream->request, true);
+	ssize_t filled = stream->read(stream, offset, bytes, size);
+	http_request_hold_timeout(stream->request, false);
+	if (filled > 0)
+		return filled;
+	return filled ? MHD_CONTENT_READER_END_WITH_ERROR : MHD_CONTENT_READER_END_OF_STREAM;
+}
+
+static void close_stream(void *context)
+{
+	struct http_stream *stream = context;
+	stream->close(stream);
+}
+
+void http_reply_stream(struct http_request *request, const char *type, struct http_stream *stream)
+{
+	stream->request = request;
+	reply(request, MHD_HTTP_OK, type,
+	      libmhd.create_response_from_callback(MHD_SIZE_UNKNOWN, STREAM_BLOCK_SIZE, read_stream,
+						   stream, close_stream));
+}
+
+void http_add_header(struct http_request *request, const char *name, const char *format, ...)
+{
+	char value[512];
+	va_list arguments;
+	va_start(arguments, format);
+	vsnprintf(value, sizeof(value), format, arguments);
+	va_end(arguments);
+	libmhd.add_response_header(request->response, name, value);
+}

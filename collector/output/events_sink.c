@@ -1,0 +1,101 @@
+#include "collector/output/events_sink.h"
+
+#include <fnmatch.h>
+
+#include "collector/clr/events.h"
+#include "collector/output/printer.h"
+
+enum {
+	UNDECIDED,
+	WANTED,
+	UNWANTED
+};
+
+static bool admits(const struct id_list *list, uint32_t id)
+{
+	array_for_each(listed, list)
+		if (*listed == id)
+			return true;
+	return !list->count;
+}
+
+static bool admits_provider(const struct event_filter *filter, const char *provider)
+{
+	array_for_each(pattern, &filter->providers)
+		if (fnmatch(*pattern, provider, FNM_CASEFOLD) == 0)
+			return true;
+	return !filter->providers.count;
+}
+
+static bool admits_event(const struct event_filter *filter, const char *name, uint32_t id)
+{
+	char number[16];
+	snprintf(number, sizeof(number), "%u", id);
+	array_for_each(pattern, &filter->events)
+		if (strcmp(*pattern, number) == 0 || event_name_matches(name, *pattern) ||
+		    fnmatch(*pattern, name, FNM_CASEFOLD) == 0)
+			return true;
+	return !filter->events.count;
+}
+
+static bool admits_type(struct events_sink *events, const struct record *record)
+{
+	uint8_t *wanted = &events->wanted[record->schema->index];
+	if (*wanted == UNDECIDED) {
+		const struct nettrace_type *type =
+			event_type_of(record, events->style.trace->pointer_size);
+		bool admitted = admits_provider(events->filter, type->provider) &&
+				admits_event(events->filter, type->name, record->schema->type.id);
+		*wanted = admitted ? WANTED : UNWANTED;
+	}
+	return *wanted == WANTED;
+}
+
+static bool is_past_the_end(const struct events_sink *events, uint64_t time_ns)
+{
+	uint64_t to_ns = events->filter->to_ns;
+	return to_ns && sub_or_zero(time_ns, events->style.trace->start_ns) >= to_ns;
+}
+
+static struct error *write_event(struct sink *sink, const struct record *record)
+{
+	struct events_sink *events = CONTAINER_OF(sink, struct events_sink, sink);
+	const struct event_filter *filter = events->filter;
+	if (sink->done || !admits_type(events, record) || !admits(&filter->pids, record->pid) ||
+	    !admits(&filter->tids, record->tid) || is_past_the_end(events, record->time_ns) ||
+	    sub_or_zero(record->time_ns, events->style.trace->start_ns) < filter->from_ns)
+		return NULL;
+	(events->json ? event_append_json : event_append_text)(&events->line, &events->style,
+							       record);
+	sink->done = ++events->printed == filter->limit;
+	return printer_write(sink, &events->line);
+}
+
+static struct error *advance(struct sink *sink, uint64_t time_ns)
+{
+	struct events_sink *events = CONTAINER_OF(sink, struct events_sink, sink);
+	sink->done |= events->style.trace->live && is_past_the_end(events, time_ns);
+	return printer_flush(sink);
+}
+
+static struct error *finish(struct sink *sink, uint64_t end_ns)
+{
+	return printer_flush(sink);
+}
+
+struct events_sink *events_sink_create(const struct event_style *style,
+				       const struct event_filter *filter, bool json)
+{
+	struct events_sink *events = must_new(struct events_sink);
+	events->sink = (struct sink){ .write = write_event, .advance = advance, .finish = finish };
+	events->style = *style;
+	events->filter = filter;
+	events->json = json;
+	return events;
+}
+
+void events_sink_destroy(struct events_sink *events)
+{
+	buffer_deinit(&events->line);
+	free(events);
+}

@@ -1,0 +1,29 @@
+// A trace in the formats of other tools. Replay with `need_names`. Memory follows the number of
+// distinct stacks or threads, not of events.
+#pragma once
+
+#include "collector/model/trace.h"
+#include "collector/platform/output/output.h"
+#include "collector/record/sink.h"
+
+enum export_format {
+	EXPORT_FOLDED,
+	EXPORT_SPEEDSCOPE,
+	EXPORT_PPROF,
+	EXPORT_PERFETTO,
+};
+
+struct export_options {
+	enum export_format format;
+	bool off_cpu; // Folded stacks hold one measure: waits instead of CPU samples.
+};
+
+struct exporter {
+	struct sink sink; // Its `finish` finishes the output.
+	void (*destroy)(struct exporter *exporter);
+};
+
+// The trace and the output must outlive the exporter.
+struct exporter *exporter_create(struct trace *trace, struct output *output,
+				 const struct export_options *options);
+void exporter_destroy(struct exporter *exporter); // Accepts NULL.

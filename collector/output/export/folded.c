@@ -1,0 +1,71 @@
+// A line for each stack of each process: "process;outermost;...;innermost weight".
+#include <inttypes.h>
+
+#include "collector/base/text.h"
+#include "collector/output/export/formats.h"
+
+struct line {
+	uint32_t process, stack;
+	uint64_t weight;
+};
+
+static int by_process_and_stack(const void *a, const void *b)
+{
+	const struct line *first = a, *second = b;
+	return COMPARE(first->process, second->process) ?: COMPARE(first->stack, second->stack);
+}
+
+static void append_name(struct buffer *out, struct span name)
+{
+	size_t start = out->size;
+	text_append_printable(out, name);
+	for (size_t i = start; i < out->size; i++)
+		if (out->data[i] == ';')
+			out->data[i] = ':';
+}
+
+static void append_line(struct buffer *out, const struct profile *profile, const struct line *line)
+{
+	const struct profile_process *process = &profile->processes.items[line->process];
+	append_name(out, span_of(*process->name ? process->name : "process"));
+	buffer_printf(out, "-%" PRIu32, process->pid);
+	uint32_t frames[PROFILE_MAX_DEPTH];
+	scoped_buffer struct buffer name = { 0 };
+	for (size_t i = profile_stack_frames(profile, line->stack, frames); i--;) {
+		name.size = 0;
+		export_append_frame(&name, &profile->frames.items[frames[i]]);
+		buffer_u8(out, ';');
+		append_name(out, buffer_span(&name));
+	}
+	buffer_printf(out, " %" PRIu64 "\n", line->weight);
+}
+
+static bool is_wanted(const struct profile *profile, enum profile_metric metric, bool off_cpu)
+{
+	if (off_cpu || metric == METRIC_OFF_CPU)
+		return off_cpu && metric == METRIC_OFF_CPU;
+	// The runtime's own samples stand in where the kernel took none.
+	return metric == METRIC_CPU || !profile->counts[METRIC_CPU];
+}
+
+void folded_write(struct export_stream *stream, const struct profile *profile, bool off_cpu)
+{
+	ARRAY(struct line) lines = { 0 };
+	array_for_each(weight, &profile->weights) {
+		if (is_wanted(profile, weight->metric, off_cpu))
+			*array_add(&lines) = (struct line){
+				profile->threads.items[weight->thread].process, weight->stack,
+				off_cpu ? (weight->ns + NS_PER_US / 2) / NS_PER_US : weight->count
+			};
+	}
+	array_sort(&lines, by_process_and_stack);
+	for (size_t i = 0; i < lines.count; i++) {
+		const struct line *line = &lines.items[i];
+		if (i + 1 < lines.count && by_process_and_stack(line, line + 1) == 0)
+			lines.items[i + 1].weight += line->weight;
+		else if (line->weight)
+			append_line(&stream->pending, profile, line);
+		export_stream_pass_on(stream);
+	}
+	array_deinit(&lines);
+}

@@ -1,0 +1,29 @@
+// Turns a heap walk into the graph that a .gcdump file holds.
+//
+// Nodes are numbered: the objects as they were walked, then the tree of roots, then addresses that
+// are referred to but lie outside the walked heap. Names follow dotnet-gcdump's, because PerfView
+// groups and ranks by them.
+#pragma once
+
+#include "collector/analysis/heap/walk.h"
+
+struct gcdump_type {
+	char *name;
+	const char *module; // Borrowed from the walk; may be NULL.
+	int32_t size; // Of each node that states none of its own.
+};
+
+struct gcdump_nodes {
+	ARRAY(struct gcdump_type) types;
+	// For each node: its type, its size if that differs, and its children, as packed integers.
+	struct buffer blob;
+	size_t first_offset; // Of node 0. Readers take a node at offset 0 as undefined.
+	uint32_t count, root;
+	ARRAY(uint64_t) further_addresses; // Of the nodes after the objects.
+};
+
+// The walk must have passed heap_walk_check.
+void gcdump_nodes_build(const struct heap_walk *walk, struct gcdump_nodes *nodes);
+void gcdump_nodes_deinit(struct gcdump_nodes *nodes);
+// The offset of the node after the one at `offset`.
+size_t gcdump_nodes_next(const struct gcdump_nodes *nodes, size_t offset);

@@ -1,0 +1,249 @@
+// A timeline in the JSON Trace Event Format, which Perfetto and other trace viewers open.
+#include <inttypes.h>
+
+#include "collector/analysis/gc/pauses.h"
+#include "collector/base/text.h"
+#include "collector/clr/events.h"
+#include "collector/output/export/formats.h"
+#include "collector/record/fields.h"
+
+// Tracks that are no thread get ids above those of the kernel.
+#define CPUS_PID (1u << 29)
+#define PAUSE_TRACK_BASE (1u << 28)
+
+struct cpu_state {
+	uint64_t since_ns;
+	uint32_t pid, tid;
+	bool is_target, named;
+	bool watched; // A target runs or waits here, so the next switch is in the trace.
+};
+
+struct timeline {
+	struct exporter exporter;
+	struct trace *trace;
+	struct export_stream stream;
+	struct pauses *pauses;
+	struct map named_processes, named_threads; // By id, to the serial and version last written.
+	ARRAY(struct cpu_state) cpus;
+	struct buffer scratch;
+};
+
+static struct timeline *timeline_of(struct sink *sink)
+{
+	return CONTAINER_OF(sink, struct timeline, exporter.sink);
+}
+
+static void append_microseconds(struct buffer *out, const char *key, uint64_t ns)
+{
+	buffer_printf(out, ",\"%s\":%" PRIu64 ".%03u", key, ns / NS_PER_US,
+		      (unsigned)(ns % NS_PER_US));
+}
+
+// Leaves the event's object open.
+static struct buffer *begin_event(struct timeline *self, char phase, const char *name, uint32_t pid,
+				  uint32_t tid, uint64_t time_ns)
+{
+	struct buffer *out = &self->stream.pending;
+	buffer_printf(out, ",\n{\"ph\":\"%c\",\"pid\":%u,\"tid\":%u,\"name\":", phase, pid, tid);
+	text_append_json(out, span_of(name));
+	append_microseconds(out, "ts", sub_or_zero(time_ns, self->trace->start_ns));
+	return out;
+}
+
+static struct buffer *begin_slice(struct timeline *self, const char *category, const char *name,
+				  uint32_t pid, uint32_t tid, uint64_t start_ns, uint64_t end_ns)
+{
+	start_ns = max_u64(start_ns, self->trace->start_ns);
+	struct buffer *out = begin_event(self, 'X', name, pid, tid, start_ns);
+	append_microseconds(out, "dur", sub_or_zero(end_ns, start_ns));
+	buffer_printf(out, ",\"cat\":\"%s\"", category);
+	return out;
+}
+
+static void write_name(struct timeline *self, const char *kind, uint32_t pid, uint32_t tid,
+		       const char *name)
+{
+	struct buffer *out = begin_event(self, 'M', kind, pid, tid, 0);
+	buffer_puts(out, ",\"args\":{\"name\":");
+	text_append_json(out, span_of(name));
+	buffer_puts(out, "}}");
+}
+
+static bool is_news(struct map *written, uint32_t id, uint64_t serial, uint32_t version)
+{
+	void *state = MAP_VALUE(serial << 20 ^ version);
+	if (map_get(written, id) == state)
+		return false;
+	must_put(written, id, state);
+	return true;
+}
+
+static void name_thread(struct timeline *self, uint32_t pid, uint32_t tid)
+{
+	const struct thread *thread = model_thread(self->trace->model, pid, tid);
+	const struct process *process = thread->process;
+	if (is_news(&self->named_processes, pid, process->serial, process->info_version) &&
+	    *process->name)
+		write_name(self, "process_name", pid, 0, process->name);
+	if (is_news(&self->named_threads, tid, thread->serial, thread->info_version) &&
+	    *thread->name)
+		write_name(self, "thread_name", pid, tid, thread->name);
+}
+
+static void write_occupancy(struct timeline *self, uint16_t cpu, uint32_t tid, uint64_t start_ns,
+			    uint64_t end_ns)
+{
+	if (!self->cpus.items[cpu].named) {
+		scoped_free char *track = must_format("CPU %u", cpu);
+		write_name(self, "thread_name", CPUS_PID, CPUS_PID + 1 + cpu, track);
+		self->cpus.items[cpu].named = true;
+	}
+	const struct thread *thread = model_find_thread(self->trace->model, tid);
+	const char *name = !thread ? "" : *thread->name ? thread->name : thread->process->name;
+	struct buffer *out = begin_slice(self, "cpu", *name ? name : "thread", CPUS_PID,
+					 CPUS_PID + 1 + cpu, start_ns, end_ns);
+	buffer_printf(out, ",\"args\":{\"pid\":%u,\"tid\":%u}}", thread ? thread->process->pid : 0,
+		      tid);
+}
+
+static void end_occupancy(struct timeline *self, uint16_t cpu, uint64_t end_ns)
+{
+	const struct cpu_state *state = &self->cpus.items[cpu];
+	write_occupancy(self, cpu, state->tid, state->since_ns, end_ns);
+	if (state->is_target)
+		buffer_printf(begin_slice(self, "sched", "Running", state->pid, state->tid,
+					  state->since_ns, end_ns),
+			      ",\"args\":{\"cpu\":%u}}", cpu);
+}
+
+static void write_switch(struct timeline *self, const struct record *record)
+{
+	struct context_switch fields;
+	if (record->cpu == CPU_UNKNOWN || !builtin_decode(record, &fields))
+		return;
+	while (self->cpus.count <= record->cpu)
+		array_add(&self->cpus);
+	struct cpu_state *state = &self->cpus.items[record->cpu];
+	uint64_t now_ns = record->time_ns, ready_since_ns = sub_or_zero(now_ns, fields.ready_ns);
+	if (state->watched && state->tid && state->tid == fields.previous_tid)
+		end_occupancy(self, record->cpu, now_ns);
+	else if (fields.previous_tid && fields.ready_ns)
+		write_occupancy(self, record->cpu, (uint32_t)fields.previous_tid,
+				max_u64(ready_since_ns, state->since_ns), now_ns);
+
+	bool is_target = record_kind(record) == RECORD_TARGET_SWITCH;
+	if (is_target)
+		name_thread(self, record->pid, record->tid);
+	if (is_target && fields.ready_ns)
+		buffer_printf(begin_slice(self, "sched", "Runnable", record->pid, record->tid,
+					  ready_since_ns, now_ns),
+			      ",\"args\":{\"waker_tid\":%" PRIu64 "}}", fields.waker_tid);
+	*state = (struct cpu_state){
+		.since_ns = now_ns,
+		.pid = record->pid,
+		.tid = record->tid,
+		.is_target = is_target,
+		.named = state->named,
+		.watched =
+			is_target || !state->is_target || fields.previous_state == THREAD_RUNNABLE,
+	};
+}
+
+static void write_instant(struct timeline *self, const struct record *record)
+{
+	const struct nettrace_type *type = event_type_of(record, self->trace->pointer_size);
+	name_thread(self, record->pid, record->tid);
+	self->scratch.size = 0;
+	if (*type->name)
+		buffer_puts(&self->scratch, type->name);
+	else
+		buffer_printf(&self->scratch, "Event %u", record->schema->type.id);
+	struct buffer *out = begin_event(self, 'i', buffer_text(&self->scratch), record->pid,
+					 record->tid, record->time_ns);
+	buffer_printf(out, ",\"s\":\"%c\",\"cat\":", record->pid ? 't' : 'g');
+	text_append_json(out, span_of(type->provider));
+	buffer_puts(out, ",\"args\":");
+	fields_append_json(out, type, record->payload);
+	buffer_u8(out, '}');
+}
+
+static void write_pause(void *context, const struct pause *pause)
+{
+	struct timeline *self = context;
+	uint32_t pid = pause->process->pid, track = PAUSE_TRACK_BASE + pid;
+	uint64_t end_ns = pause->start_ns + pause->duration_ns;
+	if (is_news(&self->named_threads, track, pause->process->serial, 0))
+		write_name(self, "thread_name", pid, track, "GC pauses");
+	scoped_free char *name = must_format("GC gen%u", pause->generation);
+	struct buffer *out = begin_slice(self, "gc", name, pid, track, pause->start_ns, end_ns);
+	buffer_puts(out, ",\"args\":");
+	pause_append_json(out, pause);
+	buffer_u8(out, '}');
+	if (pause->has_sizes)
+		buffer_printf(begin_event(self, 'C', "GC heap", pid, track, end_ns),
+			      ",\"args\":{\"bytes\":%" PRIu64 "}}", pause->heap_after);
+	export_stream_pass_on(&self->stream);
+}
+
+static struct error *write_record(struct sink *sink, const struct record *record)
+{
+	struct timeline *self = timeline_of(sink);
+	pauses_write(self->pauses, record);
+	switch (record_kind(record)) {
+	case RECORD_TARGET_SWITCH:
+	case RECORD_OTHER_SWITCH:
+		write_switch(self, record);
+		break;
+	case RECORD_CLR:
+	case RECORD_OTHER:
+	case RECORD_THROTTLE:
+	case RECORD_STALL:
+	case RECORD_LOSS:
+		write_instant(self, record);
+		break;
+	default:
+		break;
+	}
+	export_stream_pass_on(&self->stream);
+	return take_ptr(&self->stream.error);
+}
+
+static struct error *finish(struct sink *sink, uint64_t end_ns)
+{
+	struct timeline *self = timeline_of(sink);
+	pauses_finish(self->pauses, end_ns);
+	for (size_t cpu = 0; cpu < self->cpus.count; cpu++)
+		if (self->cpus.items[cpu].is_target)
+			end_occupancy(self, (uint16_t)cpu, end_ns);
+	buffer_puts(&self->stream.pending, "]}\n");
+	return export_stream_finish(&self->stream);
+}
+
+static void destroy(struct exporter *exporter)
+{
+	struct timeline *self = timeline_of(&exporter->sink);
+	pauses_destroy(self->pauses);
+	export_stream_deinit(&self->stream);
+	map_deinit(&self->named_processes);
+	map_deinit(&self->named_threads);
+	array_deinit(&self->cpus);
+	buffer_deinit(&self->scratch);
+	free(self);
+}
+
+struct exporter *timeline_create(struct trace *trace, struct output *output)
+{
+	struct timeline *self = must_new(struct timeline);
+	self->exporter = (struct exporter){ { .write = write_record, .finish = finish }, destroy };
+	self->trace = trace;
+	self->stream.output = output;
+	self->pauses = pauses_create(trace, &(struct pauses_options){ .on_pause = write_pause,
+								      .context = self,
+								      .endless = true });
+	buffer_printf(
+		&self->stream.pending,
+		"{\"displayTimeUnit\":\"ms\",\"traceEvents\":[\n{\"ph\":\"M\",\"pid\":%u,\"tid\":0,"
+		"\"name\":\"process_name\",\"args\":{\"name\":\"CPUs\"}}",
+		CPUS_PID);
+	return &self->exporter;
+}

@@ -1,0 +1,267 @@
+#include "collector/output/gc_sink.h"
+
+#include <inttypes.h>
+
+#include "collector/base/log.h"
+#include "collector/base/text.h"
+#include "collector/output/printer.h"
+#include "collector/record/value.h"
+
+#define SHOWN_FRAMES 12
+#define INDENT "            "
+
+struct gc_sink {
+	struct sink sink;
+	struct gc_sink_options options;
+	struct trace *trace;
+	struct pauses *pauses;
+	struct buffer out;
+	struct error *err;
+	uint64_t printed, unexplained, summaries, lost;
+};
+
+static bool is_selected(const struct gc_sink *gc, uint32_t pid)
+{
+	for (size_t i = 0; i < gc->options.pid_count; i++)
+		if (gc->options.pids[i] == pid)
+			return true;
+	return !gc->options.pid_count;
+}
+
+static void put_text(struct buffer *out, const char *text)
+{
+	text_append_printable(out, span_of(text));
+}
+
+static void append_dynamic(struct buffer *out, const struct dynamic_event *event)
+{
+	buffer_puts(out, INDENT);
+	put_text(out, event->name);
+	buffer_u8(out, ' ');
+	if (event->fields_json)
+		buffer_puts(out, event->fields_json);
+	else
+		append_hex(out, buffer_span(&event->payload));
+	buffer_u8(out, '\n');
+}
+
+static void append_stack(struct buffer *out, const struct culprit *culprit)
+{
+	for (size_t i = 0; i < culprit->stack.count && i < SHOWN_FRAMES; i++) {
+		const struct pause_frame *frame = &culprit->stack.items[i];
+		buffer_puts(out, INDENT "    at ");
+		if (frame->name)
+			put_text(out, frame->name);
+		else
+			buffer_printf(out, "0x%" PRIx64, frame->address);
+		if (*frame->module)
+			buffer_printf(out, " [%s]", text_printable(frame->module).text);
+		buffer_u8(out, '\n');
+	}
+}
+
+static void append_causes(struct buffer *out, const uint64_t causes_ns[CAUSE_COUNT],
+			  uint64_t total_ns)
+{
+	const char *separator = "";
+	for (int cause = 0; cause < CAUSE_COUNT; cause++) {
+		if (!causes_ns[cause])
+			continue;
+		buffer_printf(out, "%s%s %s (%.0f%%)", separator, pause_cause_name(cause),
+			      text_duration(causes_ns[cause]).text,
+			      100.0 * (double)causes_ns[cause] / (double)total_ns);
+		separator = ", ";
+	}
+	buffer_u8(out, '\n');
+}
+
+static void append_details(struct buffer *out, const struct pause *pause)
+{
+	buffer_puts(out, INDENT);
+	append_causes(out, pause->causes_ns, pause->duration_ns);
+	array_for_each(culprit, &pause->culprits) {
+		buffer_printf(out, INDENT "%s %s: %s", pause_cause_name(culprit->cause),
+			      text_duration(culprit->ns).text, text_printable(culprit->name).text);
+		if (culprit->kind != CULPRIT_CGROUP)
+			buffer_printf(out, " (%u)", culprit->tid ?: culprit->pid);
+		buffer_u8(out, '\n');
+		append_stack(out, culprit);
+	}
+}
+
+static void append_row(struct buffer *out, const struct pause *pause)
+{
+	char gc[16] = "-", generation[16] = "-", heap[64] = "";
+	if (pause->gc) {
+		snprintf(gc, sizeof(gc), "%u", pause->gc);
+		snprintf(generation, sizeof(generation), "%u", pause->generation);
+	}
+	if (pause->has_sizes)
+		snprintf(heap, sizeof(heap), "%.16s -> %.16s",
+			 pause->heap_before ? text_size(pause->heap_before).text : "?",
+			 text_size(pause->heap_after).text);
+	buffer_printf(out, "%9.3f %7u %6s %3s %-16s %-18s %-20s ",
+		      (double)pause->offset_ns / NS_PER_S, pause->process->pid, gc, generation,
+		      pause_kind_name(pause->kind), pause->reason, heap);
+	put_text(out, pause->sentence);
+	buffer_u8(out, '\n');
+}
+
+static void append_pause(struct gc_sink *gc, const struct pause *pause)
+{
+	if (!gc->printed)
+		buffer_printf(&gc->out, "%9s %7s %6s %3s %-16s %-18s %-20s %s\n", "TIME (s)", "PID",
+			      "GC", "GEN", "KIND", "REASON", "HEAP", "PAUSE");
+	append_row(&gc->out, pause);
+	if (gc->options.details)
+		append_details(&gc->out, pause);
+	else if (pause->verdict == CAUSE_STRAGGLER && pause->culprits.count)
+		append_stack(&gc->out, pause->culprits.items);
+	if (gc->options.details || gc->options.dynamic)
+		array_for_each(event, &pause->dynamic)
+			append_dynamic(&gc->out, event);
+}
+
+static void print(struct gc_sink *gc)
+{
+	if (gc->options.json)
+		buffer_u8(&gc->out, '\n');
+	gc->err = error_first(gc->err, printer_write(&gc->sink, &gc->out));
+}
+
+static void on_pause(void *context, const struct pause *pause)
+{
+	struct gc_sink *gc = context;
+	if (!is_selected(gc, pause->process->pid) ||
+	    pause->duration_ns < gc->options.longer_than_ns)
+		return;
+	if (gc->options.json)
+		pause_append_json(&gc->out, pause);
+	else
+		append_pause(gc, pause);
+	gc->unexplained += pause->scheduling == SCHEDULING_NONE;
+	if (++gc->printed == gc->options.count) {
+		gc->sink.done = true;
+		pauses_cut(gc->pauses, pause);
+	}
+	print(gc);
+}
+
+static void append_process(struct buffer *out, const struct pause_process *process)
+{
+	buffer_printf(out, "\n%s (%u)",
+		      *process->name ? text_printable(process->name).text : "Process",
+		      process->pid);
+	if (process->pod)
+		buffer_printf(out, " of pod %s/%s",
+			      text_printable(process->pod->namespace_name).text,
+			      text_printable(process->pod->name).text);
+	if (*process->host)
+		buffer_printf(out, " on %s", text_printable(process->host).text);
+}
+
+static void append_summary(struct buffer *out, const struct pause_summary *summary)
+{
+	append_process(out, summary->process);
+	buffer_printf(out, ": %s, %s in %s", text_counted(summary->gcs, "GC").text,
+		      text_counted(summary->pauses, "pause").text,
+		      text_duration(summary->observed_ns).text);
+	if (summary->other_suspensions)
+		buffer_printf(out, "; %s not for a GC",
+			      text_counted(summary->other_suspensions, "suspension").text);
+	if (summary->unfinished)
+		buffer_printf(out, "; %s whose end is missing",
+			      text_counted(summary->unfinished, "suspension").text);
+	buffer_u8(out, '\n');
+	if (!summary->pauses)
+		return;
+	buffer_printf(out, "  paused %s (%.1f%%); p50 %s, p99 %s, worst %s; %s\n  ",
+		      text_duration(summary->total_ns).text, 100 * pause_summary_share(summary),
+		      text_duration(summary->p50_ns).text, text_duration(summary->p99_ns).text,
+		      text_duration(summary->max_ns).text,
+		      text_counted(summary->heap_count, "heap").text);
+	append_causes(out, summary->causes_ns, summary->total_ns);
+	if (summary->percentiles_rounded)
+		buffer_puts(out, "  of so many pauses, p50 and p99 are rounded, by at most 0.4%\n");
+	if (summary->incomplete)
+		buffer_printf(out, "  events were lost during %s\n",
+			      text_counted(summary->incomplete, "pause").text);
+	array_for_each(advice, &summary->advice) {
+		buffer_puts(out, "  Advice: ");
+		put_text(out, *advice);
+		buffer_u8(out, '\n');
+	}
+}
+
+static void on_summary(void *context, const struct pause_summary *summary)
+{
+	struct gc_sink *gc = context;
+	if (!is_selected(gc, summary->process->pid))
+		return;
+	gc->summaries++;
+	(gc->options.json ? pause_summary_append_json : append_summary)(&gc->out, summary);
+	print(gc);
+}
+
+static struct error *write_record(struct sink *sink, const struct record *record)
+{
+	struct gc_sink *gc = CONTAINER_OF(sink, struct gc_sink, sink);
+	struct loss loss;
+	if (unlikely(record_kind(record) == RECORD_LOSS) && builtin_decode(record, &loss))
+		gc->lost += loss.count;
+	pauses_write(gc->pauses, record);
+	return take_ptr(&gc->err);
+}
+
+static struct error *advance(struct sink *sink, uint64_t time_ns)
+{
+	struct gc_sink *gc = CONTAINER_OF(sink, struct gc_sink, sink);
+	pauses_advance(gc->pauses, time_ns);
+	return error_first(take_ptr(&gc->err), printer_flush(sink));
+}
+
+static struct error *finish(struct sink *sink, uint64_t end_ns)
+{
+	struct gc_sink *gc = CONTAINER_OF(sink, struct gc_sink, sink);
+	pauses_finish(gc->pauses, end_ns);
+	struct error *err = error_first(take_ptr(&gc->err), printer_flush(sink));
+	if (!gc->summaries)
+		log_warning(
+			"no GC events%s; they come with the profiles gc-collect and dotnet-common",
+			gc->options.pid_count ? " of the selected processes" : "");
+	if (gc->lost)
+		log_warning("%s events were lost; pauses may be missing",
+			    text_count(gc->lost).text);
+	if (gc->unexplained && !gc->trace->live)
+		log_info("causes need scheduler data: record as root, with the profile sched");
+	return err;
+}
+
+struct sink *gc_sink_create(struct trace *trace, const struct gc_sink_options *options)
+{
+	struct gc_sink *gc = must_new(struct gc_sink);
+	gc->sink = (struct sink){ .write = write_record, .advance = advance, .finish = finish };
+	gc->options = *options;
+	gc->trace = trace;
+	gc->pauses = pauses_create(
+		trace,
+		&(struct pauses_options){
+			.on_pause = on_pause,
+			.on_summary = on_summary,
+			.context = gc,
+			.prompt = options->piped,
+			.schema = options->schema,
+			.all_suspensions = options->all_suspensions,
+			.lanes_from_ns = options->lanes ? max_u64(options->longer_than_ns, 1) : 0,
+		});
+	return &gc->sink;
+}
+
+void gc_sink_destroy(struct sink *sink)
+{
+	struct gc_sink *gc = CONTAINER_OF(sink, struct gc_sink, sink);
+	pauses_destroy(gc->pauses);
+	buffer_deinit(&gc->out);
+	error_free(gc->err);
+	free(gc);
+}

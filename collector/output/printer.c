@@ -1,0 +1,25 @@
+#include "collector/output/printer.h"
+
+#include "collector/base/memory.h"
+
+static struct error *handle_failure(struct sink *sink)
+{
+	int code = errno;
+	clearerr(stdout);
+	sink->done = true;
+	return code == EPIPE ? NULL : error_from_errno(code, "writing to standard output");
+}
+
+struct error *printer_write(struct sink *sink, struct buffer *text)
+{
+	if (text->failed)
+		out_of_memory();
+	size_t size = text->size;
+	text->size = 0;
+	return !size || fwrite(text->data, 1, size, stdout) == size ? NULL : handle_failure(sink);
+}
+
+struct error *printer_flush(struct sink *sink)
+{
+	return fflush(stdout) == 0 ? NULL : handle_failure(sink);
+}

@@ -1,0 +1,201 @@
+#include "collector/source/stacks/output.h"
+
+#include "collector/base/clock.h"
+#include "collector/platform/cpus.h"
+
+#define PARKED_BYTES_PER_CPU (2 * MIB)
+#define MAX_PARKED_BYTES (32 * MIB)
+#define NEWS_WAIT_MS 20 // A fifth of what the rings hold.
+#define TABLE_BYTES_PER_CPU (4 * MIB)
+#define MAX_TABLE_BYTES (128 * MIB)
+
+struct parked_sample {
+	struct raw_sample sample;
+	size_t size;
+	uint8_t bytes[];
+};
+
+struct stack_output {
+	struct space_history *history;
+	struct unwind_cache *cache;
+	struct merger_input *samples, *switches;
+	struct cpu_sample sample_fields;
+	uint64_t complete_ns, drained_ns;
+	bool waited_in_vain; // Since `complete_ns` last moved.
+
+	ARRAY(struct parked_sample *) parked;
+	size_t parked_bytes, max_parked_bytes;
+
+	struct buffer payload;
+	uint64_t frames[RECORD_MAX_FRAMES];
+	uint32_t frame_count;
+};
+
+struct stack_output *stack_output_create(const struct source_context *context,
+					 struct space_history *history)
+{
+	struct stack_output *output = must_new(struct stack_output);
+	size_t cpus = max_u64(cpu_online_count(), 2);
+	uint32_t hz = context->config->frequency_hz ?: 1;
+	output->history = history;
+	output->cache = unwind_cache_create(min_u64(cpus * TABLE_BYTES_PER_CPU, MAX_TABLE_BYTES));
+	output->max_parked_bytes = min_u64(cpus * PARKED_BYTES_PER_CPU, MAX_PARKED_BYTES);
+	output->sample_fields.weight = max_u64((1000 + hz / 2) / hz, 1);
+	output->drained_ns = context->start_ns;
+	output->samples =
+		merger_add_input(context->merger, "samples", 0, INPUT_VERBOSE, context->start_ns);
+	output->switches =
+		merger_add_input(context->merger, "sched", 0, INPUT_ESSENTIAL, context->start_ns);
+	return output;
+}
+
+void stack_output_destroy(struct stack_output *output)
+{
+	merger_close_input(output->samples);
+	merger_close_input(output->switches);
+	array_for_each(parked, &output->parked)
+		free(*parked);
+	array_deinit(&output->parked);
+	unwind_cache_destroy(output->cache);
+	buffer_deinit(&output->payload);
+	free(output);
+}
+
+static void copy_kernel_frames(struct stack_output *output, const struct raw_sample *sample)
+{
+	struct cursor frames = cursor_of(sample->kernel_frames.data, sample->kernel_frames.size);
+	output->frame_count = 0;
+	while (cursor_left(&frames) && output->frame_count < MAX_KERNEL_FRAMES) {
+		bool is_caller = output->frame_count || sample->is_switch;
+		output->frames[output->frame_count++] = cursor_le64(&frames) - is_caller;
+	}
+}
+
+// Fills in the frames, and returns whether more mappings could change them.
+static bool unwind_sample(struct stack_output *output, const struct raw_sample *sample)
+{
+	copy_kernel_frames(output, sample);
+	if (sample->user_state == USER_NONE)
+		return false;
+	space_history_advance(output->history, sample->time_ns);
+	struct unwind_space *space = space_history_find(output->history, sample->pid);
+	struct unwind_result result = { 0 };
+	if (space && sample->user_state == USER_CAPTURED)
+		result = unwind(output->cache, space, &sample->user, output->frames,
+				&output->frame_count, RECORD_MAX_FRAMES - 1);
+	else
+		output->frames[output->frame_count++] = sample->user.registers.value[REGISTER_PC];
+	if (!result.whole)
+		output->frames[output->frame_count++] = FRAME_CUT;
+	return !space || result.met_unmapped;
+}
+
+static void push(struct stack_output *output, const struct raw_sample *sample)
+{
+	const void *fields = &output->sample_fields;
+	if (sample->is_switch)
+		fields = &sample->context_switch;
+	struct record record =
+		builtin_record(sample->is_switch ? RECORD_TARGET_SWITCH : RECORD_CPU_SAMPLE,
+			       sample->time_ns, sample->pid, sample->tid, fields, &output->payload);
+	record.cpu = sample->cpu;
+	record.frames = output->frames;
+	record.frame_count = output->frame_count;
+	merger_push(sample->is_switch ? output->switches : output->samples, &record);
+}
+
+static uint8_t *move_span(struct span *span, uint8_t *to)
+{
+	if (span->size)
+		span->data = memcpy(to, span->data, span->size);
+	return to + span->size;
+}
+
+static bool park(struct stack_output *output, const struct raw_sample *sample)
+{
+	const struct stack_region *regions = sample->user.memory.regions;
+	size_t size = sizeof(struct parked_sample) + sample->kernel_frames.size +
+		      regions[0].bytes.size + regions[1].bytes.size;
+	if (output->parked_bytes + size > output->max_parked_bytes)
+		return false;
+	struct parked_sample *parked = must(malloc(size));
+	parked->sample = *sample;
+	parked->size = size;
+	uint8_t *end = move_span(&parked->sample.kernel_frames, parked->bytes);
+	end = move_span(&parked->sample.user.memory.regions[0].bytes, end);
+	move_span(&parked->sample.user.memory.regions[1].bytes, end);
+	*array_add(&output->parked) = parked;
+	output->parked_bytes += size;
+	return true;
+}
+
+// After the collector was held up, this thread may find a backlog before the news of mappings does.
+static bool await_news(struct stack_output *output)
+{
+	uint64_t before_ns = output->complete_ns;
+	for (int ms = 0; ms < NEWS_WAIT_MS && !output->waited_in_vain; ms++) {
+		stack_output_catch_up(output);
+		if (output->complete_ns > before_ns)
+			return true;
+		clock_sleep_ns(NS_PER_MS);
+	}
+	output->waited_in_vain = true;
+	return false;
+}
+
+void stack_output_take(struct stack_output *output, const struct raw_sample *sample)
+{
+	while (unwind_sample(output, sample) && sample->time_ns >= output->complete_ns) {
+		if (park(output, sample))
+			return;
+		if (!await_news(output))
+			break;
+	}
+	push(output, sample);
+}
+
+static int compare_parked(const void *left, const void *right)
+{
+	const struct parked_sample *const *a = left, *const *b = right;
+	return COMPARE((*a)->sample.time_ns, (*b)->sample.time_ns);
+}
+
+void stack_output_catch_up(struct stack_output *output)
+{
+	uint64_t complete_ns = space_history_take_in(output->history);
+	output->waited_in_vain &= complete_ns == output->complete_ns;
+	output->complete_ns = complete_ns;
+	array_sort(&output->parked, compare_parked);
+	size_t kept = 0;
+	array_for_each(parked, &output->parked) {
+		if ((*parked)->sample.time_ns >= output->complete_ns) {
+			output->parked.items[kept++] = *parked;
+			continue;
+		}
+		unwind_sample(output, &(*parked)->sample);
+		push(output, &(*parked)->sample);
+		output->parked_bytes -= (*parked)->size;
+		free(*parked);
+	}
+	output->parked.count = kept;
+}
+
+static void report_loss(struct merger_input *input, uint64_t *count, uint64_t from_ns)
+{
+	if (*count)
+		merger_lose(input, "buffer_full", *count, from_ns, clock_now_ns());
+	*count = 0;
+}
+
+void stack_output_publish(struct stack_output *output, uint64_t drained_ns,
+			  struct sample_consumer *consumer)
+{
+	report_loss(output->samples, &consumer->lost_samples, output->drained_ns);
+	report_loss(output->switches, &consumer->lost_switches, output->drained_ns);
+	output->drained_ns = max_u64(output->drained_ns, drained_ns);
+	// Behind the news of mappings: samples may wait for it, and the namer needs their files.
+	uint64_t watermark_ns = min_u64(output->drained_ns, output->complete_ns);
+	space_history_advance(output->history, watermark_ns);
+	merger_publish(output->samples, watermark_ns);
+	merger_publish(output->switches, watermark_ns);
+}

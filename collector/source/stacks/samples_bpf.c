@@ -1,0 +1,245 @@
+#include "collector/source/stacks/samples_bpf.h"
+
+#include <bpf/bpf.h>
+#include <sys/epoll.h>
+
+#include "bpf/stacks.h"
+#include "collector/base/log.h"
+#include "collector/platform/cpus.h"
+#include "collector/platform/kernel_version.h"
+#include "collector/source/kernel/bpf.h"
+#include "collector/source/kernel/skeleton.h"
+#include "collector/source/kernel/types.h"
+#include "stacks.skel.h"
+#include "stacks_5_10.skel.h"
+
+#define MIN_RING_SIZE (MIB)
+#define MAX_RING_SIZE (64 * MIB)
+// For each CPU and each sample a second: a tenth of a second of 20 KiB stacks.
+#define RING_BYTES_PER_HZ (2 * KIB)
+#define RING_BYTES_FOR_WAITS (2 * MIB)
+// At first the unwinder has to read the files of all its targets, however few CPUs there are.
+// The ring is mapped twice, and so counts double in the resident size.
+#define LEAST_SHARES_FOR_MANY 4
+// So many CPUs may come online later, or as many as there are.
+#define LEAST_SPARE_PLACES 16
+
+_Static_assert(sizeof(struct stacks_bpf__bss) == sizeof(struct stacks_5_10_bpf__bss),
+	       "both builds have the same variables");
+_Static_assert(STACK_REGISTERS == REGISTER_COUNT, "both sides have the same registers");
+
+struct sample_programs {
+	struct stacks_bpf *skeleton;
+	struct bpf_link *switch_link;
+	struct ring_buffer *ring;
+	uint64_t reported_samples, reported_switches;
+	uint32_t place_count, places_taken;
+	bool out_of_places;
+
+	// During a drain.
+	struct sample_consumer *consumer;
+	size_t drained_bytes;
+	uint64_t last_ns;
+};
+
+static size_t choose_ring_size(const struct recording_config *config)
+{
+	size_t per_cpu =
+		max_u64(config->cpu_sampling ? config->frequency_hz * RING_BYTES_PER_HZ : 0,
+			config->thread_time ? RING_BYTES_FOR_WAITS : 0);
+	bool alone = config->target.command || config->target.pids.count == 1;
+	size_t wanted = per_cpu * max_u64(cpu_online_count(), alone ? 1 : LEAST_SHARES_FOR_MANY);
+	wanted = config->ring_size ?: min_u64(max_u64(wanted, MIN_RING_SIZE), MAX_RING_SIZE);
+	size_t size = (size_t)getpagesize();
+	while (size < wanted)
+		size *= 2;
+	return size;
+}
+
+static struct error *share_maps(struct bpf_object *object, struct bpf_object *shared)
+{
+	struct bpf_map *map;
+	bpf_object__for_each_map(map, object)
+	{
+		if (bpf_map__is_internal(map))
+			continue;
+		int fd = bpf_object__find_map_fd_by_name(shared, bpf_map__name(map));
+		if (fd >= 0 && bpf_map__reuse_fd(map, fd))
+			return error_from_errno(errno, "sharing the map %s", bpf_map__name(map));
+	}
+	return NULL;
+}
+
+// Gives each CPU that is online room to copy stacks to.
+static void hand_out_places(struct sample_programs *programs)
+{
+	int fd = bpf_map__fd(programs->skeleton->maps.draft_places);
+	scoped_free bool *online = must_new_array(bool, cpu_possible_count());
+	programs->skeleton->bss->place_wanted = false;
+	cpu_read_online(online);
+	for (uint32_t cpu = 0, place; cpu < cpu_possible_count(); cpu++) {
+		if (!online[cpu] || bpf_map_lookup_elem(fd, &cpu, &place) || place)
+			continue;
+		if (programs->places_taken == programs->place_count) {
+			log_warning("too many CPUs came online: the stacks of all but %u are lost "
+				    "until braid is started again",
+				    programs->place_count);
+			programs->out_of_places = true;
+			return;
+		}
+		place = ++programs->places_taken;
+		bpf_map_update_elem(fd, &cpu, &place, BPF_ANY);
+	}
+}
+
+static void configure(struct sample_programs *programs, const struct recording_config *config)
+{
+	struct stacks_bpf *skeleton = programs->skeleton;
+	unsigned online = cpu_online_count();
+	programs->place_count =
+		min_u64(online + max_u64(online, LEAST_SPARE_PLACES), cpu_possible_count());
+	unsigned sample_drafts = config->cpu_sampling ? programs->place_count : 0;
+	unsigned switch_drafts = config->thread_time ? programs->place_count : 0;
+	bpf_map__set_max_entries(skeleton->maps.draft_places, cpu_possible_count());
+	skeleton->rodata->switch_drafts = sample_drafts;
+	skeleton->rodata->ring_bytes = choose_ring_size(config);
+	bpf_map__set_max_entries(skeleton->maps.drafts, sample_drafts + switch_drafts);
+	bpf_map__set_max_entries(skeleton->maps.stack_ring, skeleton->rodata->ring_bytes);
+	bpf_program__set_autoload(skeleton->progs.take_sample, config->cpu_sampling);
+	bpf_program__set_autoload(skeleton->progs.resume_at_tracepoint, config->thread_time);
+	// A kernel without kprobes refuses to load such a program at all.
+	bpf_program__set_autoload(skeleton->progs.resume_at_kprobe,
+				  config->thread_time &&
+					  !access("/sys/bus/event_source/devices/kprobe", F_OK));
+}
+
+static struct raw_sample sample_of(const struct stack_event *event, struct cursor *rest)
+{
+	struct raw_sample sample = {
+		.time_ns = event->event.time_ns,
+		.pid = event->event.pid,
+		.tid = event->event.tid,
+		.cpu = event->cpu,
+		.is_switch = event->flags & STACK_SWITCH,
+		.context_switch = { .off_ns = event->event.off_ns,
+				    .ready_ns = event->event.ready_ns,
+				    .waker_tid = event->event.waker_tid,
+				    .previous_tid = event->event.previous_tid,
+				    .previous_state = event->event.previous_state },
+		.kernel_frames = cursor_span(rest, event->kernel_frame_count * sizeof(uint64_t)),
+		.user.initial_sp = event->initial_sp,
+	};
+	if (event->flags & STACK_USER)
+		sample.user_state = event->flags & STACK_32_BIT ? USER_FOREIGN : USER_CAPTURED;
+	memcpy(sample.user.registers.value, event->registers, sizeof(event->registers));
+	for (size_t i = 0; i < ARRAY_SIZE(event->region_start); i++) {
+		sample.user.memory.regions[i].start = event->region_start[i];
+		sample.user.memory.regions[i].bytes = cursor_span(rest, event->region_size[i]);
+	}
+	return sample;
+}
+
+static int handle_event(void *context, void *data, size_t size)
+{
+	struct sample_programs *programs = context;
+	struct cursor rest = cursor_of(data, size);
+	struct stack_event event;
+	cursor_copy(&rest, &event, sizeof(event));
+	struct raw_sample sample = sample_of(&event, &rest);
+	programs->consumer->take(programs->consumer, &sample);
+	programs->last_ns = sample.time_ns;
+	programs->drained_bytes += size;
+	return programs->drained_bytes > programs->skeleton->rodata->ring_bytes ? -EAGAIN : 0;
+}
+
+static struct error *load(struct sample_programs *programs, const struct recording_config *config,
+			  const struct kernel_programs *shared, int epoll_fd)
+{
+	struct utsname system = kernel_version_read();
+	TRY(kernel_version_check_user_reads(&system));
+	scoped(type_excerpt_deinit) struct type_excerpt excerpt;
+	TRY(type_excerpt_init(&excerpt));
+	TRY(KERNEL_SKELETON_OPEN(stacks, &programs->skeleton, excerpt.path));
+	configure(programs, config);
+	programs->skeleton->bss->own_namespace = shared->own_namespace;
+	TRY(share_maps(programs->skeleton->obj, shared->object));
+	TRY(type_excerpt_fill(&excerpt, shared->types, programs->skeleton->obj));
+	if (stacks_bpf__load(programs->skeleton))
+		return error_from_errno(errno, "loading the BPF programs");
+	hand_out_places(programs);
+
+	int ring_fd = bpf_map__fd(programs->skeleton->maps.stack_ring);
+	programs->ring = ring_buffer__new(ring_fd, handle_event, programs, NULL);
+	// Edge-triggered, as the ring counts as readable whenever it holds anything.
+	struct epoll_event readable = { .events = EPOLLIN | EPOLLET };
+	if (!programs->ring || epoll_ctl(epoll_fd, EPOLL_CTL_ADD, ring_fd, &readable))
+		return error_from_errno(errno, "mapping the ring of stacks");
+	return NULL;
+}
+
+struct error *sample_programs_load(const struct recording_config *config,
+				   const struct kernel_programs *shared, int epoll_fd,
+				   struct sample_programs **out)
+{
+	struct sample_programs *programs = must_new(struct sample_programs);
+	struct error *err = load(programs, config, shared, epoll_fd);
+	if (err)
+		sample_programs_destroy(programs);
+	else
+		*out = programs;
+	return err;
+}
+
+void sample_programs_destroy(struct sample_programs *programs)
+{
+	if (!programs)
+		return;
+	bpf_link__destroy(programs->switch_link);
+	ring_buffer__free(programs->ring);
+	stacks_bpf__destroy(programs->skeleton);
+	free(programs);
+}
+
+int sample_programs_sampler_fd(const struct sample_programs *programs)
+{
+	return bpf_program__fd(programs->skeleton->progs.take_sample);
+}
+
+struct error *sample_programs_take_switches(struct sample_programs *programs)
+{
+	// The compiler usually specialises the function, and renames it.
+	static const char *const functions[] = { "finish_task_switch.isra.0",
+						 "finish_task_switch" };
+	const struct bpf_program *kprobe = programs->skeleton->progs.resume_at_kprobe;
+	programs->switch_link = bpf_program__attach(programs->skeleton->progs.resume_at_tracepoint);
+	for (size_t i = 0; i < ARRAY_SIZE(functions); i++)
+		if (!programs->switch_link && bpf_program__autoload(kprobe))
+			programs->switch_link =
+				bpf_program__attach_kprobe(kprobe, false, functions[i]);
+	if (!programs->switch_link && bpf_program__autoload(kprobe) && errno != ENOENT)
+		return error_from_errno(errno, "placing a kprobe");
+	if (!programs->switch_link)
+		return error_new("that takes Linux 6.16, or a kernel with kprobes");
+	return NULL;
+}
+
+static uint64_t growth(const __u64 *counter, uint64_t *reported)
+{
+	uint64_t before = *reported;
+	*reported = __atomic_load_n(counter, __ATOMIC_RELAXED);
+	return *reported - before;
+}
+
+uint64_t sample_programs_drain(struct sample_programs *programs, struct sample_consumer *consumer)
+{
+	programs->consumer = consumer;
+	programs->drained_bytes = 0;
+	if (programs->skeleton->bss->place_wanted && !programs->out_of_places)
+		hand_out_places(programs);
+	bool more = ring_buffer__consume(programs->ring) < 0;
+	consumer->lost_samples +=
+		growth(&programs->skeleton->bss->lost_samples, &programs->reported_samples);
+	consumer->lost_switches +=
+		growth(&programs->skeleton->bss->lost_switches, &programs->reported_switches);
+	return more ? programs->last_ns : UINT64_MAX;
+}

@@ -1,0 +1,217 @@
+#include "collector/source/stacks/stage.h"
+
+#include <sys/epoll.h>
+#include <sys/eventfd.h>
+#include <sys/resource.h>
+
+#include "collector/base/clock.h"
+#include "collector/base/log.h"
+#include "collector/platform/files/proxy.h"
+#include "collector/platform/probes.h"
+#include "collector/platform/thread.h"
+#include "collector/source/stacks/output.h"
+#include "collector/source/stacks/samples_bpf.h"
+#include "collector/source/stacks/samples_clock.h"
+
+#define IDLE_WAIT_MS 400 // Longer than any round of the feeding thread, which wakes it.
+// Waking up costs as much as unwinding several samples, so without news it is done seldom.
+#define QUIET_ROUND_NS (70 * NS_PER_MS)
+// Between a sample's stamp and its arrival in the ring, a virtual CPU may be descheduled.
+#define ARRIVAL_MARGIN_NS (20 * NS_PER_MS)
+// The rings hold a tenth of a second, also while the targets keep every CPU busy.
+#define STAGE_NICENESS (-5)
+// For a target's files and memory: well within what the rings hold.
+#define STAGE_PATIENCE_NS (30 * NS_PER_MS)
+
+struct stack_stage {
+	const struct source_context *context;
+	struct sample_consumer consumer;
+	struct space_history *history;
+	struct stack_output *output;
+	struct sample_programs *programs; // NULL without BPF.
+	struct sample_clock *clock; // NULL without CPU samples.
+	bool takes_switches;
+
+	pthread_t thread;
+	int epoll_fd, wake_fd;
+	_Atomic bool stopping, finishing;
+
+	// The feeding thread's.
+	bool has_news;
+	uint64_t woken_at_ns;
+};
+
+static void take_sample(struct sample_consumer *consumer, const struct raw_sample *sample)
+{
+	struct stack_stage *stage = CONTAINER_OF(consumer, struct stack_stage, consumer);
+	// perf gives pid 0 for the idle task, and for what is outside our PID namespace.
+	if (stage->programs ||
+	    (sample->pid && targets_contains(stage->context->targets, sample->pid)))
+		stack_output_take(stage->output, sample);
+}
+
+// Returns whether more is waiting.
+static bool drain(struct stack_stage *stage)
+{
+	stack_output_catch_up(stage->output);
+	uint64_t now_ns = clock_now_ns(), reached_ns = UINT64_MAX;
+	if (stage->programs)
+		reached_ns = sample_programs_drain(stage->programs, &stage->consumer);
+	if (stage->clock) {
+		sample_clock_drain(stage->clock, &stage->consumer);
+		sample_clock_follow_cpus(stage->clock, now_ns);
+	}
+	stack_output_publish(stage->output, min_u64(now_ns, reached_ns) - ARRIVAL_MARGIN_NS,
+			     &stage->consumer);
+	return reached_ns != UINT64_MAX;
+}
+
+static void *run(void *context)
+{
+	struct stack_stage *stage = context;
+	file_proxy_set_patience(STAGE_PATIENCE_NS);
+	if (stage->programs || stage->clock)
+		setpriority(PRIO_PROCESS, (id_t)gettid(), STAGE_NICENESS);
+	for (bool last = false; !last;) {
+		last = stage->finishing;
+		if (stage->stopping && stage->clock)
+			sample_clock_stop(stage->clock);
+		struct epoll_event events[16];
+		if (!drain(stage) && !last)
+			epoll_wait(stage->epoll_fd, events, ARRAY_SIZE(events), IDLE_WAIT_MS);
+	}
+	return NULL;
+}
+
+static void warn(struct error *err, const char *consequence,
+		 const char *(*remedy_for)(const struct error *err))
+{
+	if (err && (err->code == EACCES || err->code == EPERM))
+		log_warning("%s (%s); %s", consequence, err->message, remedy_for(err));
+	else if (err)
+		log_warning("%s: %s", consequence, err->message);
+	error_free(err);
+}
+
+static void start_switches(struct stack_stage *stage)
+{
+	struct error *err = sample_programs_take_switches(stage->programs);
+	stage->takes_switches = !err;
+	warn(err, "waits will have no stacks", perf_remedy);
+}
+
+static void start_clock(struct stack_stage *stage)
+{
+	const struct recording_config *config = stage->context->config;
+	struct sample_clock_options options = {
+		.frequency_hz = config->frequency_hz,
+		.program_fd = stage->programs ? sample_programs_sampler_fd(stage->programs) : -1,
+		.ring_size = config->ring_size,
+		.epoll_fd = stage->epoll_fd,
+	};
+	warn(sample_clock_start(&options, &stage->clock), "there will be no CPU samples",
+	     perf_remedy);
+}
+
+static const char *effect_without_programs(const struct recording_config *config)
+{
+	if (!config->cpu_sampling)
+		return "waits will have no stacks";
+	return config->thread_time
+		       ? "waits will have no stacks, and samples will come from perf, at more cost"
+		       : "stacks will come from perf, at more cost";
+}
+
+static void start_capturing(struct stack_stage *stage, const struct kernel_programs *shared)
+{
+	const struct recording_config *config = stage->context->config;
+	if (shared && (config->cpu_sampling || config->thread_time))
+		warn(sample_programs_load(config, shared, stage->epoll_fd, &stage->programs),
+		     effect_without_programs(config), bpf_remedy);
+	if (config->thread_time && stage->programs)
+		start_switches(stage);
+	if (config->cpu_sampling)
+		start_clock(stage);
+}
+
+static void destroy(struct stack_stage *stage)
+{
+	sample_clock_destroy(stage->clock);
+	sample_programs_destroy(stage->programs);
+	stack_output_destroy(stage->output);
+	space_history_destroy(stage->history);
+	close_fd(&stage->epoll_fd);
+	close_fd(&stage->wake_fd);
+	free(stage);
+}
+
+static struct error *start(struct stack_stage *stage, const struct kernel_programs *shared)
+{
+	struct epoll_event woken = { .events = EPOLLIN | EPOLLET };
+	stage->epoll_fd = epoll_create1(EPOLL_CLOEXEC);
+	stage->wake_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
+	if (stage->epoll_fd < 0 || stage->wake_fd < 0 ||
+	    epoll_ctl(stage->epoll_fd, EPOLL_CTL_ADD, stage->wake_fd, &woken))
+		return error_from_errno(errno, "preparing to take stacks");
+	start_capturing(stage, shared);
+	return thread_start(&stage->thread, "braid-stacks", run, stage);
+}
+
+struct error *stack_stage_start(const struct source_context *context,
+				const struct kernel_programs *shared, struct stack_stage **out)
+{
+	struct stack_stage *stage = must_new(struct stack_stage);
+	stage->context = context;
+	stage->consumer.take = take_sample;
+	stage->history = space_history_create(context->modules);
+	stage->output = stack_output_create(context, stage->history);
+	struct error *err = start(stage, shared);
+	if (err)
+		destroy(stage);
+	else
+		*out = stage;
+	return err;
+}
+
+bool stack_stage_takes_switches(const struct stack_stage *stage)
+{
+	return stage->takes_switches;
+}
+
+uint64_t stack_stage_sample_period_ns(const struct stack_stage *stage)
+{
+	return stage->clock ? NS_PER_S / stage->context->config->frequency_hz : 0;
+}
+
+void stack_stage_feed(struct stack_stage *stage, const struct record *record)
+{
+	stage->has_news |= space_history_feed(stage->history, record);
+}
+
+void stack_stage_publish(struct stack_stage *stage, uint64_t watermark_ns)
+{
+	space_history_publish(stage->history, watermark_ns);
+	if (!stage->has_news && watermark_ns - stage->woken_at_ns < QUIET_ROUND_NS)
+		return;
+	stage->has_news = false;
+	stage->woken_at_ns = watermark_ns;
+	eventfd_write(stage->wake_fd, 1);
+}
+
+void stack_stage_stop(struct stack_stage *stage)
+{
+	stage->stopping = true;
+	eventfd_write(stage->wake_fd, 1);
+}
+
+void stack_stage_finish(struct stack_stage *stage)
+{
+	if (!stage)
+		return;
+	space_history_publish(stage->history, UINT64_MAX);
+	stage->stopping = true;
+	stage->finishing = true;
+	eventfd_write(stage->wake_fd, 1);
+	pthread_join(stage->thread, NULL);
+	destroy(stage);
+}

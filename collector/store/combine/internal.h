@@ -1,0 +1,69 @@
+// plan.c decides where each trace goes, match.c finds a foreign trace's process in one of ours,
+// translate.c moves records over, and join.c runs them.
+#pragma once
+
+#include "collector/store/combine/combine.h"
+#include "collector/store/read/file.h"
+
+#define MIRRORED_STACKS 65536
+
+// The pids and tids of one PID namespace of one boot.
+struct id_space {
+	char *host;
+	uint32_t number;
+	struct map ids; // What they are in the joined trace.
+};
+
+enum alignment {
+	ALIGNED_AS_REFERENCE,
+	ALIGNED_BY_BOOT,
+	ALIGNED_BY_WALL_CLOCK,
+	ALIGNED_BY_OFFSET,
+};
+
+struct join_input {
+	struct join_source source;
+	struct trace_file *file;
+	struct trace *trace;
+	const struct record *head;
+
+	const struct join_input *machine; // The first input of the same boot.
+	enum alignment alignment;
+	int64_t shift_ns;
+	uint64_t clock_uncertainty_ns; // Of its wall clock at the start; 0 until it has a reading.
+	uint32_t first_cpu;
+	struct id_space *space;
+	// Ids that are known to be other ones in another space.
+	struct id_space *matched_space;
+	struct map matched_ids;
+
+	ARRAY(const struct schema *) schemas; // The joined trace's, by the index of its own.
+	struct map mirrored; // What the joined model has of each process, by pid.
+	uint32_t config_version;
+};
+
+struct join {
+	struct join_input *inputs;
+	size_t count;
+	struct join_options options;
+	const struct join_input *reference; // Whose clock the joined trace has.
+	struct trace trace;
+	ARRAY(struct id_space *) spaces;
+	struct map taken_ids;
+	uint32_t spare_id;
+	bool mixed_periods; // CPU samples of different periods have met.
+	uint64_t mirrored_stacks[MIRRORED_STACKS];
+	struct buffer payload, scratch;
+};
+
+struct error *join_plan(struct join *join);
+// Fills input->matched_ids, if `own` shows the process of the foreign `input`.
+struct error *join_match(struct join_input *input, const struct join_input *own);
+// Hands the input's head to the sink, in the joined trace's terms.
+struct error *join_translate(struct join *join, struct join_input *input, struct sink *sink);
+
+static inline uint64_t join_time(const struct join_input *input, uint64_t time_ns)
+{
+	uint64_t shift = (uint64_t)input->shift_ns;
+	return input->shift_ns < 0 ? sub_or_zero(time_ns, -shift) : time_ns + shift;
+}

@@ -1,0 +1,165 @@
+// Declares the mappings and symbols of the stacks that a segment uses.
+#include "collector/store/encoder.h"
+#include "nettrace/index.h"
+
+#define MAX_UNNAMED 65536
+#define MAX_BUILD_ID_SIZE 64
+// These stand in for the serials of mappings that the model does not have.
+#define PLACEHOLDER_SERIAL ((UINT64_C(1) << 40) - 2)
+#define CUT_SERIAL ((UINT64_C(1) << 40) - 3)
+
+// Processes share the kernel in the model, but in TraceEvent each needs a copy of its own.
+static uint64_t declaration_key(const struct process *process, uint64_t serial)
+{
+	return serial + (process->serial << 40);
+}
+
+static uint64_t declared_id(const struct encoder *encoder, uint64_t key)
+{
+	return MAP_NUMBER(map_get(&encoder->declared, key));
+}
+
+static uint64_t new_id(struct encoder *encoder, uint64_t key)
+{
+	must_put(&encoder->declared, key, MAP_VALUE(++encoder->last_id));
+	return encoder->last_id;
+}
+
+static void write_mapping(struct encoder *encoder, const struct process *process,
+			  const struct universal_mapping *mapping)
+{
+	universal_encode_mapping(&encoder->payload, mapping);
+	encoder_write_universal(encoder, UNIVERSAL_MAPPING, process->pid, process->pid);
+}
+
+static struct span parse_build_id(const char *hex, uint8_t bytes[MAX_BUILD_ID_SIZE])
+{
+	size_t size = hex ? min_u64(strlen(hex) / 2, MAX_BUILD_ID_SIZE) : 0;
+	for (size_t i = 0; i < size; i++)
+		bytes[i] = (uint8_t)strtoul((char[]){ hex[2 * i], hex[2 * i + 1], 0 }, NULL, 16);
+	return (struct span){ bytes, size };
+}
+
+static uint64_t use_mapping(struct encoder *encoder, const struct process *process,
+			    const struct mapping *mapping)
+{
+	uint64_t key = declaration_key(process, mapping->serial);
+	uint64_t id = declared_id(encoder, key);
+	if (id)
+		return id;
+	id = new_id(encoder, key);
+	if (mapping->symbol_metadata) {
+		universal_encode_metadata(&encoder->payload, id, span_of(mapping->symbol_metadata));
+		encoder_write_universal(encoder, UNIVERSAL_MAPPING_METADATA, process->pid,
+					process->pid);
+	}
+	uint8_t build_id[MAX_BUILD_ID_SIZE];
+	write_mapping(
+		encoder, process,
+		&(struct universal_mapping){
+			.id = id,
+			.metadata_id = mapping->symbol_metadata ? id : 0,
+			.info = { .start = mapping->range.start,
+				  .end = mapping->range.end,
+				  .path = span_of(mapping->path),
+				  .file_offset = mapping->file_offset,
+				  .device = mapping->device,
+				  .inode = mapping->inode,
+				  .build_id = parse_build_id(mapping->build_id, build_id) } });
+	return id;
+}
+
+static uint64_t use_placeholder(struct encoder *encoder, const struct process *process,
+				bool for_cut)
+{
+	uint64_t key = declaration_key(process, for_cut ? CUT_SERIAL : PLACEHOLDER_SERIAL);
+	struct universal_mapping mapping = { .id = declared_id(encoder, key), .placeholder = true };
+	if (mapping.id)
+		return mapping.id;
+	mapping.id = new_id(encoder, key);
+	if (for_cut)
+		mapping.info = (struct mapping_info){ .start = FRAME_CUT,
+						      .end = FRAME_CUT + 1,
+						      .path = span_of("[cut]") };
+	write_mapping(encoder, process, &mapping);
+	return mapping.id;
+}
+
+static void use_frame(struct encoder *encoder, const struct process *process, struct frame frame,
+		      bool late)
+{
+	uint64_t mapping_id = frame.mapping ? use_mapping(encoder, process, frame.mapping) : 0;
+	const struct symbol *symbol = frame.symbol;
+	if (!symbol)
+		return;
+	// Late names have a mark of their own, and so are declared again.
+	uint64_t key = declaration_key(process, symbol->serial) ^ (uint64_t)late << 63;
+	if (declared_id(encoder, key))
+		return;
+	struct universal_symbol stored = {
+		.mapping_id = mapping_id
+				      ?: use_placeholder(encoder, process,
+							 symbol->range.start == FRAME_CUT),
+		.start = symbol->range.start,
+		.size = symbol->range.end - symbol->range.start,
+		.name = span_of(symbol->name),
+		.module = span_of(symbol->module),
+		.tier = span_of(symbol->tier),
+		.late = late,
+	};
+	stored.id = new_id(encoder, key);
+	universal_encode_symbol(&encoder->payload, &stored);
+	encoder_write_universal(encoder, UNIVERSAL_SYMBOL, process->pid, process->pid);
+}
+
+// A rundown at the end of a recording names managed code that was sampled long before.
+static void remember_unnamed(struct encoder *encoder, const struct process *process,
+			     const struct mapping *mapping, uint64_t address)
+{
+	struct announced *announced = map_get(&encoder->announced, process->pid);
+	if (!encoder->trace->live || !announced || encoder->unnamed_count == MAX_UNNAMED ||
+	    !*process->session_kinds || address >= KERNEL_START ||
+	    (mapping && strstr(mapping->module, ".so")))
+		return;
+	encoder->unnamed_count += !map_get(&announced->unnamed, address);
+	must_put(&announced->unnamed, address, MAP_VALUE(1));
+}
+
+void encoder_use_stack(struct encoder *encoder, const struct record *record,
+		       struct process *process, uint32_t stack_id)
+{
+	while (encoder->stack_uses.count <= stack_id)
+		array_add(&encoder->stack_uses);
+	struct stack_use *use = &encoder->stack_uses.items[stack_id];
+	struct model *model = encoder->trace->model;
+	uint32_t version = process->layout_version;
+	if (record->frames[0] >= KERNEL_START)
+		version += model_kernel_of(model, process)->layout_version;
+	if (use->process_serial == process->serial && use->layout_version == version)
+		return;
+	*use = (struct stack_use){ process->serial, version };
+	for (uint32_t i = 0; i < record->frame_count; i++) {
+		struct frame frame = model_resolve(model, process, record->frames[i]);
+		use_frame(encoder, process, frame, false);
+		if (!frame.symbol)
+			remember_unnamed(encoder, process, frame.mapping, record->frames[i]);
+	}
+}
+
+void encoder_name_late(struct encoder *encoder, uint32_t pid, struct announced *announced)
+{
+	struct model *model = encoder->trace->model;
+	struct process *process = model_find_process(model, pid);
+	if (!announced || !process || process->serial != announced->serial)
+		return;
+	map_for_each(slot, &announced->unnamed) {
+		struct frame frame = model_resolve(model, process, slot->key);
+		if (!frame.symbol)
+			continue;
+		encoder_use_process(encoder, process);
+		use_frame(encoder, process, frame, true);
+		nettrace_writer_flag_segment(encoder->writer, NETTRACE_INDEX_LATE_NAMES);
+	}
+	encoder->unnamed_count -= announced->unnamed.count;
+	map_deinit(&announced->unnamed);
+}

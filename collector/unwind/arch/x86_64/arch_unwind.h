@@ -1,0 +1,35 @@
+// What the unwinder needs to know of x86-64.
+#pragma once
+
+#include "nettrace/base/util.h"
+
+#define UNWIND_ELF_MACHINE 62 // EM_X86_64
+
+// In DWARF's numbering, as bpf/arch/x86_64/arch_stacks.h stores them.
+enum {
+	REGISTER_RESULT = 0,
+	REGISTER_FP = 6,
+	REGISTER_SP = 7,
+	REGISTER_PC = 16, // Also the column of the return address.
+	REGISTER_COUNT = 17,
+};
+
+// The registers that a caller gets back: the return address, then rbp, rbx and r12 to r15.
+enum {
+	PRESERVED_PC,
+	PRESERVED_FP,
+	PRESERVED_COUNT = 7,
+};
+
+#define PRESERVED_REGISTERS                                 \
+	{                                                   \
+		REGISTER_PC, REGISTER_FP, 3, 12, 13, 14, 15 \
+	}
+
+// For PERF_SAMPLE_REGS_USER: ax, bx, cx, dx, si, di, bp, sp and ip, then r8 to r15; and the DWARF
+// number of each.
+#define PERF_REGISTER_MASK UINT64_C(0xff01ff)
+#define PERF_REGISTERS                                                   \
+	{                                                                \
+		0, 3, 2, 1, 4, 5, 6, 7, 16, 8, 9, 10, 11, 12, 13, 14, 15 \
+	}

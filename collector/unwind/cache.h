@@ -1,0 +1,19 @@
+// What the unwinder remembers, within a fixed amount of memory: the rule of each address, and the
+// call-frame information of the files last used. One thread only.
+#pragma once
+
+#include "collector/symbols/module_store.h"
+#include "collector/unwind/cfi.h"
+
+struct unwind_cache;
+
+struct unwind_cache *unwind_cache_create(size_t table_budget);
+void unwind_cache_destroy(struct unwind_cache *cache);
+
+// Both results hold until the next call of the same function.
+// Unless `*known`, the caller must fill the rule in. `owner` is above 0.
+struct unwind_rule *unwind_cache_rule(struct unwind_cache *cache, uint64_t owner, uint64_t offset,
+				      bool *known);
+void unwind_cache_forget_rule(struct unwind_rule *rule);
+// NULL if the file has none, or does not answer now.
+struct unwind_cfi *unwind_cache_table(struct unwind_cache *cache, const struct module_file *file);

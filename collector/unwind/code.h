@@ -1,0 +1,21 @@
+// Infers how to leave a frame from its machine code, where there is no call-frame information:
+// JIT and ReadyToRun code, stubs, and musl. Each architecture has its own implementation.
+#pragma once
+
+#include "collector/unwind/rule.h"
+
+// Code in a file, or in a process's /proc/PID/mem. Only offsets in [start, end) are read.
+struct code_source {
+	int fd;
+	uint64_t start, end;
+	uint32_t pid; // 0 for a file.
+};
+
+// The rule for the instruction at `offset`, which is a return address if `returning`. The
+// registers are those of one such frame; they only choose between rules that mean the same.
+struct unwind_rule unwind_code_rule(const struct code_source *source, uint64_t offset,
+				    bool returning, const struct registers *registers);
+// The rule if the instruction is part of an epilogue. Some compilers, NativeAOT among them, leave
+// epilogues out of their call-frame information.
+bool unwind_code_epilogue(const struct code_source *source, uint64_t offset,
+			  struct unwind_rule *rule);
