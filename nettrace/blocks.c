@@ -35,7 +35,7 @@ static struct batch_entry read_entry(struct cursor *c)
 		.size = header & BLOCK_MAX_SIZE,
 		.checksum = checksum,
 		.event_count = events & BLOCK_MAX_SIZE,
-		.lane = events >> 24,
+		.channel = events >> 24,
 	};
 }
 
@@ -78,7 +78,7 @@ void batch_append(struct buffer *out, const struct batch *batch)
 		const struct batch_entry *entry = &batch->entries[i];
 		block_append_header(out, entry->kind, entry->size);
 		buffer_le32(out, entry->checksum);
-		buffer_le32(out, (uint32_t)entry->lane << 24 | entry->event_count);
+		buffer_le32(out, (uint32_t)entry->channel << 24 | entry->event_count);
 	}
 	if (!out->failed)
 		buffer_le32(out,

@@ -68,7 +68,7 @@ struct batch_entry {
 	uint32_t size; // Without the block's header.
 	uint32_t checksum; // With it.
 	uint32_t event_count;
-	uint8_t lane;
+	uint8_t channel;
 };
 
 // What a batch block says of the blocks that follow it.

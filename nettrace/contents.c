@@ -26,7 +26,7 @@ static void add_gap(struct nettrace_reader *reader, const struct thread_row *thr
 	uint64_t from_ticks = thread->last_ticks ?: reader->settled_ticks;
 	struct nettrace_gap gap = { count, min_u64(from_ticks, ticks), ticks, thread->pid,
 				    thread->tid };
-	reader->has_news = true;
+	reader->has_changes = true;
 	if (reader->gaps.size < MAX_WAITING_GAPS * sizeof(gap)) {
 		buffer_append(&reader->gaps, &gap, sizeof(gap));
 		return;
@@ -72,8 +72,8 @@ static struct error *malformed_events(void)
 }
 
 // Goes over another writer's rows once, to find gaps and, for time order, where runs begin.
-static struct error *survey_rows(struct nettrace_reader *reader, struct rows rows,
-				 struct held_block *block)
+static struct error *query_rows(struct nettrace_reader *reader, struct rows rows,
+				struct held_block *block)
 {
 	struct rows first = { 0 };
 	struct thread_row *thread = NULL;
@@ -120,7 +120,7 @@ static struct error *read_events(struct nettrace_reader *reader, struct span byt
 	if (!rows_init(&rows, bytes, is_v6(reader)))
 		err = malformed_events();
 	else if (!reader->segmented)
-		err = survey_rows(reader, rows, block);
+		err = query_rows(reader, rows, block);
 	else if (rows_next(&rows) && !runs_add(&reader->runs, &rows, NULL))
 		err = error_no_memory();
 	runs_release(&reader->runs, block);
@@ -168,7 +168,7 @@ static struct error *read_sequence_point(struct nettrace_reader *reader, struct 
 	if (c.failed)
 		return error_damaged("a sequence point is malformed");
 	reader->settled_ticks = ticks;
-	reader->point_is_news = reader->has_news = true;
+	reader->point_is_new = reader->has_changes = true;
 	return NULL;
 }
 

@@ -185,7 +185,7 @@ static bool step_header(struct nettrace_reader *reader)
 		return true;
 	reader->consumed = reader->segmented ? c.offset : sealed.size;
 	reader->settled_ticks = header->sync_ticks;
-	reader->header_is_news = reader->has_news = true;
+	reader->header_is_new = reader->has_changes = true;
 	reader->phase = PHASE_BLOCKS;
 	return true;
 }
@@ -253,10 +253,10 @@ static bool step_block(struct nettrace_reader *reader)
 static bool is_skipped(const struct nettrace_reader *reader, const struct batch *batch,
 		       const struct batch_entry *entry)
 {
-	if (entry->kind != BLOCK_EVENTS || entry->lane >= 32)
+	if (entry->kind != BLOCK_EVENTS || entry->channel >= 32)
 		return false;
-	return (reader->skipped_lanes >> entry->lane & 1) ||
-	       (entry->lane && batch->last_ticks < reader->skip_before_ticks);
+	return (reader->skipped_channels >> entry->channel & 1) ||
+	       (entry->channel && batch->last_ticks < reader->skip_before_ticks);
 }
 
 // `bytes` are short of the block's size if the input has ended.

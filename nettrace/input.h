@@ -30,7 +30,7 @@ void nettrace_input_skip_to(struct nettrace_input *input, uint64_t ticks);
 // Goes on from an offset that the index gives. After a failure, only another jump may follow.
 bool nettrace_input_jump(struct nettrace_input *input, uint64_t offset);
 
-// For the header, gaps, lanes and counts.
+// For the header, gaps, channels and counts.
 struct nettrace_reader *nettrace_input_reader(const struct nettrace_input *input);
 // Finishes what nettrace_reader_next began with anything but an event, so that callers can keep
 // that call in their inner loop. Gives neither NETTRACE_NEED_BYTES nor NETTRACE_HEADER.

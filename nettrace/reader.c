@@ -72,7 +72,7 @@ void reader_report(struct nettrace_reader *reader, struct error *err)
 		reader->error && reader->error->kind != ERROR_FAILED && err->kind == ERROR_FAILED;
 	reader->error =
 		outranks ? error_first(err, reader->error) : error_first(reader->error, err);
-	reader->ever_damaged = reader->has_news = true;
+	reader->ever_damaged = reader->has_changes = true;
 }
 
 static void report_once(struct nettrace_reader *reader, const char *what)
@@ -157,8 +157,8 @@ static ALWAYS_INLINE bool take_row(struct nettrace_reader *reader)
 // NETTRACE_EVENT if there is none. An error that ends the trace waits for the last events.
 static enum nettrace_item take_news(struct nettrace_reader *reader)
 {
-	if (reader->header_is_news) {
-		reader->header_is_news = false;
+	if (reader->header_is_new) {
+		reader->header_is_new = false;
 		return NETTRACE_HEADER;
 	}
 	if (reader->next_gap < reader->gaps.size / sizeof(reader->gap)) {
@@ -166,8 +166,8 @@ static enum nettrace_item take_news(struct nettrace_reader *reader)
 		return NETTRACE_GAP;
 	}
 	reader->next_gap = reader->gaps.size = 0;
-	if (reader->point_is_news) {
-		reader->point_is_news = false;
+	if (reader->point_is_new) {
+		reader->point_is_new = false;
 		return NETTRACE_SEQUENCE_POINT;
 	}
 	if (reader->error && (reader->phase != PHASE_ENDED || !reader->runs.count)) {
@@ -175,7 +175,7 @@ static enum nettrace_item take_news(struct nettrace_reader *reader)
 		reader->announced_error = take_ptr(&reader->error);
 		return NETTRACE_DAMAGE;
 	}
-	reader->has_news = false;
+	reader->has_changes = false;
 	return NETTRACE_EVENT;
 }
 
@@ -200,7 +200,7 @@ enum nettrace_item nettrace_reader_next(struct nettrace_reader *reader,
 					const struct nettrace_event **event)
 {
 	*event = &reader->event;
-	if (likely(!reader->has_news && row_is_due(reader) && take_row(reader)))
+	if (likely(!reader->has_changes && row_is_due(reader) && take_row(reader)))
 		return NETTRACE_EVENT;
 	return next_slowly(reader);
 }
@@ -235,9 +235,9 @@ bool nettrace_reader_is_unclosed(const struct nettrace_reader *reader)
 	return reader->segmented && !reader->index_seen;
 }
 
-void nettrace_reader_skip_lanes(struct nettrace_reader *reader, unsigned lanes)
+void nettrace_reader_skip_channels(struct nettrace_reader *reader, unsigned channels)
 {
-	reader->skipped_lanes = lanes;
+	reader->skipped_channels = channels;
 }
 
 void nettrace_reader_skip_before(struct nettrace_reader *reader, uint64_t ticks)

@@ -93,17 +93,17 @@ uint64_t nettrace_reader_settled_ticks(const struct nettrace_reader *reader);
 // Names the cause and the offset. ERROR_FAILED if this is no trace at all, else ERROR_DAMAGED.
 struct error *nettrace_reader_take_error(struct nettrace_reader *reader);
 
-// The rest is for traces from our own writer, which are made of segments and lanes.
+// The rest is for traces from our own writer, which are made of segments and channels.
 bool nettrace_reader_is_segmented(const struct nettrace_reader *reader);
 // At the end: its writer never finished it, though all that is there may be sound.
 bool nettrace_reader_is_unclosed(const struct nettrace_reader *reader);
-// Bit n set: lane n is stepped over, neither checked nor decoded.
-void nettrace_reader_skip_lanes(struct nettrace_reader *reader, unsigned lanes);
-// Likewise every lane but 0, in batches that end before this time.
+// Bit n set: channel n is stepped over, neither checked nor decoded.
+void nettrace_reader_skip_channels(struct nettrace_reader *reader, unsigned channels);
+// Likewise every channel but 0, in batches that end before this time.
 void nettrace_reader_skip_before(struct nettrace_reader *reader, uint64_t ticks);
 // Drops what is held. The next bytes are those from `offset` on, where a segment starts.
 void nettrace_reader_restart_at(struct nettrace_reader *reader, uint64_t offset);
-// The events read so far, with those of skipped lanes.
+// The events read so far, with those of skipped channels.
 uint64_t nettrace_reader_event_count(const struct nettrace_reader *reader);
 // The events that are known to have been lost to damage.
 uint64_t nettrace_reader_unreadable_count(const struct nettrace_reader *reader);

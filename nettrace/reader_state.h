@@ -27,7 +27,7 @@ struct block_counts {
 struct nettrace_reader {
 	struct runs runs;
 	uint64_t horizon_ticks; // Rows up to here may be delivered.
-	bool has_news; // Something other than an event may be waiting.
+	bool has_changes; // Something other than an event may be waiting.
 	struct tables tables;
 	struct nettrace_event event;
 	uint8_t activity_labels[NETTRACE_ACTIVITY_LABELS_SIZE];
@@ -50,10 +50,10 @@ struct nettrace_reader {
 
 	bool segmented, batch_damaged, index_seen;
 	uint32_t segment;
-	unsigned skipped_lanes;
+	unsigned skipped_channels;
 	uint64_t skip_before_ticks;
 
-	bool header_is_news, point_is_news, ever_damaged;
+	bool header_is_new, point_is_new, ever_damaged;
 	uint64_t settled_ticks;
 	struct error *error; // Not yet announced.
 	struct error *announced_error;

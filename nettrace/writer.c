@@ -1,6 +1,6 @@
-// A batch holds the new rows of each table, then one event block for each lane. Lanes are capturing
-// threads to other readers, which sort them as they would a runtime's. Ours merges them by time,
-// and at equal times by lane; an event that this would move forward starts a new batch.
+// A batch holds the new rows of each table, then one event block for each channel. Channels are
+// capturing threads to other readers, which sort them as they would a runtime's. Ours merges them
+// by time, and at equal times by channel; an event that this would move forward starts a new batch.
 #include "nettrace/writer.h"
 
 #include <sys/random.h>
@@ -17,7 +17,7 @@
 // TraceEvent keeps sequence numbers and its count of lost events in signed 32 bits.
 #define MAX_SEQUENCE_GAP 0x7fff0000u
 
-struct lane {
+struct channel {
 	struct buffer rows;
 	uint32_t count;
 	uint64_t first_ticks;
@@ -33,11 +33,11 @@ struct interned {
 };
 
 struct nettrace_writer {
-	struct lane lanes[NETTRACE_LANE_COUNT];
+	struct channel channels[NETTRACE_CHANNEL_COUNT];
 	size_t batch_size;
 	uint32_t batch_event_count;
 	uint64_t batch_first_ticks, last_ticks;
-	unsigned last_lane;
+	unsigned last_channel;
 	uint32_t lost;
 	uint64_t event_count;
 
@@ -90,8 +90,8 @@ void nettrace_writer_destroy(struct nettrace_writer *writer)
 {
 	if (!writer)
 		return;
-	for (unsigned i = 0; i < NETTRACE_LANE_COUNT; i++)
-		buffer_deinit(&writer->lanes[i].rows);
+	for (unsigned i = 0; i < NETTRACE_CHANNEL_COUNT; i++)
+		buffer_deinit(&writer->channels[i].rows);
 	map_deinit(&writer->stacks.ids);
 	map_deinit(&writer->labels.ids);
 	buffer_deinit(&writer->stacks.rows);
@@ -125,8 +125,8 @@ static void append_thread_row(struct buffer *out, uint32_t index, uint64_t pid, 
 
 uint32_t nettrace_writer_add_thread(struct nettrace_writer *writer, uint64_t pid, uint64_t tid)
 {
-	// The first indexes are those of the lanes.
-	for (; writer->thread_count < NETTRACE_LANE_COUNT; writer->thread_count++)
+	// The first indexes are those of the channels.
+	for (; writer->thread_count < NETTRACE_CHANNEL_COUNT; writer->thread_count++)
 		append_thread_row(&writer->threads, writer->thread_count, 0, 0);
 	size_t before = writer->threads.size;
 	append_thread_row(&writer->threads, writer->thread_count, pid, tid);
@@ -181,19 +181,19 @@ static inline uint8_t *put_if_changed(uint8_t *at, uint64_t value, uint64_t prev
 	return put_varuint(at, value);
 }
 
-static void append_row(struct lane *lane, const struct nettrace_row *row, uint32_t lost,
+static void append_row(struct channel *channel, const struct nettrace_row *row, uint32_t lost,
 		       unsigned flags)
 {
-	uint8_t *start = buffer_reserve(&lane->rows, MAX_ROW_HEADER_SIZE + row->payload.size);
+	uint8_t *start = buffer_reserve(&channel->rows, MAX_ROW_HEADER_SIZE + row->payload.size);
 	if (unlikely(!start))
 		return;
-	const struct nettrace_row *previous = &lane->previous;
+	const struct nettrace_row *previous = &channel->previous;
 	uint8_t *at =
 		put_if_changed(start + 1, row->type_id, previous->type_id, &flags, ROW_METADATA);
-	if (!lane->count || lost || row->cpu != previous->cpu) {
+	if (!channel->count || lost || row->cpu != previous->cpu) {
 		flags |= ROW_CAPTURE;
-		at = put_varuint(at, (uint32_t)(lost + (lane->count ? 0 : lane->sequence)));
-		*at++ = (uint8_t)row->lane;
+		at = put_varuint(at, (uint32_t)(lost + (channel->count ? 0 : channel->sequence)));
+		*at++ = (uint8_t)row->channel;
 		at = put_varuint(at, row->cpu);
 	}
 	at = put_if_changed(at, row->thread_id, previous->thread_id, &flags, ROW_THREAD);
@@ -205,16 +205,16 @@ static void append_row(struct lane *lane, const struct nettrace_row *row, uint32
 	*start = (uint8_t)flags;
 	if (row->payload.size)
 		memcpy(at, row->payload.data, row->payload.size);
-	lane->rows.size += (size_t)(at - start) + row->payload.size;
-	if (!lane->count++)
-		lane->first_ticks = row->ticks;
-	lane->sequence += lost + 1;
-	lane->previous = *row;
+	channel->rows.size += (size_t)(at - start) + row->payload.size;
+	if (!channel->count++)
+		channel->first_ticks = row->ticks;
+	channel->sequence += lost + 1;
+	channel->previous = *row;
 }
 
 void nettrace_writer_add_event(struct nettrace_writer *writer, const struct nettrace_row *row)
 {
-	if (unlikely(row->ticks == writer->last_ticks && row->lane < writer->last_lane))
+	if (unlikely(row->ticks == writer->last_ticks && row->channel < writer->last_channel))
 		nettrace_writer_end_batch(writer);
 	unsigned flags = 0;
 	if (unlikely(!writer->batch_event_count++)) {
@@ -222,15 +222,15 @@ void nettrace_writer_add_event(struct nettrace_writer *writer, const struct nett
 		// TraceEvent would put a sorted event ahead of waiting ones of the same time.
 		flags = row->ticks > writer->last_ticks ? ROW_SORTED : 0;
 	}
-	uint32_t lost = row->lane ? 0 : writer->lost;
+	uint32_t lost = row->channel ? 0 : writer->lost;
 	writer->lost -= lost;
-	struct lane *lane = &writer->lanes[row->lane];
-	size_t before = lane->rows.size;
-	append_row(lane, row, lost, flags);
+	struct channel *channel = &writer->channels[row->channel];
+	size_t before = channel->rows.size;
+	append_row(channel, row, lost, flags);
 	writer->last_ticks = row->ticks;
-	writer->last_lane = row->lane;
+	writer->last_channel = row->channel;
 	writer->event_count++;
-	writer->batch_size += lane->rows.size - before;
+	writer->batch_size += channel->rows.size - before;
 	if (unlikely(writer->batch_size >= BATCH_TARGET_SIZE))
 		nettrace_writer_end_batch(writer);
 }
@@ -297,22 +297,22 @@ static void add_tables(struct nettrace_writer *writer, struct batch *batch, stru
 	add_interned(writer, batch, BLOCK_LABELS, head, &writer->labels);
 }
 
-static void add_lanes(struct nettrace_writer *writer, struct batch *batch, struct buffer *head)
+static void add_channels(struct nettrace_writer *writer, struct batch *batch, struct buffer *head)
 {
-	for (unsigned i = 0; i < NETTRACE_LANE_COUNT; i++) {
-		struct lane *lane = &writer->lanes[i];
-		if (!lane->count && !lane->rows.failed)
+	for (unsigned i = 0; i < NETTRACE_CHANNEL_COUNT; i++) {
+		struct channel *channel = &writer->channels[i];
+		if (!channel->count && !channel->rows.failed)
 			continue;
 		buffer_le16(head, EVENT_BLOCK_HEADER_SIZE);
 		buffer_le16(head, EVENT_BLOCK_COMPRESSED);
-		buffer_le64(head, lane->first_ticks);
-		buffer_le64(head, lane->previous.ticks);
+		buffer_le64(head, channel->first_ticks);
+		buffer_le64(head, channel->previous.ticks);
 		struct batch_entry *entry =
-			add_block(writer, batch, BLOCK_EVENTS, head, &lane->rows);
-		entry->lane = (uint8_t)i;
-		entry->event_count = lane->count;
-		lane->count = 0;
-		lane->previous = (struct nettrace_row){ 0 };
+			add_block(writer, batch, BLOCK_EVENTS, head, &channel->rows);
+		entry->channel = (uint8_t)i;
+		entry->event_count = channel->count;
+		channel->count = 0;
+		channel->previous = (struct nettrace_row){ 0 };
 	}
 }
 
@@ -338,7 +338,7 @@ void nettrace_writer_end_batch(struct nettrace_writer *writer)
 		add_sequence_point(writer, &batch, &head);
 	}
 	add_tables(writer, &batch, &head);
-	add_lanes(writer, &batch, &head);
+	add_channels(writer, &batch, &head);
 	emit_batch(writer, &batch);
 	writer->batch_size = writer->batch_event_count = 0;
 	writer->extent = (struct nettrace_extent){ writer->event_count, writer->last_ticks };
@@ -360,8 +360,8 @@ void nettrace_writer_end_segment(struct nettrace_writer *writer)
 	forget_interned(&writer->labels);
 	writer->types.size = writer->threads.size = writer->batch_size = 0;
 	writer->type_count = writer->thread_count = 0;
-	for (unsigned i = 0; i < NETTRACE_LANE_COUNT; i++)
-		writer->lanes[i].sequence = 0;
+	for (unsigned i = 0; i < NETTRACE_CHANNEL_COUNT; i++)
+		writer->channels[i].sequence = 0;
 	writer->segment += writer->offset != writer->segment_offset;
 	writer->segment_offset = writer->offset;
 }

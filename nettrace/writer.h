@@ -6,8 +6,8 @@
 #include "nettrace/base/error.h"
 #include "nettrace/header.h"
 
-// Events of each lane are stored in blocks of their own, which a reader can step over.
-#define NETTRACE_LANE_COUNT 4
+// Events of each channel are stored in blocks of their own, which a reader can step over.
+#define NETTRACE_CHANNEL_COUNT 4
 #define NETTRACE_MAX_PAYLOAD_SIZE (4 * MIB)
 
 struct nettrace_writer;
@@ -17,7 +17,7 @@ struct nettrace_row {
 	uint64_t ticks; // Never less than that of the row before.
 	uint32_t type_id, thread_id, stack_id, labels_id;
 	uint32_t cpu; // UINT32_MAX if unknown.
-	unsigned lane;
+	unsigned channel;
 	struct span payload;
 };
 
@@ -40,7 +40,7 @@ uint32_t nettrace_writer_intern_stack(struct nettrace_writer *writer, const uint
 uint32_t nettrace_writer_intern_labels(struct nettrace_writer *writer, struct span labels);
 
 void nettrace_writer_add_event(struct nettrace_writer *writer, const struct nettrace_row *row);
-// Leaves a gap in the sequence numbers of lane 0, which other readers count as lost events.
+// Leaves a gap in the sequence numbers of channel 0, which other readers count as lost events.
 void nettrace_writer_note_loss(struct nettrace_writer *writer, uint64_t count);
 
 // Gives the current segment these enum nettrace_index_flag.

@@ -244,7 +244,7 @@ static struct error *start(struct assembly *assembly)
 	TRY(flight_create(recorder_trace(agent->recorder), &ring, &agent->flight));
 	TRY(subscriptions_start(recorder_dotnet(agent->recorder), &agent->subscriptions));
 	apply_rules(agent, assembly->config);
-	agent->intake = intake_create(agent);
+	agent->sink = agent_sink_create(agent);
 	if (assembly->server)
 		TRY(http_server_start(assembly->server, agent_routes, agent));
 	TRY(worker_start(&assembly->housekeeper, "braid-house", keep_house, assembly));
@@ -260,7 +260,7 @@ static void take_apart(struct assembly *assembly)
 	pod_watch_stop(agent->pod_watch);
 	pod_filter_stop(assembly->pod_filter);
 	uploader_stop(agent->uploader);
-	intake_destroy(agent->intake);
+	agent_sink_destroy(agent->sink);
 	flight_destroy(agent->flight);
 	recorder_destroy(agent->recorder);
 	urgency_destroy(agent->urgency);
@@ -295,7 +295,7 @@ struct error *agent_run(const char *config_path)
 	if (!err) {
 		struct pod_sink sink;
 		pod_sink_init(&sink, recorder_trace(agent->recorder), agent->pods,
-			      intake_sink(agent->intake));
+			      agent_sink_input(agent->sink));
 		err = recorder_run(agent->recorder, &sink.sink);
 	}
 	take_apart(&assembly);

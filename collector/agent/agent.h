@@ -14,7 +14,7 @@ struct agent {
 	struct recorder *recorder;
 	struct flight *flight;
 	struct snapshots *snapshots;
-	struct intake *intake;
+	struct agent_sink *sink;
 	struct statistics *statistics;
 	struct rules *rules;
 	struct urgency *urgency;

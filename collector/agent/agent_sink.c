@@ -19,7 +19,7 @@ struct tracked {
 	uint64_t gone_ns;
 };
 
-struct intake {
+struct agent_sink {
 	struct sink sink;
 	struct agent *agent;
 	struct trace *trace;
@@ -34,68 +34,68 @@ struct intake {
 
 static void on_pause(void *context, const struct pause *pause)
 {
-	const struct agent *agent = ((struct intake *)context)->agent;
+	const struct agent *agent = ((struct agent_sink *)context)->agent;
 	statistics_add_pause(agent->statistics, pause);
 	rules_on_pause(agent->rules, pause);
 }
 
-static void track(struct intake *intake, const struct record *record)
+static void track(struct agent_sink *self, const struct record *record)
 {
-	const struct process *process = model_find_process(intake->trace->model, record->pid);
+	const struct process *process = model_find_process(self->trace->model, record->pid);
 	if (!process || !*process->session_kinds || process->exit_ns)
 		return;
-	if (!map_get(&intake->tracked, process->serial)) {
+	if (!map_get(&self->tracked, process->serial)) {
 		struct tracked *tracked = must_new(struct tracked);
 		tracked->pid = process->pid;
-		must_put(&intake->tracked, process->serial, tracked);
+		must_put(&self->tracked, process->serial, tracked);
 	}
 	scoped_free char *name = process_application_name(process->name, process->command_line);
-	statistics_track(intake->agent->statistics, process->serial, name, process->pod);
-	rules_track(intake->agent->rules, process,
-		    process->forked_in_trace || process->start_ns > intake->trace->start_ns,
+	statistics_track(self->agent->statistics, process->serial, name, process->pod);
+	rules_track(self->agent->rules, process,
+		    process->forked_in_trace || process->start_ns > self->trace->start_ns,
 		    record->time_ns);
 }
 
 static void on_counter(void *context, const struct counter_value *counter)
 {
-	const struct intake *intake = context;
-	const struct process *process = model_process(intake->trace->model, counter->record->pid);
+	const struct agent_sink *self = context;
+	const struct process *process = model_process(self->trace->model, counter->record->pid);
 	if (counter->kind != COUNTER_PROBLEM)
-		rules_on_counter(intake->agent->rules, process->serial, counter,
+		rules_on_counter(self->agent->rules, process->serial, counter,
 				 counter->record->time_ns);
 }
 
-static void offer_event(struct intake *intake, const struct record *record)
+static void offer_event(struct agent_sink *self, const struct record *record)
 {
-	if (intake->config->counters.choices.count)
-		counters_decode(&intake->config->counters, record, on_counter, intake);
-	if (!intake->wants_events)
+	if (self->config->counters.choices.count)
+		counters_decode(&self->config->counters, record, on_counter, self);
+	if (!self->wants_events)
 		return;
-	const struct process *process = model_find_process(intake->trace->model, record->pid);
+	const struct process *process = model_find_process(self->trace->model, record->pid);
 	if (process)
-		rules_on_event(intake->agent->rules, process->serial,
-			       event_type_of(record, intake->trace->pointer_size), record->time_ns);
+		rules_on_event(self->agent->rules, process->serial,
+			       event_type_of(record, self->trace->pointer_size), record->time_ns);
 }
 
 static struct error *write_record(struct sink *sink, const struct record *record)
 {
-	struct intake *intake = CONTAINER_OF(sink, struct intake, sink);
-	TRY(intake->flight->write(intake->flight, record));
-	pauses_write(intake->pauses, record);
+	struct agent_sink *self = CONTAINER_OF(sink, struct agent_sink, sink);
+	TRY(self->flight->write(self->flight, record));
+	pauses_write(self->pauses, record);
 	struct loss loss;
 	switch (record_kind(record)) {
 	case RECORD_PROCESS:
 	case RECORD_SESSION:
 	case RECORD_POD:
-		track(intake, record);
+		track(self, record);
 		break;
 	case RECORD_LOSS:
 		if (builtin_decode(record, &loss))
-			statistics_add_loss(intake->agent->statistics, &loss);
+			statistics_add_loss(self->agent->statistics, &loss);
 		break;
 	case RECORD_CLR:
 	case RECORD_OTHER:
-		offer_event(intake, record);
+		offer_event(self, record);
 		break;
 	default:
 		break;
@@ -103,75 +103,75 @@ static struct error *write_record(struct sink *sink, const struct record *record
 	return NULL;
 }
 
-static bool is_gone(const struct intake *intake, uint64_t serial, uint32_t pid)
+static bool is_gone(const struct agent_sink *self, uint64_t serial, uint32_t pid)
 {
-	const struct process *process = model_find_process(intake->trace->model, pid);
+	const struct process *process = model_find_process(self->trace->model, pid);
 	if (!process || process->serial != serial || process->exit_ns)
 		return true;
 	// One whose pod has opted out lives on. Runtimes beyond our PID namespace have made-up
 	// pids.
 	return pid < MAX_REAL_PID &&
-	       !targets_contains(recorder_targets(intake->agent->recorder), pid);
+	       !targets_contains(recorder_targets(self->agent->recorder), pid);
 }
 
-static void sweep(struct intake *intake, uint64_t time_ns)
+static void sweep(struct agent_sink *self, uint64_t time_ns)
 {
 	ARRAY(uint64_t) forgotten = { 0 };
-	map_for_each(slot, &intake->tracked) {
+	map_for_each(slot, &self->tracked) {
 		struct tracked *tracked = slot->value;
-		if (!tracked->gone_ns && is_gone(intake, slot->key, tracked->pid))
+		if (!tracked->gone_ns && is_gone(self, slot->key, tracked->pid))
 			tracked->gone_ns = clock_now_ns();
 		if (tracked->gone_ns && time_ns > tracked->gone_ns + LINGER_NS)
 			*array_add(&forgotten) = slot->key;
 	}
 	array_for_each(serial, &forgotten) {
-		free(map_remove(&intake->tracked, *serial));
-		rules_forget(intake->agent->rules, *serial);
-		statistics_forget(intake->agent->statistics, *serial);
+		free(map_remove(&self->tracked, *serial));
+		rules_forget(self->agent->rules, *serial);
+		statistics_forget(self->agent->statistics, *serial);
 	}
 	array_deinit(&forgotten);
 }
 
-static void take_latest_config(struct intake *intake)
+static void take_latest_config(struct agent_sink *self)
 {
-	config_release(intake->config);
-	intake->config = rules_config(intake->agent->rules);
-	intake->wants_events = false;
-	array_for_each(rule, &intake->config->rules)
-		intake->wants_events |= rule->when.kind == WHEN_EVENT;
+	config_release(self->config);
+	self->config = rules_config(self->agent->rules);
+	self->wants_events = false;
+	array_for_each(rule, &self->config->rules)
+		self->wants_events |= rule->when.kind == WHEN_EVENT;
 }
 
 static struct error *advance(struct sink *sink, uint64_t time_ns)
 {
-	struct intake *intake = CONTAINER_OF(sink, struct intake, sink);
-	intake->position_ns = time_ns;
-	intake->advanced_ns = clock_now_ns();
-	take_latest_config(intake);
-	pauses_advance(intake->pauses, time_ns);
-	uint64_t due_ns = rules_advance(intake->agent->rules, time_ns);
+	struct agent_sink *self = CONTAINER_OF(sink, struct agent_sink, sink);
+	self->position_ns = time_ns;
+	self->advanced_ns = clock_now_ns();
+	take_latest_config(self);
+	pauses_advance(self->pauses, time_ns);
+	uint64_t due_ns = rules_advance(self->agent->rules, time_ns);
 	if (due_ns <= clock_now_ns())
-		recorder_expedite(intake->agent->recorder, 0, due_ns + 1);
-	if (time_ns >= intake->sweep_due_ns) {
-		sweep(intake, time_ns);
+		recorder_expedite(self->agent->recorder, 0, due_ns + 1);
+	if (time_ns >= self->sweep_due_ns) {
+		sweep(self, time_ns);
 		// By then the types of a process that has gone have left the merger and the ring.
 		schemas_forget(
-			intake->trace->schemas,
-			sub_or_zero(time_ns, 2 * (intake->agent->config->window_ns + NS_PER_S)));
-		intake->sweep_due_ns = time_ns + SWEEP_INTERVAL_NS;
+			self->trace->schemas,
+			sub_or_zero(time_ns, 2 * (self->agent->config->window_ns + NS_PER_S)));
+		self->sweep_due_ns = time_ns + SWEEP_INTERVAL_NS;
 	}
-	return intake->flight->advance(intake->flight, time_ns);
+	return self->flight->advance(self->flight, time_ns);
 }
 
 static struct error *finish(struct sink *sink, uint64_t end_ns)
 {
-	struct sink *flight = CONTAINER_OF(sink, struct intake, sink)->flight;
+	struct sink *flight = CONTAINER_OF(sink, struct agent_sink, sink)->flight;
 	return flight->finish(flight, end_ns);
 }
 
-struct intake *intake_create(struct agent *agent)
+struct agent_sink *agent_sink_create(struct agent *agent)
 {
-	struct intake *intake = must_new(struct intake);
-	*intake = (struct intake){
+	struct agent_sink *self = must_new(struct agent_sink);
+	*self = (struct agent_sink){
 		.sink = { .write = write_record, .advance = advance, .finish = finish },
 		.agent = agent,
 		.trace = recorder_trace(agent->recorder),
@@ -179,35 +179,33 @@ struct intake *intake_create(struct agent *agent)
 		.position_ns = clock_now_ns(),
 		.advanced_ns = clock_now_ns(),
 	};
-	struct pauses_options options = { .on_pause = on_pause,
-					  .context = intake,
-					  .endless = true };
-	intake->pauses = pauses_create(intake->trace, &options);
-	take_latest_config(intake);
-	return intake;
+	struct pauses_options options = { .on_pause = on_pause, .context = self, .endless = true };
+	self->pauses = pauses_create(self->trace, &options);
+	take_latest_config(self);
+	return self;
 }
 
-void intake_destroy(struct intake *intake)
+void agent_sink_destroy(struct agent_sink *self)
 {
-	if (!intake)
+	if (!self)
 		return;
-	pauses_destroy(intake->pauses);
-	config_release(intake->config);
-	map_deinit_freeing(&intake->tracked);
-	free(intake);
+	pauses_destroy(self->pauses);
+	config_release(self->config);
+	map_deinit_freeing(&self->tracked);
+	free(self);
 }
 
-struct sink *intake_sink(struct intake *intake)
+struct sink *agent_sink_input(struct agent_sink *self)
 {
-	return &intake->sink;
+	return &self->sink;
 }
 
-uint64_t intake_lag_ns(const struct intake *intake)
+uint64_t agent_sink_lag_ns(const struct agent_sink *self)
 {
-	return sub_or_zero(clock_now_ns(), intake->position_ns);
+	return sub_or_zero(clock_now_ns(), self->position_ns);
 }
 
-uint64_t intake_silence_ns(const struct intake *intake)
+uint64_t agent_sink_silence_ns(const struct agent_sink *self)
 {
-	return sub_or_zero(clock_now_ns(), intake->advanced_ns);
+	return sub_or_zero(clock_now_ns(), self->advanced_ns);
 }

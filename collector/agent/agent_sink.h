@@ -4,10 +4,10 @@
 
 #include "collector/agent/agent.h"
 
-struct intake *intake_create(struct agent *agent);
-void intake_destroy(struct intake *intake); // Accepts NULL.
-struct sink *intake_sink(struct intake *intake);
+struct agent_sink *agent_sink_create(struct agent *agent);
+void agent_sink_destroy(struct agent_sink *sink); // Accepts NULL.
+struct sink *agent_sink_input(struct agent_sink *sink);
 // How far the pipeline is behind the present. Any thread.
-uint64_t intake_lag_ns(const struct intake *intake);
+uint64_t agent_sink_lag_ns(const struct agent_sink *sink);
 // How long ago the pipeline thread last came by. Any thread.
-uint64_t intake_silence_ns(const struct intake *intake);
+uint64_t agent_sink_silence_ns(const struct agent_sink *sink);

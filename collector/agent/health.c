@@ -24,7 +24,7 @@ struct health health_check(struct agent *agent)
 {
 	struct health health = { 0 };
 	struct error **problems = health.problems;
-	uint64_t lag_ns = intake_lag_ns(agent->intake);
+	uint64_t lag_ns = agent_sink_lag_ns(agent->sink);
 	if (lag_ns > MAX_LAG_NS)
 		problems[PROBLEM_STALLED] =
 			error_new("the recording is %s behind", text_duration(lag_ns).text);
@@ -52,7 +52,7 @@ void health_deinit(struct health *health)
 
 struct error *health_check_alive(struct agent *agent)
 {
-	uint64_t silence_ns = intake_silence_ns(agent->intake);
+	uint64_t silence_ns = agent_sink_silence_ns(agent->sink);
 	return silence_ns > MAX_SILENCE_NS ? error_new("the recording has been stuck for %s",
 						       text_duration(silence_ns).text)
 					   : NULL;

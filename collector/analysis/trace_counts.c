@@ -6,43 +6,44 @@
 // Beyond so many kinds of loss, processes are no longer told apart.
 #define MAX_LOSS_KINDS 1000
 
-void census_init(struct census *census, struct trace *trace)
+void trace_counts_init(struct trace_counts *counts, struct trace *trace)
 {
-	*census = (struct census){ .trace = trace };
-	census->current = &census->ignored;
+	*counts = (struct trace_counts){ .trace = trace };
+	counts->current = &counts->ignored;
 }
 
-void census_deinit(struct census *census)
+void trace_counts_deinit(struct trace_counts *counts)
 {
-	array_for_each(entry, &census->processes) {
+	array_for_each(entry, &counts->processes) {
 		process_copy_deinit(&(*entry)->process);
 		free(*entry);
 	}
-	array_for_each(loss, &census->losses) {
+	array_for_each(loss, &counts->losses) {
 		free(loss->source);
 		free(loss->reason);
 	}
-	array_for_each(config, &census->configs)
+	array_for_each(config, &counts->configs)
 		free(config->json);
-	array_deinit(&census->processes);
-	array_deinit(&census->types);
-	array_deinit(&census->providers);
-	array_deinit(&census->losses);
-	array_deinit(&census->configs);
-	map_deinit(&census->by_pid);
+	array_deinit(&counts->processes);
+	array_deinit(&counts->types);
+	array_deinit(&counts->providers);
+	array_deinit(&counts->losses);
+	array_deinit(&counts->configs);
+	map_deinit(&counts->by_pid);
 }
 
-static struct census_process *note_process(struct census *census, const struct process *process)
+static struct counted_process *note_process(struct trace_counts *counts,
+					    const struct process *process)
 {
-	struct census_process *entry = map_get(&census->by_pid, process->pid);
+	struct counted_process *entry = map_get(&counts->by_pid, process->pid);
 	if (!entry || entry->process.serial != process->serial) {
 		if (!process->pid ||
-		    (census->trace->live &&
-		     (!*process->session_kinds || census->processes.count == MAX_LIVE_PROCESSES)))
-			return &census->ignored;
-		entry = must_new(struct census_process);
-		*array_add(&census->processes) = entry;
-		must_put(&census->by_pid, process->pid, entry);
+		    (counts->trace->live &&
+		     (!*process->session_kinds || counts->processes.count == MAX_LIVE_PROCESSES)))
+			return &counts->ignored;
+		entry = must_new(struct counted_process);
+		*array_add(&counts->processes) = entry;
+		must_put(&counts->by_pid, process->pid, entry);
 	} else if (entry->process.info_version == process->info_version &&
 		   entry->process.exit_ns == process->exit_ns) {
 		return entry;
@@ -52,17 +53,17 @@ static struct census_process *note_process(struct census *census, const struct p
 	return entry;
 }
 
-static void note_loss(struct census *census, const struct record *record)
+static void note_loss(struct trace_counts *counts, const struct record *record)
 {
 	struct loss loss;
 	if (!builtin_decode(record, &loss))
 		return;
-	census->lost += loss.count;
-	bool crowded = census->losses.count >= MAX_LOSS_KINDS;
+	counts->lost += loss.count;
+	bool crowded = counts->losses.count >= MAX_LOSS_KINDS;
 	uint32_t pid = crowded ? 0 : record->pid;
-	if (census->losses.count >= 2 * MAX_LOSS_KINDS)
+	if (counts->losses.count >= 2 * MAX_LOSS_KINDS)
 		loss.source = loss.reason = span_of("other");
-	array_for_each(known, &census->losses) {
+	array_for_each(known, &counts->losses) {
 		if (known->pid == pid && span_equals(loss.source, known->source) &&
 		    span_equals(loss.reason, known->reason)) {
 			known->count += loss.count;
@@ -73,57 +74,57 @@ static void note_loss(struct census *census, const struct record *record)
 	}
 	loss.source.size = strnlen((const char *)loss.source.data ?: "", loss.source.size);
 	loss.reason.size = strnlen((const char *)loss.reason.data ?: "", loss.reason.size);
-	*array_add(&census->losses) = (struct census_loss){ must_span_dup(loss.source),
-							    must_span_dup(loss.reason),
-							    pid,
-							    loss.count,
-							    loss.from_ns,
-							    loss.to_ns };
+	*array_add(&counts->losses) = (struct counted_loss){ must_span_dup(loss.source),
+							     must_span_dup(loss.reason),
+							     pid,
+							     loss.count,
+							     loss.from_ns,
+							     loss.to_ns };
 }
 
-static void note_config(struct census *census, uint64_t time_ns)
+static void note_config(struct trace_counts *counts, uint64_t time_ns)
 {
-	const struct model *model = census->trace->model;
-	if (census->trace->live || census->config_version == model_config_version(model))
+	const struct model *model = counts->trace->model;
+	if (counts->trace->live || counts->config_version == model_config_version(model))
 		return;
-	census->config_version = model_config_version(model);
-	*array_add(&census->configs) =
-		(struct census_config){ time_ns, must_span_dup(model_config(model)->json) };
+	counts->config_version = model_config_version(model);
+	*array_add(&counts->configs) =
+		(struct counted_config){ time_ns, must_span_dup(model_config(model)->json) };
 }
 
-void census_prepare(struct census *census, const struct record *record)
+void trace_counts_prepare(struct trace_counts *counts, const struct record *record)
 {
-	while (census->types.count <= record->schema->index)
-		array_add(&census->types);
-	census->types.items[record->schema->index].schema = record->schema;
-	census->current = note_process(census, model_process(census->trace->model, record->pid));
-	census->current_pid = record->pid;
-	note_config(census, record->time_ns);
+	while (counts->types.count <= record->schema->index)
+		array_add(&counts->types);
+	counts->types.items[record->schema->index].schema = record->schema;
+	counts->current = note_process(counts, model_process(counts->trace->model, record->pid));
+	counts->current_pid = record->pid;
+	note_config(counts, record->time_ns);
 	if (record_kind(record) == RECORD_LOSS)
-		note_loss(census, record);
+		note_loss(counts, record);
 }
 
 static int by_provider_name(const void *a, const void *b)
 {
-	return strcmp(((const struct census_provider *)a)->name,
-		      ((const struct census_provider *)b)->name);
+	return strcmp(((const struct counted_provider *)a)->name,
+		      ((const struct counted_provider *)b)->name);
 }
 
 static int by_pid_then_age(const void *a, const void *b)
 {
-	const struct process *first = &(*(struct census_process *const *)a)->process;
-	const struct process *second = &(*(struct census_process *const *)b)->process;
+	const struct process *first = &(*(struct counted_process *const *)a)->process;
+	const struct process *second = &(*(struct counted_process *const *)b)->process;
 	return COMPARE(first->pid, second->pid) ?: COMPARE(first->serial, second->serial);
 }
 
-static void count_providers(struct census *census)
+static void count_providers(struct trace_counts *counts)
 {
-	__auto_type providers = &census->providers;
-	array_for_each(type, &census->types)
+	__auto_type providers = &counts->providers;
+	array_for_each(type, &counts->types)
 		if (type->schema)
 			*array_add(providers) =
-				(struct census_provider){ type->schema->type.provider,
-							  type->count };
+				(struct counted_provider){ type->schema->type.provider,
+							   type->count };
 	array_sort(providers, by_provider_name);
 	size_t kept = 0;
 	array_for_each(provider, providers) {
@@ -135,20 +136,20 @@ static void count_providers(struct census *census)
 	providers->count = kept;
 }
 
-void census_finish(struct census *census, uint64_t end_ns)
+void trace_counts_finish(struct trace_counts *counts, uint64_t end_ns)
 {
-	census->end_ns = max_u64(end_ns, census->trace->start_ns);
-	note_config(census, census->trace->start_ns);
-	map_for_each(slot, model_processes(census->trace->model))
-		note_process(census, slot->value);
-	array_sort(&census->processes, by_pid_then_age);
-	count_providers(census);
+	counts->end_ns = max_u64(end_ns, counts->trace->start_ns);
+	note_config(counts, counts->trace->start_ns);
+	map_for_each(slot, model_processes(counts->trace->model))
+		note_process(counts, slot->value);
+	array_sort(&counts->processes, by_pid_then_age);
+	count_providers(counts);
 }
 
-uint64_t census_provider_count(const struct census *census, const char *name)
+uint64_t trace_counts_provider_count(const struct trace_counts *counts, const char *name)
 {
 	uint64_t count = 0;
-	array_for_each(provider, &census->providers)
+	array_for_each(provider, &counts->providers)
 		if (strcasecmp(provider->name, name) == 0)
 			count += provider->count;
 	return count;

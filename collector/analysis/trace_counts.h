@@ -5,70 +5,72 @@
 
 #define ORIGIN_COUNT (ORIGIN_TRACEPOINT + 1)
 
-struct census_process {
+struct counted_process {
 	// A copy of the model's that outlives it, without mappings, symbols or threads.
 	struct process process;
 	uint64_t events[ORIGIN_COUNT], gc_events[ORIGIN_COUNT];
 };
 
-struct census_type {
+struct counted_type {
 	const struct schema *schema; // NULL for an index that was not seen.
 	uint64_t count;
 };
 
-struct census_provider {
+struct counted_provider {
 	const char *name;
 	uint64_t count;
 };
 
-struct census_loss {
+struct counted_loss {
 	char *source, *reason;
 	uint32_t pid;
 	uint64_t count, from_ns, to_ns;
 };
 
-struct census_config {
+struct counted_config {
 	uint64_t time_ns;
 	char *json;
 };
 
-struct census {
+struct trace_counts {
 	struct trace *trace;
 	uint64_t lost, end_ns;
-	ARRAY(struct census_process *) processes;
-	ARRAY(struct census_type) types; // By schema index.
-	ARRAY(struct census_provider) providers; // By name; filled by census_finish.
-	ARRAY(struct census_loss) losses; // One for each source, reason and process.
-	ARRAY(struct census_config) configs;
+	ARRAY(struct counted_process *) processes;
+	ARRAY(struct counted_type) types; // By schema index.
+	ARRAY(struct counted_provider) providers; // By name; filled by trace_counts_finish.
+	ARRAY(struct counted_loss) losses; // One for each source, reason and process.
+	ARRAY(struct counted_config) configs;
 
 	struct map by_pid;
-	struct census_process *current, ignored;
+	struct counted_process *current, ignored;
 	uint32_t current_pid, config_version;
 };
 
 // For a live trace it keeps only .NET processes, and so many of those that memory is bounded.
-void census_init(struct census *census, struct trace *trace);
-void census_deinit(struct census *census);
-void census_finish(struct census *census, uint64_t end_ns);
-uint64_t census_provider_count(const struct census *census, const char *name); // After finish.
+void trace_counts_init(struct trace_counts *counts, struct trace *trace);
+void trace_counts_deinit(struct trace_counts *counts);
+void trace_counts_finish(struct trace_counts *counts, uint64_t end_ns);
+uint64_t trace_counts_provider_count(const struct trace_counts *counts,
+				     const char *name); // After finish.
 
-void census_prepare(struct census *census, const struct record *record); // The slow half of add.
+void trace_counts_prepare(struct trace_counts *counts,
+			  const struct record *record); // The slow half of add.
 
-static inline void census_add_many(struct census *census, const struct record *record,
-				   uint64_t count)
+static inline void trace_counts_add_many(struct trace_counts *counts, const struct record *record,
+					 uint64_t count)
 {
 	const struct schema *schema = record->schema;
-	if (unlikely(record->pid != census->current_pid || schema->index >= census->types.count ||
-		     !census->types.items[schema->index].schema ||
+	if (unlikely(record->pid != counts->current_pid || schema->index >= counts->types.count ||
+		     !counts->types.items[schema->index].schema ||
 		     (schema->kind >= RECORD_PROCESS && schema->kind <= RECORD_UNIVERSAL_SYSTEM)))
-		census_prepare(census, record);
-	census->types.items[schema->index].count += count;
-	census->current->events[schema->origin] += count;
+		trace_counts_prepare(counts, record);
+	counts->types.items[schema->index].count += count;
+	counts->current->events[schema->origin] += count;
 	if (schema->kind == RECORD_CLR)
-		census->current->gc_events[schema->origin] += count * (schema->type.keywords & 1);
+		counts->current->gc_events[schema->origin] += count * (schema->type.keywords & 1);
 }
 
-static inline void census_add(struct census *census, const struct record *record)
+static inline void trace_counts_add(struct trace_counts *counts, const struct record *record)
 {
-	census_add_many(census, record, 1);
+	trace_counts_add_many(counts, record, 1);
 }

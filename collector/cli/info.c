@@ -19,14 +19,14 @@ struct info_command {
 	struct replay_options replay_options;
 	struct replay *replay;
 	struct sink sink;
-	struct census census;
+	struct trace_counts counts;
 	struct buffer out;
 };
 
 static void info_command_deinit(struct info_command *command)
 {
 	buffer_deinit(&command->out);
-	census_deinit(&command->census);
+	trace_counts_deinit(&command->counts);
 	replay_close(command->replay);
 }
 
@@ -46,18 +46,18 @@ static struct error *handle_option(void *context, int option, const char *value)
 
 static struct error *count_record(struct sink *sink, const struct record *record)
 {
-	census_add(&CONTAINER_OF(sink, struct info_command, sink)->census, record);
+	trace_counts_add(&CONTAINER_OF(sink, struct info_command, sink)->counts, record);
 	return NULL;
 }
 
 static void count_many(struct sink *sink, const struct record *like, uint64_t count)
 {
-	census_add_many(&CONTAINER_OF(sink, struct info_command, sink)->census, like, count);
+	trace_counts_add_many(&CONTAINER_OF(sink, struct info_command, sink)->counts, like, count);
 }
 
 static struct error *finish(struct sink *sink, uint64_t end_ns)
 {
-	census_finish(&CONTAINER_OF(sink, struct info_command, sink)->census, end_ns);
+	trace_counts_finish(&CONTAINER_OF(sink, struct info_command, sink)->counts, end_ns);
 	return NULL;
 }
 
@@ -72,7 +72,7 @@ static struct short_text utc_text(uint64_t unix_ns)
 	return result;
 }
 
-static uint64_t total_events(const struct census_process *entry)
+static uint64_t total_events(const struct counted_process *entry)
 {
 	uint64_t total = 0;
 	for (size_t i = 0; i < ORIGIN_COUNT; i++)
@@ -118,7 +118,7 @@ static void put_pod(struct buffer *out, const struct pod *pod)
 	buffer_u8(out, '}');
 }
 
-static void put_process(struct buffer *out, const struct census_process *entry)
+static void put_process(struct buffer *out, const struct counted_process *entry)
 {
 	const struct process *process = &entry->process;
 	json_open_element(out);
@@ -144,16 +144,16 @@ static void put_process(struct buffer *out, const struct census_process *entry)
 	buffer_u8(out, '}');
 }
 
-static void put_lists(struct buffer *out, const struct census *census)
+static void put_lists(struct buffer *out, const struct trace_counts *counts)
 {
 	json_open_member(out, "processes", '[');
-	array_for_each(entry, &census->processes)
+	array_for_each(entry, &counts->processes)
 		if (!(*entry)->process.bystander)
 			put_process(out, *entry);
 	buffer_u8(out, ']');
 
 	json_open_member(out, "providers", '[');
-	array_for_each(provider, &census->providers) {
+	array_for_each(provider, &counts->providers) {
 		json_open_element(out);
 		json_put_text(out, "name", provider->name);
 		json_put_number(out, "events", provider->count);
@@ -162,18 +162,18 @@ static void put_lists(struct buffer *out, const struct census *census)
 	buffer_u8(out, ']');
 
 	json_open_member(out, "configurations", '[');
-	array_for_each(config, &census->configs) {
+	array_for_each(config, &counts->configs) {
 		json_open_element(out);
 		json_put_number(out, "time_ns", config->time_ns);
 		json_put_number(out, "offset_ns",
-				sub_or_zero(config->time_ns, census->trace->start_ns));
+				sub_or_zero(config->time_ns, counts->trace->start_ns));
 		put_embedded(out, "settings", config->json);
 		buffer_u8(out, '}');
 	}
 	buffer_u8(out, ']');
 
 	json_open_member(out, "losses", '[');
-	array_for_each(loss, &census->losses) {
+	array_for_each(loss, &counts->losses) {
 		json_open_element(out);
 		json_put_text(out, "source", loss->source);
 		json_put_text(out, "reason", loss->reason);
@@ -188,25 +188,25 @@ static void put_lists(struct buffer *out, const struct census *census)
 
 static void write_json(struct info_command *command, const struct error *damage)
 {
-	const struct census *census = &command->census;
-	const struct trace *trace = census->trace;
+	const struct trace_counts *counts = &command->counts;
+	const struct trace *trace = counts->trace;
 	struct buffer *out = &command->out;
 	buffer_u8(out, '{');
 	json_put_number(out, "events", replay_event_count(command->replay));
-	json_put_number(out, "lost", census->lost);
+	json_put_number(out, "lost", counts->lost);
 	json_put_boolean(out, "complete", !damage);
 	json_put_text(out, "clock", trace->clock);
 	json_put_number(out, "start_ns", trace->start_ns);
-	json_put_number(out, "duration_ns", census->end_ns - trace->start_ns);
+	json_put_number(out, "duration_ns", counts->end_ns - trace->start_ns);
 	json_put_text(out, "start_time", utc_text(trace->start_unix_ns).text);
 	put_text_if_known(out, "host", trace->host);
 	put_text_if_known(out, "boot_id", trace->boot_id);
 	put_text_if_known(out, "damage", damage ? damage->message : "");
-	put_lists(out, census);
+	put_lists(out, counts);
 	buffer_puts(out, "}\n");
 }
 
-static void text_process(struct buffer *out, const struct census_process *entry)
+static void text_process(struct buffer *out, const struct counted_process *entry)
 {
 	const struct process *process = &entry->process;
 	buffer_printf(out, "  %7u  %-16s %11s events", process->pid,
@@ -230,33 +230,33 @@ static void text_process(struct buffer *out, const struct census_process *entry)
 
 static void write_text(struct info_command *command, const struct error *damage)
 {
-	const struct census *census = &command->census;
-	const struct trace *trace = census->trace;
+	const struct trace_counts *counts = &command->counts;
+	const struct trace *trace = counts->trace;
 	struct buffer *out = &command->out;
 	const char *state = replay_is_unclosed(command->replay) ? "valid so far" : "complete";
 	buffer_printf(out, "%s events in %s, %s lost; the file is %s\nStarted %s%s%s; clock %s\n",
 		      text_count(replay_event_count(command->replay)).text,
-		      text_duration(census->end_ns - trace->start_ns).text,
-		      text_count(census->lost).text, damage ? "cut or damaged" : state,
+		      text_duration(counts->end_ns - trace->start_ns).text,
+		      text_count(counts->lost).text, damage ? "cut or damaged" : state,
 		      utc_text(trace->start_unix_ns).text, *trace->host ? " on " : "",
 		      text_printable(trace->host).text, text_printable(trace->clock).text);
 	buffer_puts(out, "\nProcesses\n");
-	array_for_each(entry, &census->processes)
+	array_for_each(entry, &counts->processes)
 		if (!(*entry)->process.bystander)
 			text_process(out, *entry);
 	buffer_puts(out, "\nProviders\n");
-	array_for_each(provider, &census->providers)
+	array_for_each(provider, &counts->providers)
 		buffer_printf(out, "  %13s  %s\n", text_count(provider->count).text,
 			      text_printable(provider->name).text);
-	buffer_puts(out, census->configs.count ? "\nConfiguration\n" : "");
-	array_for_each(config, &census->configs) {
+	buffer_puts(out, counts->configs.count ? "\nConfiguration\n" : "");
+	array_for_each(config, &counts->configs) {
 		buffer_printf(out, "  from %s: ",
 			      text_duration(sub_or_zero(config->time_ns, trace->start_ns)).text);
 		text_append_printable(out, span_of(config->json));
 		buffer_u8(out, '\n');
 	}
-	buffer_puts(out, census->losses.count ? "\nLosses\n" : "");
-	array_for_each(loss, &census->losses) {
+	buffer_puts(out, counts->losses.count ? "\nLosses\n" : "");
+	array_for_each(loss, &counts->losses) {
 		buffer_puts(out, "  ");
 		loss_append_text(out, loss, trace->start_ns);
 		buffer_u8(out, '\n');
@@ -278,7 +278,7 @@ static struct error *run(int argc, char **argv, int *exit_code)
 	if (!command.path)
 		return error_usage("no file: give a trace, or - for standard input");
 	TRY(replay_open(command.path, &command.replay_options, &command.replay));
-	census_init(&command.census, replay_trace(command.replay));
+	trace_counts_init(&command.counts, replay_trace(command.replay));
 	struct error *err = replay_run(command.replay, &command.sink);
 	if (err && err->kind != ERROR_DAMAGED)
 		return err;

@@ -15,16 +15,16 @@ struct offset {
 
 struct merge_command {
 	struct rewriting files;
-	struct join_options options;
+	struct combine_options options;
 	ARRAY(struct offset) offsets;
-	ARRAY(struct join_source) sources;
-	struct join *join;
+	ARRAY(struct combine_source) sources;
+	struct combine *combine;
 };
 
 static void merge_command_deinit(struct merge_command *command)
 {
 	rewriting_deinit(&command->files);
-	join_close(command->join);
+	combine_close(command->combine);
 	array_deinit(&command->offsets);
 	array_deinit(&command->sources);
 }
@@ -92,12 +92,12 @@ static struct error *run(int argc, char **argv, int *exit_code)
 					       { table, handle_option, &command } };
 	TRY(options_parse(argc, argv, groups, ARRAY_SIZE(groups), NULL));
 	TRY(list_sources(&command));
-	TRY(rewriting_open_output(files, JOIN_MAX_INPUTS, true));
+	TRY(rewriting_open_output(files, COMBINE_MAX_INPUTS, true));
 	command.options.identity_path = files->identity_path;
-	TRY(join_open(command.sources.items, command.sources.count, &command.options,
-		      &command.join));
-	TRY(rewriting_create_sink(files, join_trace(command.join)));
-	return rewriting_conclude(files, join_run(command.join, files->sink));
+	TRY(combine_open(command.sources.items, command.sources.count, &command.options,
+			 &command.combine));
+	TRY(rewriting_create_sink(files, combine_trace(command.combine)));
+	return rewriting_conclude(files, combine_run(command.combine, files->sink));
 }
 
 // clang-format off

@@ -24,7 +24,7 @@ struct ps_command {
 
 // All text is UTF-8 from the process itself, and empty where it is not known.
 struct row {
-	const struct surveyed_runtime *runtime;
+	const struct queried_runtime *runtime;
 	struct task_status status;
 	const char *version, *assembly, *architecture, *session, *gc_mode;
 	char *command_line, *cgroup, *container_id;
@@ -41,7 +41,7 @@ static void row_deinit(struct row *row)
 	free(row->pod_name);
 }
 
-static struct row describe(const struct ps_command *ps, const struct surveyed_runtime *runtime)
+static struct row describe(const struct ps_command *ps, const struct queried_runtime *runtime)
 {
 	const struct runtime_info *info = &runtime->info;
 	bool user_events = ps->has_user_events && info->major_version >= FIRST_VERSION_WITH_FILTERS;
@@ -73,7 +73,7 @@ static void put_text_or_null(struct buffer *out, const char *key, const char *va
 
 static void append_json(struct buffer *out, const struct row *row)
 {
-	const struct surveyed_runtime *runtime = row->runtime;
+	const struct queried_runtime *runtime = row->runtime;
 	buffer_printf(out, "{\"pid\": %" PRIu32 ", \"local_pid\": %" PRIu32 ", \"uid\": %" PRIu32,
 		      runtime->pid, row->status.local_id, row->status.uid);
 	put_text_or_null(out, "name", row->status.name);
@@ -104,7 +104,7 @@ static void append_line(struct buffer *out, const char *label, const char *value
 
 static void append_details(struct buffer *out, const struct row *row)
 {
-	const struct surveyed_runtime *runtime = row->runtime;
+	const struct queried_runtime *runtime = row->runtime;
 	buffer_printf(out, "pid %" PRIu32, runtime->pid);
 	if (row->status.local_id != runtime->pid)
 		buffer_printf(out, " (%" PRIu32 " in its own namespace)", row->status.local_id);
@@ -141,7 +141,7 @@ static void append_table_row(struct buffer *out, const struct row *row, bool fir
 		      text_printable(row->command_line).text);
 }
 
-static void show(struct ps_command *ps, const struct surveyed_runtime *runtime)
+static void show(struct ps_command *ps, const struct queried_runtime *runtime)
 {
 	scoped(row_deinit) struct row row = describe(ps, runtime);
 	scoped_buffer struct buffer out = { 0 };
@@ -169,7 +169,7 @@ static bool kernel_has_user_events(void)
 static struct error *list(struct ps_command *ps, const uint32_t *pids, size_t count)
 {
 	bool named = ps->options.config.target.pids.count;
-	struct surveyed_runtime *runtimes = survey_runtimes(pids, count);
+	struct queried_runtime *runtimes = runtime_query_run(pids, count);
 	struct error *err = NULL;
 	size_t denied = 0;
 	for (size_t i = 0; i < count; i++) {
@@ -182,7 +182,7 @@ static struct error *list(struct ps_command *ps, const uint32_t *pids, size_t co
 			err = error_first(err, error_wrap(take_ptr(&runtimes[i].problem),
 							  "pid %" PRIu32, pids[i]));
 	}
-	survey_free(runtimes, count);
+	runtime_query_free(runtimes, count);
 	if (!named && !ps->shown)
 		log_info("no .NET processes were found");
 	if (!named && denied)

@@ -31,7 +31,7 @@ struct record_command {
 	struct output *output;
 	struct recorder *recorder;
 	struct sink sink, *file;
-	struct census census;
+	struct trace_counts counts;
 	uint64_t status_due_ns;
 	struct error *file_error;
 	uint64_t unwritten_count; // Records that came after it.
@@ -39,7 +39,7 @@ struct record_command {
 
 static void record_command_deinit(struct record_command *command)
 {
-	census_deinit(&command->census);
+	trace_counts_deinit(&command->counts);
 	nettrace_sink_destroy(command->file);
 	output_destroy(command->output);
 	recorder_destroy(command->recorder);
@@ -112,7 +112,7 @@ static struct error *parse_arguments(struct record_command *command, int argc, c
 		{ table, handle_option, command },
 	};
 	TRY(options_parse(argc, argv, groups, ARRAY_SIZE(groups), &options->config.target.command));
-	TRY(recording_options_finish(options, DEFAULT_PROFILES));
+	TRY(recording_options_finish(options, DEFAULT_PRESETS));
 	return check_stop_condition(command);
 }
 
@@ -148,7 +148,7 @@ static void tell_what_is_missing(struct record_command *command)
 {
 	struct nettrace_extent written = nettrace_sink_written(command->file);
 	uint64_t recorded = nettrace_sink_event_count(command->file) + command->unwritten_count;
-	uint64_t length_ns = sub_or_zero(written.last_ticks, command->census.trace->start_ns);
+	uint64_t length_ns = sub_or_zero(written.last_ticks, command->counts.trace->start_ns);
 	log_warning("the output holds at least the first %s events, of %s; up to %s more were "
 		    "recorded, and are lost",
 		    text_count(written.event_count).text, text_duration(length_ns).text,
@@ -158,9 +158,9 @@ static void tell_what_is_missing(struct record_command *command)
 static struct error *write_record(struct sink *sink, const struct record *record)
 {
 	struct record_command *command = CONTAINER_OF(sink, struct record_command, sink);
-	census_add(&command->census, record);
+	trace_counts_add(&command->counts, record);
 	if (unlikely(stop_condition_is_set(&command->stop)))
-		sink->done = stop_condition_met(&command->stop, command->census.trace, record);
+		sink->done = stop_condition_met(&command->stop, command->counts.trace, record);
 	if (likely(!command->file_error))
 		return check_file(command, command->file->write(command->file, record));
 	command->unwritten_count++;
@@ -170,16 +170,16 @@ static struct error *write_record(struct sink *sink, const struct record *record
 static struct error *advance(struct sink *sink, uint64_t time_ns)
 {
 	struct record_command *command = CONTAINER_OF(sink, struct record_command, sink);
-	const struct census *census = &command->census;
+	const struct trace_counts *counts = &command->counts;
 	uint64_t now_ns = clock_now_ns();
 	// A launched command shares the terminal, and its lines would run into ours.
 	if (now_ns >= command->status_due_ns && !command->options.config.target.command) {
 		command->status_due_ns = now_ns + STATUS_INTERVAL_NS;
 		log_status("%s  %s  %s events  %s lost  %zu .NET  (%s)",
-			   text_duration(now_ns - census->trace->start_ns).text,
+			   text_duration(now_ns - counts->trace->start_ns).text,
 			   text_size(nettrace_sink_size(command->file)).text,
 			   text_count(nettrace_sink_event_count(command->file)).text,
-			   text_count(census->lost).text, census->processes.count,
+			   text_count(counts->lost).text, counts->processes.count,
 			   recorder_stopping(command->recorder) ? "stopping"
 								: "Enter or Ctrl-C stops");
 	}
@@ -191,7 +191,7 @@ static struct error *advance(struct sink *sink, uint64_t time_ns)
 static struct error *finish(struct sink *sink, uint64_t end_ns)
 {
 	struct record_command *command = CONTAINER_OF(sink, struct record_command, sink);
-	census_finish(&command->census, end_ns);
+	trace_counts_finish(&command->counts, end_ns);
 	struct error *err = command->file->finish(command->file, end_ns);
 	err = error_first(take_ptr(&command->file_error), err);
 	if (err)
@@ -214,17 +214,17 @@ static struct error *record(struct record_command *command)
 		options->recorder.output_on_stdout ? "standard output" : command->path;
 	log_info("recording to %s", destination);
 
-	census_init(&command->census, trace);
+	trace_counts_init(&command->counts, trace);
 	command->sink =
 		(struct sink){ .write = write_record, .advance = advance, .finish = finish };
 	struct error *err = recorder_run(command->recorder, &command->sink);
 	log_status_clear();
-	recording_summary_print(&command->census, &options->config);
+	recording_summary_print(&command->counts, &options->config);
 	TRY(err);
 	log_info("recorded %s events in %s, %s lost; wrote %s to %s",
 		 text_count(nettrace_sink_event_count(command->file)).text,
-		 text_duration(command->census.end_ns - trace->start_ns).text,
-		 text_count(command->census.lost).text,
+		 text_duration(command->counts.end_ns - trace->start_ns).text,
+		 text_count(command->counts.lost).text,
 		 text_size(output_size(command->output)).text, destination);
 	return NULL;
 }
@@ -245,7 +245,7 @@ COMMAND(record, .summary = "Record runtime and kernel events into one trace", .r
 	"\n"
 	TARGET_HELP
 	"\n"
-	"What to record (default: --profile " DEFAULT_PROFILES "):\n"
+	"What to record (default: --profile " DEFAULT_PRESETS "):\n"
 	"      --profile NAME,...    dotnet-common, gc-collect, gc-verbose, database,\n"
 	"                            dotnet-sampled-thread-time, cpu-sampling, sched, thread-time\n"
 	"      --providers LIST      Name[:keywords[:level[:key=value;...]]],...\n"

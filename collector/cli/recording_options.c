@@ -226,7 +226,7 @@ static struct error *handle_recording_option(void *context, int option, const ch
 		err = providers_parse(&options->config.providers, value);
 		break;
 	case OPTION_PROFILE:
-		err = profiles_apply(&options->config, value);
+		err = presets_apply(&options->config, value);
 		break;
 	case OPTION_CLR_EVENTS:
 		err = set_once(&options->clr_events, value);
@@ -307,7 +307,7 @@ static struct error *finish_providers(struct recording_options *options)
 }
 
 struct error *recording_options_finish(struct recording_options *options,
-				       const char *default_profiles)
+				       const char *default_presets)
 {
 	struct recording_config *config = &options->config;
 	if (!recording_options_have_target(options))
@@ -320,8 +320,8 @@ struct error *recording_options_finish(struct recording_options *options,
 			"--buffering-mode Block needs a streaming session, not user-events");
 	if (config->block_when_full)
 		config->session = SESSION_STREAM;
-	if (!options->named_events && default_profiles && *default_profiles)
-		TRY(profiles_apply(config, default_profiles));
+	if (!options->named_events && default_presets && *default_presets)
+		TRY(presets_apply(config, default_presets));
 	return finish_providers(options);
 }
 

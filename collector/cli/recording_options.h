@@ -30,9 +30,9 @@ struct option_group target_option_group(struct recording_options *options);
 // --providers, --profile, --session, --duration and the rest.
 struct option_group recording_option_group(struct recording_options *options);
 bool recording_options_have_target(const struct recording_options *options);
-// Checks the whole, and applies `default_profiles` ("a,b") unless events were named.
+// Checks the whole, and applies `default_presets` ("a,b") unless events were named.
 struct error *recording_options_finish(struct recording_options *options,
-				       const char *default_profiles);
+				       const char *default_presets);
 
 // The exit code of a command that ran a recorder: a launched command's own, or 125 if we failed
 // beside one. Without a launched command it leaves *exit_code alone.

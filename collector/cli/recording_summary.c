@@ -8,7 +8,7 @@
 
 #define MAX_LINES 20
 
-void loss_append_text(struct buffer *out, const struct census_loss *loss, uint64_t start_ns)
+void loss_append_text(struct buffer *out, const struct counted_loss *loss, uint64_t start_ns)
 {
 	buffer_printf(out, "%s events lost by %s", text_count(loss->count).text,
 		      text_printable(loss->source).text);
@@ -19,10 +19,10 @@ void loss_append_text(struct buffer *out, const struct census_loss *loss, uint64
 		      text_duration(sub_or_zero(loss->to_ns, start_ns)).text);
 }
 
-static void print_processes(const struct census *census)
+static void print_processes(const struct trace_counts *counts)
 {
-	for (size_t i = 0; i < min_u64(census->processes.count, MAX_LINES); i++) {
-		const struct census_process *entry = census->processes.items[i];
+	for (size_t i = 0; i < min_u64(counts->processes.count, MAX_LINES); i++) {
+		const struct counted_process *entry = counts->processes.items[i];
 		const struct process *process = &entry->process;
 		log_info("pid %u (%s, .NET %s): %s events by user_events, %s by stream",
 			 process->pid, process->name,
@@ -30,24 +30,24 @@ static void print_processes(const struct census *census)
 			 text_count(entry->events[ORIGIN_USER_EVENTS]).text,
 			 text_count(entry->events[ORIGIN_STREAM]).text);
 	}
-	if (census->processes.count > MAX_LINES)
+	if (counts->processes.count > MAX_LINES)
 		log_info("`braid info` lists the other .NET processes");
 }
 
-static void print_losses(const struct census *census)
+static void print_losses(const struct trace_counts *counts)
 {
-	for (size_t i = 0; i < min_u64(census->losses.count, MAX_LINES); i++) {
+	for (size_t i = 0; i < min_u64(counts->losses.count, MAX_LINES); i++) {
 		scoped_buffer struct buffer line = { 0 };
-		loss_append_text(&line, &census->losses.items[i], census->trace->start_ns);
+		loss_append_text(&line, &counts->losses.items[i], counts->trace->start_ns);
 		log_warning("%s", buffer_text(&line));
 	}
-	if (census->losses.count > MAX_LINES)
+	if (counts->losses.count > MAX_LINES)
 		log_warning("`braid info` lists the other losses");
 }
 
-static bool has_tracepoint_events(const struct census *census, const char *pattern)
+static bool has_tracepoint_events(const struct trace_counts *counts, const char *pattern)
 {
-	array_for_each(type, &census->types) {
+	array_for_each(type, &counts->types) {
 		if (!type->schema || type->schema->origin != ORIGIN_TRACEPOINT)
 			continue;
 		scoped_free char *seen =
@@ -59,32 +59,34 @@ static bool has_tracepoint_events(const struct census *census, const char *patte
 }
 
 // The private provider comes with gc-collect, and has nothing to say of most collections.
-static bool is_silent(const struct census *census, const struct recording_config *config,
+static bool is_silent(const struct trace_counts *counts, const struct recording_config *config,
 		      const char *provider)
 {
 	bool is_companion = strcmp(provider, PROVIDER_CLR_PRIVATE) == 0 &&
 			    providers_find(&config->providers, PROVIDER_CLR);
-	return !is_companion && !census_provider_count(census, provider);
+	return !is_companion && !trace_counts_provider_count(counts, provider);
 }
 
-static void warn_of_silence(const struct census *census, const struct recording_config *config)
+static void warn_of_silence(const struct trace_counts *counts,
+			    const struct recording_config *config)
 {
 	array_for_each(provider, &config->providers) {
-		if (!is_silent(census, config, provider->name))
+		if (!is_silent(counts, config, provider->name))
 			continue;
 		log_warning("the provider %s gave no events: %s", provider->name,
-			    census->processes.count
+			    counts->processes.count
 				    ? "nothing happened, or its name, keywords or level is wrong"
 				    : "no .NET runtime was attached");
 	}
 	array_for_each(name, &config->perf_events)
-		if (!has_tracepoint_events(census, *name))
+		if (!has_tracepoint_events(counts, *name))
 			log_warning("the tracepoint %s gave no events", *name);
 }
 
-void recording_summary_print(const struct census *census, const struct recording_config *config)
+void recording_summary_print(const struct trace_counts *counts,
+			     const struct recording_config *config)
 {
-	print_processes(census);
-	warn_of_silence(census, config);
-	print_losses(census);
+	print_processes(counts);
+	warn_of_silence(counts, config);
+	print_losses(counts);
 }

@@ -4,6 +4,7 @@
 #include "collector/analysis/trace_counts.h"
 #include "collector/record/config.h"
 
-void recording_summary_print(const struct census *census, const struct recording_config *config);
+void recording_summary_print(const struct trace_counts *counts,
+			     const struct recording_config *config);
 // "3,120 events lost by stream in pid 41 (buffer_full) between 1.20 s and 1.35 s"
-void loss_append_text(struct buffer *out, const struct census_loss *loss, uint64_t start_ns);
+void loss_append_text(struct buffer *out, const struct counted_loss *loss, uint64_t start_ns);

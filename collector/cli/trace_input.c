@@ -73,7 +73,7 @@ struct error *trace_input_parse(struct trace_input *input, int argc, char **argv
 	return check_choice(input, argv[0]);
 }
 
-struct error *trace_input_open(struct trace_input *input, const char *default_profiles,
+struct error *trace_input_open(struct trace_input *input, const char *default_presets,
 			       struct trace **trace, int *exit_code)
 {
 	if (input->path) {
@@ -85,7 +85,7 @@ struct error *trace_input_open(struct trace_input *input, const char *default_pr
 	struct recording_options *recording = &input->recording;
 	recording->recorder.output_on_stdout = true;
 	recording->recorder.stop_on_enter = !recording->config.target.command;
-	TRY(recording_options_finish(recording, default_profiles));
+	TRY(recording_options_finish(recording, default_presets));
 	struct error *err =
 		recorder_create(&recording->config, &recording->recorder, &input->recorder);
 	if (!err)

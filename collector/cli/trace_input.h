@@ -26,7 +26,7 @@ struct trace_input {
 struct error *trace_input_parse(struct trace_input *input, int argc, char **argv,
 				struct option_group own);
 // Opens the file, or starts recording.
-struct error *trace_input_open(struct trace_input *input, const char *default_profiles,
+struct error *trace_input_open(struct trace_input *input, const char *default_presets,
 			       struct trace **trace, int *exit_code);
 struct error *trace_input_run(struct trace_input *input, struct sink *sink, int *exit_code);
 void trace_input_deinit(struct trace_input *input);

@@ -11,7 +11,7 @@
 #define SQL_CLIENT "SqlClientDiagnosticListener/System.Data.SqlClient."
 #define ENTITY_FRAMEWORK \
 	"Microsoft.EntityFrameworkCore/Microsoft.EntityFrameworkCore.Database.Command."
-// The events and properties that viewers expect of dotnet-trace's profile of the same name.
+// The events and properties that viewers expect of dotnet-trace's preset of the same name.
 #define DATABASE_ARGUMENTS                                                                     \
 	"FilterAndPayloadSpecs=\"" SQL_CLIENT "WriteCommandBefore@Activity1Start:-"            \
 	"Command;Command.CommandText;ConnectionId;Operation;" CONNECTION_PROPERTIES SQL_CLIENT \
@@ -21,7 +21,7 @@
 	"ClientConnectionId;" CONNECTION_PROPERTIES ENTITY_FRAMEWORK                           \
 	"CommandExecuted@Activity2Stop:\""
 
-static const struct profile {
+static const struct preset {
 	const char *name;
 	struct {
 		const char *name;
@@ -30,7 +30,7 @@ static const struct profile {
 		const char *arguments;
 	} providers[2];
 	bool cpu_sampling, sched, thread_time;
-} profiles[] = {
+} presets[] = {
 	{ "dotnet-common", .providers = { { PROVIDER_CLR, CLR_COMMON_KEYWORDS, 4, NULL } } },
 	{ "gc-collect",
 	  .providers = { { PROVIDER_CLR, 0x1, 4, NULL }, { PROVIDER_CLR_PRIVATE, 0x1, 4, NULL } } },
@@ -45,38 +45,38 @@ static const struct profile {
 	{ "thread-time", .sched = true, .thread_time = true },
 };
 
-static void profile_apply(struct recording_config *config, const struct profile *profile)
+static void preset_apply(struct recording_config *config, const struct preset *preset)
 {
-	for (size_t i = 0; i < ARRAY_SIZE(profile->providers) && profile->providers[i].name; i++) {
-		__auto_type provider = &profile->providers[i];
+	for (size_t i = 0; i < ARRAY_SIZE(preset->providers) && preset->providers[i].name; i++) {
+		__auto_type provider = &preset->providers[i];
 		providers_add(&config->providers, provider->name, provider->keywords,
 			      provider->level, provider->arguments);
 	}
-	config->cpu_sampling |= profile->cpu_sampling;
-	config->sched |= profile->sched;
-	config->thread_time |= profile->thread_time;
+	config->cpu_sampling |= preset->cpu_sampling;
+	config->sched |= preset->sched;
+	config->thread_time |= preset->thread_time;
 }
 
-static struct error *unknown_profile(const char *name)
+static struct error *unknown_preset(const char *name)
 {
 	scoped_buffer struct buffer known = { 0 };
-	for (size_t i = 0; i < ARRAY_SIZE(profiles); i++)
-		buffer_printf(&known, "%s%s", i ? ", " : "", profiles[i].name);
+	for (size_t i = 0; i < ARRAY_SIZE(presets); i++)
+		buffer_printf(&known, "%s%s", i ? ", " : "", presets[i].name);
 	return error_usage("'%s' is not a profile; there are %s", name, buffer_text(&known));
 }
 
-struct error *profiles_apply(struct recording_config *config, const char *names)
+struct error *presets_apply(struct recording_config *config, const char *names)
 {
 	scoped_free char *copy = must_strdup(names);
 	for (char *rest = copy; rest;) {
 		const char *name = strsep(&rest, ",");
 		name += strspn(name, " ");
 		size_t i = 0;
-		while (i < ARRAY_SIZE(profiles) && strcasecmp(profiles[i].name, name) != 0)
+		while (i < ARRAY_SIZE(presets) && strcasecmp(presets[i].name, name) != 0)
 			i++;
-		if (i == ARRAY_SIZE(profiles))
-			return unknown_profile(name);
-		profile_apply(config, &profiles[i]);
+		if (i == ARRAY_SIZE(presets))
+			return unknown_preset(name);
+		preset_apply(config, &presets[i]);
 	}
 	return NULL;
 }

@@ -16,7 +16,7 @@ struct error *providers_add_clr_events(struct provider_list *list, const char *n
 // not denied remains.
 struct error *providers_filter_ids(struct provider_list *list, const char *text, bool allow);
 // "dotnet-common,sched": adds providers, and turns on the kernel's parts.
-struct error *profiles_apply(struct recording_config *config, const char *names);
+struct error *presets_apply(struct recording_config *config, const char *names);
 
 // `arguments` may be NULL. The result holds until the list next changes.
 struct provider *providers_add(struct provider_list *list, const char *name, uint64_t keywords,

@@ -7,8 +7,8 @@
 
 #define WORKERS 16
 
-struct survey {
-	struct surveyed_runtime *runtimes;
+struct runtime_query {
+	struct queried_runtime *runtimes;
 	size_t count;
 	_Atomic size_t next;
 };
@@ -27,7 +27,7 @@ static uint32_t count_server_gc_threads(uint32_t pid)
 	return count;
 }
 
-static struct error *ask(struct surveyed_runtime *runtime)
+static struct error *ask(struct queried_runtime *runtime)
 {
 	scoped_endpoint struct ipc_endpoint *endpoint = NULL;
 	TRY(discovery_find(runtime->pid, &endpoint));
@@ -39,33 +39,33 @@ static struct error *ask(struct surveyed_runtime *runtime)
 
 static void *work(void *context)
 {
-	struct survey *survey = context;
-	for (size_t i; (i = survey->next++) < survey->count;)
-		survey->runtimes[i].problem = ask(&survey->runtimes[i]);
+	struct runtime_query *query = context;
+	for (size_t i; (i = query->next++) < query->count;)
+		query->runtimes[i].problem = ask(&query->runtimes[i]);
 	return NULL;
 }
 
-struct surveyed_runtime *survey_runtimes(const uint32_t *pids, size_t count)
+struct queried_runtime *runtime_query_run(const uint32_t *pids, size_t count)
 {
-	struct survey survey = { must_new_array(struct surveyed_runtime, count), count, 0 };
+	struct runtime_query query = { must_new_array(struct queried_runtime, count), count, 0 };
 	for (size_t i = 0; i < count; i++)
-		survey.runtimes[i].pid = pids[i];
+		query.runtimes[i].pid = pids[i];
 	pthread_t workers[WORKERS];
 	size_t started = 0;
 	for (struct error *err = NULL; started < WORKERS && started + 1 < count; started++) {
-		err = thread_start(&workers[started], "braid-survey", work, &survey);
+		err = thread_start(&workers[started], "braid-query", work, &query);
 		if (err) {
 			error_free(err);
 			break;
 		}
 	}
-	work(&survey);
+	work(&query);
 	while (started)
 		pthread_join(workers[--started], NULL);
-	return survey.runtimes;
+	return query.runtimes;
 }
 
-void survey_free(struct surveyed_runtime *runtimes, size_t count)
+void runtime_query_free(struct queried_runtime *runtimes, size_t count)
 {
 	for (size_t i = 0; i < count; i++) {
 		runtime_info_deinit(&runtimes[i].info);

@@ -3,7 +3,7 @@
 
 #include "collector/diagnostics/ipc.h"
 
-struct surveyed_runtime {
+struct queried_runtime {
 	uint32_t pid;
 	struct runtime_info info; // All zeros if there is a `problem`.
 	struct error *problem; // Why it did not answer. The code is ENOENT if it is not .NET.
@@ -11,5 +11,5 @@ struct surveyed_runtime {
 };
 
 // One result for each pid, in their order.
-struct surveyed_runtime *survey_runtimes(const uint32_t *pids, size_t count);
-void survey_free(struct surveyed_runtime *runtimes, size_t count);
+struct queried_runtime *runtime_query_run(const uint32_t *pids, size_t count);
+void runtime_query_free(struct queried_runtime *runtimes, size_t count);

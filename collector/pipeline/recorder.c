@@ -55,7 +55,7 @@ struct recorder {
 	struct namer *namer;
 	struct bystanders bystanders;
 	struct launch *launch;
-	struct stop_watch watch;
+	struct stop_signals watch;
 	struct source *sources[SOURCE_COUNT];
 	struct dotnet_source *dotnet;
 	struct config_info obtained;
@@ -97,8 +97,8 @@ static struct error *prepare(struct recorder *recorder)
 {
 	struct source_context *context = &recorder->context;
 	const struct target_spec *target = &context->config->target;
-	TRY(stop_watch_init(&recorder->watch, !recorder->options.leave_signals,
-			    recorder->options.stop_on_enter && !target->command));
+	TRY(stop_signals_init(&recorder->watch, !recorder->options.leave_signals,
+			      recorder->options.stop_on_enter && !target->command));
 	if (!recorder->options.leave_signals)
 		log_limit_wait(MESSAGE_WAIT_NS);
 	if (target->command)
@@ -234,7 +234,7 @@ static void wait_for_the_end(struct recorder *recorder)
 	int end_fd = recorder->launch ? launch_end_fd(recorder->launch) : -1;
 	while (now_ns < end_ns) {
 		int timeout_ms = (int)min_u64(tick_ms(recorder), (uint64_t)clock_ms_until(end_ns));
-		if (stop_watch_wait(&recorder->watch, end_fd, timeout_ms) != STOP_NONE)
+		if (stop_signals_wait(&recorder->watch, end_fd, timeout_ms) != STOP_NONE)
 			return;
 		targets_poll(recorder->context.targets);
 		if (has_run_its_course(recorder))
@@ -261,10 +261,10 @@ static void *supervise(void *argument)
 	recorder->sources_finished = true;
 	merger_wake(recorder->context.merger);
 
-	while (stop_watch_wait(&recorder->watch, -1, 0) == STOP_SIGNAL)
+	while (stop_signals_wait(&recorder->watch, -1, 0) == STOP_SIGNAL)
 		continue;
 	while (!recorder->delivered) {
-		if (stop_watch_wait(&recorder->watch, -1, -1) == STOP_SIGNAL &&
+		if (stop_signals_wait(&recorder->watch, -1, -1) == STOP_SIGNAL &&
 		    clock_now_ns() - stopping_ns > IMPATIENCE_NS) {
 			log_warning("interrupted again; the end of the recording is not written");
 			_exit(1);
@@ -391,7 +391,7 @@ static void deliver(struct recorder *recorder, struct delivery *delivery)
 static struct error *join_supervisor(struct recorder *recorder)
 {
 	recorder->delivered = true;
-	stop_watch_request(&recorder->watch);
+	stop_signals_request(&recorder->watch);
 	pthread_join(recorder->supervisor, NULL);
 	recorder->supervised = false;
 	return take_ptr(&recorder->source_error);
@@ -411,7 +411,7 @@ struct error *recorder_run(struct recorder *recorder, struct sink *sink)
 
 void recorder_stop(struct recorder *recorder)
 {
-	stop_watch_request(&recorder->watch);
+	stop_signals_request(&recorder->watch);
 }
 
 void recorder_hurry(struct recorder *recorder)
@@ -443,7 +443,7 @@ void recorder_destroy(struct recorder *recorder)
 	merger_destroy(recorder->context.merger);
 	schemas_destroy(recorder->context.schemas);
 	targets_destroy(recorder->context.targets);
-	stop_watch_deinit(&recorder->watch);
+	stop_signals_deinit(&recorder->watch);
 	free(recorder);
 }
 

@@ -5,7 +5,7 @@
 
 #include "nettrace/base/error.h"
 
-struct stop_watch {
+struct stop_signals {
 	int signal_fd, request_fd;
 	bool watches_input;
 	sigset_t old_mask;
@@ -18,8 +18,8 @@ enum stop_reason {
 };
 
 // With `take_signals` it blocks them, so call it before any thread is started.
-struct error *stop_watch_init(struct stop_watch *watch, bool take_signals, bool stop_on_enter);
-void stop_watch_deinit(struct stop_watch *watch);
-void stop_watch_request(struct stop_watch *watch); // Any thread.
+struct error *stop_signals_init(struct stop_signals *stop, bool take_signals, bool stop_on_enter);
+void stop_signals_deinit(struct stop_signals *stop);
+void stop_signals_request(struct stop_signals *stop); // Any thread.
 // Returns early, with STOP_NONE, if `other_fd` becomes readable. It may be -1.
-enum stop_reason stop_watch_wait(struct stop_watch *watch, int other_fd, int timeout_ms);
+enum stop_reason stop_signals_wait(struct stop_signals *stop, int other_fd, int timeout_ms);

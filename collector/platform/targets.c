@@ -66,7 +66,7 @@ static struct member *member_of(struct targets *targets, uint32_t pid)
 	return member;
 }
 
-// Returns whether it is news to the listeners.
+// Returns whether the listeners must be told.
 static bool apply(struct targets *targets, uint32_t pid, enum target_change change)
 {
 	struct member *member = map_get(&targets->members, pid);
@@ -98,9 +98,9 @@ void targets_announce(struct targets *targets, uint32_t pid, enum target_change 
 {
 	pthread_mutex_lock(&targets->announcing);
 	pthread_mutex_lock(&targets->lock);
-	bool news = apply(targets, pid, change);
+	bool changed = apply(targets, pid, change);
 	pthread_mutex_unlock(&targets->lock);
-	if (news)
+	if (changed)
 		tell_listeners(targets, pid, change);
 	pthread_mutex_unlock(&targets->announcing);
 }
@@ -111,11 +111,11 @@ void targets_exclude(struct targets *targets, uint32_t pid)
 	pthread_mutex_lock(&targets->announcing);
 	pthread_mutex_lock(&targets->lock);
 	struct member *member = member_of(targets, pid);
-	bool news = member->standing == STANDING_TARGET;
+	bool changed = member->standing == STANDING_TARGET;
 	member->identity = identity;
 	set_standing(targets, member, STANDING_EXCLUDED);
 	pthread_mutex_unlock(&targets->lock);
-	if (news)
+	if (changed)
 		tell_listeners(targets, pid, TARGET_REMOVED);
 	pthread_mutex_unlock(&targets->announcing);
 }

@@ -62,10 +62,10 @@ struct recording_config {
 	size_t ring_size; // Of each kernel ring; 0 chooses.
 
 	// Another recording of this program, whose ways of reaching runtimes are used too; or NULL.
-	struct dotnet_source *lender;
+	struct dotnet_source *parent_source;
 };
 
-#define DEFAULT_PROFILES "dotnet-common,cpu-sampling,sched"
+#define DEFAULT_PRESETS "dotnet-common,cpu-sampling,sched"
 
 // Sets the defaults: no target and no events.
 void recording_config_init(struct recording_config *config);

@@ -7,10 +7,10 @@
 
 // Groups of records that a file stores apart, so that a reader can skip those it does not want.
 // Life cycle, names, configuration and loss are always delivered.
-enum lane {
-	LANE_RUNTIME = 1 << 0, // Events of .NET runtimes, and tracepoints.
-	LANE_SAMPLES = 1 << 1,
-	LANE_SCHEDULING = 1 << 2, // Switches, throttling and stalls.
+enum channel {
+	CHANNEL_RUNTIME = 1 << 0, // Events of .NET runtimes, and tracepoints.
+	CHANNEL_SAMPLES = 1 << 1,
+	CHANNEL_SCHEDULING = 1 << 2, // Switches, throttling and stalls.
 };
 
 struct sink {
@@ -23,6 +23,6 @@ struct sink {
 	// Optional, for a sink that only counts. A file may give records that declare nothing as so
 	// many of one schema and pid, and out of order among themselves.
 	void (*count)(struct sink *sink, const struct record *like, uint64_t count);
-	unsigned unwanted_lanes; // A hint: such records may still come.
+	unsigned unwanted_channels; // A hint: such records may still come.
 	bool done; // Set by the sink to end the run early, as a success.
 };

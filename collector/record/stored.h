@@ -1,5 +1,5 @@
 // What only files hold: Universal.System's declarations, the mark of a restatement, our keys in
-// the header, and the numbers of the lanes. docs/format.md specifies them.
+// the header, and the numbers of the channels. docs/format.md specifies them.
 #pragma once
 
 #include "collector/record/builtin.h"
@@ -17,21 +17,22 @@
 					 "braid.restated\x02", \
 			17 })
 
-// But for the first, lane n is bit n - 1 of enum lane.
-enum stored_lane {
-	STORED_LANE_DECLARATIONS,
-	STORED_LANE_RUNTIME,
-	STORED_LANE_SAMPLES,
-	STORED_LANE_SCHEDULING,
+// But for the first, channel n is bit n - 1 of enum channel.
+enum stored_channel {
+	STORED_CHANNEL_DECLARATIONS,
+	STORED_CHANNEL_RUNTIME,
+	STORED_CHANNEL_SAMPLES,
+	STORED_CHANNEL_SCHEDULING,
 };
 
-static inline enum stored_lane stored_lane_of(enum record_kind kind)
+static inline enum stored_channel stored_channel_of(enum record_kind kind)
 {
 	if (kind > RECORD_UNIVERSAL_SYSTEM)
-		return kind == RECORD_MANAGED_SAMPLE ? STORED_LANE_SAMPLES : STORED_LANE_RUNTIME;
+		return kind == RECORD_MANAGED_SAMPLE ? STORED_CHANNEL_SAMPLES
+						     : STORED_CHANNEL_RUNTIME;
 	if (kind > RECORD_STALL)
-		return STORED_LANE_DECLARATIONS;
-	return kind == RECORD_CPU_SAMPLE ? STORED_LANE_SAMPLES : STORED_LANE_SCHEDULING;
+		return STORED_CHANNEL_DECLARATIONS;
+	return kind == RECORD_CPU_SAMPLE ? STORED_CHANNEL_SAMPLES : STORED_CHANNEL_SCHEDULING;
 }
 
 // The values are the events' ids.

@@ -119,7 +119,7 @@ static inline void write_row(struct encoder *encoder, const struct record *recor
 		.thread_id = thread_id,
 		.stack_id = stack_id,
 		.cpu = record->cpu == CPU_UNKNOWN ? UINT32_MAX : record->cpu,
-		.lane = stored_lane_of(record_kind(record)),
+		.channel = stored_channel_of(record_kind(record)),
 		.payload = record->payload,
 	};
 	if (record->labels.size)

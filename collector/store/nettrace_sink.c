@@ -100,12 +100,12 @@ static struct error *store(struct nettrace_sink *sink, enum compress_until until
 		return error_no_memory();
 	struct span bytes = buffer_span(sink->encoded);
 	sink->encoded->size = 0;
-	bool news = bytes.size;
+	bool has_bytes = bytes.size;
 	if (sink->compressor) {
 		sink->compressed.size = 0;
 		TRY(compressor_add(sink->compressor, bytes, until, &sink->compressed));
 		bytes = buffer_span(&sink->compressed);
-		news = bytes.size && until != COMPRESS_LATER;
+		has_bytes = bytes.size && until != COMPRESS_LATER;
 	}
 	if (sink->encryptor) {
 		TRY(encryptor_add(sink->encryptor, bytes, until == COMPRESS_END_FILE,
@@ -113,7 +113,7 @@ static struct error *store(struct nettrace_sink *sink, enum compress_until until
 		bytes = buffer_span(&sink->encrypted);
 		sink->encrypted.size = 0;
 	}
-	if (sink->live && news)
+	if (sink->live && has_bytes)
 		add_milestone(sink, bytes.size);
 	return output_write(sink->output, bytes.data, bytes.size);
 }

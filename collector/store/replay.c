@@ -98,7 +98,7 @@ static struct error *deliver(struct replay *replay, struct sink *sink)
 
 struct error *replay_run(struct replay *replay, struct sink *sink)
 {
-	trace_file_skip(replay->file, sink->unwanted_lanes, replay->from_ns);
+	trace_file_skip(replay->file, sink->unwanted_channels, replay->from_ns);
 	struct error *err = deliver(replay, sink);
 	uint64_t end_ns = min_u64(trace_file_end_ns(replay->file), replay->to_ns);
 	if (sink->finish)

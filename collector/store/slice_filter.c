@@ -58,14 +58,15 @@ static struct error *write_record(struct sink *sink, const struct record *record
 {
 	struct slice_filter *filter = filter_of(sink);
 	enum record_kind kind = record_kind(record);
-	enum stored_lane lane = stored_lane_of(kind);
+	enum stored_channel channel = stored_channel_of(kind);
 	bool of_process = wants_pid(filter, record->pid);
-	if (lane == STORED_LANE_DECLARATIONS)
+	if (channel == STORED_CHANNEL_DECLARATIONS)
 		return of_process || !record->pid ? filter->next->write(filter->next, record)
 						  : NULL;
 	// Scheduling is of two providers, and neither half is of use alone.
 	if (!wants_provider(filter, record->schema->type.provider) &&
-	    !(lane == STORED_LANE_SCHEDULING && wants_provider(filter, PROVIDER_UNIVERSAL_EVENTS)))
+	    !(channel == STORED_CHANNEL_SCHEDULING &&
+	      wants_provider(filter, PROVIDER_UNIVERSAL_EVENTS)))
 		return NULL;
 	filter->matched += of_process;
 	if (filter->pids.count && (kind == RECORD_TARGET_SWITCH || kind == RECORD_OTHER_SWITCH))
@@ -86,7 +87,7 @@ void slice_filter_init(struct slice_filter *filter, struct model *model, struct 
 	filter->next = next;
 	if (!wants_provider(filter, PROVIDER_UNIVERSAL_EVENTS) &&
 	    !wants_provider(filter, PROVIDER_BRAID))
-		filter->sink.unwanted_lanes = LANE_SCHEDULING;
+		filter->sink.unwanted_channels = CHANNEL_SCHEDULING;
 }
 
 void slice_filter_deinit(struct slice_filter *filter)

@@ -54,7 +54,7 @@ static void check_value(const char *value)
 	error_free(parse_duration(value, &number));
 
 	struct action action = action_with_defaults(ACTION_TRACE);
-	error_free(api_trace_profiles(value, &action));
+	error_free(api_trace_presets(value, &action));
 	error_free(api_dump_type(value, &action));
 	struct error *err = api_duration(value, &action);
 	if (!err && (action.duration_ns < NS_PER_S || action.duration_ns > 3600 * NS_PER_S))

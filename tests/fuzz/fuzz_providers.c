@@ -26,7 +26,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	error_free(providers_filter_ids(&config.providers, text, size % 2));
 	error_free(providers_filter_ids(&config.providers, "Shop=2,3", size % 3));
 	error_free(providers_add_clr_events(&config.providers, text, size % 2 ? text : NULL));
-	error_free(profiles_apply(&config, text));
+	error_free(presets_apply(&config, text));
 	providers_deinit(&config.providers);
 	uint64_t number;
 	error_free(parse_duration(text, &number));

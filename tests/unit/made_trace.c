@@ -82,11 +82,11 @@ static bool is_noted(const struct transcript *transcript, const struct record *r
 {
 	enum record_kind kind = record_kind(record);
 	if (transcript->host)
-		return stored_lane_of(kind) != STORED_LANE_DECLARATIONS &&
+		return stored_channel_of(kind) != STORED_CHANNEL_DECLARATIONS &&
 		       strcmp(model_process(transcript->trace->model, record->pid)->host,
 			      transcript->host) == 0;
 	if (transcript->original_ids)
-		return stored_lane_of(kind) != STORED_LANE_DECLARATIONS;
+		return stored_channel_of(kind) != STORED_CHANNEL_DECLARATIONS;
 	return kind != RECORD_UNIVERSAL_SYSTEM && kind != RECORD_MAPPING &&
 	       !(record->flags & RECORD_RESTATED);
 }

@@ -262,7 +262,7 @@ static void a_missing_switch_is_unknown_until_the_thread_is_seen(void **state)
 	assert_causes(script_finish(s), "gc_work=7000 unknown=1000");
 }
 
-static void a_missing_switch_leaves_only_the_last_tenure_unknown(void **state)
+static void a_missing_switch_leaves_only_the_last_slice_unknown(void **state)
 {
 	SCRIPT(SCHEDULING_FULL);
 	SWITCH(500, .to = MAIN);
@@ -498,7 +498,7 @@ int main(void)
 		cmocka_unit_test(a_thread_is_not_late_while_the_suspender_has_yet_to_ask),
 		cmocka_unit_test(faults_count_whether_the_thread_runs_or_sleeps),
 		cmocka_unit_test(a_missing_switch_is_unknown_until_the_thread_is_seen),
-		cmocka_unit_test(a_missing_switch_leaves_only_the_last_tenure_unknown),
+		cmocka_unit_test(a_missing_switch_leaves_only_the_last_slice_unknown),
 		cmocka_unit_test(a_thread_that_is_stopped_is_no_straggler),
 		cmocka_unit_test(time_is_unknown_where_switches_were_lost),
 		cmocka_unit_test(time_is_unknown_without_scheduler_data),

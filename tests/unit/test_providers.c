@@ -72,11 +72,11 @@ static void bad_provider_strings_name_their_fault(void **state)
 static void profiles_and_keywords_are_a_union(void **state)
 {
 	struct recording_config config = { 0 };
-	assert_null(profiles_apply(&config, "gc-collect,GC-Verbose,thread-time"));
+	assert_null(presets_apply(&config, "gc-collect,GC-Verbose,thread-time"));
 	assert_null(providers_add_clr_events(&config.providers, "Contention+JIT", NULL));
 	expect_list(&config.providers, PROVIDER_CLR " c013 5|" PROVIDER_CLR_PRIVATE " 1 4");
 	assert_true(config.sched && config.thread_time && !config.cpu_sampling);
-	expect_refusal(profiles_apply(&config, "cpu"), "cpu-sampling");
+	expect_refusal(presets_apply(&config, "cpu"), "cpu-sampling");
 	expect_refusal(providers_add_clr_events(&config.providers, "gc+garbage", NULL), "garbage");
 	providers_deinit(&config.providers);
 }

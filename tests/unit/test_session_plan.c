@@ -35,7 +35,7 @@ static void config_deinit(struct recording_config *config)
 static void names_and_joins_bring_no_other_verbose_events(void **state)
 {
 	scoped(config_deinit) struct recording_config config = { .sched = true };
-	assert_null(profiles_apply(&config, "dotnet-common"));
+	assert_null(presets_apply(&config, "dotnet-common"));
 	scoped(session_plan_deinit) struct session_plan filtering, old;
 
 	session_plan_init(&filtering, &config, true, SESSION_STREAM);

@@ -140,11 +140,11 @@ static void a_late_range_is_found_without_reading_the_rest(void **state)
 			events_read_from(wrappings[0], 0) / 5);
 }
 
-static void an_unwanted_lane_is_left_out(void **state)
+static void an_unwanted_channel_is_left_out(void **state)
 {
 	scoped_transcript struct transcript written = { 0 }, read = { 0 };
 	succeeds(made_trace_write("t.nettrace", "a", 2, 1000, &written));
-	read.sink.unwanted_lanes = LANE_SAMPLES | LANE_SCHEDULING;
+	read.sink.unwanted_channels = CHANNEL_SAMPLES | CHANNEL_SCHEDULING;
 	read_range("t.nettrace", 0, 0, &read);
 	size_t next = 0;
 	array_for_each(line, &written.lines)
@@ -155,40 +155,40 @@ static void an_unwanted_lane_is_left_out(void **state)
 
 struct counter {
 	struct sink sink;
-	struct census census;
+	struct trace_counts counts;
 	uint64_t tallied;
 };
 
 static struct error *count_one(struct sink *sink, const struct record *record)
 {
-	census_add(&CONTAINER_OF(sink, struct counter, sink)->census, record);
+	trace_counts_add(&CONTAINER_OF(sink, struct counter, sink)->counts, record);
 	return NULL;
 }
 
 static void count_many(struct sink *sink, const struct record *like, uint64_t count)
 {
 	struct counter *counter = CONTAINER_OF(sink, struct counter, sink);
-	census_add_many(&counter->census, like, count);
+	trace_counts_add_many(&counter->counts, like, count);
 	counter->tallied += count;
 }
 
-static uint64_t take_census(const char *path, bool tally, struct buffer *told)
+static uint64_t count_trace(const char *path, bool tally, struct buffer *told)
 {
 	struct replay *replay;
 	succeeds(replay_open(path, NULL, &replay));
 	struct counter counter = { .sink = { .write = count_one,
 					     .count = tally ? count_many : NULL } };
-	census_init(&counter.census, replay_trace(replay));
+	trace_counts_init(&counter.counts, replay_trace(replay));
 	succeeds(replay_run(replay, &counter.sink));
 	buffer_printf(told, "%" PRIu64 " until %" PRIu64, replay_event_count(replay),
 		      replay_position_ns(replay));
-	array_for_each(type, &counter.census.types)
+	array_for_each(type, &counter.counts.types)
 		buffer_printf(told, " %" PRIu64, type->count);
-	array_for_each(entry, &counter.census.processes)
+	array_for_each(entry, &counter.counts.processes)
 		for (size_t origin = 0; origin < ORIGIN_COUNT; origin++)
 			buffer_printf(told, " %u:%" PRIu64, (*entry)->process.pid,
 				      (*entry)->events[origin]);
-	census_deinit(&counter.census);
+	trace_counts_deinit(&counter.counts);
 	replay_close(replay);
 	return counter.tallied;
 }
@@ -197,8 +197,8 @@ static void tallies_add_up_to_the_records(void **state)
 {
 	succeeds(made_trace_write("t.nettrace", "a", 8, 4000, NULL));
 	scoped_buffer struct buffer each = { 0 }, tallied = { 0 };
-	take_census("t.nettrace", false, &each);
-	assert_true(take_census("t.nettrace", true, &tallied) > 2000);
+	count_trace("t.nettrace", false, &each);
+	assert_true(count_trace("t.nettrace", true, &tallied) > 2000);
 	assert_string_equal(buffer_text(&tallied), buffer_text(&each));
 }
 
@@ -236,21 +236,21 @@ static void every_segment_stands_alone(void **state)
 
 static void merging_keeps_every_event_with_its_own_host(void **state)
 {
-	const struct join_source sources[] = { { .path = "a.nettrace" },
-					       { .path = "b.nettrace.zst" } };
+	const struct combine_source sources[] = { { .path = "a.nettrace" },
+						  { .path = "b.nettrace.zst" } };
 	static const char *const hosts[] = { "a", "b" };
 	struct transcript written[2] = { 0 };
 	for (unsigned i = 0; i < 2; i++)
 		succeeds(made_trace_write(sources[i].path, hosts[i], i, 2000, &written[i]));
-	struct join *join;
-	succeeds(join_open(sources, 2, &(struct join_options){ 0 }, &join));
+	struct combine *combine;
+	succeeds(combine_open(sources, 2, &(struct combine_options){ 0 }, &combine));
 	scoped_output struct output *output = NULL;
 	succeeds(output_open("both.nettrace", NULL, &output));
 	struct sink *sink;
-	succeeds(nettrace_sink_create(join_trace(join), output, NULL, &sink));
-	succeeds(join_run(join, sink));
+	succeeds(nettrace_sink_create(combine_trace(combine), output, NULL, &sink));
+	succeeds(combine_run(combine, sink));
 	nettrace_sink_destroy(sink);
-	join_close(join);
+	combine_close(combine);
 	for (unsigned i = 0; i < 2; i++) {
 		scoped_transcript struct transcript read = { .original_ids = true,
 							     .host = hosts[i] };
@@ -266,7 +266,7 @@ static void merging_keeps_every_event_with_its_own_host(void **state)
 
 static void assert_starts(const struct transcript *whole, const struct transcript *part)
 {
-	// The batch that is cut may lack later lanes, so its events are only some of the next.
+	// The batch that is cut may lack later channels, so its events are only some of the next.
 	size_t at = 0;
 	array_for_each(line, &part->lines) {
 		while (at < whole->lines.count && strcmp(whole->lines.items[at], *line) != 0)
@@ -421,7 +421,7 @@ int main(void)
 		cmocka_unit_test(reading_gives_back_what_was_written),
 		cmocka_unit_test(slices_that_cover_a_trace_hold_each_event_once),
 		cmocka_unit_test(a_late_range_is_found_without_reading_the_rest),
-		cmocka_unit_test(an_unwanted_lane_is_left_out),
+		cmocka_unit_test(an_unwanted_channel_is_left_out),
 		cmocka_unit_test(tallies_add_up_to_the_records),
 		cmocka_unit_test(every_segment_stands_alone),
 		cmocka_unit_test(merging_keeps_every_event_with_its_own_host),

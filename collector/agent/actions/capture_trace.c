@@ -59,7 +59,7 @@ struct error *capture_trace(const struct task *task, json_t *summary)
 	struct recording_config config = task->action->events;
 	config.target.pids.items = &pid;
 	config.target.pids.count = 1;
-	config.lender = recorder_dotnet(task->agent->recorder);
+	config.parent_source = recorder_dotnet(task->agent->recorder);
 	// Each user_events session would leave a descriptor behind in the target.
 	config.session = SESSION_STREAM;
 	// Clients of dotnet-monitor ask for large buffers whatever the target can spare.

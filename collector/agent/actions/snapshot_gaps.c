@@ -100,7 +100,7 @@ struct error *snapshot_describe(const struct trace *origin, uint64_t window_ns,
 		describe_ends(origin, window_ns, hold, &wishes[i]);
 	struct loss_reader reader = {
 		{ .write = read_loss,
-		  .unwanted_lanes = LANE_RUNTIME | LANE_SAMPLES | LANE_SCHEDULING },
+		  .unwanted_channels = CHANNEL_RUNTIME | CHANNEL_SAMPLES | CHANNEL_SCHEDULING },
 		wishes,
 		count,
 	};

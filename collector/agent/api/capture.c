@@ -144,7 +144,7 @@ void route_trace(void *agent, struct http_request *request)
 {
 	struct action action = action_with_defaults(ACTION_TRACE);
 	capture(agent, request, &action,
-		api_trace_profiles(http_query(request, "profile") ?: "Cpu,Http,Metrics", &action));
+		api_trace_presets(http_query(request, "profile") ?: "Cpu,Http,Metrics", &action));
 }
 
 void route_custom_trace(void *agent, struct http_request *request)

@@ -141,7 +141,7 @@ void route_metrics(void *context, struct http_request *request)
 	append_health(&text, agent);
 	append_own_cost(&text);
 	append_metric(&text, "braid_lag_seconds", "How far the recording is behind the present.",
-		      (double)intake_lag_ns(agent->intake) / NS_PER_S);
+		      (double)agent_sink_lag_ns(agent->sink) / NS_PER_S);
 	append_metric(&text, "braid_config_reload_failures_total", "Reloads that were refused.",
 		      (double)agent->failed_reloads);
 	if (agent->pod_watch)

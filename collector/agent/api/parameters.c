@@ -12,12 +12,12 @@
 	"System.Runtime" suffix ",Microsoft.AspNetCore.Hosting" suffix \
 	",Grpc.AspNetCore.Server" suffix
 
-static struct error *add_profile(const char *name, struct recording_config *events)
+static struct error *add_preset(const char *name, struct recording_config *events)
 {
 	static const struct {
 		const char *name, *profiles, *providers;
 	} known[] = {
-		{ "Cpu", DEFAULT_PROFILES, NULL },
+		{ "Cpu", DEFAULT_PRESETS, NULL },
 		{ "GcCollect", "gc-collect", NULL },
 		{ "Http", NULL,
 		  "Microsoft.AspNetCore.Hosting:0:4,Microsoft-AspNetCore-Server-Kestrel:0:4,"
@@ -28,12 +28,12 @@ static struct error *add_profile(const char *name, struct recording_config *even
 	for (size_t i = 0; i < ARRAY_SIZE(known); i++)
 		if (strcasecmp(name, known[i].name) == 0)
 			return known[i].profiles
-				       ? profiles_apply(events, known[i].profiles)
+				       ? presets_apply(events, known[i].profiles)
 				       : providers_parse(&events->providers, known[i].providers);
-	return profiles_apply(events, name);
+	return presets_apply(events, name);
 }
 
-struct error *api_trace_profiles(const char *names, struct action *action)
+struct error *api_trace_presets(const char *names, struct action *action)
 {
 	scoped_free char *copy = must_strdup(names);
 	char *rest;
@@ -41,7 +41,7 @@ struct error *api_trace_profiles(const char *names, struct action *action)
 	if (!name)
 		return error_usage("profile is empty");
 	for (; name; name = strtok_r(NULL, ", ", &rest))
-		TRY(add_profile(name, &action->events));
+		TRY(add_preset(name, &action->events));
 	return NULL;
 }
 

@@ -4,7 +4,7 @@
 #include "collector/agent/rules/rule.h"
 
 // "Cpu,Http", or the profiles of `braid record`.
-struct error *api_trace_profiles(const char *names, struct action *action);
+struct error *api_trace_presets(const char *names, struct action *action);
 // Seconds, or -1 for as long as a capture may last.
 struct error *api_duration(const char *text, struct action *action);
 // "WithHeap", or the types of a rule's `coredump`.

@@ -119,7 +119,7 @@ static struct error *read_flight_recorder(struct setting setting, void *out)
 		{ "window", setting_period, IN_CONFIG(window_ns), false },
 		{ "max_size", setting_size, IN_CONFIG(ring_size), false },
 		{ "frequency", read_frequency, IN_CONFIG(recording.frequency_hz), false },
-		{ "profile", setting_profiles, IN_CONFIG(recording), false },
+		{ "profile", setting_presets, IN_CONFIG(recording), false },
 		{ "providers", setting_providers, IN_CONFIG(recording), false },
 		{ "session", read_session, IN_CONFIG(recording.session), false },
 		{ 0 },
@@ -229,7 +229,7 @@ static struct error *read_root(struct setting root, struct agent_config *config)
 	};
 	struct recording_config *recording = &config->recording;
 	TRY(providers_parse(&recording->providers, GC_EVENTS));
-	TRY(profiles_apply(recording, STANDING_PROFILES));
+	TRY(presets_apply(recording, STANDING_PROFILES));
 	TRY(setting_mapping(root, keys, config));
 	if (!recording->target.all && !recording->target.cgroup && !recording->target.port_path)
 		return setting_error(root, "name what to record: `targets` with all, cgroup or "

@@ -36,16 +36,16 @@ struct action action_with_defaults(enum action_kind kind)
 	return action;
 }
 
-static struct error *add_profiles(struct setting setting, void *config)
+static struct error *add_presets(struct setting setting, void *config)
 {
 	const char *text = "";
 	TRY(setting_string(setting, &text));
-	return setting_wrap(setting, profiles_apply(config, text));
+	return setting_wrap(setting, presets_apply(config, text));
 }
 
-struct error *setting_profiles(struct setting setting, void *out)
+struct error *setting_presets(struct setting setting, void *out)
 {
-	return setting_each(setting, add_profiles, out);
+	return setting_each(setting, add_presets, out);
 }
 
 static struct error *add_providers(struct setting setting, void *list)
@@ -167,7 +167,7 @@ static struct error *read_dump_type(struct setting setting, void *out)
 }
 
 static const struct setting_key event_keys[] = {
-	{ "profile", setting_profiles, IN_ACTION(events), false },
+	{ "profile", setting_presets, IN_ACTION(events), false },
 	{ "providers", setting_providers, IN_ACTION(events), false },
 	{ "for", setting_period, IN_ACTION(duration_ns), false },
 	{ 0 },
@@ -199,7 +199,7 @@ static struct error *add_action(struct setting setting, void *out)
 	if (kind == ACTION_ENABLE && !events->providers.count)
 		return setting_error(value, "'providers' or 'profile' is missing");
 	if (kind == ACTION_TRACE && !kernel_events && !events->providers.count)
-		return profiles_apply(events, DEFAULT_PROFILES);
+		return presets_apply(events, DEFAULT_PRESETS);
 	return NULL;
 }
 

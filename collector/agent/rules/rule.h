@@ -76,7 +76,7 @@ struct rule_list {
 setting_reader rule_list_read; // Leaves what it has read also after an error.
 void rule_list_deinit(struct rule_list *rules);
 // `profile` and `providers`, into a struct recording_config.
-setting_reader setting_profiles, setting_providers;
+setting_reader setting_presets, setting_providers;
 
 const char *condition_name(enum condition_kind kind);
 const char *action_name(enum action_kind kind);

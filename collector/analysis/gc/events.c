@@ -390,11 +390,11 @@ static void log_join(struct pauses *pauses, const struct record *record)
 {
 	struct cursor c = record_cursor(record);
 	cursor_le32(&c);
-	struct moment *moment = pause_log_add(&pauses->log, MOMENT_JOIN, record);
-	moment->join_ends = cursor_le32(&c) != 0;
-	moment->join_type = cursor_le32(&c);
+	struct sched_event *event = sched_history_add(&pauses->log, EVENT_JOIN, record);
+	event->join_ends = cursor_le32(&c) != 0;
+	event->join_type = cursor_le32(&c);
 	cursor_le16(&c);
-	moment->join_id = cursor_le32(&c);
+	event->join_id = cursor_le32(&c);
 }
 
 void gc_events_add_stack(struct gc_process *process, const struct record *record)
@@ -418,7 +418,7 @@ static void write_frequent_event(struct pauses *pauses, const struct record *rec
 	if (record->schema->type.id == CLR_GC_JOIN)
 		log_join(pauses, record);
 	else
-		pause_log_add(&pauses->log, MOMENT_GC_THREAD, record);
+		sched_history_add(&pauses->log, EVENT_GC_THREAD, record);
 }
 
 void gc_events_write(struct pauses *pauses, const struct record *record)

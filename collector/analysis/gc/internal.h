@@ -93,8 +93,8 @@ struct pauses {
 	struct interval handed_early; // Spans the pauses that could not wait for news of losses.
 	uint64_t losses_too_late, dropped_dynamic_events;
 
-	struct pause_log log;
-	struct scene scene;
+	struct sched_history log;
+	struct thread_states states;
 	struct path path;
 };
 
@@ -133,13 +133,13 @@ size_t suspension_memory(const struct suspension *suspension);
 void suspension_destroy(struct suspension *suspension);
 void dynamic_event_deinit(struct dynamic_event *event);
 
-// pause_blame.c: fills in the causes and the culprits from the scene and the path.
+// pause_blame.c: fills in the causes and the culprits from the states and the path.
 void pause_blame(struct pauses *pauses, struct suspension *suspension);
 // Where switches were lost, their absence shows nothing: that much time becomes unknown.
 void pause_doubt(struct pause *pause, uint64_t unwatched_ns);
 
 // pause_picture.c
-void pause_draw(struct pause *pause, const struct scene *scene, const struct model *model);
+void pause_draw(struct pause *pause, const struct thread_states *states, const struct model *model);
 char *holder_name(const struct model *model, struct holder holder);
 
 // pause_words.c

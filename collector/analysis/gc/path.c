@@ -14,7 +14,7 @@
 #define MAX_HOPS 64
 
 struct walk {
-	const struct scene *scene;
+	const struct thread_states *states;
 	struct path *path;
 	const struct timeline *thread;
 	uint64_t time_ns;
@@ -93,7 +93,7 @@ static bool hop_to_busy_thread(struct walk *walk, uint64_t from_ns)
 {
 	const struct timeline *busiest = NULL;
 	struct interval best = { 0 };
-	scene_for_each_thread(thread, walk->scene) {
+	thread_states_for_each(thread, walk->states) {
 		if (!thread->gc_thread || thread == walk->thread)
 			continue;
 		struct interval busy =
@@ -114,7 +114,7 @@ static void step_through_sleep(struct walk *walk, const struct segment *sleep, u
 {
 	bool just_woken = sleep->waker_tid && sleep->when.end_ns == walk->time_ns;
 	const struct timeline *waker =
-		just_woken ? scene_thread(walk->scene, sleep->waker_tid) : NULL;
+		just_woken ? thread_states_find(walk->states, sleep->waker_tid) : NULL;
 	if (waker && !waker->gc_thread)
 		go_back(walk, waker, ROLE_HOLDING, from_ns);
 	else if (!hop(walk, waker) &&
@@ -128,7 +128,7 @@ static void step(struct walk *walk, uint64_t floor_ns)
 	if (wait && wait->releaser_tid && walk->time_ns > wait->released_ns)
 		floor_ns = max_u64(floor_ns, wait->released_ns);
 	else if (wait && wait->releaser_tid &&
-		 hop(walk, scene_thread(walk->scene, wait->releaser_tid)))
+		 hop(walk, thread_states_find(walk->states, wait->releaser_tid)))
 		return;
 	const struct segment *segment = segment_before(walk->thread, walk->time_ns);
 	uint64_t from_ns = max_u64(floor_ns, segment->when.start_ns);
@@ -182,14 +182,15 @@ static uint64_t polling_ns(const struct timeline *suspender, uint64_t from_ns, u
 
 // Without signals, it is the last to park of those that were busy; or one that slept, if the
 // suspender went on polling until that one woke and parked.
-static struct leg guess_late_thread(const struct scene *scene, const struct timeline *suspender)
+static struct leg guess_late_thread(const struct thread_states *states,
+				    const struct timeline *suspender)
 {
-	uint64_t start_ns = scene->phases.start_ns;
+	uint64_t start_ns = states->phases.start_ns;
 	struct leg busy = { { start_ns, start_ns }, NULL, ROLE_LATE }, sleeper = busy;
-	if (polling_ns(suspender, start_ns, scene->phases.suspended_ns) < MIN_POLLING_NS)
+	if (polling_ns(suspender, start_ns, states->phases.suspended_ns) < MIN_POLLING_NS)
 		return busy;
-	scene_for_each_thread(thread, scene) {
-		struct interval late = { start_ns, parked_at(thread, &scene->phases) };
+	thread_states_for_each(thread, states) {
+		struct interval late = { start_ns, parked_at(thread, &states->phases) };
 		if (thread == suspender || !interval_length(late))
 			continue;
 		struct leg *best = was_mostly_busy(thread, late) ? &busy
@@ -214,14 +215,15 @@ static uint64_t unsafe_until(const struct timeline *thread, const struct phases 
 }
 
 // The last to park, of the signalled threads that no later round of signals left out.
-static struct leg find_late_thread(const struct scene *scene, const struct timeline *suspender)
+static struct leg find_late_thread(const struct thread_states *states,
+				   const struct timeline *suspender)
 {
-	const struct phases *phases = &scene->phases;
+	const struct phases *phases = &states->phases;
 	struct leg late = { { phases->start_ns, phases->start_ns }, NULL, ROLE_LATE };
 	uint64_t last_round_ns = 0;
-	scene_for_each_thread(thread, scene)
+	thread_states_for_each(thread, states)
 		last_round_ns = max_u64(last_round_ns, thread->last_signal_ns);
-	scene_for_each_thread(thread, scene) {
+	thread_states_for_each(thread, states) {
 		if (!thread->last_signal_ns || thread == suspender)
 			continue;
 		uint64_t unsafe_ns = unsafe_until(thread, phases);
@@ -234,11 +236,11 @@ static struct leg find_late_thread(const struct scene *scene, const struct timel
 	return late;
 }
 
-static void add_suspension(struct path *path, const struct scene *scene, bool has_signals)
+static void add_suspension(struct path *path, const struct thread_states *states, bool has_signals)
 {
-	const struct phases *phases = &scene->phases;
-	const struct timeline *suspender = scene_thread(scene, phases->suspender_tid);
-	struct leg late = (has_signals ? find_late_thread : guess_late_thread)(scene, suspender);
+	const struct phases *phases = &states->phases;
+	const struct timeline *suspender = thread_states_find(states, phases->suspender_tid);
+	struct leg late = (has_signals ? find_late_thread : guess_late_thread)(states, suspender);
 	add_leg(path, suspender, ROLE_COLLECTING,
 		(struct interval){ late.when.end_ns, phases->suspended_ns });
 	add_leg(path, late.thread, ROLE_LATE, late.when);
@@ -247,16 +249,16 @@ static void add_suspension(struct path *path, const struct scene *scene, bool ha
 		(struct interval){ phases->start_ns, late.when.start_ns });
 }
 
-void path_find(struct path *path, const struct scene *scene, bool has_signals)
+void path_find(struct path *path, const struct thread_states *states, bool has_signals)
 {
 	struct walk walk = {
-		.scene = scene,
+		.states = states,
 		.path = path,
-		.thread = scene_thread(scene, scene->phases.restarter_tid),
-		.time_ns = scene->phases.end_ns,
+		.thread = thread_states_find(states, states->phases.restarter_tid),
+		.time_ns = states->phases.end_ns,
 	};
 	path->count = 0;
-	while (walk.time_ns > scene->phases.suspended_ns)
-		step(&walk, scene->phases.suspended_ns);
-	add_suspension(path, scene, has_signals);
+	while (walk.time_ns > states->phases.suspended_ns)
+		step(&walk, states->phases.suspended_ns);
+	add_suspension(path, states, has_signals);
 }

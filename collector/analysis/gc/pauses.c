@@ -16,7 +16,7 @@
 #define SLOW_SUSPENSION_NS NS_PER_MS
 #define FIELDS_OF_OUR_SWITCHES 5
 
-static uint64_t log_needed_from(const struct pause_log *log)
+static uint64_t log_needed_from(const struct sched_history *log)
 {
 	const struct pauses *pauses = CONTAINER_OF(log, struct pauses, log);
 	uint64_t from_ns = UINT64_MAX;
@@ -96,14 +96,14 @@ static void split_into_causes(struct pauses *pauses, struct suspension *suspensi
 	struct pause *pause = &suspension->pause;
 	uint64_t lanes_from_ns = pauses->options.lanes_from_ns;
 	bool lanes = lanes_from_ns && pause->duration_ns >= lanes_from_ns;
-	scene_build(&pauses->scene, &pauses->log, pauses->trace->model, &suspension->phases,
-		    lanes || pause->suspend_ns >= SLOW_SUSPENSION_NS);
-	path_find(&pauses->path, &pauses->scene, suspension->owner->signals_seen);
-	pause->path = pauses->scene.has_joins ? PATH_JOINS
-		      : pause->heap_count > 1 ? PATH_INFERRED
-					      : PATH_SINGLE;
+	thread_states_build(&pauses->states, &pauses->log, pauses->trace->model,
+			    &suspension->phases, lanes || pause->suspend_ns >= SLOW_SUSPENSION_NS);
+	path_find(&pauses->path, &pauses->states, suspension->owner->signals_seen);
+	pause->path = pauses->states.has_joins ? PATH_JOINS
+		      : pause->heap_count > 1  ? PATH_INFERRED
+					       : PATH_SINGLE;
 	if (lanes)
-		pause_draw(pause, &pauses->scene, pauses->trace->model);
+		pause_draw(pause, &pauses->states, pauses->trace->model);
 	pause_blame(pauses, suspension);
 }
 
@@ -230,7 +230,7 @@ static void add_target_switch(struct pauses *pauses, const struct record *record
 	process->first_switch_ns = process->first_switch_ns ?: record->time_ns;
 	process->last_switch_ns = record->time_ns;
 	if (pauses->in_need_of_log)
-		pause_log_add_scheduling(&pauses->log, pauses->trace->model, record);
+		sched_history_add_scheduling(&pauses->log, pauses->trace->model, record);
 	add_stack(pauses, record);
 }
 
@@ -240,7 +240,7 @@ static void add_signal(struct pauses *pauses, const struct record *record)
 	if (!process || !process->open)
 		return;
 	process->signals_seen = true;
-	pause_log_add(&pauses->log, MOMENT_SIGNAL, record);
+	sched_history_add(&pauses->log, EVENT_SIGNAL, record);
 }
 
 static void add_session(struct pauses *pauses, const struct record *record)
@@ -274,14 +274,14 @@ void pauses_write(struct pauses *pauses, const struct record *record)
 	case RECORD_THROTTLE:
 	case RECORD_STALL:
 		if (pauses->in_need_of_log)
-			pause_log_add_scheduling(&pauses->log, pauses->trace->model, record);
+			sched_history_add_scheduling(&pauses->log, pauses->trace->model, record);
 		break;
 	case RECORD_SUSPEND_SIGNAL:
 		add_signal(pauses, record);
 		break;
 	case RECORD_CPU_SAMPLE:
 		if (pauses->in_need_of_log)
-			pause_log_add(&pauses->log, MOMENT_SAMPLE, record);
+			sched_history_add(&pauses->log, EVENT_SAMPLE, record);
 		add_stack(pauses, record);
 		break;
 	case RECORD_LOSS:
@@ -336,8 +336,8 @@ void pauses_destroy(struct pauses *pauses)
 		suspension_destroy(suspension);
 	}
 	gc_processes_deinit(pauses);
-	pause_log_deinit(&pauses->log);
-	scene_deinit(&pauses->scene);
+	sched_history_deinit(&pauses->log);
+	thread_states_deinit(&pauses->states);
 	array_deinit(&pauses->path);
 	array_deinit(&pauses->gaps);
 	gc_schema_destroy(pauses->default_schema);

@@ -177,7 +177,7 @@ struct pauses;
 
 struct pauses *pauses_create(struct trace *trace, const struct pauses_options *options);
 void pauses_destroy(struct pauses *pauses); // Accepts NULL.
-// As the calls of a sink. It wants every lane of records.
+// As the calls of a sink. It wants every channel.
 void pauses_write(struct pauses *pauses, const struct record *record);
 void pauses_advance(struct pauses *pauses, uint64_t time_ns);
 void pauses_finish(struct pauses *pauses, uint64_t end_ns);

@@ -6,7 +6,7 @@
 
 struct ledger {
 	struct pause *pause;
-	const struct scene *scene;
+	const struct thread_states *states;
 };
 
 static void accuse(struct pause *pause, struct culprit charge)
@@ -29,12 +29,12 @@ static void accuse(struct pause *pause, struct culprit charge)
 // wait has held it since the switch before, or since the wait began.
 static void accuse_holders(struct ledger *ledger, const struct segment *wait, struct interval when)
 {
-	if (wait->cpu >= ledger->scene->cpus.count)
+	if (wait->cpu >= ledger->states->cpus.count)
 		return;
-	timeline_for_each(tenure, &ledger->scene->cpus.items[wait->cpu].tenures, when) {
-		bool left_in_wait = tenure->last_known && tenure->when.end_ns <= wait->when.end_ns;
+	timeline_for_each(slice, &ledger->states->cpus.items[wait->cpu].slices, when) {
+		bool left_in_wait = slice->last_known && slice->when.end_ns <= wait->when.end_ns;
 		struct holder holder =
-			left_in_wait || !tenure->first_known ? tenure->last : tenure->first;
+			left_in_wait || !slice->first_known ? slice->last : slice->first;
 		if (!holder.tid)
 			continue;
 		accuse(ledger->pause,
@@ -42,7 +42,7 @@ static void accuse_holders(struct ledger *ledger, const struct segment *wait, st
 			       .kind = CULPRIT_PROCESS,
 			       .cause = CAUSE_RUN_QUEUE,
 			       .pid = holder.pid ?: holder.tid,
-			       .ns = interval_length(interval_common(tenure->when, when)),
+			       .ns = interval_length(interval_common(slice->when, when)),
 		       });
 	}
 }
@@ -184,7 +184,7 @@ static int compare_culprits(const void *a, const void *b)
 void pause_blame(struct pauses *pauses, struct suspension *suspension)
 {
 	struct pause *pause = &suspension->pause;
-	struct ledger ledger = { pause, &pauses->scene };
+	struct ledger ledger = { pause, &pauses->states };
 	for (size_t i = pauses->path.count; i--;) {
 		const struct leg *leg = &pauses->path.items[i];
 		timeline_for_each(segment, &leg->thread->segments, leg->when) {

@@ -4,15 +4,15 @@
 
 #include "collector/model/model.h"
 
-enum moment_kind {
-	MOMENT_TARGET_SWITCH,
-	MOMENT_OTHER_SWITCH,
-	MOMENT_SAMPLE,
-	MOMENT_GC_THREAD, // The thread showed that it works for the GC.
-	MOMENT_JOIN,
-	MOMENT_SIGNAL, // The thread was asked to reach a safe point.
-	MOMENT_THROTTLE,
-	MOMENT_STALL,
+enum sched_event_kind {
+	EVENT_TARGET_SWITCH,
+	EVENT_OTHER_SWITCH,
+	EVENT_SAMPLE,
+	EVENT_GC_THREAD, // The thread showed that it works for the GC.
+	EVENT_JOIN,
+	EVENT_SIGNAL, // The thread was asked to reach a safe point.
+	EVENT_THROTTLE,
+	EVENT_STALL,
 };
 
 // The values are those of the GCJoin event.
@@ -27,7 +27,7 @@ struct holder {
 	uint32_t pid, tid;
 };
 
-struct moment {
+struct sched_event {
 	uint64_t time_ns;
 	struct holder thread;
 	uint16_t cpu;
@@ -51,26 +51,26 @@ struct moment {
 	};
 };
 
-struct moments {
-	struct moment *items;
+struct sched_events {
+	struct sched_event *items;
 	size_t count, capacity;
 };
 
-struct pause_log {
-	struct moments steps; // Switches, CPU samples, signals, and the events of GC threads.
-	struct moments notes; // Throttles and stalls, which look back.
+struct sched_history {
+	struct sched_events steps; // Switches, CPU samples, signals, and the events of GC threads.
+	struct sched_events notes; // Throttles and stalls, which look back.
 	size_t max_bytes; // Of both together.
 	uint64_t whole_from_ns; // Something before this was dropped for lack of room.
-	// Says from when moments are still needed.
-	uint64_t (*needed_from)(const struct pause_log *log);
+	// Says from when events are still needed.
+	uint64_t (*needed_from)(const struct sched_history *log);
 };
 
-void pause_log_deinit(struct pause_log *log);
-// Adds a moment of this record's time and thread, for the caller to fill.
-struct moment *pause_log_add(struct pause_log *log, enum moment_kind kind,
-			     const struct record *record);
+void sched_history_deinit(struct sched_history *log);
+// Adds a event of this record's time and thread, for the caller to fill.
+struct sched_event *sched_history_add(struct sched_history *log, enum sched_event_kind kind,
+				      const struct record *record);
 // A switch, a throttle or a stall.
-void pause_log_add_scheduling(struct pause_log *log, const struct model *model,
-			      const struct record *record);
-// The index of the first moment at or after a time.
-size_t moments_find(const struct moments *moments, uint64_t time_ns);
+void sched_history_add_scheduling(struct sched_history *log, const struct model *model,
+				  const struct record *record);
+// The index of the first event at or after a time.
+size_t sched_events_find(const struct sched_events *events, uint64_t time_ns);

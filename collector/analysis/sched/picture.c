@@ -1,4 +1,4 @@
-// Copies a scene into a pause's lanes, for drawing.
+// Copies a states into a pause's lanes, for drawing.
 #include "collector/analysis/gc/internal.h"
 
 #define MAX_LANES 256
@@ -37,28 +37,29 @@ static void draw_thread(struct pause *pause, const struct timeline *thread,
 }
 
 // Before a thread of ours came to a CPU, that CPU's switches went unrecorded.
-static uint64_t watched_since(const struct scene *scene, uint16_t cpu, struct interval when)
+static uint64_t watched_since(const struct thread_states *states, uint16_t cpu,
+			      struct interval when)
 {
 	uint64_t since_ns = when.end_ns;
 	struct interval last_instant = { when.end_ns - 1, when.end_ns };
-	scene_for_each_thread(thread, scene)
+	thread_states_for_each(thread, states)
 		timeline_for_each(segment, &thread->segments, last_instant)
 			if (segment->cpu == cpu)
 				since_ns = min_u64(since_ns, segment->when.start_ns);
 	return max_u64(since_ns, when.start_ns);
 }
 
-static void draw_cpu(struct pause *pause, const struct scene *scene, uint16_t cpu,
+static void draw_cpu(struct pause *pause, const struct thread_states *states, uint16_t cpu,
 		     const struct model *model)
 {
-	struct interval whole = { scene->phases.start_ns, scene->phases.end_ns };
-	timeline_for_each(tenure, &scene->cpus.items[cpu].tenures, whole) {
-		struct interval when = interval_common(tenure->when, whole);
-		struct holder holder = tenure->last_known ? tenure->last : tenure->first;
+	struct interval whole = { states->phases.start_ns, states->phases.end_ns };
+	timeline_for_each(slice, &states->cpus.items[cpu].slices, whole) {
+		struct interval when = interval_common(slice->when, whole);
+		struct holder holder = slice->last_known ? slice->last : slice->first;
 		if (!interval_length(when))
 			continue;
-		if (!tenure->first_known || !tenure->last_known || tenure->first.tid != holder.tid)
-			when.start_ns = watched_since(scene, cpu, when);
+		if (!slice->first_known || !slice->last_known || slice->first.tid != holder.tid)
+			when.start_ns = watched_since(states, cpu, when);
 		if (interval_length(when))
 			*array_add(&pause->cpus) = (struct cpu_span){
 				when.start_ns, when.end_ns, cpu,
@@ -67,14 +68,14 @@ static void draw_cpu(struct pause *pause, const struct scene *scene, uint16_t cp
 	}
 }
 
-void pause_draw(struct pause *pause, const struct scene *scene, const struct model *model)
+void pause_draw(struct pause *pause, const struct thread_states *states, const struct model *model)
 {
-	scene_for_each_thread(thread, scene)
+	thread_states_for_each(thread, states)
 		if (thread->gc_thread && !(only_slept(thread) && pause->lanes.count))
 			draw_thread(pause, thread, model);
-	scene_for_each_thread(thread, scene)
+	thread_states_for_each(thread, states)
 		if (!thread->gc_thread && !only_slept(thread) && pause->lanes.count < MAX_LANES)
 			draw_thread(pause, thread, model);
-	for (size_t cpu = 0; cpu < scene->cpus.count; cpu++)
-		draw_cpu(pause, scene, (uint16_t)cpu, model);
+	for (size_t cpu = 0; cpu < states->cpus.count; cpu++)
+		draw_cpu(pause, states, (uint16_t)cpu, model);
 }

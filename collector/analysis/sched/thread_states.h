@@ -15,13 +15,13 @@ struct segment {
 	enum thread_state asleep_as; // If blocked.
 	uint16_t cpu;
 	uint32_t waker_tid;
-	const struct moment *throttle; // If throttled.
+	const struct sched_event *throttle; // If throttled.
 };
 
 struct episode {
 	struct interval when;
 	uint64_t amount; // The time that a stall took of its interval.
-	const struct moment *note;
+	const struct sched_event *note;
 };
 
 struct join_wait {
@@ -52,14 +52,14 @@ struct timeline {
 };
 
 // The time between two recorded switches. Other switches may lie within it if the holders differ.
-struct tenure {
+struct cpu_slice {
 	struct interval when;
 	struct holder first, last;
 	bool first_known, last_known;
 };
 
 struct cpu_timeline {
-	ARRAY(struct tenure) tenures;
+	ARRAY(struct cpu_slice) slices;
 };
 
 // The times of a pause, in order.
@@ -69,7 +69,7 @@ struct phases {
 };
 
 // All zeros is an empty one. Its arrays are reused from pause to pause.
-struct scene {
+struct thread_states {
 	struct phases phases;
 	bool has_joins;
 	size_t thread_count; // Of `threads`; the rest are spare.
@@ -78,15 +78,15 @@ struct scene {
 	ARRAY(struct cpu_timeline) cpus;
 };
 
-#define scene_for_each_thread(thread, scene)                      \
-	for (struct timeline * (thread) = (scene)->threads.items; \
-	     (thread) && (thread) < (scene)->threads.items + (scene)->thread_count; (thread)++)
+#define thread_states_for_each(thread, states)                     \
+	for (struct timeline * (thread) = (states)->threads.items; \
+	     (thread) && (thread) < (states)->threads.items + (states)->thread_count; (thread)++)
 
 // With `look_ahead`, waits that end after the pause are told apart too.
-void scene_build(struct scene *scene, const struct pause_log *log, const struct model *model,
-		 const struct phases *phases, bool look_ahead);
-void scene_deinit(struct scene *scene);
-struct timeline *scene_thread(const struct scene *scene, uint32_t tid); // Or NULL.
+void thread_states_build(struct thread_states *states, const struct sched_history *log,
+			 const struct model *model, const struct phases *phases, bool look_ahead);
+void thread_states_deinit(struct thread_states *states);
+struct timeline *thread_states_find(const struct thread_states *states, uint32_t tid); // Or NULL.
 
 // The index of the first element that ends after a time, or the count.
 size_t intervals_find(const void *items, size_t count, size_t item_size, uint64_t time_ns);

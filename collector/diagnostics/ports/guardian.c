@@ -95,7 +95,7 @@ void guardian_run(const struct launch_port *port, int notes_fd, int heirs_fd)
 
 	const struct listener_options resume_all = { .quiet = true };
 	struct listener *listener = NULL;
-	struct port_doubles doubles = { 0 };
+	struct port_mirrors mirrors = { 0 };
 	while (has_heirs(heirs_fd) || (family && !targets_exhausted(family))) {
 		if (!listener)
 			error_free(listener_create_on(launch_port_socket(port), &resume_all,
@@ -107,9 +107,9 @@ void guardian_run(const struct launch_port *port, int notes_fd, int heirs_fd)
 		size_t count = 0;
 		scoped_free uint32_t *pids = targets_list(family, &count);
 		for (size_t i = 0; i < count; i++)
-			error_free(port_doubles_cover(&doubles, port, pids[i], &resume_all));
+			error_free(port_mirrors_cover(&mirrors, port, pids[i], &resume_all));
 	}
-	port_doubles_deinit(&doubles, port);
+	port_mirrors_deinit(&mirrors, port);
 	listener_destroy(listener);
 	targets_destroy(family);
 }

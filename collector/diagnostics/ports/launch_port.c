@@ -138,7 +138,7 @@ bool launch_port_is_inherited(const struct launch_port *port, uint32_t pid)
 	return ports && strstr(ports, port->path);
 }
 
-static bool needs_double(const struct launch_port *port, uint32_t pid, int root_fd)
+static bool needs_mirror(const struct launch_port *port, uint32_t pid, int root_fd)
 {
 	scoped_fd int path_fd = procfs_resolve_in_root(root_fd, port->path, S_IFSOCK);
 	if (path_fd < 0 && errno != ENOENT)
@@ -151,17 +151,17 @@ static bool needs_double(const struct launch_port *port, uint32_t pid, int root_
 	if (!procfs_stat(pid, &process) || process.thread_count < 2 ||
 	    !launch_port_is_inherited(port, pid))
 		return false;
-	// A double is there already; it is stale if the collector that made it was killed.
+	// A mirror is there already; it is stale if the collector that made it was killed.
 	scoped_fd int probe = path_fd < 0 ? -1 : target_file_connect(path_fd);
 	return path_fd < 0 || (probe < 0 && errno == ECONNREFUSED);
 }
 
-struct error *launch_port_open_double(const struct launch_port *port, uint32_t pid,
-				      struct port_double *out)
+struct error *launch_port_open_mirror(const struct launch_port *port, uint32_t pid,
+				      struct port_mirror *out)
 {
-	*out = (struct port_double){ -1, -1 };
+	*out = (struct port_mirror){ -1, -1 };
 	scoped_fd int root_fd = procfs_open_root(pid);
-	if (root_fd < 0 || !needs_double(port, pid, root_fd))
+	if (root_fd < 0 || !needs_mirror(port, pid, root_fd))
 		return NULL;
 	scoped_fd int directory_fd = procfs_resolve_in_root(root_fd, port->directory, S_IFDIR);
 	scoped_free char *path = must_format("/proc/self/fd/%d/%s", directory_fd, port->name);
@@ -179,9 +179,9 @@ struct error *launch_port_open_double(const struct launch_port *port, uint32_t p
 	return NULL;
 }
 
-void launch_port_close_double(const struct launch_port *port, struct port_double *port_double)
+void launch_port_close_mirror(const struct launch_port *port, struct port_mirror *port_mirror)
 {
-	unlinkat(port_double->directory_fd, port->name, 0);
-	close_fd(&port_double->directory_fd);
-	close_fd(&port_double->socket_fd);
+	unlinkat(port_mirror->directory_fd, port->name, 0);
+	close_fd(&port_mirror->directory_fd);
+	close_fd(&port_mirror->socket_fd);
 }

@@ -21,12 +21,12 @@ void launch_port_note_process(struct launch_port *port, uint32_t pid);
 // Whether the runtime in this process, if it has one, waits for the port.
 bool launch_port_is_inherited(const struct launch_port *port, uint32_t pid);
 
-// The port's double in the root of a process that has another /tmp, and so cannot reach it.
-struct port_double {
+// The port's mirror in the root of a process that has another /tmp, and so cannot reach it.
+struct port_mirror {
 	int socket_fd, directory_fd;
 };
 
-// Leaves socket_fd at -1 if the process needs no double.
-struct error *launch_port_open_double(const struct launch_port *port, uint32_t pid,
-				      struct port_double *out);
-void launch_port_close_double(const struct launch_port *port, struct port_double *port_double);
+// Leaves socket_fd at -1 if the process needs no mirror.
+struct error *launch_port_open_mirror(const struct launch_port *port, uint32_t pid,
+				      struct port_mirror *out);
+void launch_port_close_mirror(const struct launch_port *port, struct port_mirror *port_mirror);

@@ -1,37 +1,37 @@
 #include "collector/diagnostics/ports/port_mirrors.h"
 
 // Each keeps a thread, and a mount namespace's /tmp, alive.
-#define MAX_DOUBLES 64
+#define MAX_MIRRORS 64
 
-static void close_double(struct listening_double *item, const struct launch_port *port)
+static void close_mirror(struct listening_mirror *item, const struct launch_port *port)
 {
 	listener_destroy(item->listener);
-	launch_port_close_double(port, &item->socket);
+	launch_port_close_mirror(port, &item->socket);
 }
 
-struct error *port_doubles_cover(struct port_doubles *doubles, const struct launch_port *port,
+struct error *port_mirrors_cover(struct port_mirrors *mirrors, const struct launch_port *port,
 				 uint32_t pid, const struct listener_options *options)
 {
-	struct listening_double item = { 0 };
-	TRY(launch_port_open_double(port, pid, &item.socket));
+	struct listening_mirror item = { 0 };
+	TRY(launch_port_open_mirror(port, pid, &item.socket));
 	if (item.socket.socket_fd < 0)
 		return NULL;
 	struct error *err = listener_create_on(item.socket.socket_fd, options, &item.listener);
 	if (err) {
-		close_double(&item, port);
+		close_mirror(&item, port);
 		return err;
 	}
-	if (doubles->count == MAX_DOUBLES) {
-		close_double(&doubles->items[0], port);
-		memmove(doubles->items, doubles->items + 1, --doubles->count * sizeof(item));
+	if (mirrors->count == MAX_MIRRORS) {
+		close_mirror(&mirrors->items[0], port);
+		memmove(mirrors->items, mirrors->items + 1, --mirrors->count * sizeof(item));
 	}
-	*array_add(doubles) = item;
+	*array_add(mirrors) = item;
 	return NULL;
 }
 
-void port_doubles_deinit(struct port_doubles *doubles, const struct launch_port *port)
+void port_mirrors_deinit(struct port_mirrors *mirrors, const struct launch_port *port)
 {
-	array_for_each(item, doubles)
-		close_double(item, port);
-	array_deinit(doubles);
+	array_for_each(item, mirrors)
+		close_mirror(item, port);
+	array_deinit(mirrors);
 }

@@ -69,7 +69,7 @@ static void write_name(struct timeline *self, const char *kind, uint32_t pid, ui
 	buffer_puts(out, "}}");
 }
 
-static bool is_news(struct map *written, uint32_t id, uint64_t serial, uint32_t version)
+static bool has_changed(struct map *written, uint32_t id, uint64_t serial, uint32_t version)
 {
 	void *state = MAP_VALUE(serial << 20 ^ version);
 	if (map_get(written, id) == state)
@@ -82,10 +82,10 @@ static void name_thread(struct timeline *self, uint32_t pid, uint32_t tid)
 {
 	const struct thread *thread = model_thread(self->trace->model, pid, tid);
 	const struct process *process = thread->process;
-	if (is_news(&self->named_processes, pid, process->serial, process->info_version) &&
+	if (has_changed(&self->named_processes, pid, process->serial, process->info_version) &&
 	    *process->name)
 		write_name(self, "process_name", pid, 0, process->name);
-	if (is_news(&self->named_threads, tid, thread->serial, thread->info_version) &&
+	if (has_changed(&self->named_threads, tid, thread->serial, thread->info_version) &&
 	    *thread->name)
 		write_name(self, "thread_name", pid, tid, thread->name);
 }
@@ -172,7 +172,7 @@ static void write_pause(void *context, const struct pause *pause)
 	struct timeline *self = context;
 	uint32_t pid = pause->process->pid, track = PAUSE_TRACK_BASE + pid;
 	uint64_t end_ns = pause->start_ns + pause->duration_ns;
-	if (is_news(&self->named_threads, track, pause->process->serial, 0))
+	if (has_changed(&self->named_threads, track, pause->process->serial, 0))
 		write_name(self, "thread_name", pid, track, "GC pauses");
 	scoped_free char *name = must_format("GC gen%u", pause->generation);
 	struct buffer *out = begin_slice(self, "gc", name, pid, track, pause->start_ns, end_ns);

@@ -1,10 +1,10 @@
 // What the parts of the .NET source share. Its threads:
 //
-//	the scout		finds runtimes among the targets
+//	the finder		finds runtimes among the targets
 //	the listeners		accept those that connect to a port
 //	one for each runtime	does its handshakes, so that a stopped one delays no other
 //	the rundowns		a few at a time
-//	the pump		reads all streams
+//	the stream reader	reads all streams
 //	the user_events reader	reads the kernel's rings
 #pragma once
 
@@ -82,15 +82,15 @@ struct runtime {
 	struct schema_holder types;
 	pthread_mutex_t methods_lock;
 	struct method_events *methods;
-	struct thread_ids thread_ids; // The pump's.
+	struct thread_ids thread_ids; // The stream reader's.
 };
 
 struct dotnet_source {
 	struct source base;
 	const struct source_context *context;
 	const struct recording_config *config;
-	struct scout *scout;
-	struct stream_pump *pump;
+	struct runtime_finder *finder;
+	struct stream_reader *stream_reader;
 	struct user_events *user_events; // NULL if they are not used.
 	struct listener *port, *launch_port;
 
@@ -110,7 +110,7 @@ struct dotnet_source {
 
 // Ends the recording. Takes over the error.
 void dotnet_source_fail(struct dotnet_source *source, struct error *err);
-// The `offer` of the launch port and its doubles.
+// The `offer` of the launch port and its mirrors.
 bool dotnet_source_offer_launched(void *source, struct ipc_endpoint *endpoint,
 				  const struct port_peer *peer);
 

@@ -341,13 +341,13 @@ static void destroy(struct runtime *runtime)
 	free(runtime);
 }
 
-static void retire(struct runtime *runtime, enum scout_outcome outcome)
+static void retire(struct runtime *runtime, enum finder_outcome outcome)
 {
 	struct dotnet_source *source = runtime->source;
 	pthread_mutex_lock(&source->lock);
 	if (map_get(&source->runtimes, runtime->pid) == runtime) {
 		map_remove(&source->runtimes, runtime->pid);
-		scout_take_back(source->scout, runtime->pid, outcome);
+		runtime_finder_take_back(source->finder, runtime->pid, outcome);
 	}
 	pthread_mutex_unlock(&source->lock);
 	// Now that it is unlisted, no more ports can be added.
@@ -379,7 +379,9 @@ static void *run(void *context)
 	failed |= report(runtime, error_first(err, end_sessions(runtime)));
 	if (runtime->thread_ids.next_made_up_id && !runtime->source->stop_deadline_ns)
 		declare_unseen(runtime, RECORD_PROCESS_EXIT);
-	retire(runtime, failed ? SCOUT_FAILED : runtime->attached ? SCOUT_ENDED : SCOUT_NOT_READY);
+	retire(runtime, failed		    ? FINDER_FAILED
+			: runtime->attached ? FINDER_ENDED
+					    : FINDER_NOT_READY);
 	return NULL;
 }
 

@@ -24,11 +24,11 @@ struct candidate {
 	unsigned failures;
 };
 
-struct scout {
+struct runtime_finder {
 	struct dotnet_source *source;
 	pthread_t thread;
 	bool running;
-	struct port_doubles doubles;
+	struct port_mirrors mirrors;
 
 	// Under the source's lock.
 	pthread_cond_t changed;
@@ -37,62 +37,64 @@ struct scout {
 	bool stopping;
 };
 
-static void look_at_time(struct scout *scout, struct candidate *candidate, uint64_t time_ns)
+static void look_at_time(struct runtime_finder *finder, struct candidate *candidate,
+			 uint64_t time_ns)
 {
 	candidate->next_look_ns = time_ns;
-	if (time_ns < scout->wake_ns) {
-		scout->wake_ns = time_ns;
-		pthread_cond_signal(&scout->changed);
+	if (time_ns < finder->wake_ns) {
+		finder->wake_ns = time_ns;
+		pthread_cond_signal(&finder->changed);
 	}
 }
 
-static void look_again(struct scout *scout, struct candidate *candidate)
+static void look_again(struct runtime_finder *finder, struct candidate *candidate)
 {
 	uint64_t now_ns = clock_now_ns();
 	uint64_t longest_ns = min_u64(LONGEST_WAIT_NS,
-				      (scout->candidates.count + 1) * LONGEST_WAIT_PER_TARGET_NS);
+				      (finder->candidates.count + 1) * LONGEST_WAIT_PER_TARGET_NS);
 	uint64_t wait_ns =
 		min_u64(sub_or_zero(now_ns, candidate->sign_ns) / WAIT_SHARE, longest_ns);
 	// On a common grid, so that many candidates share one wake-up.
 	uint64_t grid_ns = wait_ns > NS_PER_S ? NS_PER_S : SHORTEST_WAIT_NS;
-	look_at_time(scout, candidate, (now_ns + wait_ns) / grid_ns * grid_ns + grid_ns);
+	look_at_time(finder, candidate, (now_ns + wait_ns) / grid_ns * grid_ns + grid_ns);
 }
 
-static void note_failure(struct scout *scout, struct candidate *candidate)
+static void note_failure(struct runtime_finder *finder, struct candidate *candidate)
 {
 	uint64_t wait_ns = WAIT_AFTER_A_FAILURE_NS << min_u64(candidate->failures++, 5);
-	look_at_time(scout, candidate, clock_now_ns() + wait_ns);
+	look_at_time(finder, candidate, clock_now_ns() + wait_ns);
 }
 
-void scout_take_back(struct scout *scout, uint32_t pid, enum scout_outcome outcome)
+void runtime_finder_take_back(struct runtime_finder *finder, uint32_t pid,
+			      enum finder_outcome outcome)
 {
-	struct candidate *candidate = map_get(&scout->candidates, pid);
+	struct candidate *candidate = map_get(&finder->candidates, pid);
 	if (!candidate)
 		return;
 	uint64_t now_ns = clock_now_ns();
-	if (outcome == SCOUT_FAILED)
-		note_failure(scout, candidate);
-	else if (outcome == SCOUT_ENDED && now_ns > candidate->sign_ns + WAIT_AFTER_AN_END_NS)
+	if (outcome == FINDER_FAILED)
+		note_failure(finder, candidate);
+	else if (outcome == FINDER_ENDED && now_ns > candidate->sign_ns + WAIT_AFTER_AN_END_NS)
 		// A runtime that shuts down ends its sessions before it removes its socket.
-		look_at_time(scout, candidate, now_ns + WAIT_AFTER_AN_END_NS);
+		look_at_time(finder, candidate, now_ns + WAIT_AFTER_AN_END_NS);
 	else
-		look_again(scout, candidate);
+		look_again(finder, candidate);
 }
 
-static struct candidate *candidate_of(struct scout *scout, uint32_t pid)
+static struct candidate *candidate_of(struct runtime_finder *finder, uint32_t pid)
 {
-	struct candidate *candidate = map_get(&scout->candidates, pid);
+	struct candidate *candidate = map_get(&finder->candidates, pid);
 	if (!candidate) {
 		candidate = must_new(struct candidate);
-		must_put(&scout->candidates, pid, candidate);
+		must_put(&finder->candidates, pid, candidate);
 	}
 	return candidate;
 }
 
 static void on_change(void *context, uint32_t pid, enum target_change change)
 {
-	struct scout *scout = context;
-	struct dotnet_source *source = scout->source;
+	struct runtime_finder *finder = context;
+	struct dotnet_source *source = finder->source;
 	if (change == TARGET_IS_DOTNET)
 		return;
 	if (change == TARGET_ADDED && source->context->launch_port)
@@ -100,12 +102,12 @@ static void on_change(void *context, uint32_t pid, enum target_change change)
 	SCOPED_LOCK(&source->lock);
 	struct runtime *runtime = map_get(&source->runtimes, pid);
 	if (change == TARGET_REMOVED) {
-		free(map_remove(&scout->candidates, pid));
+		free(map_remove(&finder->candidates, pid));
 		if (runtime)
 			runtime_leave(runtime);
 		return;
 	}
-	struct candidate *candidate = candidate_of(scout, pid);
+	struct candidate *candidate = candidate_of(finder, pid);
 	if (change == TARGET_EXECUTED) {
 		*candidate = (struct candidate){ 0 };
 		// The news may be older than the runtime, so it is only a reason to check.
@@ -116,9 +118,9 @@ static void on_change(void *context, uint32_t pid, enum target_change change)
 	}
 	candidate->sign_ns = clock_now_ns();
 	if (change == TARGET_MAY_BE_DOTNET && !candidate->failures)
-		look_at_time(scout, candidate, candidate->sign_ns);
+		look_at_time(finder, candidate, candidate->sign_ns);
 	else if (!candidate->failures)
-		look_again(scout, candidate);
+		look_again(finder, candidate);
 }
 
 static bool was_named(const struct target_spec *spec, uint32_t pid)
@@ -129,16 +131,17 @@ static bool was_named(const struct target_spec *spec, uint32_t pid)
 	return false;
 }
 
-static struct error *find(struct scout *scout, uint32_t pid, struct ipc_endpoint **endpoint)
+static struct error *find(struct runtime_finder *finder, uint32_t pid,
+			  struct ipc_endpoint **endpoint)
 {
-	struct dotnet_source *source = scout->source;
+	struct dotnet_source *source = finder->source;
 	const struct launch_port *port = source->context->launch_port;
 	if (port) {
 		struct listener_options options = { dotnet_source_offer_launched, source, 0, 0, 0 };
-		TRY(port_doubles_cover(&scout->doubles, port, pid, &options));
+		TRY(port_mirrors_cover(&finder->mirrors, port, pid, &options));
 	}
-	if (source->config->lender) {
-		error_free(dotnet_source_endpoint(source->config->lender, pid, endpoint));
+	if (source->config->parent_source) {
+		error_free(dotnet_source_endpoint(source->config->parent_source, pid, endpoint));
 		if (*endpoint)
 			return NULL;
 	}
@@ -156,16 +159,16 @@ static struct error *find(struct scout *scout, uint32_t pid, struct ipc_endpoint
 	return error_wrap(err, "no .NET events from pid %" PRIu32, pid);
 }
 
-static void look_at(struct scout *scout, uint32_t pid)
+static void look_at(struct runtime_finder *finder, uint32_t pid)
 {
-	struct dotnet_source *source = scout->source;
+	struct dotnet_source *source = finder->source;
 	scoped_endpoint struct ipc_endpoint *endpoint = NULL;
-	struct error *err = find(scout, pid, &endpoint);
+	struct error *err = find(finder, pid, &endpoint);
 	bool expected_at_port = endpoint && source->context->launch_port &&
 				launch_port_is_inherited(source->context->launch_port, pid);
 
 	SCOPED_LOCK(&source->lock);
-	struct candidate *candidate = map_get(&scout->candidates, pid);
+	struct candidate *candidate = map_get(&finder->candidates, pid);
 	if (!candidate || map_get(&source->runtimes, pid) || source->stop_deadline_ns) {
 		error_free(err);
 		return;
@@ -174,7 +177,7 @@ static void look_at(struct scout *scout, uint32_t pid)
 		if (!candidate->failures)
 			log_warning("%s", err->message);
 		error_free(err);
-		note_failure(scout, candidate);
+		note_failure(finder, candidate);
 		return;
 	}
 	uint64_t now_ns = clock_now_ns();
@@ -182,95 +185,96 @@ static void look_at(struct scout *scout, uint32_t pid)
 		candidate->socket_seen_ns = now_ns;
 	if (!endpoint ||
 	    (expected_at_port && now_ns < candidate->socket_seen_ns + PATIENCE_WITH_THE_PORT_NS))
-		look_again(scout, candidate);
+		look_again(finder, candidate);
 	else if (!runtime_start(source, endpoint, BY_OWN_SOCKET, NULL, candidate->failures))
-		note_failure(scout, candidate);
+		note_failure(finder, candidate);
 }
 
-static bool await_due(struct scout *scout, struct id_list *due)
+static bool await_due(struct runtime_finder *finder, struct id_list *due)
 {
-	struct dotnet_source *source = scout->source;
+	struct dotnet_source *source = finder->source;
 	SCOPED_LOCK(&source->lock);
-	while (!scout->stopping && lock_wait_until(&scout->changed, &source->lock, scout->wake_ns))
+	while (!finder->stopping &&
+	       lock_wait_until(&finder->changed, &source->lock, finder->wake_ns))
 		continue;
 	uint64_t now_ns = clock_now_ns();
-	scout->wake_ns = NEVER;
+	finder->wake_ns = NEVER;
 	due->count = 0;
-	map_for_each(slot, &scout->candidates) {
+	map_for_each(slot, &finder->candidates) {
 		struct candidate *candidate = slot->value;
 		if (candidate->next_look_ns > now_ns) {
-			scout->wake_ns = min_u64(scout->wake_ns, candidate->next_look_ns);
+			finder->wake_ns = min_u64(finder->wake_ns, candidate->next_look_ns);
 			continue;
 		}
 		candidate->next_look_ns = NEVER;
 		if (!map_get(&source->runtimes, slot->key))
 			*array_add(due) = (uint32_t)slot->key;
 	}
-	return !scout->stopping;
+	return !finder->stopping;
 }
 
 static void *run(void *context)
 {
-	struct scout *scout = context;
+	struct runtime_finder *finder = context;
 	struct id_list due = { 0 };
-	while (await_due(scout, &due))
+	while (await_due(finder, &due))
 		array_for_each(pid, &due)
-			look_at(scout, *pid);
+			look_at(finder, *pid);
 	array_deinit(&due);
 	return NULL;
 }
 
-struct scout *scout_create(struct dotnet_source *source)
+struct runtime_finder *runtime_finder_create(struct dotnet_source *source)
 {
-	struct scout *scout = must_new(struct scout);
-	*scout = (struct scout){ .source = source, .changed = PTHREAD_COND_INITIALIZER };
-	return scout;
+	struct runtime_finder *finder = must_new(struct runtime_finder);
+	*finder = (struct runtime_finder){ .source = source, .changed = PTHREAD_COND_INITIALIZER };
+	return finder;
 }
 
-static void add_existing(struct scout *scout, uint32_t pid)
+static void add_existing(struct runtime_finder *finder, uint32_t pid)
 {
-	const struct source_context *context = scout->source->context;
+	const struct source_context *context = finder->source->context;
 	struct process_stat stat;
 	if (!procfs_stat(pid, &stat) || stat.kernel_thread)
 		return;
 	if (context->launch_port)
 		launch_port_note_process(context->launch_port, pid);
-	pthread_mutex_lock(&scout->source->lock);
-	struct candidate *candidate = candidate_of(scout, pid);
+	pthread_mutex_lock(&finder->source->lock);
+	struct candidate *candidate = candidate_of(finder, pid);
 	candidate->sign_ns = candidate->sign_ns ?: procfs_start_ns(stat.start_ticks);
 	candidate->next_look_ns = NEVER;
-	pthread_mutex_unlock(&scout->source->lock);
+	pthread_mutex_unlock(&finder->source->lock);
 }
 
-struct error *scout_start(struct scout *scout)
+struct error *runtime_finder_start(struct runtime_finder *finder)
 {
-	struct targets *targets = scout->source->context->targets;
-	targets_listen(targets, on_change, scout);
+	struct targets *targets = finder->source->context->targets;
+	targets_listen(targets, on_change, finder);
 	size_t count = 0;
 	scoped_free uint32_t *pids = targets_list(targets, &count);
 	for (size_t i = 0; i < count; i++)
-		add_existing(scout, pids[i]);
+		add_existing(finder, pids[i]);
 	for (size_t i = 0; i < count; i++)
-		look_at(scout, pids[i]);
-	TRY(thread_start(&scout->thread, "braid-scout", run, scout));
-	scout->running = true;
+		look_at(finder, pids[i]);
+	TRY(thread_start(&finder->thread, "braid-finder", run, finder));
+	finder->running = true;
 	return NULL;
 }
 
-void scout_stop(struct scout *scout)
+void runtime_finder_stop(struct runtime_finder *finder)
 {
-	pthread_mutex_lock(&scout->source->lock);
-	scout->stopping = true;
-	pthread_cond_signal(&scout->changed);
-	pthread_mutex_unlock(&scout->source->lock);
-	if (scout->running)
-		pthread_join(scout->thread, NULL);
+	pthread_mutex_lock(&finder->source->lock);
+	finder->stopping = true;
+	pthread_cond_signal(&finder->changed);
+	pthread_mutex_unlock(&finder->source->lock);
+	if (finder->running)
+		pthread_join(finder->thread, NULL);
 }
 
-void scout_destroy(struct scout *scout)
+void runtime_finder_destroy(struct runtime_finder *finder)
 {
-	targets_unlisten(scout->source->context->targets, scout);
-	port_doubles_deinit(&scout->doubles, scout->source->context->launch_port);
-	map_deinit_freeing(&scout->candidates);
-	free(scout);
+	targets_unlisten(finder->source->context->targets, finder);
+	port_mirrors_deinit(&finder->mirrors, finder->source->context->launch_port);
+	map_deinit_freeing(&finder->candidates);
+	free(finder);
 }

@@ -4,16 +4,17 @@
 
 #include "collector/source/dotnet/internal.h"
 
-enum scout_outcome {
-	SCOUT_NOT_READY, // Nobody serves the socket, or not yet.
-	SCOUT_ENDED,
-	SCOUT_FAILED, // It was reported, and later failures are not.
+enum finder_outcome {
+	FINDER_NOT_READY, // Nobody serves the socket, or not yet.
+	FINDER_ENDED,
+	FINDER_FAILED, // It was reported, and later failures are not.
 };
 
-struct scout *scout_create(struct dotnet_source *source);
+struct runtime_finder *runtime_finder_create(struct dotnet_source *source);
 // Looks at the present targets on this thread, and at later ones on its own.
-struct error *scout_start(struct scout *scout);
-void scout_stop(struct scout *scout); // Waits for its thread.
-void scout_destroy(struct scout *scout); // Once no runtime is left.
+struct error *runtime_finder_start(struct runtime_finder *finder);
+void runtime_finder_stop(struct runtime_finder *finder); // Waits for its thread.
+void runtime_finder_destroy(struct runtime_finder *finder); // Once no runtime is left.
 // With the source's lock held: a process's runtime is gone, and another may follow.
-void scout_take_back(struct scout *scout, uint32_t pid, enum scout_outcome outcome);
+void runtime_finder_take_back(struct runtime_finder *finder, uint32_t pid,
+			      enum finder_outcome outcome);

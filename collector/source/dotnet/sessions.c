@@ -40,7 +40,7 @@ static struct error *start_stream(struct runtime *runtime, uint64_t claim,
 	*array_add(&runtime->streams) = stream;
 	pthread_cond_signal(&runtime->changed);
 	pthread_mutex_unlock(&source->lock);
-	stream_pump_add(source->pump, stream);
+	stream_reader_add(source->stream_reader, stream);
 	return NULL;
 }
 

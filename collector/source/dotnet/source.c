@@ -120,7 +120,7 @@ static struct error *finish(struct source *base)
 	struct dotnet_source *source = CONTAINER_OF(base, struct dotnet_source, base);
 	if (!source->stop_deadline_ns)
 		stop(base, clock_now_ns() + PATIENCE_AFTER_A_FAILED_START_NS);
-	scout_stop(source->scout);
+	runtime_finder_stop(source->finder);
 	pthread_mutex_lock(&source->lock);
 	while (source->alive.count)
 		pthread_cond_wait(&source->changed, &source->lock);
@@ -128,8 +128,8 @@ static struct error *finish(struct source *base)
 
 	listener_destroy(source->port);
 	listener_destroy(source->launch_port);
-	scout_destroy(source->scout);
-	stream_pump_destroy(source->pump);
+	runtime_finder_destroy(source->finder);
+	stream_reader_destroy(source->stream_reader);
 	user_events_destroy(source->user_events);
 	map_deinit(&source->runtimes);
 	array_deinit(&source->alive);
@@ -141,10 +141,10 @@ static struct error *finish(struct source *base)
 
 static struct error *start(struct dotnet_source *source)
 {
-	TRY(stream_pump_create(source, &source->pump));
+	TRY(stream_reader_create(source, &source->stream_reader));
 	TRY(user_events_create(source, &source->user_events));
 	TRY(open_ports(source));
-	TRY(scout_start(source->scout));
+	TRY(runtime_finder_start(source->finder));
 	return await_attached(source);
 }
 
@@ -159,7 +159,7 @@ struct error *dotnet_source_start(const struct source_context *context, struct d
 		.lock = PTHREAD_MUTEX_INITIALIZER,
 		.changed = PTHREAD_COND_INITIALIZER,
 	};
-	source->scout = scout_create(source);
+	source->finder = runtime_finder_create(source);
 	struct error *err = start(source);
 	if (err)
 		return error_first(err, finish(&source->base));

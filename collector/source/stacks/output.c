@@ -5,7 +5,7 @@
 
 #define PARKED_BYTES_PER_CPU (2 * MIB)
 #define MAX_PARKED_BYTES (32 * MIB)
-#define NEWS_WAIT_MS 20 // A fifth of what the rings hold.
+#define MAPPINGS_WAIT_MS 20 // A fifth of what the rings hold.
 #define TABLE_BYTES_PER_CPU (4 * MIB)
 #define MAX_TABLE_BYTES (128 * MIB)
 
@@ -129,11 +129,12 @@ static bool park(struct stack_output *output, const struct raw_sample *sample)
 	return true;
 }
 
-// After the collector was held up, this thread may find a backlog before the news of mappings does.
-static bool await_news(struct stack_output *output)
+// After the collector was held up, this thread may find a backlog before the changes of mappings
+// do.
+static bool await_mappings(struct stack_output *output)
 {
 	uint64_t before_ns = output->complete_ns;
-	for (int ms = 0; ms < NEWS_WAIT_MS && !output->waited_in_vain; ms++) {
+	for (int ms = 0; ms < MAPPINGS_WAIT_MS && !output->waited_in_vain; ms++) {
 		stack_output_catch_up(output);
 		if (output->complete_ns > before_ns)
 			return true;
@@ -148,7 +149,7 @@ void stack_output_take(struct stack_output *output, const struct raw_sample *sam
 	while (unwind_sample(output, sample) && sample->time_ns >= output->complete_ns) {
 		if (park(output, sample))
 			return;
-		if (!await_news(output))
+		if (!await_mappings(output))
 			break;
 	}
 	push(output, sample);
@@ -193,7 +194,8 @@ void stack_output_publish(struct stack_output *output, uint64_t drained_ns,
 	report_loss(output->samples, &consumer->lost_samples, output->drained_ns);
 	report_loss(output->switches, &consumer->lost_switches, output->drained_ns);
 	output->drained_ns = max_u64(output->drained_ns, drained_ns);
-	// Behind the news of mappings: samples may wait for it, and the namer needs their files.
+	// Behind the changes of mappings: samples may wait for them, and the namer needs their
+	// files.
 	uint64_t watermark_ns = min_u64(output->drained_ns, output->complete_ns);
 	space_history_advance(output->history, watermark_ns);
 	merger_publish(output->samples, watermark_ns);

@@ -1,7 +1,7 @@
 // Unwinds raw samples, and pushes them to the merger as records. The stage's thread only.
 //
-// News of mappings comes by another way, and later. A sample is unwound at once all the same,
-// which nearly always works. If it does not, a copy waits until that news is complete.
+// Changes of mappings come by another way, and later. A sample is unwound at once all the same,
+// which nearly always works. If it does not, a copy waits until those changes are complete.
 #pragma once
 
 #include "collector/source/source.h"
@@ -14,7 +14,7 @@ struct stack_output *stack_output_create(const struct source_context *context,
 					 struct space_history *history);
 void stack_output_destroy(struct stack_output *output); // Closes the merger's inputs.
 
-// Takes in the news of mappings, and unwinds the samples that were waiting for it.
+// Takes in the changes of mappings, and unwinds the samples that were waiting for them.
 void stack_output_catch_up(struct stack_output *output);
 void stack_output_take(struct stack_output *output, const struct raw_sample *sample);
 // No sample before `drained_ns` is still to be taken. Reports and clears the consumer's losses.

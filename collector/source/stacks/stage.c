@@ -14,7 +14,7 @@
 #include "collector/source/stacks/samples_clock.h"
 
 #define IDLE_WAIT_MS 400 // Longer than any round of the feeding thread, which wakes it.
-// Waking up costs as much as unwinding several samples, so without news it is done seldom.
+// Waking up costs as much as unwinding several samples, so without changes it is done seldom.
 #define QUIET_ROUND_NS (70 * NS_PER_MS)
 // Between a sample's stamp and its arrival in the ring, a virtual CPU may be descheduled.
 #define ARRIVAL_MARGIN_NS (20 * NS_PER_MS)
@@ -37,7 +37,7 @@ struct stack_stage {
 	_Atomic bool stopping, finishing;
 
 	// The feeding thread's.
-	bool has_news;
+	bool has_changes;
 	uint64_t woken_at_ns;
 };
 
@@ -185,15 +185,15 @@ uint64_t stack_stage_sample_period_ns(const struct stack_stage *stage)
 
 void stack_stage_feed(struct stack_stage *stage, const struct record *record)
 {
-	stage->has_news |= space_history_feed(stage->history, record);
+	stage->has_changes |= space_history_feed(stage->history, record);
 }
 
 void stack_stage_publish(struct stack_stage *stage, uint64_t watermark_ns)
 {
 	space_history_publish(stage->history, watermark_ns);
-	if (!stage->has_news && watermark_ns - stage->woken_at_ns < QUIET_ROUND_NS)
+	if (!stage->has_changes && watermark_ns - stage->woken_at_ns < QUIET_ROUND_NS)
 		return;
-	stage->has_news = false;
+	stage->has_changes = false;
 	stage->woken_at_ns = watermark_ns;
 	eventfd_write(stage->wake_fd, 1);
 }

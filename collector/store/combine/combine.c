@@ -6,37 +6,38 @@
 // A foreign header has the wall clock in whole milliseconds.
 #define HEADER_UNCERTAINTY_NS NS_PER_MS
 
-void join_close(struct join *join)
+void combine_close(struct combine *combine)
 {
-	if (!join)
+	if (!combine)
 		return;
-	for (struct join_input *input = join->inputs; input < join->inputs + join->count; input++) {
+	for (struct combine_input *input = combine->inputs;
+	     input < combine->inputs + combine->count; input++) {
 		trace_file_close(input->file);
 		map_deinit(&input->matched_ids);
 		map_deinit(&input->mirrored);
 		array_deinit(&input->schemas);
 	}
-	array_for_each(space, &join->spaces) {
+	array_for_each(space, &combine->spaces) {
 		map_deinit(&(*space)->ids);
 		free((*space)->host);
 		free(*space);
 	}
-	array_deinit(&join->spaces);
-	model_destroy(join->trace.model);
-	schemas_destroy(join->trace.schemas);
-	map_deinit(&join->taken_ids);
-	buffer_deinit(&join->payload);
-	buffer_deinit(&join->scratch);
-	free(join->inputs);
-	free(join);
+	array_deinit(&combine->spaces);
+	model_destroy(combine->trace.model);
+	schemas_destroy(combine->trace.schemas);
+	map_deinit(&combine->taken_ids);
+	buffer_deinit(&combine->payload);
+	buffer_deinit(&combine->scratch);
+	free(combine->inputs);
+	free(combine);
 }
 
-static void close_indirect(struct join **join)
+static void close_indirect(struct combine **combine)
 {
-	join_close(*join);
+	combine_close(*combine);
 }
 
-static struct error *open_input(struct join_input *input, const char *identity_path)
+static struct error *open_input(struct combine_input *input, const char *identity_path)
 {
 	struct nettrace_input *stored;
 	TRY(nettrace_input_open(input->source.path, identity_path, &stored));
@@ -45,34 +46,35 @@ static struct error *open_input(struct join_input *input, const char *identity_p
 	return NULL;
 }
 
-struct error *join_open(const struct join_source *sources, size_t count,
-			const struct join_options *options, struct join **out)
+struct error *combine_open(const struct combine_source *sources, size_t count,
+			   const struct combine_options *options, struct combine **out)
 {
-	scoped(close_indirect) struct join *join = must_new(struct join);
-	join->inputs = must_new_array(struct join_input, count);
-	join->count = count;
-	join->options = *options;
+	scoped(close_indirect) struct combine *combine = must_new(struct combine);
+	combine->inputs = must_new_array(struct combine_input, count);
+	combine->count = count;
+	combine->options = *options;
 	for (size_t i = 0; i < count; i++) {
-		join->inputs[i].source = sources[i];
-		TRY(error_wrap(open_input(&join->inputs[i], options->identity_path), "%s",
+		combine->inputs[i].source = sources[i];
+		TRY(error_wrap(open_input(&combine->inputs[i], options->identity_path), "%s",
 			       sources[i].path));
 	}
-	TRY(join_plan(join));
-	*out = take_ptr(&join);
+	TRY(combine_plan(combine));
+	*out = take_ptr(&combine);
 	return NULL;
 }
 
-struct trace *join_trace(struct join *join)
+struct trace *combine_trace(struct combine *combine)
 {
-	return &join->trace;
+	return &combine->trace;
 }
 
-static struct join_input *earliest_input(const struct join *join)
+static struct combine_input *earliest_input(const struct combine *combine)
 {
-	struct join_input *earliest = NULL;
+	struct combine_input *earliest = NULL;
 	uint64_t earliest_ns = 0;
-	for (struct join_input *input = join->inputs; input < join->inputs + join->count; input++) {
-		uint64_t time_ns = input->head ? join_time(input, input->head->time_ns) : 0;
+	for (struct combine_input *input = combine->inputs;
+	     input < combine->inputs + combine->count; input++) {
+		uint64_t time_ns = input->head ? combine_time(input, input->head->time_ns) : 0;
 		if (input->head && (!earliest || time_ns < earliest_ns)) {
 			earliest = input;
 			earliest_ns = time_ns;
@@ -81,13 +83,14 @@ static struct join_input *earliest_input(const struct join *join)
 	return earliest;
 }
 
-static void show_progress(const struct join *join, struct progress *progress)
+static void show_progress(const struct combine *combine, struct progress *progress)
 {
 	uint64_t total_position = 0, total_size = 0;
 	bool known = true;
-	for (size_t i = 0; i < join->count; i++) {
+	for (size_t i = 0; i < combine->count; i++) {
 		uint64_t position, size;
-		nettrace_input_progress(trace_file_input(join->inputs[i].file), &position, &size);
+		nettrace_input_progress(trace_file_input(combine->inputs[i].file), &position,
+					&size);
 		total_position += position;
 		total_size += size;
 		known &= size != 0;
@@ -95,27 +98,27 @@ static void show_progress(const struct join *join, struct progress *progress)
 	progress_show(progress, "the traces", total_position, known ? total_size : 0);
 }
 
-static struct error *deliver(struct join *join, struct sink *sink)
+static struct error *deliver(struct combine *combine, struct sink *sink)
 {
 	scoped(progress_end) struct progress progress = { 0 };
-	for (size_t i = 0; i < join->count; i++)
-		join->inputs[i].head = trace_file_next(join->inputs[i].file);
-	struct join_input *input;
-	for (uint64_t count = 1; !sink->done && (input = earliest_input(join)); count++) {
-		TRY(join_translate(join, input, sink));
+	for (size_t i = 0; i < combine->count; i++)
+		combine->inputs[i].head = trace_file_next(combine->inputs[i].file);
+	struct combine_input *input;
+	for (uint64_t count = 1; !sink->done && (input = earliest_input(combine)); count++) {
+		TRY(combine_translate(combine, input, sink));
 		input->head = trace_file_next(input->file);
 		if (count % PROGRESS_STRIDE == 0)
-			show_progress(join, &progress);
+			show_progress(combine, &progress);
 	}
 	return NULL;
 }
 
-static uint64_t uncertainty_of(const struct join_input *input)
+static uint64_t uncertainty_of(const struct combine_input *input)
 {
 	return input->clock_uncertainty_ns ?: HEADER_UNCERTAINTY_NS;
 }
 
-static void tell_alignment(const struct join *join, const struct join_input *input)
+static void tell_alignment(const struct combine *combine, const struct combine_input *input)
 {
 	scoped_buffer struct buffer how = { 0 };
 	if (input->alignment == ALIGNED_AS_REFERENCE)
@@ -129,27 +132,27 @@ static void tell_alignment(const struct join *join, const struct join_input *inp
 			&how,
 			"aligned by wall clock, with an uncertainty of %s plus the difference "
 			"between the hosts' clocks",
-			text_duration(uncertainty_of(input) + uncertainty_of(join->reference))
+			text_duration(uncertainty_of(input) + uncertainty_of(combine->reference))
 				.text);
 	uint64_t start_ns =
-		sub_or_zero(join_time(input, input->trace->start_ns), join->trace.start_ns);
+		sub_or_zero(combine_time(input, input->trace->start_ns), combine->trace.start_ns);
 	log_info("%s: host %s, from %s on; %s", input->source.path,
 		 (input->matched_space ?: input->space)->host, text_duration(start_ns).text,
 		 buffer_text(&how));
 }
 
-struct error *join_run(struct join *join, struct sink *sink)
+struct error *combine_run(struct combine *combine, struct sink *sink)
 {
-	struct error *err = deliver(join, sink);
-	struct join_input *end = join->inputs + join->count;
+	struct error *err = deliver(combine, sink);
+	struct combine_input *end = combine->inputs + combine->count;
 	uint64_t end_ns = 0;
-	for (struct join_input *input = join->inputs; input < end; input++)
-		end_ns = max_u64(end_ns, join_time(input, trace_file_end_ns(input->file)));
+	for (struct combine_input *input = combine->inputs; input < end; input++)
+		end_ns = max_u64(end_ns, combine_time(input, trace_file_end_ns(input->file)));
 	if (sink->finish)
 		err = error_first(err, sink->finish(sink, end_ns));
-	for (struct join_input *input = join->inputs; input < end && !err; input++)
-		tell_alignment(join, input);
-	for (struct join_input *input = join->inputs; input < end; input++) {
+	for (struct combine_input *input = combine->inputs; input < end && !err; input++)
+		tell_alignment(combine, input);
+	for (struct combine_input *input = combine->inputs; input < end; input++) {
 		struct error *own =
 			error_wrap(trace_file_finish(input->file), "%s", input->source.path);
 		if (err)

@@ -1,5 +1,5 @@
 // plan.c decides where each trace goes, match.c finds a foreign trace's process in one of ours,
-// translate.c moves records over, and join.c runs them.
+// translate.c moves records over, and combine.c runs them.
 #pragma once
 
 #include "collector/store/combine/combine.h"
@@ -11,7 +11,7 @@
 struct id_space {
 	char *host;
 	uint32_t number;
-	struct map ids; // What they are in the joined trace.
+	struct map ids; // What they are in the combined trace.
 };
 
 enum alignment {
@@ -21,13 +21,13 @@ enum alignment {
 	ALIGNED_BY_OFFSET,
 };
 
-struct join_input {
-	struct join_source source;
+struct combine_input {
+	struct combine_source source;
 	struct trace_file *file;
 	struct trace *trace;
 	const struct record *head;
 
-	const struct join_input *machine; // The first input of the same boot.
+	const struct combine_input *machine; // The first input of the same boot.
 	enum alignment alignment;
 	int64_t shift_ns;
 	uint64_t clock_uncertainty_ns; // Of its wall clock at the start; 0 until it has a reading.
@@ -37,16 +37,16 @@ struct join_input {
 	struct id_space *matched_space;
 	struct map matched_ids;
 
-	ARRAY(const struct schema *) schemas; // The joined trace's, by the index of its own.
-	struct map mirrored; // What the joined model has of each process, by pid.
+	ARRAY(const struct schema *) schemas; // The combined trace's, by the index of its own.
+	struct map mirrored; // What the combined model has of each process, by pid.
 	uint32_t config_version;
 };
 
-struct join {
-	struct join_input *inputs;
+struct combine {
+	struct combine_input *inputs;
 	size_t count;
-	struct join_options options;
-	const struct join_input *reference; // Whose clock the joined trace has.
+	struct combine_options options;
+	const struct combine_input *reference; // Whose clock the combined trace has.
 	struct trace trace;
 	ARRAY(struct id_space *) spaces;
 	struct map taken_ids;
@@ -56,13 +56,14 @@ struct join {
 	struct buffer payload, scratch;
 };
 
-struct error *join_plan(struct join *join);
+struct error *combine_plan(struct combine *combine);
 // Fills input->matched_ids, if `own` shows the process of the foreign `input`.
-struct error *join_match(struct join_input *input, const struct join_input *own);
-// Hands the input's head to the sink, in the joined trace's terms.
-struct error *join_translate(struct join *join, struct join_input *input, struct sink *sink);
+struct error *combine_match(struct combine_input *input, const struct combine_input *own);
+// Hands the input's head to the sink, in the combined trace's terms.
+struct error *combine_translate(struct combine *combine, struct combine_input *input,
+				struct sink *sink);
 
-static inline uint64_t join_time(const struct join_input *input, uint64_t time_ns)
+static inline uint64_t combine_time(const struct combine_input *input, uint64_t time_ns)
 {
 	uint64_t shift = (uint64_t)input->shift_ns;
 	return input->shift_ns < 0 ? sub_or_zero(time_ns, -shift) : time_ns + shift;

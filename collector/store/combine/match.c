@@ -44,7 +44,7 @@ static void match_deinit(struct match *match)
 	trace_file_close(match->file);
 }
 
-static struct error *read_again(struct match *match, const struct join_input *input)
+static struct error *read_again(struct match *match, const struct combine_input *input)
 {
 	trace_file_close(take_ptr(&match->file));
 	struct nettrace_input *again;
@@ -56,7 +56,7 @@ static struct error *read_again(struct match *match, const struct join_input *in
 }
 
 // Keeps an even sample, by dropping every other sighting whenever there are too many.
-static void survey_foreign(struct match *match, int64_t shift_ns)
+static void query_foreign(struct match *match, int64_t shift_ns)
 {
 	uint64_t count = 0, stride = 1;
 	for (const struct record *record; (record = trace_file_next(match->file));) {
@@ -128,11 +128,11 @@ static void check_sightings(struct match *match, const struct trace *trace, uint
 	}
 }
 
-static void survey_own(struct match *match)
+static void query_own(struct match *match)
 {
 	const struct trace *trace = trace_file_trace(match->file);
 	match->running = must_new_array(uint32_t, trace->cpu_count);
-	trace_file_skip(match->file, LANE_RUNTIME | LANE_SAMPLES, 0);
+	trace_file_skip(match->file, CHANNEL_RUNTIME | CHANNEL_SAMPLES, 0);
 	for (const struct record *record; (record = trace_file_next(match->file));) {
 		enum record_kind kind = record_kind(record);
 		check_sightings(match, trace, record->time_ns);
@@ -164,14 +164,14 @@ static struct candidate *winner(const struct match *match)
 	return best;
 }
 
-struct error *join_match(struct join_input *input, const struct join_input *own)
+struct error *combine_match(struct combine_input *input, const struct combine_input *own)
 {
 	scoped(match_deinit) struct match match = { 0 };
 	match.local_pid = input->trace->only_pid;
 	TRY(read_again(&match, input));
-	survey_foreign(&match, (int64_t)((uint64_t)input->shift_ns - (uint64_t)own->shift_ns));
+	query_foreign(&match, (int64_t)((uint64_t)input->shift_ns - (uint64_t)own->shift_ns));
 	TRY(read_again(&match, own));
-	survey_own(&match);
+	query_own(&match);
 	struct candidate *found = winner(&match);
 	bool exact = input->shift_ns == own->shift_ns;
 	if (!found || (exact && found->hits * SIGHTINGS_PER_HIT < match.checked))

@@ -8,59 +8,62 @@
 // Traces of one boot that disagree by more than this have not read the same monotonic clock.
 #define SAME_CLOCK_TOLERANCE_NS NS_PER_S
 
-static bool names_boot(const struct join_input *input)
+static bool names_boot(const struct combine_input *input)
 {
 	return *input->trace->boot_id;
 }
 
-static int64_t unix_minus_clock(const struct join_input *input)
+static int64_t unix_minus_clock(const struct combine_input *input)
 {
 	return (int64_t)(input->trace->start_unix_ns - input->trace->start_ns);
 }
 
-static int64_t wall_clock_shift(const struct join_input *input, const struct join_input *reference)
+static int64_t wall_clock_shift(const struct combine_input *input,
+				const struct combine_input *reference)
 {
 	return (int64_t)((uint64_t)unix_minus_clock(input) - (uint64_t)unix_minus_clock(reference));
 }
 
-static const struct join_input *first_with_boot(const struct join *join, const char *boot_id)
+static const struct combine_input *first_with_boot(const struct combine *combine,
+						   const char *boot_id)
 {
-	for (const struct join_input *input = join->inputs; input < join->inputs + join->count;
-	     input++)
+	for (const struct combine_input *input = combine->inputs;
+	     input < combine->inputs + combine->count; input++)
 		if (boot_id ? strcmp(input->trace->boot_id, boot_id) == 0 : names_boot(input))
 			return input;
-	return join->inputs;
+	return combine->inputs;
 }
 
-static const struct join_input *machine_of(const struct join *join, const struct join_input *input)
+static const struct combine_input *machine_of(const struct combine *combine,
+					      const struct combine_input *input)
 {
 	// Moved against the rest of its boot, its threads and CPUs would collide with their past.
 	if (names_boot(input))
 		return input->source.has_offset ? input
-						: first_with_boot(join, input->trace->boot_id);
-	return join->options.same_host ? first_with_boot(join, NULL) : input;
+						: first_with_boot(combine, input->trace->boot_id);
+	return combine->options.same_host ? first_with_boot(combine, NULL) : input;
 }
 
-static bool shares_clock(const struct join_input *input)
+static bool shares_clock(const struct combine_input *input)
 {
 	int64_t shift_ns = wall_clock_shift(input, input->machine);
 	return names_boot(input) || (shift_ns > -(int64_t)SAME_CLOCK_TOLERANCE_NS &&
 				     shift_ns < (int64_t)SAME_CLOCK_TOLERANCE_NS);
 }
 
-static void align(struct join *join, struct join_input *input)
+static void align(struct combine *combine, struct combine_input *input)
 {
-	const struct join_input *reference = join->reference;
+	const struct combine_input *reference = combine->reference;
 	input->alignment = input == reference ? ALIGNED_AS_REFERENCE : ALIGNED_BY_WALL_CLOCK;
 	// All traces of one boot get one shift, so that they stay exact among themselves.
-	const struct join_input *clock = shares_clock(input) ? input->machine : input;
-	const struct join_input *reference_clock =
+	const struct combine_input *clock = shares_clock(input) ? input->machine : input;
+	const struct combine_input *reference_clock =
 		shares_clock(reference) ? reference->machine : reference;
 	input->shift_ns = wall_clock_shift(clock, reference_clock);
 	if (clock == reference_clock && input != reference)
 		input->alignment = ALIGNED_BY_BOOT;
-	const struct join_input *first = join->inputs;
-	const struct join_input *placed = input->source.has_offset ? input : clock;
+	const struct combine_input *first = combine->inputs;
+	const struct combine_input *placed = input->source.has_offset ? input : clock;
 	if (placed->source.has_offset && input != first) {
 		input->alignment = ALIGNED_BY_OFFSET;
 		input->shift_ns =
@@ -69,90 +72,93 @@ static void align(struct join *join, struct join_input *input)
 	}
 }
 
-static int64_t shifted_start(const struct join_input *input)
+static int64_t shifted_start(const struct combine_input *input)
 {
 	return (int64_t)(input->trace->start_ns + (uint64_t)input->shift_ns);
 }
 
 // The clock is that of our first recording, unless another trace is older than its boot.
-static void choose_clock(struct join *join)
+static void choose_clock(struct combine *combine)
 {
-	join->reference = first_with_boot(join, NULL);
-	if (join->reference->source.has_offset)
-		join->reference = join->inputs;
-	struct join_input *earliest = join->inputs;
-	for (struct join_input *input = join->inputs; input < join->inputs + join->count; input++) {
-		align(join, input);
+	combine->reference = first_with_boot(combine, NULL);
+	if (combine->reference->source.has_offset)
+		combine->reference = combine->inputs;
+	struct combine_input *earliest = combine->inputs;
+	for (struct combine_input *input = combine->inputs;
+	     input < combine->inputs + combine->count; input++) {
+		align(combine, input);
 		if (shifted_start(input) < shifted_start(earliest))
 			earliest = input;
 	}
-	const struct join_input *base = shifted_start(earliest) < 0 ? earliest : join->reference;
+	const struct combine_input *base =
+		shifted_start(earliest) < 0 ? earliest : combine->reference;
 	uint64_t lift_ns = (uint64_t)base->shift_ns;
-	for (size_t i = 0; i < join->count; i++)
-		join->inputs[i].shift_ns = (int64_t)((uint64_t)join->inputs[i].shift_ns - lift_ns);
-	join->trace = *base->trace;
-	trace_move_start(&join->trace, (uint64_t)shifted_start(earliest));
+	for (size_t i = 0; i < combine->count; i++)
+		combine->inputs[i].shift_ns =
+			(int64_t)((uint64_t)combine->inputs[i].shift_ns - lift_ns);
+	combine->trace = *base->trace;
+	trace_move_start(&combine->trace, (uint64_t)shifted_start(earliest));
 }
 
-static bool host_is_taken(const struct join *join, const char *host)
+static bool host_is_taken(const struct combine *combine, const char *host)
 {
-	array_for_each(space, &join->spaces)
+	array_for_each(space, &combine->spaces)
 		if (strcmp((*space)->host, host) == 0)
 			return true;
 	return false;
 }
 
 // A trace that names no host goes by its file's name.
-static struct id_space *new_space(struct join *join, const struct join_input *input)
+static struct id_space *new_space(struct combine *combine, const struct combine_input *input)
 {
 	scoped_free char *path = must_strdup(input->source.path);
 	const char *name =
 		*input->machine->trace->host ? input->machine->trace->host : basename(path);
 	struct id_space *space = must_new(struct id_space);
-	space->number = (uint32_t)join->spaces.count;
-	space->host = host_is_taken(join, name) ? must_format("%s#%u", name, space->number + 1)
-						: must_strdup(name);
-	return *array_add(&join->spaces) = space;
+	space->number = (uint32_t)combine->spaces.count;
+	space->host = host_is_taken(combine, name) ? must_format("%s#%u", name, space->number + 1)
+						   : must_strdup(name);
+	return *array_add(&combine->spaces) = space;
 }
 
-static struct id_space *known_space(struct join *join, struct join_input *input)
+static struct id_space *known_space(struct combine *combine, struct combine_input *input)
 {
-	for (struct join_input *other = join->inputs; other < input; other++)
+	for (struct combine_input *other = combine->inputs; other < input; other++)
 		if (other->machine == input->machine && names_boot(other) &&
 		    other->trace->pid_namespace == input->trace->pid_namespace)
 			return other->space;
-	return new_space(join, input);
+	return new_space(combine, input);
 }
 
 // A foreign trace's ids are those of its process's own namespace, which only our recording knows.
-static struct error *place_foreign(struct join *join, struct join_input *input)
+static struct error *place_foreign(struct combine *combine, struct combine_input *input)
 {
-	const struct join_input *machine = input->machine;
+	const struct combine_input *machine = input->machine;
 	uint32_t pid = input->trace->only_pid;
 	if (machine != input && !pid && !machine->trace->only_pid) {
 		input->space = machine->space;
 		return NULL;
 	}
-	for (size_t i = 0; i < join->count && machine != input && !input->matched_space; i++)
-		if (names_boot(&join->inputs[i]) && join->inputs[i].machine == machine)
-			TRY(join_match(input, &join->inputs[i]));
+	for (size_t i = 0; i < combine->count && machine != input && !input->matched_space; i++)
+		if (names_boot(&combine->inputs[i]) && combine->inputs[i].machine == machine)
+			TRY(combine_match(input, &combine->inputs[i]));
 	if (names_boot(machine) && !input->matched_space)
 		log_warning("%s: its process, pid %u, cannot be told among those of %s, and stays "
 			    "apart",
 			    input->source.path, pid, machine->source.path);
-	input->space = new_space(join, input);
+	input->space = new_space(combine, input);
 	return NULL;
 }
 
 // Machines get CPUs of their own, or their schedules would run into each other.
-static void number_cpus(struct join *join)
+static void number_cpus(struct combine *combine)
 {
 	uint32_t total = 0;
-	for (struct join_input *machine = join->inputs; machine < join->inputs + join->count;
-	     machine++) {
+	for (struct combine_input *machine = combine->inputs;
+	     machine < combine->inputs + combine->count; machine++) {
 		uint32_t count = 0;
-		for (struct join_input *input = join->inputs; input < join->inputs + join->count;
-		     input++) {
+		for (struct combine_input *input = combine->inputs;
+		     input < combine->inputs + combine->count; input++) {
 			if (input->machine != machine)
 				continue;
 			input->first_cpu = total;
@@ -160,48 +166,48 @@ static void number_cpus(struct join *join)
 		}
 		total += count;
 	}
-	join->trace.cpu_count = (uint32_t)min_u64(total, MAX_CPU_COUNT);
+	combine->trace.cpu_count = (uint32_t)min_u64(total, MAX_CPU_COUNT);
 }
 
-static void describe_whole(struct join *join)
+static void describe_whole(struct combine *combine)
 {
-	struct trace *trace = &join->trace;
+	struct trace *trace = &combine->trace;
 	uint64_t mixture = 0;
-	for (size_t i = 0; i < join->count; i++) {
-		const struct trace *part = join->inputs[i].trace;
+	for (size_t i = 0; i < combine->count; i++) {
+		const struct trace *part = combine->inputs[i].trace;
 		trace->pointer_size = (uint32_t)max_u64(trace->pointer_size, part->pointer_size);
 		if (!trace->managed_sample_period_ns)
 			trace->managed_sample_period_ns = part->managed_sample_period_ns;
 		mixture = XXH3_64bits_withSeed(&part->start_unix_ns, sizeof(uint64_t), mixture);
 	}
 	// Its pids are then no longer those of any real namespace.
-	if (join->spaces.count > 1) {
+	if (combine->spaces.count > 1) {
 		trace->pid_namespace = mixture;
 		trace->only_pid = 0;
 	}
-	number_cpus(join);
+	number_cpus(combine);
 }
 
-struct error *join_plan(struct join *join)
+struct error *combine_plan(struct combine *combine)
 {
-	struct join_input *begin = join->inputs, *end = begin + join->count;
-	for (struct join_input *input = begin; input < end; input++) {
-		input->machine = machine_of(join, input);
+	struct combine_input *begin = combine->inputs, *end = begin + combine->count;
+	for (struct combine_input *input = begin; input < end; input++) {
+		input->machine = machine_of(combine, input);
 		if (!shares_clock(input) && !input->source.has_offset)
 			log_warning("%s: its monotonic clock is not that of %s, as in a time "
 				    "namespace or "
 				    "another boot",
 				    input->source.path, input->machine->source.path);
 	}
-	choose_clock(join);
-	join->trace.schemas = schemas_create();
-	join->trace.model = model_create(NULL);
-	for (struct join_input *input = begin; input < end; input++)
+	choose_clock(combine);
+	combine->trace.schemas = schemas_create();
+	combine->trace.model = model_create(NULL);
+	for (struct combine_input *input = begin; input < end; input++)
 		if (names_boot(input))
-			input->space = known_space(join, input);
-	for (struct join_input *input = begin; input < end; input++)
+			input->space = known_space(combine, input);
+	for (struct combine_input *input = begin; input < end; input++)
 		if (!names_boot(input))
-			TRY(place_foreign(join, input));
-	describe_whole(join);
+			TRY(place_foreign(combine, input));
+	describe_whole(combine);
 	return NULL;
 }

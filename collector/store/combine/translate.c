@@ -1,4 +1,4 @@
-// Each input has a model of its own. The joined one mirrors what the records that pass need.
+// Each input has a model of its own. The combined one mirrors what the records that pass need.
 #include <xxhash.h>
 
 #include "collector/base/log.h"
@@ -19,18 +19,19 @@ union builtin_fields {
 	struct loss loss;
 };
 
-static uint32_t allocate_id(struct join *join, const struct id_space *space, uint32_t wanted)
+static uint32_t allocate_id(struct combine *combine, const struct id_space *space, uint32_t wanted)
 {
 	uint64_t id = wanted;
-	if (map_get(&join->taken_ids, id))
-		id += (uint64_t)(space->number ?: join->spaces.count) * ID_STRIDE;
-	while (map_get(&join->taken_ids, id) || (id != wanted && id > MAX_ID))
-		id = MAX_ID - join->spare_id++;
-	must_put(&join->taken_ids, id, MAP_VALUE(1));
+	if (map_get(&combine->taken_ids, id))
+		id += (uint64_t)(space->number ?: combine->spaces.count) * ID_STRIDE;
+	while (map_get(&combine->taken_ids, id) || (id != wanted && id > MAX_ID))
+		id = MAX_ID - combine->spare_id++;
+	must_put(&combine->taken_ids, id, MAP_VALUE(1));
 	return (uint32_t)id;
 }
 
-static uint32_t joined_id(struct join *join, const struct join_input *input, uint64_t own_id)
+static uint32_t combined_id(struct combine *combine, const struct combine_input *input,
+			    uint64_t own_id)
 {
 	if (!(uint32_t)own_id)
 		return 0;
@@ -39,43 +40,44 @@ static uint32_t joined_id(struct join *join, const struct join_input *input, uin
 	uint32_t key = matched ?: (uint32_t)own_id;
 	uint32_t id = (uint32_t)MAP_NUMBER(map_get(&space->ids, key));
 	if (!id) {
-		id = allocate_id(join, space, key);
+		id = allocate_id(combine, space, key);
 		must_put(&space->ids, key, MAP_VALUE(id));
 	}
 	return id;
 }
 
-static uint64_t joined_cgroup(const struct join *join, const struct join_input *input, uint64_t id)
+static uint64_t combined_cgroup(const struct combine *combine, const struct combine_input *input,
+				uint64_t id)
 {
-	return id ^ (uint64_t)(input->machine - join->inputs) << 48;
+	return id ^ (uint64_t)(input->machine - combine->inputs) << 48;
 }
 
-static void apply(struct join *join, enum record_kind kind, const struct record *about,
+static void apply(struct combine *combine, enum record_kind kind, const struct record *about,
 		  const void *fields)
 {
 	struct record record = builtin_record(kind, about->time_ns, about->pid, about->tid, fields,
-					      &join->scratch);
-	model_apply(join->trace.model, &record);
+					      &combine->scratch);
+	model_apply(combine->trace.model, &record);
 }
 
-static void translate_process(struct join *join, const struct join_input *input, uint32_t own_pid,
-			      struct process_info *info)
+static void translate_process(struct combine *combine, const struct combine_input *input,
+			      uint32_t own_pid, struct process_info *info)
 {
 	const struct process *known =
-		model_find_process(join->trace.model, joined_id(join, input, own_pid));
+		model_find_process(combine->trace.model, combined_id(combine, input, own_pid));
 	// One recording's bystander may be another's target.
 	if (known && *known->host && !known->bystander)
 		info->bystander = 0;
-	info->start_ns = info->start_ns ? max_u64(join_time(input, info->start_ns), 1) : 0;
-	info->parent_pid = joined_id(join, input, info->parent_pid);
+	info->start_ns = info->start_ns ? max_u64(combine_time(input, info->start_ns), 1) : 0;
+	info->parent_pid = combined_id(combine, input, info->parent_pid);
 	info->original_pid = info->original_pid ?: own_pid;
 	if (!info->host.size)
 		info->host = span_of(input->space->host);
 }
 
-// Tells the joined model of a process that has changed without a record, as in foreign traces.
-static void mirror_process(struct join *join, struct join_input *input, const struct process *own,
-			   const struct record *joined)
+// Tells the combined model of a process that has changed without a record, as in foreign traces.
+static void mirror_process(struct combine *combine, struct combine_input *input,
+			   const struct process *own, const struct record *combined)
 {
 	uint64_t state = own->serial << 32 | own->info_version;
 	if (likely(MAP_NUMBER(map_get(&input->mirrored, own->pid)) == state))
@@ -90,8 +92,8 @@ static void mirror_process(struct join *join, struct join_input *input, const st
 				     .command_line = span_of(own->command_line),
 				     .host = span_of(own->host),
 				     .original_pid = own->original_pid };
-	translate_process(join, input, own->pid, &info);
-	const struct process *known = model_process(join->trace.model, joined->pid);
+	translate_process(combine, input, own->pid, &info);
+	const struct process *known = model_process(combine->trace.model, combined->pid);
 	if (input->matched_space) {
 		info.host = span_of(input->matched_space->host);
 		info.original_pid = MAP_NUMBER(map_get(&input->matched_ids, own->pid));
@@ -100,15 +102,15 @@ static void mirror_process(struct join *join, struct join_input *input, const st
 	}
 	if (known->exit_ns && !info.start_ns)
 		info.reason = PROCESS_UPDATED;
-	apply(join, RECORD_PROCESS, joined, &info);
+	apply(combine, RECORD_PROCESS, combined, &info);
 }
 
-static void mirror_thread(struct join *join, const struct join_input *input,
-			  const struct record *own, const struct record *joined)
+static void mirror_thread(struct combine *combine, const struct combine_input *input,
+			  const struct record *own, const struct record *combined)
 {
-	if (own->tid != joined->tid && !model_find_thread(join->trace.model, joined->tid) &&
+	if (own->tid != combined->tid && !model_find_thread(combine->trace.model, combined->tid) &&
 	    !map_get(&input->matched_ids, own->tid))
-		apply(join, RECORD_THREAD_NAME, joined,
+		apply(combine, RECORD_THREAD_NAME, combined,
 		      &(struct thread_info){ .original_tid = own->tid });
 }
 
@@ -136,35 +138,35 @@ static void mirror_frame(struct model *model, struct process *process, struct fr
 				 span_of(symbol->module), span_of(symbol->tier));
 }
 
-static uint64_t stack_state(const struct join_input *input, const struct record *record,
-			    const struct process *own, const struct process *joined)
+static uint64_t stack_state(const struct combine_input *input, const struct record *record,
+			    const struct process *own, const struct process *combined)
 {
 	uint64_t kernel_version =
 		record->frames[0] < KERNEL_START
 			? 0
 			: model_kernel_of(input->trace->model, own)->layout_version;
-	uint64_t state[] = { (uintptr_t)input,	     own->serial,    own->layout_version,
-			     joined->layout_version, joined->serial, kernel_version };
+	uint64_t state[] = { (uintptr_t)input,	       own->serial,	 own->layout_version,
+			     combined->layout_version, combined->serial, kernel_version };
 	return XXH3_64bits_withSeed(record->frames, record->frame_count * sizeof(uint64_t),
 				    XXH3_64bits(state, sizeof(state)));
 }
 
-static void mirror_stack(struct join *join, const struct join_input *input, struct process *own,
-			 const struct record *record)
+static void mirror_stack(struct combine *combine, const struct combine_input *input,
+			 struct process *own, const struct record *record)
 {
-	struct process *joined = model_process(join->trace.model, record->pid);
-	uint64_t state = stack_state(input, record, own, joined);
-	if (join->mirrored_stacks[state % MIRRORED_STACKS] == state)
+	struct process *combined = model_process(combine->trace.model, record->pid);
+	uint64_t state = stack_state(input, record, own, combined);
+	if (combine->mirrored_stacks[state % MIRRORED_STACKS] == state)
 		return;
 	for (uint32_t i = 0; i < record->frame_count; i++)
-		mirror_frame(join->trace.model, joined,
+		mirror_frame(combine->trace.model, combined,
 			     model_resolve(input->trace->model, own, record->frames[i]));
-	state = stack_state(input, record, own, joined);
-	join->mirrored_stacks[state % MIRRORED_STACKS] = state;
+	state = stack_state(input, record, own, combined);
+	combine->mirrored_stacks[state % MIRRORED_STACKS] = state;
 }
 
 // False if the kind has no ids or times in its payload.
-static bool translate_fields(struct join *join, const struct join_input *input,
+static bool translate_fields(struct combine *combine, const struct combine_input *input,
 			     const struct record *own, union builtin_fields *fields)
 {
 	enum record_kind kind = record_kind(own);
@@ -176,26 +178,28 @@ static bool translate_fields(struct join *join, const struct join_input *input,
 		return false;
 	if (is_switch) {
 		struct context_switch *change = &fields->context_switch;
-		change->previous_tid = joined_id(join, input, change->previous_tid);
-		change->waker_tid = joined_id(join, input, change->waker_tid);
+		change->previous_tid = combined_id(combine, input, change->previous_tid);
+		change->waker_tid = combined_id(combine, input, change->waker_tid);
 	} else if (is_thread) {
-		if (joined_id(join, input, own->tid) != own->tid && !fields->thread.original_tid)
+		if (combined_id(combine, input, own->tid) != own->tid &&
+		    !fields->thread.original_tid)
 			fields->thread.original_tid = own->tid;
 	} else if (kind == RECORD_THROTTLE) {
-		fields->throttle.cgroup_id = joined_cgroup(join, input, fields->throttle.cgroup_id);
+		fields->throttle.cgroup_id =
+			combined_cgroup(combine, input, fields->throttle.cgroup_id);
 	} else if (kind == RECORD_PROCESS) {
-		translate_process(join, input, own->pid, &fields->process);
+		translate_process(combine, input, own->pid, &fields->process);
 	} else if (kind == RECORD_CGROUP) {
-		fields->cgroup.id = joined_cgroup(join, input, fields->cgroup.id);
+		fields->cgroup.id = combined_cgroup(combine, input, fields->cgroup.id);
 	} else {
-		fields->loss.from_ns = join_time(input, fields->loss.from_ns);
-		fields->loss.to_ns = join_time(input, fields->loss.to_ns);
+		fields->loss.from_ns = combine_time(input, fields->loss.from_ns);
+		fields->loss.to_ns = combine_time(input, fields->loss.to_ns);
 	}
 	return true;
 }
 
 // The wall clock at the trace's start is as uncertain as any later reading disagrees with it.
-static void note_clock(struct join_input *input, const struct record *own)
+static void note_clock(struct combine_input *input, const struct record *own)
 {
 	struct clock_info clock;
 	if (!builtin_decode(own, &clock))
@@ -209,119 +213,120 @@ static void note_clock(struct join_input *input, const struct record *own)
 }
 
 // Another version's or writer's type may have more fields than ours, which stay, or fewer.
-static struct span translate_builtin(struct join *join, const struct join_input *input,
+static struct span translate_builtin(struct combine *combine, const struct combine_input *input,
 				     const struct record *own)
 {
 	enum record_kind kind = record_kind(own);
 	union builtin_fields fields;
-	if (!translate_fields(join, input, own, &fields))
+	if (!translate_fields(combine, input, own, &fields))
 		return own->payload;
-	struct span translated = builtin_record(kind, 0, 0, 0, &fields, &join->payload).payload;
+	struct span translated = builtin_record(kind, 0, 0, 0, &fields, &combine->payload).payload;
 	if (likely(own->schema == builtin_schema(kind)) || !builtin_decode(own, &fields))
 		return translated;
-	struct span known = builtin_record(kind, 0, 0, 0, &fields, &join->scratch).payload;
+	struct span known = builtin_record(kind, 0, 0, 0, &fields, &combine->scratch).payload;
 	if (known.size == translated.size && memcmp(known.data, translated.data, known.size) == 0)
 		return own->payload;
 	if (own->payload.size > known.size)
-		buffer_append(&join->payload, own->payload.data + known.size,
+		buffer_append(&combine->payload, own->payload.data + known.size,
 			      own->payload.size - known.size);
-	if (join->payload.failed)
+	if (combine->payload.failed)
 		out_of_memory();
-	return buffer_span(&join->payload);
+	return buffer_span(&combine->payload);
 }
 
-static struct span translate_payload(struct join *join, struct join_input *input,
+static struct span translate_payload(struct combine *combine, struct combine_input *input,
 				     const struct record *own)
 {
 	if (record_kind(own) == RECORD_CLOCK)
 		note_clock(input, own);
 	if (record_kind(own) < RECORD_BUILTIN_COUNT)
-		return translate_builtin(join, input, own);
-	if (input->trace->pointer_size < join->trace.pointer_size)
-		return clr_widen_payload(own, &join->payload);
+		return translate_builtin(combine, input, own);
+	if (input->trace->pointer_size < combine->trace.pointer_size)
+		return clr_widen_payload(own, &combine->payload);
 	return own->payload;
 }
 
-static const struct schema *joined_schema(struct join *join, struct join_input *input,
-					  const struct schema *own)
+static const struct schema *combined_schema(struct combine *combine, struct combine_input *input,
+					    const struct schema *own)
 {
 	while (input->schemas.count <= own->index)
 		array_add(&input->schemas);
-	const struct schema **joined = &input->schemas.items[own->index];
-	if (!*joined)
-		*joined = schemas_intern(join->trace.schemas, &own->type, ORIGIN_NONE);
-	return *joined;
+	const struct schema **combined = &input->schemas.items[own->index];
+	if (!*combined)
+		*combined = schemas_intern(combine->trace.schemas, &own->type, ORIGIN_NONE);
+	return *combined;
 }
 
-static struct error *state_config(struct join *join, struct config_info config, uint64_t time_ns,
-				  struct sink *sink)
+static struct error *state_config(struct combine *combine, struct config_info config,
+				  uint64_t time_ns, struct sink *sink)
 {
-	if (join->mixed_periods)
+	if (combine->mixed_periods)
 		config.sample_period_ns = 0;
 	struct record record =
-		builtin_record(RECORD_CONFIG, time_ns, 0, 0, &config, &join->payload);
-	model_apply(join->trace.model, &record);
+		builtin_record(RECORD_CONFIG, time_ns, 0, 0, &config, &combine->payload);
+	model_apply(combine->trace.model, &record);
 	return sink->write(sink, &record);
 }
 
-// The joined trace has scheduling, or samples, while any of its parts has.
-static struct error *write_config(struct join *join, struct join_input *input, uint64_t time_ns,
-				  struct sink *sink)
+// The combined trace has scheduling, or samples, while any of its parts has.
+static struct error *write_config(struct combine *combine, struct combine_input *input,
+				  uint64_t time_ns, struct sink *sink)
 {
 	input->config_version = model_config_version(input->trace->model);
 	struct config_info config = *model_config(input->trace->model);
-	for (size_t i = 0; i < join->count; i++) {
-		const struct config_info *other = model_config(join->inputs[i].trace->model);
+	for (size_t i = 0; i < combine->count; i++) {
+		const struct config_info *other = model_config(combine->inputs[i].trace->model);
 		config.scheduling = max_u64(config.scheduling, other->scheduling);
 		config.sample_period_ns = config.sample_period_ns ?: other->sample_period_ns;
 	}
-	return state_config(join, config, time_ns, sink);
+	return state_config(combine, config, time_ns, sink);
 }
 
 // One period cannot be right for both, so from here on each sample counts by its own weight.
-static struct error *check_period(struct join *join, const struct join_input *input,
+static struct error *check_period(struct combine *combine, const struct combine_input *input,
 				  uint64_t time_ns, struct sink *sink)
 {
-	const struct config_info *joined = model_config(join->trace.model);
-	if (!joined->sample_period_ns ||
-	    joined->sample_period_ns == model_config(input->trace->model)->sample_period_ns)
+	const struct config_info *combined = model_config(combine->trace.model);
+	if (!combined->sample_period_ns ||
+	    combined->sample_period_ns == model_config(input->trace->model)->sample_period_ns)
 		return NULL;
 	log_warning("the traces sample at different rates; each sample counts as its own period in "
 		    "whole milliseconds, and at least one");
-	join->mixed_periods = true;
-	return state_config(join, *joined, time_ns, sink);
+	combine->mixed_periods = true;
+	return state_config(combine, *combined, time_ns, sink);
 }
 
-struct error *join_translate(struct join *join, struct join_input *input, struct sink *sink)
+struct error *combine_translate(struct combine *combine, struct combine_input *input,
+				struct sink *sink)
 {
 	const struct record *own = input->head;
 	struct record record = *own;
-	record.time_ns = join_time(input, own->time_ns);
+	record.time_ns = combine_time(input, own->time_ns);
 	if (record_kind(own) == RECORD_CONFIG) {
-		bool news = input->config_version != model_config_version(input->trace->model);
-		return news ? write_config(join, input, record.time_ns, sink) : NULL;
+		bool changed = input->config_version != model_config_version(input->trace->model);
+		return changed ? write_config(combine, input, record.time_ns, sink) : NULL;
 	}
 	if (record_kind(own) == RECORD_CPU_SAMPLE)
-		TRY(check_period(join, input, record.time_ns, sink));
-	record.schema = joined_schema(join, input, own->schema);
+		TRY(check_period(combine, input, record.time_ns, sink));
+	record.schema = combined_schema(combine, input, own->schema);
 	if (!record.schema)
 		return error_new(
 			"together the traces have more than the limit of %d types of events",
 			SCHEMA_MAX_COUNT);
-	record.pid = joined_id(join, input, own->pid);
-	record.tid = joined_id(join, input, own->tid);
+	record.pid = combined_id(combine, input, own->pid);
+	record.tid = combined_id(combine, input, own->tid);
 	uint32_t cpu = own->cpu + input->first_cpu;
-	record.cpu = cpu < join->trace.cpu_count ? (uint16_t)cpu : CPU_UNKNOWN;
-	record.payload = translate_payload(join, input, own);
+	record.cpu = cpu < combine->trace.cpu_count ? (uint16_t)cpu : CPU_UNKNOWN;
+	record.payload = translate_payload(combine, input, own);
 	if (record_kind(own) < RECORD_BUILTIN_COUNT)
-		model_apply(join->trace.model, &record);
+		model_apply(combine->trace.model, &record);
 
 	struct process *process = model_process(input->trace->model, own->pid);
 	if (record.pid) {
-		mirror_process(join, input, process, &record);
-		mirror_thread(join, input, own, &record);
+		mirror_process(combine, input, process, &record);
+		mirror_thread(combine, input, own, &record);
 	}
 	if (record.frame_count)
-		mirror_stack(join, input, process, &record);
+		mirror_stack(combine, input, process, &record);
 	return sink->write(sink, &record);
 }

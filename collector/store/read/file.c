@@ -75,9 +75,9 @@ static struct event_class *class_of_type(struct trace_file *file, const struct n
 	class->schema = schema;
 	class->for_names = file_names_reads(file->names, schema);
 	class->declares = class->for_names ||
-			  stored_lane_of(schema->kind) == STORED_LANE_DECLARATIONS ||
+			  stored_channel_of(schema->kind) == STORED_CHANNEL_DECLARATIONS ||
 			  strcmp(type->provider, PROVIDER_BRAID) == 0;
-	class->declares &= stored_lane_of(schema->kind) != STORED_LANE_SCHEDULING;
+	class->declares &= stored_channel_of(schema->kind) != STORED_CHANNEL_SCHEDULING;
 	file->schema_bytes += type_bytes(type);
 	must_put(&file->classes, schema->index, class);
 	return class;
@@ -166,7 +166,7 @@ static struct error *preview_names(struct trace_file *file)
 	TRY(nettrace_input_reopen(file->input, spool, &input));
 	if (!input)
 		return NULL;
-	nettrace_reader_skip_lanes(nettrace_input_reader(input), ~1u);
+	nettrace_reader_skip_channels(nettrace_input_reader(input), ~1u);
 	scoped(nettrace_index_deinit) struct nettrace_index index = { 0 };
 	if (nettrace_input_load_index(input, &index))
 		preview_flagged_segments(file, input, &index);
@@ -246,9 +246,9 @@ bool trace_file_is_own(const struct trace_file *file)
 	return nettrace_reader_is_segmented(file->reader);
 }
 
-void trace_file_skip(struct trace_file *file, unsigned lanes, uint64_t before_ns)
+void trace_file_skip(struct trace_file *file, unsigned channels, uint64_t before_ns)
 {
-	nettrace_reader_skip_lanes(file->reader, lanes << 1);
+	nettrace_reader_skip_channels(file->reader, channels << 1);
 	if (before_ns && trace_file_is_own(file) && file->header->ticks_per_second == NS_PER_S)
 		nettrace_input_skip_to(file->input, before_ns);
 }

@@ -15,8 +15,8 @@ struct trace *trace_file_trace(struct trace_file *file);
 struct nettrace_input *trace_file_input(const struct trace_file *file);
 bool trace_file_is_own(const struct trace_file *file); // Written by us, whoever recorded it.
 
-// Hints, before the first record: such records may still come. `lanes` are enum lane.
-void trace_file_skip(struct trace_file *file, unsigned lanes, uint64_t before_ns);
+// Hints, before the first record: such records may still come. `channels` are enum channel.
+void trace_file_skip(struct trace_file *file, unsigned channels, uint64_t before_ns);
 // NULL at the end. Borrowed until the next call.
 const struct record *trace_file_next(struct trace_file *file);
 // Hands what it can of the next records to the sink's `count`. False if that is none.

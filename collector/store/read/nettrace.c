@@ -12,7 +12,7 @@ struct nettrace_trace {
 	enum nettrace_status status;
 	struct error *error;
 	struct nettrace_summary summary;
-	unsigned skipped_lanes;
+	unsigned skipped_channels;
 	uint64_t first_ns;
 	bool started;
 	const struct record *current;
@@ -100,20 +100,20 @@ const struct nettrace_summary *nettrace_summary(const struct nettrace_trace *tra
 
 void nettrace_skip(struct nettrace_trace *trace, unsigned lanes, uint64_t before_offset_ns)
 {
-	trace->skipped_lanes = lanes;
+	trace->skipped_channels = lanes;
 	trace->first_ns = before_offset_ns ? trace->summary.start_ns + before_offset_ns : 0;
 }
 
 static bool is_skipped(const struct nettrace_trace *trace, const struct record *record)
 {
 	return record->time_ns < trace->first_ns ||
-	       (trace->skipped_lanes << 1 >> stored_lane_of(record_kind(record)) & 1);
+	       (trace->skipped_channels << 1 >> stored_channel_of(record_kind(record)) & 1);
 }
 
 static void read_record(struct nettrace_trace *trace, void *unused)
 {
 	if (!trace->started)
-		trace_file_skip(trace->file, trace->skipped_lanes, trace->first_ns);
+		trace_file_skip(trace->file, trace->skipped_channels, trace->first_ns);
 	trace->started = true;
 	const struct record *record;
 	while ((record = trace_file_next(trace->file)) && is_skipped(trace, record))

@@ -78,7 +78,7 @@ void stream_destroy(struct stream *stream)
 void stream_abandon(struct stream *stream)
 {
 	stream->abandoned = true;
-	if (!stream->blocking) // The pump ends such a one at its next tick.
+	if (!stream->blocking) // The stream reader ends such a one at its next tick.
 		shutdown(stream->session.fd, SHUT_RD);
 }
 
@@ -209,7 +209,7 @@ static bool decode(struct stream *stream, uint64_t now_ns)
 	}
 }
 
-bool stream_pump_once(struct stream *stream)
+bool stream_read_once(struct stream *stream)
 {
 	stream->closed = stream_read(stream->session.fd, stream->reader) == STREAM_CLOSED;
 	stream->last_read_ns = clock_now_ns();

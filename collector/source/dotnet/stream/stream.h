@@ -1,5 +1,5 @@
-// One streaming session of the recording: started by a runtime's thread, read by the pump, and
-// freed by the former once it has ended.
+// One streaming session of the recording: started by a runtime's thread, read by the stream reader,
+// and freed by the former once it has ended.
 #pragma once
 
 #include "collector/source/dotnet/delivery.h"
@@ -20,7 +20,7 @@ struct stream {
 	_Atomic uint64_t give_up_ns; // 0 until it has been asked to stop.
 	int stop_fd;
 
-	// The pump's.
+	// The stream reader's.
 	_Atomic bool abandoned;
 	_Atomic uint64_t last_read_ns;
 	struct nettrace_reader *reader;
@@ -36,15 +36,15 @@ struct stream {
 	bool discarding; // Its events are only counted.
 };
 
-// Does the handshake. The stream is not read until it is given to the pump.
+// Does the handshake. The stream is not read until it is given to the stream reader.
 struct error *stream_open(struct runtime *runtime, uint64_t claim,
 			  const struct session_options *options, struct stream **out);
 void stream_destroy(struct stream *stream);
 // Makes it end soon, without what the runtime still holds. Any thread.
 void stream_abandon(struct stream *stream);
 
-// For the pump. Reads a piece and pushes its events; false once the stream is over.
-bool stream_pump_once(struct stream *stream);
+// For the stream reader. Reads a piece and pushes its events; false once the stream is over.
+bool stream_read_once(struct stream *stream);
 // Whether it has had little to say of late.
 bool stream_is_modest(const struct stream *stream);
 // Moves the watermark as far as is safe.

@@ -16,7 +16,7 @@
 // A blocking session holds up the application's threads for as long as we do not read.
 #define LONGEST_BLOCK_S 5
 
-struct stream_pump {
+struct stream_reader {
 	struct dotnet_source *source;
 	int epoll_fd, wake_fd;
 	pthread_t thread;
@@ -27,27 +27,27 @@ struct stream_pump {
 	uint64_t early_until_ns;
 };
 
-void stream_pump_add(struct stream_pump *pump, struct stream *stream)
+void stream_reader_add(struct stream_reader *reader, struct stream *stream)
 {
-	SCOPED_LOCK(&pump->lock);
-	*array_add(&pump->arrived) = stream;
-	eventfd_write(pump->wake_fd, 1);
+	SCOPED_LOCK(&reader->lock);
+	*array_add(&reader->arrived) = stream;
+	eventfd_write(reader->wake_fd, 1);
 }
 
-static void take_arrivals(struct stream_pump *pump)
+static void take_arrivals(struct stream_reader *reader)
 {
 	eventfd_t ignored;
-	eventfd_read(pump->wake_fd, &ignored);
-	pthread_mutex_lock(&pump->lock);
-	__auto_type arrived = pump->arrived;
-	memset(&pump->arrived, 0, sizeof(pump->arrived));
-	pthread_mutex_unlock(&pump->lock);
+	eventfd_read(reader->wake_fd, &ignored);
+	pthread_mutex_lock(&reader->lock);
+	__auto_type arrived = reader->arrived;
+	memset(&reader->arrived, 0, sizeof(reader->arrived));
+	pthread_mutex_unlock(&reader->lock);
 	array_for_each(item, &arrived) {
 		struct stream *stream = *item;
 		struct epoll_event wanted = { .events = EPOLLIN, .data.ptr = stream };
-		if (epoll_ctl(pump->epoll_fd, EPOLL_CTL_ADD, stream->session.fd, &wanted) == 0) {
-			*array_add(&pump->streams) = stream;
-			pump->early_until_ns = clock_now_ns() + EARLY_FOR_NS;
+		if (epoll_ctl(reader->epoll_fd, EPOLL_CTL_ADD, stream->session.fd, &wanted) == 0) {
+			*array_add(&reader->streams) = stream;
+			reader->early_until_ns = clock_now_ns() + EARLY_FOR_NS;
 		} else {
 			stream->damage = error_from_errno(errno, "watching the socket");
 			stream_end(stream);
@@ -56,12 +56,12 @@ static void take_arrivals(struct stream_pump *pump)
 	array_deinit(&arrived);
 }
 
-static void end(struct stream_pump *pump, struct stream *stream)
+static void end(struct stream_reader *reader, struct stream *stream)
 {
-	epoll_ctl(pump->epoll_fd, EPOLL_CTL_DEL, stream->session.fd, NULL);
-	array_for_each(item, &pump->streams) {
+	epoll_ctl(reader->epoll_fd, EPOLL_CTL_DEL, stream->session.fd, NULL);
+	array_for_each(item, &reader->streams) {
 		if (*item == stream) {
-			*item = pump->streams.items[--pump->streams.count];
+			*item = reader->streams.items[--reader->streams.count];
 			break;
 		}
 	}
@@ -70,7 +70,7 @@ static void end(struct stream_pump *pump, struct stream *stream)
 
 // While the merger is behind, events are best left in the runtime, which counts what it drops.
 // That is for the floods: a stream with little to say is read for as long as there is room.
-static bool must_wait(struct stream_pump *pump, struct stream *stream)
+static bool must_wait(struct stream_reader *reader, struct stream *stream)
 {
 	bool modest = stream_is_modest(stream);
 	if (stream->abandoned || stream->discarding ||
@@ -89,35 +89,35 @@ static bool must_wait(struct stream_pump *pump, struct stream *stream)
 		// Said at once: the recording cannot end until its output moves again.
 		log_warning("%s", err->message);
 		error_free(err);
-		dotnet_source_fail(pump->source, error_new("a Block session was cut short"));
+		dotnet_source_fail(reader->source, error_new("a Block session was cut short"));
 	}
 	return true;
 }
 
-static void serve_ready(struct stream_pump *pump, int timeout_ms)
+static void serve_ready(struct stream_reader *reader, int timeout_ms)
 {
 	struct epoll_event ready[READY_AT_ONCE];
-	int count = epoll_wait(pump->epoll_fd, ready, READY_AT_ONCE, timeout_ms);
+	int count = epoll_wait(reader->epoll_fd, ready, READY_AT_ONCE, timeout_ms);
 	bool waited = false;
 	for (int i = 0; i < count; i++) {
 		struct stream *stream = ready[i].data.ptr;
 		if (!stream)
-			take_arrivals(pump);
-		else if (must_wait(pump, stream))
+			take_arrivals(reader);
+		else if (must_wait(reader, stream))
 			waited = true;
-		else if (!stream_pump_once(stream))
-			end(pump, stream);
+		else if (!stream_read_once(stream))
+			end(reader, stream);
 	}
 	if (waited)
 		clock_sleep_ns(CONGESTION_PAUSE_NS);
 }
 
-static void tick_all(struct stream_pump *pump)
+static void tick_all(struct stream_reader *reader)
 {
-	for (size_t i = pump->streams.count; i-- > 0;) {
-		struct stream *stream = pump->streams.items[i];
+	for (size_t i = reader->streams.count; i-- > 0;) {
+		struct stream *stream = reader->streams.items[i];
 		if (stream->blocking && stream->abandoned)
-			end(pump, stream);
+			end(reader, stream);
 		else
 			stream_tick(stream);
 	}
@@ -125,46 +125,46 @@ static void tick_all(struct stream_pump *pump)
 
 static void *run(void *context)
 {
-	struct stream_pump *pump = context;
-	for (uint64_t tick_ns = 0; !pump->stopping;) {
-		serve_ready(pump, pump->streams.count ? clock_ms_until(tick_ns) : -1);
+	struct stream_reader *reader = context;
+	for (uint64_t tick_ns = 0; !reader->stopping;) {
+		serve_ready(reader, reader->streams.count ? clock_ms_until(tick_ns) : -1);
 		if (clock_now_ns() < tick_ns)
 			continue;
-		tick_all(pump);
+		tick_all(reader);
 		uint64_t now_ns = clock_now_ns();
 		tick_ns = now_ns +
-			  pace_wait_ns(pump->source->context->pace,
-				       now_ns < pump->early_until_ns ? EARLY_TICK_NS : TICK_NS);
+			  pace_wait_ns(reader->source->context->pace,
+				       now_ns < reader->early_until_ns ? EARLY_TICK_NS : TICK_NS);
 	}
 	return NULL;
 }
 
-struct error *stream_pump_create(struct dotnet_source *source, struct stream_pump **out)
+struct error *stream_reader_create(struct dotnet_source *source, struct stream_reader **out)
 {
 	scoped_fd int epoll_fd = epoll_create1(EPOLL_CLOEXEC);
 	scoped_fd int wake_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
 	struct epoll_event wanted = { .events = EPOLLIN };
 	if (epoll_fd < 0 || wake_fd < 0 || epoll_ctl(epoll_fd, EPOLL_CTL_ADD, wake_fd, &wanted) < 0)
 		return error_from_errno(errno, "preparing to read .NET events");
-	scoped_free struct stream_pump *pump = must_new(struct stream_pump);
-	*pump = (struct stream_pump){ source, epoll_fd, wake_fd,
-				      .lock = PTHREAD_MUTEX_INITIALIZER };
-	TRY(thread_start(&pump->thread, "braid-streams", run, pump));
+	scoped_free struct stream_reader *reader = must_new(struct stream_reader);
+	*reader = (struct stream_reader){ source, epoll_fd, wake_fd,
+					  .lock = PTHREAD_MUTEX_INITIALIZER };
+	TRY(thread_start(&reader->thread, "braid-streams", run, reader));
 	take_fd(&epoll_fd);
 	take_fd(&wake_fd);
-	*out = take_ptr(&pump);
+	*out = take_ptr(&reader);
 	return NULL;
 }
 
-void stream_pump_destroy(struct stream_pump *pump)
+void stream_reader_destroy(struct stream_reader *reader)
 {
-	if (!pump)
+	if (!reader)
 		return;
-	pump->stopping = true;
-	eventfd_write(pump->wake_fd, 1);
-	pthread_join(pump->thread, NULL);
-	close_fd(&pump->epoll_fd);
-	close_fd(&pump->wake_fd);
-	array_deinit(&pump->streams);
-	free(pump);
+	reader->stopping = true;
+	eventfd_write(reader->wake_fd, 1);
+	pthread_join(reader->thread, NULL);
+	close_fd(&reader->epoll_fd);
+	close_fd(&reader->wake_fd);
+	array_deinit(&reader->streams);
+	free(reader);
 }

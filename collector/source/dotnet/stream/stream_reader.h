@@ -3,7 +3,8 @@
 
 #include "collector/source/dotnet/stream/stream.h"
 
-struct error *stream_pump_create(struct dotnet_source *source, struct stream_pump **out);
-void stream_pump_destroy(struct stream_pump *pump); // Accepts NULL. All streams must have ended.
+struct error *stream_reader_create(struct dotnet_source *source, struct stream_reader **out);
+void stream_reader_destroy(
+	struct stream_reader *reader); // Accepts NULL. All streams must have ended.
 // Reads the stream until it calls stream_end. Any thread that does not hold the source's lock.
-void stream_pump_add(struct stream_pump *pump, struct stream *stream);
+void stream_reader_add(struct stream_reader *reader, struct stream *stream);

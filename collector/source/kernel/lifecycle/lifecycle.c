@@ -19,8 +19,8 @@
 // So few are described before the start returns, so that none can end unseen.
 #define FEW_TARGETS 16
 
-// Pids of which the set of targets has news.
-struct target_news {
+// Pids that have entered or left the set of targets.
+struct pending_changes {
 	struct id_list present, removed;
 };
 
@@ -45,7 +45,7 @@ struct lifecycle {
 	struct sweep repair, routine;
 
 	pthread_mutex_t lock;
-	struct target_news news;
+	struct pending_changes changes;
 };
 
 static void on_target_change(void *context, uint32_t pid, enum target_change change)
@@ -54,25 +54,25 @@ static void on_target_change(void *context, uint32_t pid, enum target_change cha
 	if (change == TARGET_EXECUTED || change == TARGET_MAY_BE_DOTNET)
 		return;
 	pthread_mutex_lock(&lifecycle->lock);
-	struct target_news *news = &lifecycle->news;
-	struct id_list *list = change == TARGET_REMOVED ? &news->removed : &news->present;
+	struct pending_changes *changes = &lifecycle->changes;
+	struct id_list *list = change == TARGET_REMOVED ? &changes->removed : &changes->present;
 	*array_add(list) = pid;
 	pthread_mutex_unlock(&lifecycle->lock);
 }
 
-static void target_news_deinit(struct target_news *news)
+static void pending_changes_deinit(struct pending_changes *changes)
 {
-	array_deinit(&news->present);
-	array_deinit(&news->removed);
+	array_deinit(&changes->present);
+	array_deinit(&changes->removed);
 }
 
-static struct target_news take_news(struct lifecycle *lifecycle)
+static struct pending_changes take_changes(struct lifecycle *lifecycle)
 {
 	pthread_mutex_lock(&lifecycle->lock);
-	struct target_news news = lifecycle->news;
-	lifecycle->news = (struct target_news){ 0 };
+	struct pending_changes changes = lifecycle->changes;
+	lifecycle->changes = (struct pending_changes){ 0 };
 	pthread_mutex_unlock(&lifecycle->lock);
-	return news;
+	return changes;
 }
 
 static void adopt(struct lifecycle_table *table, uint32_t pid, enum process_reason reason)
@@ -209,20 +209,20 @@ static uint64_t run_round(void *context)
 	if (lifecycle->programs)
 		*lifecycle->programs->cgroup_id = targets_cgroup_id(table->context->targets);
 	// In this order, whatever caused a change or an event before `now_ns` is among the events.
-	struct target_news news = take_news(lifecycle);
+	struct pending_changes changes = take_changes(lifecycle);
 	uint64_t now_ns = clock_now_ns();
 	unsigned full_percent = 0;
 	bool missed_before = lifecycle->missed_events;
 	uint64_t lost = drain(lifecycle, now_ns, &full_percent);
 	if (table->in.watermark_ns == table->in.start_ns)
-		array_for_each(pid, &news.present)
+		array_for_each(pid, &changes.present)
 			follow_present(table, *pid);
 	kernel_queue_deliver(&lifecycle->queue, now_ns, lifecycle_apply, table);
-	array_for_each(pid, &news.present)
+	array_for_each(pid, &changes.present)
 		follow_present(table, *pid);
-	array_for_each(pid, &news.removed)
+	array_for_each(pid, &changes.removed)
 		follow_removed(table, *pid, now_ns);
-	target_news_deinit(&news);
+	pending_changes_deinit(&changes);
 	// A gap ends after the `now_ns` of the round that finds it. An exec from that last stretch
 	// is applied only here, and undoes what an earlier look found.
 	if (missed_before)
@@ -357,7 +357,7 @@ void lifecycle_destroy(struct lifecycle *lifecycle)
 	kernel_queue_deinit(&lifecycle->queue);
 	array_deinit(&lifecycle->repair.pids);
 	array_deinit(&lifecycle->routine.pids);
-	target_news_deinit(&lifecycle->news);
+	pending_changes_deinit(&lifecycle->changes);
 	pthread_mutex_destroy(&lifecycle->lock);
 	free(lifecycle);
 }
