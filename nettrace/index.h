@@ -1,7 +1,7 @@
 // Where the segments of one of our traces begin. All zeros is an empty index.
 #pragma once
 
-#include "nettrace/base/buffer.h"
+#include "nettrace/wrap/byte_stream.h"
 
 #define INDEX_MAGIC "BraidIdx"
 // The end of a closed trace: the offset of its last batch, the magic, and the end marker.
@@ -36,3 +36,10 @@ uint64_t nettrace_index_find(const struct nettrace_index *index, uint64_t ticks)
 void nettrace_index_append(struct buffer *out, const struct nettrace_index *index,
 			   uint64_t batch_offset);
 bool nettrace_index_parse(struct span block, struct nettrace_index *index);
+
+// These two find the index of a stored trace, and leave the stream's position undefined.
+// From the end of a trace that was closed. False if it has none, or the stream cannot seek.
+bool nettrace_index_load(struct byte_stream *stream, struct nettrace_index *index);
+// By stepping from batch to batch, as far as `until_ticks` or the first damage.
+void nettrace_index_rebuild(struct byte_stream *stream, uint64_t until_ticks,
+			    struct nettrace_index *index);

@@ -2,7 +2,6 @@
 
 #include <inttypes.h>
 
-#include "nettrace/index_load.h"
 #include "nettrace/wrap/age.h"
 #include "nettrace/wrap/file_stream.h"
 #include "nettrace/wrap/zstd.h"

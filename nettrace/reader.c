@@ -1,7 +1,5 @@
 #include "nettrace/reader.h"
 
-#include <inttypes.h>
-
 #include "nettrace/reader_state.h"
 
 struct error *nettrace_reader_create(const struct nettrace_reader_options *options,
@@ -59,20 +57,6 @@ struct error *nettrace_reader_feed(struct nettrace_reader *reader, struct span b
 void nettrace_reader_end_input(struct nettrace_reader *reader)
 {
 	reader->input_ended = true;
-}
-
-void reader_report(struct nettrace_reader *reader, struct error *err)
-{
-	if (!err)
-		return;
-	if (err->kind == ERROR_FAILED)
-		reader->phase = PHASE_ENDED;
-	err = error_wrap(err, "at offset %" PRIu64, reader->block_offset);
-	bool outranks =
-		reader->error && reader->error->kind != ERROR_FAILED && err->kind == ERROR_FAILED;
-	reader->error =
-		outranks ? error_first(err, reader->error) : error_first(reader->error, err);
-	reader->ever_damaged = reader->has_changes = true;
 }
 
 static void report_once(struct nettrace_reader *reader, const char *what)

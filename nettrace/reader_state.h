@@ -2,6 +2,8 @@
 // reader.c delivers it, or tally.c counts it.
 #pragma once
 
+#include <inttypes.h>
+
 #include "nettrace/base/pool.h"
 #include "nettrace/runs.h"
 #include "nettrace/tables.h"
@@ -63,7 +65,19 @@ struct nettrace_reader {
 };
 
 // Takes over the error, and adds the block's offset. ERROR_FAILED ends the reading. Accepts NULL.
-void reader_report(struct nettrace_reader *reader, struct error *err);
+static inline void reader_report(struct nettrace_reader *reader, struct error *err)
+{
+	if (!err)
+		return;
+	if (err->kind == ERROR_FAILED)
+		reader->phase = PHASE_ENDED;
+	err = error_wrap(err, "at offset %" PRIu64, reader->block_offset);
+	bool outranks =
+		reader->error && reader->error->kind != ERROR_FAILED && err->kind == ERROR_FAILED;
+	reader->error =
+		outranks ? error_first(err, reader->error) : error_first(reader->error, err);
+	reader->ever_damaged = reader->has_changes = true;
+}
 
 // Reads one more block or batch, or ends the reading. False if that takes more bytes.
 bool framing_step(struct nettrace_reader *reader);

@@ -10,6 +10,7 @@
 #include "collector/http/json_tree.h"
 #include "collector/kubernetes/pod_watch.h"
 #include "collector/platform/cgroup/cgroup.h"
+#include "collector/platform/files/procfs_target.h"
 #include "collector/platform/probes.h"
 #include "collector/platform/targets.h"
 

@@ -8,8 +8,8 @@
 #include "collector/base/clock.h"
 #include "collector/diagnostics/unix_socket.h"
 #include "collector/platform/cgroup/cgroup.h"
+#include "collector/platform/files/procfs_target.h"
 #include "collector/platform/files/target_file.h"
-#include "collector/platform/procfs.h"
 
 #define MAX_CANDIDATES 8
 

@@ -1,30 +1,11 @@
 #include "collector/diagnostics/drainer.h"
 
-#include <fcntl.h>
-#include <poll.h>
-#include <signal.h>
-#include <sys/prctl.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
 
-#include "collector/base/clock.h"
-#include "collector/diagnostics/discovery.h"
 #include "collector/diagnostics/stream_reading.h"
 #include "collector/platform/own_program.h"
 #include "collector/platform/thread.h"
-
-#define NAME "braid-drainer"
-#define CONNECTION_FD STDIN_FILENO
-#define HANDLE_FD STDOUT_FILENO
-
-// A session that cannot be stopped is hung up on once it sends far less than the smallest buffer.
-#define CALM_PERIOD_NS (5 * NS_PER_S)
-#define CALM_BYTES (256 * KIB)
-
-struct note {
-	uint64_t pid;
-	uint64_t session_id; // 0 until the runtime has answered.
-};
 
 static void *reap(void *pid)
 {
@@ -37,15 +18,15 @@ struct error *drainer_start(int connection, uint32_t pid, int *handle_fd)
 {
 	int ends[2];
 	if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) < 0)
-		return error_from_errno(errno, "starting " NAME);
+		return error_from_errno(errno, "starting " DRAINER_NAME);
 	scoped_fd int ours = ends[0];
 	scoped_fd int theirs = ends[1];
 	drainer_note_session(ours, pid, 0);
 	pid_t child = 0;
-	struct own_program program = { NAME, DRAINER_ARGUMENT, connection, theirs, true };
+	struct own_program program = { DRAINER_NAME, DRAINER_ARGUMENT, connection, theirs, true };
 	int code = own_program_start(&program, &child);
 	if (code)
-		return error_from_errno(code, "starting " NAME);
+		return error_from_errno(code, "starting " DRAINER_NAME);
 	TRY(thread_start(NULL, "braid-reaper", reap, MAP_VALUE(child)));
 	*handle_fd = take_fd(&ours);
 	return NULL;
@@ -53,52 +34,6 @@ struct error *drainer_start(int connection, uint32_t pid, int *handle_fd)
 
 void drainer_note_session(int handle_fd, uint32_t pid, uint64_t session_id)
 {
-	send(handle_fd, &(struct note){ pid, session_id }, sizeof(struct note), MSG_NOSIGNAL);
-}
-
-// Returns the connection of the request, or -1.
-static int ask_to_stop(const struct note *note)
-{
-	scoped_endpoint struct ipc_endpoint *endpoint = NULL;
-	int connection = -1;
-	if (!note->pid)
-		return -1;
-	struct error *err = discovery_find((uint32_t)note->pid, &endpoint);
-	uint64_t id = note->session_id;
-	if (!err && !id)
-		err = ipc_receive_session_id(endpoint, CONNECTION_FD,
-					     clock_now_ns() + IPC_PATIENCE_NS, &id);
-	// Ids are reused once a session has ended.
-	if (!err && !stream_hung_up(CONNECTION_FD))
-		err = ipc_stop_session(endpoint, id, clock_now_ns() + IPC_PATIENCE_NS, &connection);
-	error_free(err);
-	return connection;
-}
-
-// Adds to *bytes what comes within a period. False at the end of the stream.
-static bool discard_for_a_period(uint64_t *bytes)
-{
-	static uint8_t piece[64 * KIB];
-	uint64_t until_ns = clock_now_ns() + CALM_PERIOD_NS;
-	for (int left_ms; (left_ms = clock_ms_until(until_ns)) > 0;) {
-		poll(&(struct pollfd){ .fd = CONNECTION_FD, .events = POLLIN }, 1, left_ms);
-		ssize_t got = recv(CONNECTION_FD, piece, sizeof(piece), MSG_DONTWAIT);
-		if (got > 0)
-			*bytes += (uint64_t)got;
-		else if (got == 0 || (errno != EAGAIN && errno != EINTR))
-			return false;
-	}
-	return true;
-}
-
-void drainer_run(void)
-{
-	prctl(PR_SET_NAME, NAME);
-	struct note note = { 0 };
-	while (recv(HANDLE_FD, &note, sizeof(note), 0) > 0)
-		continue;
-	scoped_fd int stop_fd = stream_hung_up(CONNECTION_FD) ? -1 : ask_to_stop(&note);
-	for (uint64_t bytes = 0; discard_for_a_period(&bytes); bytes = 0)
-		if (stop_fd < 0 && bytes < CALM_BYTES)
-			return;
+	send(handle_fd, &(struct drainer_note){ pid, session_id }, sizeof(struct drainer_note),
+	     MSG_NOSIGNAL);
 }

@@ -11,6 +11,12 @@
 
 // The program's main() passes control to drainer_run() if this is its only argument.
 #define DRAINER_ARGUMENT "--drain-session"
+#define DRAINER_NAME "braid-drainer"
+
+struct drainer_note {
+	uint64_t pid;
+	uint64_t session_id; // 0 until the runtime has answered.
+};
 
 // Starts one for a connection on which a session is about to be asked for. It sleeps until
 // *handle_fd is closed. It can stop the session if `pid` is not 0 and serves a socket.

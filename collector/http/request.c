@@ -141,3 +141,13 @@ void http_add_header(struct http_request *request, const char *name, const char 
 	va_end(arguments);
 	libmhd.add_response_header(request->response, name, value);
 }
+
+bool http_reply_if_failed(struct http_request *request, struct error *taken)
+{
+	if (!taken)
+		return false;
+	unsigned status = taken->kind == ERROR_USAGE ? 400 : 500;
+	http_reply_error(request, taken->code == ESRCH || taken->code == ENOENT ? 404 : status,
+			 taken);
+	return true;
+}

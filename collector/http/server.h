@@ -28,8 +28,8 @@ struct error *http_server_start(struct http_server *server, const struct http_ro
 				void *context);
 // Drops clients that are late with their request. Call it about once a second.
 void http_server_tick(struct http_server *server);
-void http_server_stop(
-	struct http_server *server); // Waits for handlers, and frees it. Accepts NULL.
+// Waits for handlers, and frees it. Accepts NULL.
+void http_server_stop(struct http_server *server);
 
 const char *http_argument(const struct http_request *request);
 const char *http_query(const struct http_request *request, const char *name); // Or NULL.
@@ -40,6 +40,8 @@ void http_reply_text(struct http_request *request, const char *type, struct span
 void http_reply_json(struct http_request *request, unsigned status, json_t *taken);
 // As RFC 7807 has it. Frees the error.
 void http_reply_error(struct http_request *request, unsigned status, struct error *err);
+// Replies 404 to ESRCH and ENOENT, 400 to ERROR_USAGE, and 500 to the rest. False for NULL.
+bool http_reply_if_failed(struct http_request *request, struct error *taken);
 void http_reply_file(struct http_request *request, const char *type, int taken_fd);
 
 // A body that is made while it is sent.

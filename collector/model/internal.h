@@ -37,6 +37,15 @@ struct model {
 	struct resolved resolve_cache[RESOLVE_CACHE_SIZE];
 };
 
+#define PROCESS_TEXTS(process)                                                                 \
+	{                                                                                      \
+		&(process)->name, &(process)->command_line, &(process)->cgroup,                \
+			&(process)->container_id, &(process)->host, &(process)->session_kinds, \
+			&(process)->runtime_version                                            \
+	}
+
+struct process *process_create(struct model *model, uint32_t pid); // In no table yet.
+
 void address_space_clear(struct model *model, struct process *process);
 void address_space_inherit(struct model *model, struct process *child,
 			   const struct process *parent);

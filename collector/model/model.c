@@ -26,24 +26,6 @@ static bool update_id(uint32_t *id, uint64_t value)
 	return true;
 }
 
-#define PROCESS_TEXTS(process)                                                                 \
-	{                                                                                      \
-		&(process)->name, &(process)->command_line, &(process)->cgroup,                \
-			&(process)->container_id, &(process)->host, &(process)->session_kinds, \
-			&(process)->runtime_version                                            \
-	}
-
-static struct process *process_create(struct model *model, uint32_t pid)
-{
-	struct process *process = &must_new(struct process_entry)->process;
-	process->serial = ++model->last_serial;
-	process->pid = pid;
-	char **texts[] = PROCESS_TEXTS(process);
-	for (size_t i = 0; i < ARRAY_SIZE(texts); i++)
-		*texts[i] = must_strdup("");
-	return process;
-}
-
 static void thread_destroy(struct model *model, struct thread *thread)
 {
 	struct map *local_threads = &thread->process->local_threads;
@@ -55,26 +37,6 @@ static void thread_destroy(struct model *model, struct thread *thread)
 		thread->next->link = thread->link;
 	free(thread->name);
 	free(thread);
-}
-
-void process_copy_init(struct process *copy, const struct process *process)
-{
-	*copy = *process;
-	copy->mappings = copy->symbols = (struct ranges){ 0 };
-	copy->local_threads = (struct map){ 0 };
-	copy->threads = NULL;
-	char **texts[] = PROCESS_TEXTS(copy);
-	for (size_t i = 0; i < ARRAY_SIZE(texts); i++)
-		*texts[i] = must_strdup(*texts[i]);
-	copy->pod = pod_copy(process->pod);
-}
-
-void process_copy_deinit(struct process *copy)
-{
-	char **texts[] = PROCESS_TEXTS(copy);
-	for (size_t i = 0; i < ARRAY_SIZE(texts); i++)
-		free(*texts[i]);
-	pod_destroy(copy->pod);
 }
 
 void process_make_bystander(struct process *process)
@@ -192,17 +154,6 @@ struct thread *model_thread(struct model *model, uint32_t pid, uint32_t tid)
 	process->threads = thread;
 	must_put(&model->threads, tid, thread);
 	return thread;
-}
-
-struct process *model_kernel_of(struct model *model, const struct process *process)
-{
-	array_for_each(kernel, &model->kernels)
-		if (strcmp((*kernel)->host, process->host) == 0)
-			return *kernel;
-	struct process *kernel = process_create(model, 0);
-	update_text(&kernel->host, span_of(process->host));
-	*array_add(&model->kernels) = kernel;
-	return kernel;
 }
 
 uint32_t model_translate_tid(struct model *model, uint32_t pid, uint32_t local_tid)

@@ -10,7 +10,7 @@
 
 #include "collector/base/clock.h"
 #include "collector/base/log.h"
-#include "collector/diagnostics/ports/launch_port.h"
+#include "collector/diagnostics/ports/guardian.h"
 #include "collector/pipeline/bystanders.h"
 #include "collector/pipeline/config_json.h"
 #include "collector/pipeline/stop_signals.h"
@@ -84,9 +84,10 @@ static void prepare_process(void)
 static struct error *hold_command(struct recorder *recorder)
 {
 	TRY(launch_port_create(&recorder->context.launch_port));
+	TRY(guardian_start(recorder->context.launch_port));
 	struct launch_options options = {
 		.command = recorder->context.config->target.command,
-		.environment = launch_port_environment(recorder->context.launch_port),
+		.environment = recorder->context.launch_port->environment,
 		.output_to_stderr = recorder->options.output_on_stdout,
 		.signal_mask = &recorder->watch.old_mask,
 	};
@@ -141,6 +142,7 @@ struct error *recorder_create(const struct recording_config *config,
 	struct recorder *recorder = must_new(struct recorder);
 	recorder->options = *options;
 	recorder->context.config = config;
+	recorder->context.parent_source = options->parent_source;
 	recorder->context.pace = &recorder->pace;
 	recorder->pace.may_relax = options->relaxed;
 	recorder->pace.online_cpus = cpu_online_count();

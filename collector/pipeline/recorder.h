@@ -25,6 +25,7 @@ struct recorder_options {
 	// Optional: as in merger_options.
 	uint64_t (*urgency)(void *context, const struct record *record);
 	void *urgency_context;
+	struct dotnet_source *parent_source; // Optional: as in source_context.
 };
 
 // Checks the targets, and starts nothing. The config must outlive the recorder.

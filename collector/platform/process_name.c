@@ -1,5 +1,7 @@
 #include "collector/platform/process_name.h"
 
+#include "collector/platform/files/procfs_target.h"
+
 #define ASSEMBLY_ENDING ".dll"
 #define KERNEL_NAME_MAX 15
 

@@ -60,9 +60,6 @@ struct recording_config {
 	uint64_t min_wait_ns;
 	ARRAY(char *) perf_events; // "system:name"
 	size_t ring_size; // Of each kernel ring; 0 chooses.
-
-	// Another recording of this program, whose ways of reaching runtimes are used too; or NULL.
-	struct dotnet_source *parent_source;
 };
 
 #define DEFAULT_PRESETS "dotnet-common,cpu-sampling,sched"

@@ -5,6 +5,7 @@
 #include "collector/platform/targets.h"
 #include "collector/source/pace.h"
 
+struct dotnet_source;
 struct launch_port;
 struct module_store;
 
@@ -20,6 +21,8 @@ struct source_context {
 	struct merger *merger;
 	struct module_store *modules;
 	struct launch_port *launch_port; // NULL unless a command is launched.
+	// Another recording of this program, whose ways of reaching runtimes are used too; or NULL.
+	struct dotnet_source *parent_source;
 };
 
 struct source {

@@ -2,12 +2,7 @@
 
 #include <inttypes.h>
 
-struct thread_entry {
-	uint32_t row_id;
-	// What the segment has declared. Serials are never 0.
-	uint32_t process_version, thread_version;
-	uint64_t process_serial, thread_serial;
-};
+#include "collector/store/encoder_rows.h"
 
 static struct error *create_writer(const struct trace *trace, struct nettrace_writer **out)
 {
@@ -58,16 +53,6 @@ struct error *encoder_create(struct trace *trace, struct encoder **out)
 	return NULL;
 }
 
-static void forget_announced(struct encoder *encoder, struct announced *announced)
-{
-	if (!announced)
-		return;
-	encoder->unnamed_count -= announced->unnamed.count;
-	map_deinit(&announced->unnamed);
-	map_deinit(&announced->renewed_threads);
-	free(announced);
-}
-
 void encoder_destroy(struct encoder *encoder)
 {
 	if (!encoder)
@@ -85,179 +70,6 @@ void encoder_destroy(struct encoder *encoder)
 	free(encoder);
 }
 
-static inline struct thread_entry *thread_entry(struct encoder *encoder, uint32_t pid, uint32_t tid)
-{
-	uint64_t key = (uint64_t)pid << 32 | tid;
-	struct thread_entry *entry = map_get(&encoder->threads, key);
-	if (unlikely(!entry)) {
-		entry = must_new(struct thread_entry);
-		entry->row_id = nettrace_writer_add_thread(encoder->writer, pid, tid);
-		must_put(&encoder->threads, key, entry);
-	}
-	return entry;
-}
-
-static inline uint32_t type_id(struct encoder *encoder, const struct schema *schema)
-{
-	uint32_t *id = &encoder->type_ids[schema->index];
-	if (likely(*id))
-		return *id;
-	// Other writers number these two as they like, and TraceEvent allows one number for each.
-	struct nettrace_type type = schema->type;
-	if (schema->kind == RECORD_CPU_SAMPLE || schema->kind == RECORD_TARGET_SWITCH)
-		type.id = builtin_schema(schema->kind)->type.id;
-	encoder->type_limit = (uint32_t)max_u64(encoder->type_limit, schema->index + 1);
-	return *id = nettrace_writer_add_type(encoder->writer, &type);
-}
-
-static inline void write_row(struct encoder *encoder, const struct record *record,
-			     uint32_t thread_id, uint32_t stack_id)
-{
-	struct nettrace_row row = {
-		.ticks = encoder->time_ns,
-		.type_id = type_id(encoder, record->schema),
-		.thread_id = thread_id,
-		.stack_id = stack_id,
-		.cpu = record->cpu == CPU_UNKNOWN ? UINT32_MAX : record->cpu,
-		.channel = stored_channel_of(record_kind(record)),
-		.payload = record->payload,
-	};
-	if (record->labels.size)
-		row.labels_id = nettrace_writer_intern_labels(encoder->writer, record->labels);
-	nettrace_writer_add_event(encoder->writer, &row);
-}
-
-void encoder_write_universal(struct encoder *encoder, enum universal_event event, uint32_t pid,
-			     uint32_t tid)
-{
-	if (encoder->payload.failed)
-		out_of_memory();
-	uint32_t *id = &encoder->universal_ids[event];
-	if (!*id)
-		*id = nettrace_writer_add_type(encoder->writer, universal_type(event));
-	struct nettrace_row row = { .ticks = encoder->time_ns,
-				    .type_id = *id,
-				    .thread_id = thread_entry(encoder, pid, tid)->row_id,
-				    .cpu = UINT32_MAX,
-				    .payload = buffer_span(&encoder->payload) };
-	if (event == UNIVERSAL_THREAD_REUSE) {
-		row.labels_id = nettrace_writer_intern_labels(encoder->writer, RESTATED_LABELS);
-		row.stack_id =
-			nettrace_writer_intern_stack(encoder->writer, &(uint64_t){ FRAME_CUT }, 1);
-	}
-	nettrace_writer_add_event(encoder->writer, &row);
-}
-
-static void restate(struct encoder *encoder, enum record_kind kind, uint32_t pid, uint32_t tid,
-		    const void *fields)
-{
-	struct record record =
-		builtin_record(kind, encoder->time_ns, pid, tid, fields, &encoder->payload);
-	record.labels = RESTATED_LABELS;
-	write_row(encoder, &record, thread_entry(encoder, pid, tid)->row_id, 0);
-}
-
-// TraceEvent leaves a reused tid with the old process unless it sees a stack of it under another
-// pid.
-static void declare_reused_thread(struct encoder *encoder, uint32_t pid, uint32_t tid)
-{
-	struct announced *announced = map_get(&encoder->announced, pid);
-	if (!tid || !announced || !announced->reused_pid ||
-	    map_get(&announced->renewed_threads, tid))
-		return;
-	must_put(&announced->renewed_threads, tid, MAP_VALUE(1));
-	encoder->payload.size = 0;
-	encoder_write_universal(encoder, UNIVERSAL_THREAD_REUSE, 0, tid);
-}
-
-static struct announced *add_announced(struct encoder *encoder, const struct process *process)
-{
-	forget_announced(encoder, map_remove(&encoder->announced, process->pid));
-	// Made-up pids share bits, which only costs a needless ProcessCreate.
-	uint8_t *used = &encoder->used_pids[process->pid % MAX_REAL_PID / 8];
-	uint8_t bit = 1u << process->pid % 8;
-	struct announced *announced = must_new(struct announced);
-	announced->serial = process->serial;
-	announced->reused_pid = *used & bit;
-	*used |= bit;
-	must_put(&encoder->announced, process->pid, announced);
-	declare_reused_thread(encoder, process->pid, process->pid);
-	return announced;
-}
-
-// Each ExistingProcess moves the process's start in TraceEvent, so only a new name earns another.
-static void announce(struct encoder *encoder, const struct process *process, bool executed)
-{
-	struct announced *announced = map_get(&encoder->announced, process->pid);
-	bool created = false;
-	if (!announced || announced->serial != process->serial) {
-		announced = add_announced(encoder, process);
-		created = announced->reused_pid || (process->forked_in_trace &&
-						    process->start_ns >= encoder->trace->start_ns);
-	} else if (!executed && (announced->named || !*process->name)) {
-		return;
-	}
-	announced->named = *process->name;
-	// TraceEvent takes a name for a path, and would show kworker/0:1 as 0:1.
-	scoped_free char *name = must_strdup(process->name);
-	for (char *slash = name; *name != '/' && (slash = strchr(slash, '/'));)
-		*slash = '_';
-	struct universal_process stored = {
-		.local_pid = process->local_pid ?: process->original_pid ?: process->pid,
-		.name = span_of(name),
-		.namespace_name = span_of(*process->host ? process->host : process->container_id),
-	};
-	universal_encode_process(&encoder->payload, &stored);
-	encoder_write_universal(encoder,
-				created ? UNIVERSAL_PROCESS_CREATE : UNIVERSAL_EXISTING_PROCESS,
-				process->pid, process->pid);
-}
-
-static void restate_process(struct encoder *encoder, const struct process *process)
-{
-	uint32_t pid = process->pid;
-	restate(encoder, RECORD_PROCESS, pid, pid,
-		&(struct process_info){ .reason = PROCESS_EXISTING,
-					.start_ns = process->start_ns,
-					.parent_pid = process->parent_pid,
-					.local_pid = process->local_pid,
-					.bystander = process->bystander,
-					.name = span_of(process->name),
-					.command_line = span_of(process->command_line),
-					.cgroup = span_of(process->cgroup),
-					.container_id = span_of(process->container_id),
-					.host = span_of(process->host),
-					.original_pid = process->original_pid });
-	const struct pod *pod = process->pod;
-	if (pod)
-		restate(encoder, RECORD_POD, pid, pid,
-			&(struct pod_info){ span_of(pod->namespace_name), span_of(pod->name),
-					    span_of(pod->uid), span_of(pod->container),
-					    span_of(pod->labels_json) });
-	if (*process->session_kinds || *process->runtime_version)
-		restate(encoder, RECORD_SESSION, pid, pid,
-			&(struct session_info){ span_of(process->session_kinds),
-						span_of(process->runtime_version),
-						process->session_command, process->gc_joins });
-}
-
-// Whether the segment lacks this version, which it is then taken to have.
-static bool needs_declaring(struct map *versions, uint64_t key, uint32_t version)
-{
-	if (MAP_NUMBER(map_get(versions, key)) == (uint64_t)version + 1)
-		return false;
-	must_put(versions, key, MAP_VALUE((uint64_t)version + 1));
-	return true;
-}
-
-void encoder_use_process(struct encoder *encoder, const struct process *process)
-{
-	if (!needs_declaring(&encoder->declared, process->serial, process->info_version))
-		return;
-	announce(encoder, process, false);
-	restate_process(encoder, process);
-}
-
 // With `described`, the record that is being written says all that there is to say of the thread.
 static inline struct thread_entry *use_thread(struct encoder *encoder,
 					      const struct process *process, uint32_t tid,
@@ -267,7 +79,7 @@ static inline struct thread_entry *use_thread(struct encoder *encoder,
 	if (unlikely(entry->process_serial != process->serial ||
 		     entry->process_version != process->info_version)) {
 		encoder_use_process(encoder, process);
-		declare_reused_thread(encoder, process->pid, tid);
+		encoder_declare_reused_thread(encoder, process->pid, tid);
 		entry->process_serial = process->serial;
 		entry->process_version = process->info_version;
 	}
@@ -338,8 +150,8 @@ static void write_process_record(struct encoder *encoder, const struct record *r
 {
 	struct process_info info;
 	const struct process *process = model_process(encoder->trace->model, record->pid);
-	announce(encoder, process,
-		 builtin_decode(record, &info) && info.reason == PROCESS_EXECUTED);
+	encoder_announce(encoder, process,
+			 builtin_decode(record, &info) && info.reason == PROCESS_EXECUTED);
 	write_row(encoder, record, thread_entry(encoder, record->pid, record->tid)->row_id, 0);
 	if (info.reason != PROCESS_EXISTING)
 		encoder_use_process(encoder, process);

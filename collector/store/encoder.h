@@ -1,5 +1,4 @@
 // Turns records into rows, each after the declarations that it needs in the current segment.
-// nettrace_encoder.c has processes and threads, nettrace_names.c mappings and symbols.
 #pragma once
 
 #include "collector/model/trace.h"
@@ -53,12 +52,3 @@ size_t encoder_entry_count(const struct encoder *encoder); // In the tables of t
 
 // Appends the stream header that an encoder of this trace begins with.
 struct error *encoder_append_header(const struct trace *trace, struct buffer *out);
-
-// Between the two files.
-void encoder_write_universal(struct encoder *encoder, enum universal_event event, uint32_t pid,
-			     uint32_t tid); // With `payload`.
-void encoder_use_process(struct encoder *encoder, const struct process *process);
-void encoder_use_stack(struct encoder *encoder, const struct record *record,
-		       struct process *process, uint32_t stack_id);
-// Declares the names that have turned up for addresses that had none, and forgets those.
-void encoder_name_late(struct encoder *encoder, uint32_t pid, struct announced *announced);

@@ -1,8 +1,8 @@
 #include "collector/symbols/live_namer.h"
 
 #include "collector/base/clock.h"
+#include "collector/platform/files/procfs_target.h"
 #include "collector/platform/files/proxy.h"
-#include "collector/platform/procfs.h"
 #include "collector/symbols/kernel/kernel_namer.h"
 #include "collector/symbols/module_store.h"
 #include "collector/symbols/named_file.h"

@@ -7,8 +7,8 @@
 #include <sys/mman.h>
 
 #include "collector/base/clock.h"
+#include "collector/platform/files/procfs_target.h"
 #include "collector/platform/files/target_file.h"
-#include "collector/platform/procfs.h"
 
 #define MAX_GUESSED_ROOTS 16
 

@@ -3,8 +3,8 @@
 #include <fcntl.h>
 #include <pthread.h>
 
+#include "collector/platform/files/procfs_target.h"
 #include "collector/platform/files/target_file.h"
-#include "collector/platform/procfs.h"
 
 struct root {
 	uint64_t namespace_inode, device, inode;

@@ -12,7 +12,10 @@ artifacts: $(ARTIFACTS:%=artifact-%)
 $(ARTIFACTS:%=artifact-%): artifact-%:
 	@scripts/artifact $*
 
-.PHONY: lint-flags bench
+layers: $(SOURCES:%.c=$(BUILD)/obj/%.o)
+	@scripts/layers $^
+
+.PHONY: layers lint-flags bench
 lint-flags: $(GENERATED_HEADERS) $(BUILD)/gen/nettrace/nettrace.h
 	@echo $(C_FLAGS)
 

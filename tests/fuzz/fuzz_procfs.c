@@ -3,7 +3,7 @@
 #include "collector/platform/cgroup/cgroup.h"
 #include "collector/platform/cgroup/lines.h"
 #include "collector/platform/cgroup/namespace.h"
-#include "collector/platform/procfs.h"
+#include "collector/platform/files/procfs_target.h"
 #include "tests/fuzz/seeds.h"
 
 #define HEX32 "00112233445566778899aabbccddeeff"

@@ -10,6 +10,7 @@
 
 #include "collector/platform/cgroup/cgroup.h"
 #include "collector/platform/cgroup/lines.h"
+#include "collector/platform/files/procfs_target.h"
 #include "collector/platform/process_name.h"
 #include "collector/platform/targets.h"
 

@@ -10,7 +10,7 @@
 #include <ucontext.h>
 
 #include "collector/base/clock.h"
-#include "collector/platform/procfs.h"
+#include "collector/platform/files/procfs_target.h"
 #include "collector/unwind/unwind.h"
 
 // The shapes that the JIT produces, without call-frame information. Each calls the next.

@@ -59,7 +59,6 @@ struct error *capture_trace(const struct task *task, json_t *summary)
 	struct recording_config config = task->action->events;
 	config.target.pids.items = &pid;
 	config.target.pids.count = 1;
-	config.parent_source = recorder_dotnet(task->agent->recorder);
 	// Each user_events session would leave a descriptor behind in the target.
 	config.session = SESSION_STREAM;
 	// Clients of dotnet-monitor ask for large buffers whatever the target can spare.
@@ -68,7 +67,9 @@ struct error *capture_trace(const struct task *task, json_t *summary)
 	scoped_output struct output *output = NULL;
 	TRY(task_open_draft(task, &output));
 	struct recorder_options options = { .duration_ns = task->action->duration_ns,
-					    .leave_signals = true };
+					    .leave_signals = true,
+					    .parent_source =
+						    recorder_dotnet(task->agent->recorder) };
 	struct recorder *recorder = NULL;
 	TRY(recorder_create(&config, &options, &recorder));
 	recorder_trace(recorder)->host = task->agent->host;

@@ -109,7 +109,7 @@ static struct operation *begin(struct agent *agent, struct http_request *request
 			       struct action *action, bool stored, uint32_t *pid)
 {
 	scoped(subject_deinit) struct subject subject = { 0 };
-	if (request_failed(request, complete(agent, request, action, &subject)))
+	if (http_reply_if_failed(request, complete(agent, request, action, &subject)))
 		return NULL;
 	*pid = subject.pid;
 	struct operation *operation = jobs_start_request(agent->jobs, action, &subject,
@@ -127,8 +127,9 @@ static void capture(struct agent *agent, struct http_request *request, struct ac
 	enum action_kind kind = action->kind;
 	bool stored = http_query(request, "egressProvider");
 	uint32_t pid = 0;
-	struct operation *operation =
-		request_failed(request, err) ? NULL : begin(agent, request, action, stored, &pid);
+	struct operation *operation = http_reply_if_failed(request, err)
+					      ? NULL
+					      : begin(agent, request, action, stored, &pid);
 	action_deinit(action);
 	if (!operation)
 		return;

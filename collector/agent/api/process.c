@@ -118,7 +118,7 @@ void route_process(void *agent, struct http_request *request)
 {
 	scoped(runtimes_deinit) struct runtimes runtimes = list_runtimes(agent);
 	const struct attached_runtime *runtime = NULL;
-	if (request_failed(request, choose(&runtimes, request, &runtime)) || !runtime)
+	if (http_reply_if_failed(request, choose(&runtimes, request, &runtime)) || !runtime)
 		return;
 	const struct runtime_info *info = &runtime->info;
 	json_t *process = identify(agent, runtime);

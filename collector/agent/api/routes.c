@@ -12,16 +12,6 @@
 #define PROCESS " pid uid name "
 #define CAPTURE PROCESS "egressProvider tags "
 
-bool request_failed(struct http_request *request, struct error *taken)
-{
-	if (!taken)
-		return false;
-	unsigned status = taken->kind == ERROR_USAGE ? 400 : 500;
-	http_reply_error(request, taken->code == ESRCH || taken->code == ENOENT ? 404 : status,
-			 taken);
-	return true;
-}
-
 static struct error *not_found(const char *what, const struct http_request *request)
 {
 	struct error *err = error_new("there is no %s '%s'", what, http_argument(request));
@@ -61,7 +51,7 @@ static void route_rules(void *context, struct http_request *request)
 {
 	struct agent *agent = context;
 	uint32_t pid = 0;
-	if (request_failed(request, optional_pid(agent, request, &pid)))
+	if (http_reply_if_failed(request, optional_pid(agent, request, &pid)))
 		return;
 	scoped_json json_t *rules = rules_describe(agent->rules, pid, clock_now_ns());
 	const char *name = http_argument(request);
@@ -69,7 +59,7 @@ static void route_rules(void *context, struct http_request *request)
 	if (answer)
 		http_reply_json(request, 200, json_incref(answer));
 	else
-		request_failed(request, not_found("rule", request));
+		http_reply_if_failed(request, not_found("rule", request));
 }
 
 // The process may be gone by now, so this goes by what the operation remembers of it.
@@ -86,7 +76,7 @@ static bool is_selected(const json_t *operation, uint64_t pid, const struct http
 static void route_operations(void *context, struct http_request *request)
 {
 	uint64_t pid = 0;
-	if (request_failed(request, request_read_pid(request, &pid)))
+	if (http_reply_if_failed(request, request_read_pid(request, &pid)))
 		return;
 	json_t *operations = operations_describe(((struct agent *)context)->operations);
 	for (size_t i = json_array_size(operations); i--;)
@@ -99,7 +89,7 @@ static struct operation *find_operation(struct agent *agent, struct http_request
 {
 	struct operation *operation = operations_find(agent->operations, http_argument(request));
 	if (!operation)
-		request_failed(request, not_found("operation", request));
+		http_reply_if_failed(request, not_found("operation", request));
 	return operation;
 }
 
@@ -119,7 +109,7 @@ static void route_stop_operation(void *context, struct http_request *request)
 	const char *stop = http_query(request, "stop") ?: "false";
 	bool keep = strcasecmp(stop, "true") == 0;
 	if (!keep && strcasecmp(stop, "false") != 0) {
-		request_failed(request, error_usage("stop must be true or false"));
+		http_reply_if_failed(request, error_usage("stop must be true or false"));
 		return;
 	}
 	struct operation *operation = find_operation(context, request);
@@ -155,8 +145,8 @@ static void route_artifact(void *context, struct http_request *request)
 {
 	const char *name = http_argument(request);
 	int fd = -1;
-	if (request_failed(request,
-			   artifacts_open_file(((struct agent *)context)->artifacts, name, &fd)))
+	if (http_reply_if_failed(
+		    request, artifacts_open_file(((struct agent *)context)->artifacts, name, &fd)))
 		return;
 	bool is_summary = strcmp(strrchr(name, '.'), ".json") == 0;
 	http_reply_file(request, is_summary ? "application/json" : "application/octet-stream", fd);
@@ -166,7 +156,8 @@ static void route_artifact(void *context, struct http_request *request)
 static void route_remove_artifact(void *context, struct http_request *request)
 {
 	const char *name = http_argument(request);
-	if (!request_failed(request, artifacts_remove(((struct agent *)context)->artifacts, name)))
+	if (!http_reply_if_failed(request,
+				  artifacts_remove(((struct agent *)context)->artifacts, name)))
 		http_reply_json(request, 200, json_pack("{ss}", "name", name));
 }
 
@@ -188,7 +179,7 @@ static struct error *select_pauses(struct agent *agent, const struct http_reques
 static void route_pauses(void *context, struct http_request *request)
 {
 	scoped_buffer struct buffer text = { 0 };
-	if (!request_failed(request, select_pauses(context, request, &text)))
+	if (!http_reply_if_failed(request, select_pauses(context, request, &text)))
 		http_reply_text(request, "application/json", buffer_span(&text));
 }
 

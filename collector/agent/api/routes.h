@@ -19,5 +19,3 @@ struct error *request_read_pid(const struct http_request *request, uint64_t *pid
 // The one process that `pid`, `uid` and `name` select, or with none of them the only one there is.
 struct error *request_find_process(struct agent *agent, const struct http_request *request,
 				   struct subject *subject);
-// Replies 404 to ESRCH and ENOENT, 400 to ERROR_USAGE, and 500 to the rest. False for NULL.
-bool request_failed(struct http_request *request, struct error *taken);

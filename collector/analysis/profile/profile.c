@@ -360,3 +360,10 @@ size_t profile_stack_frames(const struct profile *profile, uint32_t stack,
 		frames[count++] = profile->stacks.items[stack].frame;
 	return count;
 }
+
+void profile_frame_append(struct buffer *out, const struct profile_frame *frame)
+{
+	if (frame->named && *frame->module)
+		buffer_printf(out, "%s!", frame->module);
+	buffer_puts(out, frame->name);
+}

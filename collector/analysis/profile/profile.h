@@ -106,3 +106,6 @@ const char *frame_kind_name(enum frame_kind kind); // "native", "managed", "kern
 // Writes a stack's frames, innermost first, and returns their number.
 size_t profile_stack_frames(const struct profile *profile, uint32_t stack,
 			    uint32_t frames[PROFILE_MAX_DEPTH]);
+
+// "module!name", as PerfView writes frames; a name that starts with its module stays as it is.
+void profile_frame_append(struct buffer *out, const struct profile_frame *frame);

@@ -10,7 +10,7 @@
 #include "collector/base/log.h"
 #include "collector/base/text.h"
 #include "collector/diagnostics/memory_use.h"
-#include "collector/platform/procfs.h"
+#include "collector/platform/files/procfs_target.h"
 #include "collector/platform/thread.h"
 
 #define CHUNK_SIZE MIB

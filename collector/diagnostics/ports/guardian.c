@@ -4,6 +4,7 @@
 #include <poll.h>
 #include <signal.h>
 #include <sys/prctl.h>
+#include <sys/wait.h>
 
 #include "collector/base/clock.h"
 #include "collector/diagnostics/ports/port_mirrors.h"
@@ -12,6 +13,8 @@
 
 #define LOOK_INTERVAL_NS (250 * NS_PER_MS)
 #define FIRST_PRUNING 1024
+// Out of the way of the numbers that shell scripts choose, and within select()'s range.
+#define FIRST_INHERITED_FD 900
 
 static int compare_fds(const void *a, const void *b)
 {
@@ -81,11 +84,14 @@ static bool has_heirs(int heirs_fd)
 	return read(heirs_fd, discarded, sizeof(discarded)) != 0;
 }
 
-void guardian_run(const struct launch_port *port, int notes_fd, int heirs_fd)
+// The whole life of the forked process. It sleeps until the pipe of noted pids ends, and then
+// resumes every runtime that connects. It returns when nobody holds the other end of `heirs_fd` and
+// the noted processes and their descendants have exited, since daemons escape either test alone.
+static void guardian_run(const struct launch_port *port, int notes_fd, int heirs_fd)
 {
 	prctl(PR_SET_NAME, "braid-guardian");
 	signal(SIGHUP, SIG_IGN);
-	keep_only((int[]){ launch_port_socket(port), notes_fd, heirs_fd }, 3);
+	keep_only((int[]){ port->socket_fd, notes_fd, heirs_fd }, 3);
 	if (chdir("/") < 0)
 		return;
 	struct map noted = { 0 };
@@ -98,8 +104,7 @@ void guardian_run(const struct launch_port *port, int notes_fd, int heirs_fd)
 	struct port_mirrors mirrors = { 0 };
 	while (has_heirs(heirs_fd) || (family && !targets_exhausted(family))) {
 		if (!listener)
-			error_free(listener_create_on(launch_port_socket(port), &resume_all,
-						      &listener));
+			error_free(listener_create_on(port->socket_fd, &resume_all, &listener));
 		clock_sleep_ns(LOOK_INTERVAL_NS);
 		if (!family)
 			continue;
@@ -112,4 +117,58 @@ void guardian_run(const struct launch_port *port, int notes_fd, int heirs_fd)
 	port_mirrors_deinit(&mirrors, port);
 	listener_destroy(listener);
 	targets_destroy(family);
+}
+
+// Forked twice, so that it is nobody's child to wait for, and into a session of its own, so that
+// what kills the collector's process group spares it.
+static struct error *fork_guardian(struct launch_port *port, int notes_fd, int heirs_fd)
+{
+	pid_t parent = fork();
+	if (parent == 0) {
+		setsid();
+		pid_t guardian = fork();
+		if (guardian == 0) {
+			guardian_run(port, notes_fd, heirs_fd);
+			unlink(port->path);
+		}
+		_exit(guardian < 0 ? errno : 0);
+	}
+	int status = 0;
+	if (parent < 0)
+		return error_from_errno(errno, "starting the guardian");
+	while (waitpid(parent, &status, 0) < 0 && errno == EINTR)
+		continue;
+	return status ? error_from_errno(WEXITSTATUS(status), "starting the guardian") : NULL;
+}
+
+static struct error *start_guardian(struct launch_port *port)
+{
+	int ends[2];
+	if (pipe2(ends, O_CLOEXEC | O_NONBLOCK) < 0)
+		return error_from_errno(errno, "creating a pipe");
+	scoped_fd int notes_fd = ends[0];
+	port->notes_fd = ends[1];
+	if (pipe2(ends, O_CLOEXEC | O_NONBLOCK) < 0)
+		return error_from_errno(errno, "creating a pipe");
+	scoped_fd int heirs_fd = ends[0];
+	scoped_fd int low_fd = ends[1];
+	port->inherited_fd = fcntl(low_fd, F_DUPFD, FIRST_INHERITED_FD);
+	if (port->inherited_fd < 0)
+		port->inherited_fd = dup(low_fd);
+	return fork_guardian(port, notes_fd, heirs_fd);
+}
+
+struct error *guardian_start(struct launch_port *port)
+{
+	struct error *err = start_guardian(port);
+	if (err)
+		unlink(port->path);
+	return err;
+}
+
+void guardian_note_process(struct launch_port *port, uint32_t pid)
+{
+	// If the pipe is full, the guardian still finds the process through its parent.
+	while (write(port->notes_fd, &pid, sizeof(pid)) < 0 && errno == EINTR)
+		continue;
 }

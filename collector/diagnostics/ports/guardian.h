@@ -3,7 +3,8 @@
 
 #include "collector/diagnostics/ports/launch_port.h"
 
-// The whole life of a forked process. It sleeps until the pipe of noted pids ends, and then resumes
-// every runtime that connects. It returns when nobody holds the other end of `heirs_fd` and the
-// noted processes and their descendants have exited, since daemons escape either test alone.
-void guardian_run(const struct launch_port *port, int notes_fd, int heirs_fd);
+// Call it before any thread is started and before the command is forked. The command must inherit
+// the descriptors that are not close-on-exec: by one of them the guardian knows when to leave.
+struct error *guardian_start(struct launch_port *port);
+// Tells it of a process that may have inherited the port. Any thread; never blocks.
+void guardian_note_process(struct launch_port *port, uint32_t pid);

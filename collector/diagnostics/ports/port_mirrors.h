@@ -1,16 +1,17 @@
-// Listeners on the mirrors of a launch port; all zeros is an empty set. One thread at a time.
+// A process with another /tmp cannot reach the launch port, so a mirror of it listens at the same
+// path in that process's root. All zeros is an empty set. One thread at a time.
 #pragma once
 
 #include "collector/diagnostics/ports/launch_port.h"
 #include "collector/diagnostics/ports/listener.h"
 
-struct listening_mirror {
-	struct port_mirror socket;
+struct port_mirror {
+	int socket_fd, directory_fd;
 	struct listener *listener;
 };
 
 struct port_mirrors {
-	struct listening_mirror *items;
+	struct port_mirror *items;
 	size_t count, capacity;
 };
 

@@ -1,50 +1,13 @@
 #include "collector/base/log.h"
 #include "collector/output/export/formats.h"
 
-#define PASS_ON_SIZE (64 * KIB)
-
-static void write_pending(struct export_stream *stream)
-{
-	if (stream->pending.failed)
-		out_of_memory();
-	if (!stream->error && stream->pending.size)
-		stream->error =
-			output_write(stream->output, stream->pending.data, stream->pending.size);
-	stream->pending.size = 0;
-}
-
-void export_stream_pass_on(struct export_stream *stream)
-{
-	if (stream->pending.size >= PASS_ON_SIZE)
-		write_pending(stream);
-}
-
-struct error *export_stream_finish(struct export_stream *stream)
-{
-	write_pending(stream);
-	return stream->error ? take_ptr(&stream->error) : output_finish(stream->output);
-}
-
-void export_stream_deinit(struct export_stream *stream)
-{
-	buffer_deinit(&stream->pending);
-	error_free(stream->error);
-}
-
-void export_append_frame(struct buffer *out, const struct profile_frame *frame)
-{
-	if (frame->named && *frame->module)
-		buffer_printf(out, "%s!", frame->module);
-	buffer_puts(out, frame->name);
-}
-
 // The formats that are written at the end, from a profile.
 struct profile_exporter {
 	struct exporter exporter;
 	struct export_options options;
 	struct trace *trace;
 	struct profile *profile;
-	struct export_stream stream;
+	struct output_stream stream;
 };
 
 static struct profile_exporter *profile_exporter_of(struct sink *sink)
@@ -72,14 +35,14 @@ static struct error *write_profile(struct sink *sink, uint64_t end_ns)
 		speedscope_write(&self->stream, self->profile);
 	else
 		pprof_write(&self->stream, self->profile, self->trace, end_ns);
-	return export_stream_finish(&self->stream);
+	return output_stream_finish(&self->stream);
 }
 
 static void destroy_profile_exporter(struct exporter *exporter)
 {
 	struct profile_exporter *self = profile_exporter_of(&exporter->sink);
 	profile_destroy(self->profile);
-	export_stream_deinit(&self->stream);
+	output_stream_deinit(&self->stream);
 	free(self);
 }
 

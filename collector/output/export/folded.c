@@ -33,7 +33,7 @@ static void append_line(struct buffer *out, const struct profile *profile, const
 	scoped_buffer struct buffer name = { 0 };
 	for (size_t i = profile_stack_frames(profile, line->stack, frames); i--;) {
 		name.size = 0;
-		export_append_frame(&name, &profile->frames.items[frames[i]]);
+		profile_frame_append(&name, &profile->frames.items[frames[i]]);
 		buffer_u8(out, ';');
 		append_name(out, buffer_span(&name));
 	}
@@ -48,7 +48,7 @@ static bool is_wanted(const struct profile *profile, enum profile_metric metric,
 	return metric == METRIC_CPU || !profile->counts[METRIC_CPU];
 }
 
-void folded_write(struct export_stream *stream, const struct profile *profile, bool off_cpu)
+void folded_write(struct output_stream *stream, const struct profile *profile, bool off_cpu)
 {
 	ARRAY(struct line) lines = { 0 };
 	array_for_each(weight, &profile->weights) {
@@ -65,7 +65,7 @@ void folded_write(struct export_stream *stream, const struct profile *profile, b
 			lines.items[i + 1].weight += line->weight;
 		else if (line->weight)
 			append_line(&stream->pending, profile, line);
-		export_stream_pass_on(stream);
+		output_stream_pass_on(stream);
 	}
 	array_deinit(&lines);
 }

@@ -10,7 +10,7 @@
 #define DEFLATE_STEP (16 * KIB)
 
 struct writer {
-	struct export_stream *stream;
+	struct output_stream *stream;
 	const struct profile *profile;
 	z_stream gzip;
 	struct buffer packed;
@@ -29,7 +29,7 @@ static void compress_packed(struct writer *writer, int flush)
 		writer->gzip.avail_out = DEFLATE_STEP;
 		deflate(&writer->gzip, flush);
 		out->size += DEFLATE_STEP - writer->gzip.avail_out;
-		export_stream_pass_on(writer->stream);
+		output_stream_pass_on(writer->stream);
 	} while (!writer->gzip.avail_out);
 	writer->packed.size = 0;
 }
@@ -168,7 +168,7 @@ static void write_sample(struct writer *writer, const struct profile_weight *wei
 	write_piece(writer, &piece);
 }
 
-void pprof_write(struct export_stream *stream, const struct profile *profile,
+void pprof_write(struct output_stream *stream, const struct profile *profile,
 		 const struct trace *trace, uint64_t end_ns)
 {
 	struct writer writer = { .stream = stream, .profile = profile };

@@ -23,20 +23,20 @@ static int by_profile_and_stack(const void *a, const void *b)
 	return by_profile(a, b) ?: COMPARE(first->weight->stack, second->weight->stack);
 }
 
-static void write_frames(struct export_stream *stream, const struct profile *profile)
+static void write_frames(struct output_stream *stream, const struct profile *profile)
 {
 	scoped_buffer struct buffer name = { 0 };
 	for (size_t i = 0; i < profile->frames.count; i++) {
 		name.size = 0;
-		export_append_frame(&name, &profile->frames.items[i]);
+		profile_frame_append(&name, &profile->frames.items[i]);
 		buffer_puts(&stream->pending, i ? ",\n{\"name\":" : "\n{\"name\":");
 		text_append_json(&stream->pending, buffer_span(&name));
 		buffer_u8(&stream->pending, '}');
-		export_stream_pass_on(stream);
+		output_stream_pass_on(stream);
 	}
 }
 
-static void write_thread(struct export_stream *stream, const struct profile *profile,
+static void write_thread(struct output_stream *stream, const struct profile *profile,
 			 const struct entry *entries, size_t count)
 {
 	struct buffer *out = &stream->pending;
@@ -57,17 +57,17 @@ static void write_thread(struct export_stream *stream, const struct profile *pro
 		     k--;)
 			buffer_printf(out, "%" PRIu32 "%s", frames[k], k ? "," : "");
 		buffer_u8(out, ']');
-		export_stream_pass_on(stream);
+		output_stream_pass_on(stream);
 	}
 	buffer_puts(out, "],\"weights\":[");
 	for (size_t i = 0; i < count; i++) {
 		buffer_printf(out, "%s%" PRIu64, i ? "," : "", entries[i].weight->ns);
-		export_stream_pass_on(stream);
+		output_stream_pass_on(stream);
 	}
 	buffer_puts(out, "]}");
 }
 
-void speedscope_write(struct export_stream *stream, const struct profile *profile)
+void speedscope_write(struct output_stream *stream, const struct profile *profile)
 {
 	buffer_puts(&stream->pending,
 		    "{\"$schema\":\"https://www.speedscope.app/file-format-schema.json\","

@@ -21,7 +21,7 @@ struct cpu_state {
 struct timeline {
 	struct exporter exporter;
 	struct trace *trace;
-	struct export_stream stream;
+	struct output_stream stream;
 	struct pauses *pauses;
 	struct map named_processes, named_threads; // By id, to the serial and version last written.
 	ARRAY(struct cpu_state) cpus;
@@ -182,7 +182,7 @@ static void write_pause(void *context, const struct pause *pause)
 	if (pause->has_sizes)
 		buffer_printf(begin_event(self, 'C', "GC heap", pid, track, end_ns),
 			      ",\"args\":{\"bytes\":%" PRIu64 "}}", pause->heap_after);
-	export_stream_pass_on(&self->stream);
+	output_stream_pass_on(&self->stream);
 }
 
 static struct error *write_record(struct sink *sink, const struct record *record)
@@ -204,7 +204,7 @@ static struct error *write_record(struct sink *sink, const struct record *record
 	default:
 		break;
 	}
-	export_stream_pass_on(&self->stream);
+	output_stream_pass_on(&self->stream);
 	return take_ptr(&self->stream.error);
 }
 
@@ -216,14 +216,14 @@ static struct error *finish(struct sink *sink, uint64_t end_ns)
 		if (self->cpus.items[cpu].is_target)
 			end_occupancy(self, (uint16_t)cpu, end_ns);
 	buffer_puts(&self->stream.pending, "]}\n");
-	return export_stream_finish(&self->stream);
+	return output_stream_finish(&self->stream);
 }
 
 static void destroy(struct exporter *exporter)
 {
 	struct timeline *self = timeline_of(&exporter->sink);
 	pauses_destroy(self->pauses);
-	export_stream_deinit(&self->stream);
+	output_stream_deinit(&self->stream);
 	map_deinit(&self->named_processes);
 	map_deinit(&self->named_threads);
 	array_deinit(&self->cpus);

@@ -3,7 +3,7 @@
 #include "collector/clr/counters.h"
 #include "collector/clr/events.h"
 #include "collector/diagnostics/plan.h"
-#include "collector/source/dotnet/requests.h"
+#include "collector/source/dotnet/known_counters.h"
 
 void delivery_deinit(struct delivery *delivery)
 {
@@ -96,7 +96,7 @@ void delivery_push(struct delivery *delivery, struct route *route, struct merger
 	if (unlikely(route->names_code))
 		learn_code(runtime, input, record);
 	if (unlikely(route->is_counter) && runtime->learns_counters)
-		requests_note_counter(runtime, record);
+		known_counters_add(runtime, record);
 	uint64_t time_ns = record->time_ns;
 	if (unlikely(time_ns < route->from_ns || time_ns >= route->until_ns))
 		return;

@@ -13,6 +13,7 @@
 #include "collector/diagnostics/meter_guard.h"
 #include "collector/diagnostics/ports/listener.h"
 #include "collector/diagnostics/startup.h"
+#include "collector/source/dotnet/candidates.h"
 #include "collector/source/dotnet/source.h"
 #include "collector/source/dotnet/suppressions.h"
 #include "collector/source/dotnet/thread_ids.h"
@@ -100,6 +101,7 @@ struct dotnet_source {
 
 	pthread_mutex_t lock;
 	pthread_cond_t changed;
+	struct candidates candidates;
 	struct map runtimes; // By pid.
 	ARRAY(struct runtime *) alive; // Also those whose pid has passed to another.
 	uint64_t next_serial;
@@ -109,10 +111,12 @@ struct dotnet_source {
 };
 
 // Ends the recording. Takes over the error.
-void dotnet_source_fail(struct dotnet_source *source, struct error *err);
-// The `offer` of the launch port and its mirrors.
-bool dotnet_source_offer_launched(void *source, struct ipc_endpoint *endpoint,
-				  const struct port_peer *peer);
+static inline void dotnet_source_fail(struct dotnet_source *source, struct error *err)
+{
+	SCOPED_LOCK(&source->lock);
+	source->failure = error_first(source->failure, err);
+	source->base.failed = true;
+}
 
 // Whether an exchange failed as it does when the process has ended, or has yet to listen.
 static inline bool error_means_gone(const struct error *err)

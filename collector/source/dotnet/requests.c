@@ -1,15 +1,13 @@
 #include "collector/source/dotnet/requests.h"
 
-#include <ctype.h>
 #include <inttypes.h>
-#include <xxhash.h>
 
 #include "collector/base/log.h"
 #include "collector/clr/counters.h"
 #include "collector/clr/providers.h"
 #include "collector/diagnostics/discovery.h"
-#include "collector/record/fields.h"
 #include "collector/source/dotnet/claims.h"
+#include "collector/source/dotnet/known_counters.h"
 #include "collector/source/dotnet/sessions.h"
 #include "collector/source/dotnet/stream/stream.h"
 
@@ -17,7 +15,6 @@
 #define MOST_DOUBLINGS_OF_A_RETRY 6
 // For each EventCounter of a subscription to show itself, at a value a second.
 #define PROBE_NS (3 * NS_PER_S)
-#define MAX_KNOWN_COUNTERS 4096
 
 struct request *requests_add(struct runtime *runtime, enum request_kind kind,
 			     const struct provider_list *providers)
@@ -84,32 +81,6 @@ void requests_deinit(struct runtime *runtime)
 	map_deinit(&runtime->known_counters);
 }
 
-static uint64_t key_of_counter(const char *provider, const char *name)
-{
-	scoped_free char *text = must_format("%s\\%s", provider, name);
-	for (char *c = text; *c; c++)
-		*c = (char)tolower((unsigned char)*c);
-	return XXH3_64bits(text, strlen(text));
-}
-
-void requests_note_counter(struct runtime *runtime, const struct record *record)
-{
-	const struct nettrace_type *type = &record->schema->type;
-	scoped_buffer struct buffer name = { 0 };
-	fields_find_text(type, record->payload, "Name", &name);
-	uint64_t key = key_of_counter(type->provider, buffer_text(&name));
-	SCOPED_LOCK(&runtime->source->lock);
-	if (runtime->known_counters.count < MAX_KNOWN_COUNTERS)
-		must_put(&runtime->known_counters, key, runtime);
-}
-
-static bool is_an_event_counter(void *context, const char *provider, const char *name)
-{
-	struct runtime *runtime = context;
-	SCOPED_LOCK(&runtime->source->lock);
-	return map_get(&runtime->known_counters, key_of_counter(provider, name));
-}
-
 static bool has_started(struct runtime *runtime, const struct request *request)
 {
 	bool patient = request->kind == REQUEST_COUNTERS;
@@ -160,7 +131,7 @@ static struct error *advance(struct runtime *runtime, struct request *request)
 	}
 	runtime->had_counters = true;
 	counter_providers_drop_meters(&request->meters, runtime->info.major_version,
-				      is_an_event_counter, runtime);
+				      known_counters_has, runtime);
 	if (!request->meters.count || meters_must_wait(runtime, request))
 		return NULL;
 	TRY(turn_on(runtime, request, &request->meters));

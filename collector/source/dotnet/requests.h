@@ -42,6 +42,4 @@ uint64_t requests_due_ns(const struct runtime *runtime);
 // Without the lock.
 // On the runtime's thread. Takes the request that is most overdue as far as it can go.
 struct error *requests_tend(struct runtime *runtime);
-// For an "EventCounters" event of the runtime. Any thread.
-void requests_note_counter(struct runtime *runtime, const struct record *record);
 void requests_deinit(struct runtime *runtime);

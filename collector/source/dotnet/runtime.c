@@ -12,7 +12,6 @@
 #include "collector/source/dotnet/claims.h"
 #include "collector/source/dotnet/requests.h"
 #include "collector/source/dotnet/rundown.h"
-#include "collector/source/dotnet/runtime_finder.h"
 #include "collector/source/dotnet/sessions.h"
 #include "collector/source/dotnet/stream/stream.h"
 
@@ -150,9 +149,12 @@ static struct error *start_sessions(struct runtime *runtime, bool first)
 	struct merger_input *hold = wants_rundown ? rundown_hold(runtime, time_ns) : NULL;
 	if (!wants_rundown)
 		rundown_skip(runtime);
-	struct error *err = sessions_start_standing(runtime, first);
+	scoped(providers_deinit) struct provider_list waiting = { 0 };
+	struct error *err = sessions_start_standing(runtime, first, &waiting);
 
 	pthread_mutex_lock(&runtime->source->lock);
+	if (!err && waiting.count)
+		requests_add(runtime, REQUEST_STANDING, &waiting);
 	runtime->attached |= !err;
 	pthread_mutex_unlock(&runtime->source->lock);
 	resume_where_waiting(runtime);
@@ -347,7 +349,7 @@ static void retire(struct runtime *runtime, enum finder_outcome outcome)
 	pthread_mutex_lock(&source->lock);
 	if (map_get(&source->runtimes, runtime->pid) == runtime) {
 		map_remove(&source->runtimes, runtime->pid);
-		runtime_finder_take_back(source->finder, runtime->pid, outcome);
+		candidates_take_back(&source->candidates, runtime->pid, outcome);
 	}
 	pthread_mutex_unlock(&source->lock);
 	// Now that it is unlisted, no more ports can be added.
@@ -418,4 +420,42 @@ bool runtime_start(struct dotnet_source *source, struct ipc_endpoint *endpoint,
 	must_put(&source->runtimes, runtime->pid, runtime);
 	*array_add(&source->alive) = runtime;
 	return true;
+}
+
+static bool offer(struct dotnet_source *source, struct ipc_endpoint *endpoint,
+		  const struct port_peer *peer, enum arrival arrival)
+{
+	SCOPED_LOCK(&source->lock);
+	if (source->stop_deadline_ns)
+		return false;
+	struct runtime *known = peer->pid ? map_get(&source->runtimes, peer->pid) : NULL;
+	const uint8_t *cookie = NULL;
+	if (known && known->info.version)
+		cookie = known->info.cookie;
+	else if (known && known->peer.pid)
+		cookie = known->peer.cookie;
+	if (known && !known->leaving &&
+	    (!cookie || memcmp(cookie, peer->cookie, IPC_COOKIE_SIZE) == 0)) {
+		// It was reached another way first, and is resumed once that has its sessions.
+		if (arrival == BY_PORT && source->config->keep_suspended)
+			return false;
+		*array_add(&known->waiting_ports) = ipc_endpoint_retain(endpoint);
+		pthread_cond_signal(&known->changed);
+		return true;
+	}
+	if (known)
+		runtime_leave(map_remove(&source->runtimes, peer->pid));
+	return runtime_start(source, endpoint, arrival, peer, false);
+}
+
+bool runtime_offer_launched(void *source, struct ipc_endpoint *endpoint,
+			    const struct port_peer *peer)
+{
+	return offer(source, endpoint, peer, BY_LAUNCH_PORT);
+}
+
+bool runtime_offer_at_port(void *source, struct ipc_endpoint *endpoint,
+			   const struct port_peer *peer)
+{
+	return offer(source, endpoint, peer, BY_PORT);
 }

@@ -4,17 +4,8 @@
 
 #include "collector/source/dotnet/internal.h"
 
-enum finder_outcome {
-	FINDER_NOT_READY, // Nobody serves the socket, or not yet.
-	FINDER_ENDED,
-	FINDER_FAILED, // It was reported, and later failures are not.
-};
-
 struct runtime_finder *runtime_finder_create(struct dotnet_source *source);
 // Looks at the present targets on this thread, and at later ones on its own.
 struct error *runtime_finder_start(struct runtime_finder *finder);
 void runtime_finder_stop(struct runtime_finder *finder); // Waits for its thread.
 void runtime_finder_destroy(struct runtime_finder *finder); // Once no runtime is left.
-// With the source's lock held: a process's runtime is gone, and another may follow.
-void runtime_finder_take_back(struct runtime_finder *finder, uint32_t pid,
-			      enum finder_outcome outcome);

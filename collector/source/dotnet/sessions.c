@@ -9,7 +9,6 @@
 #include "collector/diagnostics/plan.h"
 #include "collector/diagnostics/stream_reading.h"
 #include "collector/source/dotnet/claims.h"
-#include "collector/source/dotnet/requests.h"
 #include "collector/source/dotnet/stream/stream_reader.h"
 #include "collector/source/dotnet/user_events/user_events.h"
 
@@ -172,7 +171,8 @@ static uint64_t add_main_claim(struct runtime *runtime, const struct provider_li
 					  .rundown = rundown });
 }
 
-struct error *sessions_start_standing(struct runtime *runtime, bool first)
+struct error *sessions_start_standing(struct runtime *runtime, bool first,
+				      struct provider_list *waiting)
 {
 	static const char *const kinds[2][2] = { { "none", "stream" },
 						 { "user_events", "user_events+stream" } };
@@ -181,9 +181,8 @@ struct error *sessions_start_standing(struct runtime *runtime, bool first)
 						      runtime->pid, INPUT_ESSENTIAL, 0);
 	uint64_t begun_ns = clock_now_ns();
 	scoped(providers_deinit) struct provider_list providers = { 0 };
-	scoped(providers_deinit) struct provider_list waiting = { 0 };
 	providers_copy(&providers, &config->providers);
-	set_aside_counters(runtime, &providers, &waiting);
+	set_aside_counters(runtime, &providers, waiting);
 	scoped(session_plan_deinit) struct session_plan plan;
 	make_plan(runtime, choose_way(runtime, first), &plan);
 	bool rundown = config->rundown == RUNDOWN_END && plan_needs_names(config);
@@ -206,7 +205,7 @@ struct error *sessions_start_standing(struct runtime *runtime, bool first)
 	claim = claim ?: add_main_claim(runtime, &providers, &plan, rundown);
 
 	unsigned command = runtime->user_events ? COLLECT_WITH_FILTERS : 0;
-	bool streams = plan.streamed.count || rundown || waiting.count;
+	bool streams = plan.streamed.count || rundown || waiting->count;
 	if (!err && streams)
 		err = start_standing_stream(runtime, claim, &plan, rundown, &command);
 	if (!err && plan.names.count)
@@ -219,9 +218,6 @@ struct error *sessions_start_standing(struct runtime *runtime, bool first)
 			plan.gc_joins);
 	}
 	merger_close_input(input);
-	SCOPED_LOCK(&runtime->source->lock);
-	if (!err && waiting.count)
-		requests_add(runtime, REQUEST_STANDING, &waiting);
 	return err;
 }
 

@@ -5,7 +5,9 @@
 
 // On the runtime's thread. Starts what the configuration asks for. `first` is false after a
 // pause: user_events leak a descriptor in the process each time, so they are not tried again.
-struct error *sessions_start_standing(struct runtime *runtime, bool first);
+// Counters that must wait for the program's start are left in `waiting`.
+struct error *sessions_start_standing(struct runtime *runtime, bool first,
+				      struct provider_list *waiting);
 // On the runtime's thread. Starts streams for what comes by user_events under `auto`. Their events
 // count from the second call on, which is for when the runtime has turned them on.
 struct error *sessions_replace_user_events(struct runtime *runtime);

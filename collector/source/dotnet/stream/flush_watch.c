@@ -49,7 +49,7 @@ static void add_candidates(struct flush_watch *watch, const struct id_list *tids
 			skipped--;
 			continue;
 		}
-		struct candidate *candidate = &watch->candidates[watch->count++];
+		struct flush_thread *candidate = &watch->candidates[watch->count++];
 		thread_watch_init(&candidate->thread, watch->options.pid, tid);
 		candidate->restless_since_ns = clock_now_ns();
 	}
@@ -73,7 +73,7 @@ static void search(struct flush_watch *watch)
 }
 
 // Another tool's session or the application may have made a thread at the same moment.
-static bool is_another_thread(struct flush_watch *watch, struct candidate *candidate,
+static bool is_another_thread(struct flush_watch *watch, struct flush_thread *candidate,
 			      uint64_t last_event_ns, uint64_t now_ns)
 {
 	bool events_came = last_event_ns > watch->looked_ns;
@@ -87,7 +87,7 @@ static bool is_another_thread(struct flush_watch *watch, struct candidate *candi
 static void look_at_candidates(struct flush_watch *watch, uint64_t last_event_ns, uint64_t now_ns)
 {
 	for (size_t i = watch->count; i-- > 0;) {
-		struct candidate *candidate = &watch->candidates[i];
+		struct flush_thread *candidate = &watch->candidates[i];
 		thread_watch_look(&candidate->thread, now_ns);
 		if (!is_another_thread(watch, candidate, last_event_ns, now_ns))
 			continue;

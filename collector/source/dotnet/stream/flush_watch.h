@@ -24,7 +24,7 @@ struct flush_watch {
 	bool starting; // The runtime had yet to make its usual threads.
 	unsigned searches;
 	size_t count;
-	struct candidate {
+	struct flush_thread {
 		struct thread_watch thread;
 		uint64_t restless_since_ns;
 	} candidates[FLUSH_WATCH_MAX_THREADS];

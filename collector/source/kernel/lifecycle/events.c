@@ -3,8 +3,7 @@
 #include <sys/sysmacros.h>
 
 #include "bpf/kernel_events.h"
-#include "collector/platform/process_name.h"
-#include "collector/source/kernel/bpf.h"
+#include "collector/platform/files/procfs_target.h"
 #include "collector/source/kernel/lifecycle/proc.h"
 
 static struct tracked *find(struct lifecycle_table *table, uint32_t pid)

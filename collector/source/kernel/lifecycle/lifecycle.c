@@ -2,7 +2,7 @@
 
 #include <bpf/libbpf.h>
 
-#include "collector/platform/procfs.h"
+#include "collector/platform/files/procfs_target.h"
 #include "collector/platform/ticker.h"
 #include "collector/source/kernel/lifecycle/events.h"
 #include "collector/source/kernel/lifecycle/proc.h"

@@ -3,6 +3,7 @@
 #include <xxhash.h>
 
 #include "collector/platform/cgroup/cgroup.h"
+#include "collector/platform/files/procfs_target.h"
 #include "collector/platform/files/proxy.h"
 
 #define USER_END (UINT64_C(1) << 63) // [vsyscall] lies above.

@@ -1,5 +1,5 @@
-// Declares the mappings and symbols of the stacks that a segment uses.
-#include "collector/store/encoder.h"
+// Declares the processes, mappings and symbols that a segment uses.
+#include "collector/store/encoder_rows.h"
 #include "nettrace/index.h"
 
 #define MAX_UNNAMED 65536
@@ -7,6 +7,119 @@
 // These stand in for the serials of mappings that the model does not have.
 #define PLACEHOLDER_SERIAL ((UINT64_C(1) << 40) - 2)
 #define CUT_SERIAL ((UINT64_C(1) << 40) - 3)
+
+void encoder_write_universal(struct encoder *encoder, enum universal_event event, uint32_t pid,
+			     uint32_t tid)
+{
+	if (encoder->payload.failed)
+		out_of_memory();
+	uint32_t *id = &encoder->universal_ids[event];
+	if (!*id)
+		*id = nettrace_writer_add_type(encoder->writer, universal_type(event));
+	struct nettrace_row row = { .ticks = encoder->time_ns,
+				    .type_id = *id,
+				    .thread_id = thread_entry(encoder, pid, tid)->row_id,
+				    .cpu = UINT32_MAX,
+				    .payload = buffer_span(&encoder->payload) };
+	if (event == UNIVERSAL_THREAD_REUSE) {
+		row.labels_id = nettrace_writer_intern_labels(encoder->writer, RESTATED_LABELS);
+		row.stack_id =
+			nettrace_writer_intern_stack(encoder->writer, &(uint64_t){ FRAME_CUT }, 1);
+	}
+	nettrace_writer_add_event(encoder->writer, &row);
+}
+
+// TraceEvent leaves a reused tid with the old process unless it sees a stack of it under another
+// pid.
+void encoder_declare_reused_thread(struct encoder *encoder, uint32_t pid, uint32_t tid)
+{
+	struct announced *announced = map_get(&encoder->announced, pid);
+	if (!tid || !announced || !announced->reused_pid ||
+	    map_get(&announced->renewed_threads, tid))
+		return;
+	must_put(&announced->renewed_threads, tid, MAP_VALUE(1));
+	encoder->payload.size = 0;
+	encoder_write_universal(encoder, UNIVERSAL_THREAD_REUSE, 0, tid);
+}
+
+static struct announced *add_announced(struct encoder *encoder, const struct process *process)
+{
+	forget_announced(encoder, map_remove(&encoder->announced, process->pid));
+	// Made-up pids share bits, which only costs a needless ProcessCreate.
+	uint8_t *used = &encoder->used_pids[process->pid % MAX_REAL_PID / 8];
+	uint8_t bit = 1u << process->pid % 8;
+	struct announced *announced = must_new(struct announced);
+	announced->serial = process->serial;
+	announced->reused_pid = *used & bit;
+	*used |= bit;
+	must_put(&encoder->announced, process->pid, announced);
+	encoder_declare_reused_thread(encoder, process->pid, process->pid);
+	return announced;
+}
+
+// Each ExistingProcess moves the process's start in TraceEvent, so only a new name earns another.
+void encoder_announce(struct encoder *encoder, const struct process *process, bool executed)
+{
+	struct announced *announced = map_get(&encoder->announced, process->pid);
+	bool created = false;
+	if (!announced || announced->serial != process->serial) {
+		announced = add_announced(encoder, process);
+		created = announced->reused_pid || (process->forked_in_trace &&
+						    process->start_ns >= encoder->trace->start_ns);
+	} else if (!executed && (announced->named || !*process->name)) {
+		return;
+	}
+	announced->named = *process->name;
+	// TraceEvent takes a name for a path, and would show kworker/0:1 as 0:1.
+	scoped_free char *name = must_strdup(process->name);
+	for (char *slash = name; *name != '/' && (slash = strchr(slash, '/'));)
+		*slash = '_';
+	struct universal_process stored = {
+		.local_pid = process->local_pid ?: process->original_pid ?: process->pid,
+		.name = span_of(name),
+		.namespace_name = span_of(*process->host ? process->host : process->container_id),
+	};
+	universal_encode_process(&encoder->payload, &stored);
+	encoder_write_universal(encoder,
+				created ? UNIVERSAL_PROCESS_CREATE : UNIVERSAL_EXISTING_PROCESS,
+				process->pid, process->pid);
+}
+
+static void restate_process(struct encoder *encoder, const struct process *process)
+{
+	uint32_t pid = process->pid;
+	restate(encoder, RECORD_PROCESS, pid, pid,
+		&(struct process_info){ .reason = PROCESS_EXISTING,
+					.start_ns = process->start_ns,
+					.parent_pid = process->parent_pid,
+					.local_pid = process->local_pid,
+					.bystander = process->bystander,
+					.name = span_of(process->name),
+					.command_line = span_of(process->command_line),
+					.cgroup = span_of(process->cgroup),
+					.container_id = span_of(process->container_id),
+					.host = span_of(process->host),
+					.original_pid = process->original_pid });
+	const struct pod *pod = process->pod;
+	if (pod)
+		restate(encoder, RECORD_POD, pid, pid,
+			&(struct pod_info){ span_of(pod->namespace_name), span_of(pod->name),
+					    span_of(pod->uid), span_of(pod->container),
+					    span_of(pod->labels_json) });
+	if (*process->session_kinds || *process->runtime_version)
+		restate(encoder, RECORD_SESSION, pid, pid,
+			&(struct session_info){ span_of(process->session_kinds),
+						span_of(process->runtime_version),
+						process->session_command, process->gc_joins });
+}
+
+void encoder_use_process(struct encoder *encoder, const struct process *process)
+{
+	if (!needs_declaring(&encoder->declared, process->serial, process->info_version))
+		return;
+	encoder_announce(encoder, process, false);
+	restate_process(encoder, process);
+}
 
 // Processes share the kernel in the model, but in TraceEvent each needs a copy of its own.
 static uint64_t declaration_key(const struct process *process, uint64_t serial)

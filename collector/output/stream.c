@@ -1,0 +1,33 @@
+#include "collector/output/stream.h"
+
+#include "collector/base/memory.h"
+
+#define PASS_ON_SIZE (64 * KIB)
+
+static void write_pending(struct output_stream *stream)
+{
+	if (stream->pending.failed)
+		out_of_memory();
+	if (!stream->error && stream->pending.size)
+		stream->error =
+			output_write(stream->output, stream->pending.data, stream->pending.size);
+	stream->pending.size = 0;
+}
+
+void output_stream_pass_on(struct output_stream *stream)
+{
+	if (stream->pending.size >= PASS_ON_SIZE)
+		write_pending(stream);
+}
+
+struct error *output_stream_finish(struct output_stream *stream)
+{
+	write_pending(stream);
+	return stream->error ? take_ptr(&stream->error) : output_finish(stream->output);
+}
+
+void output_stream_deinit(struct output_stream *stream)
+{
+	buffer_deinit(&stream->pending);
+	error_free(stream->error);
+}
