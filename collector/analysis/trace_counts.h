@@ -62,7 +62,7 @@ static inline void trace_counts_add_many(struct trace_counts *counts, const stru
 	const struct schema *schema = record->schema;
 	if (unlikely(record->pid != counts->current_pid || schema->index >= counts->types.count ||
 		     !counts->types.items[schema->index].schema ||
-		     (schema->kind >= RECORD_PROCESS && schema->kind <= RECORD_UNIVERSAL_SYSTEM)))
+		     record_kinds[schema->kind].channel == STORED_CHANNEL_DECLARATIONS))
 		trace_counts_prepare(counts, record);
 	counts->types.items[schema->index].count += count;
 	counts->current->events[schema->origin] += count;

@@ -3,7 +3,6 @@
 #include <inttypes.h>
 
 #include "collector/base/text.h"
-#include "collector/record/value.h"
 
 static void separate(struct buffer *out, uint8_t opening)
 {

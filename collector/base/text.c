@@ -196,3 +196,22 @@ struct error *parse_number(const char *text, uint64_t min, uint64_t max, uint64_
 	*number = value;
 	return NULL;
 }
+
+void append_unsigned(struct buffer *out, uint64_t number)
+{
+	char digits[20];
+	size_t at = sizeof(digits);
+	do
+		digits[--at] = (char)('0' + number % 10);
+	while (number /= 10);
+	buffer_append(out, digits + at, sizeof(digits) - at);
+}
+
+void append_hex(struct buffer *out, struct span span)
+{
+	static const char digits[] = "0123456789abcdef";
+	for (size_t i = 0; i < span.size; i++) {
+		char pair[] = { digits[span.data[i] >> 4], digits[span.data[i] & 15] };
+		buffer_append(out, pair, sizeof(pair));
+	}
+}

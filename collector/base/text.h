@@ -9,6 +9,9 @@ void text_append_printable(struct buffer *out, struct span text);
 // A JSON string with its quotes; also safe inside an HTML script element.
 void text_append_json(struct buffer *out, struct span text);
 
+void append_unsigned(struct buffer *out, uint64_t number);
+void append_hex(struct buffer *out, struct span bytes);
+
 // A short string by value, for use within one expression: printf("%s", text_size(n).text).
 struct short_text {
 	char text[256];

@@ -1,7 +1,7 @@
 // EventCounters and System.Diagnostics.Metrics: what to ask a runtime for, and what its events say.
 #pragma once
 
-#include "collector/diagnostics/ipc.h"
+#include "collector/record/config.h"
 #include "collector/record/record.h"
 
 #define COUNTERS_DEFAULT "System.Runtime"
@@ -81,9 +81,3 @@ void counters_decode(const struct counter_selection *selection, const struct rec
 		     counter_handler *handle, void *context);
 // Appends one JSON object, without a newline. `start_ns` is what "offset_ns" counts from.
 void counter_append_json(struct buffer *out, const struct counter_value *value, uint64_t start_ns);
-
-// Runs a session of its own on this thread until the time has passed (0: never), `cancel` is set
-// (it may be NULL) or the process has ended. None of these is a failure. See startup.h first.
-struct error *counters_watch(struct ipc_endpoint *endpoint,
-			     const struct counter_selection *selection, uint64_t duration_ns,
-			     const _Atomic bool *cancel, counter_handler *handle, void *context);

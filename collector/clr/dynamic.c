@@ -5,6 +5,7 @@
 #include "collector/base/log.h"
 #include "collector/base/memory.h"
 #include "collector/base/text.h"
+#include "collector/base/text_file.h"
 #include "collector/clr/events.h"
 #include "collector/clr/layouts.h"
 #include "collector/record/value.h"
@@ -158,22 +159,10 @@ static struct error *check_ambiguity(const struct gc_schema *schema)
 	return NULL;
 }
 
-// Windows editors save with a byte order mark, and sometimes as UTF-16.
-static struct span as_utf8(struct span text, struct buffer *storage)
-{
-	if (text.size >= 3 && memcmp(text.data, "\xef\xbb\xbf", 3) == 0)
-		return (struct span){ text.data + 3, text.size - 3 };
-	if (text.size < 2 || memcmp(text.data, "\xff\xfe", 2) != 0)
-		return text;
-	utf16_to_utf8(storage, (struct span){ text.data + 2, text.size - 2 });
-	return buffer_span(storage);
-}
-
 struct error *gc_schema_parse(struct span text, struct gc_schema **out)
 {
-	scoped_buffer struct buffer storage = { 0 };
 	scoped_gc_schema struct gc_schema *schema = must_new(struct gc_schema);
-	TRY(parse_lines(schema, as_utf8(text, &storage)));
+	TRY(parse_lines(schema, text));
 	TRY(check_ambiguity(schema));
 	// Last, so that the file's own layout wins.
 	TRY(parse_lines(schema, span_of(always_known)));
@@ -185,18 +174,9 @@ struct error *gc_schema_load(const char *path, struct gc_schema **out)
 {
 	if (!path)
 		return gc_schema_parse(span_of(""), out);
-	scoped_file FILE *file = fopen(path, "re");
-	if (!file)
-		return error_from_errno(errno, "opening the GC schema %s", path);
-	scoped_free uint8_t *text = must(malloc(GC_SCHEMA_MAX_SIZE + 1));
-	size_t size = fread(text, 1, GC_SCHEMA_MAX_SIZE + 1, file);
-	if (ferror(file))
-		return error_from_errno(errno, "reading the GC schema %s", path);
-	if (size > GC_SCHEMA_MAX_SIZE)
-		return error_new("%s is too large for a GC schema; the limit is 1 MiB", path);
-	struct error *err = gc_schema_parse((struct span){ text, size }, out);
-	if (err)
-		return error_wrap(err, "%s", path);
+	scoped_buffer struct buffer text = { 0 };
+	TRY(text_file_read("the GC schema ", path, GC_SCHEMA_MAX_SIZE, &text));
+	TRY(error_wrap(gc_schema_parse(buffer_span(&text), out), "%s", path));
 	if ((*out)->layouts.count == 1)
 		log_warning("the GC schema %s describes no event", path);
 	return NULL;
@@ -206,11 +186,11 @@ bool gc_dynamic_split(const struct record *record, struct buffer *name, struct s
 {
 	if (record_kind(record) != RECORD_CLR || record->schema->type.id != CLR_GC_DYNAMIC)
 		return false;
-	struct cursor c = record_cursor(record);
+	struct field_reader event = event_fields(record, sizeof(uint64_t)); // It has no pointers.
 	name->size = 0;
-	utf16_to_utf8(name, cursor_utf16z(&c));
-	*data = cursor_span(&c, cursor_le32(&c));
-	return !c.failed;
+	utf16_to_utf8(name, field_read(&event, "Name").bytes);
+	*data = field_read(&event, "Data").bytes;
+	return !event.c.failed;
 }
 
 const struct nettrace_type *gc_schema_find(const struct gc_schema *schema, const char *name,

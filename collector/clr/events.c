@@ -7,7 +7,6 @@
 #include "collector/base/memory.h"
 #include "collector/clr/layouts.h"
 #include "collector/record/builtin.h"
-#include "collector/record/fields.h"
 
 #define MAX_NAME_SIZE 256
 
@@ -149,7 +148,7 @@ const struct nettrace_type *event_type_of(const struct record *record, uint32_t 
 {
 	static pthread_once_t once = PTHREAD_ONCE_INIT;
 	const struct schema *schema = record->schema;
-	if (schema->kind < RECORD_BUILTIN_COUNT)
+	if (record_kinds[schema->kind].builtin)
 		return &builtin_schema(schema->kind)->type;
 	for (size_t i = 0; i < ARRAY_SIZE(providers); i++) {
 		if (providers[i].kind != schema->kind || schema->type.id >= CLR_LAYOUT_MAX_ID)

@@ -2,6 +2,7 @@
 // Universal.System. Any thread; what is returned is never freed.
 #pragma once
 
+#include "collector/record/fields.h"
 #include "collector/record/record.h"
 
 // The type to decode a record with: ours where we have one, else the record's own. Take only
@@ -9,6 +10,15 @@
 // Later versions of an event only append fields, so a layout is the newest one, and the payload
 // of an older version is FIELDS_SHORT.
 const struct nettrace_type *event_type_of(const struct record *record, uint32_t pointer_size);
+
+// For an event that has a layout in layouts.c.
+static inline struct field_reader event_fields(const struct record *record, uint32_t pointer_size)
+{
+	const struct nettrace_type *type = event_type_of(record, pointer_size);
+	return (struct field_reader){ .c = record_cursor(record),
+				      .fields = type->fields,
+				      .count = type->field_count };
+}
 
 // Whether a user's word means this event: in any case, with or without its slash, and with the
 // manifest's Begin and End for Start and Stop ("GC/Start", "gcstart", "GCEnd", "GCStart_V2").

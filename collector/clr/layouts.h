@@ -1,4 +1,4 @@
-// The tables behind clr_events.h.
+// The tables behind events.h.
 #pragma once
 
 #include "nettrace/base/util.h"

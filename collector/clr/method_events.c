@@ -1,9 +1,11 @@
 #include "collector/clr/method_events.h"
 
 #include "collector/base/memory.h"
+#include "collector/clr/events.h"
 #include "nettrace/base/utf.h"
 
 #define MAX_WAITING_SIZE (32 * MIB) // About 300,000 methods.
+#define POINTER_SIZE 8 // These events have no field that depends on it.
 #define MAX_NAMES 65536 // Of modules, and of assemblies.
 #define MAX_NAME_SIZE 4096
 #define MAX_MODULE_NAME_SIZE 255
@@ -97,10 +99,10 @@ bool method_events_reads(const struct schema *schema)
 	return meaning_of(schema) != MEANS_NOTHING;
 }
 
-static const char *take_text(struct method_events *methods, struct cursor *payload)
+static const char *take_text(struct method_events *methods, struct span utf16)
 {
 	methods->scratch.size = 0;
-	utf16_to_utf8(&methods->scratch, cursor_utf16z(payload));
+	utf16_to_utf8(&methods->scratch, utf16);
 	return buffer_text(&methods->scratch);
 }
 
@@ -113,13 +115,12 @@ static void remember(struct map *names, uint64_t id, void *value)
 		free(value);
 }
 
-static void add_module(struct method_events *methods, struct cursor *payload)
+static void add_module(struct method_events *methods, struct field_reader *event)
 {
-	uint64_t id = cursor_le64(payload);
-	uint64_t assembly_id = cursor_le64(payload);
-	cursor_take(payload, 2 * sizeof(uint32_t)); // Flags, and a reserved word.
-	const char *name = take_text(methods, payload);
-	if (payload->failed)
+	uint64_t id = field_read(event, "ModuleID").integer;
+	uint64_t assembly_id = field_read(event, "AssemblyID").integer;
+	const char *name = take_text(methods, field_read(event, "ModuleILPath").bytes);
+	if (event->c.failed)
 		return;
 	for (const char *at = name; *at; at++)
 		if (*at == '/' || *at == '\\')
@@ -140,7 +141,7 @@ static void add_assembly(struct method_events *methods, struct cursor *payload, 
 	if (version >= 1)
 		cursor_le64(payload); // The binding.
 	cursor_le32(payload); // Flags.
-	const char *full_name = take_text(methods, payload);
+	const char *full_name = take_text(methods, cursor_utf16z(payload));
 	size_t size = min_u64(strcspn(full_name, ","), MAX_MODULE_NAME_SIZE);
 	if (!payload->failed && size)
 		remember(&methods->assemblies, id, must(strndup(full_name, size)));
@@ -205,15 +206,15 @@ static void keep_back(struct method_events *methods, const struct method *method
 }
 
 // The signature is "instance void  (int32)": two spaces stand where the name would.
-static const char *take_method_name(struct method_events *methods, struct cursor *payload)
+static const char *take_method_name(struct method_events *methods, struct field_reader *event)
 {
 	struct buffer *name = &methods->name;
 	name->size = 0;
-	utf16_to_utf8(name, cursor_utf16z(payload));
+	utf16_to_utf8(name, field_read(event, "MethodNamespace").bytes);
 	if (name->size)
 		buffer_u8(name, '.');
-	utf16_to_utf8(name, cursor_utf16z(payload));
-	const char *signature = take_text(methods, payload);
+	utf16_to_utf8(name, field_read(event, "MethodName").bytes);
+	const char *signature = take_text(methods, field_read(event, "MethodSignature").bytes);
 	const char *gap = strstr(signature, "  (");
 	const char *parameters = gap ? gap + 2 : strchr(signature, '(');
 	if (parameters)
@@ -224,17 +225,15 @@ static const char *take_method_name(struct method_events *methods, struct cursor
 static void add_method(struct method_events *methods, const struct record *record,
 		       enum code_reason reason, code_handler *handle, void *context)
 {
-	struct cursor payload = record_cursor(record);
+	struct field_reader event = event_fields(record, POINTER_SIZE);
 	struct method method = { .time_ns = record->time_ns, .reason = (uint8_t)reason };
-	cursor_le64(&payload); // The method's id.
-	method.module_id = cursor_le64(&payload);
-	method.start = cursor_le64(&payload);
-	method.size = cursor_le32(&payload);
-	cursor_le32(&payload); // Its token.
-	method.flags = (uint16_t)cursor_le32(&payload);
-	const char *name = take_method_name(methods, &payload);
+	method.module_id = field_read(&event, "ModuleID").integer;
+	method.start = field_read(&event, "MethodStartAddress").integer;
+	method.size = (uint32_t)field_read(&event, "MethodSize").integer;
+	method.flags = (uint16_t)field_read(&event, "MethodFlags").integer;
+	const char *name = take_method_name(methods, &event);
 	method.name_size = (uint16_t)strnlen(name, MAX_NAME_SIZE);
-	if (payload.failed || !method.size || method.start + method.size < method.start)
+	if (event.c.failed || !method.size || method.start + method.size < method.start)
 		return;
 
 	bool can_wait = (reason == CODE_EXISTING || !methods->final) &&
@@ -268,7 +267,7 @@ void method_events_flush(struct method_events *methods, bool final, code_handler
 void method_events_add(struct method_events *methods, const struct record *record,
 		       code_handler *handle, void *context)
 {
-	struct cursor payload = record_cursor(record);
+	struct field_reader event = event_fields(record, POINTER_SIZE);
 	switch (meaning_of(record->schema)) {
 	case METHOD_LOADED:
 		add_method(methods, record, CODE_LOADED, handle, context);
@@ -280,18 +279,18 @@ void method_events_add(struct method_events *methods, const struct record *recor
 		add_method(methods, record, CODE_EXISTING, handle, context);
 		break;
 	case MODULE_EXISTS:
-		add_module(methods, &payload);
+		add_module(methods, &event);
 		break;
 	case ASSEMBLY_EXISTS:
-		add_assembly(methods, &payload, record->schema->type.version);
+		add_assembly(methods, &event.c, record->schema->type.version);
 		break;
 	case MODULE_GONE:
 		// Methods that are kept back may still need the name.
 		if (!methods->first)
-			free(map_remove(&methods->modules, cursor_le64(&payload)));
+			free(map_remove(&methods->modules, field_read(&event, "ModuleID").integer));
 		break;
 	case ASSEMBLY_GONE:
-		free(map_remove(&methods->assemblies, cursor_le64(&payload)));
+		free(map_remove(&methods->assemblies, field_read(&event, "AssemblyID").integer));
 		break;
 	case RUNDOWN_COMPLETE:
 		method_events_flush(methods, false, handle, context);
@@ -305,7 +304,6 @@ struct span method_events_unloaded_path(struct method_events *methods, const str
 {
 	if (meaning_of(record->schema) != MODULE_GONE)
 		return (struct span){ 0 };
-	struct cursor payload = record_cursor(record);
-	cursor_take(&payload, 2 * sizeof(uint64_t) + 2 * sizeof(uint32_t));
-	return span_of(take_text(methods, &payload));
+	struct field_reader event = event_fields(record, POINTER_SIZE);
+	return span_of(take_text(methods, field_read(&event, "ModuleILPath").bytes));
 }

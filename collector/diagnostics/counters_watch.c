@@ -1,3 +1,4 @@
+#include "collector/diagnostics/counters_watch.h"
 #include "collector/base/clock.h"
 #include "collector/clr/counters.h"
 #include "collector/clr/providers.h"

@@ -5,40 +5,29 @@
 #include <openssl/sha.h>
 
 #include "collector/base/memory.h"
+#include "collector/base/text_file.h"
 
 #define MAX_TOKEN_SIZE (16 * KIB)
-#define BYTE_ORDER_MARK "\xef\xbb\xbf"
 
-struct error *text_file_read(const char *path, size_t max_size, char **text)
+struct error *secret_file_read(const char *path, size_t max_size, char **text)
 {
-	scoped_file FILE *file = fopen(path, "re");
-	if (!file)
-		return error_from_errno(errno, "opening %s", path);
-	scoped_free char *bytes = must(malloc(max_size + 1));
-	size_t size = fread(bytes, 1, max_size + 1, file);
-	if (ferror(file))
-		return error_from_errno(errno, "reading %s", path);
-	if (size > max_size)
-		return error_new("%s is larger than %zu bytes", path, max_size);
-	if (memchr(bytes, 0, size))
+	scoped_buffer struct buffer bytes = { 0 };
+	TRY(text_file_read("", path, max_size, &bytes));
+	if (strlen(buffer_text(&bytes)) != bytes.size)
 		return error_new("%s is not UTF-8 text", path);
-	while (size && isspace((uint8_t)bytes[size - 1]))
-		size--;
-	bytes[size] = 0;
-	const char *start = bytes;
-	if (strncmp(start, BYTE_ORDER_MARK, strlen(BYTE_ORDER_MARK)) == 0)
-		start += strlen(BYTE_ORDER_MARK);
-	start += strspn(start, " \t\r\n");
+	while (bytes.size && isspace(bytes.data[bytes.size - 1]))
+		bytes.size--;
+	const char *start = buffer_text(&bytes);
 	if (!*start)
 		return error_new("%s is empty", path);
-	*text = must_strdup(start);
+	*text = must_strdup(start + strspn(start, " \t\r\n"));
 	return NULL;
 }
 
 struct error *secret_read(const char *path, char **token)
 {
 	scoped_free char *text = NULL;
-	TRY(text_file_read(path, MAX_TOKEN_SIZE, &text));
+	TRY(secret_file_read(path, MAX_TOKEN_SIZE, &text));
 	if (text && strpbrk(text, "\r\n"))
 		return error_new("%s must hold one token, on one line", path);
 	*token = take_ptr(&text);

@@ -251,8 +251,9 @@ static struct error *prepare(struct http_server *server)
 	if (options->token_file)
 		TRY(secret_read(options->token_file, &token));
 	if (options->key_file) {
-		TRY(text_file_read(options->certificate_file, MAX_PEM_SIZE, &server->certificate));
-		TRY(text_file_read(options->key_file, MAX_PEM_SIZE, &server->key));
+		TRY(secret_file_read(options->certificate_file, MAX_PEM_SIZE,
+				     &server->certificate));
+		TRY(secret_file_read(options->key_file, MAX_PEM_SIZE, &server->key));
 	}
 	return listen_on(options->address, &server->fd);
 }

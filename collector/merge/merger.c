@@ -263,7 +263,7 @@ static bool handle_late(struct merger *merger, const struct chunk *chunk, struct
 			   (struct pending_loss){ chunk->source, "late", chunk->pid, 1,
 						  record->time_ns, record->time_ns });
 	record->flags |= RECORD_INTERNAL;
-	return kind_is_declaration(record_kind(record));
+	return record_properties(record)->declares;
 }
 
 struct record *merger_next(struct merger *merger)

@@ -372,16 +372,7 @@ static void apply_config(struct model *model, const struct config_info *info)
 
 static void apply_declaration(struct model *model, const struct record *record)
 {
-	union {
-		struct process_info process;
-		struct thread_info thread;
-		struct mapping_info mapping;
-		struct code_info code;
-		struct cgroup_info cgroup;
-		struct pod_info pod;
-		struct session_info session;
-		struct config_info config;
-	} info;
+	union builtin_fields info;
 	if (!builtin_decode(record, &info))
 		return;
 	switch (record_kind(record)) {
@@ -433,7 +424,7 @@ void model_apply(struct model *model, const struct record *record)
 {
 	model->now_ns = max_u64(model->now_ns, record->time_ns);
 	refresh_names(model);
-	if (!kind_is_declaration(record_kind(record)) && record_kind(record) != RECORD_CLOCK)
+	if (!record_properties(record)->declares && record_kind(record) != RECORD_CLOCK)
 		return;
 	forget_the_dead(model);
 	if (record_kind(record) != RECORD_CLOCK)

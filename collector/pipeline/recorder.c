@@ -345,7 +345,7 @@ static bool deliver_batch(struct recorder *recorder, struct delivery *delivery)
 			continue;
 		if (record->flags & RECORD_LOCAL_TID)
 			translate_tid(recorder, record);
-		if (record_kind(record) < RECORD_BUILTIN_COUNT)
+		if (record_properties(record)->builtin)
 			model_apply(recorder->trace.model, record);
 		if (record->flags & RECORD_INTERNAL)
 			continue;

@@ -1,5 +1,6 @@
 #include "collector/record/builtin.h"
 
+#include <assert.h>
 #include <pthread.h>
 
 #include "collector/base/memory.h"
@@ -18,43 +19,44 @@ struct field_layout {
 struct layout {
 	const char *provider, *name;
 	uint32_t id;
+	enum builtin_tag tag;
 	size_t struct_size;
 	struct field_layout fields[MAX_FIELDS + 1];
 };
 
 // clang-format off
+#define OF(type) TAG_##type, sizeof(struct type)
 #define NUMBER(type, member, name) { name, offsetof(struct type, member), 0 }
 #define TEXT(type, member, name) { name, offsetof(struct type, member), NETTRACE_UTF8_UNIT }
 #define BYTES(type, member, name) { name, offsetof(struct type, member), NETTRACE_UINT8 }
-#define THREAD_FIELDS sizeof(struct thread_info), { \
+#define THREAD_FIELDS OF(thread_info), { \
 	TEXT(thread_info, name, "Name"), \
 	NUMBER(thread_info, local_tid, "LocalThreadId"), \
 	NUMBER(thread_info, original_tid, "OriginalThreadId") }
 
-static const struct layout layouts[RECORD_BUILTIN_COUNT] = {
-	[RECORD_CPU_SAMPLE] = { PROVIDER_UNIVERSAL_EVENTS, "cpu", 1, sizeof(struct cpu_sample), {
+static const struct layout layouts[RECORD_KIND_COUNT] = {
+	[RECORD_CPU_SAMPLE] = { PROVIDER_UNIVERSAL_EVENTS, "cpu", 1, OF(cpu_sample), {
 		NUMBER(cpu_sample, weight, "Value") } },
-	[RECORD_TARGET_SWITCH] = { PROVIDER_UNIVERSAL_EVENTS, "cswitch", 2,
-		sizeof(struct context_switch), {
+	[RECORD_TARGET_SWITCH] = { PROVIDER_UNIVERSAL_EVENTS, "cswitch", 2, OF(context_switch), {
 		NUMBER(context_switch, off_ns, "Value"),
 		NUMBER(context_switch, ready_ns, "ReadyNs"),
 		NUMBER(context_switch, waker_tid, "WakerThreadId"),
 		NUMBER(context_switch, previous_tid, "PreviousThreadId"),
 		NUMBER(context_switch, previous_state, "PreviousState") } },
-	[RECORD_OTHER_SWITCH] = { PROVIDER_BRAID, "Switch", 1, sizeof(struct context_switch), {
+	[RECORD_OTHER_SWITCH] = { PROVIDER_BRAID, "Switch", 1, OF(context_switch), {
 		NUMBER(context_switch, previous_tid, "PreviousThreadId"),
 		NUMBER(context_switch, previous_state, "PreviousState") } },
-	[RECORD_THROTTLE] = { PROVIDER_BRAID, "Throttle", 2, sizeof(struct throttle), {
+	[RECORD_THROTTLE] = { PROVIDER_BRAID, "Throttle", 2, OF(throttle), {
 		NUMBER(throttle, ended_ago_ns, "EndedAgoNs"),
 		NUMBER(throttle, duration_ns, "DurationNs"),
 		NUMBER(throttle, cgroup_id, "CgroupId") } },
-	[RECORD_SUSPEND_SIGNAL] = { PROVIDER_BRAID, "SuspendSignal", 17, 0, { { 0 } } },
-	[RECORD_STALL] = { PROVIDER_BRAID, "Stall", 3, sizeof(struct stall), {
+	[RECORD_SUSPEND_SIGNAL] = { PROVIDER_BRAID, "SuspendSignal", 17, TAG_NONE, 0, { { 0 } } },
+	[RECORD_STALL] = { PROVIDER_BRAID, "Stall", 3, OF(stall), {
 		NUMBER(stall, kind, "Kind"),
 		NUMBER(stall, span_ns, "SpanNs"),
 		NUMBER(stall, duration_ns, "DurationNs"),
 		NUMBER(stall, count, "Count") } },
-	[RECORD_PROCESS] = { PROVIDER_BRAID, "Process", 4, sizeof(struct process_info), {
+	[RECORD_PROCESS] = { PROVIDER_BRAID, "Process", 4, OF(process_info), {
 		NUMBER(process_info, reason, "Reason"),
 		NUMBER(process_info, start_ns, "StartNs"),
 		NUMBER(process_info, parent_pid, "ParentProcessId"),
@@ -66,11 +68,11 @@ static const struct layout layouts[RECORD_BUILTIN_COUNT] = {
 		TEXT(process_info, container_id, "ContainerId"),
 		TEXT(process_info, host, "Host"),
 		NUMBER(process_info, original_pid, "OriginalProcessId") } },
-	[RECORD_PROCESS_EXIT] = { PROVIDER_UNIVERSAL_SYSTEM, "ProcessExit", 2, 0, { { 0 } } },
+	[RECORD_PROCESS_EXIT] = { PROVIDER_UNIVERSAL_SYSTEM, "ProcessExit", 2, TAG_NONE, 0, { { 0 } } },
 	[RECORD_THREAD_START] = { PROVIDER_BRAID, "ThreadStart", 5, THREAD_FIELDS },
 	[RECORD_THREAD_NAME] = { PROVIDER_BRAID, "ThreadName", 6, THREAD_FIELDS },
-	[RECORD_THREAD_EXIT] = { PROVIDER_BRAID, "ThreadExit", 7, 0, { { 0 } } },
-	[RECORD_MAPPING] = { PROVIDER_BRAID, "Mapping", 8, sizeof(struct mapping_info), {
+	[RECORD_THREAD_EXIT] = { PROVIDER_BRAID, "ThreadExit", 7, TAG_NONE, 0, { { 0 } } },
+	[RECORD_MAPPING] = { PROVIDER_BRAID, "Mapping", 8, OF(mapping_info), {
 		NUMBER(mapping_info, start, "StartAddress"),
 		NUMBER(mapping_info, end, "EndAddress"),
 		TEXT(mapping_info, path, "FileName"),
@@ -78,41 +80,41 @@ static const struct layout layouts[RECORD_BUILTIN_COUNT] = {
 		NUMBER(mapping_info, device, "Device"),
 		NUMBER(mapping_info, inode, "Inode"),
 		BYTES(mapping_info, build_id, "BuildId") } },
-	[RECORD_MODULE_UNLOAD] = { PROVIDER_BRAID, "ModuleUnload", 9, sizeof(struct mapping_info), {
+	[RECORD_MODULE_UNLOAD] = { PROVIDER_BRAID, "ModuleUnload", 9, OF(mapping_info), {
 		NUMBER(mapping_info, start, "StartAddress"),
 		NUMBER(mapping_info, end, "EndAddress"),
 		TEXT(mapping_info, path, "FileName") } },
-	[RECORD_CODE] = { PROVIDER_BRAID, "Code", 10, sizeof(struct code_info), {
+	[RECORD_CODE] = { PROVIDER_BRAID, "Code", 10, OF(code_info), {
 		NUMBER(code_info, reason, "Reason"),
 		NUMBER(code_info, start, "StartAddress"),
 		NUMBER(code_info, size, "Size"),
 		TEXT(code_info, module, "Module"),
 		TEXT(code_info, name, "Name"),
 		TEXT(code_info, tier, "Tier") } },
-	[RECORD_CGROUP] = { PROVIDER_BRAID, "Cgroup", 11, sizeof(struct cgroup_info), {
+	[RECORD_CGROUP] = { PROVIDER_BRAID, "Cgroup", 11, OF(cgroup_info), {
 		NUMBER(cgroup_info, id, "CgroupId"),
 		NUMBER(cgroup_info, quota_us, "QuotaUs"),
 		NUMBER(cgroup_info, period_us, "PeriodUs"),
 		TEXT(cgroup_info, path, "Path") } },
-	[RECORD_POD] = { PROVIDER_BRAID, "Pod", 12, sizeof(struct pod_info), {
+	[RECORD_POD] = { PROVIDER_BRAID, "Pod", 12, OF(pod_info), {
 		TEXT(pod_info, namespace_name, "Namespace"),
 		TEXT(pod_info, name, "Name"),
 		TEXT(pod_info, uid, "Uid"),
 		TEXT(pod_info, container, "Container"),
 		TEXT(pod_info, labels_json, "Labels") } },
-	[RECORD_SESSION] = { PROVIDER_BRAID, "Session", 13, sizeof(struct session_info), {
+	[RECORD_SESSION] = { PROVIDER_BRAID, "Session", 13, OF(session_info), {
 		TEXT(session_info, kinds, "Kinds"),
 		TEXT(session_info, runtime_version, "RuntimeVersion"),
 		NUMBER(session_info, command, "Command"),
 		NUMBER(session_info, gc_joins, "GcJoins") } },
-	[RECORD_CONFIG] = { PROVIDER_BRAID, "Configuration", 14, sizeof(struct config_info), {
+	[RECORD_CONFIG] = { PROVIDER_BRAID, "Configuration", 14, OF(config_info), {
 		TEXT(config_info, json, "Json"),
 		NUMBER(config_info, sample_period_ns, "SamplePeriodNs"),
 		NUMBER(config_info, scheduling, "Scheduling") } },
-	[RECORD_CLOCK] = { PROVIDER_BRAID, "Clock", 15, sizeof(struct clock_info), {
+	[RECORD_CLOCK] = { PROVIDER_BRAID, "Clock", 15, OF(clock_info), {
 		NUMBER(clock_info, unix_ns, "UnixNs"),
 		NUMBER(clock_info, uncertainty_ns, "UncertaintyNs") } },
-	[RECORD_LOSS] = { PROVIDER_BRAID, "Loss", 16, sizeof(struct loss), {
+	[RECORD_LOSS] = { PROVIDER_BRAID, "Loss", 16, OF(loss), {
 		NUMBER(loss, count, "Count"),
 		NUMBER(loss, from_ns, "FromNs"),
 		NUMBER(loss, to_ns, "ToNs"),
@@ -122,8 +124,8 @@ static const struct layout layouts[RECORD_BUILTIN_COUNT] = {
 // clang-format on
 
 // Derived from the layouts once, and constant after that.
-static struct schema builtins[RECORD_BUILTIN_COUNT];
-static struct nettrace_field builtin_fields[RECORD_BUILTIN_COUNT][MAX_FIELDS];
+static struct schema builtins[RECORD_KIND_COUNT];
+static struct nettrace_field builtin_fields[RECORD_KIND_COUNT][MAX_FIELDS];
 
 static struct nettrace_field describe_field(const struct field_layout *layout)
 {
@@ -141,7 +143,7 @@ static struct nettrace_field describe_field(const struct field_layout *layout)
 
 static void describe_builtins(void)
 {
-	for (unsigned kind = 0; kind < RECORD_BUILTIN_COUNT; kind++) {
+	for (unsigned kind = 0; kind < RECORD_KIND_COUNT; kind++) {
 		const struct layout *layout = &layouts[kind];
 		uint16_t count = 0;
 		for (; layout->fields[count].name; count++)
@@ -178,9 +180,9 @@ enum record_kind builtin_kind_of(const struct nettrace_type *type)
 	};
 	// Other writers number the events of Universal.Events as they like.
 	bool by_name = strcmp(type->provider, PROVIDER_UNIVERSAL_EVENTS) == 0;
-	for (unsigned kind = 0; kind < RECORD_BUILTIN_COUNT; kind++) {
+	for (unsigned kind = 0; kind < RECORD_KIND_COUNT; kind++) {
 		const struct layout *layout = &layouts[kind];
-		if (strcmp(type->provider, layout->provider) == 0 &&
+		if (record_kinds[kind].builtin && strcmp(type->provider, layout->provider) == 0 &&
 		    (by_name ? strcmp(type->name, layout->name) == 0 : type->id == layout->id))
 			return kind;
 	}
@@ -218,10 +220,11 @@ struct record builtin_record(enum record_kind kind, uint64_t time_ns, uint32_t p
 	};
 }
 
-bool builtin_decode(const struct record *record, void *fields)
+bool builtin_decode_as(const struct record *record, void *fields, enum builtin_tag tag)
 {
 	const struct layout *layout = &layouts[record_kind(record)];
 	struct cursor c = record_cursor(record);
+	assert(tag == layout->tag || tag == TAG_ANY);
 	memset(fields, 0, layout->struct_size);
 	for (const struct field_layout *field = layout->fields; field->name && cursor_left(&c);
 	     field++) {

@@ -172,6 +172,38 @@ enum record_kind builtin_kind_of(const struct nettrace_type *type);
 // NULL if it has none. The payload replaces the contents of `storage`; long spans are cut.
 struct record builtin_record(enum record_kind kind, uint64_t time_ns, uint32_t pid, uint32_t tid,
 			     const void *fields, struct buffer *storage);
-// Fills the struct of the record's kind, whose spans then point into the payload.
-// False if the payload is malformed.
-bool builtin_decode(const struct record *record, void *fields);
+
+// For code that handles several kinds alike.
+union builtin_fields {
+	struct cpu_sample sample;
+	struct context_switch context_switch;
+	struct throttle throttle;
+	struct stall stall;
+	struct process_info process;
+	struct thread_info thread;
+	struct mapping_info mapping;
+	struct code_info code;
+	struct cgroup_info cgroup;
+	struct pod_info pod;
+	struct session_info session;
+	struct config_info config;
+	struct clock_info clock;
+	struct loss loss;
+};
+
+// clang-format off
+#define BUILTIN_STRUCTS(X) X(cpu_sample) X(context_switch) X(throttle) X(stall) X(process_info) \
+	X(thread_info) X(mapping_info) X(code_info) X(cgroup_info) X(pod_info) X(session_info) \
+	X(config_info) X(clock_info) X(loss)
+#define BUILTIN_TAG(type) TAG_##type,
+#define BUILTIN_CASE(type) , struct type *: TAG_##type
+enum builtin_tag { TAG_NONE, TAG_ANY, BUILTIN_STRUCTS(BUILTIN_TAG) };
+// clang-format on
+
+// Fills the struct of the record's kind, whose spans then point into the payload. False if that is
+// malformed. Any other type does not compile, and the struct of another kind fails an assertion.
+#define builtin_decode(record, fields)                              \
+	builtin_decode_as(record, fields,                           \
+			  _Generic((fields), union builtin_fields * \
+				   : TAG_ANY BUILTIN_STRUCTS(BUILTIN_CASE)))
+bool builtin_decode_as(const struct record *record, void *fields, enum builtin_tag tag);

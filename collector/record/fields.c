@@ -1,5 +1,7 @@
 #include "collector/record/fields.h"
 
+#include <assert.h>
+
 #include "collector/base/text.h"
 #include "collector/record/schema.h"
 #include "collector/record/value.h"
@@ -21,13 +23,9 @@ struct walk {
 	struct buffer *found_text;
 };
 
-// The values of an object's fields so far, for counted arrays.
-struct members {
-	uint64_t numbers[FIELDS_MAX_COUNT_INDEX];
-};
-
 static struct value walk_value(struct walk *walk, struct cursor *c,
-			       const struct nettrace_field *field, const struct members *siblings);
+			       const struct nettrace_field *field,
+			       const struct field_numbers *siblings);
 
 static void put(struct walk *walk, const char *text)
 {
@@ -73,7 +71,7 @@ static bool enter(struct walk *walk, struct cursor *c)
 	return !c->failed;
 }
 
-static void note_number(struct members *members, size_t index, const struct value *value)
+static void note_number(struct field_numbers *members, size_t index, const struct value *value)
 {
 	if (index < FIELDS_MAX_COUNT_INDEX && value_is_integer(value))
 		members->numbers[index] = value->integer;
@@ -93,7 +91,7 @@ static bool is_wrapper(const struct nettrace_field *field)
 static void walk_members(struct walk *walk, struct cursor *c, const struct nettrace_field *fields,
 			 size_t count, bool *first)
 {
-	struct members members = { 0 };
+	struct field_numbers members = { 0 };
 	for (size_t i = 0; i < count && !c->failed; i++) {
 		const struct nettrace_field *field = &fields[i];
 		if (!walk->depth && !cursor_left(c) && !may_be_empty(field)) {
@@ -184,7 +182,8 @@ static bool names_an_address(const char *name)
 }
 
 static struct value walk_by_code(struct walk *walk, struct cursor *c,
-				 const struct nettrace_field *field, const struct members *siblings)
+				 const struct nettrace_field *field,
+				 const struct field_numbers *siblings)
 {
 	bool first = true;
 	switch ((unsigned)field->code) {
@@ -217,7 +216,8 @@ static struct value walk_by_code(struct walk *walk, struct cursor *c,
 }
 
 static struct value walk_value(struct walk *walk, struct cursor *c,
-			       const struct nettrace_field *field, const struct members *siblings)
+			       const struct nettrace_field *field,
+			       const struct field_numbers *siblings)
 {
 	if (!enter(walk, c))
 		return compound();
@@ -278,7 +278,7 @@ enum fields_fit fields_append_text(struct buffer *out, const struct nettrace_typ
 }
 
 static void take_found(struct walk *walk, struct cursor *c, const struct nettrace_field *field,
-		       const struct members *siblings)
+		       const struct field_numbers *siblings)
 {
 	struct cursor again = *c;
 	struct value value = walk_value(walk, c, field, siblings);
@@ -309,7 +309,7 @@ static const char *path_inside(const struct walk *walk, const struct nettrace_fi
 static void search(struct walk *walk, struct cursor *c, const struct nettrace_field *fields,
 		   size_t count, const char *path)
 {
-	struct members members = { 0 };
+	struct field_numbers members = { 0 };
 	for (size_t i = 0; i < count && !c->failed && !walk->found; i++) {
 		const struct nettrace_field *field = &fields[i];
 		const char *inside = path_inside(walk, field, path);
@@ -339,4 +339,45 @@ bool fields_find_text(const struct nettrace_type *type, struct span payload, con
 			return true;
 	}
 	return false;
+}
+
+static struct value read_next(struct field_reader *reader)
+{
+	struct walk walk = { .payload = { reader->c.data, reader->c.size } };
+	struct value value =
+		walk_value(&walk, &reader->c, &reader->fields[reader->next], &reader->seen);
+	note_number(&reader->seen, reader->next++, &value);
+	return value;
+}
+
+static void step_to(struct field_reader *reader, const char *name)
+{
+	for (;; read_next(reader)) {
+		assert(reader->next < reader->count);
+		if (strcmp(reader->fields[reader->next].name, name) == 0)
+			return;
+	}
+}
+
+struct value field_read(struct field_reader *reader, const char *name)
+{
+	step_to(reader, name);
+	return read_next(reader);
+}
+
+void field_enter_array(struct field_reader *reader, const char *name)
+{
+	step_to(reader, name);
+	const struct nettrace_field *array = &reader->fields[reader->next];
+	reader->elements_left = (uint32_t)reader->seen.numbers[array->length];
+	reader->fields = array->children->children;
+	reader->next = reader->count = array->children->child_count;
+}
+
+bool field_next_element(struct field_reader *reader)
+{
+	while (reader->next < reader->count)
+		read_next(reader);
+	reader->next = 0;
+	return !reader->c.failed && reader->elements_left--;
 }

@@ -1,8 +1,8 @@
 // Decodes a payload by its type: as JSON, as text, or one field by name.
-// For the runtime's events, take the type from event_type_of() in dotnet/clr_events.h.
+// For the runtime's events, take the type from event_type_of() in clr/events.h.
 #pragma once
 
-#include "nettrace/base/buffer.h"
+#include "collector/record/value.h"
 #include "nettrace/type.h"
 
 #define FIELDS_MAX_DEPTH 32
@@ -38,3 +38,22 @@ enum fields_fit fields_append_text(struct buffer *out, const struct nettrace_typ
 // Appends the value as UTF-8, without quotes or escapes; arrays and objects as JSON.
 bool fields_find_text(const struct nettrace_type *type, struct span payload, const char *name,
 		      struct buffer *out);
+
+// Reads the fields of one of our own layouts by name, going forwards. Failure is sticky, as in a
+// cursor: from the first field that the payload lacks, `c.failed` is set and values are 0.
+struct field_reader {
+	struct cursor c;
+	const struct nettrace_field *fields;
+	uint16_t count, next;
+	uint32_t elements_left; // In a reader of an array.
+	struct field_numbers {
+		uint64_t numbers[FIELDS_MAX_COUNT_INDEX]; // Of the fields so far, for counted
+							  // arrays.
+	} seen;
+};
+
+struct value field_read(struct field_reader *reader, const char *name);
+// Turns the reader into one of the elements of a counted array, with `c` at the first.
+void field_enter_array(struct field_reader *reader, const char *name);
+// Moves to the next element, which is an object. False after the last, or a failure.
+bool field_next_element(struct field_reader *reader);

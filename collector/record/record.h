@@ -42,6 +42,11 @@ static inline enum record_kind record_kind(const struct record *record)
 	return record->schema->kind;
 }
 
+static inline const struct kind_properties *record_properties(const struct record *record)
+{
+	return &record_kinds[record->schema->kind];
+}
+
 static inline struct cursor record_cursor(const struct record *record)
 {
 	return cursor_of(record->payload.data, record->payload.size);

@@ -43,6 +43,37 @@ static const char *const origin_names[] = {
 	[ORIGIN_TRACEPOINT] = "tracepoint",
 };
 
+#define OURS .builtin = true, .reserved = true
+#define DECLARATION STORED_CHANNEL_DECLARATIONS, OURS, .declares = true
+
+const struct kind_properties record_kinds[RECORD_KIND_COUNT] = {
+	[RECORD_CPU_SAMPLE] = { STORED_CHANNEL_SAMPLES, OURS },
+	[RECORD_TARGET_SWITCH] = { STORED_CHANNEL_SCHEDULING, OURS },
+	[RECORD_OTHER_SWITCH] = { STORED_CHANNEL_SCHEDULING, OURS },
+	[RECORD_THROTTLE] = { STORED_CHANNEL_SCHEDULING, OURS },
+	[RECORD_SUSPEND_SIGNAL] = { STORED_CHANNEL_SCHEDULING, OURS },
+	[RECORD_STALL] = { STORED_CHANNEL_SCHEDULING, OURS },
+	[RECORD_PROCESS] = { DECLARATION, .life_cycle = true },
+	[RECORD_PROCESS_EXIT] = { DECLARATION, .life_cycle = true },
+	[RECORD_THREAD_START] = { DECLARATION, .life_cycle = true },
+	[RECORD_THREAD_NAME] = { DECLARATION, .life_cycle = true },
+	[RECORD_THREAD_EXIT] = { DECLARATION, .life_cycle = true },
+	[RECORD_MAPPING] = { DECLARATION },
+	[RECORD_MODULE_UNLOAD] = { DECLARATION },
+	[RECORD_CODE] = { DECLARATION },
+	[RECORD_CGROUP] = { DECLARATION },
+	[RECORD_POD] = { DECLARATION },
+	[RECORD_SESSION] = { DECLARATION },
+	[RECORD_CONFIG] = { DECLARATION },
+	[RECORD_CLOCK] = { STORED_CHANNEL_DECLARATIONS, OURS },
+	[RECORD_LOSS] = { STORED_CHANNEL_DECLARATIONS, OURS },
+	[RECORD_UNIVERSAL_SYSTEM] = { STORED_CHANNEL_DECLARATIONS, .reserved = true },
+	[RECORD_CLR] = { STORED_CHANNEL_RUNTIME },
+	[RECORD_CLR_RUNDOWN] = { STORED_CHANNEL_RUNTIME },
+	[RECORD_MANAGED_SAMPLE] = { STORED_CHANNEL_SAMPLES },
+	[RECORD_OTHER] = { STORED_CHANNEL_RUNTIME },
+};
+
 const char *origin_name(enum origin origin)
 {
 	return origin_names[origin];
@@ -61,9 +92,10 @@ struct schemas *schemas_create(void)
 {
 	struct schemas *schemas = must_new(struct schemas);
 	pthread_mutex_init(&schemas->lock, NULL);
-	while (schemas->by_index.count < RECORD_BUILTIN_COUNT)
+	// The index of a built-in schema is its kind.
+	while (schemas->by_index.count < RECORD_KIND_COUNT)
 		array_add(&schemas->by_index);
-	schemas->units = RECORD_BUILTIN_COUNT;
+	schemas->units = RECORD_KIND_COUNT;
 	schemas->oldest_release_ns = UINT64_MAX;
 	return schemas;
 }
@@ -220,9 +252,9 @@ const struct schema *schemas_intern_for(struct schemas *schemas, struct schema_h
 	}
 	enum record_kind kind = builtin_kind_of(&stated);
 	// A traced program can name its EventSource anything, but must not speak for the collector.
-	if (kind <= RECORD_UNIVERSAL_SYSTEM && stated_origin(&stated) != ORIGIN_NONE)
+	if (record_kinds[kind].reserved && stated_origin(&stated) != ORIGIN_NONE)
 		kind = RECORD_OTHER;
-	if (kind < RECORD_BUILTIN_COUNT && nettrace_type_equals(type, &builtin_schema(kind)->type))
+	if (record_kinds[kind].builtin && nettrace_type_equals(type, &builtin_schema(kind)->type))
 		return builtin_schema(kind);
 
 	pthread_mutex_lock(&schemas->lock);

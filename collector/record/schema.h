@@ -14,7 +14,6 @@
 #define PROVIDER_BRAID "Braid"
 
 enum record_kind {
-	// Kinds with a built-in schema; builtin.h has their payloads.
 	RECORD_CPU_SAMPLE,
 	RECORD_TARGET_SWITCH,
 	RECORD_OTHER_SWITCH,
@@ -35,21 +34,32 @@ enum record_kind {
 	RECORD_CONFIG,
 	RECORD_CLOCK,
 	RECORD_LOSS,
-	RECORD_BUILTIN_COUNT,
-
 	// Universal.System events read from a file. Writers declare afresh from the model.
-	RECORD_UNIVERSAL_SYSTEM = RECORD_BUILTIN_COUNT,
+	RECORD_UNIVERSAL_SYSTEM,
 	RECORD_CLR,
 	RECORD_CLR_RUNDOWN,
 	RECORD_MANAGED_SAMPLE, // The runtime's own sample profiler.
 	RECORD_OTHER,
+	RECORD_KIND_COUNT,
 };
 
-// Whether the model learns from records of this kind.
-static inline bool kind_is_declaration(enum record_kind kind)
-{
-	return kind >= RECORD_PROCESS && kind <= RECORD_CONFIG;
-}
+// But for the first, channel n is bit n - 1 of enum channel.
+enum stored_channel {
+	STORED_CHANNEL_DECLARATIONS,
+	STORED_CHANNEL_RUNTIME,
+	STORED_CHANNEL_SAMPLES,
+	STORED_CHANNEL_SCHEDULING,
+};
+
+struct kind_properties {
+	enum stored_channel channel;
+	bool builtin; // builtin.h has its payload.
+	bool reserved; // A traced program may not send it.
+	bool declares; // The model learns from it.
+	bool life_cycle; // The start, the name or the end of a process or a thread.
+};
+
+extern const struct kind_properties record_kinds[RECORD_KIND_COUNT];
 
 // The way that an event came. A trace keeps it in the event's type, under SCHEMA_ORIGIN_KEY.
 enum origin {

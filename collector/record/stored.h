@@ -17,24 +17,6 @@
 					 "braid.restated\x02", \
 			17 })
 
-// But for the first, channel n is bit n - 1 of enum channel.
-enum stored_channel {
-	STORED_CHANNEL_DECLARATIONS,
-	STORED_CHANNEL_RUNTIME,
-	STORED_CHANNEL_SAMPLES,
-	STORED_CHANNEL_SCHEDULING,
-};
-
-static inline enum stored_channel stored_channel_of(enum record_kind kind)
-{
-	if (kind > RECORD_UNIVERSAL_SYSTEM)
-		return kind == RECORD_MANAGED_SAMPLE ? STORED_CHANNEL_SAMPLES
-						     : STORED_CHANNEL_RUNTIME;
-	if (kind > RECORD_STALL)
-		return STORED_CHANNEL_DECLARATIONS;
-	return kind == RECORD_CPU_SAMPLE ? STORED_CHANNEL_SAMPLES : STORED_CHANNEL_SCHEDULING;
-}
-
 // The values are the events' ids.
 enum universal_event {
 	UNIVERSAL_EXISTING_PROCESS,

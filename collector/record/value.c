@@ -4,6 +4,7 @@
 #include <math.h>
 #include <time.h>
 
+#include "collector/base/text.h"
 #include "collector/record/fields.h"
 #include "nettrace/base/utf.h"
 
@@ -132,25 +133,6 @@ bool value_needs_quotes(const struct value *value)
 	if (is_real(value))
 		return !isfinite(value->real);
 	return value->kind == VALUE_ADDRESS || value->kind >= VALUE_FILETIME;
-}
-
-void append_unsigned(struct buffer *out, uint64_t number)
-{
-	char digits[20];
-	size_t at = sizeof(digits);
-	do
-		digits[--at] = (char)('0' + number % 10);
-	while (number /= 10);
-	buffer_append(out, digits + at, sizeof(digits) - at);
-}
-
-void append_hex(struct buffer *out, struct span span)
-{
-	static const char digits[] = "0123456789abcdef";
-	for (size_t i = 0; i < span.size; i++) {
-		char pair[] = { digits[span.data[i] >> 4], digits[span.data[i] & 15] };
-		buffer_append(out, pair, sizeof(pair));
-	}
 }
 
 // With few digits where those read back as the same number.

@@ -33,6 +33,3 @@ bool value_is_integer(const struct value *value);
 bool value_to_number(const struct value *value, double *number);
 bool value_needs_quotes(const struct value *value); // In JSON.
 void value_append(struct buffer *out, const struct value *value);
-
-void append_unsigned(struct buffer *out, uint64_t number);
-void append_hex(struct buffer *out, struct span bytes);

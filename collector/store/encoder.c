@@ -115,12 +115,7 @@ static void use_cgroup(struct encoder *encoder, uint64_t id, bool described)
 
 static void use_payload(struct encoder *encoder, const struct record *record)
 {
-	union {
-		struct context_switch context_switch;
-		struct throttle throttle;
-		struct cgroup_info cgroup;
-		struct loss loss;
-	} fields;
+	union builtin_fields fields;
 	enum record_kind kind = record_kind(record);
 	if (kind == RECORD_TARGET_SWITCH || kind == RECORD_OTHER_SWITCH) {
 		builtin_decode(record, &fields);
@@ -218,7 +213,7 @@ void encoder_write(struct encoder *encoder, const struct record *record)
 	}
 	if (unlikely(kind == RECORD_PROCESS_EXIT))
 		encoder_name_late(encoder, record->pid, map_get(&encoder->announced, record->pid));
-	if (kind < RECORD_BUILTIN_COUNT)
+	if (record_kinds[kind].builtin)
 		use_payload(encoder, record);
 	write_row(encoder, record, entry->row_id, stack_id);
 }

@@ -44,7 +44,7 @@ static inline void write_row(struct encoder *encoder, const struct record *recor
 		.thread_id = thread_id,
 		.stack_id = stack_id,
 		.cpu = record->cpu == CPU_UNKNOWN ? UINT32_MAX : record->cpu,
-		.channel = stored_channel_of(record_kind(record)),
+		.channel = record_properties(record)->channel,
 		.payload = record->payload,
 	};
 	if (record->labels.size)

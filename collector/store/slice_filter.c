@@ -1,7 +1,5 @@
 #include "collector/store/slice_filter.h"
 
-#include "collector/record/stored.h"
-
 static struct slice_filter *filter_of(struct sink *sink)
 {
 	return CONTAINER_OF(sink, struct slice_filter, sink);
@@ -58,7 +56,7 @@ static struct error *write_record(struct sink *sink, const struct record *record
 {
 	struct slice_filter *filter = filter_of(sink);
 	enum record_kind kind = record_kind(record);
-	enum stored_channel channel = stored_channel_of(kind);
+	enum stored_channel channel = record_kinds[kind].channel;
 	bool of_process = wants_pid(filter, record->pid);
 	if (channel == STORED_CHANNEL_DECLARATIONS)
 		return of_process || !record->pid ? filter->next->write(filter->next, record)

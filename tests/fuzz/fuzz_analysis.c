@@ -14,7 +14,9 @@ static const struct schema *take_schema(struct cursor *c, struct schemas *schema
 {
 	uint8_t kind = cursor_u8(c);
 	if (kind != RUNTIME_EVENT)
-		return builtin_schema(kind % RECORD_BUILTIN_COUNT);
+		return builtin_schema(record_kinds[kind % RECORD_KIND_COUNT].builtin
+					      ? kind % RECORD_KIND_COUNT
+					      : RECORD_TARGET_SWITCH);
 	struct nettrace_type type = { .provider = PROVIDER_CLR, .name = "", .id = cursor_u8(c) };
 	type.version = cursor_u8(c) % 8;
 	return schemas_intern(schemas, &type, ORIGIN_STREAM);

@@ -82,11 +82,11 @@ static bool is_noted(const struct transcript *transcript, const struct record *r
 {
 	enum record_kind kind = record_kind(record);
 	if (transcript->host)
-		return stored_channel_of(kind) != STORED_CHANNEL_DECLARATIONS &&
+		return record_kinds[kind].channel != STORED_CHANNEL_DECLARATIONS &&
 		       strcmp(model_process(transcript->trace->model, record->pid)->host,
 			      transcript->host) == 0;
 	if (transcript->original_ids)
-		return stored_channel_of(kind) != STORED_CHANNEL_DECLARATIONS;
+		return record_kinds[kind].channel != STORED_CHANNEL_DECLARATIONS;
 	return kind != RECORD_UNIVERSAL_SYSTEM && kind != RECORD_MAPPING &&
 	       !(record->flags & RECORD_RESTATED);
 }
@@ -158,7 +158,7 @@ static uint32_t below(struct player *player, uint32_t limit)
 
 static void play(struct player *player, const struct record *record)
 {
-	if (record_kind(record) < RECORD_BUILTIN_COUNT)
+	if (record_properties(record)->builtin)
 		model_apply(player->trace->model, record);
 	if (record_kind(record) != RECORD_CODE && !player->error)
 		player->error = player->sink->write(player->sink, record);

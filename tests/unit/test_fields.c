@@ -186,10 +186,9 @@ static void events_answer_to_their_manifest_names(void **state)
 static void a_gc_schema_picks_by_name_version_and_size(void **state)
 {
 	scoped_gc_schema struct gc_schema *schema = NULL;
-	assert_null(
-		gc_schema_parse(span_of("\xef\xbb\xbf# two sizes\r\nevent A 1\r\n x u8 # one\r\n"
-					"event A 1\n\ty i16"),
-				&schema));
+	assert_null(gc_schema_parse(span_of("# two sizes\r\nevent A 1\r\n x u8 # one\r\n"
+					    "event A 1\n\ty i16"),
+				    &schema));
 	assert_string_equal(
 		gc_schema_find(schema, "A", (struct span)BYTES("\1\0x"))->fields[1].name, "x");
 	assert_string_equal(

@@ -3,6 +3,7 @@
 #include "collector/agent/actions/capture_watch.h"
 #include "collector/agent/subscriptions.h"
 #include "collector/base/clock.h"
+#include "collector/diagnostics/counters_watch.h"
 #include "collector/diagnostics/startup.h"
 #include "collector/http/json_tree.h"
 #include "collector/pipeline/gcdump.h"

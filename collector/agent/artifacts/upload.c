@@ -1,6 +1,5 @@
 #include "collector/agent/artifacts/upload.h"
 
-#include <inttypes.h>
 #include <openssl/evp.h>
 #include <openssl/sha.h>
 
@@ -55,7 +54,7 @@ static void parse_credentials(struct credentials *credentials)
 static struct error *read_credentials(const char *path, struct credentials *credentials)
 {
 	if (path) {
-		TRY(text_file_read(path, MAX_CREDENTIALS_SIZE, &credentials->file_text));
+		TRY(secret_file_read(path, MAX_CREDENTIALS_SIZE, &credentials->file_text));
 		parse_credentials(credentials);
 	} else {
 		credentials->key_id = getenv("AWS_ACCESS_KEY_ID");

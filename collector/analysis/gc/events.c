@@ -49,6 +49,11 @@ static const char *const suspend_reasons[] = {
 
 #define NAME_IN(names, index) ((index) < ARRAY_SIZE(names) ? (names)[index] : "unknown")
 
+static struct field_reader fields_of(const struct pauses *pauses, const struct record *record)
+{
+	return event_fields(record, pauses->trace->pointer_size);
+}
+
 static void unlink_open(struct pauses *pauses, struct suspension *suspension)
 {
 	struct suspension **link = &suspension->owner->open;
@@ -91,10 +96,10 @@ static void begin_suspending(struct pauses *pauses, struct gc_process *process,
 		if (replaced || ++count == MAX_OPEN)
 			abandon(pauses, open);
 	}
-	struct cursor c = record_cursor(record);
+	struct field_reader event = fields_of(pauses, record);
 	struct suspension *suspension = must_new(struct suspension);
 	suspension->owner = process;
-	suspension->reason = cursor_le32(&c);
+	suspension->reason = (uint32_t)field_read(&event, "Reason").integer;
 	suspension->native = record->schema->origin != ORIGIN_NONE;
 	suspension->phases = (struct phases){
 		.start_ns = record->time_ns,
@@ -227,12 +232,13 @@ static void adopt_stray_events(struct gc_process *process, struct suspension *su
 	process->stray_dynamic.count = process->stray_dynamic_bytes = 0;
 }
 
-static void start_gc(struct gc_process *process, const struct record *record)
+static void start_gc(struct gc_process *process, struct field_reader *event)
 {
-	struct cursor c = record_cursor(record);
-	uint32_t gc = cursor_le32(&c), generation = cursor_le32(&c);
-	uint32_t reason = cursor_le32(&c), type = cursor_le32(&c);
-	if (c.failed)
+	uint32_t gc = (uint32_t)field_read(event, "Count").integer;
+	uint32_t generation = (uint32_t)field_read(event, "Depth").integer;
+	uint64_t reason = field_read(event, "Reason").integer;
+	uint64_t type = field_read(event, "Type").integer;
+	if (event->c.failed)
 		return;
 	if (type != GC_FOREGROUND)
 		release_final_pause(process);
@@ -263,10 +269,8 @@ static void start_gc(struct gc_process *process, const struct record *record)
 	pause->reason = NAME_IN(gc_reasons, reason);
 }
 
-static void end_gc(struct gc_process *process, const struct record *record)
+static void end_gc(struct gc_process *process, uint32_t gc, uint64_t time_ns)
 {
-	struct cursor c = record_cursor(record);
-	uint32_t gc = cursor_le32(&c);
 	struct suspension *current = in_gc(process);
 	if (current && (gc == current->pause.gc || gc == current->pause.ephemeral_gc)) {
 		// A GC announced as background runs blocking if its threads cannot be had.
@@ -285,28 +289,27 @@ static void end_gc(struct gc_process *process, const struct record *record)
 	if (process->ending) {
 		process->last_gc = process->ending;
 		process->ending->pause.gc = gc;
-		process->ending->held_until_ns = record->time_ns + AFTER_BACKGROUND_END_NS;
+		process->ending->held_until_ns = time_ns + AFTER_BACKGROUND_END_NS;
 	}
 }
 
-static void add_heap_stats(struct gc_process *process, const struct record *record)
+static void add_heap_stats(struct gc_process *process, struct field_reader *event)
 {
-	enum {
-		GENERATIONS = 4,
-		SIZE_BEFORE_PINNED_HEAP = 2 * 8 + 3 * 4 + 2
-	};
+	static const char *const names[][2] = { { "GenerationSize0", "TotalPromotedSize0" },
+						{ "GenerationSize1", "TotalPromotedSize1" },
+						{ "GenerationSize2", "TotalPromotedSize2" },
+						{ "GenerationSize3", "TotalPromotedSize3" } };
 	struct suspension *ending = take_ptr(&process->ending);
-	struct cursor c = record_cursor(record);
 	uint64_t size = 0, promoted = 0;
-	for (int i = 0; i < GENERATIONS; i++) {
-		size += cursor_le64(&c);
-		promoted += cursor_le64(&c);
+	for (size_t i = 0; i < ARRAY_SIZE(names); i++) {
+		size += field_read(event, names[i][0]).integer;
+		promoted += field_read(event, names[i][1]).integer;
 	}
-	if (!ending || c.failed)
+	if (!ending || event->c.failed)
 		return;
-	cursor_take(&c, SIZE_BEFORE_PINNED_HEAP);
-	ending->pause.heap_after = size + cursor_le64(&c);
-	ending->pause.promoted = promoted + cursor_le64(&c);
+	// Runtimes before the pinned object heap lack these.
+	ending->pause.heap_after = size + field_read(event, "GenerationSize4").integer;
+	ending->pause.promoted = promoted + field_read(event, "TotalPromotedSize4").integer;
 	ending->pause.has_sizes = true;
 }
 
@@ -316,30 +319,20 @@ static struct suspension *owner_of_history(const struct gc_process *process)
 	return in_gc(process) ?: process->background.final_pause;
 }
 
-static void add_heap_history(struct gc_process *process, const struct record *record,
-			     size_t pointer_size)
+static void add_heap_history(struct gc_process *process, struct field_reader *event)
 {
-	enum {
-		WORDS_A_GENERATION = 10
-	};
-	struct cursor c = record_cursor(record);
 	struct suspension *owner = owner_of_history(process);
 	// Of two GCs in one pause, the first has the size before.
 	if (!owner || (owner->pause.has_sizes && owner->pause.ephemeral_gc))
 		return;
-	cursor_take(&c, 2 + 7 * pointer_size + 6 * sizeof(uint32_t));
-	for (uint32_t left = cursor_le32(&c); left && !c.failed; left--) {
-		owner->pause.heap_before += pointer_size == 4 ? cursor_le32(&c) : cursor_le64(&c);
-		cursor_take(&c, (WORDS_A_GENERATION - 1) * pointer_size);
-	}
+	for (field_enter_array(event, "Values"); field_next_element(event);)
+		owner->pause.heap_before += field_read(event, "SizeBefore").integer;
 }
 
-static void set_heap_count(struct gc_process *process, const struct record *record)
+static void set_heap_count(struct gc_process *process, struct field_reader *event)
 {
-	struct cursor c = record_cursor(record);
-	cursor_le64(&c);
-	uint32_t count = cursor_le32(&c);
-	if (c.failed)
+	uint32_t count = (uint32_t)field_read(event, "NumHeaps").integer;
+	if (event->c.failed)
 		return;
 	process->summary.heap_count = count;
 	struct suspension *owner = owner_of_history(process);
@@ -388,13 +381,11 @@ static void add_dynamic_event(struct pauses *pauses, struct gc_process *process,
 
 static void log_join(struct pauses *pauses, const struct record *record)
 {
-	struct cursor c = record_cursor(record);
-	cursor_le32(&c);
+	struct field_reader fields = fields_of(pauses, record);
 	struct sched_event *event = sched_history_add(&pauses->log, EVENT_JOIN, record);
-	event->join_ends = cursor_le32(&c) != 0;
-	event->join_type = cursor_le32(&c);
-	cursor_le16(&c);
-	event->join_id = cursor_le32(&c);
+	event->join_ends = field_read(&fields, "JoinTime").integer != 0;
+	event->join_type = (uint32_t)field_read(&fields, "JoinType").integer;
+	event->join_id = (uint32_t)field_read(&fields, "JoinID").integer;
 }
 
 void gc_events_add_stack(struct gc_process *process, const struct record *record)
@@ -423,6 +414,7 @@ static void write_frequent_event(struct pauses *pauses, const struct record *rec
 
 void gc_events_write(struct pauses *pauses, const struct record *record)
 {
+	struct field_reader event = fields_of(pauses, record);
 	switch (record->schema->type.id) {
 	case CLR_GC_JOIN:
 	case CLR_GC_MARK:
@@ -436,16 +428,16 @@ void gc_events_write(struct pauses *pauses, const struct record *record)
 	case CLR_GC_RESTART_END:
 		return end_restarting(pauses, dotnet_process_of(pauses, record), record);
 	case CLR_GC_START:
-		return start_gc(dotnet_process_of(pauses, record), record);
+		return start_gc(dotnet_process_of(pauses, record), &event);
 	case CLR_GC_END:
-		return end_gc(dotnet_process_of(pauses, record), record);
+		return end_gc(dotnet_process_of(pauses, record),
+			      (uint32_t)field_read(&event, "Count").integer, record->time_ns);
 	case CLR_GC_HEAP_STATS:
-		return add_heap_stats(dotnet_process_of(pauses, record), record);
+		return add_heap_stats(dotnet_process_of(pauses, record), &event);
 	case CLR_GC_PER_HEAP_HISTORY:
-		return add_heap_history(dotnet_process_of(pauses, record), record,
-					pauses->trace->pointer_size == 4 ? 4 : 8);
+		return add_heap_history(dotnet_process_of(pauses, record), &event);
 	case CLR_GC_GLOBAL_HEAP_HISTORY:
-		return set_heap_count(dotnet_process_of(pauses, record), record);
+		return set_heap_count(dotnet_process_of(pauses, record), &event);
 	case CLR_GC_DYNAMIC:
 		return add_dynamic_event(pauses, dotnet_process_of(pauses, record), record);
 	default:

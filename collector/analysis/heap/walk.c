@@ -18,8 +18,8 @@ enum {
 
 #define STATIC_PER_THREAD 1
 #define MAX_COLLECTIONS 10000
-#define INSTANCE_ID_SIZE 2
 
+// The items of a series are too many to read by name; clr/layouts.c has their fields.
 typedef struct error *item_reader(struct heap_walk *walk, struct cursor *c);
 
 void heap_walk_deinit(struct heap_walk *walk)
@@ -40,22 +40,19 @@ static uint64_t take_pointer(const struct heap_walk *walk, struct cursor *c)
 	return walk->pointer_size == 4 ? cursor_le32(c) : cursor_le64(c);
 }
 
-static struct span take_text(struct heap_walk *walk, struct cursor *c)
+static struct span take_text(struct heap_walk *walk, struct field_reader *event, const char *name)
 {
 	const size_t upkeep = 64;
-	struct span text = cursor_utf16z(c);
+	struct span text = field_read(event, name).bytes;
 	walk->text_bytes += text.size + upkeep;
 	return text;
 }
 
-static struct error *read_type(struct heap_walk *walk, struct cursor *c)
+static void read_type(struct heap_walk *walk, struct field_reader *type)
 {
-	uint64_t id = cursor_le64(c), module_id = cursor_le64(c);
-	cursor_take(c, 9); // Its token, flags and element type.
-	struct span name = take_text(walk, c);
-	cursor_take(c, cursor_le32(c) * sizeof(uint64_t)); // The name has its arguments already.
-	heap_types_set_name(&walk->types, id, module_id, name);
-	return NULL;
+	uint64_t id = field_read(type, "TypeID").integer;
+	uint64_t module_id = field_read(type, "ModuleID").integer;
+	heap_types_set_name(&walk->types, id, module_id, take_text(walk, type, "Name"));
 }
 
 static enum heap_root_kind root_kind(uint8_t place, uint32_t flags)
@@ -97,22 +94,15 @@ static struct error *read_dependent(struct heap_walk *walk, struct cursor *c)
 	return NULL;
 }
 
-static struct error *read_static(struct heap_walk *walk, struct cursor *c)
+static void read_static(struct heap_walk *walk, struct field_reader *root)
 {
-	cursor_le64(c);
-	uint64_t object = cursor_le64(c);
-	cursor_le64(c); // The type of that object.
-	uint32_t flags = cursor_le32(c);
+	uint64_t object = field_read(root, "ObjectID").integer;
+	bool per_thread = field_read(root, "Flags").integer & STATIC_PER_THREAD;
 	scoped_buffer struct buffer field = { 0 };
-	utf16_to_utf8(&field, take_text(walk, c));
-	if (!object)
-		return NULL;
-	*array_add(&walk->statics) = (struct heap_static){
-		.field = must_strdup(buffer_text(&field)),
-		.object = object,
-		.per_thread = flags & STATIC_PER_THREAD,
-	};
-	return NULL;
+	utf16_to_utf8(&field, take_text(walk, root, "FieldName"));
+	if (object)
+		*array_add(&walk->statics) = (struct heap_static){ must_strdup(buffer_text(&field)),
+								   object, per_thread };
 }
 
 static struct error *read_object(struct heap_walk *walk, struct cursor *c)
@@ -142,29 +132,22 @@ static struct error *read_reference(struct heap_walk *walk, struct cursor *c)
 	return NULL;
 }
 
-// A count, `skipped` bytes of no interest, and the items.
-static inline struct error *read_items(struct heap_walk *walk, struct cursor *c, size_t skipped,
-				       item_reader *read_item)
-{
-	uint32_t count = cursor_le32(c);
-	cursor_take(c, skipped);
-	for (; count && !c->failed; count--)
-		TRY(read_item(walk, c));
-	return NULL;
-}
-
-static inline struct error *read_series(struct heap_walk *walk, struct cursor *c,
+static inline struct error *read_series(struct heap_walk *walk, struct field_reader *event,
 					enum heap_series series, item_reader *read_item)
 {
 	static const char *const names[] = { "roots", "dependent handles", "objects",
 					     "references" };
-	uint32_t index = cursor_le32(c), expected = walk->next_index[series]++;
+	uint64_t index = field_read(event, "Index").integer;
+	uint32_t expected = walk->next_index[series]++;
 	if (index > expected)
 		return error_from_errno(ENOBUFS, "block %u of the heap's %s is missing", expected,
 					names[series]);
 	if (index < expected)
 		return error_new("another tool started a second walk of the heap; try again");
-	return read_items(walk, c, INSTANCE_ID_SIZE, read_item);
+	field_enter_array(event, "Values");
+	for (uint32_t left = event->elements_left; left && !event->c.failed; left--)
+		TRY(read_item(walk, &event->c));
+	return NULL;
 }
 
 // Its start and its end may come from two threads, and so in either order.
@@ -178,10 +161,12 @@ static struct heap_collection *collection_numbered(struct heap_walk *walk, uint3
 	return added;
 }
 
-static void read_collection(struct heap_walk *walk, struct cursor *c, uint64_t time_ns, bool ends)
+static void read_collection(struct heap_walk *walk, struct field_reader *event, uint64_t time_ns,
+			    bool ends)
 {
 	const uint32_t oldest_generation = 2;
-	uint32_t number = cursor_le32(c), generation = cursor_le32(c);
+	uint32_t number = (uint32_t)field_read(event, "Count").integer;
+	uint64_t generation = field_read(event, "Depth").integer;
 	if (generation < oldest_generation || walk->collections.count >= MAX_COLLECTIONS)
 		return;
 	struct heap_collection *collection = collection_numbered(walk, number);
@@ -189,37 +174,37 @@ static void read_collection(struct heap_walk *walk, struct cursor *c, uint64_t t
 }
 
 static struct error *read_event(struct heap_walk *walk, const struct record *record,
-				struct cursor *c)
+				struct field_reader *event)
 {
 	uint32_t id = record->schema->type.id;
 	switch (id) {
 	case CLR_GC_START:
 	case CLR_GC_END:
-		read_collection(walk, c, record->time_ns, id == CLR_GC_END);
+		read_collection(walk, event, record->time_ns, id == CLR_GC_END);
 		return NULL;
 	case CLR_HEAP_TYPES:
-		return read_items(walk, c, INSTANCE_ID_SIZE, read_type);
 	case CLR_HEAP_STATICS:
-		return read_items(walk, c, sizeof(uint64_t) + INSTANCE_ID_SIZE, read_static);
+		for (field_enter_array(event, "Values"); field_next_element(event);)
+			(id == CLR_HEAP_TYPES ? read_type : read_static)(walk, event);
+		return NULL;
 	case CLR_HEAP_ROOTS:
-		return read_series(walk, c, HEAP_SERIES_ROOTS, read_root);
+		return read_series(walk, event, HEAP_SERIES_ROOTS, read_root);
 	case CLR_HEAP_DEPENDENTS:
-		return read_series(walk, c, HEAP_SERIES_DEPENDENTS, read_dependent);
+		return read_series(walk, event, HEAP_SERIES_DEPENDENTS, read_dependent);
 	case CLR_HEAP_OBJECTS:
 		walk->walked_at_ns = record->time_ns;
-		return read_series(walk, c, HEAP_SERIES_OBJECTS, read_object);
+		return read_series(walk, event, HEAP_SERIES_OBJECTS, read_object);
 	case CLR_HEAP_REFERENCES:
-		return read_series(walk, c, HEAP_SERIES_REFERENCES, read_reference);
+		return read_series(walk, event, HEAP_SERIES_REFERENCES, read_reference);
 	default:
 		return NULL;
 	}
 }
 
-static void read_module(struct heap_walk *walk, struct cursor *c)
+static void read_module(struct heap_walk *walk, struct field_reader *event)
 {
-	uint64_t id = cursor_le64(c);
-	cursor_take(c, 16); // Its assembly and flags.
-	heap_types_set_module(&walk->types, id, take_text(walk, c));
+	uint64_t id = field_read(event, "ModuleID").integer;
+	heap_types_set_module(&walk->types, id, take_text(walk, event, "ModuleILPath"));
 }
 
 static const char *exceeded_limit(const struct heap_walk *walk)
@@ -237,15 +222,16 @@ static const char *exceeded_limit(const struct heap_walk *walk)
 struct error *heap_walk_add(struct heap_walk *walk, const struct record *record,
 			    uint32_t pointer_size)
 {
-	struct cursor c = record_cursor(record);
+	struct field_reader event = event_fields(record, pointer_size);
 	uint32_t id = record->schema->type.id;
 	walk->pointer_size = pointer_size;
 	if (record_kind(record) == RECORD_CLR)
-		TRY(read_event(walk, record, &c));
+		TRY(read_event(walk, record, &event));
 	else if (record_kind(record) == RECORD_CLR_RUNDOWN && id == RUNDOWN_MODULE_AT_END)
-		read_module(walk, &c);
-	if (c.failed)
-		return error_new("the runtime's event %u is cut short at byte %zu", id, c.offset);
+		read_module(walk, &event);
+	if (event.c.failed)
+		return error_new("the runtime's event %u is cut short at byte %zu", id,
+				 event.c.offset);
 	const char *limit = exceeded_limit(walk);
 	return limit ? error_new("the heap has more %s than a .gcdump file holds", limit) : NULL;
 }

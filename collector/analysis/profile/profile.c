@@ -282,7 +282,7 @@ void profile_write(struct profile *profile, const struct record *record)
 	} else if (record_kind(record) == RECORD_TARGET_SWITCH) {
 		add_wait(b, record);
 	} else if (record_kind(record) == RECORD_MANAGED_SAMPLE) {
-		struct cursor payload = record_cursor(record);
+		struct cursor payload = record_cursor(record); // Its one field.
 		bool managed = cursor_le32(&payload) == MANAGED_SAMPLE_IN_MANAGED_CODE;
 		add_sample(b, record, managed ? METRIC_MANAGED : METRIC_EXTERNAL,
 			   b->trace->managed_sample_period_ns ?: NS_PER_MS);

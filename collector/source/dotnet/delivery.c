@@ -49,7 +49,7 @@ struct route *delivery_route(struct delivery *delivery, const struct nettrace_ty
 	const struct schema *schema = schemas_intern_for(runtime->source->context->schemas,
 							 &runtime->types, type, origin);
 	// A process must not pass its events off as the collector's own.
-	if (!schema || schema->kind <= RECORD_UNIVERSAL_SYSTEM)
+	if (!schema || record_kinds[schema->kind].reserved)
 		return NULL;
 	meter_guard_note(&runtime->meter_guard, type);
 	struct route *route = map_get(&delivery->routes, schema->index);

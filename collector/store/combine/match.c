@@ -136,7 +136,7 @@ static void query_own(struct match *match)
 	for (const struct record *record; (record = trace_file_next(match->file));) {
 		enum record_kind kind = record_kind(record);
 		check_sightings(match, trace, record->time_ns);
-		if (kind >= RECORD_PROCESS && kind <= RECORD_THREAD_EXIT)
+		if (record_kinds[kind].life_cycle)
 			note_declaration(match, trace->model, record);
 		else if ((kind == RECORD_TARGET_SWITCH || kind == RECORD_OTHER_SWITCH) &&
 			 record->cpu != CPU_UNKNOWN)

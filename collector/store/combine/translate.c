@@ -3,21 +3,11 @@
 
 #include "collector/base/log.h"
 #include "collector/clr/widen.h"
-#include "collector/record/stored.h"
 #include "collector/store/combine/internal.h"
 
 // An id that is taken moves up by a multiple of this, which is above any that Linux gives out.
 #define ID_STRIDE 10000000u
 #define MAX_ID INT32_MAX
-
-union builtin_fields {
-	struct context_switch context_switch;
-	struct throttle throttle;
-	struct process_info process;
-	struct thread_info thread;
-	struct cgroup_info cgroup;
-	struct loss loss;
-};
 
 static uint32_t allocate_id(struct combine *combine, const struct id_space *space, uint32_t wanted)
 {
@@ -239,7 +229,7 @@ static struct span translate_payload(struct combine *combine, struct combine_inp
 {
 	if (record_kind(own) == RECORD_CLOCK)
 		note_clock(input, own);
-	if (record_kind(own) < RECORD_BUILTIN_COUNT)
+	if (record_properties(own)->builtin)
 		return translate_builtin(combine, input, own);
 	if (input->trace->pointer_size < combine->trace.pointer_size)
 		return clr_widen_payload(own, &combine->payload);
@@ -318,7 +308,7 @@ struct error *combine_translate(struct combine *combine, struct combine_input *i
 	uint32_t cpu = own->cpu + input->first_cpu;
 	record.cpu = cpu < combine->trace.cpu_count ? (uint16_t)cpu : CPU_UNKNOWN;
 	record.payload = translate_payload(combine, input, own);
-	if (record_kind(own) < RECORD_BUILTIN_COUNT)
+	if (record_properties(own)->builtin)
 		model_apply(combine->trace.model, &record);
 
 	struct process *process = model_process(input->trace->model, own->pid);

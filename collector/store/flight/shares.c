@@ -97,7 +97,7 @@ static struct error *keep_or_shed(struct thinning *thinning, const struct record
 	struct loss *loss = map_get(&thinning->losses, owner_of(thinning->model, record));
 	if (!loss)
 		return keep(thinning, record);
-	loss += record_kind(record) < RECORD_BUILTIN_COUNT;
+	loss += record_properties(record)->builtin;
 	if (!loss->count++)
 		loss->from_ns = record->time_ns;
 	loss->to_ns = record->time_ns;

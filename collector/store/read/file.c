@@ -75,9 +75,9 @@ static struct event_class *class_of_type(struct trace_file *file, const struct n
 	class->schema = schema;
 	class->for_names = file_names_reads(file->names, schema);
 	class->declares = class->for_names ||
-			  stored_channel_of(schema->kind) == STORED_CHANNEL_DECLARATIONS ||
+			  record_kinds[schema->kind].channel == STORED_CHANNEL_DECLARATIONS ||
 			  strcmp(type->provider, PROVIDER_BRAID) == 0;
-	class->declares &= stored_channel_of(schema->kind) != STORED_CHANNEL_SCHEDULING;
+	class->declares &= record_kinds[schema->kind].channel != STORED_CHANNEL_SCHEDULING;
 	file->schema_bytes += type_bytes(type);
 	must_put(&file->classes, schema->index, class);
 	return class;
@@ -312,7 +312,7 @@ static void learn(struct trace_file *file, const struct event_class *class)
 	}
 	if (class->for_names)
 		file_names_apply(file->names, file->trace.model, record);
-	else if (record_kind(record) < RECORD_BUILTIN_COUNT)
+	else if (record_properties(record)->builtin)
 		model_apply(file->trace.model, record);
 }
 

@@ -4,7 +4,6 @@
 
 #include "collector/clr/events.h"
 #include "collector/record/fields.h"
-#include "collector/record/stored.h"
 #include "collector/store/read/file.h"
 
 struct nettrace_trace {
@@ -107,7 +106,7 @@ void nettrace_skip(struct nettrace_trace *trace, unsigned lanes, uint64_t before
 static bool is_skipped(const struct nettrace_trace *trace, const struct record *record)
 {
 	return record->time_ns < trace->first_ns ||
-	       (trace->skipped_channels << 1 >> stored_channel_of(record_kind(record)) & 1);
+	       (trace->skipped_channels << 1 >> record_properties(record)->channel & 1);
 }
 
 static void read_record(struct nettrace_trace *trace, void *unused)

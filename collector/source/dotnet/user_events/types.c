@@ -5,7 +5,7 @@
 #include "collector/clr/events.h"
 #include "nettrace/metadata.h"
 
-#define METHOD_FIXED_SIZE 36
+#define METHOD_FIXED_SIZE 36 // Of the fields before its names. No schema exists yet to name them.
 
 void user_event_types_deinit(struct user_event_types *types)
 {
