@@ -69,9 +69,11 @@ static void apply_rules(struct agent *agent, struct agent_config *config)
 				    ?: json_array());
 	json_object_set_new(settings, "allow_memory_dumps",
 			    json_string(config->allow_memory_dumps ? "true" : "false"));
-	scoped_json json_t *change = must(json_pack("{sO}", "agent", settings));
 	scoped_buffer struct buffer text = { 0 };
-	json_append(&text, change);
+	struct json change = { .out = &text };
+	json_open(&change, NULL, '{');
+	json_put_tree(&change, "agent", settings);
+	json_close(&change, "}");
 	recorder_note_change(agent->recorder, buffer_text(&text));
 }
 

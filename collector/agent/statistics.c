@@ -174,7 +174,7 @@ static void count_pause(struct member *member, const struct pause *pause)
 void statistics_add_pause(struct statistics *statistics, const struct pause *pause)
 {
 	scoped_buffer struct buffer json = { 0 };
-	pause_append_json(&json, pause);
+	pause_put_json(&(struct json){ .out = &json }, NULL, pause);
 
 	SCOPED_LOCK(&statistics->lock);
 	struct member *member = map_get(&statistics->members, pause->process->serial);
@@ -208,17 +208,18 @@ void statistics_add_loss(struct statistics *statistics, const struct loss *loss)
 void statistics_append_pauses(struct statistics *statistics, uint32_t pid, uint64_t longer_than_ns,
 			      struct buffer *out)
 {
-	const char *separator = "";
-	buffer_u8(out, '[');
+	struct json list = { .out = out };
+	json_open(&list, NULL, '[');
 	SCOPED_LOCK(&statistics->lock);
 	for (uint64_t i = statistics->pauses_begin; i < statistics->pauses_end; i++) {
 		const struct kept_pause *pause = &statistics->pauses[i % STATISTICS_KEPT_PAUSES];
 		if ((pid && pause->pid != pid) || pause->duration_ns <= longer_than_ns)
 			continue;
-		buffer_printf(out, "%s%s", separator, pause->json);
-		separator = ",\n";
+		if (list.has_member)
+			json_break_line(&list);
+		json_put_raw(&list, NULL, pause->json);
 	}
-	buffer_puts(out, "]\n");
+	json_close(&list, "]\n");
 }
 
 static double seconds(uint64_t ns)

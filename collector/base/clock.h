@@ -11,3 +11,8 @@ int64_t clock_namespace_offset_ns(uint32_t pid);
 // For poll(): the milliseconds until a deadline, rounded up, and 0 once it has passed.
 int clock_ms_until(uint64_t deadline_ns);
 void clock_sleep_ns(uint64_t duration_ns);
+
+static inline uint64_t clock_unix_of(uint64_t past_ns)
+{
+	return clock_unix_ns() - sub_or_zero(clock_now_ns(), past_ns);
+}

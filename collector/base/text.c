@@ -2,7 +2,9 @@
 
 #include <ctype.h>
 #include <inttypes.h>
+#include <stdarg.h>
 #include <strings.h>
+#include <time.h>
 
 #include "nettrace/base/utf.h"
 
@@ -29,10 +31,18 @@ void text_append_printable(struct buffer *out, struct span text)
 	}
 }
 
+static bool is_plain(uint8_t c)
+{
+	return c >= ' ' && c < 0x7f && c != '"' && c != '\\' && c != '<';
+}
+
 void text_append_json(struct buffer *out, struct span text)
 {
 	struct cursor c = cursor_of(text.data, text.size);
+	while (c.offset < c.size && is_plain(c.data[c.offset]))
+		c.offset++;
 	buffer_u8(out, '"');
+	buffer_append(out, c.data, c.offset);
 	while (cursor_left(&c)) {
 		uint32_t code_point = utf8_next(&c);
 		if (is_control(code_point) || code_point == '<') {
@@ -44,6 +54,16 @@ void text_append_json(struct buffer *out, struct span text)
 		utf8_append(out, code_point);
 	}
 	buffer_u8(out, '"');
+}
+
+struct short_text text_format(const char *format, ...)
+{
+	struct short_text result;
+	va_list arguments;
+	va_start(arguments, format);
+	vsnprintf(result.text, sizeof(result.text), format, arguments);
+	va_end(arguments);
+	return result;
 }
 
 struct short_text text_printable(const char *text)
@@ -214,4 +234,15 @@ void append_hex(struct buffer *out, struct span span)
 		char pair[] = { digits[span.data[i] >> 4], digits[span.data[i] & 15] };
 		buffer_append(out, pair, sizeof(pair));
 	}
+}
+
+struct short_text text_utc(uint64_t unix_ns)
+{
+	time_t seconds = (time_t)(unix_ns / NS_PER_S);
+	struct tm utc;
+	struct short_text result;
+	size_t size = strftime(result.text, sizeof(result.text), "%FT%T", gmtime_r(&seconds, &utc));
+	snprintf(result.text + size, sizeof(result.text) - size, ".%03uZ",
+		 (unsigned)(unix_ns % NS_PER_S / NS_PER_MS));
+	return result;
 }

@@ -17,8 +17,10 @@ struct short_text {
 	char text[256];
 };
 
+PRINTF_LIKE(1) struct short_text text_format(const char *format, ...); // Cut to fit.
 struct short_text text_printable(const char *text); // Cut to fit.
 struct short_text text_duration(uint64_t ns); // "863 ms", "1.25 s"
+struct short_text text_utc(uint64_t unix_ns); // "2026-03-01T02:11:09.250Z"
 struct short_text text_size(uint64_t bytes); // "1.5 MiB"
 struct short_text text_count(uint64_t count); // "7,151"
 struct short_text text_counted(uint64_t count, const char *noun); // "1 pause", "7,151 pauses"

@@ -2,7 +2,6 @@
 #include <sys/epoll.h>
 
 #include "collector/base/json.h"
-#include "collector/base/text.h"
 #include "collector/cli/command.h"
 #include "collector/platform/cgroup/cgroup.h"
 #include "collector/platform/kernel_version.h"
@@ -121,16 +120,16 @@ static void append_text(struct buffer *out, const struct check *check, const str
 			      err->message, "", check->without, "", remedy_of(check, err));
 }
 
-static void append_json(struct buffer *out, const struct check *check, const struct error *err)
+static void put_check(struct json *json, const struct check *check, const struct error *err)
 {
-	buffer_printf(out, "%s\"%s\": {\"available\": %s", check == checks ? "" : ", ", check->name,
-		      err ? "false" : "true");
+	json_open(json, check->name, '{');
+	json_put_boolean(json, "available", !err);
 	if (err) {
-		json_put_text(out, "cause", err->message);
-		json_put_text(out, "effect", check->without);
-		json_put_text(out, "remedy", remedy_of(check, err));
+		json_put_text(json, "cause", err->message);
+		json_put_text(json, "effect", check->without);
+		json_put_text(json, "remedy", remedy_of(check, err));
 	}
-	buffer_puts(out, "}");
+	json_close(json, "}");
 }
 
 static struct error *handle_option(void *context, int option, const char *value)
@@ -151,10 +150,13 @@ static struct error *run(int argc, char **argv, int *exit_code)
 	struct utsname system = kernel_version_read();
 	scoped_buffer struct buffer out = { 0 };
 	unsigned version = cgroup_version();
+	struct json writer = { .out = &out };
 	if (json) {
-		buffer_printf(&out, "{\"uid\": %u, \"cgroup_version\": %u", geteuid(), version);
-		json_put_text(&out, "kernel", system.release);
-		buffer_puts(&out, ", \"checks\": {");
+		json_open(&writer, NULL, '{');
+		json_put_number(&writer, "uid", geteuid());
+		json_put_number(&writer, "cgroup_version", version);
+		json_put_text(&writer, "kernel", system.release);
+		json_open(&writer, "checks", '{');
 	} else {
 		buffer_printf(&out, "Linux %s, %s, user %u\n\n", system.release,
 			      (const char *[]){ "no cgroups", "cgroup v1", "cgroup v2" }[version],
@@ -162,10 +164,14 @@ static struct error *run(int argc, char **argv, int *exit_code)
 	}
 	for (const struct check *check = checks; check < checks + ARRAY_SIZE(checks); check++) {
 		struct error *err = check->probe();
-		(json ? append_json : append_text)(&out, check, err);
+		if (json)
+			put_check(&writer, check, err);
+		else
+			append_text(&out, check, err);
 		error_free(err);
 	}
-	printf("%s%s", buffer_text(&out), json ? "}}\n" : "");
+	json_close(&writer, json ? "}}\n" : "");
+	fputs(buffer_text(&out), stdout);
 	return NULL;
 }
 

@@ -29,28 +29,27 @@ static struct error *handle_option(void *context, int option, const char *value)
 	return NULL;
 }
 
-static void put_json(struct buffer *out, const struct dump_command *command,
+static void put_json(struct json *json, const struct dump_command *command,
 		     const struct gcdump_summary *summary, size_t rows)
 {
-	buffer_u8(out, '{');
-	json_put_number(out, "pid", command->endpoint->pid);
-	json_put_text(out, "file", command->path);
-	json_put_number(out, "objects", summary->objects);
-	json_put_number(out, "references", summary->references);
-	json_put_number(out, "bytes", summary->bytes);
-	json_put_number(out, "pause_ns", summary->pause_ns);
-	json_put_key(out, "types");
-	buffer_u8(out, '[');
+	json_open(json, NULL, '{');
+	json_put_number(json, "pid", command->endpoint->pid);
+	json_put_text(json, "file", command->path);
+	json_put_number(json, "objects", summary->objects);
+	json_put_number(json, "references", summary->references);
+	json_put_number(json, "bytes", summary->bytes);
+	json_put_number(json, "pause_ns", summary->pause_ns);
+	json_open(json, "types", '[');
 	for (size_t i = 0; i < rows; i++) {
 		const struct heap_total *type = &summary->types.items[i];
-		json_open_element(out);
-		json_put_text(out, "name", type->name);
-		json_put_text(out, "module", type->module);
-		json_put_number(out, "count", type->count);
-		json_put_number(out, "bytes", type->bytes);
-		buffer_u8(out, '}');
+		json_open(json, NULL, '{');
+		json_put_text(json, "name", type->name);
+		json_put_text(json, "module", type->module);
+		json_put_number(json, "count", type->count);
+		json_put_number(json, "bytes", type->bytes);
+		json_close(json, "}");
 	}
-	buffer_puts(out, "]}\n");
+	json_close(json, "]}\n");
 }
 
 static void put_table(struct buffer *out, const struct gcdump_summary *summary, size_t rows)
@@ -73,7 +72,7 @@ static void report(const struct dump_command *command, const struct settings *se
 	uint64_t top = settings->top ?: settings->json ? UINT64_MAX : DEFAULT_TOP;
 	size_t rows = min_u64(top, summary->types.count);
 	if (settings->json)
-		put_json(&out, command, summary, rows);
+		put_json(&(struct json){ .out = &out }, command, summary, rows);
 	else
 		put_table(&out, summary, rows);
 	fputs(buffer_text(&out), strcmp(command->path, "-") == 0 ? stderr : stdout);

@@ -1,11 +1,10 @@
-#include <jansson.h>
-#include <time.h>
-
 #include "collector/base/json.h"
 #include "collector/base/log.h"
 #include "collector/base/text.h"
 #include "collector/cli/command.h"
 #include "collector/cli/recording_summary.h"
+#include "collector/http/json_tree.h"
+#include "collector/kubernetes/pods.h"
 #include "collector/store/replay.h"
 
 enum {
@@ -61,17 +60,6 @@ static struct error *finish(struct sink *sink, uint64_t end_ns)
 	return NULL;
 }
 
-static struct short_text utc_text(uint64_t unix_ns)
-{
-	time_t seconds = (time_t)(unix_ns / NS_PER_S);
-	struct tm utc;
-	struct short_text result;
-	size_t size = strftime(result.text, sizeof(result.text), "%FT%T", gmtime_r(&seconds, &utc));
-	snprintf(result.text + size, sizeof(result.text) - size, ".%03uZ",
-		 (unsigned)(unix_ns % NS_PER_S / NS_PER_MS));
-	return result;
-}
-
 static uint64_t total_events(const struct counted_process *entry)
 {
 	uint64_t total = 0;
@@ -80,130 +68,112 @@ static uint64_t total_events(const struct counted_process *entry)
 	return total;
 }
 
-static void put_text_if_known(struct buffer *out, const char *key, const char *text)
+static void put_text_if_known(struct json *json, const char *key, const char *text)
 {
 	if (*text)
-		json_put_text(out, key, text);
+		json_put_text(json, key, text);
 }
 
-static void put_number_if_known(struct buffer *out, const char *key, uint64_t number)
+static void put_number_if_known(struct json *json, const char *key, uint64_t number)
 {
 	if (number)
-		json_put_number(out, key, number);
+		json_put_number(json, key, number);
 }
 
-// JSON from the file is parsed and written anew, so that a damaged one cannot break ours.
-static void put_embedded(struct buffer *out, const char *key, const char *json)
+static void put_origins(struct json *json, const char *key, const uint64_t *counts)
 {
-	json_t *value = json_loads(json, 0, NULL);
-	scoped_free char *text = json_dumps(value, JSON_ENSURE_ASCII);
-	json_put_key(out, key);
-	buffer_puts(out, text ?: "null");
-	json_decref(value);
+	json_open(json, key, '{');
+	json_put_number(json, "user_events", counts[ORIGIN_USER_EVENTS]);
+	json_put_number(json, "stream", counts[ORIGIN_STREAM]);
+	json_close(json, "}");
 }
 
-static void put_origins(struct buffer *out, const char *key, const uint64_t *counts)
-{
-	json_open_member(out, key, '{');
-	json_put_number(out, "user_events", counts[ORIGIN_USER_EVENTS]);
-	json_put_number(out, "stream", counts[ORIGIN_STREAM]);
-	buffer_u8(out, '}');
-}
-
-static void put_pod(struct buffer *out, const struct pod *pod)
-{
-	json_open_member(out, "pod", '{');
-	pod_put_json_names(out, pod);
-	put_embedded(out, "labels", pod->labels_json);
-	buffer_u8(out, '}');
-}
-
-static void put_process(struct buffer *out, const struct counted_process *entry)
+static void put_process(struct json *json, const struct counted_process *entry)
 {
 	const struct process *process = &entry->process;
-	json_open_element(out);
-	json_put_number(out, "pid", process->pid);
-	json_put_text(out, "name", process->name);
-	json_put_number(out, "events", total_events(entry));
-	put_origins(out, "sessions", entry->events);
-	put_origins(out, "gc_events", entry->gc_events);
-	put_number_if_known(out, "parent_pid", process->parent_pid);
-	put_number_if_known(out, "local_pid", process->local_pid);
-	put_number_if_known(out, "original_pid", process->original_pid);
-	put_number_if_known(out, "start_ns", process->start_ns);
-	put_number_if_known(out, "exit_ns", process->exit_ns);
-	put_text_if_known(out, "host", process->host);
-	put_text_if_known(out, "command_line", process->command_line);
-	put_text_if_known(out, "cgroup", process->cgroup);
-	put_text_if_known(out, "container_id", process->container_id);
-	put_text_if_known(out, "runtime_version", process->runtime_version);
-	put_text_if_known(out, "session", process->session_kinds);
-	put_number_if_known(out, "collect_tracing", process->session_command);
+	json_open(json, NULL, '{');
+	json_put_number(json, "pid", process->pid);
+	json_put_text(json, "name", process->name);
+	json_put_number(json, "events", total_events(entry));
+	put_origins(json, "sessions", entry->events);
+	put_origins(json, "gc_events", entry->gc_events);
+	put_number_if_known(json, "parent_pid", process->parent_pid);
+	put_number_if_known(json, "local_pid", process->local_pid);
+	put_number_if_known(json, "original_pid", process->original_pid);
+	put_number_if_known(json, "start_ns", process->start_ns);
+	put_number_if_known(json, "exit_ns", process->exit_ns);
+	put_text_if_known(json, "host", process->host);
+	put_text_if_known(json, "command_line", process->command_line);
+	put_text_if_known(json, "cgroup", process->cgroup);
+	put_text_if_known(json, "container_id", process->container_id);
+	put_text_if_known(json, "runtime_version", process->runtime_version);
+	put_text_if_known(json, "session", process->session_kinds);
+	put_number_if_known(json, "collect_tracing", process->session_command);
 	if (process->pod)
-		put_pod(out, process->pod);
-	buffer_u8(out, '}');
+		pod_put_json(json, process->pod);
+	json_close(json, "}");
 }
 
-static void put_lists(struct buffer *out, const struct trace_counts *counts)
+static void put_lists(struct json *json, const struct trace_counts *counts)
 {
-	json_open_member(out, "processes", '[');
+	json_open(json, "processes", '[');
 	array_for_each(entry, &counts->processes)
 		if (!(*entry)->process.bystander)
-			put_process(out, *entry);
-	buffer_u8(out, ']');
+			put_process(json, *entry);
+	json_close(json, "]");
 
-	json_open_member(out, "providers", '[');
+	json_open(json, "providers", '[');
 	array_for_each(provider, &counts->providers) {
-		json_open_element(out);
-		json_put_text(out, "name", provider->name);
-		json_put_number(out, "events", provider->count);
-		buffer_u8(out, '}');
+		json_open(json, NULL, '{');
+		json_put_text(json, "name", provider->name);
+		json_put_number(json, "events", provider->count);
+		json_close(json, "}");
 	}
-	buffer_u8(out, ']');
+	json_close(json, "]");
 
-	json_open_member(out, "configurations", '[');
+	json_open(json, "configurations", '[');
 	array_for_each(config, &counts->configs) {
-		json_open_element(out);
-		json_put_number(out, "time_ns", config->time_ns);
-		json_put_number(out, "offset_ns",
+		json_open(json, NULL, '{');
+		json_put_number(json, "time_ns", config->time_ns);
+		json_put_number(json, "offset_ns",
 				sub_or_zero(config->time_ns, counts->trace->start_ns));
-		put_embedded(out, "settings", config->json);
-		buffer_u8(out, '}');
+		json_put_reparsed(json, "settings", config->json);
+		json_close(json, "}");
 	}
-	buffer_u8(out, ']');
+	json_close(json, "]");
 
-	json_open_member(out, "losses", '[');
+	json_open(json, "losses", '[');
 	array_for_each(loss, &counts->losses) {
-		json_open_element(out);
-		json_put_text(out, "source", loss->source);
-		json_put_text(out, "reason", loss->reason);
-		put_number_if_known(out, "pid", loss->pid);
-		json_put_number(out, "count", loss->count);
-		json_put_number(out, "from_ns", loss->from_ns);
-		json_put_number(out, "to_ns", loss->to_ns);
-		buffer_u8(out, '}');
+		json_open(json, NULL, '{');
+		json_put_text(json, "source", loss->source);
+		json_put_text(json, "reason", loss->reason);
+		put_number_if_known(json, "pid", loss->pid);
+		json_put_number(json, "count", loss->count);
+		json_put_number(json, "from_ns", loss->from_ns);
+		json_put_number(json, "to_ns", loss->to_ns);
+		json_close(json, "}");
 	}
-	buffer_u8(out, ']');
+	json_close(json, "]");
 }
 
 static void write_json(struct info_command *command, const struct error *damage)
 {
 	const struct trace_counts *counts = &command->counts;
 	const struct trace *trace = counts->trace;
-	struct buffer *out = &command->out;
-	buffer_u8(out, '{');
-	json_put_number(out, "events", replay_event_count(command->replay));
-	json_put_number(out, "lost", counts->lost);
-	json_put_boolean(out, "complete", !damage);
-	json_put_text(out, "clock", trace->clock);
-	json_put_number(out, "start_ns", trace->start_ns);
-	json_put_number(out, "duration_ns", counts->end_ns - trace->start_ns);
-	json_put_text(out, "start_time", utc_text(trace->start_unix_ns).text);
-	put_text_if_known(out, "host", trace->host);
-	put_text_if_known(out, "boot_id", trace->boot_id);
-	put_text_if_known(out, "damage", damage ? damage->message : "");
-	put_lists(out, counts);
-	buffer_puts(out, "}\n");
+	struct json *json = &(struct json){ .out = &command->out };
+	json_open(json, NULL, '{');
+	json_put_number(json, "events", replay_event_count(command->replay));
+	json_put_number(json, "lost", counts->lost);
+	json_put_boolean(json, "complete", !damage);
+	json_put_text(json, "clock", trace->clock);
+	json_put_number(json, "start_ns", trace->start_ns);
+	json_put_number(json, "duration_ns", counts->end_ns - trace->start_ns);
+	json_put_text(json, "start_time", text_utc(trace->start_unix_ns).text);
+	put_text_if_known(json, "host", trace->host);
+	put_text_if_known(json, "boot_id", trace->boot_id);
+	put_text_if_known(json, "damage", damage ? damage->message : "");
+	put_lists(json, counts);
+	json_close(json, "}\n");
 }
 
 static void text_process(struct buffer *out, const struct counted_process *entry)
@@ -238,7 +208,7 @@ static void write_text(struct info_command *command, const struct error *damage)
 		      text_count(replay_event_count(command->replay)).text,
 		      text_duration(counts->end_ns - trace->start_ns).text,
 		      text_count(counts->lost).text, damage ? "cut or damaged" : state,
-		      utc_text(trace->start_unix_ns).text, *trace->host ? " on " : "",
+		      text_utc(trace->start_unix_ns).text, *trace->host ? " on " : "",
 		      text_printable(trace->host).text, text_printable(trace->clock).text);
 	buffer_puts(out, "\nProcesses\n");
 	array_for_each(entry, &counts->processes)

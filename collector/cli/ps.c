@@ -7,7 +7,6 @@
 #include "collector/cli/recording_options.h"
 #include "collector/diagnostics/plan.h"
 #include "collector/diagnostics/runtime_query.h"
-#include "collector/http/json_tree.h"
 #include "collector/kubernetes/pod_watch.h"
 #include "collector/platform/cgroup/cgroup.h"
 #include "collector/platform/files/procfs_target.h"
@@ -67,31 +66,32 @@ static struct row describe(const struct ps_command *ps, const struct queried_run
 	return row;
 }
 
-static void put_text_or_null(struct buffer *out, const char *key, const char *value)
+static void put_text_or_null(struct json *json, const char *key, const char *value)
 {
-	json_put_text(out, key, value[0] ? value : NULL);
+	json_put_text(json, key, value[0] ? value : NULL);
 }
 
 static void append_json(struct buffer *out, const struct row *row)
 {
 	const struct queried_runtime *runtime = row->runtime;
-	buffer_printf(out, "{\"pid\": %" PRIu32 ", \"local_pid\": %" PRIu32 ", \"uid\": %" PRIu32,
-		      runtime->pid, row->status.local_id, row->status.uid);
-	put_text_or_null(out, "name", row->status.name);
-	put_text_or_null(out, "runtime_version", row->version);
-	put_text_or_null(out, "architecture", row->architecture);
-	put_text_or_null(out, "entry_assembly", row->assembly);
-	put_text_or_null(out, "command_line", row->command_line);
-	put_text_or_null(out, "gc_mode", row->gc_mode);
-	buffer_printf(out, ", \"gc_heaps\": %" PRIu32, runtime->server_gc_threads ?: 1);
-	put_text_or_null(out, "session", row->session);
-	put_text_or_null(out, "cgroup", row->cgroup);
-	put_text_or_null(out, "container_id", row->container_id);
-	scoped_json json_t *pod = pod_to_json(row->pod);
-	buffer_puts(out, ", \"pod\": ");
-	json_append(out, pod);
-	put_text_or_null(out, "problem", runtime->problem ? runtime->problem->message : "");
-	buffer_puts(out, "}\n");
+	struct json *json = &(struct json){ .out = out };
+	json_open(json, NULL, '{');
+	json_put_number(json, "pid", runtime->pid);
+	json_put_number(json, "local_pid", row->status.local_id);
+	json_put_number(json, "uid", row->status.uid);
+	put_text_or_null(json, "name", row->status.name);
+	put_text_or_null(json, "runtime_version", row->version);
+	put_text_or_null(json, "architecture", row->architecture);
+	put_text_or_null(json, "entry_assembly", row->assembly);
+	put_text_or_null(json, "command_line", row->command_line);
+	put_text_or_null(json, "gc_mode", row->gc_mode);
+	json_put_number(json, "gc_heaps", runtime->server_gc_threads ?: 1);
+	put_text_or_null(json, "session", row->session);
+	put_text_or_null(json, "cgroup", row->cgroup);
+	put_text_or_null(json, "container_id", row->container_id);
+	pod_put_json(json, row->pod);
+	put_text_or_null(json, "problem", runtime->problem ? runtime->problem->message : "");
+	json_close(json, "}\n");
 }
 
 static void append_line(struct buffer *out, const char *label, const char *value)

@@ -181,30 +181,30 @@ void counters_decode(const struct counter_selection *selection, const struct rec
 		buffer_deinit(&d.texts[i]);
 }
 
-static void put_real(struct buffer *out, const char *key, double number)
+static void put_real(struct json *json, const char *key, double number)
 {
 	if (!isfinite(number))
 		return;
-	json_put_key(out, key);
-	value_append(out, &(struct value){ .kind = VALUE_DOUBLE, .real = number });
+	value_append(json_put(json, key), &(struct value){ .kind = VALUE_DOUBLE, .real = number });
 }
 
 void counter_append_json(struct buffer *out, const struct counter_value *value, uint64_t start_ns)
 {
-	buffer_u8(out, '{');
-	json_put_number(out, "time_ns", value->record->time_ns);
-	json_put_number(out, "offset_ns", sub_or_zero(value->record->time_ns, start_ns));
-	json_put_number(out, "pid", value->record->pid);
-	json_put_text(out, "provider", value->provider);
-	json_put_text(out, "name", value->name);
-	json_put_text(out, "display_name", value->display_name);
-	json_put_text(out, "unit", value->unit);
-	json_put_text(out, "tags", value->tags);
-	json_put_text(out, "kind", counter_kind_name(value->kind));
-	put_real(out, "value", value->value);
-	put_real(out, "interval_s", value->interval_s);
-	put_real(out, "total", value->total);
+	struct json *json = &(struct json){ .out = out };
+	json_open(json, NULL, '{');
+	json_put_number(json, "time_ns", value->record->time_ns);
+	json_put_number(json, "offset_ns", sub_or_zero(value->record->time_ns, start_ns));
+	json_put_number(json, "pid", value->record->pid);
+	json_put_text(json, "provider", value->provider);
+	json_put_text(json, "name", value->name);
+	json_put_text(json, "display_name", value->display_name);
+	json_put_text(json, "unit", value->unit);
+	json_put_text(json, "tags", value->tags);
+	json_put_text(json, "kind", counter_kind_name(value->kind));
+	put_real(json, "value", value->value);
+	put_real(json, "interval_s", value->interval_s);
+	put_real(json, "total", value->total);
 	if (value->kind == COUNTER_QUANTILE)
-		put_real(out, "quantile", value->quantile);
-	buffer_u8(out, '}');
+		put_real(json, "quantile", value->quantile);
+	json_close(json, "}");
 }

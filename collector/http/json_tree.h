@@ -1,21 +1,15 @@
-// Conveniences over the trees of jansson.
+// For JSON that others wrote, which jansson parses. Ours is written with base/json.h.
 #pragma once
 
 #include <jansson.h>
 
+#include "collector/base/json.h"
 #include "collector/base/memory.h"
-
-struct pause;
 
 #define scoped_json scoped(json_decrefp)
 
-// A string of any bytes: what is not UTF-8 becomes U+FFFD. NULL gives null.
-json_t *json_text(const char *text);
-// "2026-03-01T02:11:09.250Z"
-json_t *json_time(uint64_t unix_ns);
-// "01:00:00" or "2.00:00:00", as .NET writes a TimeSpan.
-json_t *json_time_span(uint64_t seconds);
-json_t *json_of_pause(const struct pause *pause); // As `braid gc --json` has it.
 // The member if it is a string, else "". Accepts NULL and what is no object.
 const char *json_member_text(const json_t *object, const char *key);
-void json_append(struct buffer *out, const json_t *value); // On one line.
+void json_put_tree(struct json *json, const char *key, const json_t *tree); // NULL gives null.
+// Text from a file is parsed and written anew, so that a damaged one cannot break ours.
+void json_put_reparsed(struct json *json, const char *key, const char *text);

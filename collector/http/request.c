@@ -4,7 +4,7 @@
 #include <stdarg.h>
 #include <sys/stat.h>
 
-#include "collector/http/json_tree.h"
+#include "collector/base/memory.h"
 
 #define STREAM_BLOCK_SIZE (64 * KIB)
 
@@ -72,30 +72,38 @@ static struct MHD_Response *copy_of(struct span text)
 						  MHD_RESPMEM_MUST_COPY);
 }
 
-static struct MHD_Response *json_response(json_t *taken)
-{
-	scoped_buffer struct buffer text = { 0 };
-	json_append(&text, taken);
-	buffer_u8(&text, '\n');
-	json_decref(taken);
-	return copy_of(buffer_span(&text));
-}
-
 void http_reply_text(struct http_request *request, const char *type, struct span text)
 {
 	reply(request, MHD_HTTP_OK, type, copy_of(text));
 }
 
-void http_reply_json(struct http_request *request, unsigned status, json_t *taken)
+struct json *http_begin_json(struct http_request *request, char bracket)
 {
-	reply(request, status, "application/json", json_response(taken));
+	request->reply_text.size = 0;
+	request->json = (struct json){ .out = &request->reply_text };
+	json_open(&request->json, NULL, bracket);
+	return &request->json;
+}
+
+static void reply_json(struct http_request *request, unsigned status, const char *type)
+{
+	json_close(&request->json, *buffer_text(&request->reply_text) == '[' ? "]\n" : "}\n");
+	reply(request, status, type, copy_of(buffer_span(&request->reply_text)));
+	buffer_deinit(&request->reply_text);
+}
+
+void http_reply_json(struct http_request *request, unsigned status)
+{
+	reply_json(request, status, "application/json");
 }
 
 void http_reply_error(struct http_request *request, unsigned status, struct error *err)
 {
-	reply(request, status, "application/problem+json",
-	      json_response(json_pack("{ss si so}", "title", libmhd.get_reason_phrase_for(status),
-				      "status", status, "detail", json_text(err->message))));
+	struct json *json = http_begin_json(request, '{');
+	json_put_text(json, "title", libmhd.get_reason_phrase_for(status));
+	json_put_number(json, "status", status);
+	json_put_text(json, "detail", err->message);
+	reply_json(request, status, "application/problem+json");
 	error_free(err);
 }
 

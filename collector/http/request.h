@@ -12,6 +12,8 @@ struct http_request {
 	struct buffer body;
 	unsigned status;
 	struct MHD_Response *response;
+	struct buffer reply_text;
+	struct json json;
 };
 
 // Stops the clock by which a client is idle, while it is we who take long.

@@ -2,8 +2,7 @@
 // Each connection has a thread of its own, so a handler may block and a slow client delays nobody.
 #pragma once
 
-#include <jansson.h>
-
+#include "collector/base/json.h"
 #include "collector/http/route.h"
 #include "nettrace/base/buffer.h"
 #include "nettrace/base/error.h"
@@ -37,7 +36,9 @@ struct span http_body(const struct http_request *request);
 bool http_client_gone(const struct http_request *request);
 
 void http_reply_text(struct http_request *request, const char *type, struct span text);
-void http_reply_json(struct http_request *request, unsigned status, json_t *taken);
+// Opens the reply's object or array, which http_reply_json closes and sends.
+struct json *http_begin_json(struct http_request *request, char bracket);
+void http_reply_json(struct http_request *request, unsigned status);
 // As RFC 7807 has it. Frees the error.
 void http_reply_error(struct http_request *request, unsigned status, struct error *err);
 // Replies 404 to ESRCH and ENOENT, 400 to ERROR_USAGE, and 500 to the rest. False for NULL.

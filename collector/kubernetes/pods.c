@@ -55,8 +55,9 @@ static json_t *container_names(const json_t *status)
 			const json_t *container = json_array_get(containers, i);
 			const char *id = strstr(json_member_text(container, "containerID"), "://");
 			if (id)
-				json_object_set_new(names, id + strlen("://"),
-						    json_text(json_member_text(container, "name")));
+				json_object_set_new(
+					names, id + strlen("://"),
+					json_string(json_member_text(container, "name")));
 		}
 	}
 	return names;
@@ -178,12 +179,12 @@ enum pod_lookup pods_find_process(struct pods *pods, uint32_t pid, struct pod **
 	return path ? pods_find(pods, path, out) : POD_UNKNOWN;
 }
 
-json_t *pod_to_json(const struct pod *pod)
+void pod_put_json(struct json *json, const struct pod *pod)
 {
 	if (!pod)
-		return json_null();
-	return must(json_pack("{so so so so so}", "namespace", json_text(pod->namespace_name),
-			      "name", json_text(pod->name), "uid", json_text(pod->uid), "container",
-			      json_text(pod->container), "labels",
-			      json_loads(pod->labels_json, 0, NULL) ?: json_object()));
+		return json_put_raw(json, "pod", NULL);
+	json_open(json, "pod", '{');
+	pod_put_json_names(json, pod);
+	json_put_reparsed(json, "labels", pod->labels_json);
+	json_close(json, "}");
 }

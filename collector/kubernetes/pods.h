@@ -34,5 +34,5 @@ uint64_t pods_version(struct pods *pods); // Grows with every change.
 enum pod_lookup pods_find(struct pods *pods, const char *cgroup_path, struct pod **out);
 enum pod_lookup pods_find_process(struct pods *pods, uint32_t pid, struct pod **out);
 
-// {"namespace", "name", "uid", "container", "labels"}; null for NULL.
-json_t *pod_to_json(const struct pod *pod);
+// The member "pod", with its labels; null for NULL.
+void pod_put_json(struct json *json, const struct pod *pod);

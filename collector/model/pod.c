@@ -1,6 +1,5 @@
 #include "collector/model/pod.h"
 
-#include "collector/base/json.h"
 #include "collector/base/memory.h"
 
 struct pod *pod_create(const struct pod_info *info)
@@ -51,10 +50,10 @@ bool pod_is(const struct pod *pod, const struct pod_info *info)
 	       span_equals(info->labels_json, pod->labels_json);
 }
 
-void pod_put_json_names(struct buffer *out, const struct pod *pod)
+void pod_put_json_names(struct json *json, const struct pod *pod)
 {
-	json_put_text(out, "namespace", pod->namespace_name);
-	json_put_text(out, "name", pod->name);
-	json_put_text(out, "uid", pod->uid);
-	json_put_text(out, "container", pod->container);
+	json_put_text(json, "namespace", pod->namespace_name);
+	json_put_text(json, "name", pod->name);
+	json_put_text(json, "uid", pod->uid);
+	json_put_text(json, "container", pod->container);
 }

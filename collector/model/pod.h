@@ -1,6 +1,7 @@
 // The Kubernetes identity of a process.
 #pragma once
 
+#include "collector/base/json.h"
 #include "collector/record/builtin.h"
 
 struct pod {
@@ -10,7 +11,7 @@ struct pod {
 struct pod *pod_create(const struct pod_info *info);
 struct pod_info pod_describe(const struct pod *pod); // It borrows the pod's strings.
 // Adds all but the labels to a JSON object that is open.
-void pod_put_json_names(struct buffer *out, const struct pod *pod);
+void pod_put_json_names(struct json *json, const struct pod *pod);
 // These accept NULL.
 struct pod *pod_copy(const struct pod *pod);
 void pod_destroy(struct pod *pod);

@@ -36,36 +36,37 @@ static void append_id(struct buffer *out, const struct nettrace_label *label)
 		value_append(out, &(struct value){ .kind = VALUE_GUID, .bytes = label->bytes });
 }
 
-static void append_pair(struct buffer *out, const struct nettrace_label *label)
-{
-	text_append_json(out, label->key);
-	buffer_puts(out, ": ");
-	if (label->kind == NETTRACE_LABEL_STRING)
-		text_append_json(out, label->bytes);
-	else
-		buffer_printf(out, "%" PRId64, (int64_t)label->number);
-}
-
-static void append_labels(struct buffer *out, struct span labels, bool json)
+// Without `json`, as text.
+static void append_labels(struct buffer *out, struct span labels, struct json *json)
 {
 	struct nettrace_label label;
 	for (struct cursor c = cursor_of(labels.data, labels.size);
 	     nettrace_label_next(&c, &label);) {
 		if (!is_id(&label))
 			continue;
-		buffer_printf(out, json ? ", \"%s\": \"" : " %s=", id_keys[label.kind]);
+		if (json)
+			buffer_u8(json_put(json, id_keys[label.kind]), '"');
+		else
+			buffer_printf(out, " %s=", id_keys[label.kind]);
 		append_id(out, &label);
 		buffer_puts(out, json ? "\"" : "");
 	}
-	size_t pairs = 0;
+	struct json pairs = { .out = out };
 	for (struct cursor c = cursor_of(labels.data, labels.size);
 	     nettrace_label_next(&c, &label);) {
 		if (!is_pair(&label))
 			continue;
-		buffer_puts(out, pairs++ ? ", " : json ? ", \"labels\": {" : " labels={");
-		append_pair(out, &label);
+		if (!pairs.depth) {
+			buffer_puts(json ? json_put(json, "labels") : out, json ? "" : " labels=");
+			json_open(&pairs, NULL, '{');
+		}
+		if (label.kind == NETTRACE_LABEL_STRING)
+			text_append_json(json_put_named(&pairs, label.key), label.bytes);
+		else
+			buffer_printf(json_put_named(&pairs, label.key), "%" PRId64,
+				      (int64_t)label.number);
 	}
-	buffer_puts(out, pairs ? "}" : "");
+	json_close(&pairs, pairs.depth ? "}" : "");
 }
 
 // Adds the fields of a dynamic GC event's data to those that were just written.
@@ -105,57 +106,56 @@ static uint32_t real_frame_count(const struct record *record)
 	return count - (count && record->frames[count - 1] == FRAME_CUT);
 }
 
-static void append_json_stack(struct buffer *out, const struct event_style *style,
+static void append_json_stack(struct json *json, const struct event_style *style,
 			      const struct record *record)
 {
 	uint32_t count = real_frame_count(record);
-	json_put_key(out, "stack");
-	buffer_u8(out, '[');
+	json_open(json, "stack", '[');
 	for (uint32_t i = 0; i < count; i++) {
 		struct frame frame = resolve(style, record, record->frames[i]);
-		json_put_frame(out, record->frames[i], frame_module(frame),
+		json_put_frame(json, record->frames[i], frame_module(frame),
 			       frame.symbol ? frame.symbol->name : NULL);
 	}
-	buffer_u8(out, ']');
+	json_close(json, "]");
 	if (count < record->frame_count)
-		json_put_boolean(out, "stack_cut", true);
+		json_put_boolean(json, "stack_cut", true);
 }
 
-static void append_json_header(struct buffer *out, const struct trace *trace,
+static void append_json_header(struct json *json, const struct trace *trace,
 			       const struct record *record, const struct nettrace_type *type)
 {
 	const struct process *process = model_find_process(trace->model, record->pid);
-	json_put_number(out, "time_ns", record->time_ns);
-	json_put_number(out, "offset_ns", sub_or_zero(record->time_ns, trace->start_ns));
-	json_put_number(out, "pid", record->pid);
-	json_put_number(out, "tid", record->tid);
+	json_put_number(json, "time_ns", record->time_ns);
+	json_put_number(json, "offset_ns", sub_or_zero(record->time_ns, trace->start_ns));
+	json_put_number(json, "pid", record->pid);
+	json_put_number(json, "tid", record->tid);
 	if (process && *process->host)
-		json_put_text(out, "host", process->host);
+		json_put_text(json, "host", process->host);
 	if (record->cpu != CPU_UNKNOWN)
-		json_put_number(out, "cpu", record->cpu);
-	json_put_text(out, "provider", type->provider);
-	json_put_text(out, "event", type->name);
-	json_put_number(out, "id", record->schema->type.id);
-	json_put_number(out, "version", record->schema->type.version);
+		json_put_number(json, "cpu", record->cpu);
+	json_put_text(json, "provider", type->provider);
+	json_put_text(json, "event", type->name);
+	json_put_number(json, "id", record->schema->type.id);
+	json_put_number(json, "version", record->schema->type.version);
 	if (record->schema->origin)
-		json_put_text(out, "origin", origin_name(record->schema->origin));
+		json_put_text(json, "origin", origin_name(record->schema->origin));
 }
 
 void event_append_json(struct buffer *out, const struct event_style *style,
 		       const struct record *record)
 {
+	struct json *json = &(struct json){ .out = out };
 	const struct nettrace_type *type = event_type_of(record, style->trace->pointer_size);
-	buffer_u8(out, '{');
-	append_json_header(out, style->trace, record, type);
-	json_put_key(out, "fields");
-	enum fields_fit fit = fields_append_json(out, type, record->payload);
+	json_open(json, NULL, '{');
+	append_json_header(json, style->trace, record, type);
+	enum fields_fit fit = fields_append_json(json_put(json, "fields"), type, record->payload);
 	append_dynamic(out, style, record, true);
 	if (fit >= FIELDS_LONG)
-		json_put_hex(out, "payload_hex", record->payload);
-	append_labels(out, record->labels, true);
+		json_put_hex(json, "payload_hex", record->payload);
+	append_labels(out, record->labels, json);
 	if (style->stacks)
-		append_json_stack(out, style, record);
-	buffer_puts(out, "}\n");
+		append_json_stack(json, style, record);
+	json_close(json, "}\n");
 }
 
 static void append_text_stack(struct buffer *out, const struct event_style *style,
@@ -197,7 +197,7 @@ void event_append_text(struct buffer *out, const struct event_style *style,
 		buffer_puts(out, " payload=");
 		append_hex(out, record->payload);
 	}
-	append_labels(out, record->labels, false);
+	append_labels(out, record->labels, NULL);
 	buffer_u8(out, '\n');
 	if (style->stacks)
 		append_text_stack(out, style, record);

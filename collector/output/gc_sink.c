@@ -5,7 +5,6 @@
 #include "collector/base/log.h"
 #include "collector/base/text.h"
 #include "collector/output/printer.h"
-#include "collector/record/value.h"
 
 #define SHOWN_FRAMES 12
 #define INDENT "            "
@@ -136,7 +135,7 @@ static void on_pause(void *context, const struct pause *pause)
 	    pause->duration_ns < gc->options.longer_than_ns)
 		return;
 	if (gc->options.json)
-		pause_append_json(&gc->out, pause);
+		pause_put_json(&(struct json){ .out = &gc->out }, NULL, pause);
 	else
 		append_pause(gc, pause);
 	gc->unexplained += pause->scheduling == SCHEDULING_NONE;
@@ -199,7 +198,10 @@ static void on_summary(void *context, const struct pause_summary *summary)
 	if (!is_selected(gc, summary->process->pid))
 		return;
 	gc->summaries++;
-	(gc->options.json ? pause_summary_append_json : append_summary)(&gc->out, summary);
+	if (gc->options.json)
+		pause_summary_put_json(&(struct json){ .out = &gc->out }, summary);
+	else
+		append_summary(&gc->out, summary);
 	print(gc);
 }
 

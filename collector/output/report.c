@@ -39,7 +39,7 @@ static void add_detail(struct report *report, const struct pause *pause,
 		0;
 	scoped_buffer struct buffer json = { 0 };
 	scoped_buffer struct buffer lanes = { 0 };
-	pause_append_json(&json, &without_lanes);
+	pause_put_json(&(struct json){ .out = &json }, NULL, &without_lanes);
 	if (pause->lanes.count)
 		html_append_lanes(&lanes, pause);
 	*array_add(&report->details) = (struct pause_detail){

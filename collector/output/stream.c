@@ -4,6 +4,12 @@
 
 #define PASS_ON_SIZE (64 * KIB)
 
+void output_stream_init(struct output_stream *stream, struct output *output)
+{
+	*stream = (struct output_stream){ .output = output,
+					  .json = { &stream->pending, JSON_TIGHT, 0, false } };
+}
+
 static void write_pending(struct output_stream *stream)
 {
 	if (stream->pending.failed)

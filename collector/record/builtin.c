@@ -123,6 +123,8 @@ static const struct layout layouts[RECORD_KIND_COUNT] = {
 };
 // clang-format on
 
+const char *const scheduling_names[] = { "none", "switches", "full" };
+
 // Derived from the layouts once, and constant after that.
 static struct schema builtins[RECORD_KIND_COUNT];
 static struct nettrace_field builtin_fields[RECORD_KIND_COUNT][MAX_FIELDS];

@@ -150,6 +150,8 @@ enum scheduling_detail {
 	SCHEDULING_FULL,
 };
 
+extern const char *const scheduling_names[];
+
 // RECORD_CLOCK: the wall clock at the record's time.
 struct clock_info {
 	uint64_t unix_ns, uncertainty_ns;

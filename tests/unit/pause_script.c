@@ -10,14 +10,14 @@ static void keep(struct script *script, struct buffer *text)
 static void keep_pause(void *script, const struct pause *pause)
 {
 	struct buffer text = { 0 };
-	pause_append_json(&text, pause);
+	pause_put_json(&(struct json){ .out = &text }, NULL, pause);
 	keep(script, &text);
 }
 
 static void keep_summary(void *script, const struct pause_summary *summary)
 {
 	struct buffer text = { 0 };
-	pause_summary_append_json(&text, summary);
+	pause_summary_put_json(&(struct json){ .out = &text }, summary);
 	keep(script, &text);
 }
 

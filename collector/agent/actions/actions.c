@@ -1,28 +1,27 @@
 #include "collector/agent/actions/actions.h"
 
-#include "collector/agent/actions/snapshot_gaps.h"
 #include "collector/agent/subscriptions.h"
 #include "collector/base/clock.h"
 #include "collector/base/log.h"
-#include "collector/http/json_tree.h"
 #include "collector/kubernetes/pods.h"
+#include "collector/pipeline/config_json.h"
 #include "collector/source/dotnet/source.h"
 #include "nettrace/wrap/age.h"
 
 static void note_change(const struct task *task, const char *change,
 			const struct provider_list *providers)
 {
-	json_t *list = must(json_array());
-	array_for_each(provider, providers)
-		json_array_append_new(
-			list,
-			json_pack("{so so si}", "name", json_text(provider->name), "keywords",
-				  json_sprintf("0x%llx", (unsigned long long)provider->keywords),
-				  "level", (int)provider->level));
-	scoped_json json_t *note = must(json_pack("{ss sI so}", "rule", task->rule->name, "pid",
-						  (json_int_t)task->subject->pid, change, list));
 	scoped_buffer struct buffer text = { 0 };
-	json_append(&text, note);
+	struct json *json = &(struct json){ .out = &text };
+	json_open(json, NULL, '{');
+	json_put_text(json, "rule", task->rule->name);
+	json_put_number(json, "pid", task->subject->pid);
+	json_open(json, change, '[');
+	array_for_each(provider, providers) {
+		provider_open_json(json, provider);
+		json_close(json, "}");
+	}
+	json_close(json, "]}");
 	recorder_note_change(task->agent->recorder, buffer_text(&text));
 }
 
@@ -67,19 +66,25 @@ static struct error *disable_events(const struct task *task)
 	return NULL;
 }
 
-static json_t *start_summary(const struct task *task)
+static void start_summary(struct json *json, const struct task *task)
 {
 	const struct subject *subject = task->subject;
-	uint64_t unix_ns = clock_unix_ns() - sub_or_zero(clock_now_ns(), task->time_ns);
-	json_t *process = NULL;
-	if (subject->pid)
-		process = json_pack("{sI so}", "pid", (json_int_t)subject->pid, "name",
-				    json_text(subject->name));
-	return must(json_pack(
-		"{ss ss? so sI so so? so sO}", "action", action_name(task->action->kind), "rule",
-		task->rule ? task->rule->name : NULL, "time", json_time(unix_ns), "time_ns",
-		(json_int_t)task->time_ns, "host", json_text(task->agent->host), "process", process,
-		"pod", pod_to_json(subject->pod), "cause", task->cause));
+	json_open(json, NULL, '{');
+	json_put_text(json, "action", action_name(task->action->kind));
+	json_put_text(json, "rule", task->rule ? task->rule->name : NULL);
+	json_put_text(json, "time", text_utc(clock_unix_of(task->time_ns)).text);
+	json_put_number(json, "time_ns", task->time_ns);
+	json_put_text(json, "host", task->agent->host);
+	if (subject->pid) {
+		json_open(json, "process", '{');
+		json_put_number(json, "pid", subject->pid);
+		json_put_text(json, "name", subject->name);
+		json_close(json, "}");
+	} else {
+		json_put_raw(json, "process", NULL);
+	}
+	pod_put_json(json, subject->pod);
+	json_put_raw(json, "cause", task->cause_json);
 }
 
 static struct error *copy_encrypted(FILE *plain, const struct string_list *recipients,
@@ -115,7 +120,7 @@ static struct error *encrypt_draft(const struct task *task)
 	return copy_encrypted(plain, &task->agent->config->output.recipients, output);
 }
 
-static struct error *publish(const struct task *task, const char *kind_ending, json_t *summary)
+static struct error *publish(const struct task *task, const char *kind_ending, struct json *summary)
 {
 	const struct output_config *output = &task->agent->config->output;
 	bool is_trace = strcmp(kind_ending, ".nettrace") == 0;
@@ -134,11 +139,8 @@ static struct error *publish(const struct task *task, const char *kind_ending, j
 	return NULL;
 }
 
-static void warn_of_lack(const struct task *task, const json_t *summary)
+static void warn_of_lack(const struct task *task, const char *lack)
 {
-	scoped_free char *lack = snapshot_lack(summary);
-	if (!lack)
-		return;
 	task->agent->incomplete_snapshots++;
 	if (task->rule)
 		log_warning("the snapshot of pid %u for the rule %s lacks %s", task->subject->pid,
@@ -151,8 +153,11 @@ static struct error *try_file(const struct task *task, capture_function *capture
 			      const char *ending)
 {
 	struct operation *operation = task->operation;
-	scoped_json json_t *summary = start_summary(task);
-	struct error *err = capture(task, summary);
+	scoped_buffer struct buffer text = { 0 };
+	scoped_buffer struct buffer lack = { 0 };
+	struct summary summary = { { .out = &text, .style = JSON_INDENTED }, &lack };
+	start_summary(&summary.json, task);
+	struct error *err = capture(task, &summary);
 	if (err) {
 		// A snapshot asks nothing of a process, so an errno can only be the file's.
 		operation->unsaved |= task->action->kind == ACTION_SNAPSHOT && err->code;
@@ -160,10 +165,10 @@ static struct error *try_file(const struct task *task, capture_function *capture
 	}
 	if (operation->cancelled)
 		return NULL;
-	err = task->stored ? publish(task, ending, summary) : NULL;
+	err = task->stored ? publish(task, ending, &summary.json) : NULL;
 	operation->unsaved = err;
-	if (!err)
-		warn_of_lack(task, summary);
+	if (!err && lack.size)
+		warn_of_lack(task, buffer_text(&lack));
 	return err;
 }
 

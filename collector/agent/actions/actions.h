@@ -10,7 +10,7 @@ struct task {
 	struct operation *operation;
 	const struct subject *subject;
 	const struct rule *rule; // NULL if a client asked.
-	json_t *cause;
+	char *cause_json; // Indented for its place in the summary.
 	uint64_t time_ns; // Of the cause.
 	const struct flight_claim *claim; // Of the cause, for a snapshot.
 	uint64_t previous_end_ns; // Of the action before it, or 0.
@@ -22,7 +22,12 @@ struct error *action_perform(const struct task *task);
 struct error *task_open_draft(const struct task *task, struct output **output);
 struct nettrace_sink_options task_wrapping(const struct task *task);
 
+struct summary {
+	struct json json; // An open object.
+	struct buffer *lack; // In words, what a snapshot should hold and does not.
+};
+
 // The actions that make a file. Each writes to the operation's draft, and may add to the summary.
-typedef struct error *capture_function(const struct task *task, json_t *summary);
+typedef struct error *capture_function(const struct task *task, struct summary *summary);
 capture_function capture_snapshot, capture_trace, capture_gcdump, capture_coredump,
 	capture_counters;

@@ -5,12 +5,11 @@
 #include "collector/base/clock.h"
 #include "collector/diagnostics/counters_watch.h"
 #include "collector/diagnostics/startup.h"
-#include "collector/http/json_tree.h"
 #include "collector/pipeline/gcdump.h"
 
 #define RECORD_SEPARATOR 0x1e
 
-struct error *capture_gcdump(const struct task *task, json_t *summary)
+struct error *capture_gcdump(const struct task *task, struct summary *summary)
 {
 	scoped(capture_watch_deinit) struct capture_watch watch = { 0 };
 	scoped_output struct output *output = NULL;
@@ -20,12 +19,12 @@ struct error *capture_gcdump(const struct task *task, json_t *summary)
 	scoped(gcdump_summary_deinit) struct gcdump_summary heap = { 0 };
 	struct gcdump_options options = { .cancel = &task->operation->stopping };
 	TRY(capture_watch_explain(&watch, gcdump_take(watch.endpoint, &options, output, &heap)));
-	json_object_set_new(summary, "objects", json_integer((json_int_t)heap.objects));
-	json_object_set_new(summary, "heap_bytes", json_integer((json_int_t)heap.bytes));
+	json_put_number(&summary->json, "objects", heap.objects);
+	json_put_number(&summary->json, "heap_bytes", heap.bytes);
 	return output_finish(output);
 }
 
-struct error *capture_coredump(const struct task *task, json_t *summary)
+struct error *capture_coredump(const struct task *task, struct summary *summary)
 {
 	scoped(capture_watch_deinit) struct capture_watch watch = { 0 };
 	scoped_output struct output *output = NULL;
@@ -56,17 +55,19 @@ static void write_counter(void *context, const struct counter_value *counter)
 	if (counter->kind == COUNTER_QUANTILE)
 		buffer_printf(&tags, "%sPercentile=%g", tags.size ? "," : "",
 			      counter->quantile * 100);
-	uint64_t unix_ns = clock_unix_ns() - sub_or_zero(clock_now_ns(), counter->record->time_ns);
-	scoped_json json_t *object = must(json_pack(
-		"{so so so so so ss so so?}", "timestamp", json_time(unix_ns), "provider",
-		json_text(counter->provider), "name", json_text(counter->name), "displayName",
-		json_text(counter->display_name), "unit", json_text(counter->unit), "counterType",
-		counter->kind == COUNTER_RATE ? "Rate" : "Metric", "tags",
-		json_text(buffer_text(&tags)), "value", json_real(counter->value)));
 	scoped_buffer struct buffer text = { 0 };
 	buffer_u8(&text, RECORD_SEPARATOR);
-	json_append(&text, object);
-	buffer_u8(&text, '\n');
+	struct json *json = &(struct json){ .out = &text };
+	json_open(json, NULL, '{');
+	json_put_text(json, "timestamp", text_utc(clock_unix_of(counter->record->time_ns)).text);
+	json_put_text(json, "provider", counter->provider);
+	json_put_text(json, "name", counter->name);
+	json_put_text(json, "displayName", counter->display_name);
+	json_put_text(json, "unit", counter->unit);
+	json_put_text(json, "counterType", counter->kind == COUNTER_RATE ? "Rate" : "Metric");
+	json_put_text(json, "tags", buffer_text(&tags));
+	json_put_real(json, "value", counter->value);
+	json_close(json, "}\n");
 	writer->error =
 		output_write(writer->output, text.data, text.size) ?: output_flush(writer->output);
 	if (writer->error ||
@@ -86,7 +87,7 @@ static struct error *await_startup(const struct task *task, const struct capture
 	return task->operation->stopping ? error_from_errno(ECANCELED, "starting") : NULL;
 }
 
-struct error *capture_counters(const struct task *task, json_t *summary)
+struct error *capture_counters(const struct task *task, struct summary *summary)
 {
 	scoped(capture_watch_deinit) struct capture_watch watch = { 0 };
 	scoped_output struct output *output = NULL;

@@ -53,7 +53,7 @@ static struct error *record_to(const struct task *task, struct recorder *recorde
 	return err;
 }
 
-struct error *capture_trace(const struct task *task, json_t *summary)
+struct error *capture_trace(const struct task *task, struct summary *summary)
 {
 	uint32_t pid = task->subject->pid;
 	struct recording_config config = task->action->events;

@@ -5,7 +5,6 @@
 #include "collector/agent/actions/actions.h"
 #include "collector/base/lock.h"
 #include "collector/base/log.h"
-#include "collector/http/json_tree.h"
 #include "collector/platform/process_name.h"
 #include "collector/platform/thread.h"
 
@@ -30,6 +29,7 @@ struct job {
 
 	struct agent_config *config; // Holds the rule of a firing.
 	uint64_t serial;
+	char *explanation; // Or NULL.
 	struct action requested;
 };
 
@@ -94,7 +94,8 @@ static void end_job(struct job *job)
 	bool only_snapshots = job->only_snapshots;
 	flight_withdraw_claim(jobs->agent->flight, &job->claim);
 	subject_deinit(&job->subject);
-	json_decref(job->task.cause);
+	free(job->task.cause_json);
+	free(job->explanation);
 	config_release(job->config);
 	action_deinit(&job->requested);
 	free(job);
@@ -196,15 +197,29 @@ static void *run_firing(void *context)
 {
 	struct job *job = context;
 	struct task *task = &job->task;
-	const char *explanation = json_member_text(task->cause, "explanation");
 	log_info("rule %s fired for pid %u (%s)%s%s", task->rule->name, job->subject.pid,
 		 job->subject.pod ? job->subject.pod->name : job->subject.name,
-		 *explanation ? ": " : "", explanation);
+		 job->explanation ? ": " : "", job->explanation ?: "");
 	if (!perform_all(job))
 		rules_refund(task->agent->rules, task->rule->name, job->serial, task->time_ns);
 	rules_finish(task->agent->rules, task->rule->name, job->serial, clock_now_ns());
 	end_job(job);
 	return NULL;
+}
+
+// Of a firing, or with NULL of a client's request.
+static char *describe_cause(const struct firing *firing)
+{
+	scoped_buffer struct buffer text = { 0 };
+	struct json json = { .out = &text, .style = JSON_INDENTED };
+	json_open(&json, NULL, '{');
+	json.depth++;
+	if (firing)
+		firing_put_cause(&json, firing);
+	else
+		json_put_text(&json, "condition", "request");
+	json_close(&json, "}");
+	return must_strdup(buffer_text(&text));
 }
 
 bool jobs_start_firing(struct jobs *jobs, const struct firing *firing)
@@ -223,7 +238,8 @@ bool jobs_start_firing(struct jobs *jobs, const struct firing *firing)
 	job->config = config_retain(firing->config);
 	job->serial = process->serial;
 	job->task.rule = firing->rule;
-	job->task.cause = must(json_deep_copy(firing->cause));
+	job->task.cause_json = describe_cause(firing);
+	job->explanation = firing->pause ? must_strdup(firing->pause->sentence) : NULL;
 	job->task.stored = true;
 	if (detach(run_firing, job))
 		return true;
@@ -251,7 +267,7 @@ struct operation *jobs_start_request(struct jobs *jobs, struct action *action,
 	*action = (struct action){ 0 };
 	*subject = (struct subject){ 0 };
 	job->task.action = &job->requested;
-	job->task.cause = must(json_pack("{ss}", "condition", "request"));
+	job->task.cause_json = describe_cause(NULL);
 	job->task.stored = stored;
 	struct operation *operation = job->task.operation = add_operation(&job->task, tags);
 	if (!operation) {

@@ -3,10 +3,8 @@
 #include <inttypes.h>
 #include <strings.h>
 
-#include "collector/agent/actions/tags.h"
 #include "collector/agent/statistics.h"
 #include "collector/base/lock.h"
-#include "collector/http/json_tree.h"
 
 #define ACTION_COUNT (ACTION_COUNTERS + 1)
 
@@ -27,7 +25,9 @@ struct entry {
 	enum queue queue;
 	bool holds_slot, dumping;
 	unsigned references; // Beside the table's.
-	json_t *description; // The part that never changes.
+	uint64_t created_unix_ns;
+	bool stored;
+	char *process_name, *process_uid, *rule, *tags; // Each may be NULL.
 };
 
 struct operations {
@@ -69,7 +69,10 @@ struct operations *operations_create(struct artifacts *artifacts, uint64_t max_h
 
 static void free_entry(struct entry *entry)
 {
-	json_decref(entry->description);
+	free(entry->process_name);
+	free(entry->process_uid);
+	free(entry->rule);
+	free(entry->tags);
 	free(entry->operation.problem);
 	free(entry);
 }
@@ -100,19 +103,9 @@ static void forget_old(struct operations *operations)
 	operations->entries.count = kept;
 }
 
-static json_t *describe_request(const char *id, const struct operation_request *request)
+static char *copy_of(const char *text)
 {
-	enum action_kind kind = request->action->kind;
-	json_t *process = NULL;
-	if (request->pid)
-		process = json_pack("{sI ss? so}", "pid", (json_int_t)request->pid, "uid",
-				    request->process_uid, "name", json_text(request->process_name));
-	return must(json_pack("{ss so ss ss? so? ss? sb so}", "operationId", id, "createdDateTime",
-			      json_time(clock_unix_ns()), "action", action_name(kind), "rule",
-			      request->rule, "process", process, "egressProviderName",
-			      request->stored ? "artifacts" : NULL, "isStoppable",
-			      kind != ACTION_GCDUMP && kind != ACTION_COREDUMP, "tags",
-			      tags_parse(request->tags)));
+	return text ? must_strdup(text) : NULL;
 }
 
 static bool take_slot(struct entry *entry)
@@ -150,7 +143,9 @@ struct operation *operations_add(struct operations *operations,
 				 .kind = request->action->kind,
 				 .pid = request->pid,
 				 .queue = queue_of(request),
-				 .references = 1 };
+				 .references = 1,
+				 .created_unix_ns = clock_unix_ns(),
+				 .stored = request->stored };
 	uint8_t random[16];
 	arc4random_buf(random, sizeof(random));
 	guid_format(random, entry->operation.id);
@@ -158,7 +153,10 @@ struct operation *operations_add(struct operations *operations,
 	SCOPED_LOCK(&operations->lock);
 	if (!request->rule && !take_slot(entry))
 		return NULL;
-	entry->description = describe_request(entry->operation.id, request);
+	entry->process_name = copy_of(request->process_name);
+	entry->process_uid = copy_of(request->process_uid);
+	entry->rule = copy_of(request->rule);
+	entry->tags = copy_of(request->tags);
 	entry->operation.stopping = operations->closed;
 	forget_old(operations);
 	*array_add(&operations->entries) = entry;
@@ -291,30 +289,91 @@ struct operation *operations_find(struct operations *operations, const char *id)
 	return NULL;
 }
 
-json_t *operation_describe(struct operation *operation)
+// Steps through "a,b".
+static bool next_tag(const char **rest, struct span *tag)
 {
-	json_t *description = must(json_deep_copy(entry_of(operation)->description));
-	enum operation_state state = operation->state;
-	bool stopping = state <= OPERATION_RUNNING && operation->stopping;
-	json_object_set_new(description, "status",
-			    json_string(stopping ? "Stopping" : state_names[state]));
-	if (state == OPERATION_SUCCEEDED && *operation->artifact.name)
-		json_object_set_new(description, "resourceLocation",
-				    json_sprintf("/artifacts/%s", operation->artifact.name));
-	if (state == OPERATION_FAILED)
-		json_object_set_new(description, "error",
-				    json_pack("{ss so}", "code", "Failed", "message",
-					      json_text(operation->problem)));
-	return description;
+	*rest += strspn(*rest, ",");
+	*tag = (struct span){ (const uint8_t *)*rest, strcspn(*rest, ",") };
+	*rest += tag->size;
+	return tag->size;
 }
 
-json_t *operations_describe(struct operations *operations)
+bool tags_include(const char *tags, const char *wanted)
 {
-	json_t *list = must(json_array());
+	for (struct span tag, own; next_tag(&wanted, &tag);) {
+		const char *rest = tags;
+		while (next_tag(&rest, &own) &&
+		       (own.size != tag.size || memcmp(own.data, tag.data, tag.size) != 0))
+			continue;
+		if (!own.size)
+			return false;
+	}
+	return true;
+}
+
+bool operation_describe(struct json *json, struct operation *operation)
+{
+	const struct entry *entry = entry_of(operation);
+	json_put_text(json, "operationId", operation->id);
+	json_put_text(json, "createdDateTime", text_utc(entry->created_unix_ns).text);
+	json_put_text(json, "action", action_name(entry->kind));
+	json_put_text(json, "rule", entry->rule);
+	if (entry->pid) {
+		json_open(json, "process", '{');
+		json_put_number(json, "pid", entry->pid);
+		json_put_text(json, "uid", entry->process_uid);
+		json_put_text(json, "name", entry->process_name);
+		json_close(json, "}");
+	} else {
+		json_put_raw(json, "process", NULL);
+	}
+	json_put_text(json, "egressProviderName", entry->stored ? "artifacts" : NULL);
+	json_put_boolean(json, "isStoppable",
+			 entry->kind != ACTION_GCDUMP && entry->kind != ACTION_COREDUMP);
+	json_open(json, "tags", '[');
+	const char *tags = entry->tags ?: "";
+	for (struct span tag; next_tag(&tags, &tag);)
+		text_append_json(json_put(json, NULL), tag);
+	json_close(json, "]");
+
+	enum operation_state state = operation->state;
+	bool stopping = state <= OPERATION_RUNNING && operation->stopping;
+	bool created = state == OPERATION_SUCCEEDED && *operation->artifact.name;
+	json_put_text(json, "status", stopping ? "Stopping" : state_names[state]);
+	if (created) // Our own names need no escapes.
+		buffer_printf(json_put(json, "resourceLocation"), "\"/artifacts/%s\"",
+			      operation->artifact.name);
+	if (state == OPERATION_FAILED) {
+		json_open(json, "error", '{');
+		json_put_text(json, "code", "Failed");
+		json_put_text(json, "message", operation->problem);
+		json_close(json, "}");
+	}
+	return created;
+}
+
+// The process may be gone by now, so this goes by what the operation remembers of it.
+static bool is_selected(const struct entry *entry, const struct operation_request *like)
+{
+	return (!like->pid || like->pid == entry->pid) &&
+	       (!like->process_uid ||
+		strcasecmp(like->process_uid, entry->process_uid ?: "") == 0) &&
+	       (!like->process_name ||
+		strcmp(like->process_name, entry->process_name ?: "") == 0) &&
+	       tags_include(entry->tags ?: "", like->tags ?: "");
+}
+
+void operations_describe(struct json *json, struct operations *operations,
+			 const struct operation_request *like)
+{
 	SCOPED_LOCK(&operations->lock);
-	array_for_each(entry, &operations->entries)
-		json_array_append_new(list, operation_describe(&(*entry)->operation));
-	return list;
+	array_for_each(entry, &operations->entries) {
+		if (!is_selected(*entry, like))
+			continue;
+		json_open(json, NULL, '{');
+		operation_describe(json, &(*entry)->operation);
+		json_close(json, "}");
+	}
 }
 
 void operations_append_metrics(struct operations *operations, struct buffer *out)

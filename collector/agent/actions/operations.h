@@ -71,9 +71,12 @@ void operations_stop_enabled(struct operations *operations, uint32_t pid,
 void operations_stop_all(struct operations *operations); // Also those that are added later.
 
 struct operation *operations_find(struct operations *operations, const char *id); // A reference.
-// With dotnet-monitor's keys.
-json_t *operation_describe(struct operation *operation);
-json_t *operations_describe(struct operations *operations);
+// Members with dotnet-monitor's keys. True if it has made an artifact.
+bool operation_describe(struct json *json, struct operation *operation);
+// An element for each that has the pid, uid, name and tags of `like`, where that has any.
+void operations_describe(struct json *json, struct operations *operations,
+			 const struct operation_request *like);
+bool tags_include(const char *tags, const char *wanted); // All of them.
 void operations_append_metrics(struct operations *operations, struct buffer *out);
 
 // As .NET prints the bytes of a Guid.

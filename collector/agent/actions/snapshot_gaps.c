@@ -1,7 +1,6 @@
 #include "collector/agent/actions/snapshot_gaps.h"
 
 #include "collector/base/text.h"
-#include "collector/http/json_tree.h"
 #include "collector/store/flight/shares.h"
 #include "collector/store/segments.h"
 
@@ -10,44 +9,33 @@
 
 struct loss_reader {
 	struct sink sink;
-	const struct snapshot_wish *wishes;
+	struct snapshot_extent **extents;
 	size_t count;
 };
 
-static uint64_t number_of(const json_t *object, const char *key)
+void snapshot_extent_deinit(struct snapshot_extent *extent)
 {
-	return (uint64_t)json_integer_value(json_object_get(object, key));
-}
-
-static void set_number(json_t *object, const char *key, uint64_t number)
-{
-	json_object_set_new(object, key, json_integer((json_int_t)number));
-}
-
-static json_t *gap_like(json_t *missing, const struct loss *loss)
-{
-	for (size_t i = 0; i < json_array_size(missing); i++) {
-		json_t *gap = json_array_get(missing, i);
-		if (span_equals(loss->source, json_member_text(gap, "source")) &&
-		    span_equals(loss->reason, json_member_text(gap, "reason")))
-			return gap;
+	array_for_each(gap, &extent->missing) {
+		free(gap->source);
+		free(gap->reason);
 	}
-	json_t *gap = must(json_pack("{ss# ss# sI sn}", "source", loss->source.data,
-				     (int)loss->source.size, "reason", loss->reason.data,
-				     (int)loss->reason.size, "from_ns", (json_int_t)loss->from_ns,
-				     "events"));
-	json_array_append_new(missing, gap);
-	return gap;
+	array_deinit(&extent->missing);
 }
 
-// A count of 0 is unknown.
-static void add_gap(json_t *summary, const struct loss *loss)
+static void add_gap(struct snapshot_extent *extent, const struct loss *loss)
 {
-	json_t *gap = gap_like(json_object_get(summary, "missing"), loss);
-	set_number(gap, "from_ns", min_u64(number_of(gap, "from_ns"), loss->from_ns));
-	set_number(gap, "to_ns", max_u64(number_of(gap, "to_ns"), loss->to_ns));
-	if (loss->count)
-		set_number(gap, "events", number_of(gap, "events") + loss->count);
+	array_for_each(gap, &extent->missing) {
+		if (span_equals(loss->source, gap->source) &&
+		    span_equals(loss->reason, gap->reason)) {
+			gap->from_ns = min_u64(gap->from_ns, loss->from_ns);
+			gap->to_ns = max_u64(gap->to_ns, loss->to_ns);
+			gap->events += loss->count;
+			return;
+		}
+	}
+	*array_add(&extent->missing) =
+		(struct snapshot_gap){ must_span_dup(loss->source), must_span_dup(loss->reason),
+				       loss->from_ns, loss->to_ns, loss->count };
 }
 
 static struct error *read_loss(struct sink *sink, const struct record *record)
@@ -57,79 +45,88 @@ static struct error *read_loss(struct sink *sink, const struct record *record)
 	if (record_kind(record) != RECORD_LOSS || !builtin_decode(record, &loss))
 		return NULL;
 	for (size_t i = 0; i < reader->count; i++) {
-		const struct flight_claim *cause = reader->wishes[i].cause;
+		const struct flight_claim *cause = reader->extents[i]->cause;
 		if (cause->pid && record->pid && record->pid != cause->pid)
 			continue;
-		add_gap(reader->wishes[i].summary, &loss);
+		add_gap(reader->extents[i], &loss);
 		// Other losses came before the rule saw its cause.
 		if (cause->pid && record->pid && span_equals(loss.reason, FLIGHT_LOSS_REASON) &&
 		    loss.from_ns <= cause->to_ns && loss.to_ns >= cause->from_ns)
-			json_object_set_new(reader->wishes[i].summary, "holds_cause", json_false());
+			reader->extents[i]->holds_cause = false;
 	}
 	return NULL;
 }
 
 static void describe_ends(const struct trace *origin, uint64_t window_ns,
-			  const struct flight_hold *hold, const struct snapshot_wish *wish)
+			  const struct flight_hold *hold, struct snapshot_extent *extent)
 {
-	const struct flight_claim *cause = wish->cause;
+	const struct flight_claim *cause = extent->cause;
 	uint64_t from_ns = hold->segments[0].start_ns;
 	bool has_start = hold->gone_ns < cause->from_ns;
-	set_number(wish->summary, "from_ns", from_ns);
-	set_number(wish->summary, "to_ns", hold->segments[hold->count - 1].end_ns);
-	json_object_set_new(wish->summary, "holds_cause",
-			    json_boolean(has_start && hold->reached_ns >= cause->to_ns));
-	json_object_set_new(wish->summary, "missing", json_array());
+	extent->from_ns = from_ns;
+	extent->to_ns = hold->segments[hold->count - 1].end_ns;
+	extent->holds_cause = has_start && hold->reached_ns >= cause->to_ns;
+	snapshot_extent_deinit(extent); // It may have been in an earlier batch.
 
 	uint64_t wanted_ns = max_u64(sub_or_zero(cause->to_ns, window_ns), origin->start_ns);
 	struct span source = span_of(FLIGHT_LOSS_SOURCE);
 	if (!has_start || hold->crowded_out_ns > wanted_ns)
-		add_gap(wish->summary,
-			&(struct loss){ 0, min_u64(wanted_ns, cause->from_ns), from_ns, source,
-					span_of(REASON_RING_FULL) });
-	if (hold->reached_ns < wish->until_ns)
-		add_gap(wish->summary, &(struct loss){ 0, hold->reached_ns, wish->until_ns, source,
-						       span_of(REASON_BEHIND) });
+		add_gap(extent, &(struct loss){ 0, min_u64(wanted_ns, cause->from_ns), from_ns,
+						source, span_of(REASON_RING_FULL) });
+	if (hold->reached_ns < extent->until_ns)
+		add_gap(extent, &(struct loss){ 0, hold->reached_ns, extent->until_ns, source,
+						span_of(REASON_BEHIND) });
 }
 
 struct error *snapshot_describe(const struct trace *origin, uint64_t window_ns,
-				const struct flight_hold *hold, const struct snapshot_wish *wishes,
+				const struct flight_hold *hold, struct snapshot_extent **extents,
 				size_t count)
 {
 	for (size_t i = 0; i < count; i++)
-		describe_ends(origin, window_ns, hold, &wishes[i]);
+		describe_ends(origin, window_ns, hold, extents[i]);
 	struct loss_reader reader = {
 		{ .write = read_loss,
 		  .unwanted_channels = CHANNEL_RUNTIME | CHANNEL_SAMPLES | CHANNEL_SCHEDULING },
-		wishes,
+		extents,
 		count,
 	};
 	return segments_read(origin, hold->segments, hold->count, &reader.sink);
 }
 
-char *snapshot_lack(const json_t *summary)
+void snapshot_extent_put_json(struct json *json, const struct snapshot_extent *extent)
 {
-	scoped_buffer struct buffer text = { 0 };
-	if (json_is_false(json_object_get(summary, "holds_cause")))
-		buffer_puts(&text, "its cause");
+	json_put_number(json, "from_ns", extent->from_ns);
+	json_put_number(json, "to_ns", extent->to_ns);
+	json_put_boolean(json, "holds_cause", extent->holds_cause);
+	json_open(json, "missing", '[');
+	array_for_each(gap, &extent->missing) {
+		json_open(json, NULL, '{');
+		json_put_text(json, "source", gap->source);
+		json_put_text(json, "reason", gap->reason);
+		json_put_number(json, "from_ns", gap->from_ns);
+		json_put_known(json, "events", gap->events, gap->events);
+		json_put_number(json, "to_ns", gap->to_ns);
+		json_close(json, "}");
+	}
+	json_close(json, "]");
+}
+
+void snapshot_append_lack(struct buffer *text, const struct snapshot_extent *extent)
+{
+	if (!extent->holds_cause)
+		buffer_puts(text, "its cause");
 	uint64_t shed = 0;
-	const json_t *missing = json_object_get(summary, "missing");
-	for (size_t i = 0; i < json_array_size(missing); i++) {
-		const json_t *gap = json_array_get(missing, i);
-		const char *reason = json_member_text(gap, "reason");
-		if (strcmp(reason, FLIGHT_LOSS_REASON) == 0)
-			shed += number_of(gap, "events");
-		bool behind = strcmp(reason, REASON_BEHIND) == 0;
-		if (!behind && strcmp(reason, REASON_RING_FULL) != 0)
-			continue;
-		struct short_text length = text_duration(
-			sub_or_zero(number_of(gap, "to_ns"), number_of(gap, "from_ns")));
-		buffer_printf(&text, "%sits %s %s, which the %s", text.size ? ", and " : "",
-			      behind ? "last" : "first", length.text,
-			      behind ? "recording had not reached" : "ring no longer had");
+	array_for_each(gap, &extent->missing) {
+		if (strcmp(gap->reason, FLIGHT_LOSS_REASON) == 0)
+			shed += gap->events;
+		bool behind = strcmp(gap->reason, REASON_BEHIND) == 0;
+		if (behind || strcmp(gap->reason, REASON_RING_FULL) == 0)
+			buffer_printf(text, "%sits %s %s, which the %s", text->size ? ", and " : "",
+				      behind ? "last" : "first",
+				      text_duration(sub_or_zero(gap->to_ns, gap->from_ns)).text,
+				      behind ? "recording had not reached" : "ring no longer had");
 	}
 	if (shed)
-		buffer_printf(&text, "%s%s for which flight_recorder.max_size had no room",
-			      text.size ? ", and " : "", text_counted(shed, "event").text);
-	return text.size ? must_strdup(buffer_text(&text)) : NULL;
+		buffer_printf(text, "%s%s for which flight_recorder.max_size had no room",
+			      text->size ? ", and " : "", text_counted(shed, "event").text);
 }

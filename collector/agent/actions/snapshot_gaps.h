@@ -1,20 +1,27 @@
 // What a snapshot holds of all that it should, for its summary.
 #pragma once
 
-#include <jansson.h>
-
 #include "collector/store/flight/flight.h"
 
-struct snapshot_wish {
-	const struct flight_claim *cause; // Its pid is 0 if every process matters.
-	uint64_t until_ns;
-	json_t *summary;
+struct snapshot_gap {
+	char *source, *reason;
+	uint64_t from_ns, to_ns, events; // The count is 0 if it is unknown.
 };
 
-// Sets "from_ns", "to_ns", "holds_cause" and "missing" in each summary. The hold is not empty.
+struct snapshot_extent {
+	const struct flight_claim *cause; // Its pid is 0 if every process matters.
+	uint64_t until_ns; // How far it should reach.
+
+	uint64_t from_ns, to_ns;
+	bool holds_cause;
+	ARRAY(struct snapshot_gap) missing;
+};
+
+void snapshot_extent_deinit(struct snapshot_extent *extent);
+// Fills in the second half of each. The hold is not empty.
 struct error *snapshot_describe(const struct trace *origin, uint64_t window_ns,
-				const struct flight_hold *hold, const struct snapshot_wish *wishes,
+				const struct flight_hold *hold, struct snapshot_extent **extents,
 				size_t count);
-// Of such a summary: what the flight recorder could not keep, in words. NULL if nothing; else to
-// be freed.
-char *snapshot_lack(const json_t *summary);
+void snapshot_extent_put_json(struct json *json, const struct snapshot_extent *extent);
+// What the flight recorder could not keep, in words, if anything.
+void snapshot_append_lack(struct buffer *text, const struct snapshot_extent *extent);

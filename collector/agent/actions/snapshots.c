@@ -17,8 +17,7 @@
 
 struct request {
 	const struct task *task;
-	json_t *summary;
-	uint64_t until_ns;
+	struct snapshot_extent *extent;
 	bool served;
 };
 
@@ -103,15 +102,12 @@ static struct error *write_file(const struct task *task, const struct flight_hol
 static struct error *describe(const struct agent *agent, const struct flight_hold *hold,
 			      const struct request_list *batch)
 {
-	scoped_free struct snapshot_wish *wishes =
-		must_new_array(struct snapshot_wish, batch->count);
-	for (size_t i = 0; i < batch->count; i++) {
-		const struct request *request = batch->items[i];
-		wishes[i] = (struct snapshot_wish){ request->task->claim, request->until_ns,
-						    request->summary };
-	}
+	scoped_free struct snapshot_extent **extents =
+		must_new_array(struct snapshot_extent *, batch->count);
+	for (size_t i = 0; i < batch->count; i++)
+		extents[i] = batch->items[i]->extent;
 	return snapshot_describe(recorder_trace(agent->recorder), agent->config->window_ns, hold,
-				 wishes, batch->count);
+				 extents, batch->count);
 }
 
 static bool link_draft(const struct task *task, const char *written)
@@ -143,7 +139,7 @@ static struct error *write_for(struct request_list *batch)
 	return err;
 }
 
-struct error *capture_snapshot(const struct task *task, json_t *summary)
+struct error *capture_snapshot(const struct task *task, struct summary *summary)
 {
 	struct agent *agent = task->agent;
 	uint64_t due_ns = task->time_ns + task->action->duration_ns;
@@ -153,16 +149,22 @@ struct error *capture_snapshot(const struct task *task, json_t *summary)
 		return NULL;
 	recorder_hurry(agent->recorder);
 	uint64_t now_ns = clock_now_ns();
-	struct request request = { task, summary,
-				   min_u64(max_u64(due_ns, task->previous_end_ns), now_ns), false };
-	recorder_expedite(agent->recorder, task->subject->pid, request.until_ns + 1);
-	flight_await(agent->flight, request.until_ns, MAX_CATCH_UP_NS);
+	scoped(snapshot_extent_deinit) struct snapshot_extent extent = {
+		.cause = task->claim,
+		.until_ns = min_u64(max_u64(due_ns, task->previous_end_ns), now_ns)
+	};
+	struct request request = { task, &extent, false };
+	recorder_expedite(agent->recorder, task->subject->pid, extent.until_ns + 1);
+	flight_await(agent->flight, extent.until_ns, MAX_CATCH_UP_NS);
 	flight_await(agent->flight, now_ns, MAX_EXTRA_WAIT_NS);
 
 	struct request_list batch = { 0 };
-	if (!await_turn(agent->snapshots, &request, &batch))
-		return NULL;
-	struct error *err = write_for(&batch);
-	end_turn(agent->snapshots, &batch);
-	return err;
+	if (await_turn(agent->snapshots, &request, &batch)) {
+		struct error *err = write_for(&batch);
+		end_turn(agent->snapshots, &batch);
+		TRY(err);
+	}
+	snapshot_extent_put_json(&summary->json, &extent);
+	snapshot_append_lack(summary->lack, &extent);
+	return NULL;
 }

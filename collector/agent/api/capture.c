@@ -134,7 +134,7 @@ static void capture(struct agent *agent, struct http_request *request, struct ac
 	if (!operation)
 		return;
 	if (stored)
-		http_reply_json(request, 202, operation_describe(operation));
+		reply_with_operation(request, 202, operation);
 	else
 		send_result(request, operation, kind, pid);
 	http_add_header(request, "Location", "/operations/%s", operation->id);
@@ -203,7 +203,7 @@ void route_store_snapshot(void *agent, struct http_request *request)
 		return;
 	operation_wait(operation, OPERATION_RUNNING, UINT64_MAX);
 	if (!reply_if_failed(request, operation)) {
-		http_reply_json(request, 201, operation_describe(operation));
+		reply_with_operation(request, 201, operation);
 		http_add_header(request, "Location", "/artifacts/%s", operation->artifact.name);
 	}
 	operation_release(operation);

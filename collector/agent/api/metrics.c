@@ -8,11 +8,18 @@
 #include "collector/agent/artifacts/output_watch.h"
 #include "collector/agent/health.h"
 #include "collector/agent/statistics.h"
-#include "collector/base/clock.h"
 #include "collector/base/log.h"
-#include "collector/http/json_tree.h"
 #include "collector/platform/procfs.h"
 #include "collector/store/flight/flight.h"
+
+static void reply_well(struct http_request *request, const char *detail)
+{
+	struct json *json = http_begin_json(request, '{');
+	json_put_text(json, "status", *detail ? "degraded" : "ok");
+	if (*detail)
+		json_put_text(json, "detail", detail);
+	http_reply_json(request, 200);
+}
 
 void route_health(void *context, struct http_request *request)
 {
@@ -25,9 +32,7 @@ void route_health(void *context, struct http_request *request)
 	if (health.failing)
 		http_reply_error(request, 503, error_new("%s", buffer_text(&detail)));
 	else
-		http_reply_json(request, 200,
-				json_pack("{ss ss*}", "status", detail.size ? "degraded" : "ok",
-					  "detail", detail.size ? buffer_text(&detail) : NULL));
+		reply_well(request, buffer_text(&detail));
 }
 
 void route_liveness(void *context, struct http_request *request)
@@ -36,7 +41,7 @@ void route_liveness(void *context, struct http_request *request)
 	if (err)
 		http_reply_error(request, 503, err);
 	else
-		http_reply_json(request, 200, json_pack("{ss}", "status", "ok"));
+		reply_well(request, "");
 }
 
 static void append_metric(struct buffer *out, const char *name, const char *help, double value)
@@ -116,26 +121,12 @@ static void append_health(struct buffer *out, struct agent *agent)
 		      "Messages that standard error did not take.", (double)log_dropped_count());
 }
 
-static void append_rule_counter(struct buffer *out, json_t *rules, const char *name,
-				const char *help, const char *key)
-{
-	metric_append_header(out, name, "counter", help);
-	for (void *at = json_object_iter(rules); at; at = json_object_iter_next(rules, at))
-		buffer_printf(out, "%s{rule=\"%s\"} %lld\n", name, json_object_iter_key(at),
-			      json_integer_value(json_object_get(json_object_iter_value(at), key)));
-}
-
 void route_metrics(void *context, struct http_request *request)
 {
 	struct agent *agent = context;
 	scoped_buffer struct buffer text = { 0 };
 	statistics_append_metrics(agent->statistics, &text);
-	scoped_json json_t *rules = rules_describe(agent->rules, 0, clock_now_ns());
-	append_rule_counter(&text, rules, "braid_rule_firings_total", "Times that a rule fired.",
-			    "lifetimeOccurrences");
-	append_rule_counter(&text, rules, "braid_rule_limited_total",
-			    "Times that a rule's limit kept it from firing.",
-			    "throttledOccurrences");
+	rules_append_metrics(agent->rules, &text);
 	operations_append_metrics(agent->operations, &text);
 	append_storage(&text, agent);
 	append_health(&text, agent);

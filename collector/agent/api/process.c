@@ -3,7 +3,6 @@
 
 #include "collector/agent/api/routes.h"
 #include "collector/base/text.h"
-#include "collector/http/json_tree.h"
 #include "collector/kubernetes/pods.h"
 #include "collector/platform/process_name.h"
 #include "collector/source/dotnet/source.h"
@@ -95,23 +94,26 @@ struct error *request_find_process(struct agent *agent, const struct http_reques
 	return err;
 }
 
-static json_t *identify(struct agent *agent, const struct attached_runtime *runtime)
+static void identify(struct json *json, struct agent *agent, const struct attached_runtime *runtime)
 {
 	scoped(subject_deinit) struct subject subject = subject_of(agent, runtime);
-	return must(json_pack("{sI ss so so}", "pid", (json_int_t)subject.pid, "uid", subject.uid,
-			      "name", json_text(subject.name), "pod", pod_to_json(subject.pod)));
+	json_put_number(json, "pid", subject.pid);
+	json_put_text(json, "uid", subject.uid);
+	json_put_text(json, "name", subject.name);
+	pod_put_json(json, subject.pod);
 }
 
 void route_processes(void *agent, struct http_request *request)
 {
 	scoped(runtimes_deinit) struct runtimes runtimes = list_runtimes(agent);
-	json_t *answer = must(json_array());
+	struct json *json = http_begin_json(request, '[');
 	array_for_each(runtime, &runtimes) {
-		json_t *process = identify(agent, runtime);
-		json_object_set_new(process, "isDefault", json_boolean(runtimes.count == 1));
-		json_array_append_new(answer, process);
+		json_open(json, NULL, '{');
+		identify(json, agent, runtime);
+		json_put_boolean(json, "isDefault", runtimes.count == 1);
+		json_close(json, "}");
 	}
-	http_reply_json(request, 200, answer);
+	http_reply_json(request, 200);
 }
 
 void route_process(void *agent, struct http_request *request)
@@ -121,13 +123,13 @@ void route_process(void *agent, struct http_request *request)
 	if (http_reply_if_failed(request, choose(&runtimes, request, &runtime)) || !runtime)
 		return;
 	const struct runtime_info *info = &runtime->info;
-	json_t *process = identify(agent, runtime);
-	json_object_update_new(
-		process,
-		json_pack("{so ss so so so ss}", "commandLine", json_text(info->command_line),
-			  "operatingSystem", "Linux", "processArchitecture",
-			  json_text(info->architecture), "managedEntryPointAssemblyName",
-			  json_text(info->entry_assembly), "runtimeVersion",
-			  json_text(info->version), "session", runtime->session_kinds));
-	http_reply_json(request, 200, process);
+	struct json *json = http_begin_json(request, '{');
+	identify(json, agent, runtime);
+	json_put_text(json, "commandLine", info->command_line);
+	json_put_text(json, "operatingSystem", "Linux");
+	json_put_text(json, "processArchitecture", info->architecture);
+	json_put_text(json, "managedEntryPointAssemblyName", info->entry_assembly);
+	json_put_text(json, "runtimeVersion", info->version);
+	json_put_text(json, "session", runtime->session_kinds);
+	http_reply_json(request, 200);
 }

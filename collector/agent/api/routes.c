@@ -3,7 +3,6 @@
 
 #include <strings.h>
 
-#include "collector/agent/actions/tags.h"
 #include "collector/agent/statistics.h"
 #include "collector/base/clock.h"
 #include "collector/base/text.h"
@@ -35,16 +34,24 @@ static void route_info(void *context, struct http_request *request)
 	struct agent *agent = context;
 	const char *port = agent->config->recording.target.port_path;
 	struct agent_config *latest = rules_config(agent->rules);
-	http_reply_json(request, 200,
-			json_pack("{ss ss so so s[{ss sb} {ss sb} {ss sb} {ss sb}]}", "version",
-				  BRAID_VERSION, "diagnosticPortMode", port ? "Listen" : "Connect",
-				  "diagnosticPortName", json_text(port), "host",
-				  json_text(agent->host), "capabilities", "name", "metrics",
-				  "enabled", true, "name", "memory_dumps", "enabled",
-				  latest->allow_memory_dumps, "name", "kubernetes", "enabled",
-				  agent->pod_watch != NULL, "name", "upload", "enabled",
-				  agent->uploader != NULL));
+	const char *const names[] = { "metrics", "memory_dumps", "kubernetes", "upload" };
+	const bool enabled[] = { true, latest->allow_memory_dumps, agent->pod_watch,
+				 agent->uploader };
 	config_release(latest);
+	struct json *json = http_begin_json(request, '{');
+	json_put_text(json, "version", BRAID_VERSION);
+	json_put_text(json, "diagnosticPortMode", port ? "Listen" : "Connect");
+	json_put_text(json, "diagnosticPortName", port);
+	json_put_text(json, "host", agent->host);
+	json_open(json, "capabilities", '[');
+	for (size_t i = 0; i < ARRAY_SIZE(names); i++) {
+		json_open(json, NULL, '{');
+		json_put_text(json, "name", names[i]);
+		json_put_boolean(json, "enabled", enabled[i]);
+		json_close(json, "}");
+	}
+	json_close(json, "]");
+	http_reply_json(request, 200);
 }
 
 static void route_rules(void *context, struct http_request *request)
@@ -53,24 +60,13 @@ static void route_rules(void *context, struct http_request *request)
 	uint32_t pid = 0;
 	if (http_reply_if_failed(request, optional_pid(agent, request, &pid)))
 		return;
-	scoped_json json_t *rules = rules_describe(agent->rules, pid, clock_now_ns());
 	const char *name = http_argument(request);
-	json_t *answer = *name ? json_object_get(rules, name) : rules;
-	if (answer)
-		http_reply_json(request, 200, json_incref(answer));
+	if (rules_describe(http_begin_json(request, '{'), agent->rules, pid, name,
+			   clock_now_ns()) ||
+	    !*name)
+		http_reply_json(request, 200);
 	else
 		http_reply_if_failed(request, not_found("rule", request));
-}
-
-// The process may be gone by now, so this goes by what the operation remembers of it.
-static bool is_selected(const json_t *operation, uint64_t pid, const struct http_request *request)
-{
-	const json_t *process = json_object_get(operation, "process");
-	const char *uid = http_query(request, "uid"), *name = http_query(request, "name");
-	return (!pid || (json_int_t)pid == json_integer_value(json_object_get(process, "pid"))) &&
-	       (!uid || strcasecmp(uid, json_member_text(process, "uid")) == 0) &&
-	       (!name || strcmp(name, json_member_text(process, "name")) == 0) &&
-	       tags_include(json_object_get(operation, "tags"), http_query(request, "tags"));
 }
 
 static void route_operations(void *context, struct http_request *request)
@@ -78,11 +74,13 @@ static void route_operations(void *context, struct http_request *request)
 	uint64_t pid = 0;
 	if (http_reply_if_failed(request, request_read_pid(request, &pid)))
 		return;
-	json_t *operations = operations_describe(((struct agent *)context)->operations);
-	for (size_t i = json_array_size(operations); i--;)
-		if (!is_selected(json_array_get(operations, i), pid, request))
-			json_array_remove(operations, i);
-	http_reply_json(request, 200, operations);
+	struct operation_request like = { .pid = (uint32_t)pid,
+					  .process_name = http_query(request, "name"),
+					  .process_uid = http_query(request, "uid"),
+					  .tags = http_query(request, "tags") };
+	operations_describe(http_begin_json(request, '['), ((struct agent *)context)->operations,
+			    &like);
+	http_reply_json(request, 200);
 }
 
 static struct operation *find_operation(struct agent *agent, struct http_request *request)
@@ -98,9 +96,8 @@ static void route_operation(void *context, struct http_request *request)
 	struct operation *operation = find_operation(context, request);
 	if (!operation)
 		return;
-	json_t *description = operation_describe(operation);
-	bool created = json_object_get(description, "resourceLocation");
-	http_reply_json(request, created ? 201 : 200, description);
+	bool created = operation_describe(http_begin_json(request, '{'), operation);
+	http_reply_json(request, created ? 201 : 200);
 	operation_release(operation);
 }
 
@@ -116,10 +113,11 @@ static void route_stop_operation(void *context, struct http_request *request)
 	if (!operation)
 		return;
 	operation_stop(operation, !keep);
-	http_reply_json(request, keep ? 202 : 200, operation_describe(operation));
+	reply_with_operation(request, keep ? 202 : 200, operation);
 	operation_release(operation);
 }
 
+// Parsed, since the file may have been changed or cut by now.
 static json_t *read_summary(struct agent *agent, const struct artifact *artifact)
 {
 	scoped_fd int fd = -1;
@@ -132,13 +130,17 @@ static void route_artifacts(void *context, struct http_request *request)
 {
 	struct agent *agent = context;
 	struct artifact_list list = artifacts_list(agent->artifacts);
-	json_t *answer = must(json_array());
-	array_for_each(artifact, &list)
-		json_array_append_new(answer, json_pack("{ss sI so?}", "name", artifact->name,
-							"size", (json_int_t)artifact->size,
-							"summary", read_summary(agent, artifact)));
+	struct json *json = http_begin_json(request, '[');
+	array_for_each(artifact, &list) {
+		scoped_json json_t *summary = read_summary(agent, artifact);
+		json_open(json, NULL, '{');
+		json_put_text(json, "name", artifact->name);
+		json_put_number(json, "size", artifact->size);
+		json_put_tree(json, "summary", summary);
+		json_close(json, "}");
+	}
 	array_deinit(&list);
-	http_reply_json(request, 200, answer);
+	http_reply_json(request, 200);
 }
 
 static void route_artifact(void *context, struct http_request *request)
@@ -156,9 +158,11 @@ static void route_artifact(void *context, struct http_request *request)
 static void route_remove_artifact(void *context, struct http_request *request)
 {
 	const char *name = http_argument(request);
-	if (!http_reply_if_failed(request,
-				  artifacts_remove(((struct agent *)context)->artifacts, name)))
-		http_reply_json(request, 200, json_pack("{ss}", "name", name));
+	if (http_reply_if_failed(request,
+				 artifacts_remove(((struct agent *)context)->artifacts, name)))
+		return;
+	json_put_text(http_begin_json(request, '{'), "name", name);
+	http_reply_json(request, 200);
 }
 
 static struct error *select_pauses(struct agent *agent, const struct http_request *request,

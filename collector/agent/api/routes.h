@@ -19,3 +19,10 @@ struct error *request_read_pid(const struct http_request *request, uint64_t *pid
 // The one process that `pid`, `uid` and `name` select, or with none of them the only one there is.
 struct error *request_find_process(struct agent *agent, const struct http_request *request,
 				   struct subject *subject);
+
+static inline void reply_with_operation(struct http_request *request, unsigned status,
+					struct operation *operation)
+{
+	operation_describe(http_begin_json(request, '{'), operation);
+	http_reply_json(request, status);
+}

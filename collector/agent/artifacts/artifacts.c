@@ -375,11 +375,9 @@ static struct error *seal(const char *path, uint64_t *size)
 }
 
 static struct error *move_into_sight(struct artifacts *artifacts, const char *draft,
-				     const char *summary_draft, const json_t *summary,
+				     const char *summary_draft, const char *text,
 				     struct artifact *artifact)
 {
-	scoped_free char *text =
-		must(json_dumps(summary, JSON_INDENT(2) | JSON_REAL_PRECISION(15)));
 	scoped_fd int fd = open(summary_draft, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
 	if (fd < 0 || dprintf(fd, "%s\n", text) < 0)
 		return error_from_errno(errno, "writing the summary");
@@ -394,7 +392,7 @@ static struct error *move_into_sight(struct artifacts *artifacts, const char *dr
 }
 
 struct error *artifacts_publish(struct artifacts *artifacts, const char *draft, const char *label,
-				const char *ending, json_t *summary, struct artifact *out)
+				const char *ending, struct json *summary, struct artifact *out)
 {
 	uint64_t size = 0;
 	TRY(seal(draft, &size));
@@ -402,11 +400,13 @@ struct error *artifacts_publish(struct artifacts *artifacts, const char *draft, 
 	if (!choose_name(artifacts, label, ending, out))
 		return error_new("'%s%s' cannot name a file", label, ending);
 	out->size = size;
-	json_object_set_new(summary, "artifact", json_string(out->name));
-	json_object_set_new(summary, "size", json_integer((json_int_t)size));
+	json_put_text(summary, "artifact", out->name);
+	json_put_number(summary, "size", size);
+	json_close(summary, "}");
 	scoped_free char *summary_draft = must_format("%s" SUMMARY_ENDING, draft);
 	for (;;) {
-		struct error *err = move_into_sight(artifacts, draft, summary_draft, summary, out);
+		struct error *err = move_into_sight(artifacts, draft, summary_draft,
+						    buffer_text(summary->out), out);
 		unlink(summary_draft);
 		if (!err || !gave_way(artifacts, err->code))
 			return err;

@@ -3,9 +3,8 @@
 // or replaced, it goes on in a new one. Any thread may use it.
 #pragma once
 
-#include <jansson.h>
-
 #include "collector/agent/artifacts/name.h"
+#include "collector/base/json.h"
 #include "collector/base/memory.h"
 #include "nettrace/base/error.h"
 
@@ -33,9 +32,9 @@ struct error *artifacts_check_size(struct artifacts *artifacts, uint64_t size);
 // For a draft that has filled the volume: removes the oldest file. False if there is none.
 bool artifacts_make_room(struct artifacts *artifacts);
 // Moves a draft into sight, after the oldest files have made room. `label` has only letters,
-// digits, "-" and "_". Adds "artifact" and "size" to the summary.
+// digits, "-" and "_". Adds "artifact" and "size" to the summary, and closes it.
 struct error *artifacts_publish(struct artifacts *artifacts, const char *draft, const char *label,
-				const char *ending, json_t *summary, struct artifact *out);
+				const char *ending, struct json *summary, struct artifact *out);
 // Removes the draft unless it was published, and frees the path. Accepts NULL.
 void artifacts_end_draft(struct artifacts *artifacts, char *path);
 

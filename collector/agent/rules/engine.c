@@ -1,13 +1,14 @@
 #include "collector/agent/rules/engine.h"
 
+#include <inttypes.h>
 #include <strings.h>
 #include <xxhash.h>
 
 #include "collector/agent/rules/recent.h"
+#include "collector/agent/statistics.h"
 #include "collector/base/lock.h"
 #include "collector/clr/events.h"
 #include "collector/clr/providers.h"
-#include "collector/http/json_tree.h"
 
 // Values come each second, but those of a histogram only while it is in use.
 #define SERIES_GONE_NS (5 * NS_PER_S)
@@ -81,14 +82,13 @@ static bool admits(struct pairing at, uint64_t time_ns)
 	return false;
 }
 
-static void fire_since(struct pairing at, uint64_t since_ns, uint64_t time_ns,
-		       json_t *taken_details)
+static void fire(struct pairing at, uint64_t time_ns, struct firing firing)
 {
-	scoped_json json_t *cause =
-		must(json_pack("{ss}", "condition", condition_name(at.rule->when.kind)));
-	json_object_update_new(cause, taken_details);
-	struct firing firing = { at.rules->config, at.rule, &at.subject->process,
-				 since_ns,	   time_ns, cause };
+	firing.config = at.rules->config;
+	firing.rule = at.rule;
+	firing.process = &at.subject->process;
+	firing.since_ns = firing.pause ? firing.pause->start_ns : time_ns;
+	firing.time_ns = time_ns;
 	at.progress->busy = at.rules->hooks.fire(at.rules->hooks.context, &firing);
 	if (!at.progress->busy)
 		return;
@@ -97,11 +97,6 @@ static void fire_since(struct pairing at, uint64_t since_ns, uint64_t time_ns,
 		usages[i]->fired++;
 		recent_add(&usages[i]->firings, time_ns, at.rule->limit.count);
 	}
-}
-
-static void fire(struct pairing at, uint64_t time_ns, json_t *taken_details)
-{
-	fire_since(at, time_ns, time_ns, taken_details);
 }
 
 static void announce_providers(struct rules *rules, const struct watched *subject)
@@ -136,7 +131,7 @@ static void apply_filters(struct rules *rules, struct watched *subject, bool may
 			at.progress->since_ns = now_ns;
 		if (at.rule->when.kind == WHEN_PROCESS_START && may_start &&
 		    !at.progress->usage.fired && admits(at, now_ns))
-			fire(at, now_ns, json_object());
+			fire(at, now_ns, (struct firing){ 0 });
 	}
 	announce_providers(rules, subject);
 }
@@ -302,9 +297,7 @@ void rules_on_pause(struct rules *rules, const struct pause *pause)
 		    !admits(at, pause->start_ns))
 			continue;
 		at.progress->gc_count = at.progress->gen2_gcs.count = 0;
-		fire_since(at, pause->start_ns, pause->start_ns + pause->duration_ns,
-			   json_pack("{so so}", "explanation", json_text(pause->sentence), "pause",
-				     json_of_pause(pause)));
+		fire(at, pause->start_ns + pause->duration_ns, (struct firing){ .pause = pause });
 	}
 }
 
@@ -350,9 +343,7 @@ void rules_on_counter(struct rules *rules, uint64_t serial, const struct counter
 		    !stays_beyond(at, counter, time_ns) || !admits(at, time_ns))
 			continue;
 		at.progress->since_ns = 0;
-		fire(at, time_ns,
-		     json_pack("{ss ss so?}", "provider", when->provider, "name", when->name,
-			       "value", json_real(counter->value)));
+		fire(at, time_ns, (struct firing){ .counter = counter });
 	}
 }
 
@@ -367,11 +358,7 @@ void rules_on_event(struct rules *rules, uint64_t serial, const struct nettrace_
 		if (!at.progress->matches || !names(when, WHEN_EVENT, type->provider, type->name) ||
 		    !admits(at, time_ns))
 			continue;
-		// Its fields may be secret, and summaries are not encrypted: they stay in the
-		// trace.
-		fire(at, time_ns,
-		     json_pack("{so so}", "provider", json_text(type->provider), "name",
-			       json_text(type->name)));
+		fire(at, time_ns, (struct firing){ .event = type });
 	}
 }
 
@@ -387,7 +374,7 @@ static uint64_t advance_schedule(struct pairing at, uint64_t now_ns)
 	if (periods && now_ns >= progress->rested_until_ns) {
 		progress->since_ns += periods * period_ns;
 		if (admits(at, now_ns))
-			fire(at, now_ns, json_object());
+			fire(at, now_ns, (struct firing){ 0 });
 	}
 	return max_u64(progress->since_ns + period_ns, progress->rested_until_ns);
 }
@@ -429,8 +416,27 @@ void rules_finish(struct rules *rules, const char *rule, uint64_t serial, uint64
 	subject->progress[index].rested_until_ns = now_ns;
 }
 
-static json_t *describe(const struct rule *rule, const struct usage *usage, bool busy, bool limited,
-			uint64_t now_ns)
+void firing_put_cause(struct json *json, const struct firing *firing)
+{
+	const struct condition *when = &firing->rule->when;
+	json_put_text(json, "condition", condition_name(when->kind));
+	if (firing->pause) {
+		json_put_text(json, "explanation", firing->pause->sentence);
+		pause_put_json(json, "pause", firing->pause);
+	} else if (firing->counter) {
+		json_put_text(json, "provider", when->provider);
+		json_put_text(json, "name", when->name);
+		json_put_real(json, "value", firing->counter->value);
+	} else if (firing->event) {
+		// Its fields may be secret, and summaries are not encrypted: they stay in the
+		// trace.
+		json_put_text(json, "provider", firing->event->provider);
+		json_put_text(json, "name", firing->event->name);
+	}
+}
+
+static void describe(struct json *json, const struct rule *rule, const struct usage *usage,
+		     bool busy, bool limited, uint64_t now_ns)
 {
 	static const char *const states[][2] = {
 		{ "Running", "This rule is waiting for its condition." },
@@ -439,21 +445,25 @@ static json_t *describe(const struct rule *rule, const struct usage *usage, bool
 		{ "ActionExecuting", "This rule has fired, and its actions are running." },
 	};
 	const char *const *state = states[busy ? 3 : limited * (rule->limit.per_ns ? 1 : 2)];
-	uint64_t seconds = rule->limit.per_ns / NS_PER_S;
-	json_t *window = seconds ? json_time_span(seconds) : json_null();
-	return must(json_pack(
-		"{ss ss sI sI sI so sI}", "state", state[0], "stateReason", state[1],
-		"lifetimeOccurrences", (json_int_t)usage->fired, "slidingWindowOccurrences",
-		(json_int_t)recent_within(&usage->firings, rule->limit.per_ns, now_ns),
-		"actionCountLimit", (json_int_t)rule->limit.count,
-		"actionCountSlidingWindowDurationLimit", window, "throttledOccurrences",
-		(json_int_t)usage->limited));
+	unsigned days = (unsigned)(rule->limit.per_ns / NS_PER_S / 86400);
+	unsigned rest = (unsigned)(rule->limit.per_ns / NS_PER_S % 86400);
+	// As .NET writes a TimeSpan.
+	scoped_free char *window = must_format("%.0u%s%02u:%02u:%02u", days, days ? "." : "",
+					       rest / 3600, rest / 60 % 60, rest % 60);
+	json_put_text(json, "state", state[0]);
+	json_put_text(json, "stateReason", state[1]);
+	json_put_number(json, "lifetimeOccurrences", usage->fired);
+	json_put_number(json, "slidingWindowOccurrences",
+			recent_within(&usage->firings, rule->limit.per_ns, now_ns));
+	json_put_number(json, "actionCountLimit", rule->limit.count);
+	json_put_text(json, "actionCountSlidingWindowDurationLimit", days || rest ? window : NULL);
+	json_put_number(json, "throttledOccurrences", usage->limited);
 }
 
-json_t *rules_describe(struct rules *rules, uint32_t pid, uint64_t now_ns)
+bool rules_describe(struct json *json, struct rules *rules, uint32_t pid, const char *name,
+		    uint64_t now_ns)
 {
 	SCOPED_LOCK(&rules->lock);
-	json_t *descriptions = must(json_object());
 	for (size_t i = 0; i < rules->list.count; i++) {
 		const struct rule *rule = &rules->list.items[i];
 		const struct usage *own = NULL;
@@ -465,14 +475,32 @@ json_t *rules_describe(struct rules *rules, uint32_t pid, uint64_t now_ns)
 			busy |= subject->progress[i].busy;
 			own = &subject->progress[i].usage;
 		}
-		if (pid && !own)
+		if ((pid && !own) || (*name && strcmp(name, rule->name) != 0))
 			continue;
 		const struct usage *usage = pid ? own : &rules->usage[i];
 		bool limited = rule->limit.each_process
 				       ? pid && is_limited(&rule->limit, usage, now_ns)
 				       : is_limited(&rule->limit, &rules->usage[i], now_ns);
-		json_object_set_new(descriptions, rule->name,
-				    describe(rule, usage, busy, limited, now_ns));
+		if (!*name)
+			json_open(json, rule->name, '{');
+		describe(json, rule, usage, busy, limited, now_ns);
+		json_close(json, *name ? "" : "}");
 	}
-	return descriptions;
+	return json->has_member;
+}
+
+void rules_append_metrics(struct rules *rules, struct buffer *out)
+{
+	static const char *const metrics[][2] = {
+		{ "braid_rule_firings_total", "Times that a rule fired." },
+		{ "braid_rule_limited_total", "Times that a rule's limit kept it from firing." },
+	};
+	SCOPED_LOCK(&rules->lock);
+	for (size_t k = 0; k < ARRAY_SIZE(metrics); k++) {
+		metric_append_header(out, metrics[k][0], "counter", metrics[k][1]);
+		for (size_t i = 0; i < rules->list.count; i++)
+			buffer_printf(out, "%s{rule=\"%s\"} %" PRIu64 "\n", metrics[k][0],
+				      rules->list.items[i].name,
+				      k ? rules->usage[i].limited : rules->usage[i].fired);
+	}
 }

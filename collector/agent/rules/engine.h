@@ -12,8 +12,13 @@ struct firing {
 	const struct rule *rule;
 	const struct process *process; // Its names and pod.
 	uint64_t since_ns, time_ns; // When the cause began and ended.
-	json_t *cause; // {"condition": NAME, ...}
+	// At most one of these is set.
+	const struct pause *pause;
+	const struct counter_value *counter;
+	const struct nettrace_type *event;
 };
+
+void firing_put_cause(struct json *json, const struct firing *firing); // "condition", and more.
 
 // These must be quick, and must not call back.
 struct rule_hooks {
@@ -50,6 +55,9 @@ void rules_finish(struct rules *rules, const char *rule, uint64_t serial, uint64
 // Before rules_finish: the firing of that time came to nothing, and does not count in the limit.
 void rules_refund(struct rules *rules, const char *rule, uint64_t serial, uint64_t time_ns);
 
-// By name, the state of each rule for one process, or for pid 0 the node, with dotnet-monitor's
-// keys. A process has only the rules whose filter it matches.
-json_t *rules_describe(struct rules *rules, uint32_t pid, uint64_t now_ns);
+// The state of rules for one process, or for pid 0 the node, with dotnet-monitor's keys: a member
+// for each, or with a `name` the members of that one. A process has only the rules whose filter
+// it matches. False if there is none.
+bool rules_describe(struct json *json, struct rules *rules, uint32_t pid, const char *name,
+		    uint64_t now_ns);
+void rules_append_metrics(struct rules *rules, struct buffer *out);

@@ -189,5 +189,5 @@ const char *pause_cause_name(enum pause_cause cause);
 const char *pause_kind_name(enum pause_kind kind);
 
 // One object, without a newline. Lanes, if any, are under "lanes", "cpus" and "critical_path".
-void pause_append_json(struct buffer *out, const struct pause *pause);
-void pause_summary_append_json(struct buffer *out, const struct pause_summary *summary);
+void pause_put_json(struct json *json, const char *key, const struct pause *pause);
+void pause_summary_put_json(struct json *json, const struct pause_summary *summary);

@@ -58,8 +58,8 @@ struct exporter *exporter_create(struct trace *trace, struct output *output,
 		.options = *options,
 		.trace = trace,
 		.profile = profile_create(trace, NULL),
-		.stream.output = output,
 	};
+	output_stream_init(&self->stream, output);
 	return &self->exporter;
 }
 

@@ -1,7 +1,5 @@
 // One "sampled" profile for each thread and measure, the largest CPU profile first.
-#include <inttypes.h>
 
-#include "collector/base/text.h"
 #include "collector/output/export/formats.h"
 
 struct entry {
@@ -29,9 +27,10 @@ static void write_frames(struct output_stream *stream, const struct profile *pro
 	for (size_t i = 0; i < profile->frames.count; i++) {
 		name.size = 0;
 		profile_frame_append(&name, &profile->frames.items[i]);
-		buffer_puts(&stream->pending, i ? ",\n{\"name\":" : "\n{\"name\":");
-		text_append_json(&stream->pending, buffer_span(&name));
-		buffer_u8(&stream->pending, '}');
+		json_break_line(&stream->json);
+		json_open(&stream->json, NULL, '{');
+		json_put_text(&stream->json, "name", buffer_text(&name));
+		json_close(&stream->json, "}");
 		output_stream_pass_on(stream);
 	}
 }
@@ -39,41 +38,50 @@ static void write_frames(struct output_stream *stream, const struct profile *pro
 static void write_thread(struct output_stream *stream, const struct profile *profile,
 			 const struct entry *entries, size_t count)
 {
-	struct buffer *out = &stream->pending;
+	struct json *json = &stream->json;
 	const struct profile_thread *thread = &profile->threads.items[entries->weight->thread];
 	const struct profile_process *process = &profile->processes.items[thread->process];
 	scoped_free char *title =
 		must_format("%s (%u), thread %s%s(%u): %s", process->name, process->pid,
 			    thread->name, *thread->name ? " " : "", thread->tid,
 			    profile_metric_name(entries->weight->metric));
-	buffer_puts(out, "\n{\"type\":\"sampled\",\"unit\":\"nanoseconds\",\"name\":");
-	text_append_json(out, span_of(title));
-	buffer_printf(out, ",\"startValue\":0,\"endValue\":%" PRIu64 ",\"samples\":[",
-		      entries->thread_ns);
+	json_break_line(json);
+	json_open(json, NULL, '{');
+	json_put_text(json, "type", "sampled");
+	json_put_text(json, "unit", "nanoseconds");
+	json_put_text(json, "name", title);
+	json_put_number(json, "startValue", 0);
+	json_put_number(json, "endValue", entries->thread_ns);
+	json_open(json, "samples", '[');
 	for (size_t i = 0; i < count; i++) {
 		uint32_t frames[PROFILE_MAX_DEPTH];
-		buffer_puts(out, i ? ",[" : "[");
+		json_open(json, NULL, '[');
 		for (size_t k = profile_stack_frames(profile, entries[i].weight->stack, frames);
 		     k--;)
-			buffer_printf(out, "%" PRIu32 "%s", frames[k], k ? "," : "");
-		buffer_u8(out, ']');
+			json_put_number(json, NULL, frames[k]);
+		json_close(json, "]");
 		output_stream_pass_on(stream);
 	}
-	buffer_puts(out, "],\"weights\":[");
+	json_close(json, "]");
+	json_open(json, "weights", '[');
 	for (size_t i = 0; i < count; i++) {
-		buffer_printf(out, "%s%" PRIu64, i ? "," : "", entries[i].weight->ns);
+		json_put_number(json, NULL, entries[i].weight->ns);
 		output_stream_pass_on(stream);
 	}
-	buffer_puts(out, "]}");
+	json_close(json, "]}");
 }
 
 void speedscope_write(struct output_stream *stream, const struct profile *profile)
 {
-	buffer_puts(&stream->pending,
-		    "{\"$schema\":\"https://www.speedscope.app/file-format-schema.json\","
-		    "\"exporter\":\"braid@" BRAID_VERSION "\",\"shared\":{\"frames\":[");
+	struct json *json = &stream->json;
+	json_open(json, NULL, '{');
+	json_put_text(json, "$schema", "https://www.speedscope.app/file-format-schema.json");
+	json_put_text(json, "exporter", "braid@" BRAID_VERSION);
+	json_open(json, "shared", '{');
+	json_open(json, "frames", '[');
 	write_frames(stream, profile);
-	buffer_puts(&stream->pending, "]},\"profiles\":[");
+	json_close(json, "]}");
+	json_open(json, "profiles", '[');
 
 	ARRAY(struct entry) entries = { 0 };
 	array_for_each(weight, &profile->weights)
@@ -85,9 +93,8 @@ void speedscope_write(struct output_stream *stream, const struct profile *profil
 		while (end < entries.count &&
 		       by_profile(&entries.items[start], &entries.items[end]) == 0)
 			end++;
-		buffer_puts(&stream->pending, start ? "," : "");
 		write_thread(stream, profile, &entries.items[start], end - start);
 	}
 	array_deinit(&entries);
-	buffer_puts(&stream->pending, "]}\n");
+	json_close(json, "]}\n");
 }

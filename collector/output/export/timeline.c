@@ -2,7 +2,6 @@
 #include <inttypes.h>
 
 #include "collector/analysis/gc/pauses.h"
-#include "collector/base/text.h"
 #include "collector/clr/events.h"
 #include "collector/output/export/formats.h"
 #include "collector/record/fields.h"
@@ -33,40 +32,62 @@ static struct timeline *timeline_of(struct sink *sink)
 	return CONTAINER_OF(sink, struct timeline, exporter.sink);
 }
 
-static void append_microseconds(struct buffer *out, const char *key, uint64_t ns)
+static void put_microseconds(struct json *json, const char *key, uint64_t ns)
 {
-	buffer_printf(out, ",\"%s\":%" PRIu64 ".%03u", key, ns / NS_PER_US,
+	buffer_printf(json_put(json, key), "%" PRIu64 ".%03u", ns / NS_PER_US,
 		      (unsigned)(ns % NS_PER_US));
 }
 
-// Leaves the event's object open.
-static struct buffer *begin_event(struct timeline *self, char phase, const char *name, uint32_t pid,
-				  uint32_t tid, uint64_t time_ns)
+// These three leave the event's object open.
+static struct json *open_event(struct timeline *self, const char *phase, const char *name,
+			       uint32_t pid, uint32_t tid)
 {
-	struct buffer *out = &self->stream.pending;
-	buffer_printf(out, ",\n{\"ph\":\"%c\",\"pid\":%u,\"tid\":%u,\"name\":", phase, pid, tid);
-	text_append_json(out, span_of(name));
-	append_microseconds(out, "ts", sub_or_zero(time_ns, self->trace->start_ns));
-	return out;
+	struct json *json = &self->stream.json;
+	json_break_line(json);
+	json_open(json, NULL, '{');
+	json_put_text(json, "ph", phase);
+	json_put_number(json, "pid", pid);
+	json_put_number(json, "tid", tid);
+	json_put_text(json, "name", name);
+	return json;
 }
 
-static struct buffer *begin_slice(struct timeline *self, const char *category, const char *name,
-				  uint32_t pid, uint32_t tid, uint64_t start_ns, uint64_t end_ns)
+static struct json *begin_event(struct timeline *self, const char *phase, const char *name,
+				uint32_t pid, uint32_t tid, uint64_t time_ns)
+{
+	struct json *json = open_event(self, phase, name, pid, tid);
+	put_microseconds(json, "ts", sub_or_zero(time_ns, self->trace->start_ns));
+	return json;
+}
+
+static struct json *begin_slice(struct timeline *self, const char *category, const char *name,
+				uint32_t pid, uint32_t tid, uint64_t start_ns, uint64_t end_ns)
 {
 	start_ns = max_u64(start_ns, self->trace->start_ns);
-	struct buffer *out = begin_event(self, 'X', name, pid, tid, start_ns);
-	append_microseconds(out, "dur", sub_or_zero(end_ns, start_ns));
-	buffer_printf(out, ",\"cat\":\"%s\"", category);
-	return out;
+	struct json *json = begin_event(self, "X", name, pid, tid, start_ns);
+	put_microseconds(json, "dur", sub_or_zero(end_ns, start_ns));
+	json_put_text(json, "cat", category);
+	return json;
+}
+
+static void end_with_number(struct json *json, const char *key, uint64_t number)
+{
+	json_open(json, "args", '{');
+	json_put_number(json, key, number);
+	json_close(json, "}}");
+}
+
+static void end_with_name(struct json *json, const char *name)
+{
+	json_open(json, "args", '{');
+	json_put_text(json, "name", name);
+	json_close(json, "}}");
 }
 
 static void write_name(struct timeline *self, const char *kind, uint32_t pid, uint32_t tid,
 		       const char *name)
 {
-	struct buffer *out = begin_event(self, 'M', kind, pid, tid, 0);
-	buffer_puts(out, ",\"args\":{\"name\":");
-	text_append_json(out, span_of(name));
-	buffer_puts(out, "}}");
+	end_with_name(begin_event(self, "M", kind, pid, tid, 0), name);
 }
 
 static bool has_changed(struct map *written, uint32_t id, uint64_t serial, uint32_t version)
@@ -100,10 +121,12 @@ static void write_occupancy(struct timeline *self, uint16_t cpu, uint32_t tid, u
 	}
 	const struct thread *thread = model_find_thread(self->trace->model, tid);
 	const char *name = !thread ? "" : *thread->name ? thread->name : thread->process->name;
-	struct buffer *out = begin_slice(self, "cpu", *name ? name : "thread", CPUS_PID,
-					 CPUS_PID + 1 + cpu, start_ns, end_ns);
-	buffer_printf(out, ",\"args\":{\"pid\":%u,\"tid\":%u}}", thread ? thread->process->pid : 0,
-		      tid);
+	struct json *json = begin_slice(self, "cpu", *name ? name : "thread", CPUS_PID,
+					CPUS_PID + 1 + cpu, start_ns, end_ns);
+	json_open(json, "args", '{');
+	json_put_number(json, "pid", thread ? thread->process->pid : 0);
+	json_put_number(json, "tid", tid);
+	json_close(json, "}}");
 }
 
 static void end_occupancy(struct timeline *self, uint16_t cpu, uint64_t end_ns)
@@ -111,9 +134,9 @@ static void end_occupancy(struct timeline *self, uint16_t cpu, uint64_t end_ns)
 	const struct cpu_state *state = &self->cpus.items[cpu];
 	write_occupancy(self, cpu, state->tid, state->since_ns, end_ns);
 	if (state->is_target)
-		buffer_printf(begin_slice(self, "sched", "Running", state->pid, state->tid,
-					  state->since_ns, end_ns),
-			      ",\"args\":{\"cpu\":%u}}", cpu);
+		end_with_number(begin_slice(self, "sched", "Running", state->pid, state->tid,
+					    state->since_ns, end_ns),
+				"cpu", cpu);
 }
 
 static void write_switch(struct timeline *self, const struct record *record)
@@ -135,9 +158,9 @@ static void write_switch(struct timeline *self, const struct record *record)
 	if (is_target)
 		name_thread(self, record->pid, record->tid);
 	if (is_target && fields.ready_ns)
-		buffer_printf(begin_slice(self, "sched", "Runnable", record->pid, record->tid,
-					  ready_since_ns, now_ns),
-			      ",\"args\":{\"waker_tid\":%" PRIu64 "}}", fields.waker_tid);
+		end_with_number(begin_slice(self, "sched", "Runnable", record->pid, record->tid,
+					    ready_since_ns, now_ns),
+				"waker_tid", fields.waker_tid);
 	*state = (struct cpu_state){
 		.since_ns = now_ns,
 		.pid = record->pid,
@@ -158,13 +181,12 @@ static void write_instant(struct timeline *self, const struct record *record)
 		buffer_puts(&self->scratch, type->name);
 	else
 		buffer_printf(&self->scratch, "Event %u", record->schema->type.id);
-	struct buffer *out = begin_event(self, 'i', buffer_text(&self->scratch), record->pid,
-					 record->tid, record->time_ns);
-	buffer_printf(out, ",\"s\":\"%c\",\"cat\":", record->pid ? 't' : 'g');
-	text_append_json(out, span_of(type->provider));
-	buffer_puts(out, ",\"args\":");
-	fields_append_json(out, type, record->payload);
-	buffer_u8(out, '}');
+	struct json *json = begin_event(self, "i", buffer_text(&self->scratch), record->pid,
+					record->tid, record->time_ns);
+	json_put_text(json, "s", record->pid ? "t" : "g");
+	json_put_text(json, "cat", type->provider);
+	fields_append_json(json_put(json, "args"), type, record->payload);
+	json_close(json, "}");
 }
 
 static void write_pause(void *context, const struct pause *pause)
@@ -175,13 +197,12 @@ static void write_pause(void *context, const struct pause *pause)
 	if (has_changed(&self->named_threads, track, pause->process->serial, 0))
 		write_name(self, "thread_name", pid, track, "GC pauses");
 	scoped_free char *name = must_format("GC gen%u", pause->generation);
-	struct buffer *out = begin_slice(self, "gc", name, pid, track, pause->start_ns, end_ns);
-	buffer_puts(out, ",\"args\":");
-	pause_append_json(out, pause);
-	buffer_u8(out, '}');
+	struct json *json = begin_slice(self, "gc", name, pid, track, pause->start_ns, end_ns);
+	pause_put_json(&(struct json){ .out = json_put(json, "args") }, NULL, pause);
+	json_close(json, "}");
 	if (pause->has_sizes)
-		buffer_printf(begin_event(self, 'C', "GC heap", pid, track, end_ns),
-			      ",\"args\":{\"bytes\":%" PRIu64 "}}", pause->heap_after);
+		end_with_number(begin_event(self, "C", "GC heap", pid, track, end_ns), "bytes",
+				pause->heap_after);
 	output_stream_pass_on(&self->stream);
 }
 
@@ -215,7 +236,7 @@ static struct error *finish(struct sink *sink, uint64_t end_ns)
 	for (size_t cpu = 0; cpu < self->cpus.count; cpu++)
 		if (self->cpus.items[cpu].is_target)
 			end_occupancy(self, (uint16_t)cpu, end_ns);
-	buffer_puts(&self->stream.pending, "]}\n");
+	json_close(&self->stream.json, "]}\n");
 	return output_stream_finish(&self->stream);
 }
 
@@ -236,14 +257,13 @@ struct exporter *timeline_create(struct trace *trace, struct output *output)
 	struct timeline *self = must_new(struct timeline);
 	self->exporter = (struct exporter){ { .write = write_record, .finish = finish }, destroy };
 	self->trace = trace;
-	self->stream.output = output;
+	output_stream_init(&self->stream, output);
 	self->pauses = pauses_create(trace, &(struct pauses_options){ .on_pause = write_pause,
 								      .context = self,
 								      .endless = true });
-	buffer_printf(
-		&self->stream.pending,
-		"{\"displayTimeUnit\":\"ms\",\"traceEvents\":[\n{\"ph\":\"M\",\"pid\":%u,\"tid\":0,"
-		"\"name\":\"process_name\",\"args\":{\"name\":\"CPUs\"}}",
-		CPUS_PID);
+	json_open(&self->stream.json, NULL, '{');
+	json_put_text(&self->stream.json, "displayTimeUnit", "ms");
+	json_open(&self->stream.json, "traceEvents", '[');
+	end_with_name(open_event(self, "M", "process_name", CPUS_PID, 0), "CPUs");
 	return &self->exporter;
 }

@@ -1,10 +1,6 @@
 #include "collector/output/html/page.h"
 
-#include <inttypes.h>
-
-#include "collector/base/text.h"
-
-#define FLUSH_SIZE (256 * KIB)
+#include "collector/output/stream.h"
 
 // scripts/make/html.mk makes this file depend on them.
 #define INCLUDE(name) ".incbin \"collector/output/html/" name "\"\n"
@@ -17,165 +13,151 @@ EMBED(page_style, INCLUDE("report.css"));
 EMBED(page_script, INCLUDE("common.js") INCLUDE("flame.js") INCLUDE("methods.js")
 			   INCLUDE("lanes.js") INCLUDE("pauses.js") INCLUDE("main.js"));
 
-struct page {
-	const struct report *report;
-	struct output *output;
-	struct buffer text;
-	struct error *err;
-};
+// Puts an array with `element` for each item, and passes the text on as it grows.
+#define put_list(page, key, item, array, element)    \
+	do {                                         \
+		json_open(&(page)->json, key, '[');  \
+		array_for_each(item, array) {        \
+			element;                     \
+			output_stream_pass_on(page); \
+		}                                    \
+		json_close(&(page)->json, "]");      \
+	} while (0)
 
-static void flush(struct page *page)
+static void put_frame(struct json *json, const struct profile_frame *frame)
 {
-	if (page->text.failed)
-		out_of_memory();
-	if (!page->err)
-		page->err = output_write(page->output, page->text.data, page->text.size);
-	page->text.size = 0;
+	json_open(json, NULL, '[');
+	json_put_printable(json, NULL, frame->name);
+	json_put_printable(json, NULL, frame->module);
+	json_put_text(json, NULL, frame_kind_name(frame->kind));
+	json_put_number(json, NULL, frame->named);
+	json_close(json, "]");
 }
 
-// Starts an element of a list, with a comma unless it is the first.
-static struct buffer *next_item(struct page *page, bool first)
+static void put_process(struct json *json, const struct profile_process *process)
 {
-	if (page->text.size >= FLUSH_SIZE)
-		flush(page);
-	if (!first)
-		buffer_u8(&page->text, ',');
-	return &page->text;
+	json_open(json, NULL, '{');
+	json_put_number(json, "pid", process->pid);
+	json_put_printable(json, "name", process->name);
+	json_close(json, "}");
 }
 
-static void append_text(struct buffer *out, const char *before, const char *text, const char *after)
+static void put_thread(struct json *json, const struct profile_thread *thread)
 {
-	scoped_buffer struct buffer printable = { 0 };
-	text_append_printable(&printable, span_of(text));
-	buffer_puts(out, before);
-	text_append_json(out, buffer_span(&printable));
-	buffer_puts(out, after);
+	json_open(json, NULL, '{');
+	json_put_number(json, "process", thread->process);
+	json_put_number(json, "tid", thread->tid);
+	json_put_printable(json, "name", thread->name);
+	json_close(json, "}");
 }
 
-static void append_stacks(struct page *page, const struct profile *profile)
+static void put_wakeup(struct json *json, const struct profile_wakeup *wakeup)
 {
-	buffer_puts(&page->text, ",\"frames\":[");
-	array_for_each(frame, &profile->frames) {
-		struct buffer *out = next_item(page, frame == profile->frames.items);
-		append_text(out, "[", frame->name, ",");
-		append_text(out, "", frame->module, ",");
-		append_text(out, "", frame_kind_name(frame->kind), frame->named ? ",1]" : ",0]");
-	}
-	buffer_puts(&page->text, "],\"stacks\":[");
-	array_for_each(stack, &profile->stacks)
-		buffer_printf(next_item(page, stack == profile->stacks.items), "%u,%u",
-			      stack->caller, stack->frame);
-	buffer_puts(&page->text, "],\"weights\":[");
-	array_for_each(weight, &profile->weights)
-		buffer_printf(next_item(page, weight == profile->weights.items),
-			      "%u,%u,%u,%" PRIu64, weight->thread, weight->stack, weight->metric,
-			      weight->ns);
-	buffer_u8(&page->text, ']');
+	json_open(json, NULL, '[');
+	json_put_number(json, NULL, wakeup->thread);
+	buffer_printf(json_put(json, NULL), "%d", (int32_t)wakeup->waker);
+	json_put_numbers(json, wakeup->ns, wakeup->count);
+	json_close(json, "]");
 }
 
-static void append_threads(struct page *page, const struct profile *profile)
+static void put_profile(struct output_stream *page, const struct profile *profile)
 {
-	buffer_puts(&page->text, ",\"processes\":[");
-	array_for_each(process, &profile->processes) {
-		struct buffer *out = next_item(page, process == profile->processes.items);
-		buffer_printf(out, "{\"pid\":%u", process->pid);
-		append_text(out, ",\"name\":", process->name, "}");
-	}
-	buffer_puts(&page->text, "],\"threads\":[");
-	array_for_each(thread, &profile->threads) {
-		struct buffer *out = next_item(page, thread == profile->threads.items);
-		buffer_printf(out, "{\"process\":%u,\"tid\":%u", thread->process, thread->tid);
-		append_text(out, ",\"name\":", thread->name, "}");
-	}
-	buffer_puts(&page->text, "],\"wakeups\":[");
-	array_for_each(wakeup, &profile->wakeups)
-		buffer_printf(next_item(page, wakeup == profile->wakeups.items),
-			      "[%u,%d,%" PRIu64 ",%" PRIu64 "]", wakeup->thread,
-			      (int32_t)wakeup->waker, wakeup->ns, wakeup->count);
-	buffer_u8(&page->text, ']');
+	struct json *json = &page->json;
+	put_list(page, "frames", frame, &profile->frames, put_frame(json, frame));
+	put_list(page, "stacks", stack, &profile->stacks,
+		 json_put_numbers(json, stack->caller, stack->frame));
+	put_list(page, "weights", weight, &profile->weights,
+		 json_put_numbers(json, weight->thread, weight->stack, weight->metric, weight->ns));
+	put_list(page, "processes", process, &profile->processes, put_process(json, process));
+	put_list(page, "threads", thread, &profile->threads, put_thread(json, thread));
+	put_list(page, "wakeups", wakeup, &profile->wakeups, put_wakeup(json, wakeup));
 }
 
-static void append_point(struct buffer *out, const struct pause_point *point)
+static void put_point(struct json *json, const struct pause_point *point)
 {
-	buffer_printf(out, "[%" PRIu64 ",%u,%" PRIu64 ",%" PRIu64 ",%" PRIu64 ",%u,%u,%u,\"%s\",%u",
-		      point->number, point->process, point->offset_ns, point->duration_ns,
-		      point->heap_after, point->heap_count, point->gc, point->generation,
-		      pause_kind_name(point->kind), point->verdict);
-	for (int cause = 0; cause < CAUSE_COUNT; cause++)
-		buffer_printf(out, ",%" PRIu64, point->causes_ns[cause]);
-	buffer_u8(out, ']');
+	json_open(json, NULL, '[');
+	json_put_numbers(json, point->number, point->process, point->offset_ns, point->duration_ns);
+	json_put_numbers(json, point->heap_after, point->heap_count, point->gc, point->generation);
+	json_put_text(json, NULL, pause_kind_name(point->kind));
+	json_put_number(json, NULL, point->verdict);
+	json_put_elements(json, point->causes_ns, CAUSE_COUNT);
+	json_close(json, "]");
 }
 
-static void append_pauses(struct page *page, const struct report *report)
+static void put_paused(struct json *json, const struct paused_process *paused)
 {
-	buffer_printf(&page->text,
-		      ",\"pauseCount\":%" PRIu64 ",\"pausedTime\":%" PRIu64 ",\"paused\":[",
-		      report->pause_count, report->paused_ns);
-	array_for_each(paused, &report->paused) {
-		struct buffer *out = next_item(page, paused == report->paused.items);
-		buffer_printf(out, "{\"pid\":%u", paused->pid);
-		append_text(out, ",\"name\":", paused->name, ",\"advice\":[");
-		array_for_each(advice, &paused->advice)
-			append_text(out, advice == paused->advice.items ? "" : ",", *advice, "");
-		buffer_puts(out, "]}");
-	}
-	buffer_puts(&page->text, "],\"points\":[");
-	array_for_each(point, &report->points)
-		append_point(next_item(page, point == report->points.items), point);
-	buffer_puts(&page->text, "],\"details\":{");
+	json_open(json, NULL, '{');
+	json_put_number(json, "pid", paused->pid);
+	json_put_printable(json, "name", paused->name);
+	json_open(json, "advice", '[');
+	array_for_each(advice, &paused->advice)
+		json_put_printable(json, NULL, *advice);
+	json_close(json, "]}");
+}
+
+static void put_pauses(struct output_stream *page, const struct report *report)
+{
+	struct json *json = &page->json;
+	json_put_number(json, "pauseCount", report->pause_count);
+	json_put_number(json, "pausedTime", report->paused_ns);
+	put_list(page, "paused", paused, &report->paused, put_paused(json, paused));
+	put_list(page, "points", point, &report->points, put_point(json, point));
+	json_open(json, "details", '{');
 	array_for_each(detail, &report->details) {
-		struct buffer *out = next_item(page, detail == report->details.items);
-		buffer_printf(out, "\"%" PRIu64 "\":{\"pause\":%s,\"lanes\":%s",
-			      detail->point.number, detail->json, detail->lanes_json ?: "null");
-		append_text(out, ",\"sentence\":", detail->sentence, "}");
+		json_open(json, text_format("%zu", (size_t)detail->point.number).text, '{');
+		json_put_raw(json, "pause", detail->json);
+		json_put_raw(json, "lanes", detail->lanes_json);
+		json_put_printable(json, "sentence", detail->sentence);
+		json_close(json, "}");
+		output_stream_pass_on(page);
 	}
-	buffer_u8(&page->text, '}');
+	json_close(json, "}");
 }
 
-static void append_data(struct page *page)
+static void put_data(struct output_stream *page, const struct report *report)
 {
-	const struct report *report = page->report;
-	struct buffer *out = &page->text;
-	append_text(out, "{\"title\":", report->options->title, "");
-	append_text(out, ",\"host\":", report->trace->host, "");
-	buffer_printf(out,
-		      ",\"date\":%" PRIu64 ",\"from\":%" PRIu64 ",\"to\":%" PRIu64
-		      ",\"lost\":%" PRIu64 ",\"damaged\":%d,\"merged\":%d",
-		      report->trace->start_unix_ns / NS_PER_MS, report->from_ns, report->to_ns,
-		      report->lost, report->damaged, report->profile->overflowed);
+	struct json *json = &page->json;
+	json_open(json, NULL, '{');
+	json_put_printable(json, "title", report->options->title);
+	json_put_printable(json, "host", report->trace->host);
+	json_put_number(json, "date", report->trace->start_unix_ns / NS_PER_MS);
+	json_put_number(json, "from", report->from_ns);
+	json_put_number(json, "to", report->to_ns);
+	json_put_number(json, "lost", report->lost);
+	json_put_number(json, "damaged", report->damaged);
+	json_put_number(json, "merged", report->profile->overflowed);
 	// The page knows these by their place, and learns their names here.
-	buffer_puts(out, ",\"metrics\":[");
+	json_open(json, "metrics", '[');
 	for (int i = 0; i < METRIC_COUNT; i++)
-		append_text(out, i ? "," : "", profile_metric_name(i), "");
-	buffer_puts(out, "],\"causes\":[");
+		json_put_text(json, NULL, profile_metric_name(i));
+	json_close(json, "]");
+	json_open(json, "causes", '[');
 	for (int i = 0; i < CAUSE_COUNT; i++)
-		append_text(out, i ? "," : "", pause_cause_name(i), "");
-	buffer_u8(out, ']');
-	append_stacks(page, report->profile);
-	append_threads(page, report->profile);
-	append_pauses(page, report);
-	buffer_u8(out, '}');
+		json_put_text(json, NULL, pause_cause_name(i));
+	json_close(json, "]");
+	put_profile(page, report->profile);
+	put_pauses(page, report);
+	json_close(json, "}");
 }
 
 // Copies the markup up to a placeholder, and returns what follows that.
-static const char *copy_until(struct page *page, const char *markup, const char *placeholder)
+static const char *copy_until(struct buffer *out, const char *markup, const char *placeholder)
 {
 	const char *found = strstr(markup, placeholder);
-	buffer_append(&page->text, markup, (size_t)(found - markup));
+	buffer_append(out, markup, (size_t)(found - markup));
 	return found + strlen(placeholder);
 }
 
 struct error *html_report_write(const struct report *report, struct output *output)
 {
-	struct page page = { .report = report, .output = output };
-	const char *rest = copy_until(&page, page_markup, "/* style */");
-	buffer_puts(&page.text, page_style);
-	rest = copy_until(&page, rest, "/* data */");
-	append_data(&page);
-	rest = copy_until(&page, rest, "/* script */");
-	buffer_puts(&page.text, page_script);
-	buffer_puts(&page.text, rest);
-	flush(&page);
-	buffer_deinit(&page.text);
-	return page.err ?: output_finish(output);
+	scoped(output_stream_deinit) struct output_stream page;
+	output_stream_init(&page, output);
+	const char *rest = copy_until(&page.pending, page_markup, "/* style */");
+	buffer_puts(&page.pending, page_style);
+	rest = copy_until(&page.pending, rest, "/* data */");
+	put_data(&page, report);
+	rest = copy_until(&page.pending, rest, "/* script */");
+	buffer_puts(&page.pending, page_script);
+	buffer_puts(&page.pending, rest);
+	return output_stream_finish(&page);
 }
