@@ -1,11 +1,8 @@
 #include "collector/agent/agent_sink.h"
 
-#include "collector/agent/actions/jobs.h"
-#include "collector/agent/rules/engine.h"
+#include "collector/agent/rules/feed.h"
 #include "collector/agent/statistics.h"
 #include "collector/base/clock.h"
-#include "collector/clr/events.h"
-#include "collector/pipeline/bystanders.h"
 #include "collector/platform/process_name.h"
 #include "collector/platform/targets.h"
 #include "collector/store/flight/flight.h"
@@ -23,27 +20,29 @@ struct agent_sink {
 	struct sink sink;
 	struct agent *agent;
 	struct trace *trace;
-	struct sink *flight;
-	struct pauses *pauses;
-	struct agent_config *config; // The latest, as of the last advance.
-	bool wants_events;
+	struct rule_feed feed;
+	struct sink *analyses, *branches[5];
+	struct tee tee;
 	struct map tracked; // The .NET processes, by serial.
 	uint64_t sweep_due_ns;
 	_Atomic uint64_t position_ns, advanced_ns;
 };
 
-static void on_pause(void *context, const struct pause *pause)
+static void on_episode(void *taker, const struct episode *episode)
 {
-	const struct agent *agent = ((struct agent_sink *)context)->agent;
-	statistics_add_pause(agent->statistics, pause);
-	rules_on_pause(agent->rules, pause);
+	const struct agent *agent = taker;
+	statistics_add_episode(agent->statistics, episode);
+	rules_on_episode(agent->rules, episode);
 }
 
-static void track(struct agent_sink *self, const struct record *record)
+static void on_metric(void *taker, const struct metric *metric, uint64_t serial, const char *label,
+		      uint64_t value)
 {
-	const struct process *process = model_find_process(self->trace->model, record->pid);
-	if (!process || !*process->session_kinds || process->exit_ns)
-		return;
+	statistics_add_metric(((struct agent *)taker)->statistics, metric, serial, label, value);
+}
+
+static void track(struct agent_sink *self, const struct process *process)
+{
 	if (!map_get(&self->tracked, process->serial)) {
 		struct tracked *tracked = must_new(struct tracked);
 		tracked->pid = process->pid;
@@ -51,55 +50,17 @@ static void track(struct agent_sink *self, const struct record *record)
 	}
 	scoped_free char *name = process_application_name(process->name, process->command_line);
 	statistics_track(self->agent->statistics, process->serial, name, process->pod);
-	rules_track(self->agent->rules, process,
-		    process->forked_in_trace || process->start_ns > self->trace->start_ns,
-		    record->time_ns);
-}
-
-static void on_counter(void *context, const struct counter_value *counter)
-{
-	const struct agent_sink *self = context;
-	const struct process *process = model_process(self->trace->model, counter->record->pid);
-	if (counter->kind != COUNTER_PROBLEM)
-		rules_on_counter(self->agent->rules, process->serial, counter,
-				 counter->record->time_ns);
-}
-
-static void offer_event(struct agent_sink *self, const struct record *record)
-{
-	if (self->config->counters.choices.count)
-		counters_decode(&self->config->counters, record, on_counter, self);
-	if (!self->wants_events)
-		return;
-	const struct process *process = model_find_process(self->trace->model, record->pid);
-	if (process)
-		rules_on_event(self->agent->rules, process->serial,
-			       event_type_of(record, self->trace->pointer_size), record->time_ns);
 }
 
 static struct error *write_record(struct sink *sink, const struct record *record)
 {
 	struct agent_sink *self = CONTAINER_OF(sink, struct agent_sink, sink);
-	TRY(self->flight->write(self->flight, record));
-	pauses_write(self->pauses, record);
+	const struct process *process = process_declared_by(self->trace, record);
 	struct loss loss;
-	switch (record_kind(record)) {
-	case RECORD_PROCESS:
-	case RECORD_SESSION:
-	case RECORD_POD:
-		track(self, record);
-		break;
-	case RECORD_LOSS:
-		if (builtin_decode(record, &loss))
-			statistics_add_loss(self->agent->statistics, &loss);
-		break;
-	case RECORD_CLR:
-	case RECORD_OTHER:
-		offer_event(self, record);
-		break;
-	default:
-		break;
-	}
+	if (process)
+		track(self, process);
+	else if (record_kind(record) == RECORD_LOSS && builtin_decode(record, &loss))
+		statistics_add_loss(self->agent->statistics, &loss);
 	return NULL;
 }
 
@@ -132,22 +93,11 @@ static void sweep(struct agent_sink *self, uint64_t time_ns)
 	array_deinit(&forgotten);
 }
 
-static void take_latest_config(struct agent_sink *self)
-{
-	config_release(self->config);
-	self->config = rules_config(self->agent->rules);
-	self->wants_events = false;
-	array_for_each(rule, &self->config->rules)
-		self->wants_events |= rule->when.kind == WHEN_EVENT;
-}
-
 static struct error *advance(struct sink *sink, uint64_t time_ns)
 {
 	struct agent_sink *self = CONTAINER_OF(sink, struct agent_sink, sink);
 	self->position_ns = time_ns;
 	self->advanced_ns = clock_now_ns();
-	take_latest_config(self);
-	pauses_advance(self->pauses, time_ns);
 	uint64_t due_ns = rules_advance(self->agent->rules, time_ns);
 	if (due_ns <= clock_now_ns())
 		recorder_expedite(self->agent->recorder, 0, due_ns + 1);
@@ -159,29 +109,30 @@ static struct error *advance(struct sink *sink, uint64_t time_ns)
 			sub_or_zero(time_ns, 2 * (self->agent->config->window_ns + NS_PER_S)));
 		self->sweep_due_ns = time_ns + SWEEP_INTERVAL_NS;
 	}
-	return self->flight->advance(self->flight, time_ns);
-}
-
-static struct error *finish(struct sink *sink, uint64_t end_ns)
-{
-	struct sink *flight = CONTAINER_OF(sink, struct agent_sink, sink)->flight;
-	return flight->finish(flight, end_ns);
+	return NULL;
 }
 
 struct agent_sink *agent_sink_create(struct agent *agent)
 {
 	struct agent_sink *self = must_new(struct agent_sink);
 	*self = (struct agent_sink){
-		.sink = { .write = write_record, .advance = advance, .finish = finish },
+		.sink = { .write = write_record, .advance = advance },
 		.agent = agent,
 		.trace = recorder_trace(agent->recorder),
-		.flight = flight_sink(agent->flight),
 		.position_ns = clock_now_ns(),
 		.advanced_ns = clock_now_ns(),
 	};
-	struct pauses_options options = { .on_pause = on_pause, .context = self, .endless = true };
-	self->pauses = pauses_create(self->trace, &options);
-	take_latest_config(self);
+	rule_feed_init(&self->feed, agent->rules, self->trace);
+	self->analyses = analyses_create(&(struct analysis_context){ .trace = self->trace,
+								     .endless = true,
+								     .on_episode = on_episode,
+								     .on_metric = on_metric,
+								     .taker = agent });
+	self->analyses->finish = NULL; // By then no action can run.
+	// The ring comes last, so that a firing has claimed its cause before room is made.
+	struct sink *branches[] = { self->analyses, &self->feed.sink, &self->sink,
+				    flight_sink(agent->flight), NULL };
+	tee_init(&self->tee, memcpy(self->branches, branches, sizeof(branches)));
 	return self;
 }
 
@@ -189,15 +140,15 @@ void agent_sink_destroy(struct agent_sink *self)
 {
 	if (!self)
 		return;
-	pauses_destroy(self->pauses);
-	config_release(self->config);
+	sink_destroy(self->analyses);
+	sink_destroy(&self->feed.sink);
 	map_deinit_freeing(&self->tracked);
 	free(self);
 }
 
 struct sink *agent_sink_input(struct agent_sink *self)
 {
-	return &self->sink;
+	return &self->tee.sink;
 }
 
 uint64_t agent_sink_lag_ns(const struct agent_sink *self)

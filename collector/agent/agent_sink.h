@@ -1,5 +1,5 @@
-// The agent's sink: feeds the flight recorder, explains pauses, and tells the rules and the
-// statistics of .NET processes and what happens in them. It never blocks.
+// The agent's sink: feeds the analyses, the rules, the statistics and the flight recorder, and
+// notices when a .NET process is gone. It never blocks.
 #pragma once
 
 #include "collector/agent/agent.h"

@@ -5,23 +5,40 @@
 #include "collector/base/lock.h"
 #include "nettrace/base/utf.h"
 
-#define MAX_KEPT_PAUSE_BYTES (2 * MIB)
+#define MAX_KEPT_BYTES (2 * MIB)
+#define OTHER_LABEL "[other]"
 
 static const uint64_t bucket_bounds_us[] = { 500,     1000,    2500,	5000,	10000,
 					     25000,   50000,   100000,	250000, 500000,
 					     1000000, 2500000, 10000000 };
 
+struct tally {
+	const struct episode_type *type;
+	uint64_t buckets[ARRAY_SIZE(bucket_bounds_us)], count, total_ns;
+	uint64_t causes_ns[CAUSE_COUNT];
+};
+
+struct reading {
+	const struct metric *metric;
+	char *label;
+	uint64_t value;
+};
+
+struct readings {
+	struct reading *items;
+	size_t count, capacity;
+};
+
 struct series {
 	char *labels;
 	unsigned processes;
-	uint64_t buckets[ARRAY_SIZE(bucket_bounds_us)], count, total_ns;
-	uint64_t causes_ns[CAUSE_COUNT], gcs[3];
-	uint64_t heap_bytes, heap_count; // Summed over its processes.
+	ARRAY(struct tally) tallies;
+	struct readings readings; // A gauge is the sum over its processes.
 };
 
 struct member {
 	struct series *series;
-	uint64_t heap_bytes, heap_count;
+	struct readings gauges;
 };
 
 struct statistics {
@@ -34,13 +51,14 @@ struct statistics {
 	})
 	losses;
 
-	struct kept_pause {
+	struct kept_episode {
+		const struct episode_type *type;
 		uint32_t pid;
 		uint64_t duration_ns;
 		char *json;
-	} pauses[STATISTICS_KEPT_PAUSES];
-	uint64_t pauses_begin, pauses_end; // Counting from the first ever.
-	size_t pause_bytes;
+	} episodes[STATISTICS_KEPT_EPISODES];
+	uint64_t episodes_begin, episodes_end; // Counting from the first ever.
+	size_t episode_bytes;
 };
 
 void metric_append_header(struct buffer *out, const char *name, const char *type, const char *help)
@@ -67,29 +85,56 @@ struct statistics *statistics_create(void)
 	return must_new(struct statistics);
 }
 
-static void drop_oldest_pause(struct statistics *statistics)
+static void drop_oldest_episode(struct statistics *statistics)
 {
-	char *json = statistics->pauses[statistics->pauses_begin++ % STATISTICS_KEPT_PAUSES].json;
-	statistics->pause_bytes -= strlen(json);
+	char *json =
+		statistics->episodes[statistics->episodes_begin++ % STATISTICS_KEPT_EPISODES].json;
+	statistics->episode_bytes -= strlen(json);
 	free(json);
 }
 
-static void set_heap(struct member *member, uint64_t bytes, uint64_t count)
+static uint64_t *reading_of(struct readings *readings, const struct metric *metric,
+			    const char *label)
 {
-	member->series->heap_bytes += bytes - member->heap_bytes;
-	member->series->heap_count += count - member->heap_count;
-	member->heap_bytes = bytes;
-	member->heap_count = count;
+	size_t labels = 0;
+	array_for_each(reading, readings) {
+		if (reading->metric == metric && strcmp(reading->label, label) == 0)
+			return &reading->value;
+		labels += reading->metric == metric;
+	}
+	if (labels >= STATISTICS_MAX_LABELS && strcmp(label, OTHER_LABEL) != 0)
+		return reading_of(readings, metric, OTHER_LABEL);
+	*array_add(readings) = (struct reading){ metric, must_strdup(label), 0 };
+	return &readings->items[readings->count - 1].value;
+}
+
+static void readings_deinit(struct readings *readings)
+{
+	array_for_each(reading, readings)
+		free(reading->label);
+	array_deinit(readings);
+}
+
+static struct tally *tally_of(struct series *series, const struct episode_type *type)
+{
+	array_for_each(tally, &series->tallies)
+		if (tally->type == type)
+			return tally;
+	array_add(&series->tallies)->type = type;
+	return &series->tallies.items[series->tallies.count - 1];
 }
 
 static void leave_series(struct statistics *statistics, struct member *member)
 {
-	set_heap(member, 0, 0);
+	array_for_each(gauge, &member->gauges)
+		*reading_of(&member->series->readings, gauge->metric, gauge->label) -= gauge->value;
 	if (--member->series->processes)
 		return;
 	array_for_each(series, &statistics->series)
 		if (*series == member->series)
 			*series = statistics->series.items[--statistics->series.count];
+	readings_deinit(&member->series->readings);
+	array_deinit(&member->series->tallies);
 	free(member->series->labels);
 	free(member->series);
 }
@@ -98,15 +143,17 @@ void statistics_destroy(struct statistics *statistics)
 {
 	if (!statistics)
 		return;
-	map_for_each(slot, &statistics->members)
+	map_for_each(slot, &statistics->members) {
 		leave_series(statistics, slot->value);
+		readings_deinit(&((struct member *)slot->value)->gauges);
+	}
 	map_deinit_freeing(&statistics->members);
 	array_deinit(&statistics->series);
 	array_for_each(loss, &statistics->losses)
 		free(loss->labels);
 	array_deinit(&statistics->losses);
-	while (statistics->pauses_begin < statistics->pauses_end)
-		drop_oldest_pause(statistics);
+	while (statistics->episodes_begin < statistics->episodes_end)
+		drop_oldest_episode(statistics);
 	free(statistics);
 }
 
@@ -120,6 +167,12 @@ static struct series *join_series(struct statistics *statistics, const char *lab
 	}
 	struct series *series = *array_add(&statistics->series) = must_new(struct series);
 	*series = (struct series){ .labels = must_strdup(labels), .processes = 1 };
+	for_each_analysis(analysis)
+		for (const struct metric *metric = analysis->metrics; metric && metric->name;
+		     metric++)
+			for (const char *const *label = metric->label_values; label && *label;
+			     label++)
+				reading_of(&series->readings, metric, *label);
 	return series;
 }
 
@@ -135,7 +188,6 @@ void statistics_track(struct statistics *statistics, uint64_t serial, const char
 	SCOPED_LOCK(&statistics->lock);
 	struct series *series = join_series(statistics, buffer_text(&labels));
 	struct member *member = map_get(&statistics->members, serial);
-	struct member before = member ? *member : (struct member){ 0 };
 	if (member) {
 		leave_series(statistics, member);
 	} else {
@@ -143,50 +195,62 @@ void statistics_track(struct statistics *statistics, uint64_t serial, const char
 		must_put(&statistics->members, serial, member);
 	}
 	member->series = series;
-	set_heap(member, before.heap_bytes, before.heap_count);
+	array_for_each(gauge, &member->gauges)
+		*reading_of(&series->readings, gauge->metric, gauge->label) += gauge->value;
 }
 
 void statistics_forget(struct statistics *statistics, uint64_t serial)
 {
 	SCOPED_LOCK(&statistics->lock);
 	scoped_free struct member *member = map_remove(&statistics->members, serial);
-	if (member)
-		leave_series(statistics, member);
+	if (!member)
+		return;
+	leave_series(statistics, member);
+	readings_deinit(&member->gauges);
 }
 
-static void count_pause(struct member *member, const struct pause *pause)
+void statistics_add_metric(struct statistics *statistics, const struct metric *metric,
+			   uint64_t serial, const char *label, uint64_t value)
 {
-	struct series *series = member->series;
-	for (size_t i = 0; i < ARRAY_SIZE(bucket_bounds_us); i++)
-		series->buckets[i] += pause->duration_ns <= bucket_bounds_us[i] * NS_PER_US;
-	series->count++;
-	series->total_ns += pause->duration_ns;
-	for (size_t i = 0; i < CAUSE_COUNT; i++)
-		series->causes_ns[i] += pause->causes_ns[i];
-	if (pause->gc && pause->kind != PAUSE_BACKGROUND_END)
-		series->gcs[min_u64(pause->generation, 2)]++;
-	if (pause->ephemeral_gc)
-		series->gcs[min_u64(pause->ephemeral_generation, 2)]++;
-	if (pause->has_sizes)
-		set_heap(member, pause->heap_after, pause->heap_count);
+	// A target chooses the label, so it is cut, and made valid before two are told apart.
+	struct short_text name = text_printable(label);
+	SCOPED_LOCK(&statistics->lock);
+	struct member *member = map_get(&statistics->members, serial);
+	if (!member)
+		return;
+	uint64_t *own =
+		metric->gauge ? reading_of(&member->gauges, metric, name.text) : &(uint64_t){ 0 };
+	*reading_of(&member->series->readings, metric, name.text) += value - *own;
+	*own = value;
 }
 
-void statistics_add_pause(struct statistics *statistics, const struct pause *pause)
+static void count_episode(struct tally *tally, const struct episode *episode)
+{
+	for (size_t i = 0; i < ARRAY_SIZE(bucket_bounds_us); i++)
+		tally->buckets[i] += episode->duration_ns <= bucket_bounds_us[i] * NS_PER_US;
+	tally->count++;
+	tally->total_ns += episode->duration_ns;
+	for (size_t i = 0; i < CAUSE_COUNT; i++)
+		tally->causes_ns[i] += episode->causes_ns[i];
+}
+
+void statistics_add_episode(struct statistics *statistics, const struct episode *episode)
 {
 	scoped_buffer struct buffer json = { 0 };
-	pause_put_json(&(struct json){ .out = &json }, NULL, pause);
+	episode->type->put_json(&(struct json){ .out = &json }, NULL, episode, false);
 
 	SCOPED_LOCK(&statistics->lock);
-	struct member *member = map_get(&statistics->members, pause->process->serial);
+	struct member *member = map_get(&statistics->members, episode->process->serial);
 	if (member)
-		count_pause(member, pause);
-	while (statistics->pauses_end - statistics->pauses_begin == STATISTICS_KEPT_PAUSES ||
-	       statistics->pause_bytes > MAX_KEPT_PAUSE_BYTES)
-		drop_oldest_pause(statistics);
+		count_episode(tally_of(member->series, episode->type), episode);
+	while (statistics->episodes_end - statistics->episodes_begin == STATISTICS_KEPT_EPISODES ||
+	       statistics->episode_bytes > MAX_KEPT_BYTES)
+		drop_oldest_episode(statistics);
 	char *text = must_strdup(buffer_text(&json));
-	statistics->pauses[statistics->pauses_end++ % STATISTICS_KEPT_PAUSES] =
-		(struct kept_pause){ pause->process->pid, pause->duration_ns, text };
-	statistics->pause_bytes += strlen(text);
+	statistics->episodes[statistics->episodes_end++ % STATISTICS_KEPT_EPISODES] =
+		(struct kept_episode){ episode->type, episode->process->pid, episode->duration_ns,
+				       text };
+	statistics->episode_bytes += strlen(text);
 }
 
 void statistics_add_loss(struct statistics *statistics, const struct loss *loss)
@@ -205,19 +269,21 @@ void statistics_add_loss(struct statistics *statistics, const struct loss *loss)
 		(struct loss_total){ must_strdup(buffer_text(&labels)), loss->count };
 }
 
-void statistics_append_pauses(struct statistics *statistics, uint32_t pid, uint64_t longer_than_ns,
-			      struct buffer *out)
+void statistics_append_episodes(struct statistics *statistics, const char *type_name, uint32_t pid,
+				uint64_t longer_than_ns, struct buffer *out)
 {
 	struct json list = { .out = out };
 	json_open(&list, NULL, '[');
 	SCOPED_LOCK(&statistics->lock);
-	for (uint64_t i = statistics->pauses_begin; i < statistics->pauses_end; i++) {
-		const struct kept_pause *pause = &statistics->pauses[i % STATISTICS_KEPT_PAUSES];
-		if ((pid && pause->pid != pid) || pause->duration_ns <= longer_than_ns)
+	for (uint64_t i = statistics->episodes_begin; i < statistics->episodes_end; i++) {
+		const struct kept_episode *episode =
+			&statistics->episodes[i % STATISTICS_KEPT_EPISODES];
+		if ((pid && episode->pid != pid) || episode->duration_ns <= longer_than_ns ||
+		    strcmp(episode->type->name, type_name) != 0)
 			continue;
 		if (list.has_member)
 			json_break_line(&list);
-		json_put_raw(&list, NULL, pause->json);
+		json_put_raw(&list, NULL, episode->json);
 	}
 	json_close(&list, "]\n");
 }
@@ -227,66 +293,58 @@ static double seconds(uint64_t ns)
 	return (double)ns / NS_PER_S;
 }
 
-static void append_histogram(struct buffer *out, const char *name, const struct series *series)
+static void append_histogram(struct buffer *out, const char *name, const char *labels,
+			     const struct tally *tally)
 {
 	for (size_t i = 0; i < ARRAY_SIZE(bucket_bounds_us); i++)
-		buffer_printf(out, "%s_bucket{%s,le=\"%g\"} %" PRIu64 "\n", name, series->labels,
-			      seconds(bucket_bounds_us[i] * NS_PER_US), series->buckets[i]);
-	buffer_printf(out, "%s_bucket{%s,le=\"+Inf\"} %" PRIu64 "\n", name, series->labels,
-		      series->count);
-	buffer_printf(out, "%s_sum{%s} %.9f\n", name, series->labels, seconds(series->total_ns));
-	buffer_printf(out, "%s_count{%s} %" PRIu64 "\n", name, series->labels, series->count);
+		buffer_printf(out, "%s_bucket{%s,le=\"%g\"} %" PRIu64 "\n", name, labels,
+			      seconds(bucket_bounds_us[i] * NS_PER_US), tally->buckets[i]);
+	buffer_printf(out, "%s_bucket{%s,le=\"+Inf\"} %" PRIu64 "\n", name, labels, tally->count);
+	buffer_printf(out, "%s_sum{%s} %.9f\n", name, labels, seconds(tally->total_ns));
+	buffer_printf(out, "%s_count{%s} %" PRIu64 "\n", name, labels, tally->count);
 }
 
-static void append_causes(struct buffer *out, const char *name, const struct series *series)
+static void append_tallies(struct buffer *out, struct statistics *statistics,
+			   const struct episode_type *type)
 {
-	for (enum pause_cause cause = 0; cause < CAUSE_COUNT; cause++)
-		buffer_printf(out, "%s{%s,cause=\"%s\"} %.9f\n", name, series->labels,
-			      pause_cause_name(cause), seconds(series->causes_ns[cause]));
+	struct short_text name = text_format("%s_seconds", type->metric);
+	metric_append_header(out, name.text, "histogram", type->length_help);
+	array_for_each(series, &statistics->series)
+		append_histogram(out, name.text, (*series)->labels, tally_of(*series, type));
+	name = text_format("%s_cause_seconds_total", type->metric);
+	metric_append_header(out, name.text, "counter", type->causes_help);
+	array_for_each(series, &statistics->series)
+		for_each_cause(cause, type->causes)
+			buffer_printf(out, "%s{%s,cause=\"%s\"} %.9f\n", name.text,
+				      (*series)->labels, causes[cause].name,
+				      seconds(tally_of(*series, type)->causes_ns[cause]));
 }
 
-static void append_gcs(struct buffer *out, const char *name, const struct series *series)
+static void append_readings(struct buffer *out, struct series *series, const struct metric *metric)
 {
-	for (size_t i = 0; i < ARRAY_SIZE(series->gcs); i++)
-		buffer_printf(out, "%s{%s,generation=\"%zu\"} %" PRIu64 "\n", name, series->labels,
-			      i, series->gcs[i]);
-}
-
-static void append_heap_size(struct buffer *out, const char *name, const struct series *series)
-{
-	if (series->heap_bytes)
-		buffer_printf(out, "%s{%s} %" PRIu64 "\n", name, series->labels,
-			      series->heap_bytes);
-}
-
-static void append_heap_count(struct buffer *out, const char *name, const struct series *series)
-{
-	if (series->heap_count)
-		buffer_printf(out, "%s{%s} %" PRIu64 "\n", name, series->labels,
-			      series->heap_count);
+	array_for_each(reading, &series->readings) {
+		if (reading->metric != metric || (metric->gauge && !reading->value))
+			continue;
+		buffer_printf(out, "%s{%s", metric->name, series->labels);
+		if (metric->label)
+			metric_append_label(out, metric->label, span_of(reading->label));
+		buffer_printf(out, "} %" PRIu64 "\n", reading->value);
+	}
 }
 
 void statistics_append_metrics(struct statistics *statistics, struct buffer *out)
 {
-	static const struct {
-		const char *name, *type, *help;
-		void (*append)(struct buffer *out, const char *name, const struct series *series);
-	} families[] = {
-		{ "braid_gc_pause_seconds", "histogram", "How long GC pauses took.",
-		  append_histogram },
-		{ "braid_gc_pause_cause_seconds_total", "counter",
-		  "Time in GC pauses, by its cause.", append_causes },
-		{ "braid_gc_collections_total", "counter", "GCs, by generation.", append_gcs },
-		{ "braid_gc_heap_size_bytes", "gauge", "The managed heap after the latest GC.",
-		  append_heap_size },
-		{ "braid_gc_heaps", "gauge", "The heaps that the latest GC used.",
-		  append_heap_count },
-	};
 	SCOPED_LOCK(&statistics->lock);
-	for (size_t i = 0; i < ARRAY_SIZE(families); i++) {
-		metric_append_header(out, families[i].name, families[i].type, families[i].help);
-		array_for_each(series, &statistics->series)
-			families[i].append(out, families[i].name, *series);
+	for_each_analysis(analysis) {
+		if (analysis->episodes)
+			append_tallies(out, statistics, analysis->episodes);
+		for (const struct metric *metric = analysis->metrics; metric && metric->name;
+		     metric++) {
+			metric_append_header(out, metric->name, metric->gauge ? "gauge" : "counter",
+					     metric->help);
+			array_for_each(series, &statistics->series)
+				append_readings(out, *series, metric);
+		}
 	}
 	metric_append_header(out, "braid_lost_events_total", "counter",
 			     "Events that were produced but not recorded.");

@@ -1,9 +1,10 @@
-// What the pipeline has seen of pauses and losses, kept for /metrics and /pauses. Any thread.
+// What the analyses have yielded, and the losses, kept for /metrics and /pauses. Any thread.
 #pragma once
 
-#include "collector/analysis/gc/pauses.h"
+#include "collector/analysis/analysis.h"
 
-#define STATISTICS_KEPT_PAUSES 1000
+#define STATISTICS_KEPT_EPISODES 1000
+#define STATISTICS_MAX_LABELS 50 // Of one metric in one series. Later ones count as "[other]".
 
 struct statistics;
 
@@ -15,14 +16,16 @@ void statistics_destroy(struct statistics *statistics); // Accepts NULL.
 void statistics_track(struct statistics *statistics, uint64_t serial, const char *name,
 		      const struct pod *pod);
 void statistics_forget(struct statistics *statistics, uint64_t serial);
-void statistics_add_pause(struct statistics *statistics, const struct pause *pause);
+void statistics_add_episode(struct statistics *statistics, const struct episode *episode);
+void statistics_add_metric(struct statistics *statistics, const struct metric *metric,
+			   uint64_t serial, const char *label, uint64_t value);
 void statistics_add_loss(struct statistics *statistics, const struct loss *loss);
 
 // In Prometheus's text format.
 void statistics_append_metrics(struct statistics *statistics, struct buffer *out);
-// A JSON array of the latest pauses, oldest first. A pid of 0 is every process.
-void statistics_append_pauses(struct statistics *statistics, uint32_t pid, uint64_t longer_than_ns,
-			      struct buffer *out);
+// A JSON array of the latest episodes of a type, oldest first. A pid of 0 is every process.
+void statistics_append_episodes(struct statistics *statistics, const char *type_name, uint32_t pid,
+				uint64_t longer_than_ns, struct buffer *out);
 
 // `type` is "counter", "gauge" or "histogram".
 void metric_append_header(struct buffer *out, const char *name, const char *type, const char *help);

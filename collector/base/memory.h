@@ -23,6 +23,7 @@ static inline void *must(void *allocated)
 #define must_new_array(type, count) ((type *)must(calloc((count) ?: 1, sizeof(type))))
 
 char *must_strdup(const char *text);
+#define copy_or_null(text) ((text) ? must_strdup(text) : NULL)
 char *must_span_dup(struct span text);
 PRINTF_LIKE(1) char *must_format(const char *format, ...);
 
@@ -60,6 +61,20 @@ void *array_grow(void *items, size_t *capacity, size_t item_size);
 
 #define array_deinit(array) \
 	(free((array)->items), (array)->items = NULL, (array)->count = (array)->capacity = 0)
+
+// Of pointers that it owns.
+#define array_deinit_freeing(array)          \
+	do {                                 \
+		array_for_each(item_, array) \
+			free(*item_);        \
+		array_deinit(array);         \
+	} while (0)
+
+// What these take from the heap, roughly, for budgets.
+#define ALLOCATION_OVERHEAD 16
+#define array_memory(array) \
+	((array)->capacity * sizeof(*(array)->items) + ((array)->items ? ALLOCATION_OVERHEAD : 0))
+#define text_memory(text) ((text) ? strlen(text) + 1 + ALLOCATION_OVERHEAD : 0)
 
 #define array_sort(array, compare)                                                               \
 	do {                                                                                     \

@@ -8,7 +8,7 @@
 
 #include "nettrace/base/utf.h"
 
-struct unit {
+struct scale {
 	const char *name;
 	uint64_t scale;
 };
@@ -81,7 +81,7 @@ struct short_text text_printable(const char *text)
 }
 
 // Three significant digits of the largest unit that fits. Units ascend from a scale of 1.
-static struct short_text in_units(uint64_t value, const struct unit *units, size_t count)
+static struct short_text in_units(uint64_t value, const struct scale *units, size_t count)
 {
 	size_t i = count - 1;
 	while (i && value < units[i].scale)
@@ -93,7 +93,7 @@ static struct short_text in_units(uint64_t value, const struct unit *units, size
 	return result;
 }
 
-static const struct unit time_units[] = {
+static const struct scale time_units[] = {
 	{ "ns", 1 },
 	{ "us", NS_PER_US },
 	{ "ms", NS_PER_MS },
@@ -106,7 +106,7 @@ static const struct unit time_units[] = {
 };
 #define PRINTED_TIME_UNITS 4
 
-static const struct unit size_units[] = {
+static const struct scale size_units[] = {
 	{ "B", 1 },	      { "KiB", KIB },	       { "MiB", MIB },
 	{ "GiB", KIB *MIB },  { "TiB", MIB *MIB },     { "", 1 },
 	{ "Ki", KIB },	      { "Mi", MIB },	       { "Gi", KIB *MIB },
@@ -149,7 +149,7 @@ struct short_text text_counted(uint64_t count, const char *noun)
 	return result;
 }
 
-static bool parse_scaled(const char *text, const struct unit *units, size_t count, uint64_t *out)
+static bool parse_scaled(const char *text, const struct scale *units, size_t count, uint64_t *out)
 {
 	char *end;
 	long double number = strtold(text, &end);

@@ -1,44 +1,63 @@
 #include "collector/agent/agent.h"
+#include "collector/agent/rules/replay.h"
 #include "collector/base/text.h"
 #include "collector/cli/command.h"
+#include "collector/store/replay.h"
 
 enum {
 	OPTION_CHECK = OPTION_LONG,
+	OPTION_REPLAY,
+	OPTION_JSON,
+	OPTION_IDENTITY,
 };
 
 struct agent_options {
-	const char *path;
-	bool check;
+	const char *path, *trace_path, *identity_path;
+	bool check, json;
 };
 
 static struct error *handle_option(void *context, int option, const char *value)
 {
 	struct agent_options *options = context;
-	if (option == OPTION_CHECK) {
+	if (option == OPTION_CHECK)
 		options->check = true;
-		return NULL;
-	}
-	if (options->path)
+	else if (option == OPTION_JSON)
+		options->json = true;
+	else if (option == OPTION_REPLAY)
+		options->trace_path = value;
+	else if (option == OPTION_IDENTITY)
+		options->identity_path = value;
+	else if (options->path)
 		return error_usage("name one configuration file");
-	options->path = value;
+	else
+		options->path = value;
 	return NULL;
 }
 
-static struct error *check(const char *path)
+static void describe(const struct agent_config *config)
 {
-	struct agent_config *config = NULL;
-	TRY(config_load(path, &config));
 	printf("The configuration is valid: the last %s in at most %s, and %s.\n",
 	       text_duration(config->window_ns).text, text_size(config->ring_size).text,
 	       text_counted(config->rules.count, "rule").text);
 	array_for_each(rule, &config->rules) {
-		printf("  %s: %s ->", rule->name, condition_name(rule->when.kind));
+		printf("  %s: %s ->", rule->name, rule->when.title);
 		array_for_each(action, &rule->actions)
 			printf(" %s", action_name(action->kind));
 		putchar('\n');
 	}
-	config_release(config);
-	return NULL;
+}
+
+static struct error *replay_rules(const struct agent_options *options, struct agent_config *config)
+{
+	struct replay_options wanted = { .identity_path = options->identity_path,
+					 .need_names = true };
+	struct replay *replay = NULL;
+	TRY(replay_open(options->trace_path, &wanted, &replay));
+	struct sink *sink = rule_replay_create(replay_trace(replay), config, options->json);
+	struct error *err = replay_run(replay, sink);
+	sink_destroy(sink);
+	replay_close(replay);
+	return err;
 }
 
 static struct error *run(int argc, char **argv, int *exit_code)
@@ -46,6 +65,9 @@ static struct error *run(int argc, char **argv, int *exit_code)
 	static const struct option table[] = {
 		{ "config", required_argument, NULL, 'c' },
 		{ "check", no_argument, NULL, OPTION_CHECK },
+		{ "replay", required_argument, NULL, OPTION_REPLAY },
+		{ "json", no_argument, NULL, OPTION_JSON },
+		{ "identity", required_argument, NULL, OPTION_IDENTITY },
 		{ 0 },
 	};
 	struct agent_options options = { 0 };
@@ -53,17 +75,30 @@ static struct error *run(int argc, char **argv, int *exit_code)
 			  NULL));
 	if (!options.path)
 		return error_usage("name the configuration with --config FILE");
-	return options.check ? check(options.path) : agent_run(options.path);
+	if (!options.trace_path && (options.json || options.identity_path))
+		return error_usage("--json and --identity go with --replay");
+	if (!options.check && !options.trace_path)
+		return agent_run(options.path);
+	struct agent_config *config = NULL;
+	TRY(config_load(options.path, &config));
+	if (options.check)
+		describe(config);
+	struct error *err = options.trace_path ? replay_rules(&options, config) : NULL;
+	config_release(config);
+	return err;
 }
 
 COMMAND(agent, .summary = "Keep the last minutes of a node, and save them when a rule fires",
-	.help = "Usage: braid agent --config FILE [--check]\n\n"
+	.help = "Usage: braid agent --config FILE [--check | --replay TRACE]\n\n"
 		"Records GC pauses, scheduling and CPU samples into a ring in memory, runs rules "
 		"on\n"
 		"them, and serves an HTTP API and metrics. SIGHUP reloads the rules.\n\n"
 		"Options:\n"
 		"  -c, --config FILE   the configuration, in YAML\n"
-		"      --check         only validate it\n\n"
+		"      --check         only validate it\n"
+		"      --replay TRACE  only print when its rules would have fired in a trace\n"
+		"      --json          with --replay: one object a line\n"
+		"      --identity FILE with --replay: the key of an encrypted trace\n\n"
 		"Example:\n"
 		"  braid agent --config agent.yaml\n\n"
 		"With this as agent.yaml:\n"

@@ -30,12 +30,10 @@ struct convert_command {
 	const struct format *format;
 	bool off_cpu;
 	struct replay *replay;
-	struct exporter *exporter;
 };
 
 static void convert_command_deinit(struct convert_command *command)
 {
-	exporter_destroy(command->exporter);
 	rewriting_deinit(&command->files);
 	replay_close(command->replay);
 }
@@ -91,8 +89,8 @@ static struct error *convert(struct convert_command *command)
 		return replay_run(command->replay, files->sink);
 	}
 	struct export_options options = { command->format->export, command->off_cpu };
-	command->exporter = exporter_create(trace, files->output, &options);
-	return replay_run(command->replay, &command->exporter->sink);
+	files->sink = exporter_create(trace, files->output, &options);
+	return replay_run(command->replay, files->sink);
 }
 
 static struct error *run(int argc, char **argv, int *exit_code)

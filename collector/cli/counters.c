@@ -99,7 +99,7 @@ static struct error *run(int argc, char **argv, int *exit_code)
 	struct sink *view = counters_view_create(
 		&settings.selection, settings.json ? COUNTERS_JSON : style, trace->start_ns);
 	struct error *err = trace_input_run(&settings.input, view, exit_code);
-	counters_view_destroy(view);
+	sink_destroy(view);
 	return err;
 }
 

@@ -97,7 +97,7 @@ static struct error *run(int argc, char **argv, int *exit_code)
 	TRY(trace_input_open(&input, "dotnet-common", &style.trace, exit_code));
 	struct events_sink *events = events_sink_create(&style, filter, request.json);
 	struct error *err = trace_input_run(&input, &events->sink, exit_code);
-	events_sink_destroy(events);
+	sink_destroy(&events->sink);
 	return err;
 }
 

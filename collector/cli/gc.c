@@ -73,10 +73,10 @@ static struct error *run(int argc, char **argv, int *exit_code)
 	input.recording.config.no_runtime_stacks = true;
 
 	struct trace *trace;
-	TRY(trace_input_open(&input, "gc-collect,sched,cpu-sampling", &trace, exit_code));
+	TRY(trace_input_open(&input, gc_analysis.presets, &trace, exit_code));
 	struct sink *sink = gc_sink_create(trace, &wanted);
 	struct error *err = run_naming_pods(&input, trace, sink, exit_code);
-	gc_sink_destroy(sink);
+	sink_destroy(sink);
 	return err;
 }
 

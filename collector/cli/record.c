@@ -40,7 +40,7 @@ struct record_command {
 static void record_command_deinit(struct record_command *command)
 {
 	trace_counts_deinit(&command->counts);
-	nettrace_sink_destroy(command->file);
+	sink_destroy(command->file);
 	output_destroy(command->output);
 	recorder_destroy(command->recorder);
 	stop_condition_deinit(&command->stop);

@@ -47,7 +47,7 @@ struct request {
 
 static void request_deinit(struct request *request)
 {
-	report_destroy(request->report);
+	sink_destroy(request->report ? &request->report->sink : NULL);
 	replay_close(request->replay);
 	array_deinit(&request->options.filter.pids);
 	array_deinit(&request->options.filter.tids);
@@ -129,7 +129,7 @@ static struct error *parse(struct request *request, int argc, char **argv)
 static struct error *check_method(const struct report *report)
 {
 	const char *method = report->options->method;
-	for (int metric = 0; method && metric < METRIC_COUNT; metric++) {
+	for (unsigned metric = 0; method && metric < report->profile->measures.count; metric++) {
 		scoped_ranking struct ranking matches =
 			rank_matches(report->profile, metric, method);
 		if (matches.count)

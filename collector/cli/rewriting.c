@@ -11,7 +11,7 @@ enum {
 
 void rewriting_deinit(struct rewriting *rewriting)
 {
-	nettrace_sink_destroy(rewriting->sink);
+	sink_destroy(rewriting->sink);
 	output_destroy(rewriting->output);
 	array_deinit(&rewriting->inputs);
 	array_deinit(&rewriting->recipients);

@@ -51,15 +51,14 @@ static struct error *advance(struct sink *sink, uint64_t time_ns)
 		self->version = version;
 		TRY(identify_all(self, time_ns));
 	}
-	struct error *err = self->next->advance ? self->next->advance(self->next, time_ns) : NULL;
+	struct error *err = sink_advance(self->next, time_ns);
 	sink->done = self->next->done;
 	return err;
 }
 
 static struct error *finish(struct sink *sink, uint64_t end_ns)
 {
-	struct sink *next = CONTAINER_OF(sink, struct pod_sink, sink)->next;
-	return next->finish ? next->finish(next, end_ns) : NULL;
+	return sink_finish(CONTAINER_OF(sink, struct pod_sink, sink)->next, end_ns);
 }
 
 void pod_sink_init(struct pod_sink *sink, struct trace *trace, struct pods *pods, struct sink *next)

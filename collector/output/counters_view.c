@@ -210,19 +210,7 @@ static struct error *finish(struct sink *sink, uint64_t end_ns)
 	return NULL;
 }
 
-struct sink *counters_view_create(const struct counter_selection *selection,
-				  enum counters_style style, uint64_t start_ns)
-{
-	struct view *view = must_new(struct view);
-	view->sink = (struct sink){ .write = write_record, .advance = advance, .finish = finish };
-	view->selection = selection;
-	view->style = style;
-	view->start_ns = start_ns;
-	view->answered = must_new_array(bool, selection->choices.count);
-	return &view->sink;
-}
-
-void counters_view_destroy(struct sink *sink)
+static void destroy(struct sink *sink)
 {
 	struct view *view = CONTAINER_OF(sink, struct view, sink);
 	array_for_each(row, &view->rows)
@@ -234,4 +222,18 @@ void counters_view_destroy(struct sink *sink)
 	buffer_deinit(&view->out);
 	free(view->answered);
 	free(view);
+}
+
+struct sink *counters_view_create(const struct counter_selection *selection,
+				  enum counters_style style, uint64_t start_ns)
+{
+	struct view *view = must_new(struct view);
+	view->sink = (struct sink){
+		.write = write_record, .advance = advance, .finish = finish, .destroy = destroy
+	};
+	view->selection = selection;
+	view->style = style;
+	view->start_ns = start_ns;
+	view->answered = must_new_array(bool, selection->choices.count);
+	return &view->sink;
 }

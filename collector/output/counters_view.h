@@ -13,4 +13,3 @@ enum counters_style {
 // Writes to standard output. The selection must outlive the sink.
 struct sink *counters_view_create(const struct counter_selection *selection,
 				  enum counters_style style, uint64_t start_ns);
-void counters_view_destroy(struct sink *sink);

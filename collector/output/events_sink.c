@@ -83,19 +83,22 @@ static struct error *finish(struct sink *sink, uint64_t end_ns)
 	return printer_flush(sink);
 }
 
+static void destroy(struct sink *sink)
+{
+	struct events_sink *events = CONTAINER_OF(sink, struct events_sink, sink);
+	buffer_deinit(&events->line);
+	free(events);
+}
+
 struct events_sink *events_sink_create(const struct event_style *style,
 				       const struct event_filter *filter, bool json)
 {
 	struct events_sink *events = must_new(struct events_sink);
-	events->sink = (struct sink){ .write = write_event, .advance = advance, .finish = finish };
+	events->sink = (struct sink){
+		.write = write_event, .advance = advance, .finish = finish, .destroy = destroy
+	};
 	events->style = *style;
 	events->filter = filter;
 	events->json = json;
 	return events;
-}
-
-void events_sink_destroy(struct events_sink *events)
-{
-	buffer_deinit(&events->line);
-	free(events);
 }

@@ -27,4 +27,3 @@ struct events_sink {
 // The filter must outlive the sink.
 struct events_sink *events_sink_create(const struct event_style *style,
 				       const struct event_filter *filter, bool json);
-void events_sink_destroy(struct events_sink *events);

@@ -13,7 +13,8 @@ struct gc_sink {
 	struct sink sink;
 	struct gc_sink_options options;
 	struct trace *trace;
-	struct pauses *pauses;
+	struct pauses_options own;
+	struct sink *analysis;
 	struct buffer out;
 	struct error *err;
 	uint64_t printed, unexplained, summaries, lost;
@@ -47,7 +48,7 @@ static void append_dynamic(struct buffer *out, const struct dynamic_event *event
 static void append_stack(struct buffer *out, const struct culprit *culprit)
 {
 	for (size_t i = 0; i < culprit->stack.count && i < SHOWN_FRAMES; i++) {
-		const struct pause_frame *frame = &culprit->stack.items[i];
+		const struct culprit_frame *frame = &culprit->stack.items[i];
 		buffer_puts(out, INDENT "    at ");
 		if (frame->name)
 			put_text(out, frame->name);
@@ -66,7 +67,7 @@ static void append_causes(struct buffer *out, const uint64_t causes_ns[CAUSE_COU
 	for (int cause = 0; cause < CAUSE_COUNT; cause++) {
 		if (!causes_ns[cause])
 			continue;
-		buffer_printf(out, "%s%s %s (%.0f%%)", separator, pause_cause_name(cause),
+		buffer_printf(out, "%s%s %s (%.0f%%)", separator, causes[cause].name,
 			      text_duration(causes_ns[cause]).text,
 			      100.0 * (double)causes_ns[cause] / (double)total_ns);
 		separator = ", ";
@@ -74,12 +75,12 @@ static void append_causes(struct buffer *out, const uint64_t causes_ns[CAUSE_COU
 	buffer_u8(out, '\n');
 }
 
-static void append_details(struct buffer *out, const struct pause *pause)
+static void append_details(struct buffer *out, const struct episode *episode)
 {
 	buffer_puts(out, INDENT);
-	append_causes(out, pause->causes_ns, pause->duration_ns);
-	array_for_each(culprit, &pause->culprits) {
-		buffer_printf(out, INDENT "%s %s: %s", pause_cause_name(culprit->cause),
+	append_causes(out, episode->causes_ns, episode->duration_ns);
+	array_for_each(culprit, &episode->culprits) {
+		buffer_printf(out, INDENT "%s %s: %s", causes[culprit->cause].name,
 			      text_duration(culprit->ns).text, text_printable(culprit->name).text);
 		if (culprit->kind != CULPRIT_CGROUP)
 			buffer_printf(out, " (%u)", culprit->tid ?: culprit->pid);
@@ -100,9 +101,9 @@ static void append_row(struct buffer *out, const struct pause *pause)
 			 pause->heap_before ? text_size(pause->heap_before).text : "?",
 			 text_size(pause->heap_after).text);
 	buffer_printf(out, "%9.3f %7u %6s %3s %-16s %-18s %-20s ",
-		      (double)pause->offset_ns / NS_PER_S, pause->process->pid, gc, generation,
-		      pause_kind_name(pause->kind), pause->reason, heap);
-	put_text(out, pause->sentence);
+		      (double)pause->episode.offset_ns / NS_PER_S, pause->episode.process->pid, gc,
+		      generation, pause->episode.kind, pause->reason, heap);
+	put_text(out, pause->episode.sentence);
 	buffer_u8(out, '\n');
 }
 
@@ -113,9 +114,9 @@ static void append_pause(struct gc_sink *gc, const struct pause *pause)
 			      "GC", "GEN", "KIND", "REASON", "HEAP", "PAUSE");
 	append_row(&gc->out, pause);
 	if (gc->options.details)
-		append_details(&gc->out, pause);
-	else if (pause->verdict == CAUSE_STRAGGLER && pause->culprits.count)
-		append_stack(&gc->out, pause->culprits.items);
+		append_details(&gc->out, &pause->episode);
+	else if (pause->episode.verdict == CAUSE_STRAGGLER && pause->episode.culprits.count)
+		append_stack(&gc->out, pause->episode.culprits.items);
 	if (gc->options.details || gc->options.dynamic)
 		array_for_each(event, &pause->dynamic)
 			append_dynamic(&gc->out, event);
@@ -128,25 +129,25 @@ static void print(struct gc_sink *gc)
 	gc->err = error_first(gc->err, printer_write(&gc->sink, &gc->out));
 }
 
-static void on_pause(void *context, const struct pause *pause)
+static void on_pause(void *context, const struct episode *episode)
 {
 	struct gc_sink *gc = context;
-	if (!is_selected(gc, pause->process->pid) ||
-	    pause->duration_ns < gc->options.longer_than_ns)
+	if (!is_selected(gc, episode->process->pid) ||
+	    episode->duration_ns < gc->options.longer_than_ns)
 		return;
 	if (gc->options.json)
-		pause_put_json(&(struct json){ .out = &gc->out }, NULL, pause);
+		pause_type.put_json(&(struct json){ .out = &gc->out }, NULL, episode, true);
 	else
-		append_pause(gc, pause);
-	gc->unexplained += pause->scheduling == SCHEDULING_NONE;
+		append_pause(gc, pause_of(episode));
+	gc->unexplained += episode->scheduling == SCHEDULING_NONE;
 	if (++gc->printed == gc->options.count) {
 		gc->sink.done = true;
-		pauses_cut(gc->pauses, pause);
+		pauses_cut(analyses_only_state(gc->analysis), episode);
 	}
 	print(gc);
 }
 
-static void append_process(struct buffer *out, const struct pause_process *process)
+static void append_process(struct buffer *out, const struct episode_process *process)
 {
 	buffer_printf(out, "\n%s (%u)",
 		      *process->name ? text_printable(process->name).text : "Process",
@@ -211,21 +212,21 @@ static struct error *write_record(struct sink *sink, const struct record *record
 	struct loss loss;
 	if (unlikely(record_kind(record) == RECORD_LOSS) && builtin_decode(record, &loss))
 		gc->lost += loss.count;
-	pauses_write(gc->pauses, record);
+	TRY(gc->analysis->write(gc->analysis, record));
 	return take_ptr(&gc->err);
 }
 
 static struct error *advance(struct sink *sink, uint64_t time_ns)
 {
 	struct gc_sink *gc = CONTAINER_OF(sink, struct gc_sink, sink);
-	pauses_advance(gc->pauses, time_ns);
+	TRY(sink_advance(gc->analysis, time_ns));
 	return error_first(take_ptr(&gc->err), printer_flush(sink));
 }
 
 static struct error *finish(struct sink *sink, uint64_t end_ns)
 {
 	struct gc_sink *gc = CONTAINER_OF(sink, struct gc_sink, sink);
-	pauses_finish(gc->pauses, end_ns);
+	TRY(sink_finish(gc->analysis, end_ns));
 	struct error *err = error_first(take_ptr(&gc->err), printer_flush(sink));
 	if (!gc->summaries)
 		log_warning(
@@ -239,31 +240,31 @@ static struct error *finish(struct sink *sink, uint64_t end_ns)
 	return err;
 }
 
-struct sink *gc_sink_create(struct trace *trace, const struct gc_sink_options *options)
-{
-	struct gc_sink *gc = must_new(struct gc_sink);
-	gc->sink = (struct sink){ .write = write_record, .advance = advance, .finish = finish };
-	gc->options = *options;
-	gc->trace = trace;
-	gc->pauses = pauses_create(
-		trace,
-		&(struct pauses_options){
-			.on_pause = on_pause,
-			.on_summary = on_summary,
-			.context = gc,
-			.prompt = options->piped,
-			.schema = options->schema,
-			.all_suspensions = options->all_suspensions,
-			.lanes_from_ns = options->lanes ? max_u64(options->longer_than_ns, 1) : 0,
-		});
-	return &gc->sink;
-}
-
-void gc_sink_destroy(struct sink *sink)
+static void destroy(struct sink *sink)
 {
 	struct gc_sink *gc = CONTAINER_OF(sink, struct gc_sink, sink);
-	pauses_destroy(gc->pauses);
+	sink_destroy(gc->analysis);
 	buffer_deinit(&gc->out);
 	error_free(gc->err);
 	free(gc);
+}
+
+struct sink *gc_sink_create(struct trace *trace, const struct gc_sink_options *options)
+{
+	struct gc_sink *gc = must_new(struct gc_sink);
+	gc->sink = (struct sink){
+		.write = write_record, .advance = advance, .finish = finish, .destroy = destroy
+	};
+	gc->options = *options;
+	gc->trace = trace;
+	gc->own = (struct pauses_options){ options->schema, options->all_suspensions, on_summary };
+	gc->analysis = analyses_create(&(struct analysis_context){
+		.trace = trace,
+		.only = &gc_analysis,
+		.prompt = options->piped,
+		.lanes_from_ns = options->lanes ? max_u64(options->longer_than_ns, 1) : 0,
+		.options = &gc->own,
+		.on_episode = on_pause,
+		.taker = gc });
+	return &gc->sink;
 }

@@ -17,4 +17,3 @@ struct gc_sink_options {
 
 // What the options point to must outlive the sink.
 struct sink *gc_sink_create(struct trace *trace, const struct gc_sink_options *options);
-void gc_sink_destroy(struct sink *sink);

@@ -5,30 +5,37 @@
 
 #define MAX_MATCHES 100
 
-static void put_metrics(struct json *json, const uint64_t ns[METRIC_COUNT])
+static bool is_shown(const struct profile *profile, unsigned which)
 {
-	for (int metric = 0; metric < METRIC_COUNT; metric++) {
-		char key[32];
-		snprintf(key, sizeof(key), "%s_ns", profile_metric_name(metric));
-		json_put_number(json, key, ns[metric]);
-	}
+	return profile->measures.items[which]->always_in_json || profile->counts[which];
+}
+
+// Its key ends with its unit.
+static void put_value(struct json *json, const char *name, const struct profile *profile,
+		      unsigned which, uint64_t value)
+{
+	json_put_number(
+		json, text_format("%s_%s", name, profile->measures.items[which]->unit->suffix).text,
+		value);
 }
 
 static void put_processes(const struct report *report, struct json *json)
 {
-	scoped_ranking struct ranking ranking = rank_processes(report->profile);
+	const struct profile *profile = report->profile;
+	scoped_ranking struct ranking ranking = rank_processes(profile);
 	ranking_limit(&ranking, report->options->top);
 	json_open(json, "processes", '[');
 	array_for_each(row, &ranking) {
-		const struct profile_process *process =
-			&report->profile->processes.items[row->index];
+		const struct profile_process *process = &profile->processes.items[row->index];
 		json_open(json, NULL, '{');
 		json_put_text(json, "name", process->name);
 		json_put_number(json, "pid", process->pid);
 		if (*process->host)
 			json_put_text(json, "host", process->host);
-
-		put_metrics(json, process->ns);
+		for (unsigned i = 0; i < profile->measures.count; i++)
+			if (is_shown(profile, i))
+				put_value(json, profile->measures.items[i]->name, profile, i,
+					  process->values[i]);
 		json_close(json, "}");
 	}
 	json_close(json, "]");
@@ -63,18 +70,18 @@ static void put_wakers(const struct report *report, struct ranking wakeups, stru
 	json_close(json, "]");
 }
 
-static void put_threads(const struct report *report, enum profile_metric metric, struct json *json)
+static void put_threads(const struct report *report, unsigned which, struct json *json)
 {
 	const struct profile *profile = report->profile;
-	scoped_ranking struct ranking threads = rank_threads(profile, metric);
+	scoped_ranking struct ranking threads = rank_threads(profile, which);
 	scoped_ranking struct ranking wakeups = rank_wakeups(profile);
 	ranking_limit(&threads, report->options->top);
 	json_open(json, "threads", '[');
 	array_for_each(row, &threads) {
 		json_open(json, NULL, '{');
 		put_thread(profile, row->index, json);
-		json_put_number(json, "total_ns", row->total_ns);
-		if (metric == METRIC_OFF_CPU) {
+		put_value(json, "total", report->profile, which, row->total);
+		if (profile->measures.items[which]->waits) {
 			json_put_number(json, "ready_ns",
 					profile->threads.items[row->index].ready_ns);
 			put_wakers(report, wakeups_of(profile, &wakeups, row->index), json);
@@ -84,89 +91,131 @@ static void put_threads(const struct report *report, enum profile_metric metric,
 	json_close(json, "]");
 }
 
-static void put_frame(const struct profile *profile, const struct ranked *row, struct json *json)
+static void put_frame(const struct report *report, unsigned which, const struct ranked *row,
+		      struct json *json)
 {
-	const struct profile_frame *frame = &profile->frames.items[row->index];
+	const struct profile_frame *frame = &report->profile->frames.items[row->index];
 	json_put_text(json, "name", frame->name);
 	json_put_text(json, "module", frame->module);
 	json_put_text(json, "kind", frame_kind_name(frame->kind));
 	json_put_boolean(json, "named", frame->named);
-	json_put_number(json, "total_ns", row->total_ns);
+	put_value(json, "total", report->profile, which, row->total);
 }
 
-static void put_neighbours(const struct report *report, const char *key, struct ranking *ranking,
-			   struct json *json)
+static void put_neighbours(const struct report *report, unsigned which, const char *key,
+			   struct ranking *ranking, struct json *json)
 {
 	ranking_limit(ranking, report->options->top);
 	json_open(json, key, '[');
 	array_for_each(row, ranking) {
 		json_open(json, NULL, '{');
-		put_frame(report->profile, row, json);
+		put_frame(report, which, row, json);
 		json_close(json, "}");
 	}
 	json_close(json, "]");
 }
 
-static void put_methods(const struct report *report, enum profile_metric metric, struct json *json)
+static void put_methods(const struct report *report, unsigned which, struct json *json)
 {
 	const struct profile *profile = report->profile;
 	const struct report_options *options = report->options;
 	scoped_ranking struct ranking ranking =
-		options->method ? rank_matches(profile, metric, options->method)
-				: rank_methods(profile, metric, options->by_total);
+		options->method ? rank_matches(profile, which, options->method)
+				: rank_methods(profile, which, options->by_total);
 	ranking_limit(&ranking, min_u64(options->top, options->method ? MAX_MATCHES : SIZE_MAX));
 	json_open(json, "methods", '[');
 	array_for_each(row, &ranking) {
 		json_open(json, NULL, '{');
-		put_frame(profile, row, json);
-		json_put_number(json, "self_ns", row->self_ns);
+		put_frame(report, which, row, json);
+		put_value(json, "self", report->profile, which, row->self);
 		if (options->method) {
 			scoped_ranking struct ranking callers =
-				rank_callers(profile, metric, row->index);
+				rank_callers(profile, which, row->index);
 			scoped_ranking struct ranking callees =
-				rank_callees(profile, metric, row->index);
-			put_neighbours(report, "callers", &callers, json);
-			put_neighbours(report, "callees", &callees, json);
+				rank_callees(profile, which, row->index);
+			put_neighbours(report, which, "callers", &callers, json);
+			put_neighbours(report, which, "callees", &callees, json);
 		}
 		json_close(json, "}");
 	}
 	json_close(json, "]");
 }
 
-static void put_modules(const struct report *report, enum profile_metric metric, struct json *json)
+static void put_modules(const struct report *report, unsigned which, struct json *json)
 {
-	scoped_ranking struct ranking ranking = rank_modules(report->profile, metric);
+	scoped_ranking struct ranking ranking = rank_modules(report->profile, which);
 	ranking_limit(&ranking, report->options->top);
 	json_open(json, "modules", '[');
 	array_for_each(row, &ranking) {
 		json_open(json, NULL, '{');
 		json_put_text(json, "name", report->profile->frames.items[row->index].module);
-		json_put_number(json, "total_ns", row->total_ns);
-		json_put_number(json, "self_ns", row->self_ns);
+		put_value(json, "total", report->profile, which, row->total);
+		put_value(json, "self", report->profile, which, row->self);
 		json_close(json, "}");
 	}
 	json_close(json, "]");
 }
 
-static void put_pauses(const struct report *report, struct json *json)
+static void put_labels(const struct report *report, unsigned which, struct json *json)
 {
-	json_open(json, "pauses", '{');
-	json_put_number(json, "total_ns", report->paused_ns);
-	json_put_number(json, "count", report->pause_count);
+	scoped_ranking struct ranking labels = rank_labels(report->profile, which);
+	ranking_limit(&labels, report->options->top);
+	json_open(json, text_format("%ss", report->profile->measures.items[which]->label).text,
+		  '[');
+	array_for_each(row, &labels) {
+		json_open(json, NULL, '{');
+		json_put_text(json, "name", report->profile->frames.items[row->index].name);
+		put_value(json, "total", report->profile, which, row->total);
+		// Each takes a pass over all stacks.
+		if (row < labels.items + MAX_MATCHES) {
+			scoped_ranking struct ranking sites =
+				rank_sites(report->profile, which, row->index);
+			put_neighbours(report, which, "sites", &sites, json);
+		}
+		json_close(json, "}");
+	}
+	json_close(json, "]");
+}
+
+static void put_episodes(const struct report *report, const struct episode_list *list,
+			 struct json *json)
+{
+	json_open(json, list->type->name, '{');
+	json_put_number(json, "total_ns", list->total_ns);
+	json_put_number(json, "count", list->count);
 	json_open(json, "worst", '[');
-	for (size_t i = 0; i < report->details.count && i < report->options->top; i++)
-		json_put_raw(json, NULL, report->details.items[i].json);
+	for (size_t i = 0; i < list->details.count && i < report->options->top; i++)
+		json_put_raw(json, NULL, list->details.items[i].json);
 	json_close(json, "]}");
 }
 
-static void put_metric(const struct report *report, enum profile_metric metric, struct json *json)
+static void put_findings(const struct report *report, struct json *json)
 {
-	json_open(json, profile_metric_name(metric), '{');
-	json_put_number(json, "total_ns", report->profile->ns[metric]);
-	json_put_number(json, "count", report->profile->counts[metric]);
-	put_methods(report, metric, json);
-	put_modules(report, metric, json);
-	put_threads(report, metric, json);
+	json_open(json, "findings", '[');
+	array_for_each(finding, &report->findings) {
+		json_open(json, NULL, '{');
+		json_put_text(json, "id", finding->id);
+		json_put_text(json, "severity",
+			      (const char *[]){ "info", "warning", "critical" }[finding->severity]);
+		json_put_number(json, "pid", finding->pid);
+		json_put_text(json, "sentence", finding->sentence);
+		json_put_text(json, "advice", finding->advice);
+		json_put_raw(json, "evidence", finding->evidence_json ?: "{}");
+		json_close(json, "}");
+	}
+	json_close(json, "]");
+}
+
+static void put_measure(const struct report *report, unsigned which, struct json *json)
+{
+	json_open(json, report->profile->measures.items[which]->name, '{');
+	put_value(json, "total", report->profile, which, report->profile->values[which]);
+	json_put_number(json, "count", report->profile->counts[which]);
+	if (report->profile->measures.items[which]->label)
+		put_labels(report, which, json);
+	put_methods(report, which, json);
+	put_modules(report, which, json);
+	put_threads(report, which, json);
 	json_close(json, "}");
 }
 
@@ -181,9 +230,14 @@ void report_print_json(const struct report *report, FILE *file)
 	json_put_number(json, "offset_ns", report->from_ns);
 	json_put_number(json, "duration_ns", report->to_ns - report->from_ns);
 	put_processes(report, json);
-	for (int metric = 0; metric < METRIC_COUNT; metric++)
-		put_metric(report, metric, json);
-	put_pauses(report, json);
+	for (unsigned which = 0; which < report->profile->measures.count; which++)
+		if (is_shown(report->profile, which))
+			put_measure(report, which, json);
+	array_for_each(list, &report->episodes)
+		if (list->count || list->type->always_in_json)
+			put_episodes(report, list, json);
+	if (report->findings.count)
+		put_findings(report, json);
 	json_close(json, "}\n");
 	if (out.failed)
 		out_of_memory();

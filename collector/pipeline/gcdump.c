@@ -22,7 +22,9 @@ struct dump {
 	struct ipc_endpoint *endpoint;
 	const struct gcdump_options *options;
 	struct gcdump_summary *summary;
-	struct heap_walk walk;
+	struct trace trace; // A session has no model, only a size of pointers.
+	struct sink *analysis;
+	const struct heap_walk *walk;
 	struct memory_use memory;
 	uint64_t own_room;
 	bool buffer_was_cut; // To fit the target's room.
@@ -67,14 +69,15 @@ static struct error *overflowed(const struct dump *dump)
 static struct error *add_record(void *context, const struct record *record, uint32_t pointer_size)
 {
 	struct dump *dump = context;
-	const struct heap_graph *graph = &dump->walk.graph;
+	const struct heap_graph *graph = &dump->walk->graph;
 	uint64_t size = graph->objects.size + graph->references.size +
 			graph->runs.count * sizeof(struct heap_run);
 	if (size * MEMORY_FOR_A_GRAPH_BYTE > dump->own_room)
 		return error_new(
 			"the heap's graph does not fit in the %s of memory that braid can spare",
 			text_size(dump->own_room).text);
-	return heap_walk_add(&dump->walk, record, pointer_size);
+	dump->trace.pointer_size = pointer_size;
+	return dump->analysis->write(dump->analysis, record);
 }
 
 static struct error *walk_heap(struct dump *dump)
@@ -107,7 +110,7 @@ static struct error *write_dump(const struct dump *dump, struct output *output)
 		.unix_ns = clock_unix_ns(),
 		.resident_bytes = dump->memory.resident,
 	};
-	return gcdump_file_write(&dump->walk, &origin, output);
+	return gcdump_file_write(dump->walk, &origin, output);
 }
 
 static struct error *take(struct dump *dump, struct output *output)
@@ -115,12 +118,12 @@ static struct error *take(struct dump *dump, struct output *output)
 	struct gcdump_summary *summary = dump->summary;
 	TRY(size_buffer(dump));
 	TRY(walk_heap(dump));
-	TRY(error_wrap(heap_walk_check(&dump->walk, &summary->pause_ns),
+	TRY(error_wrap(heap_walk_check(dump->walk, &summary->pause_ns),
 		       "the heap dump is incomplete"));
-	summary->objects = dump->walk.graph.object_count;
-	summary->references = dump->walk.graph.reference_count;
-	summary->bytes = dump->walk.bytes;
-	heap_types_total(&dump->walk.types, &summary->types);
+	summary->objects = dump->walk->graph.object_count;
+	summary->references = dump->walk->graph.reference_count;
+	summary->bytes = dump->walk->bytes;
+	heap_types_total(&dump->walk->types, &summary->types);
 	TRY(write_dump(dump, output));
 	const _Atomic bool *cancel = dump->options->cancel;
 	return cancel && *cancel ? error_from_errno(ECANCELED, "writing a heap dump") : NULL;
@@ -138,8 +141,11 @@ struct error *gcdump_take(struct ipc_endpoint *endpoint, const struct gcdump_opt
 		.own_room = sub_or_zero(memory_use_of((uint32_t)getpid()).room, OWN_RESERVE),
 	};
 	dump.memory.room = buffer_budget_room(endpoint->pid);
+	dump.analysis = analyses_create(
+		&(struct analysis_context){ .trace = &dump.trace, .only = &heap_analysis });
+	dump.walk = analyses_only_state(dump.analysis);
 	struct error *err = take(&dump, output);
-	heap_walk_deinit(&dump.walk);
+	sink_destroy(dump.analysis);
 	return err;
 }
 

@@ -406,8 +406,7 @@ struct error *recorder_run(struct recorder *recorder, struct sink *sink)
 	if (!recorder->options.leave_signals)
 		log_limit_wait(LAST_MESSAGES_WAIT_NS);
 	uint64_t end_ns = max_u64(delivery.last_ns, delivery.sink ? recorder->stopped_ns : 0);
-	struct error *err =
-		error_first(delivery.error, sink->finish ? sink->finish(sink, end_ns) : NULL);
+	struct error *err = error_first(delivery.error, sink_finish(sink, end_ns));
 	return error_first(err, join_supervisor(recorder));
 }
 

@@ -23,6 +23,20 @@ struct sink {
 	// Optional, for a sink that only counts. A file may give records that declare nothing as so
 	// many of one schema and pid, and out of order among themselves.
 	void (*count)(struct sink *sink, const struct record *like, uint64_t count);
+	void (*destroy)(struct sink *sink); // Optional.
 	unsigned unwanted_channels; // A hint: such records may still come.
 	bool done; // Set by the sink to end the run early, as a success.
 };
+
+struct error *sink_advance(struct sink *sink, uint64_t time_ns);
+struct error *sink_finish(struct sink *sink, uint64_t end_ns);
+void sink_destroy(struct sink *sink); // Accepts NULL.
+
+// Feeds several sinks, in their order, until one fails or is done. It owns none of them.
+// A branch that only watches the time may lack `write`.
+struct tee {
+	struct sink sink;
+	struct sink **branches; // Ends with NULL.
+};
+
+struct sink *tee_init(struct tee *tee, struct sink **branches);

@@ -192,10 +192,8 @@ static struct error *finish(struct sink *base, uint64_t end_ns)
 	return output_finish(sink->output);
 }
 
-void nettrace_sink_destroy(struct sink *base)
+static void destroy(struct sink *base)
 {
-	if (!base)
-		return;
 	struct nettrace_sink *sink = sink_of(base);
 	encoder_destroy(sink->encoder);
 	compressor_destroy(sink->compressor);
@@ -208,14 +206,16 @@ void nettrace_sink_destroy(struct sink *base)
 
 static void destroy_indirect(struct nettrace_sink **sink)
 {
-	nettrace_sink_destroy(*sink ? &(*sink)->sink : NULL);
+	sink_destroy(*sink ? &(*sink)->sink : NULL);
 }
 
 static struct error *create(struct trace *trace, uint64_t segment_ns, size_t segment_size,
 			    struct nettrace_sink **out)
 {
 	struct nettrace_sink *sink = *out = must_new(struct nettrace_sink);
-	sink->sink = (struct sink){ .write = write_record, .advance = advance, .finish = finish };
+	sink->sink = (struct sink){
+		.write = write_record, .advance = advance, .finish = finish, .destroy = destroy
+	};
 	sink->live = trace->live;
 	sink->segment_ns = segment_ns ?: DEFAULT_SEGMENT_NS;
 	sink->segment_size = segment_size ?: DEFAULT_SEGMENT_SIZE;

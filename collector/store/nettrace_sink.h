@@ -26,7 +26,6 @@ struct error *nettrace_sink_check_recipient(const char *recipient);
 // `advance` keeps it flushed. `finish` finishes the output.
 struct error *nettrace_sink_create(struct trace *trace, struct output *output,
 				   const struct nettrace_sink_options *options, struct sink **out);
-void nettrace_sink_destroy(struct sink *sink); // Accepts NULL.
 // Bytes handed on so far, after wrapping; of a segmented sink, also those of its open segment.
 uint64_t nettrace_sink_size(const struct sink *sink);
 uint64_t nettrace_sink_event_count(const struct sink *sink); // With its own declarations.

@@ -75,7 +75,7 @@ static struct error *note_progress(struct replay *replay, struct progress *progr
 	nettrace_input_progress(trace_file_input(replay->file), &position, &size);
 	if (!replay->quiet)
 		progress_show(progress, replay->name, position, size);
-	return sink->advance && time_ns >= replay->from_ns ? sink->advance(sink, time_ns) : NULL;
+	return time_ns >= replay->from_ns ? sink_advance(sink, time_ns) : NULL;
 }
 
 static struct error *deliver(struct replay *replay, struct sink *sink)
@@ -101,8 +101,7 @@ struct error *replay_run(struct replay *replay, struct sink *sink)
 	trace_file_skip(replay->file, sink->unwanted_channels, replay->from_ns);
 	struct error *err = deliver(replay, sink);
 	uint64_t end_ns = min_u64(trace_file_end_ns(replay->file), replay->to_ns);
-	if (sink->finish)
-		err = error_first(err, sink->finish(sink, end_ns));
+	err = error_first(err, sink_finish(sink, end_ns));
 	return error_first(err, error_wrap(trace_file_finish(replay->file), "%s", replay->name));
 }
 

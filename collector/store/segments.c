@@ -49,7 +49,7 @@ struct error *segments_save(const struct trace *origin, const struct nettrace_se
 	struct sink *sink = NULL;
 	TRY(nettrace_sink_create(replay_trace(reading.replay), output, options, &sink));
 	struct error *err = replay_run(reading.replay, sink);
-	nettrace_sink_destroy(sink);
+	sink_destroy(sink);
 	return err;
 }
 

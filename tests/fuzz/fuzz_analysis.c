@@ -37,7 +37,7 @@ static void play(struct cursor c, struct trace *trace, struct sink *const sinks[
 		record.frames = frames;
 		record.frame_count = cursor_u8(&c) % (ARRAY_SIZE(frames) + 1);
 		record.payload = cursor_span(&c, cursor_u8(&c));
-		if (kind_is_declaration(record_kind(&record)))
+		if (record_properties(&record)->declares)
 			model_apply(trace->model, &record);
 		for (size_t i = 0; i < 2 && record_kind(&record) != RECORD_CODE; i++)
 			error_free(sinks[i]->write(sinks[i], &record));
@@ -63,17 +63,17 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 		abort();
 	struct cursor c = cursor_of(data, size);
 	struct export_options format = { .format = cursor_u8(&c) % (EXPORT_PERFETTO + 1) };
-	struct exporter *exporter = exporter_create(&trace, exported, &format);
+	struct sink *exporter = exporter_create(&trace, exported, &format);
 	struct report_options options = { .title = "", .top = 5, .lanes = true };
 	struct report *report = report_create(&trace, &options);
 
-	play(c, &trace, (struct sink *[]){ &report->sink, &exporter->sink });
+	play(c, &trace, (struct sink *[]){ &report->sink, exporter });
 	report_print_text(report, text);
 	report_print_json(report, text);
 	error_free(html_report_write(report, page));
 
-	report_destroy(report);
-	exporter_destroy(exporter);
+	sink_destroy(&report->sink);
+	sink_destroy(exporter);
 	model_destroy(trace.model);
 	schemas_destroy(trace.schemas);
 	return 0;

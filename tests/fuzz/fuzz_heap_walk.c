@@ -29,17 +29,17 @@ static struct error *read_walk(struct heap_walk *walk, struct cursor *c)
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
-	scoped(heap_walk_deinit) struct heap_walk walk = { 0 };
+	scoped(heap_events_end) struct heap_walk *walk = heap_events_begin();
 	struct cursor c = cursor_of(data, size);
-	struct error *err = read_walk(&walk, &c);
+	struct error *err = read_walk(walk, &c);
 	if (err) {
 		error_free(err);
 		return 0;
 	}
 	scoped(heap_totals_deinit) struct heap_totals totals = { 0 };
 	scoped(gcdump_nodes_deinit) struct gcdump_nodes nodes = { 0 };
-	heap_types_total(&walk.types, &totals);
-	gcdump_nodes_build(&walk, &nodes);
+	heap_types_total(&walk->types, &totals);
+	gcdump_nodes_build(walk, &nodes);
 	size_t offset = nodes.first_offset;
 	for (uint32_t i = 0; i < nodes.count; i++)
 		offset = gcdump_nodes_next(&nodes, offset);

@@ -1,6 +1,6 @@
 // The line of a request to the agent: its route, the names in its query, and their values.
 // libmicrohttpd cuts the line up and decodes it, so here the parts come decoded, one to a line.
-#include "collector/agent/actions/tags.h"
+#include "collector/agent/actions/operations.h"
 #include "collector/agent/api/parameters.h"
 #include "collector/agent/artifacts/name.h"
 #include "collector/base/text.h"
@@ -62,8 +62,7 @@ static void check_value(const char *value)
 	error_free(err);
 	action_deinit(&action);
 
-	scoped_json json_t *tags = tags_parse(value);
-	if (!tags_include(tags, value))
+	if (!tags_include(value, value))
 		abort();
 }
 

@@ -72,7 +72,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	if (!err)
 		err = replay_run(replay, sink);
 	error_free(err);
-	nettrace_sink_destroy(sink);
+	sink_destroy(sink);
 	replay_close(replay);
 	return 0;
 }

@@ -102,5 +102,16 @@ struct error *heap_events_feed(struct heap_walk *walk, uint8_t id, struct span p
 	struct schema schema = { .kind = id < 128 ? RECORD_CLR : RECORD_CLR_RUNDOWN,
 				 .type.id = id };
 	struct record record = { .time_ns = time_ns, .schema = &schema, .payload = payload };
-	return heap_walk_add(walk, &record, sizeof(uint64_t));
+	return heap_analysis.write(walk, &record);
+}
+
+struct heap_walk *heap_events_begin(void)
+{
+	static struct trace trace = { .pointer_size = sizeof(uint64_t) };
+	return heap_analysis.create(&(struct analysis_context){ .trace = &trace });
+}
+
+void heap_events_end(struct heap_walk **walk)
+{
+	heap_analysis.destroy(*walk);
 }

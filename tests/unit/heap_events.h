@@ -19,6 +19,7 @@ void heap_events_make(struct heap_events *events, uint32_t objects);
 uint64_t heap_events_address(uint32_t object);
 void heap_events_deinit(struct heap_events *events);
 
-struct heap_walk;
+struct heap_walk *heap_events_begin(void);
+void heap_events_end(struct heap_walk **walk);
 struct error *heap_events_feed(struct heap_walk *walk, uint8_t id, struct span payload,
 			       uint64_t time_ns);

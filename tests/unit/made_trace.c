@@ -337,7 +337,7 @@ struct error *made_trace_write(const char *path, const char *host, unsigned seed
 		transcript_init(transcript, &trace, sink);
 	struct error *err =
 		made_trace_play(&trace, seed, count, transcript ? &transcript->sink : sink);
-	nettrace_sink_destroy(sink);
+	sink_destroy(sink);
 	return err;
 }
 

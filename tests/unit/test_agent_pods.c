@@ -79,10 +79,13 @@ static void names_stay_text_in_metrics_and_json(void **state)
 	assert_null(strstr(buffer_text(&text), "\nforged"));
 	statistics_destroy(statistics);
 
-	scoped_json json_t *written = pod_to_json(&pod);
 	text.size = 0;
-	json_append(&text, written);
-	scoped_json json_t *read = json_loads(buffer_text(&text), 0, NULL);
+	struct json json = { .out = &text };
+	json_open(&json, NULL, '{');
+	pod_put_json(&json, &pod);
+	json_close(&json, "}");
+	scoped_json json_t *whole = json_loads(buffer_text(&text), 0, NULL);
+	const json_t *read = json_object_get(whole, "pod");
 	assert_string_equal(json_member_text(read, "name"), pod.name);
 	assert_string_equal(json_member_text(json_object_get(read, "labels"), "k\""), "</script>");
 }

@@ -6,6 +6,7 @@
 #include <cmocka.h>
 
 #include "collector/agent/rules/engine.h"
+#include "collector/analysis/gc/pauses.h"
 
 #define S(seconds) ((uint64_t)(seconds)*NS_PER_S)
 #define ANY_PAUSE "when: {gc_pause: {longer_than: 0s}}"
@@ -71,14 +72,14 @@ static void bench_deinit(struct bench *bench)
 static bool pause_fires(struct bench *bench, uint64_t serial, uint64_t time_ns)
 {
 	unsigned before = bench->fired;
-	struct pause_process process = { serial, (uint32_t)serial, "", "", "", NULL };
-	rules_on_pause(bench->rules, &(struct pause){ .process = &process,
-						      .gc = 1,
-						      .generation = 2,
-						      .reason = "induced",
-						      .sentence = "",
-						      .start_ns = time_ns,
-						      .duration_ns = 10 * NS_PER_MS });
+	struct episode_process process = { serial, (uint32_t)serial, "", "", "", NULL };
+	struct pause pause = { .episode = { .type = &pause_type,
+					    .process = &process,
+					    .start_ns = time_ns,
+					    .duration_ns = 10 * NS_PER_MS,
+					    .verdict = CAUSE_GC_WORK },
+			       .generation = 2 };
+	rules_on_episode(bench->rules, &pause.episode);
 	return bench->fired > before;
 }
 

@@ -142,6 +142,24 @@ static struct error *count_record(struct sink *sink, const struct record *record
 	return NULL;
 }
 
+static json_t *summary_of(struct bench *bench, const struct flight_hold *hold,
+			  const struct flight_claim *cause, uint64_t until_ns)
+{
+	scoped(snapshot_extent_deinit) struct snapshot_extent extent = { .cause = cause,
+									 .until_ns = until_ns };
+	succeeds(snapshot_describe(&bench->trace, WINDOW_NS, hold,
+				   (struct snapshot_extent *[]){ &extent }, 1));
+	scoped_buffer struct buffer text = { 0 };
+	struct json json = { .out = &text, .style = JSON_INDENTED };
+	json_open(&json, NULL, '{');
+	snapshot_extent_put_json(&json, &extent);
+	scoped_buffer struct buffer lack = { 0 };
+	snapshot_append_lack(&lack, &extent);
+	json_put_text(&json, "lack", buffer_text(&lack));
+	json_close(&json, "}");
+	return must(json_loads(buffer_text(&text), 0, NULL));
+}
+
 // Ends the recording. Returns the summary of a snapshot of that cause, and counts its records.
 static json_t *take_snapshot(struct bench *bench, const struct flight_claim *cause,
 			     struct tally *tally)
@@ -159,9 +177,7 @@ static json_t *take_snapshot(struct bench *bench, const struct flight_claim *cau
 	*tally = (struct tally){ .sink.write = count_record, .model = replay_trace(replay)->model };
 	succeeds(replay_run(replay, &tally->sink));
 	replay_close(replay);
-	struct snapshot_wish wish = { cause, bench->now_ns, json_object() };
-	succeeds(snapshot_describe(&bench->trace, WINDOW_NS, &hold, &wish, 1));
-	return wish.summary;
+	return summary_of(bench, &hold, cause, bench->now_ns);
 }
 
 static bool holds_cause(const json_t *summary)
@@ -219,8 +235,7 @@ static void a_lone_process_has_the_whole_ring_for_its_newest_events(void **state
 	assert_int_equal(tally.first[1], tally.lost[1]);
 	assert_int_equal(tally.first[1] + tally.recorded[1], bench.produced[1]);
 	assert_false(holds_cause(summary)); // Nobody claimed it.
-	scoped_free char *lack = snapshot_lack(summary);
-	assert_non_null(strstr(lack, "its cause, and "));
+	assert_non_null(strstr(json_member_text(summary, "lack"), "its cause, and "));
 }
 
 static void a_claim_keeps_its_cause_and_what_came_before(void **state)
@@ -296,9 +311,7 @@ static void a_recording_that_is_stuck_is_said_to_be_behind(void **state)
 	play_until(&bench, AT(10));
 	struct flight_claim cause = { 1, AT(9), AT(9) }; // Still in the open segment.
 	scoped(flight_release) struct flight_hold hold = flight_hold(bench.flight, AT(9), 0);
-	scoped_json json_t *summary = json_object();
-	succeeds(snapshot_describe(&bench.trace, WINDOW_NS, &hold,
-				   &(struct snapshot_wish){ &cause, AT(9), summary }, 1));
+	scoped_json json_t *summary = summary_of(&bench, &hold, &cause, AT(9));
 	assert_false(holds_cause(summary));
 	assert_string_equal(first_gap(summary), "behind");
 }

@@ -26,18 +26,18 @@ static struct error *walk_events(struct heap_walk *walk, const struct heap_event
 static void a_whole_walk_is_totalled_and_encoded(void **state)
 {
 	scoped(heap_events_deinit) struct heap_events events = { 0 };
-	scoped(heap_walk_deinit) struct heap_walk walk = { 0 };
+	scoped(heap_events_end) struct heap_walk *walk = heap_events_begin();
 	scoped(heap_totals_deinit) struct heap_totals totals = { 0 };
 	scoped(gcdump_nodes_deinit) struct gcdump_nodes nodes = { 0 };
 	heap_events_make(&events, OBJECTS);
-	assert_null(walk_events(&walk, &events, NONE, NONE));
+	assert_null(walk_events(walk, &events, NONE, NONE));
 
-	heap_types_total(&walk.types, &totals);
+	heap_types_total(&walk->types, &totals);
 	assert_int_equal(totals.count, 1);
 	assert_string_equal(totals.items[0].name, "Ring<Link[,]>");
 	assert_int_equal(totals.items[0].bytes, OBJECTS * 24);
 
-	gcdump_nodes_build(&walk, &nodes);
+	gcdump_nodes_build(walk, &nodes);
 	size_t offset = nodes.first_offset;
 	for (uint32_t i = 0; i < nodes.count; i++)
 		offset = gcdump_nodes_next(&nodes, offset);
@@ -47,8 +47,8 @@ static void a_whole_walk_is_totalled_and_encoded(void **state)
 
 static void assert_refused(const struct heap_events *events, size_t dropped, size_t cut)
 {
-	scoped(heap_walk_deinit) struct heap_walk walk = { 0 };
-	struct error *err = walk_events(&walk, events, dropped, cut);
+	scoped(heap_events_end) struct heap_walk *walk = heap_events_begin();
+	struct error *err = walk_events(walk, events, dropped, cut);
 	if (!err)
 		fail_msg("accepted with event %zd dropped and %zd cut", dropped, cut);
 	error_free(err);

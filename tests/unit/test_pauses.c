@@ -7,7 +7,7 @@
 
 #include "collector/analysis/gc/internal.h"
 #include "collector/clr/events.h"
-#include "tests/unit/pause_script.h"
+#include "tests/unit/script.h"
 
 #define SWITCH(us, ...) script_switch(s, us, (struct script_switch){ __VA_ARGS__ })
 #define SLEEPS .leaving = THREAD_SLEEPING
@@ -27,7 +27,7 @@ static void destroy_indirect(struct script **script)
 
 #define SCRIPT(scheduling, ...)                     \
 	scoped(destroy_indirect) struct script *s = \
-		script_create(scheduling, (struct pauses_options){ __VA_ARGS__ })
+		script_create(scheduling, (struct script_options){ __VA_ARGS__ })
 
 static void suspend(struct script *s, uint64_t us, uint32_t tid)
 {
@@ -77,11 +77,10 @@ static void assert_causes(const json_t *pause, const char *want)
 {
 	scoped_buffer struct buffer got = { 0 };
 	for (int cause = 0; cause < CAUSE_COUNT; cause++) {
-		json_int_t ns =
-			number(json_object_get(pause, "causes_ns"), pause_cause_name(cause));
+		json_int_t ns = number(json_object_get(pause, "causes_ns"), causes[cause].name);
 		if (ns)
-			buffer_printf(&got, "%s%s=%lld", got.size ? " " : "",
-				      pause_cause_name(cause), ns / 1000);
+			buffer_printf(&got, "%s%s=%lld", got.size ? " " : "", causes[cause].name,
+				      ns / 1000);
 	}
 	assert_string_equal(buffer_text(&got), want);
 }
@@ -332,7 +331,7 @@ static void only_pauses_that_overlap_a_loss_are_flagged(void **state)
 		begin(s, us, MAIN);
 		restart(s, us + 1000, MAIN);
 	}
-	pauses_advance(s->pauses, 5 * NS_PER_S);
+	assert_null(sink_advance(s->sink, 5 * NS_PER_S));
 	script_builtin(s, 6000000, RECORD_LOSS, 0,
 		       &(struct loss){ .count = 1, .from_ns = 2500000, .to_ns = 3500000 });
 	script_builtin(s, 6000000, RECORD_LOSS, BACKUP,
@@ -405,17 +404,18 @@ static void a_storm_of_pauses_is_handed_over_early_and_a_late_loss_is_counted(vo
 	for (uint64_t us = 10; us <= UINT64_C(10) * PAUSES; us += 10) {
 		begin(s, us, MAIN);
 		restart(s, us + 5, MAIN);
-		assert_true(s->pauses->queue_bytes <= 12 * MIB);
+		assert_true(((struct pauses *)analyses_only_state(s->sink))->queue_bytes <=
+			    12 * MIB);
 	}
 	assert_true(json_array_size(s->lines) > 0);
 	script_builtin(s, 400000, RECORD_LOSS, 0,
 		       &(struct loss){ .count = 1, .from_ns = 299999000, .to_ns = 300001000 });
-	assert_int_equal(s->pauses->losses_too_late, 0);
+	assert_int_equal(((struct pauses *)analyses_only_state(s->sink))->losses_too_late, 0);
 	script_builtin(s, 400000, RECORD_LOSS, 0,
 		       &(struct loss){ .count = 1, .from_ns = 11000, .to_ns = 12000 });
-	assert_int_equal(s->pauses->losses_too_late, 1);
+	assert_int_equal(((struct pauses *)analyses_only_state(s->sink))->losses_too_late, 1);
 	script_finish(s);
-	assert_int_equal(s->pauses->queue_bytes, 0);
+	assert_int_equal(((struct pauses *)analyses_only_state(s->sink))->queue_bytes, 0);
 	for (size_t i = 0; i < PAUSES; i++)
 		assert_int_equal(number(json_array_get(s->lines, i), "start_ns"), (i + 1) * 10000);
 	json_t *summary = json_array_get(s->lines, PAUSES);
@@ -480,7 +480,7 @@ static void causes_sum_to_the_pause_whatever_the_records(void **state)
 	{
 		json_int_t sum = 0;
 		for (int cause = 0; cause < CAUSE_COUNT; cause++)
-			sum += number(json_object_get(line, "causes_ns"), pause_cause_name(cause));
+			sum += number(json_object_get(line, "causes_ns"), causes[cause].name);
 		assert_int_equal(sum, number(line, "duration_ns") + number(line, "total_ns"));
 	}
 }

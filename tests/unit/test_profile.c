@@ -6,15 +6,20 @@
 
 #include <cmocka.h>
 
+#include "collector/analysis/analysis.h"
 #include "collector/analysis/profile/ranking.h"
 
 #define START_NS NS_PER_S
 #define PID 7
+// By their places in the table.
+#define METRIC_CPU 0
+#define METRIC_OFF_CPU 1
 
 // A letter of a stack is the address of the function with that name. Capitals are managed code.
 struct fixture {
 	struct trace trace;
 	struct profile *profile;
+	struct sink *sink;
 };
 
 static void fixture_init(struct fixture *f, const struct profile_filter *filter)
@@ -28,10 +33,13 @@ static void fixture_init(struct fixture *f, const struct profile_filter *filter)
 						       : ""),
 				 span_of(""));
 	f->profile = profile_create(&f->trace, filter);
+	f->sink = analyses_create(
+		&(struct analysis_context){ .trace = &f->trace, .profile = f->profile });
 }
 
 static void fixture_deinit(struct fixture *f)
 {
+	sink_destroy(f->sink);
 	profile_destroy(f->profile);
 	model_destroy(f->trace.model);
 }
@@ -47,7 +55,7 @@ static void add(struct fixture *f, enum record_kind kind, uint64_t at_ms, uint32
 	for (size_t left = strlen(stack); left--;)
 		frames[record.frame_count++] = (uint64_t)stack[left];
 	record.frames = frames;
-	profile_write(f->profile, &record);
+	assert_null(f->sink->write(f->sink, &record));
 }
 
 static void sample(struct fixture *f, uint64_t at_ms, uint32_t tid, const char *stack)
@@ -70,8 +78,8 @@ static void assert_ranking(const struct fixture *f, struct ranking ranking, cons
 	scoped_buffer struct buffer text = { 0 };
 	array_for_each(row, &ranking)
 		buffer_printf(&text, "%s%s %lu/%lu", text.size ? ", " : "",
-			      f->profile->frames.items[row->index].name, row->self_ns / NS_PER_MS,
-			      row->total_ns / NS_PER_MS);
+			      f->profile->frames.items[row->index].name, row->self / NS_PER_MS,
+			      row->total / NS_PER_MS);
 	ranking_deinit(&ranking);
 	assert_string_equal(buffer_text(&text), expected);
 }
@@ -132,8 +140,8 @@ static void memory_follows_stacks_and_no_time_is_lost(void **state)
 	scoped_ranking struct ranking methods = rank_methods(f.profile, METRIC_CPU, false);
 	uint64_t self_ns = 0;
 	array_for_each(method, &methods) {
-		assert_in_range(method->total_ns, method->self_ns, count * NS_PER_MS);
-		self_ns += method->self_ns;
+		assert_in_range(method->total, method->self, count * NS_PER_MS);
+		self_ns += method->self;
 	}
 	assert_int_equal(self_ns, count * NS_PER_MS);
 }
@@ -146,7 +154,7 @@ static void threads_beyond_the_bound_are_merged(void **state)
 		sample(&f, 0, tid, "a");
 	assert_true(f.profile->overflowed);
 	assert_int_equal(f.profile->threads.count, PROFILE_MAX_THREADS + 1);
-	assert_int_equal(f.profile->threads.items[PROFILE_MAX_THREADS].ns[METRIC_CPU],
+	assert_int_equal(f.profile->threads.items[PROFILE_MAX_THREADS].values[METRIC_CPU],
 			 10 * NS_PER_MS);
 }
 

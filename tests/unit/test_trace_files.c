@@ -86,7 +86,7 @@ static void slice(const char *path, uint64_t from_ns, uint64_t to_ns, const char
 	struct sink *sink;
 	succeeds(nettrace_sink_create(replay_trace(replay), output, NULL, &sink));
 	succeeds(replay_run(replay, sink));
-	nettrace_sink_destroy(sink);
+	sink_destroy(sink);
 	replay_close(replay);
 }
 
@@ -228,7 +228,7 @@ static void every_segment_stands_alone(void **state)
 	scoped_transcript struct transcript written = { 0 };
 	transcript_init(&written, &trace, sink);
 	succeeds(made_trace_play(&trace, 3, 2000, &written.sink));
-	nettrace_sink_destroy(sink);
+	sink_destroy(sink);
 	assert_true(kept.count >= 10);
 	assert_same(&kept.read, &written);
 	transcript_deinit(&kept.read);
@@ -249,7 +249,7 @@ static void merging_keeps_every_event_with_its_own_host(void **state)
 	struct sink *sink;
 	succeeds(nettrace_sink_create(combine_trace(combine), output, NULL, &sink));
 	succeeds(combine_run(combine, sink));
-	nettrace_sink_destroy(sink);
+	sink_destroy(sink);
 	combine_close(combine);
 	for (unsigned i = 0; i < 2; i++) {
 		scoped_transcript struct transcript read = { .original_ids = true,
@@ -402,7 +402,7 @@ static void a_name_learnt_at_the_end_reaches_earlier_samples(void **state)
 	model_add_symbol(trace.model, model_process(trace.model, 7), 0x5000, 9, span_of("A.B()"),
 			 span_of("M"), span_of("Tier0"));
 	succeeds(sink->finish(sink, MADE_START_NS + 60 * NS_PER_S));
-	nettrace_sink_destroy(sink);
+	sink_destroy(sink);
 
 	struct replay *replay;
 	succeeds(replay_open("late.nettrace", &(struct replay_options){ .need_names = true },

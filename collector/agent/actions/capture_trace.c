@@ -13,25 +13,13 @@ struct bounded_sink {
 	struct recorder *recorder;
 };
 
-static struct error *write_record(struct sink *sink, const struct record *record)
-{
-	struct sink *file = CONTAINER_OF(sink, struct bounded_sink, sink)->file;
-	return file->write(file, record);
-}
-
 static struct error *advance(struct sink *sink, uint64_t time_ns)
 {
 	struct bounded_sink *self = CONTAINER_OF(sink, struct bounded_sink, sink);
 	if (self->task->operation->stopping ||
 	    nettrace_sink_size(self->file) > self->task->agent->config->output.max_size / 2)
 		recorder_stop(self->recorder);
-	return self->file->advance(self->file, time_ns);
-}
-
-static struct error *finish(struct sink *sink, uint64_t end_ns)
-{
-	struct sink *file = CONTAINER_OF(sink, struct bounded_sink, sink)->file;
-	return file->finish(file, end_ns);
+	return NULL;
 }
 
 static struct error *record_to(const struct task *task, struct recorder *recorder,
@@ -39,17 +27,19 @@ static struct error *record_to(const struct task *task, struct recorder *recorde
 {
 	TRY(recorder_start(recorder));
 	struct bounded_sink bounded = {
-		.sink = { .write = write_record, .advance = advance, .finish = finish },
+		.sink = { .advance = advance },
 		.task = task,
 		.recorder = recorder,
 	};
 	struct nettrace_sink_options options = task_wrapping(task);
 	TRY(nettrace_sink_create(recorder_trace(recorder), output, &options, &bounded.file));
+	struct tee tee;
 	struct pod_sink with_pods;
-	pod_sink_init(&with_pods, recorder_trace(recorder), task->agent->pods, &bounded.sink);
+	pod_sink_init(&with_pods, recorder_trace(recorder), task->agent->pods,
+		      tee_init(&tee, (struct sink *[]){ &bounded.sink, bounded.file, NULL }));
 	operation_set_running(task->operation);
 	struct error *err = recorder_run(recorder, &with_pods.sink);
-	nettrace_sink_destroy(bounded.file);
+	sink_destroy(bounded.file);
 	return err;
 }
 

@@ -103,11 +103,6 @@ static void forget_old(struct operations *operations)
 	operations->entries.count = kept;
 }
 
-static char *copy_of(const char *text)
-{
-	return text ? must_strdup(text) : NULL;
-}
-
 static bool take_slot(struct entry *entry)
 {
 	uint64_t *taken = &entry->table->heavy[entry->queue];
@@ -153,10 +148,10 @@ struct operation *operations_add(struct operations *operations,
 	SCOPED_LOCK(&operations->lock);
 	if (!request->rule && !take_slot(entry))
 		return NULL;
-	entry->process_name = copy_of(request->process_name);
-	entry->process_uid = copy_of(request->process_uid);
-	entry->rule = copy_of(request->rule);
-	entry->tags = copy_of(request->tags);
+	entry->process_name = copy_or_null(request->process_name);
+	entry->process_uid = copy_or_null(request->process_uid);
+	entry->rule = copy_or_null(request->rule);
+	entry->tags = copy_or_null(request->tags);
 	entry->operation.stopping = operations->closed;
 	forget_old(operations);
 	*array_add(&operations->entries) = entry;

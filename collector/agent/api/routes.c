@@ -176,7 +176,8 @@ static struct error *select_pauses(struct agent *agent, const struct http_reques
 		TRY(optional_pid(agent, request, &found));
 	TRY(error_wrap(parse_duration(http_query(request, "longerThan") ?: "0", &longer_than_ns),
 		       "longerThan"));
-	statistics_append_pauses(agent->statistics, found ?: (uint32_t)pid, longer_than_ns, out);
+	statistics_append_episodes(agent->statistics, "pauses", found ?: (uint32_t)pid,
+				   longer_than_ns, out);
 	return NULL;
 }
 

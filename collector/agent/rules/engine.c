@@ -23,8 +23,8 @@ struct progress {
 	bool matches, busy;
 	struct usage usage;
 	uint64_t rested_until_ns;
-	struct recent gen2_gcs;
-	uint64_t gc_count;
+	struct recent counted;
+	uint64_t total;
 	// When the counter crossed its threshold, or the schedule's period began.
 	uint64_t since_ns;
 	uint64_t series, seen_ns; // Which of the counter's series crossed, and its last value.
@@ -87,7 +87,7 @@ static void fire(struct pairing at, uint64_t time_ns, struct firing firing)
 	firing.config = at.rules->config;
 	firing.rule = at.rule;
 	firing.process = &at.subject->process;
-	firing.since_ns = firing.pause ? firing.pause->start_ns : time_ns;
+	firing.since_ns = firing.episode ? firing.episode->start_ns : time_ns;
 	firing.time_ns = time_ns;
 	at.progress->busy = at.rules->hooks.fire(at.rules->hooks.context, &firing);
 	if (!at.progress->busy)
@@ -133,14 +133,15 @@ static void apply_filters(struct rules *rules, struct watched *subject, bool may
 		    !at.progress->usage.fired && admits(at, now_ns))
 			fire(at, now_ns, (struct firing){ 0 });
 	}
-	announce_providers(rules, subject);
+	if (rules->hooks.listen)
+		announce_providers(rules, subject);
 }
 
 static void free_progress(struct progress *progress, size_t count)
 {
 	for (size_t i = 0; i < count; i++) {
 		array_deinit(&progress[i].usage.firings);
-		array_deinit(&progress[i].gen2_gcs);
+		array_deinit(&progress[i].counted);
 	}
 	free(progress);
 }
@@ -198,7 +199,7 @@ static void carry_progress(struct watched *subject, const struct rule_list *old,
 		struct progress *progress = &subject->progress[was];
 		if (json_equal(old->items[was].as_written, new->items[i].as_written)) {
 			carried[i] = *progress;
-			progress->gen2_gcs = (struct recent){ 0 };
+			progress->counted = (struct recent){ 0 };
 		}
 		carried[i].busy = progress->busy;
 		carried[i].usage = progress->usage;
@@ -263,41 +264,40 @@ void rules_forget(struct rules *rules, uint64_t serial)
 	map_for_each(slot, &rules->subjects)
 		pid_is_reused |=
 			((struct watched *)slot->value)->process.pid == subject->process.pid;
-	if (!pid_is_reused)
+	if (!pid_is_reused && rules->hooks.listen)
 		rules->hooks.listen(rules->hooks.context, subject->process.pid, &none, &none);
 	free_subject(rules, subject);
 }
 
-static bool pause_meets(struct pairing at, const struct pause *pause)
+static bool episode_meets(struct pairing at, const struct episode *episode)
 {
 	const struct condition *when = &at.rule->when;
-	// A background GC pauses twice, and another GC may run in its first pause.
-	bool starts_gc = pause->kind != PAUSE_BACKGROUND_END;
-	if (when->kind == WHEN_GC_PAUSE)
-		return pause->duration_ns > when->longer_than_ns &&
-		       (!when->verdicts || when->verdicts >> pause->verdict & 1);
-	if (when->kind == WHEN_GC_COUNT) {
-		at.progress->gc_count += starts_gc + (pause->ephemeral_gc != 0);
-		return at.progress->gc_count >= when->count;
-	}
-	if (when->kind != WHEN_GEN2_GCS || !starts_gc || pause->generation != 2)
+	if (when->episodes != episode->type)
 		return false;
-	recent_add(&at.progress->gen2_gcs, pause->start_ns, when->count + 1);
-	return recent_within(&at.progress->gen2_gcs, when->window_ns, pause->start_ns) >
-	       when->count;
+	if (when->test->form == BY_LENGTH)
+		return episode->duration_ns > when->longer_than_ns &&
+		       (!when->verdicts || when->verdicts & BIT(episode->verdict));
+	unsigned count = when->test->count(episode);
+	if (when->test->form == BY_TOTAL)
+		return (at.progress->total += count) >= when->count;
+	for (unsigned i = 0; i < count; i++)
+		recent_add(&at.progress->counted, episode->start_ns, when->count + 1);
+	return count && recent_within(&at.progress->counted, when->window_ns, episode->start_ns) >
+				when->count;
 }
 
-void rules_on_pause(struct rules *rules, const struct pause *pause)
+void rules_on_episode(struct rules *rules, const struct episode *episode)
 {
 	SCOPED_LOCK(&rules->lock);
-	struct watched *subject = map_get(&rules->subjects, pause->process->serial);
+	struct watched *subject = map_get(&rules->subjects, episode->process->serial);
 	for (size_t i = 0; subject && i < rules->list.count; i++) {
 		struct pairing at = pair(rules, subject, i);
-		if (!at.progress->matches || !pause_meets(at, pause) ||
-		    !admits(at, pause->start_ns))
+		if (!at.progress->matches || !episode_meets(at, episode) ||
+		    !admits(at, episode->start_ns))
 			continue;
-		at.progress->gc_count = at.progress->gen2_gcs.count = 0;
-		fire(at, pause->start_ns + pause->duration_ns, (struct firing){ .pause = pause });
+		at.progress->total = at.progress->counted.count = 0;
+		fire(at, episode->start_ns + episode->duration_ns,
+		     (struct firing){ .episode = episode });
 	}
 }
 
@@ -419,10 +419,11 @@ void rules_finish(struct rules *rules, const char *rule, uint64_t serial, uint64
 void firing_put_cause(struct json *json, const struct firing *firing)
 {
 	const struct condition *when = &firing->rule->when;
-	json_put_text(json, "condition", condition_name(when->kind));
-	if (firing->pause) {
-		json_put_text(json, "explanation", firing->pause->sentence);
-		pause_put_json(json, "pause", firing->pause);
+	json_put_text(json, "condition", when->title);
+	if (firing->episode) {
+		json_put_text(json, "explanation", firing->episode->sentence);
+		firing->episode->type->put_json(json, firing->episode->type->noun, firing->episode,
+						false);
 	} else if (firing->counter) {
 		json_put_text(json, "provider", when->provider);
 		json_put_text(json, "name", when->name);

@@ -13,7 +13,7 @@ struct firing {
 	const struct process *process; // Its names and pod.
 	uint64_t since_ns, time_ns; // When the cause began and ended.
 	// At most one of these is set.
-	const struct pause *pause;
+	const struct episode *episode;
 	const struct counter_value *counter;
 	const struct nettrace_type *event;
 };
@@ -24,7 +24,7 @@ void firing_put_cause(struct json *json, const struct firing *firing); // "condi
 struct rule_hooks {
 	// The rule rests for that process until rules_finish. False if it could not be started.
 	bool (*fire)(void *context, const struct firing *firing);
-	// The providers that a process's conditions need may have changed; the lists may be empty.
+	// Optional. The providers that a process's conditions need may have changed, also to none.
 	void (*listen)(void *context, uint32_t pid, const struct provider_list *events,
 		       const struct provider_list *counters);
 	void *context;
@@ -42,7 +42,7 @@ struct agent_config *rules_config(struct rules *rules); // A reference to the la
 void rules_track(struct rules *rules, const struct process *process, bool is_new, uint64_t now_ns);
 void rules_forget(struct rules *rules, uint64_t serial);
 
-void rules_on_pause(struct rules *rules, const struct pause *pause);
+void rules_on_episode(struct rules *rules, const struct episode *episode);
 void rules_on_counter(struct rules *rules, uint64_t serial, const struct counter_value *counter,
 		      uint64_t time_ns);
 void rules_on_event(struct rules *rules, uint64_t serial, const struct nettrace_type *type,

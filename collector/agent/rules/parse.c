@@ -5,6 +5,7 @@
 
 #include "collector/clr/providers.h"
 
+#define MAX_CONDITIONS 32
 #define MAX_NAME_LENGTH 63
 #define NAME_CHARACTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789-_"
 #define DEFAULT_LIMIT ((struct rate_limit){ .count = 5, .per_ns = 3600 * NS_PER_S })
@@ -14,15 +15,9 @@
 #define KEYS(...) ((const struct setting_key[]){ __VA_ARGS__, { 0 } })
 #define NO_KEYS ((const struct setting_key[]){ { 0 } })
 
-static const char *const condition_names[] = { "gc_pause", "gen2_gcs",	    "gc_count", "counter",
-					       "event",	   "process_start", "schedule", NULL };
+static const char *const condition_names[] = { "counter", "event", "process_start", "schedule" };
 static const char *const action_names[] = { "snapshot", "enable",   "disable", "trace",
 					    "gcdump",	"coredump", NULL };
-
-const char *condition_name(enum condition_kind kind)
-{
-	return condition_names[kind];
-}
 
 const char *action_name(enum action_kind kind)
 {
@@ -60,14 +55,17 @@ struct error *setting_providers(struct setting setting, void *out)
 	return setting_each(setting, add_providers, &((struct recording_config *)out)->providers);
 }
 
-static struct error *add_verdict(struct setting setting, void *verdicts)
+static struct error *add_verdict(struct setting setting, void *out)
 {
+	struct condition *when = out;
 	const char *names[CAUSE_COUNT + 1] = { 0 };
-	for (enum pause_cause cause = 0; cause < CAUSE_COUNT; cause++)
-		names[cause] = pause_cause_name(cause);
-	unsigned cause;
-	TRY(setting_choice(setting, names, &cause));
-	*(unsigned *)verdicts |= 1u << cause;
+	unsigned listed[CAUSE_COUNT], count = 0, chosen;
+	for_each_cause(cause, when->episodes->causes) {
+		listed[count] = cause;
+		names[count++] = causes[cause].name;
+	}
+	TRY(setting_choice(setting, names, &chosen));
+	when->verdicts |= BIT(listed[chosen]);
 	return NULL;
 }
 
@@ -97,13 +95,15 @@ static struct error *read_event_provider(struct setting setting, void *out)
 	return NULL;
 }
 
+static const struct setting_key *const episode_keys[] = {
+	[BY_LENGTH] = KEYS({ "longer_than", setting_duration, IN_CONDITION(longer_than_ns), true },
+			   { "verdict", read_verdicts, 0, false }),
+	[BY_RATE] = KEYS({ "more_than", read_threshold, IN_CONDITION(count), true },
+			 { "within", setting_period, IN_CONDITION(window_ns), true }),
+	[BY_TOTAL] = KEYS({ "after", setting_count, IN_CONDITION(count), true }),
+};
+
 static const struct setting_key *const condition_keys[] = {
-	[WHEN_GC_PAUSE] =
-		KEYS({ "longer_than", setting_duration, IN_CONDITION(longer_than_ns), true },
-		     { "verdict", read_verdicts, IN_CONDITION(verdicts), false }),
-	[WHEN_GEN2_GCS] = KEYS({ "more_than", read_threshold, IN_CONDITION(count), true },
-			       { "within", setting_period, IN_CONDITION(window_ns), true }),
-	[WHEN_GC_COUNT] = KEYS({ "after", setting_count, IN_CONDITION(count), true }),
 	[WHEN_COUNTER] = KEYS({ "provider", setting_string, IN_CONDITION(provider), false },
 			      { "name", setting_string, IN_CONDITION(name), true },
 			      { "above", setting_real, IN_CONDITION(above), false },
@@ -133,14 +133,37 @@ static struct error *settle_counter(struct condition *when)
 	return NULL;
 }
 
+static struct error *choose_condition(struct setting setting, struct condition *when,
+				      struct setting *value)
+{
+	struct condition offered[MAX_CONDITIONS];
+	const char *names[MAX_CONDITIONS + 1] = { 0 };
+	unsigned count = 0, chosen;
+	for_each_analysis(analysis) {
+		const struct episode_type *type = analysis->episodes;
+		for (__auto_type test = type ? type->conditions : NULL; test && test->name; test++)
+			offered[count++] =
+				(struct condition){ WHEN_EPISODE, test->name, type, .test = test };
+	}
+	for (unsigned kind = 0; kind < ARRAY_SIZE(condition_names); kind++)
+		offered[count++] = (struct condition){ kind, .title = condition_names[kind] };
+	for (unsigned i = 0; i < count; i++)
+		names[i] = offered[i].title;
+	TRY(setting_variant(setting, names, &chosen, value));
+	*when = offered[chosen];
+	return NULL;
+}
+
 static struct error *read_condition(struct setting setting, void *out)
 {
 	struct condition *when = out;
-	unsigned kind;
 	struct setting value;
-	TRY(setting_variant(setting, condition_names, &kind, &value));
-	*when = (struct condition){ .kind = kind, .above = INFINITY, .below = -INFINITY };
-	TRY(setting_mapping(value, condition_keys[kind], when));
+	TRY(choose_condition(setting, when, &value));
+	enum condition_kind kind = when->kind;
+	when->above = INFINITY;
+	when->below = -INFINITY;
+	TRY(setting_mapping(
+		value, when->test ? episode_keys[when->test->form] : condition_keys[kind], when));
 	if (kind == WHEN_SCHEDULE && when->for_ns > when->window_ns)
 		return setting_error(value, "'for' is longer than 'every'");
 	if (kind != WHEN_COUNTER)

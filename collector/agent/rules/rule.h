@@ -2,7 +2,7 @@
 #pragma once
 
 #include "collector/agent/config/setting.h"
-#include "collector/analysis/gc/pauses.h"
+#include "collector/analysis/analysis.h"
 #include "collector/clr/counters.h"
 #include "collector/diagnostics/dumps/coredump.h"
 
@@ -15,19 +15,20 @@ struct filter {
 };
 
 enum condition_kind {
-	WHEN_GC_PAUSE,
-	WHEN_GEN2_GCS,
-	WHEN_GC_COUNT,
 	WHEN_COUNTER,
 	WHEN_EVENT,
 	WHEN_PROCESS_START,
 	WHEN_SCHEDULE,
+	WHEN_EPISODE, // One of the conditions that the analyses offer.
 };
 
 struct condition {
 	enum condition_kind kind;
+	const char *title; // As users write it.
+	const struct episode_type *episodes;
+	const struct episode_condition *test;
 	uint64_t longer_than_ns;
-	unsigned verdicts; // A bit for each enum pause_cause; 0 is any.
+	unsigned verdicts; // A bit for each enum cause; 0 is any.
 	uint64_t count;
 	uint64_t window_ns; // `within` or `every`.
 	uint64_t for_ns;
@@ -78,7 +79,6 @@ void rule_list_deinit(struct rule_list *rules);
 // `profile` and `providers`, into a struct recording_config.
 setting_reader setting_presets, setting_providers;
 
-const char *condition_name(enum condition_kind kind);
 const char *action_name(enum action_kind kind);
 // Adds the counter that a condition looks at, if any.
 struct error *condition_select_counter(const struct condition *when,

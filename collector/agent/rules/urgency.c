@@ -1,28 +1,26 @@
 #include "collector/agent/rules/urgency.h"
 
 #include "collector/base/lock.h"
-#include "collector/clr/events.h"
 
-// A pause is explained a little after its end.
+// An episode is explained a little after its end.
 #define LEAD_NS (500 * NS_PER_MS)
-#define NO_PAUSE UINT64_MAX
-#define REMEMBERED_SUSPENSIONS 251
+#define NO_RULE UINT64_MAX
+#define REMEMBERED_BEGINS 251
 
 struct urgency {
-	_Atomic uint64_t shortest_pause_ns;
+	_Atomic uint64_t shortest_ns[MAX_ANALYSES]; // Of an episode that may fire a rule.
 	_Atomic bool wants_events, wants_counters;
 	pthread_mutex_t lock;
-	struct suspension_begin {
+	struct begin {
 		uint32_t pid;
 		uint64_t time_ns;
-	} begins[REMEMBERED_SUSPENSIONS];
+	} begins[MAX_ANALYSES][REMEMBERED_BEGINS];
 };
 
 struct urgency *urgency_create(void)
 {
 	struct urgency *urgency = must_new(struct urgency);
-	urgency->shortest_pause_ns = NO_PAUSE;
-	pthread_mutex_init(&urgency->lock, NULL);
+	urgency_configure(urgency, &(struct rule_list){ 0 });
 	return urgency;
 }
 
@@ -33,37 +31,36 @@ void urgency_destroy(struct urgency *urgency)
 
 void urgency_configure(struct urgency *urgency, const struct rule_list *rules)
 {
-	uint64_t shortest_ns = NO_PAUSE;
-	bool events = false, counters = false;
-	array_for_each(rule, rules) {
-		enum condition_kind kind = rule->when.kind;
-		if (kind == WHEN_GC_PAUSE)
-			shortest_ns = min_u64(shortest_ns, rule->when.longer_than_ns);
-		else if (kind == WHEN_GEN2_GCS || kind == WHEN_GC_COUNT)
-			shortest_ns = 0;
-		events |= kind == WHEN_EVENT;
-		counters |= kind == WHEN_COUNTER;
+	unsigned kinds = 0;
+	array_for_each(rule, rules)
+		kinds |= BIT(rule->when.kind);
+	urgency->wants_events = kinds & BIT(WHEN_EVENT);
+	urgency->wants_counters = kinds & BIT(WHEN_COUNTER);
+	for (size_t i = 0; analysis_table[i]; i++) {
+		uint64_t shortest_ns = NO_RULE;
+		array_for_each(rule, rules)
+			if (rule->when.test && rule->when.episodes == analysis_table[i]->episodes)
+				shortest_ns = min_u64(shortest_ns, rule->when.longer_than_ns);
+		urgency->shortest_ns[i] = shortest_ns;
 	}
-	urgency->shortest_pause_ns = shortest_ns;
-	urgency->wants_events = events;
-	urgency->wants_counters = counters;
 }
 
-// Events come out of order, and processes share slots. A pause of unknown length counts as long.
-static bool ends_a_long_pause(struct urgency *urgency, const struct record *record)
+// Events come out of order, and processes share slots. An episode of unknown length counts as long.
+static bool ends_a_long_episode(struct urgency *urgency, size_t index, const struct record *record)
 {
-	uint32_t id = record->schema->type.id;
-	if (id != CLR_GC_SUSPEND_BEGIN && id != CLR_GC_RESTART_END)
+	const struct episode_type *type = analysis_table[index]->episodes;
+	enum episode_edge edge = type && type->edge ? type->edge(record) : EDGE_NONE;
+	if (edge == EDGE_NONE)
 		return false;
 	SCOPED_LOCK(&urgency->lock);
-	struct suspension_begin *begin = &urgency->begins[record->pid % REMEMBERED_SUSPENSIONS];
-	if (id == CLR_GC_SUSPEND_BEGIN) {
-		*begin = (struct suspension_begin){ record->pid, record->time_ns };
+	struct begin *begin = &urgency->begins[index][record->pid % REMEMBERED_BEGINS];
+	if (edge == EDGE_BEGIN) {
+		*begin = (struct begin){ record->pid, record->time_ns };
 		return false;
 	}
-	return urgency->shortest_pause_ns != NO_PAUSE &&
+	return urgency->shortest_ns[index] != NO_RULE &&
 	       (begin->pid != record->pid || begin->time_ns > record->time_ns ||
-		record->time_ns - begin->time_ns >= urgency->shortest_pause_ns);
+		record->time_ns - begin->time_ns >= urgency->shortest_ns[index]);
 }
 
 uint64_t urgency_of(void *context, const struct record *record)
@@ -71,8 +68,10 @@ uint64_t urgency_of(void *context, const struct record *record)
 	struct urgency *urgency = context;
 	bool urgent = true; // A new session: rules apply to a process from then on.
 	if (record_kind(record) == RECORD_CLR)
-		urgent = ends_a_long_pause(urgency, record) || urgency->wants_events;
+		urgent = urgency->wants_events;
 	else if (record_kind(record) == RECORD_OTHER)
 		urgent = urgency->wants_events || urgency->wants_counters;
+	for (size_t i = 0; analysis_table[i]; i++)
+		urgent |= ends_a_long_episode(urgency, i, record);
 	return urgent ? record->time_ns + LEAD_NS : 0;
 }

@@ -49,40 +49,6 @@ static const char *const suspend_reasons[] = {
 
 #define NAME_IN(names, index) ((index) < ARRAY_SIZE(names) ? (names)[index] : "unknown")
 
-static struct field_reader fields_of(const struct pauses *pauses, const struct record *record)
-{
-	return event_fields(record, pauses->trace->pointer_size);
-}
-
-static void unlink_open(struct pauses *pauses, struct suspension *suspension)
-{
-	struct suspension **link = &suspension->owner->open;
-	while (*link != suspension)
-		link = &(*link)->next;
-	*link = take_ptr(&suspension->next);
-	pauses->suspending -= !suspension->phases.suspended_ns;
-	if (suspension->owner->holder == suspension)
-		suspension->owner->holder = NULL;
-}
-
-// For a suspension whose end was lost: its length is unknown.
-static void abandon(struct pauses *pauses, struct suspension *suspension)
-{
-	unlink_open(pauses, suspension);
-	pauses->in_need_of_log--;
-	suspension->owner->summary.unfinished++;
-	suspension_destroy(suspension);
-}
-
-void gc_events_abandon(struct pauses *pauses, struct gc_process *process, uint64_t before_ns)
-{
-	for (struct suspension *open = process->open, *next; open; open = next) {
-		next = open->next;
-		if (open->phases.start_ns <= before_ns)
-			abandon(pauses, open);
-	}
-}
-
 static void begin_suspending(struct pauses *pauses, struct gc_process *process,
 			     const struct record *record)
 {
@@ -94,9 +60,9 @@ static void begin_suspending(struct pauses *pauses, struct gc_process *process,
 			open->phases.suspender_tid == record->tid &&
 			(!open->phases.restarting_ns || open->phases.restarter_tid == record->tid);
 		if (replaced || ++count == MAX_OPEN)
-			abandon(pauses, open);
+			suspension_abandon(pauses, open);
 	}
-	struct field_reader event = fields_of(pauses, record);
+	struct field_reader event = event_fields(record, pauses->trace->pointer_size);
 	struct suspension *suspension = must_new(struct suspension);
 	suspension->owner = process;
 	suspension->reason = (uint32_t)field_read(&event, "Reason").integer;
@@ -112,7 +78,7 @@ static void begin_suspending(struct pauses *pauses, struct gc_process *process,
 	process->open = suspension;
 	process->suspensions++;
 	pauses->suspending++;
-	pauses->in_need_of_log++;
+	pauses->history.holds++;
 }
 
 // The same reason is given when DATAS changes the number of heaps, outside any background GC.
@@ -124,13 +90,6 @@ static bool is_final_marking(const struct pauses *pauses, const struct suspensio
 		model_find_thread(pauses->trace->model, suspension->phases.suspender_tid);
 	return suspension->owner->background.running ||
 	       (thread && thread->name && strcmp(thread->name, ".NET BGC") == 0);
-}
-
-void release_final_pause(struct gc_process *process)
-{
-	struct suspension *pause = take_ptr(&process->background.final_pause);
-	if (pause)
-		pause->held_until_ns = 0;
 }
 
 static void begin_final_marking(struct gc_process *process, struct suspension *suspension)
@@ -154,7 +113,7 @@ static void end_suspending(struct pauses *pauses, struct gc_process *process,
 	if (!open)
 		return;
 	if (process->holder)
-		abandon(pauses, process->holder);
+		suspension_abandon(pauses, process->holder);
 	open->phases.suspended_ns = record->time_ns ?: 1;
 	pauses->suspending--;
 	process->holder = open;
@@ -190,7 +149,7 @@ static void end_restarting(struct pauses *pauses, struct gc_process *process,
 	struct suspension *suspension = find_restarted(process, record->tid);
 	if (!suspension)
 		return;
-	unlink_open(pauses, suspension);
+	suspension_unlink(pauses, suspension);
 	struct phases *phases = &suspension->phases;
 	phases->restarter_tid = record->tid;
 	phases->end_ns = max_u64(record->time_ns, phases->start_ns);
@@ -199,14 +158,15 @@ static void end_restarting(struct pauses *pauses, struct gc_process *process,
 	phases->restarting_ns =
 		min_u64(max_u64(phases->restarting_ns ?: phases->end_ns, phases->suspended_ns),
 			phases->end_ns);
-	pause_losses_mark(pauses, suspension);
+	uint64_t unwatched_ns;
 	if (suspension->pause.kind == PAUSE_NOT_GC && suspension->reason == SUSPEND_FOR_GC &&
-	    suspension->pause.incomplete) {
+	    sched_history_has_gap(&pauses->history, phases->pid, phases_interval(phases),
+				  &unwatched_ns)) {
 		suspension->pause.kind = PAUSE_BLOCKING;
 		suspension->pause.reason = "unknown";
 	}
 	suspension->pause.heap_count = process->summary.heap_count;
-	pauses_enqueue(pauses, suspension);
+	suspension_enqueue(pauses, suspension);
 }
 
 // The suspension in which a GC's event falls.
@@ -376,16 +336,7 @@ static void add_dynamic_event(struct pauses *pauses, struct gc_process *process,
 		event->fields_json = must_strdup(buffer_text(&text));
 	}
 	if (owner && owner->counted_bytes)
-		pauses_weigh(pauses, owner);
-}
-
-static void log_join(struct pauses *pauses, const struct record *record)
-{
-	struct field_reader fields = fields_of(pauses, record);
-	struct sched_event *event = sched_history_add(&pauses->log, EVENT_JOIN, record);
-	event->join_ends = field_read(&fields, "JoinTime").integer != 0;
-	event->join_type = (uint32_t)field_read(&fields, "JoinType").integer;
-	event->join_id = (uint32_t)field_read(&fields, "JoinID").integer;
+		suspension_weigh(pauses, owner);
 }
 
 void gc_events_add_stack(struct gc_process *process, const struct record *record)
@@ -402,44 +353,47 @@ void gc_events_add_stack(struct gc_process *process, const struct record *record
 	}
 }
 
-static void write_frequent_event(struct pauses *pauses, const struct record *record)
+static void mark_gc_thread(struct pauses *pauses, const struct record *record,
+			   struct field_reader *event)
 {
-	if (!pauses->in_need_of_log)
-		return;
-	if (record->schema->type.id == CLR_GC_JOIN)
-		log_join(pauses, record);
-	else
-		sched_history_add(&pauses->log, EVENT_GC_THREAD, record);
+	struct sched_mark mark = { .ran = true, .tag = MARK_GC_THREAD };
+	if (pauses->history.holds && record->schema->type.id == CLR_GC_JOIN) {
+		mark.tag = MARK_JOIN;
+		mark.values[0] = (uint32_t)field_read(event, "JoinTime").integer;
+		mark.values[1] = (uint32_t)field_read(event, "JoinType").integer;
+		mark.values[2] = (uint32_t)field_read(event, "JoinID").integer;
+	}
+	sched_history_mark(&pauses->history, record, mark);
 }
 
 void gc_events_write(struct pauses *pauses, const struct record *record)
 {
-	struct field_reader event = fields_of(pauses, record);
+	struct field_reader event = event_fields(record, pauses->trace->pointer_size);
 	switch (record->schema->type.id) {
 	case CLR_GC_JOIN:
 	case CLR_GC_MARK:
-		return write_frequent_event(pauses, record);
+		return mark_gc_thread(pauses, record, &event);
 	case CLR_GC_SUSPEND_BEGIN:
-		return begin_suspending(pauses, dotnet_process_of(pauses, record), record);
+		return begin_suspending(pauses, gc_process_of(pauses, record), record);
 	case CLR_GC_SUSPEND_END:
-		return end_suspending(pauses, dotnet_process_of(pauses, record), record);
+		return end_suspending(pauses, gc_process_of(pauses, record), record);
 	case CLR_GC_RESTART_BEGIN:
-		return begin_restarting(dotnet_process_of(pauses, record), record);
+		return begin_restarting(gc_process_of(pauses, record), record);
 	case CLR_GC_RESTART_END:
-		return end_restarting(pauses, dotnet_process_of(pauses, record), record);
+		return end_restarting(pauses, gc_process_of(pauses, record), record);
 	case CLR_GC_START:
-		return start_gc(dotnet_process_of(pauses, record), &event);
+		return start_gc(gc_process_of(pauses, record), &event);
 	case CLR_GC_END:
-		return end_gc(dotnet_process_of(pauses, record),
+		return end_gc(gc_process_of(pauses, record),
 			      (uint32_t)field_read(&event, "Count").integer, record->time_ns);
 	case CLR_GC_HEAP_STATS:
-		return add_heap_stats(dotnet_process_of(pauses, record), &event);
+		return add_heap_stats(gc_process_of(pauses, record), &event);
 	case CLR_GC_PER_HEAP_HISTORY:
-		return add_heap_history(dotnet_process_of(pauses, record), &event);
+		return add_heap_history(gc_process_of(pauses, record), &event);
 	case CLR_GC_GLOBAL_HEAP_HISTORY:
-		return set_heap_count(dotnet_process_of(pauses, record), &event);
+		return set_heap_count(gc_process_of(pauses, record), &event);
 	case CLR_GC_DYNAMIC:
-		return add_dynamic_event(pauses, dotnet_process_of(pauses, record), record);
+		return add_dynamic_event(pauses, gc_process_of(pauses, record), record);
 	default:
 		return;
 	}

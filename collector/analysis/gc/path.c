@@ -12,6 +12,8 @@
 #define PARKING_NS (500 * NS_PER_US)
 // Hand-overs at one instant; only contradictory data needs more.
 #define MAX_HOPS 64
+// Threads that the restart wakes hand a mutex to each other, which takes a while.
+#define RESTART_WAKE_SLACK_NS (10 * NS_PER_MS)
 
 struct walk {
 	const struct thread_states *states;
@@ -53,21 +55,17 @@ static const struct segment *segment_before(const struct timeline *thread, uint6
 
 static const struct join_wait *wait_before(const struct timeline *thread, uint64_t time_ns)
 {
-	size_t i = timeline_find(&thread->waits, time_ns - 1);
-	if (i < thread->waits.count && thread->waits.items[i].when.start_ns < time_ns)
-		return &thread->waits.items[i];
-	return i ? &thread->waits.items[i - 1] : NULL;
+	size_t i = timeline_find(&gc_of(thread)->waits, time_ns - 1);
+	if (i < gc_of(thread)->waits.count && gc_of(thread)->waits.items[i].when.start_ns < time_ns)
+		return &gc_of(thread)->waits.items[i];
+	return i ? &gc_of(thread)->waits.items[i - 1] : NULL;
 }
 
-static bool is_faulting(const struct timeline *thread, const struct segment *segment)
-{
-	return 2 * timeline_fault_ns(thread, segment, segment->when) >
-	       interval_length(segment->when);
-}
-
+// Asleep, and not mostly for memory.
 static bool is_idle(const struct timeline *thread, const struct segment *segment)
 {
-	return segment->state == STATE_BLOCKED && !is_faulting(thread, segment);
+	return segment->state == STATE_BLOCKED && segment->asleep_as != THREAD_IO_WAIT &&
+	       2 * timeline_fault_ns(thread, segment->when) <= interval_length(segment->when);
 }
 
 // The latest stretch, within `when`, in which the thread had work of its own. It may be empty.
@@ -94,7 +92,7 @@ static bool hop_to_busy_thread(struct walk *walk, uint64_t from_ns)
 	const struct timeline *busiest = NULL;
 	struct interval best = { 0 };
 	thread_states_for_each(thread, walk->states) {
-		if (!thread->gc_thread || thread == walk->thread)
+		if (!thread->leading || thread == walk->thread)
 			continue;
 		struct interval busy =
 			last_activity(thread, (struct interval){ from_ns, walk->time_ns });
@@ -112,10 +110,10 @@ static bool hop_to_busy_thread(struct walk *walk, uint64_t from_ns)
 
 static void step_through_sleep(struct walk *walk, const struct segment *sleep, uint64_t from_ns)
 {
-	bool just_woken = sleep->waker_tid && sleep->when.end_ns == walk->time_ns;
+	bool just_woken = sleep->waker_tid && sleep->woken_ns == walk->time_ns;
 	const struct timeline *waker =
 		just_woken ? thread_states_find(walk->states, sleep->waker_tid) : NULL;
-	if (waker && !waker->gc_thread)
+	if (waker && !waker->leading)
 		go_back(walk, waker, ROLE_HOLDING, from_ns);
 	else if (!hop(walk, waker) &&
 		 !(sleep->asleep_as == THREAD_SLEEPING && hop_to_busy_thread(walk, from_ns)))
@@ -180,22 +178,31 @@ static uint64_t polling_ns(const struct timeline *suspender, uint64_t from_ns, u
 		       (struct interval){ from_ns, to_ns });
 }
 
+static bool woken_by_restart(const struct timeline *thread, const struct phases *phases)
+{
+	array_for_each(sleep, &thread->segments)
+		if (sleep->waker_tid && sleep->woken_ns >= phases->restarting_ns &&
+		    sleep->woken_ns <= phases->end_ns + RESTART_WAKE_SLACK_NS)
+			return true;
+	return false;
+}
+
 // Without signals, it is the last to park of those that were busy; or one that slept, if the
 // suspender went on polling until that one woke and parked.
-static struct leg guess_late_thread(const struct thread_states *states,
+static struct leg guess_late_thread(const struct gc_threads *threads,
 				    const struct timeline *suspender)
 {
-	uint64_t start_ns = states->phases.start_ns;
+	uint64_t start_ns = threads->phases.start_ns;
 	struct leg busy = { { start_ns, start_ns }, NULL, ROLE_LATE }, sleeper = busy;
-	if (polling_ns(suspender, start_ns, states->phases.suspended_ns) < MIN_POLLING_NS)
+	if (polling_ns(suspender, start_ns, threads->phases.suspended_ns) < MIN_POLLING_NS)
 		return busy;
-	thread_states_for_each(thread, states) {
-		struct interval late = { start_ns, parked_at(thread, &states->phases) };
+	thread_states_for_each(thread, &threads->states) {
+		struct interval late = { start_ns, parked_at(thread, &threads->phases) };
 		if (thread == suspender || !interval_length(late))
 			continue;
-		struct leg *best = was_mostly_busy(thread, late) ? &busy
-				   : thread->woken_by_restart	 ? &sleeper
-								 : NULL;
+		struct leg *best = was_mostly_busy(thread, late)		? &busy
+				   : woken_by_restart(thread, &threads->phases) ? &sleeper
+										: NULL;
 		if (best && late.end_ns > best->when.end_ns)
 			*best = (struct leg){ late, thread, ROLE_LATE };
 	}
@@ -207,7 +214,7 @@ static struct leg guess_late_thread(const struct thread_states *states,
 // A thread that was signalled cannot be safe before it has run.
 static uint64_t unsafe_until(const struct timeline *thread, const struct phases *phases)
 {
-	struct interval rest = { thread->last_signal_ns, phases->suspended_ns };
+	struct interval rest = { gc_of(thread)->last_signal_ns, phases->suspended_ns };
 	timeline_for_each(segment, &thread->segments, rest)
 		if (segment->state == STATE_RUNNING)
 			return max_u64(segment->when.start_ns, rest.start_ns);
@@ -215,32 +222,33 @@ static uint64_t unsafe_until(const struct timeline *thread, const struct phases 
 }
 
 // The last to park, of the signalled threads that no later round of signals left out.
-static struct leg find_late_thread(const struct thread_states *states,
+static struct leg find_late_thread(const struct gc_threads *threads,
 				   const struct timeline *suspender)
 {
-	const struct phases *phases = &states->phases;
+	const struct phases *phases = &threads->phases;
 	struct leg late = { { phases->start_ns, phases->start_ns }, NULL, ROLE_LATE };
 	uint64_t last_round_ns = 0;
-	thread_states_for_each(thread, states)
-		last_round_ns = max_u64(last_round_ns, thread->last_signal_ns);
-	thread_states_for_each(thread, states) {
-		if (!thread->last_signal_ns || thread == suspender)
+	thread_states_for_each(thread, &threads->states)
+		last_round_ns = max_u64(last_round_ns, gc_of(thread)->last_signal_ns);
+	thread_states_for_each(thread, &threads->states) {
+		if (!gc_of(thread)->last_signal_ns || thread == suspender)
 			continue;
 		uint64_t unsafe_ns = unsafe_until(thread, phases);
 		uint64_t safe_ns = max_u64(unsafe_ns, parked_at(thread, phases));
 		if (unsafe_ns + SIGNAL_ROUND_NS >= last_round_ns && safe_ns > late.when.end_ns)
-			late = (struct leg){ { thread->first_signal_ns, safe_ns },
+			late = (struct leg){ { gc_of(thread)->first_signal_ns, safe_ns },
 					     thread,
 					     ROLE_LATE };
 	}
 	return late;
 }
 
-static void add_suspension(struct path *path, const struct thread_states *states, bool has_signals)
+static void add_suspension(struct path *path, const struct gc_threads *threads, bool has_signals)
 {
-	const struct phases *phases = &states->phases;
-	const struct timeline *suspender = thread_states_find(states, phases->suspender_tid);
-	struct leg late = (has_signals ? find_late_thread : guess_late_thread)(states, suspender);
+	const struct phases *phases = &threads->phases;
+	const struct timeline *suspender =
+		thread_states_find(&threads->states, phases->suspender_tid);
+	struct leg late = (has_signals ? find_late_thread : guess_late_thread)(threads, suspender);
 	add_leg(path, suspender, ROLE_COLLECTING,
 		(struct interval){ late.when.end_ns, phases->suspended_ns });
 	add_leg(path, late.thread, ROLE_LATE, late.when);
@@ -249,16 +257,16 @@ static void add_suspension(struct path *path, const struct thread_states *states
 		(struct interval){ phases->start_ns, late.when.start_ns });
 }
 
-void path_find(struct path *path, const struct thread_states *states, bool has_signals)
+void path_find(struct path *path, const struct gc_threads *threads, bool has_signals)
 {
 	struct walk walk = {
-		.states = states,
+		.states = &threads->states,
 		.path = path,
-		.thread = thread_states_find(states, states->phases.restarter_tid),
-		.time_ns = states->phases.end_ns,
+		.thread = thread_states_find(&threads->states, threads->phases.restarter_tid),
+		.time_ns = threads->phases.end_ns,
 	};
 	path->count = 0;
-	while (walk.time_ns > states->phases.suspended_ns)
-		step(&walk, states->phases.suspended_ns);
-	add_suspension(path, states, has_signals);
+	while (walk.time_ns > threads->phases.suspended_ns)
+		step(&walk, threads->phases.suspended_ns);
+	add_suspension(path, threads, has_signals);
 }

@@ -1,7 +1,7 @@
-// The critical path of a pause: at each event, the one thread that the rest are waiting for.
+// The critical path of a pause: at each moment, the one thread that the rest are waiting for.
 #pragma once
 
-#include "collector/analysis/sched/thread_states.h"
+#include "collector/analysis/gc/threads.h"
 
 enum role {
 	ROLE_COLLECTING, // It suspends, collects or restarts.
@@ -20,6 +20,6 @@ struct path {
 	size_t count, capacity;
 };
 
-// Replaces the path with legs that cover the states's pause exactly, the latest first.
+// Replaces the path with legs that cover the pause exactly, the latest first.
 // `has_signals`: the trace shows which threads were asked to reach a safe point.
-void path_find(struct path *path, const struct thread_states *states, bool has_signals);
+void path_find(struct path *path, const struct gc_threads *threads, bool has_signals);

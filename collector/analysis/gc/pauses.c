@@ -1,26 +1,22 @@
 // Routes records, and holds each ended pause until the records that look back on it have come.
 #include "collector/analysis/gc/internal.h"
 
+#include "collector/analysis/sched/blame.h"
 #include "collector/base/log.h"
 #include "collector/base/text.h"
 
-#define SETTLE_NS (200 * NS_PER_MS)
 // A stream's loss shows only at the next event of its thread, or the next sequence point.
 #define AWAIT_LOSSES_NS (30 * NS_PER_S)
 #define SWEEP_INTERVAL_NS (10 * NS_PER_S)
 #define RECHECK_HELD_NS (10 * NS_PER_MS)
-#define LOG_BYTES_LIVE (18 * MIB)
-#define LOG_BYTES_FILE (36 * MIB)
-#define MAX_QUEUE_BYTES (12 * MIB)
-// A suspension this slow has a late thread, which shows by how it is woken after the pause.
-#define SLOW_SUSPENSION_NS NS_PER_MS
-#define FIELDS_OF_OUR_SWITCHES 5
+#define HISTORY_BYTES_LIVE (18 * MIB)
+#define HISTORY_BYTES_FILE (36 * MIB)
 
-static uint64_t log_needed_from(const struct sched_history *log)
+// The start of the oldest suspension that is open, or in the queue from `ended` on.
+static uint64_t oldest_start(const struct pauses *pauses, const struct suspension *ended)
 {
-	const struct pauses *pauses = CONTAINER_OF(log, struct pauses, log);
 	uint64_t from_ns = UINT64_MAX;
-	for (const struct suspension *ended = pauses->unexplained; ended; ended = ended->next)
+	for (; ended; ended = ended->next)
 		from_ns = min_u64(from_ns, ended->phases.start_ns);
 	map_for_each(slot, &pauses->processes) {
 		const struct gc_process *process = slot->value;
@@ -30,121 +26,46 @@ static uint64_t log_needed_from(const struct sched_history *log)
 	return from_ns;
 }
 
-struct pauses *pauses_create(struct trace *trace, const struct pauses_options *options)
+static uint64_t history_needed_from(const struct sched_history *history)
+{
+	const struct pauses *pauses = CONTAINER_OF(history, struct pauses, history);
+	return oldest_start(pauses, pauses->unexplained);
+}
+
+static void *create(const struct analysis_context *context)
 {
 	struct pauses *pauses = must_new(struct pauses);
-	pauses->trace = trace;
-	pauses->options = *options;
-	pauses->options.prompt |= trace->live;
+	pauses->context = context;
+	pauses->trace = context->trace;
+	if (context->options)
+		pauses->options = *(const struct pauses_options *)context->options;
 	pauses->queue_end = &pauses->queue;
-	pauses->log.max_bytes = trace->live ? LOG_BYTES_LIVE : LOG_BYTES_FILE;
-	pauses->log.needed_from = log_needed_from;
-	if (!options->schema) {
+	pauses->history = (struct sched_history){
+		.model = context->trace->model,
+		.max_bytes = context->trace->live ? HISTORY_BYTES_LIVE : HISTORY_BYTES_FILE,
+		.needed_from = history_needed_from,
+	};
+	if (!pauses->options.schema) {
 		error_free(gc_schema_load(NULL, &pauses->default_schema));
 		pauses->options.schema = must(pauses->default_schema);
 	}
 	return pauses;
 }
 
-static bool is_overfull(const struct pauses *pauses)
-{
-	return pauses->queue_bytes > MAX_QUEUE_BYTES;
-}
-
-void pauses_weigh(struct pauses *pauses, struct suspension *suspension)
-{
-	pauses->queue_bytes -= suspension->counted_bytes;
-	suspension->counted_bytes = suspension_memory(suspension);
-	pauses->queue_bytes += suspension->counted_bytes;
-	if (is_overfull(pauses))
-		pauses->next_due_ns = 0;
-}
-
-void pauses_enqueue(struct pauses *pauses, struct suspension *suspension)
-{
-	if (suspension->pause.kind == PAUSE_NOT_GC) {
-		suspension->owner->summary.other_suspensions++;
-		if (!pauses->options.all_suspensions) {
-			pauses->in_need_of_log--;
-			suspension_destroy(suspension);
-			return;
-		}
-	}
-	*pauses->queue_end = suspension;
-	pauses->queue_end = &suspension->next;
-	pauses->unexplained = pauses->unexplained ?: suspension;
-	pauses->next_due_ns = min_u64(pauses->next_due_ns, suspension->phases.end_ns + SETTLE_NS);
-	pauses_weigh(pauses, suspension);
-}
-
-// The absence of switches means that a thread ran only if switches were being recorded. Events
-// from another tool's file may reach beyond the kernel recording that they were merged with.
-static enum scheduling_detail scheduling_of(const struct pauses *pauses,
-					    const struct suspension *suspension)
-{
-	const struct gc_process *process = suspension->owner;
-	enum scheduling_detail stated = model_config(pauses->trace->model)->scheduling;
-	bool surrounded = process->first_switch_ns <= suspension->phases.start_ns &&
-			  process->last_switch_ns >= suspension->phases.end_ns;
-	if (!process->first_switch_ns || !(surrounded || (suspension->native && stated)))
-		return SCHEDULING_NONE;
-	return stated == SCHEDULING_FULL ? SCHEDULING_FULL : SCHEDULING_SWITCHES;
-}
-
-static void split_into_causes(struct pauses *pauses, struct suspension *suspension)
-{
-	struct pause *pause = &suspension->pause;
-	uint64_t lanes_from_ns = pauses->options.lanes_from_ns;
-	bool lanes = lanes_from_ns && pause->duration_ns >= lanes_from_ns;
-	thread_states_build(&pauses->states, &pauses->log, pauses->trace->model,
-			    &suspension->phases, lanes || pause->suspend_ns >= SLOW_SUSPENSION_NS);
-	path_find(&pauses->path, &pauses->states, suspension->owner->signals_seen);
-	pause->path = pauses->states.has_joins ? PATH_JOINS
-		      : pause->heap_count > 1  ? PATH_INFERRED
-					       : PATH_SINGLE;
-	if (lanes)
-		pause_draw(pause, &pauses->states, pauses->trace->model);
-	pause_blame(pauses, suspension);
-}
-
-static void explain(struct pauses *pauses, struct suspension *suspension)
-{
-	struct pause *pause = &suspension->pause;
-	const struct phases *phases = &suspension->phases;
-	pause->process = &suspension->owner->identity;
-	pause->start_ns = phases->start_ns;
-	pause->offset_ns = sub_or_zero(phases->start_ns, pauses->trace->start_ns);
-	pause->duration_ns = phases->end_ns - phases->start_ns;
-	pause->suspend_ns = phases->suspended_ns - phases->start_ns;
-	pause->restart_ns = phases->end_ns - phases->restarting_ns;
-	pause->scheduling = scheduling_of(pauses, suspension);
-	bool forgotten = pause->scheduling && phases->start_ns < pauses->log.whole_from_ns;
-	pause->incomplete |= forgotten;
-	if (pause->scheduling && !forgotten)
-		split_into_causes(pauses, suspension);
-	else
-		pause->causes_ns[CAUSE_UNKNOWN] = pause->duration_ns;
-	pauses->in_need_of_log--;
-	array_deinit(&suspension->sightings);
-	array_deinit(&suspension->frames);
-	pauses_weigh(pauses, suspension);
-}
-
 static void hand_over(struct pauses *pauses, struct suspension *suspension)
 {
 	struct pause *pause = &suspension->pause;
 	gc_process_refresh(pauses, suspension->owner);
-	pause_doubt(pause, suspension->unwatched_ns);
-	pause->verdict = CAUSE_UNKNOWN;
-	for (int cause = 0; cause < CAUSE_COUNT; cause++)
-		if (pause->causes_ns[cause] > pause->causes_ns[pause->verdict])
-			pause->verdict = cause;
+	uint64_t unwatched_ns;
+	pause->episode.incomplete |=
+		sched_history_has_gap(&pauses->history, suspension->phases.pid,
+				      phases_interval(&suspension->phases), &unwatched_ns);
+	blame_doubt(&pause->episode, unwatched_ns);
+	episode_choose_verdict(&pause->episode);
 	if (pause->kind != PAUSE_NOT_GC && !pauses->cut_ns)
 		gc_process_count(pauses, suspension->owner, pause);
-	if (pauses->options.on_pause && !pauses->cut_ns) {
-		pause->sentence = pause_sentence(pause);
-		pauses->options.on_pause(pauses->options.context, pause);
-	}
+	if (!pauses->cut_ns)
+		pause_yield(pauses->context, pause);
 	pauses->queue_bytes -= suspension->counted_bytes;
 	suspension_destroy(suspension);
 }
@@ -163,11 +84,11 @@ static void release(struct pauses *pauses, uint64_t time_ns)
 	while (*link != pauses->unexplained) {
 		struct suspension *suspension = *link;
 		bool held = suspension->held_until_ns > time_ns;
-		if (pauses->options.prompt && held) {
+		if (pauses->context->prompt && held) {
 			link = &suspension->next;
 			continue;
 		}
-		if (!pauses->options.prompt &&
+		if (!pauses->context->prompt &&
 		    (held || suspension->phases.end_ns > sub_or_zero(time_ns, AWAIT_LOSSES_NS))) {
 			if (!is_overfull(pauses))
 				return;
@@ -186,21 +107,23 @@ static void settle(struct pauses *pauses, uint64_t time_ns)
 	while (pauses->unexplained &&
 	       (pauses->unexplained->phases.end_ns <= sub_or_zero(time_ns, SETTLE_NS) ||
 		is_overfull(pauses))) {
-		explain(pauses, pauses->unexplained);
+		suspension_explain(pauses, pauses->unexplained);
 		pauses->unexplained = pauses->unexplained->next;
 		release(pauses, time_ns);
 	}
 }
 
-void pauses_advance(struct pauses *pauses, uint64_t time_ns)
+static void advance(void *state, uint64_t time_ns)
 {
+	struct pauses *pauses = state;
 	if (likely(time_ns < pauses->next_due_ns))
 		return;
 	settle(pauses, time_ns);
 	if (time_ns >= pauses->next_sweep_ns) {
 		pauses->next_sweep_ns = time_ns + SWEEP_INTERVAL_NS;
 		gc_processes_sweep(pauses, time_ns);
-		pause_losses_forget(pauses, time_ns);
+		sched_history_forget(&pauses->history,
+				     min_u64(time_ns, oldest_start(pauses, pauses->queue)));
 	}
 	uint64_t due_ns = pauses->next_sweep_ns;
 	if (pauses->unexplained)
@@ -219,35 +142,20 @@ static void add_stack(struct pauses *pauses, const struct record *record)
 		gc_events_add_stack(process, record);
 }
 
-static void add_target_switch(struct pauses *pauses, const struct record *record)
-{
-	// Other writers' switches say neither who left nor when the thread was woken.
-	if (record->schema->type.field_count < FIELDS_OF_OUR_SWITCHES)
-		return;
-	struct gc_process *process = map_get(&pauses->processes, record->pid);
-	if (unlikely(!process || process->exit_ns))
-		process = gc_process_of(pauses, record);
-	process->first_switch_ns = process->first_switch_ns ?: record->time_ns;
-	process->last_switch_ns = record->time_ns;
-	if (pauses->in_need_of_log)
-		sched_history_add_scheduling(&pauses->log, pauses->trace->model, record);
-	add_stack(pauses, record);
-}
-
 static void add_signal(struct pauses *pauses, const struct record *record)
 {
 	struct gc_process *process = map_get(&pauses->processes, record->pid);
 	if (!process || !process->open)
 		return;
 	process->signals_seen = true;
-	sched_history_add(&pauses->log, EVENT_SIGNAL, record);
+	sched_history_mark(&pauses->history, record, (struct sched_mark){ .tag = MARK_SIGNAL });
 }
 
 static void add_session(struct pauses *pauses, const struct record *record)
 {
 	struct session_info session;
 	if (builtin_decode(record, &session) && !span_equals(session.kinds, "none"))
-		dotnet_process_of(pauses, record);
+		gc_process_of(pauses, record);
 }
 
 static void add_exit(struct pauses *pauses, const struct record *record)
@@ -257,49 +165,41 @@ static void add_exit(struct pauses *pauses, const struct record *record)
 		return;
 	gc_process_refresh(pauses, process);
 	process->exit_ns = record->time_ns;
-	gc_events_abandon(pauses, process, UINT64_MAX);
+	suspensions_abandon(pauses, process, UINT64_MAX);
 	release_final_pause(process);
 }
 
-void pauses_write(struct pauses *pauses, const struct record *record)
+static void note_late_loss(struct pauses *pauses, const struct record *record)
 {
-	switch (record_kind(record)) {
-	case RECORD_CLR:
-		gc_events_write(pauses, record);
-		break;
-	case RECORD_TARGET_SWITCH:
-		add_target_switch(pauses, record);
-		break;
-	case RECORD_OTHER_SWITCH:
-	case RECORD_THROTTLE:
-	case RECORD_STALL:
-		if (pauses->in_need_of_log)
-			sched_history_add_scheduling(&pauses->log, pauses->trace->model, record);
-		break;
-	case RECORD_SUSPEND_SIGNAL:
-		add_signal(pauses, record);
-		break;
-	case RECORD_CPU_SAMPLE:
-		if (pauses->in_need_of_log)
-			sched_history_add(&pauses->log, EVENT_SAMPLE, record);
-		add_stack(pauses, record);
-		break;
-	case RECORD_LOSS:
-		pause_losses_add(pauses, record);
-		break;
-	case RECORD_SESSION:
-		add_session(pauses, record);
-		break;
-	case RECORD_PROCESS_EXIT:
-		add_exit(pauses, record);
-		break;
-	default:
-		break;
-	}
-	pauses_advance(pauses, record->time_ns);
+	struct loss loss;
+	if (!pauses->handed_early.end_ns || !builtin_decode(record, &loss))
+		return;
+	pauses->losses_too_late += max_u64(loss.from_ns, pauses->handed_early.start_ns) <=
+				   min_u64(loss.to_ns, pauses->handed_early.end_ns);
 }
 
-void pauses_cut(struct pauses *pauses, const struct pause *last)
+static struct error *write_record(void *state, const struct record *record)
+{
+	struct pauses *pauses = state;
+	enum record_kind kind = record_kind(record);
+	sched_history_write(&pauses->history, record);
+	if (kind == RECORD_TARGET_SWITCH || kind == RECORD_CPU_SAMPLE)
+		add_stack(pauses, record);
+	else if (kind == RECORD_CLR)
+		gc_events_write(pauses, record);
+	else if (kind == RECORD_SUSPEND_SIGNAL)
+		add_signal(pauses, record);
+	else if (kind == RECORD_LOSS)
+		note_late_loss(pauses, record);
+	else if (kind == RECORD_SESSION)
+		add_session(pauses, record);
+	else if (kind == RECORD_PROCESS_EXIT)
+		add_exit(pauses, record);
+	advance(pauses, record->time_ns);
+	return NULL;
+}
+
+void pauses_cut(struct pauses *pauses, const struct episode *last)
 {
 	pauses->cut_ns = max_u64(last->start_ns + last->duration_ns, 1);
 }
@@ -315,31 +215,44 @@ static void tell_what_is_left_out(const struct pauses *pauses)
 			    text_counted(pauses->dropped_dynamic_events, "dynamic event").text);
 }
 
-void pauses_finish(struct pauses *pauses, uint64_t end_ns)
+static void finish(void *state, uint64_t end_ns)
 {
+	struct pauses *pauses = state;
 	settle(pauses, UINT64_MAX);
 	// Only in a damaged trace does a pause end so late.
 	for (; pauses->unexplained; pauses->unexplained = pauses->unexplained->next)
-		explain(pauses, pauses->unexplained);
+		suspension_explain(pauses, pauses->unexplained);
 	release(pauses, UINT64_MAX);
 	gc_processes_finish(pauses, end_ns);
 	tell_what_is_left_out(pauses);
 }
 
-void pauses_destroy(struct pauses *pauses)
+static void destroy(void *state)
 {
-	if (!pauses)
-		return;
+	struct pauses *pauses = state;
 	while (pauses->queue) {
 		struct suspension *suspension = pauses->queue;
 		pauses->queue = suspension->next;
 		suspension_destroy(suspension);
 	}
 	gc_processes_deinit(pauses);
-	sched_history_deinit(&pauses->log);
-	thread_states_deinit(&pauses->states);
+	sched_history_deinit(&pauses->history);
+	gc_threads_deinit(&pauses->threads);
 	array_deinit(&pauses->path);
-	array_deinit(&pauses->gaps);
 	gc_schema_destroy(pauses->default_schema);
 	free(pauses);
 }
+
+const struct analysis gc_analysis = {
+	.name = "gc",
+	.presets = "gc-collect,sched,cpu-sampling",
+	.kinds = UINT32_MAX, // Any record may show that a pause is due.
+	.episodes = &pause_type,
+	.metrics = gc_metrics,
+	.has_findings = true,
+	.create = create,
+	.write = write_record,
+	.advance = advance,
+	.finish = finish,
+	.destroy = destroy,
+};

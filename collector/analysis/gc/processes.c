@@ -3,26 +3,11 @@
 
 #define MAX_PAUSE_NS (3600 * NS_PER_S)
 
-static void identity_deinit(struct pause_process *identity)
-{
-	free(identity->name);
-	free(identity->host);
-	free(identity->container_id);
-	pod_destroy(identity->pod);
-}
-
 static void identify(struct gc_process *process, const struct process *known)
 {
-	identity_deinit(&process->identity);
+	episode_process_deinit(&process->identity);
 	process->info_version = known->info_version;
-	process->identity = (struct pause_process){
-		.serial = known->serial,
-		.pid = known->pid,
-		.name = must_strdup(known->name),
-		.host = must_strdup(known->host),
-		.container_id = must_strdup(known->container_id),
-		.pod = pod_copy(known->pod),
-	};
+	episode_process_init(&process->identity, known);
 	process->from_ns = known->start_ns;
 }
 
@@ -39,7 +24,7 @@ bool gc_process_refresh(struct pauses *pauses, struct gc_process *process)
 
 static void process_destroy(struct gc_process *process)
 {
-	identity_deinit(&process->identity);
+	episode_process_deinit(&process->identity);
 	array_for_each(event, &process->stray_dynamic)
 		dynamic_event_deinit(event);
 	array_for_each(advice, &process->summary.advice)
@@ -55,13 +40,10 @@ static void process_destroy(struct gc_process *process)
 
 static void retire(struct pauses *pauses, struct gc_process *process, uint64_t time_ns)
 {
-	gc_events_abandon(pauses, process, UINT64_MAX);
+	suspensions_abandon(pauses, process, UINT64_MAX);
 	map_remove(&pauses->processes, process->identity.pid);
 	process->exit_ns = process->exit_ns ?: time_ns;
-	if (process->is_dotnet)
-		*array_add(&pauses->retired) = process;
-	else
-		process_destroy(process);
+	*array_add(&pauses->retired) = process;
 }
 
 struct gc_process *gc_process_of(struct pauses *pauses, const struct record *record)
@@ -78,19 +60,19 @@ struct gc_process *gc_process_of(struct pauses *pauses, const struct record *rec
 	return process;
 }
 
-struct gc_process *dotnet_process_of(struct pauses *pauses, const struct record *record)
-{
-	struct gc_process *process = gc_process_of(pauses, record);
-	process->is_dotnet = true;
-	return process;
-}
-
 static void summarize(struct pauses *pauses, struct gc_process *process)
 {
 	process->from_ns = max_u64(process->from_ns, pauses->trace->start_ns);
 	gc_process_summarize(process, min_u64(process->exit_ns, pauses->cut_ns ?: UINT64_MAX));
 	if (pauses->options.on_summary)
-		pauses->options.on_summary(pauses->options.context, &process->summary);
+		pauses->options.on_summary(pauses->context->taker, &process->summary);
+	if (!pauses->context->on_finding)
+		return;
+	array_for_each(advice, &process->summary.advice)
+		pauses->context->on_finding(pauses->context->taker,
+					    &(struct finding){ "gc_paused", SEVERITY_WARNING,
+							       &process->identity, *advice,
+							       .shown_with = &pause_type });
 }
 
 static void retire_processes(struct pauses *pauses, uint64_t time_ns, bool all)
@@ -98,7 +80,7 @@ static void retire_processes(struct pauses *pauses, uint64_t time_ns, bool all)
 	ARRAY(struct gc_process *) gone = { 0 };
 	map_for_each(slot, &pauses->processes) {
 		struct gc_process *process = slot->value;
-		gc_events_abandon(pauses, process, sub_or_zero(time_ns, MAX_PAUSE_NS));
+		suspensions_abandon(pauses, process, sub_or_zero(time_ns, MAX_PAUSE_NS));
 		if (!gc_process_refresh(pauses, process) || all)
 			*array_add(&gone) = process;
 	}
@@ -123,15 +105,15 @@ static void forget_retired(struct pauses *pauses)
 
 static int compare_processes(const void *a, const void *b)
 {
-	const struct pause_process *first = &(*(struct gc_process *const *)a)->identity;
-	const struct pause_process *second = &(*(struct gc_process *const *)b)->identity;
+	const struct episode_process *first = &(*(struct gc_process *const *)a)->identity;
+	const struct episode_process *second = &(*(struct gc_process *const *)b)->identity;
 	return COMPARE(first->pid, second->pid) ?: COMPARE(first->serial, second->serial);
 }
 
 void gc_processes_sweep(struct pauses *pauses, uint64_t time_ns)
 {
 	retire_processes(pauses, time_ns, false);
-	if (pauses->options.endless)
+	if (pauses->context->endless)
 		forget_retired(pauses);
 }
 
@@ -145,7 +127,7 @@ void gc_processes_finish(struct pauses *pauses, uint64_t end_ns)
 void gc_processes_deinit(struct pauses *pauses)
 {
 	map_for_each(slot, &pauses->processes) {
-		gc_events_abandon(pauses, slot->value, UINT64_MAX);
+		suspensions_abandon(pauses, slot->value, UINT64_MAX);
 		process_destroy(slot->value);
 	}
 	array_for_each(process, &pauses->retired)

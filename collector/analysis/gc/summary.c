@@ -35,7 +35,7 @@ static void count_offender(struct offender *offenders, const struct culprit *cul
 
 static void keep_duration(struct pauses *pauses, struct durations *durations, uint64_t ns)
 {
-	if (pauses->options.endless) {
+	if (pauses->context->endless) {
 		durations_add_recent(durations, ns, RECENT_PAUSES);
 		return;
 	}
@@ -49,19 +49,19 @@ static void keep_duration(struct pauses *pauses, struct durations *durations, ui
 void gc_process_count(struct pauses *pauses, struct gc_process *process, const struct pause *pause)
 {
 	struct pause_summary *summary = &process->summary;
-	keep_duration(pauses, &process->durations, pause->duration_ns);
+	keep_duration(pauses, &process->durations, pause->episode.duration_ns);
 	summary->pauses++;
-	summary->gcs += (pause->kind != PAUSE_BACKGROUND_END) + (pause->ephemeral_gc != 0);
-	summary->incomplete += pause->incomplete;
-	summary->total_ns += pause->duration_ns;
-	summary->max_ns = max_u64(summary->max_ns, pause->duration_ns);
-	process->quotas_unseen |= pause->scheduling == SCHEDULING_SWITCHES;
+	summary->gcs += pause_count_gcs(&pause->episode);
+	summary->incomplete += pause->episode.incomplete;
+	summary->total_ns += pause->episode.duration_ns;
+	summary->max_ns = max_u64(summary->max_ns, pause->episode.duration_ns);
+	process->quotas_unseen |= pause->episode.scheduling == SCHEDULING_SWITCHES;
 	for (int cause = 0; cause < CAUSE_COUNT; cause++)
-		summary->causes_ns[cause] += pause->causes_ns[cause];
-	array_for_each(culprit, &pause->culprits)
-		if (culprit->kind != CULPRIT_PROCESS || culprit->pid != pause->process->pid)
+		summary->causes_ns[cause] += pause->episode.causes_ns[cause];
+	array_for_each(culprit, &pause->episode.culprits)
+		if (culprit->kind != CULPRIT_PROCESS || culprit->pid != pause->episode.process->pid)
 			count_offender(process->offenders[culprit->cause], culprit);
-	if (pause->causes_ns[CAUSE_THROTTLED])
+	if (pause->episode.causes_ns[CAUSE_THROTTLED])
 		process->most_heaps_throttled =
 			(uint32_t)max_u64(process->most_heaps_throttled, pause->heap_count);
 }

@@ -22,8 +22,16 @@ enum {
 // The items of a series are too many to read by name; clr/layouts.c has their fields.
 typedef struct error *item_reader(struct heap_walk *walk, struct cursor *c);
 
-void heap_walk_deinit(struct heap_walk *walk)
+static void *create(const struct analysis_context *context)
 {
+	struct heap_walk *walk = must_new(struct heap_walk);
+	walk->trace = context->trace;
+	return walk;
+}
+
+static void destroy(void *state)
+{
+	struct heap_walk *walk = state;
 	heap_graph_deinit(&walk->graph);
 	heap_types_deinit(&walk->types);
 	for (size_t kind = 0; kind < HEAP_ROOT_KINDS; kind++)
@@ -33,11 +41,12 @@ void heap_walk_deinit(struct heap_walk *walk)
 	array_deinit(&walk->statics);
 	array_deinit(&walk->dependents);
 	array_deinit(&walk->collections);
+	free(walk);
 }
 
 static uint64_t take_pointer(const struct heap_walk *walk, struct cursor *c)
 {
-	return walk->pointer_size == 4 ? cursor_le32(c) : cursor_le64(c);
+	return walk->trace->pointer_size == 4 ? cursor_le32(c) : cursor_le64(c);
 }
 
 static struct span take_text(struct heap_walk *walk, struct field_reader *event, const char *name)
@@ -219,12 +228,11 @@ static const char *exceeded_limit(const struct heap_walk *walk)
 	return NULL;
 }
 
-struct error *heap_walk_add(struct heap_walk *walk, const struct record *record,
-			    uint32_t pointer_size)
+static struct error *write_record(void *state, const struct record *record)
 {
-	struct field_reader event = event_fields(record, pointer_size);
+	struct heap_walk *walk = state;
+	struct field_reader event = event_fields(record, walk->trace->pointer_size);
 	uint32_t id = record->schema->type.id;
-	walk->pointer_size = pointer_size;
 	if (record_kind(record) == RECORD_CLR)
 		TRY(read_event(walk, record, &event));
 	else if (record_kind(record) == RECORD_CLR_RUNDOWN && id == RUNDOWN_MODULE_AT_END)
@@ -235,6 +243,14 @@ struct error *heap_walk_add(struct heap_walk *walk, const struct record *record,
 	const char *limit = exceeded_limit(walk);
 	return limit ? error_new("the heap has more %s than a .gcdump file holds", limit) : NULL;
 }
+
+const struct analysis heap_analysis = {
+	.name = "heap",
+	.kinds = BIT(RECORD_CLR) | BIT(RECORD_CLR_RUNDOWN),
+	.create = create,
+	.write = write_record,
+	.destroy = destroy,
+};
 
 static const struct heap_collection *walking_collection(const struct heap_walk *walk)
 {

@@ -1,9 +1,9 @@
 // Gathers the events of one walk of a managed heap, and proves that none is missing.
 #pragma once
 
+#include "collector/analysis/analysis.h"
 #include "collector/analysis/heap/graph.h"
 #include "collector/analysis/heap/types.h"
-#include "collector/record/record.h"
 
 // Each is about what fits the 4 GiB of a .gcdump file, and bounds what a target can make us keep.
 #define HEAP_MAX_OBJECTS 250000000
@@ -46,15 +46,15 @@ struct heap_collection {
 	uint64_t start_ns, end_ns; // 0 until seen.
 };
 
-// All zeros is one that has seen nothing.
+// The state of heap_analysis.
 struct heap_walk {
+	const struct trace *trace;
 	struct heap_graph graph;
 	struct heap_types types;
 	ARRAY(uint64_t) roots[HEAP_ROOT_KINDS];
 	ARRAY(struct heap_static) statics;
 	ARRAY(struct heap_dependent) dependents;
 	uint64_t bytes;
-	uint32_t pointer_size;
 
 	uint32_t next_index[HEAP_SERIES_COUNT];
 	uint64_t promised_references, root_count, text_bytes;
@@ -62,11 +62,9 @@ struct heap_walk {
 	ARRAY(struct heap_collection) collections;
 };
 
-void heap_walk_deinit(struct heap_walk *walk);
-// Takes any record of the session. After a failure the walk is of no use; its code is ENOBUFS if
-// an earlier event is missing.
-struct error *heap_walk_add(struct heap_walk *walk, const struct record *record,
-			    uint32_t pointer_size);
+// After a failure the walk is of no use; the code is ENOBUFS if an earlier event is missing.
+extern const struct analysis heap_analysis;
+
 // Fails unless the collection ended, every reference came and every object's type has a name.
 // The caller checks that the session lost nothing, since a series does not announce its length.
 struct error *heap_walk_check(const struct heap_walk *walk, uint64_t *pause_ns);

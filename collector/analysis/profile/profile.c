@@ -1,9 +1,9 @@
 #include "collector/analysis/profile/profile.h"
 
+#include <assert.h>
 #include <xxhash.h>
 
 #define MAX_KNOWN_ADDRESSES 262144
-#define MANAGED_SAMPLE_IN_MANAGED_CODE 2
 
 // Each map holds indexes plus one.
 struct builder {
@@ -156,7 +156,7 @@ static uint32_t intern_thread(struct builder *b, const struct thread *thread)
 
 static uint64_t weight_key(const struct profile_weight *weight)
 {
-	return pair(weight->thread * METRIC_COUNT + weight->metric, weight->stack);
+	return pair(weight->thread * PROFILE_MAX_MEASURES + weight->measure, weight->stack);
 }
 
 static void add_weight(struct builder *b, struct profile_weight added)
@@ -166,17 +166,17 @@ static void add_weight(struct builder *b, struct profile_weight added)
 	if (is_full(profile) && !map_get(&b->weights, weight_key(&added)))
 		added.stack = cut_stack(b, profile->stacks.items[added.stack].frame);
 	if (find(&b->weights, weight_key(&added), &index)) {
-		profile->weights.items[index].ns += added.ns;
+		profile->weights.items[index].value += added.value;
 		profile->weights.items[index].count += added.count;
 	} else {
 		*array_add(&profile->weights) = added;
 		remember(&b->weights, weight_key(&added), profile->weights.count - 1);
 	}
 	struct profile_thread *thread = &profile->threads.items[added.thread];
-	thread->ns[added.metric] += added.ns;
-	profile->processes.items[thread->process].ns[added.metric] += added.ns;
-	profile->ns[added.metric] += added.ns;
-	profile->counts[added.metric] += added.count;
+	thread->values[added.measure] += added.value;
+	profile->processes.items[thread->process].values[added.measure] += added.value;
+	profile->values[added.measure] += added.value;
+	profile->counts[added.measure] += added.count;
 }
 
 static void add_wakeup(struct builder *b, uint32_t thread, uint32_t waker_tid, uint64_t ns)
@@ -229,11 +229,28 @@ static uint64_t time_within(const struct builder *b, const struct record *record
 			   max_u64(sub_or_zero(offset_ns, ago_ns), b->filter.from_ns));
 }
 
-static void add_wait(struct builder *b, const struct record *record)
+void profile_declare(struct profile *profile, const struct measure *measures)
+{
+	for (; measures && measures->name; measures++)
+		*array_add(&profile->measures) = measures;
+	assert(profile->measures.count <= PROFILE_MAX_MEASURES);
+}
+
+static unsigned index_of(const struct profile *profile, const struct measure *measure)
+{
+	unsigned index = 0;
+	while (profile->measures.items[index] != measure)
+		index++;
+	return index;
+}
+
+void profile_add_wait(struct profile *profile, const struct record *record,
+		      const struct measure *measure)
 {
 	struct context_switch wait;
-	if (!builtin_decode(record, &wait))
+	if (!profile || !builtin_decode(record, &wait))
 		return;
+	struct builder *b = CONTAINER_OF(profile, struct builder, profile);
 	wait.ready_ns = min_u64(wait.ready_ns, wait.off_ns);
 	uint64_t blocked_ns = time_within(b, record, wait.off_ns, wait.ready_ns);
 	uint64_t ready_ns = time_within(b, record, wait.ready_ns, 0);
@@ -243,62 +260,43 @@ static void add_wait(struct builder *b, const struct record *record)
 	uint32_t index = intern_thread(b, thread);
 	if (blocked_ns) {
 		add_weight(b, (struct profile_weight){ index, stack_of(b, thread->process, record),
-						       METRIC_OFF_CPU, blocked_ns, 1 });
+						       index_of(profile, measure), blocked_ns, 1 });
 		add_wakeup(b, index, (uint32_t)wait.waker_tid, blocked_ns);
 	}
 	if (ready_ns) {
 		uint32_t stack = record->frame_count ? stack_of(b, thread->process, record) : 0;
 		add_weight(b, (struct profile_weight){ index, push(b, stack, b->ready_frame),
-						       METRIC_OFF_CPU, ready_ns, !blocked_ns });
+						       index_of(profile, measure), ready_ns,
+						       !blocked_ns });
 		b->profile.threads.items[index].ready_ns += ready_ns;
 	}
 }
 
-static void add_sample(struct builder *b, const struct record *record, enum profile_metric metric,
-		       uint64_t ns)
+void profile_add(struct profile *profile, const struct record *record,
+		 const struct measure *measure, uint64_t value, const char *label)
 {
+	if (!profile)
+		return;
+	struct builder *b = CONTAINER_OF(profile, struct builder, profile);
 	uint64_t offset_ns = sub_or_zero(record->time_ns, b->trace->start_ns);
 	bool within = offset_ns >= b->filter.from_ns && offset_ns < b->filter.to_ns;
 	struct thread *thread = within ? wanted_thread(b, record) : NULL;
-	if (thread)
-		add_weight(b, (struct profile_weight){ intern_thread(b, thread),
-						       stack_of(b, thread->process, record), metric,
-						       ns, 1 });
-}
-
-// Another writer's file has no configuration, and only the sample's own weight.
-static uint64_t sample_period_ns(const struct builder *b, const struct record *record)
-{
-	struct cpu_sample sample;
-	return model_config(b->trace->model)->sample_period_ns
-		       ?: (builtin_decode(record, &sample) ? sample.weight ?: 1 : 1) * NS_PER_MS;
-}
-
-void profile_write(struct profile *profile, const struct record *record)
-{
-	struct builder *b = CONTAINER_OF(profile, struct builder, profile);
-	if (record_kind(record) == RECORD_CPU_SAMPLE) {
-		add_sample(b, record, METRIC_CPU, sample_period_ns(b, record));
-	} else if (record_kind(record) == RECORD_TARGET_SWITCH) {
-		add_wait(b, record);
-	} else if (record_kind(record) == RECORD_MANAGED_SAMPLE) {
-		struct cursor payload = record_cursor(record); // Its one field.
-		bool managed = cursor_le32(&payload) == MANAGED_SAMPLE_IN_MANAGED_CODE;
-		add_sample(b, record, managed ? METRIC_MANAGED : METRIC_EXTERNAL,
-			   b->trace->managed_sample_period_ns ?: NS_PER_MS);
+	if (!thread)
+		return;
+	uint32_t index = intern_thread(b, thread), stack = stack_of(b, thread->process, record);
+	if (measure->label) {
+		uint32_t frame = intern_frame(b, label, "", FRAME_MARKER, true);
+		stack = is_full(profile) && !map_get(&b->stacks, pair(stack, frame))
+				? cut_stack(b, frame)
+				: push(b, stack, frame);
 	}
-}
-
-static struct error *write_record(struct sink *sink, const struct record *record)
-{
-	profile_write(CONTAINER_OF(sink, struct profile, sink), record);
-	return NULL;
+	add_weight(b,
+		   (struct profile_weight){ index, stack, index_of(profile, measure), value, 1 });
 }
 
 struct profile *profile_create(struct trace *trace, const struct profile_filter *filter)
 {
 	struct builder *b = must_new(struct builder);
-	b->profile.sink.write = write_record;
 	b->trace = trace;
 	if (filter)
 		b->filter = *filter;
@@ -325,6 +323,7 @@ void profile_destroy(struct profile *profile)
 	}
 	array_for_each(thread, &profile->threads)
 		free(thread->name);
+	array_deinit(&profile->measures);
 	array_deinit(&profile->frames);
 	array_deinit(&profile->stacks);
 	array_deinit(&profile->processes);
@@ -338,12 +337,6 @@ void profile_destroy(struct profile *profile)
 		map_deinit(maps[i]);
 	buffer_deinit(&b->name);
 	free(b);
-}
-
-const char *profile_metric_name(enum profile_metric metric)
-{
-	static const char *const names[] = { "cpu", "off_cpu", "managed", "external" };
-	return names[metric];
 }
 
 const char *frame_kind_name(enum frame_kind kind)

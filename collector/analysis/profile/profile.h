@@ -1,24 +1,17 @@
-// Adds samples and waits up by thread and stack. Memory follows the number of distinct stacks,
+// Adds measures up by thread and stack. Memory follows the number of distinct stacks,
 // within a bound, and not the number of events. Replay with `need_names`. One thread only.
 #pragma once
 
+#include "collector/analysis/measure.h"
 #include "collector/model/trace.h"
-#include "collector/record/sink.h"
 
-enum profile_metric {
-	METRIC_CPU,
-	METRIC_OFF_CPU, // Waits that ended within the trace, blocked or runnable.
-	// The runtime's own sampler visits every thread, and cannot tell waiting from native code.
-	METRIC_MANAGED,
-	METRIC_EXTERNAL,
-	METRIC_COUNT,
-};
+#define PROFILE_MAX_MEASURES 8
 
 enum frame_kind {
 	FRAME_NATIVE,
 	FRAME_MANAGED,
 	FRAME_KERNEL,
-	FRAME_MARKER, // No code: "[cut]", "[no stack]" or "[waiting for a CPU]".
+	FRAME_MARKER, // No code: "[cut]", "[no stack]", "[waiting for a CPU]", or a label.
 };
 
 // One for each name and module, whatever the process, address or tier.
@@ -39,23 +32,23 @@ struct profile_stack {
 struct profile_process {
 	uint32_t pid;
 	char *name, *host;
-	uint64_t ns[METRIC_COUNT];
+	uint64_t values[PROFILE_MAX_MEASURES];
 	uint32_t info_version;
 };
 
 struct profile_thread {
 	uint32_t process, tid; // A tid of 0 stands for those beyond PROFILE_MAX_THREADS.
 	char *name;
-	uint64_t ns[METRIC_COUNT];
+	uint64_t values[PROFILE_MAX_MEASURES];
 	uint64_t ready_ns; // The part of its off-CPU time in which it was runnable.
 	uint32_t info_version;
 };
 
-// One for each thread, stack and metric that occur together. The stack is never empty.
+// One for each thread, stack and measure that occur together. The stack is never empty.
 struct profile_weight {
 	uint32_t thread, stack;
-	enum profile_metric metric;
-	uint64_t ns, count;
+	unsigned measure;
+	uint64_t value, count;
 };
 
 #define PROFILE_NO_WAKER UINT32_MAX // A timer, an interrupt, or a thread that was not traced.
@@ -81,25 +74,32 @@ struct profile_filter {
 
 // The arrays refer to one another by index, and only the profile changes them.
 struct profile {
-	struct sink sink; // Never fails, and has only `write`.
+	ARRAY(const struct measure *) measures;
 	ARRAY(struct profile_frame) frames;
 	ARRAY(struct profile_stack) stacks;
 	ARRAY(struct profile_process) processes;
 	ARRAY(struct profile_thread) threads; // Some only woke others, and have no weights.
 	ARRAY(struct profile_weight) weights;
 	ARRAY(struct profile_wakeup) wakeups;
-	uint64_t ns[METRIC_COUNT], counts[METRIC_COUNT];
+	uint64_t values[PROFILE_MAX_MEASURES], counts[PROFILE_MAX_MEASURES];
 	bool overflowed; // One of the bounds above was reached.
 };
 
 // The filter may be NULL. The trace is needed only while records are written.
 struct profile *profile_create(struct trace *trace, const struct profile_filter *filter);
 void profile_destroy(struct profile *profile); // Accepts NULL.
-void profile_write(struct profile *profile, const struct record *record);
+void profile_declare(struct profile *profile, const struct measure *measures); // Accepts NULL.
+
+// For analyses; a NULL profile takes nothing. Weighs the record's stack, under its label if the
+// measure has those.
+void profile_add(struct profile *profile, const struct record *record,
+		 const struct measure *measure, uint64_t value, const char *label);
+// The wait that a switch ends, blocked and runnable apart, and who ended it.
+void profile_add_wait(struct profile *profile, const struct record *record,
+		      const struct measure *measure);
 
 bool profile_filter_has_process(const struct profile_filter *filter, uint32_t pid,
 				const char *name);
-const char *profile_metric_name(enum profile_metric metric); // "cpu", "off_cpu", ...
 const char *frame_kind_name(enum frame_kind kind); // "native", "managed", "kernel", "marker"
 
 #define PROFILE_MAX_DEPTH (RECORD_MAX_FRAMES + 2)

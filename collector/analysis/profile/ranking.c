@@ -2,6 +2,8 @@
 
 #include <xxhash.h>
 
+#define ANY_LABEL UINT32_MAX
+
 // Sums by frame, in which no stack counts twice.
 struct tally {
 	struct ranked *frames;
@@ -21,14 +23,14 @@ void ranking_limit(struct ranking *ranking, size_t count)
 static int compare_totals(const void *left, const void *right)
 {
 	const struct ranked *a = left, *b = right;
-	return COMPARE(b->total_ns, a->total_ns) ?: COMPARE(b->self_ns, a->self_ns) ?:
+	return COMPARE(b->total, a->total) ?: COMPARE(b->self, a->self) ?:
 								  COMPARE(a->index, b->index);
 }
 
 static int compare_selves(const void *left, const void *right)
 {
 	const struct ranked *a = left, *b = right;
-	return COMPARE(b->self_ns, a->self_ns) ?: compare_totals(a, b);
+	return COMPARE(b->self, a->self) ?: compare_totals(a, b);
 }
 
 static struct tally tally_start(const struct profile *profile)
@@ -37,10 +39,10 @@ static struct tally tally_start(const struct profile *profile)
 			       must_new_array(uint32_t, profile->frames.count) };
 }
 
-static void tally_add(struct tally *tally, uint32_t frame, uint32_t stack, uint64_t ns)
+static void tally_add(struct tally *tally, uint32_t frame, uint32_t stack, uint64_t value)
 {
 	if (tally->last_stacks[frame] != stack)
-		tally->frames[frame].total_ns += ns;
+		tally->frames[frame].total += value;
 	tally->last_stacks[frame] = stack;
 }
 
@@ -50,7 +52,7 @@ static struct ranking tally_finish(struct tally *tally, const struct profile *pr
 	struct ranking ranking = { tally->frames, 0, profile->frames.count };
 	for (uint32_t i = 0; i < profile->frames.count; i++) {
 		tally->frames[i].index = i;
-		if (tally->frames[i].total_ns)
+		if (tally->frames[i].total)
 			ranking.items[ranking.count++] = tally->frames[i];
 	}
 	free(tally->last_stacks);
@@ -58,60 +60,84 @@ static struct ranking tally_finish(struct tally *tally, const struct profile *pr
 	return ranking;
 }
 
-static uint64_t *sum_by_stack(const struct profile *profile, enum profile_metric metric)
+static uint64_t *sum_by_stack(const struct profile *profile, unsigned which)
 {
-	uint64_t *ns = must_new_array(uint64_t, profile->stacks.count);
+	uint64_t *sums = must_new_array(uint64_t, profile->stacks.count);
 	array_for_each(weight, &profile->weights)
-		if (weight->metric == metric)
-			ns[weight->stack] += weight->ns;
-	return ns;
+		if (weight->measure == which)
+			sums[weight->stack] += weight->value;
+	return sums;
 }
 
-static int interest_in_wait(const struct profile_frame *frame)
+static int interest_in(const struct profile_frame *frame)
 {
 	if (frame->kind == FRAME_MANAGED)
 		return strncmp(frame->module, "System.", 7) == 0 ? 2 : 3;
 	return frame->kind == FRAME_NATIVE;
 }
 
-static uint32_t self_frame(const struct profile *profile, enum profile_metric metric,
+static uint32_t self_frame(const struct profile *profile, const struct measure *measure,
 			   const uint32_t *frames, size_t count)
 {
 	const struct profile_frame *all = profile->frames.items;
 	uint32_t best = frames[0];
-	if (metric == METRIC_OFF_CPU && all[best].kind != FRAME_MARKER)
+	if (!measure->sampled && all[best].kind != FRAME_MARKER)
 		for (size_t i = 1; i < count; i++)
-			if (interest_in_wait(&all[frames[i]]) > interest_in_wait(&all[best]))
+			if (interest_in(&all[frames[i]]) > interest_in(&all[best]))
 				best = frames[i];
 	return best;
 }
 
-// Counts each frame as `groups` says, or as itself without them.
-static struct ranking rank_groups(const struct profile *profile, enum profile_metric metric,
-				  const uint32_t *groups, bool by_total)
+// Counts each frame as `groups` says, or as itself without them. Labels are no part of a stack
+// here; `label`, unless it is ANY_LABEL, selects the stacks.
+static struct ranking rank_groups(const struct profile *profile, unsigned which,
+				  const uint32_t *groups, uint32_t label, bool by_total)
 {
-	scoped_free uint64_t *ns = sum_by_stack(profile, metric);
+	const struct measure *measure = profile->measures.items[which];
+	scoped_free uint64_t *sums = sum_by_stack(profile, which);
 	struct tally tally = tally_start(profile);
 	uint32_t frames[PROFILE_MAX_DEPTH];
 	for (uint32_t stack = 1; stack < profile->stacks.count; stack++) {
-		size_t count = ns[stack] ? profile_stack_frames(profile, stack, frames) : 0;
-		if (!count)
+		const struct profile_stack *top = &profile->stacks.items[stack];
+		if (!sums[stack] || (label != ANY_LABEL && top->frame != label))
 			continue;
-		uint32_t self = self_frame(profile, metric, frames, count);
-		tally.frames[groups ? groups[self] : self].self_ns += ns[stack];
+		size_t count =
+			profile_stack_frames(profile, measure->label ? top->caller : stack, frames);
+		uint32_t own = self_frame(profile, measure, frames, count);
+		tally.frames[groups ? groups[own] : own].self += sums[stack];
 		for (size_t i = 0; i < count; i++)
-			tally_add(&tally, groups ? groups[frames[i]] : frames[i], stack, ns[stack]);
+			tally_add(&tally, groups ? groups[frames[i]] : frames[i], stack,
+				  sums[stack]);
 	}
 	return tally_finish(&tally, profile, by_total);
 }
 
-struct ranking rank_methods(const struct profile *profile, enum profile_metric metric,
-			    bool by_total)
+struct ranking rank_labels(const struct profile *profile, unsigned which)
 {
-	return rank_groups(profile, metric, NULL, by_total);
+	struct tally tally = tally_start(profile);
+	array_for_each(weight, &profile->weights)
+		if (weight->measure == which)
+			tally.frames[profile->stacks.items[weight->stack].frame].total +=
+				weight->value;
+	return tally_finish(&tally, profile, true);
 }
 
-struct ranking rank_modules(const struct profile *profile, enum profile_metric metric)
+struct ranking rank_sites(const struct profile *profile, unsigned which, uint32_t label)
+{
+	struct ranking ranking = rank_groups(profile, which, NULL, label, false);
+	while (ranking.count && !ranking.items[ranking.count - 1].self)
+		ranking.count--;
+	array_for_each(site, &ranking)
+		site->total = site->self;
+	return ranking;
+}
+
+struct ranking rank_methods(const struct profile *profile, unsigned which, bool by_total)
+{
+	return rank_groups(profile, which, NULL, ANY_LABEL, by_total);
+}
+
+struct ranking rank_modules(const struct profile *profile, unsigned which)
 {
 	scoped_free uint32_t *groups = must_new_array(uint32_t, profile->frames.count);
 	scoped(map_deinit) struct map firsts = { 0 };
@@ -122,34 +148,32 @@ struct ranking rank_modules(const struct profile *profile, enum profile_metric m
 			must_put(&firsts, key, MAP_VALUE(i + 1));
 		groups[i] = (uint32_t)MAP_NUMBER(map_get(&firsts, key)) - 1;
 	}
-	return rank_groups(profile, metric, groups, false);
+	return rank_groups(profile, which, groups, ANY_LABEL, false);
 }
 
-static struct ranking rank_neighbours(const struct profile *profile, enum profile_metric metric,
-				      uint32_t frame, bool callers)
+static struct ranking rank_neighbours(const struct profile *profile, unsigned which, uint32_t frame,
+				      bool callers)
 {
-	scoped_free uint64_t *ns = sum_by_stack(profile, metric);
+	scoped_free uint64_t *sums = sum_by_stack(profile, which);
 	struct tally tally = tally_start(profile);
 	uint32_t frames[PROFILE_MAX_DEPTH];
 	for (uint32_t stack = 1; stack < profile->stacks.count; stack++) {
-		size_t count = ns[stack] ? profile_stack_frames(profile, stack, frames) : 0;
+		size_t count = sums[stack] ? profile_stack_frames(profile, stack, frames) : 0;
 		for (size_t i = 1; i < count; i++)
 			if (frames[i - callers] == frame)
-				tally_add(&tally, frames[i - !callers], stack, ns[stack]);
+				tally_add(&tally, frames[i - !callers], stack, sums[stack]);
 	}
 	return tally_finish(&tally, profile, true);
 }
 
-struct ranking rank_callers(const struct profile *profile, enum profile_metric metric,
-			    uint32_t frame)
+struct ranking rank_callers(const struct profile *profile, unsigned which, uint32_t frame)
 {
-	return rank_neighbours(profile, metric, frame, true);
+	return rank_neighbours(profile, which, frame, true);
 }
 
-struct ranking rank_callees(const struct profile *profile, enum profile_metric metric,
-			    uint32_t frame)
+struct ranking rank_callees(const struct profile *profile, unsigned which, uint32_t frame)
 {
-	return rank_neighbours(profile, metric, frame, false);
+	return rank_neighbours(profile, which, frame, false);
 }
 
 // 2 if the text is the name, or its end from some dot on; 1 if the name only contains it.
@@ -165,14 +189,13 @@ static int closeness(const char *name, const char *text)
 	return strstr(name, text) != NULL;
 }
 
-struct ranking rank_matches(const struct profile *profile, enum profile_metric metric,
-			    const char *name)
+struct ranking rank_matches(const struct profile *profile, unsigned which, const char *name)
 {
 	int best = 1;
 	array_for_each(frame, &profile->frames)
 		if (closeness(frame->name, name) > best)
 			best = 2;
-	struct ranking ranking = rank_methods(profile, metric, true);
+	struct ranking ranking = rank_methods(profile, which, true);
 	size_t kept = 0;
 	array_for_each(method, &ranking)
 		if (closeness(profile->frames.items[method->index].name, name) == best)
@@ -185,23 +208,28 @@ struct ranking rank_processes(const struct profile *profile)
 {
 	struct ranking ranking = { 0 };
 	for (uint32_t i = 0; i < profile->processes.count; i++) {
-		const uint64_t *ns = profile->processes.items[i].ns;
-		uint64_t running = ns[METRIC_CPU] ?: ns[METRIC_MANAGED];
-		uint64_t all = running + ns[METRIC_OFF_CPU] + ns[METRIC_EXTERNAL];
-		if (all)
-			*array_add(&ranking) = (struct ranked){ i, running, all };
+		uint64_t running = 0, rest = 0;
+		for (size_t k = 0; k < profile->measures.count; k++) {
+			uint64_t value = profile->processes.items[i].values[k];
+			if (profile->measures.items[k]->running)
+				running = running ?: value;
+			else
+				rest += value;
+		}
+		if (running + rest)
+			*array_add(&ranking) = (struct ranked){ i, running, running + rest };
 	}
 	array_sort(&ranking, compare_selves);
 	return ranking;
 }
 
-struct ranking rank_threads(const struct profile *profile, enum profile_metric metric)
+struct ranking rank_threads(const struct profile *profile, unsigned which)
 {
 	struct ranking ranking = { 0 };
 	for (uint32_t i = 0; i < profile->threads.count; i++)
-		if (profile->threads.items[i].ns[metric])
+		if (profile->threads.items[i].values[which])
 			*array_add(&ranking) =
-				(struct ranked){ i, 0, profile->threads.items[i].ns[metric] };
+				(struct ranked){ i, 0, profile->threads.items[i].values[which] };
 	array_sort(&ranking, compare_totals);
 	return ranking;
 }

@@ -1,30 +1,26 @@
-// What the scheduler and the GC threads did lately, kept from the start of the oldest pause that
-// has not been explained.
+// What the scheduler did lately, within a budget, and for which intervals that is known.
 #pragma once
 
+#include "collector/analysis/sched/interval.h"
 #include "collector/model/model.h"
 
 enum sched_event_kind {
 	EVENT_TARGET_SWITCH,
 	EVENT_OTHER_SWITCH,
 	EVENT_SAMPLE,
-	EVENT_GC_THREAD, // The thread showed that it works for the GC.
-	EVENT_JOIN,
-	EVENT_SIGNAL, // The thread was asked to reach a safe point.
+	EVENT_MARK,
 	EVENT_THROTTLE,
 	EVENT_STALL,
 };
 
-// The values are those of the GCJoin event.
-enum join_type {
-	JOIN_LAST,
-	JOIN_WAIT,
-	JOIN_RESTART,
-	JOIN_FIRST,
-};
-
 struct holder {
 	uint32_t pid, tid;
+};
+
+// An analysis's own note on a thread, which is kept in order with the rest.
+struct sched_mark {
+	bool ran; // It shows that the thread was on a CPU.
+	uint32_t tag, values[3];
 };
 
 struct sched_event {
@@ -41,13 +37,9 @@ struct sched_event {
 		struct {
 			uint64_t from_ns, to_ns;
 			uint64_t amount; // A throttle's cgroup, or a stall's duration.
-			uint32_t quota_us,
-				period_us; // The limit may have changed by the time it is read.
+			uint32_t quota_us, period_us; // They may change later.
 		};
-		struct {
-			uint32_t join_type, join_id;
-			bool join_ends;
-		};
+		struct sched_mark mark;
 	};
 };
 
@@ -56,21 +48,42 @@ struct sched_events {
 	size_t count, capacity;
 };
 
-struct sched_history {
-	struct sched_events steps; // Switches, CPU samples, signals, and the events of GC threads.
-	struct sched_events notes; // Throttles and stalls, which look back.
-	size_t max_bytes; // Of both together.
-	uint64_t whole_from_ns; // Something before this was dropped for lack of room.
-	// Says from when events are still needed.
-	uint64_t (*needed_from)(const struct sched_history *log);
+// Lost events.
+struct sched_gap {
+	struct interval when;
+	uint32_t pid; // 0 for any.
+	bool of_switches;
 };
 
-void sched_history_deinit(struct sched_history *log);
-// Adds a event of this record's time and thread, for the caller to fill.
-struct sched_event *sched_history_add(struct sched_history *log, enum sched_event_kind kind,
-				      const struct record *record);
-// A switch, a throttle or a stall.
-void sched_history_add_scheduling(struct sched_history *log, const struct model *model,
-				  const struct record *record);
+// Set the first four members, and zero the rest.
+struct sched_history {
+	struct model *model;
+	size_t max_bytes; // Of the events. Beyond it the older half goes.
+	size_t holds; // Events are kept only while this is not 0.
+	// Optional: says from when events are still needed, so that less than the budget will do.
+	uint64_t (*needed_from)(const struct sched_history *history);
+
+	struct sched_events steps; // Switches, CPU samples and marks.
+	struct sched_events notes; // Throttles and stalls, which look back.
+	uint64_t whole_from_ns; // Something before this was not kept.
+	struct map switching; // By pid: from its first switch to its last.
+	ARRAY(struct sched_gap) gaps;
+};
+
+void sched_history_deinit(struct sched_history *history);
+void sched_history_write(struct sched_history *history, const struct record *record); // Any kind.
+void sched_history_mark(struct sched_history *history, const struct record *record,
+			struct sched_mark mark);
+// Call it now and then: drops the gaps and the dead processes that no later question can be about.
+void sched_history_forget(struct sched_history *history, uint64_t before_ns);
+
+// What was recorded of a process throughout an interval. `native`: the interval comes from events
+// of our own recording. *forgotten says that the history no longer has all of it.
+enum scheduling_detail sched_history_covers(const struct sched_history *history, uint32_t pid,
+					    struct interval when, bool native, bool *forgotten);
+// Whether any events of it are known to be lost, and for how long switches were.
+bool sched_history_has_gap(const struct sched_history *history, uint32_t pid, struct interval when,
+			   uint64_t *unwatched_ns);
+
 // The index of the first event at or after a time.
 size_t sched_events_find(const struct sched_events *events, uint64_t time_ns);

@@ -1,5 +1,5 @@
-// Copies a states into a pause's lanes, for drawing.
-#include "collector/analysis/gc/internal.h"
+// Copies the threads' states into an episode's lanes, for drawing.
+#include "collector/analysis/sched/thread_states.h"
 
 #define MAX_LANES 256
 
@@ -22,14 +22,14 @@ static bool only_slept(const struct timeline *thread)
 	return true;
 }
 
-static void draw_thread(struct pause *pause, const struct timeline *thread,
+static void draw_thread(struct episode *episode, const struct timeline *thread,
 			const struct model *model)
 {
 	const struct thread *known = model_find_thread(model, thread->tid);
-	struct pause_lane *lane = array_add(&pause->lanes);
+	struct episode_lane *lane = array_add(&episode->lanes);
 	lane->tid = thread->tid;
 	lane->name = must_strdup(known && known->name ? known->name : "");
-	lane->gc_thread = thread->gc_thread;
+	lane->leading = thread->leading;
 	array_for_each(segment, &thread->segments)
 		*array_add(&lane->spans) =
 			(struct lane_span){ segment->when.start_ns, segment->when.end_ns,
@@ -49,10 +49,10 @@ static uint64_t watched_since(const struct thread_states *states, uint16_t cpu,
 	return max_u64(since_ns, when.start_ns);
 }
 
-static void draw_cpu(struct pause *pause, const struct thread_states *states, uint16_t cpu,
+static void draw_cpu(struct episode *episode, const struct thread_states *states, uint16_t cpu,
 		     const struct model *model)
 {
-	struct interval whole = { states->phases.start_ns, states->phases.end_ns };
+	struct interval whole = states->when;
 	timeline_for_each(slice, &states->cpus.items[cpu].slices, whole) {
 		struct interval when = interval_common(slice->when, whole);
 		struct holder holder = slice->last_known ? slice->last : slice->first;
@@ -61,21 +61,22 @@ static void draw_cpu(struct pause *pause, const struct thread_states *states, ui
 		if (!slice->first_known || !slice->last_known || slice->first.tid != holder.tid)
 			when.start_ns = watched_since(states, cpu, when);
 		if (interval_length(when))
-			*array_add(&pause->cpus) = (struct cpu_span){
+			*array_add(&episode->cpus) = (struct cpu_span){
 				when.start_ns, when.end_ns, cpu,
 				holder.pid,    holder.tid,  holder_name(model, holder),
 			};
 	}
 }
 
-void pause_draw(struct pause *pause, const struct thread_states *states, const struct model *model)
+void thread_states_draw(const struct thread_states *states, struct episode *episode,
+			const struct model *model)
 {
 	thread_states_for_each(thread, states)
-		if (thread->gc_thread && !(only_slept(thread) && pause->lanes.count))
-			draw_thread(pause, thread, model);
+		if (thread->leading && !(only_slept(thread) && episode->lanes.count))
+			draw_thread(episode, thread, model);
 	thread_states_for_each(thread, states)
-		if (!thread->gc_thread && !only_slept(thread) && pause->lanes.count < MAX_LANES)
-			draw_thread(pause, thread, model);
+		if (!thread->leading && !only_slept(thread) && episode->lanes.count < MAX_LANES)
+			draw_thread(episode, thread, model);
 	for (size_t cpu = 0; cpu < states->cpus.count; cpu++)
-		draw_cpu(pause, states, (uint16_t)cpu, model);
+		draw_cpu(episode, states, (uint16_t)cpu, model);
 }

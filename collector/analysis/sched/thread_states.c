@@ -1,31 +1,10 @@
 #include "collector/analysis/sched/thread_states.h"
 
-// Of the log past the pause's end, so that frequent pauses do not each read all of it.
+// Of the history past the interval's end, so that frequent questions do not each read all of it.
 #define MAX_LOOK_AHEAD 4096
-// Threads that the restart wakes hand a mutex to each other, which takes a while.
-#define RESTART_WAKE_SLACK_NS (10 * NS_PER_MS)
 
-size_t intervals_find(const void *items, size_t count, size_t item_size, uint64_t time_ns)
+uint64_t timeline_fault_ns(const struct timeline *thread, struct interval interval)
 {
-	size_t low = 0, high = count;
-	while (low < high) {
-		size_t middle = low + (high - low) / 2;
-		const struct interval *when =
-			(const void *)((const char *)items + middle * item_size);
-		if (when->end_ns <= time_ns)
-			low = middle + 1;
-		else
-			high = middle;
-	}
-	return low;
-}
-
-uint64_t timeline_fault_ns(const struct timeline *thread, const struct segment *segment,
-			   struct interval interval)
-{
-	// Neither the GC nor code that holds it up does I/O of its own.
-	if (segment->state == STATE_BLOCKED && segment->asleep_as == THREAD_IO_WAIT)
-		return interval_length(interval);
 	double sum = 0;
 	timeline_for_each(stall, &thread->stalls, interval)
 		sum += (double)interval_length(interval_common(stall->when, interval)) *
@@ -50,21 +29,18 @@ static struct timeline *add_thread(struct thread_states *states, uint32_t tid)
 	thread = &states->threads.items[states->thread_count++];
 	must_put(&states->by_tid, tid, MAP_VALUE(states->thread_count));
 	thread->tid = tid;
-	thread->gc_thread = thread->woken_by_restart = false;
-	thread->first_signal_ns = thread->last_signal_ns = 0;
-	thread->segments.count = thread->throttles.count = 0;
-	thread->stalls.count = thread->waits.count = 0;
+	thread->leading = false;
+	thread->segments.count = thread->throttles.count = thread->stalls.count = 0;
 	thread->place = PLACE_UNSEEN;
 	thread->left_as = THREAD_SLEEPING;
 	thread->cpu = CPU_UNKNOWN;
-	thread->led_join_id = UINT32_MAX;
 	return thread;
 }
 
 static uint64_t covered_until(const struct thread_states *states, const struct timeline *thread)
 {
 	size_t count = thread->segments.count;
-	return count ? thread->segments.items[count - 1].when.end_ns : states->phases.start_ns;
+	return count ? thread->segments.items[count - 1].when.end_ns : states->when.start_ns;
 }
 
 // Covers the timeline up to a time. NULL if it reaches that far already.
@@ -72,7 +48,7 @@ static struct segment *extend(const struct thread_states *states, struct timelin
 			      enum lane_state state, uint64_t until_ns)
 {
 	struct interval when = { covered_until(states, thread),
-				 min_u64(until_ns, states->phases.end_ns) };
+				 min_u64(until_ns, states->when.end_ns) };
 	if (!interval_length(when))
 		return NULL;
 	struct segment *segment = array_add(&thread->segments);
@@ -108,7 +84,7 @@ static void extend_running(const struct thread_states *states, struct timeline *
 		extend(states, thread, STATE_RUNNING, until_ns);
 		return;
 	}
-	last->when.end_ns = max_u64(last->when.end_ns, min_u64(until_ns, states->phases.end_ns));
+	last->when.end_ns = max_u64(last->when.end_ns, min_u64(until_ns, states->when.end_ns));
 	last->cpu = thread->cpu;
 }
 
@@ -143,10 +119,9 @@ static void switch_out(const struct thread_states *states, struct timeline *thre
 static void switch_in(const struct thread_states *states, struct timeline *thread,
 		      const struct sched_event *event)
 {
-	const struct phases *phases = &states->phases;
 	uint64_t woken_ns = sub_or_zero(event->time_ns, event->ready_ns);
 	if (thread->place != PLACE_OFF_CPU) {
-		// If it left within the pause, that switch was lost; a new thread never left.
+		// If it left within the interval, that switch was lost; a new thread never left.
 		bool is_new = event->waker_tid && event->off_ns == event->ready_ns;
 		if ((event->off_ns && !is_new) || thread->place == PLACE_ON_CPU)
 			extend(states, thread, STATE_UNKNOWN,
@@ -156,11 +131,10 @@ static void switch_in(const struct thread_states *states, struct timeline *threa
 	// A preempted thread waits where it ran, until another CPU takes it; a woken one is placed.
 	if (thread->left_as != THREAD_RUNNABLE) {
 		struct segment *sleep = extend(states, thread, STATE_BLOCKED, woken_ns);
-		if (sleep && woken_ns <= phases->end_ns)
+		if (sleep) {
 			sleep->waker_tid = event->waker_tid;
-		thread->woken_by_restart |= sleep && event->waker_tid &&
-					    woken_ns >= phases->restarting_ns &&
-					    woken_ns <= phases->end_ns + RESTART_WAKE_SLACK_NS;
+			sleep->woken_ns = woken_ns;
+		}
 		thread->cpu = event->cpu;
 	}
 	extend_ready(states, thread, event->time_ns);
@@ -188,7 +162,7 @@ static void hand_over_cpu(struct thread_states *states, const struct sched_event
 		array_add(&states->cpus);
 	struct cpu_timeline *cpu = &states->cpus.items[event->cpu];
 	if (!cpu->slices.count)
-		array_add(&cpu->slices)->when.start_ns = states->phases.start_ns;
+		array_add(&cpu->slices)->when.start_ns = states->when.start_ns;
 	struct cpu_slice *ending = &cpu->slices.items[cpu->slices.count - 1];
 	ending->when.end_ns = event->time_ns;
 	ending->last = event->previous;
@@ -204,7 +178,7 @@ static void hand_over_cpu(struct thread_states *states, const struct sched_event
 
 static void add_switch(struct thread_states *states, const struct sched_event *event)
 {
-	uint32_t pid = states->phases.pid;
+	uint32_t pid = states->pid;
 	struct timeline *leaving = thread_states_find(states, event->previous.tid);
 	if (!leaving && event->previous.pid == pid && event->previous.tid)
 		leaving = add_thread(states, event->previous.tid);
@@ -215,82 +189,34 @@ static void add_switch(struct thread_states *states, const struct sched_event *e
 	hand_over_cpu(states, event);
 }
 
-static struct join_wait *open_wait(struct timeline *thread)
+static void add_own_event(struct thread_states *states, const struct sched_event *event)
 {
-	struct join_wait *last =
-		thread->waits.count ? &thread->waits.items[thread->waits.count - 1] : NULL;
-	return last && last->when.end_ns == UINT64_MAX ? last : NULL;
-}
-
-// A restart does not name its join; that is the one which its thread has just led.
-static void release_waiters(struct thread_states *states, const struct timeline *leader,
-			    uint64_t time_ns)
-{
-	thread_states_for_each(thread, states) {
-		struct join_wait *wait = open_wait(thread);
-		if (wait && !wait->releaser_tid && wait->id == leader->led_join_id) {
-			wait->releaser_tid = leader->tid;
-			wait->released_ns = time_ns;
-		}
-	}
-}
-
-static void add_join(struct thread_states *states, struct timeline *thread,
-		     const struct sched_event *event)
-{
-	struct join_wait *wait = open_wait(thread);
-	states->has_joins = true;
-	if (wait)
-		wait->when.end_ns = event->time_ns;
-	if (event->join_ends)
-		return;
-	if (event->join_type == JOIN_WAIT)
-		*array_add(&thread->waits) = (struct join_wait){
-			.when = { event->time_ns, UINT64_MAX },
-			.id = event->join_id,
-		};
-	else if (event->join_type == JOIN_RESTART)
-		release_waiters(states, thread, event->time_ns);
-	else
-		thread->led_join_id = event->join_id;
-}
-
-static void add_own_event(struct thread_states *states, struct timeline *thread,
-			  const struct sched_event *event)
-{
-	if (event->kind == EVENT_SIGNAL) {
-		if (event->time_ns <= states->phases.suspended_ns) {
-			thread->first_signal_ns = thread->first_signal_ns ?: event->time_ns;
-			thread->last_signal_ns = event->time_ns;
-		}
-		return;
-	}
-	thread->gc_thread |= event->kind != EVENT_SAMPLE;
-	see_running(states, thread, event);
-	if (event->kind == EVENT_JOIN)
-		add_join(states, thread, event);
+	struct timeline *thread = add_thread(states, event->thread.tid);
+	if (event->kind == EVENT_MARK)
+		*array_add(&states->marks) = event;
+	if (event->kind == EVENT_SAMPLE || event->mark.ran)
+		see_running(states, thread, event);
 }
 
 static void add_steps(struct thread_states *states, const struct sched_events *steps,
 		      bool look_ahead)
 {
-	size_t end = sched_events_find(steps, states->phases.end_ns + 1);
+	size_t end = sched_events_find(steps, states->when.end_ns + 1);
 	size_t limit = min_u64(steps->count, end + (look_ahead ? MAX_LOOK_AHEAD : 0));
-	for (size_t i = sched_events_find(steps, states->phases.start_ns); i < limit; i++) {
+	for (size_t i = sched_events_find(steps, states->when.start_ns); i < limit; i++) {
 		const struct sched_event *event = &steps->items[i];
-		if (event->kind <= EVENT_OTHER_SWITCH) {
+		if (event->kind == EVENT_TARGET_SWITCH || event->kind == EVENT_OTHER_SWITCH)
 			add_switch(states, event);
-		} else if (i < end && event->thread.pid == states->phases.pid) {
-			add_own_event(states, add_thread(states, event->thread.tid), event);
-		}
+		else if (i < end && event->thread.pid == states->pid)
+			add_own_event(states, event);
 	}
 }
 
 // Reclaim happens within a fault, so stalls may nest; those that touch become one.
-static void add_stall(struct timeline *thread, struct episode stall)
+static void add_stall(struct timeline *thread, struct holdup stall)
 {
 	while (thread->stalls.count) {
-		const struct episode *last = &thread->stalls.items[thread->stalls.count - 1];
+		const struct holdup *last = &thread->stalls.items[thread->stalls.count - 1];
 		if (last->when.end_ns <= stall.when.start_ns)
 			break;
 		stall.when.start_ns = min_u64(stall.when.start_ns, last->when.start_ns);
@@ -300,10 +226,10 @@ static void add_stall(struct timeline *thread, struct episode stall)
 	*array_add(&thread->stalls) = stall;
 }
 
-static void add_throttle(struct timeline *thread, struct episode throttle)
+static void add_throttle(struct timeline *thread, struct holdup throttle)
 {
 	if (thread->throttles.count) {
-		const struct episode *last = &thread->throttles.items[thread->throttles.count - 1];
+		const struct holdup *last = &thread->throttles.items[thread->throttles.count - 1];
 		throttle.when.start_ns = max_u64(throttle.when.start_ns, last->when.end_ns);
 	}
 	if (interval_length(throttle.when))
@@ -312,62 +238,50 @@ static void add_throttle(struct timeline *thread, struct episode throttle)
 
 static void add_notes(struct thread_states *states, const struct sched_events *notes)
 {
-	const struct phases *phases = &states->phases;
-	size_t limit =
-		min_u64(notes->count, sched_events_find(notes, phases->end_ns) + MAX_LOOK_AHEAD);
-	for (size_t i = sched_events_find(notes, phases->start_ns); i < limit; i++) {
+	size_t limit = min_u64(notes->count,
+			       sched_events_find(notes, states->when.end_ns) + MAX_LOOK_AHEAD);
+	for (size_t i = sched_events_find(notes, states->when.start_ns); i < limit; i++) {
 		const struct sched_event *note = &notes->items[i];
-		struct episode episode = { { note->from_ns, note->to_ns }, note->amount, note };
-		if (note->thread.pid != phases->pid || note->from_ns >= phases->end_ns ||
-		    !interval_length(episode.when))
+		struct holdup holdup = { { note->from_ns, note->to_ns }, note->amount, note };
+		if (note->thread.pid != states->pid || note->from_ns >= states->when.end_ns ||
+		    !interval_length(holdup.when))
 			continue;
 		struct timeline *thread = add_thread(states, note->thread.tid);
-		(note->kind == EVENT_STALL ? add_stall : add_throttle)(thread, episode);
+		(note->kind == EVENT_STALL ? add_stall : add_throttle)(thread, holdup);
 	}
-}
-
-static bool has_gc_name(const struct model *model, uint32_t tid)
-{
-	const struct thread *thread = model_find_thread(model, tid);
-	return thread && thread->name &&
-	       (strcmp(thread->name, ".NET Server GC") == 0 ||
-		strcmp(thread->name, ".NET BGC") == 0);
 }
 
 static void finish_thread(const struct thread_states *states, struct timeline *thread)
 {
-	uint64_t end_ns = states->phases.end_ns;
-	// Without a switch, it was on a CPU throughout if it fired events or got to a safe point.
-	bool ran = thread->gc_thread || thread->last_signal_ns;
+	uint64_t end_ns = states->when.end_ns;
 	if (thread->place == PLACE_ON_CPU)
 		extend_running(states, thread, end_ns);
 	else if (thread->place == PLACE_UNSEEN)
-		extend(states, thread, ran ? STATE_RUNNING : STATE_UNKNOWN, end_ns);
+		extend(states, thread, STATE_UNKNOWN, end_ns);
 	else if (thread->left_as == THREAD_RUNNABLE)
 		extend_ready(states, thread, end_ns);
 	else
 		extend(states, thread, STATE_BLOCKED, end_ns);
 }
 
-void thread_states_build(struct thread_states *states, const struct sched_history *log,
-			 const struct model *model, const struct phases *phases, bool look_ahead)
+void thread_states_build(struct thread_states *states, const struct sched_history *history,
+			 uint32_t pid, struct interval when, const uint32_t *tids, size_t tid_count,
+			 bool look_ahead)
 {
 	thread_states_for_each(thread, states)
 		map_remove(&states->by_tid, thread->tid);
 	array_for_each(cpu, &states->cpus)
 		cpu->slices.count = 0;
-	states->thread_count = 0;
-	states->has_joins = false;
-	states->phases = *phases;
+	states->thread_count = states->marks.count = 0;
+	states->pid = pid;
+	states->when = when;
 
-	add_thread(states, phases->suspender_tid)->gc_thread = true;
-	add_thread(states, phases->restarter_tid)->gc_thread = true;
-	add_notes(states, &log->notes);
-	add_steps(states, &log->steps, look_ahead);
-	thread_states_for_each(thread, states) {
+	for (size_t i = 0; i < tid_count; i++)
+		add_thread(states, tids[i]);
+	add_notes(states, &history->notes);
+	add_steps(states, &history->steps, look_ahead);
+	thread_states_for_each(thread, states)
 		finish_thread(states, thread);
-		thread->gc_thread = thread->gc_thread || has_gc_name(model, thread->tid);
-	}
 }
 
 void thread_states_deinit(struct thread_states *states)
@@ -376,11 +290,11 @@ void thread_states_deinit(struct thread_states *states)
 		array_deinit(&thread->segments);
 		array_deinit(&thread->throttles);
 		array_deinit(&thread->stalls);
-		array_deinit(&thread->waits);
 	}
 	array_for_each(cpu, &states->cpus)
 		array_deinit(&cpu->slices);
 	array_deinit(&states->threads);
 	array_deinit(&states->cpus);
+	array_deinit(&states->marks);
 	map_deinit(&states->by_tid);
 }

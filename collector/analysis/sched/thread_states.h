@@ -1,46 +1,32 @@
-// One pause as timelines: the state of each thread of its process, and who had each CPU.
+// What the threads of one process did in an interval, and who had each CPU meanwhile.
 #pragma once
 
-#include "collector/analysis/gc/pauses.h"
+#include "collector/analysis/episode.h"
 #include "collector/analysis/sched/history.h"
-
-// Every element of a timeline begins with one. They are in order, and do not overlap.
-struct interval {
-	uint64_t start_ns, end_ns;
-};
 
 struct segment {
 	struct interval when;
 	enum lane_state state;
-	enum thread_state asleep_as; // If blocked.
 	uint16_t cpu;
-	uint32_t waker_tid;
 	const struct sched_event *throttle; // If throttled.
+	// If blocked. It may have been woken after the whole interval; the waker is 0 if unknown.
+	enum thread_state asleep_as;
+	uint32_t waker_tid;
+	uint64_t woken_ns;
 };
 
-struct episode {
+// A throttle or a stall.
+struct holdup {
 	struct interval when;
 	uint64_t amount; // The time that a stall took of its interval.
 	const struct sched_event *note;
 };
 
-struct join_wait {
-	struct interval when;
-	uint32_t id, releaser_tid; // The latter is 0 if no release was seen.
-	uint64_t released_ns;
-};
-
 struct timeline {
 	uint32_t tid;
-	bool gc_thread;
-	bool woken_by_restart;
-	// When it was asked to reach a safe point; 0 if never.
-	uint64_t first_signal_ns, last_signal_ns;
-	ARRAY(struct segment) segments; // They cover the pause.
-	ARRAY(struct episode) throttles, stalls;
-	ARRAY(struct join_wait) waits;
-
-	// While it is being built.
+	ARRAY(struct segment) segments; // They cover the interval.
+	ARRAY(struct holdup) throttles, stalls;
+	// Where it was last. Nothing was seen of one that stays PLACE_UNSEEN.
 	enum {
 		PLACE_UNSEEN,
 		PLACE_ON_CPU,
@@ -48,7 +34,10 @@ struct timeline {
 	} place;
 	enum thread_state left_as;
 	uint16_t cpu;
-	uint32_t led_join_id;
+
+	// The caller's.
+	bool leading; // As in a lane.
+	void *own;
 };
 
 // The time between two recorded switches. Other switches may lie within it if the holders differ.
@@ -62,56 +51,32 @@ struct cpu_timeline {
 	ARRAY(struct cpu_slice) slices;
 };
 
-// The times of a pause, in order.
-struct phases {
-	uint64_t start_ns, suspended_ns, restarting_ns, end_ns;
-	uint32_t pid, suspender_tid, restarter_tid;
-};
-
-// All zeros is an empty one. Its arrays are reused from pause to pause.
+// All zeros is an empty one. Its arrays are reused from one interval to the next.
 struct thread_states {
-	struct phases phases;
-	bool has_joins;
+	uint32_t pid;
+	struct interval when;
 	size_t thread_count; // Of `threads`; the rest are spare.
 	ARRAY(struct timeline) threads;
 	struct map by_tid;
 	ARRAY(struct cpu_timeline) cpus;
+	ARRAY(const struct sched_event *) marks; // Of the process, within the interval.
 };
 
 #define thread_states_for_each(thread, states)                     \
 	for (struct timeline * (thread) = (states)->threads.items; \
 	     (thread) && (thread) < (states)->threads.items + (states)->thread_count; (thread)++)
 
-// With `look_ahead`, waits that end after the pause are told apart too.
-void thread_states_build(struct thread_states *states, const struct sched_history *log,
-			 const struct model *model, const struct phases *phases, bool look_ahead);
+// Has a timeline for each of `tids`, and then for each other thread that was seen. It holds until
+// the history changes. With `look_ahead`, waits that end after the interval are told apart too.
+void thread_states_build(struct thread_states *states, const struct sched_history *history,
+			 uint32_t pid, struct interval when, const uint32_t *tids, size_t tid_count,
+			 bool look_ahead);
 void thread_states_deinit(struct thread_states *states);
 struct timeline *thread_states_find(const struct thread_states *states, uint32_t tid); // Or NULL.
+// How much of an interval the thread spent in recorded waits for memory.
+uint64_t timeline_fault_ns(const struct timeline *thread, struct interval interval);
 
-// The index of the first element that ends after a time, or the count.
-size_t intervals_find(const void *items, size_t count, size_t item_size, uint64_t time_ns);
-#define timeline_find(array, time_ns) \
-	intervals_find((array)->items, (array)->count, sizeof(*(array)->items), time_ns)
-
-// Visits the elements that overlap an interval.
-#define timeline_for_each(item, array, interval)                                                 \
-	for (__auto_type item =                                                                  \
-		     (array)->count ? (array)->items + timeline_find(array, (interval).start_ns) \
-				    : NULL;                                                      \
-	     (item) && (item) < (array)->items + (array)->count &&                               \
-	     (item)->when.start_ns < (interval).end_ns;                                          \
-	     (item)++)
-
-static inline uint64_t interval_length(struct interval interval)
-{
-	return sub_or_zero(interval.end_ns, interval.start_ns);
-}
-
-static inline struct interval interval_common(struct interval a, struct interval b)
-{
-	return (struct interval){ max_u64(a.start_ns, b.start_ns), min_u64(a.end_ns, b.end_ns) };
-}
-
-// How much of an interval within one segment the thread spent waiting for memory.
-uint64_t timeline_fault_ns(const struct timeline *thread, const struct segment *segment,
-			   struct interval interval);
+// picture.c: gives the episode its lanes and CPUs. Call it before any time is charged.
+void thread_states_draw(const struct thread_states *states, struct episode *episode,
+			const struct model *model);
+char *holder_name(const struct model *model, struct holder holder);

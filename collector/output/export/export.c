@@ -1,9 +1,10 @@
+#include "collector/analysis/analysis.h"
 #include "collector/base/log.h"
 #include "collector/output/export/formats.h"
 
 // The formats that are written at the end, from a profile.
 struct profile_exporter {
-	struct exporter exporter;
+	struct sink sink, *analyses;
 	struct export_options options;
 	struct trace *trace;
 	struct profile *profile;
@@ -12,18 +13,19 @@ struct profile_exporter {
 
 static struct profile_exporter *profile_exporter_of(struct sink *sink)
 {
-	return CONTAINER_OF(sink, struct profile_exporter, exporter.sink);
+	return CONTAINER_OF(sink, struct profile_exporter, sink);
 }
 
 static struct error *add_record(struct sink *sink, const struct record *record)
 {
-	profile_write(profile_exporter_of(sink)->profile, record);
-	return NULL;
+	struct sink *analyses = profile_exporter_of(sink)->analyses;
+	return analyses->write(analyses, record);
 }
 
 static struct error *write_profile(struct sink *sink, uint64_t end_ns)
 {
 	struct profile_exporter *self = profile_exporter_of(sink);
+	TRY(sink_finish(self->analyses, end_ns));
 	if (!self->profile->weights.count)
 		log_warning("the trace has no stack samples; record with --profile cpu-sampling");
 	if (self->profile->overflowed)
@@ -38,33 +40,29 @@ static struct error *write_profile(struct sink *sink, uint64_t end_ns)
 	return output_stream_finish(&self->stream);
 }
 
-static void destroy_profile_exporter(struct exporter *exporter)
+static void destroy(struct sink *sink)
 {
-	struct profile_exporter *self = profile_exporter_of(&exporter->sink);
+	struct profile_exporter *self = profile_exporter_of(sink);
+	sink_destroy(self->analyses);
 	profile_destroy(self->profile);
 	output_stream_deinit(&self->stream);
 	free(self);
 }
 
-struct exporter *exporter_create(struct trace *trace, struct output *output,
-				 const struct export_options *options)
+struct sink *exporter_create(struct trace *trace, struct output *output,
+			     const struct export_options *options)
 {
 	if (options->format == EXPORT_PERFETTO)
 		return timeline_create(trace, output);
 	struct profile_exporter *self = must_new(struct profile_exporter);
 	*self = (struct profile_exporter){
-		.exporter = { { .write = add_record, .finish = write_profile },
-			      destroy_profile_exporter },
+		.sink = { .write = add_record, .finish = write_profile, .destroy = destroy },
 		.options = *options,
 		.trace = trace,
 		.profile = profile_create(trace, NULL),
 	};
+	self->analyses = analyses_create(
+		&(struct analysis_context){ .trace = trace, .profile = self->profile });
 	output_stream_init(&self->stream, output);
-	return &self->exporter;
-}
-
-void exporter_destroy(struct exporter *exporter)
-{
-	if (exporter)
-		exporter->destroy(exporter);
+	return &self->sink;
 }

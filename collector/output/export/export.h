@@ -18,12 +18,6 @@ struct export_options {
 	bool off_cpu; // Folded stacks hold one measure: waits instead of CPU samples.
 };
 
-struct exporter {
-	struct sink sink; // Its `finish` finishes the output.
-	void (*destroy)(struct exporter *exporter);
-};
-
-// The trace and the output must outlive the exporter.
-struct exporter *exporter_create(struct trace *trace, struct output *output,
-				 const struct export_options *options);
-void exporter_destroy(struct exporter *exporter); // Accepts NULL.
+// The trace and the output must outlive the sink, whose `finish` finishes the output.
+struct sink *exporter_create(struct trace *trace, struct output *output,
+			     const struct export_options *options);

@@ -40,23 +40,27 @@ static void append_line(struct buffer *out, const struct profile *profile, const
 	buffer_printf(out, " %" PRIu64 "\n", line->weight);
 }
 
-static bool is_wanted(const struct profile *profile, enum profile_metric metric, bool off_cpu)
+static bool is_wanted(const struct profile *profile, const struct measure *measure, bool off_cpu)
 {
-	if (off_cpu || metric == METRIC_OFF_CPU)
-		return off_cpu && metric == METRIC_OFF_CPU;
-	// The runtime's own samples stand in where the kernel took none.
-	return metric == METRIC_CPU || !profile->counts[METRIC_CPU];
+	if (off_cpu || !measure->sampled)
+		return off_cpu && measure->waits;
+	for (size_t i = 0; measure->stands_in && i < profile->measures.count; i++)
+		if (profile->counts[i] && profile->measures.items[i]->sampled &&
+		    !profile->measures.items[i]->stands_in)
+			return false;
+	return true;
 }
 
 void folded_write(struct output_stream *stream, const struct profile *profile, bool off_cpu)
 {
 	ARRAY(struct line) lines = { 0 };
 	array_for_each(weight, &profile->weights) {
-		if (is_wanted(profile, weight->metric, off_cpu))
-			*array_add(&lines) = (struct line){
-				profile->threads.items[weight->thread].process, weight->stack,
-				off_cpu ? (weight->ns + NS_PER_US / 2) / NS_PER_US : weight->count
-			};
+		if (is_wanted(profile, profile->measures.items[weight->measure], off_cpu))
+			*array_add(&lines) =
+				(struct line){ profile->threads.items[weight->thread].process,
+					       weight->stack,
+					       off_cpu ? (weight->value + NS_PER_US / 2) / NS_PER_US
+						       : weight->count };
 	}
 	array_sort(&lines, by_process_and_stack);
 	for (size_t i = 0; i < lines.count; i++) {

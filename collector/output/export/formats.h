@@ -9,4 +9,4 @@ void folded_write(struct output_stream *stream, const struct profile *profile, b
 void speedscope_write(struct output_stream *stream, const struct profile *profile);
 void pprof_write(struct output_stream *stream, const struct profile *profile,
 		 const struct trace *trace, uint64_t end_ns);
-struct exporter *timeline_create(struct trace *trace, struct output *output);
+struct sink *timeline_create(struct trace *trace, struct output *output);

@@ -156,7 +156,7 @@ static struct error *write_file(struct file *file, const struct heap_walk *walk,
 		TRY(put_addresses(file, addresses, heap_run_addresses(run, addresses)));
 	}
 	TRY(put_addresses(file, nodes->further_addresses.items, nodes->further_addresses.count));
-	put_tail(file, walk->pointer_size != 4, origin);
+	put_tail(file, walk->trace->pointer_size != 4, origin);
 	return drain(file);
 }
 

@@ -15,8 +15,8 @@ struct writer {
 	z_stream gzip;
 	struct buffer packed;
 	struct map strings, mappings; // The first by hash, to the index plus one.
-	enum profile_metric metrics[METRIC_COUNT]; // Those that occur.
-	size_t metric_count;
+	unsigned measures[PROFILE_MAX_MEASURES]; // Those that occur.
+	size_t measure_count;
 };
 
 static void compress_packed(struct writer *writer, int flush)
@@ -74,14 +74,14 @@ static void write_header(struct writer *writer, const struct trace *trace, uint6
 {
 	string_index(writer, "");
 	Pprof__Measure first = write_measure(writer, "samples", "count");
-	for (unsigned metric = 0; metric < METRIC_COUNT; metric++) {
-		if (!writer->profile->counts[metric])
+	for (unsigned which = 0; which < writer->profile->measures.count; which++) {
+		if (!writer->profile->counts[which])
 			continue;
-		Pprof__Measure measure =
-			write_measure(writer, profile_metric_name(metric), "nanoseconds");
-		if (!writer->metric_count)
+		const struct measure *own = writer->profile->measures.items[which];
+		Pprof__Measure measure = write_measure(writer, own->name, own->unit->name);
+		if (!writer->measure_count)
 			first = measure;
-		writer->metrics[writer->metric_count++] = metric;
+		writer->measures[writer->measure_count++] = which;
 	}
 	Pprof__Profile piece = PPROF__PROFILE__INIT;
 	piece.start_unix_ns = (int64_t)trace->start_unix_ns;
@@ -145,11 +145,11 @@ static void write_sample(struct writer *writer, const struct profile_weight *wei
 	const struct profile_process *process = &profile->processes.items[thread->process];
 	Pprof__Label labels[] = { make_label(writer, "process", process->name, process->pid),
 				  make_label(writer, "thread", thread->name, thread->tid) };
-	int64_t values[1 + METRIC_COUNT] = { weight->metric == METRIC_OFF_CPU
-						     ? 0
-						     : (int64_t)weight->count };
-	for (size_t i = 0; i < writer->metric_count; i++)
-		values[1 + i] = writer->metrics[i] == weight->metric ? (int64_t)weight->ns : 0;
+	int64_t values[1 + PROFILE_MAX_MEASURES] = { 0 };
+	if (profile->measures.items[weight->measure]->sampled)
+		values[0] = (int64_t)weight->count;
+	for (size_t i = 0; i < writer->measure_count; i++)
+		values[1 + i] = writer->measures[i] == weight->measure ? (int64_t)weight->value : 0;
 
 	uint32_t frames[PROFILE_MAX_DEPTH];
 	uint64_t locations[PROFILE_MAX_DEPTH];
@@ -158,7 +158,7 @@ static void write_sample(struct writer *writer, const struct profile_weight *wei
 	for (size_t i = 0; i < sample.n_locations; i++)
 		locations[i] = (uint64_t)frames[i] + 1;
 	sample.locations = locations;
-	sample.n_values = 1 + writer->metric_count;
+	sample.n_values = 1 + writer->measure_count;
 	sample.values = values;
 	sample.n_labels = ARRAY_SIZE(labels);
 	sample.labels = (Pprof__Label *[]){ &labels[0], &labels[1] };

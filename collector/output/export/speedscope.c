@@ -4,14 +4,14 @@
 
 struct entry {
 	const struct profile_weight *weight;
-	uint64_t thread_ns;
+	uint64_t thread_total;
 };
 
 static int by_profile(const void *a, const void *b)
 {
 	const struct entry *first = a, *second = b;
-	return COMPARE(first->weight->metric, second->weight->metric) ?:
-	       COMPARE(second->thread_ns, first->thread_ns) ?:
+	return COMPARE(first->weight->measure, second->weight->measure) ?:
+	       COMPARE(second->thread_total, first->thread_total) ?:
 	       COMPARE(first->weight->thread, second->weight->thread);
 }
 
@@ -41,17 +41,17 @@ static void write_thread(struct output_stream *stream, const struct profile *pro
 	struct json *json = &stream->json;
 	const struct profile_thread *thread = &profile->threads.items[entries->weight->thread];
 	const struct profile_process *process = &profile->processes.items[thread->process];
+	const struct measure *measure = profile->measures.items[entries->weight->measure];
 	scoped_free char *title =
 		must_format("%s (%u), thread %s%s(%u): %s", process->name, process->pid,
-			    thread->name, *thread->name ? " " : "", thread->tid,
-			    profile_metric_name(entries->weight->metric));
+			    thread->name, *thread->name ? " " : "", thread->tid, measure->name);
 	json_break_line(json);
 	json_open(json, NULL, '{');
 	json_put_text(json, "type", "sampled");
-	json_put_text(json, "unit", "nanoseconds");
+	json_put_text(json, "unit", measure->unit == &unit_count ? "none" : measure->unit->name);
 	json_put_text(json, "name", title);
 	json_put_number(json, "startValue", 0);
-	json_put_number(json, "endValue", entries->thread_ns);
+	json_put_number(json, "endValue", entries->thread_total);
 	json_open(json, "samples", '[');
 	for (size_t i = 0; i < count; i++) {
 		uint32_t frames[PROFILE_MAX_DEPTH];
@@ -65,7 +65,7 @@ static void write_thread(struct output_stream *stream, const struct profile *pro
 	json_close(json, "]");
 	json_open(json, "weights", '[');
 	for (size_t i = 0; i < count; i++) {
-		json_put_number(json, NULL, entries[i].weight->ns);
+		json_put_number(json, NULL, entries[i].weight->value);
 		output_stream_pass_on(stream);
 	}
 	json_close(json, "]}");
@@ -85,9 +85,9 @@ void speedscope_write(struct output_stream *stream, const struct profile *profil
 
 	ARRAY(struct entry) entries = { 0 };
 	array_for_each(weight, &profile->weights)
-		*array_add(&entries) =
-			(struct entry){ weight,
-					profile->threads.items[weight->thread].ns[weight->metric] };
+		*array_add(&entries) = (struct entry){
+			weight, profile->threads.items[weight->thread].values[weight->measure]
+		};
 	array_sort(&entries, by_profile_and_stack);
 	for (size_t start = 0, end = 0; start < entries.count; start = end) {
 		while (end < entries.count &&

@@ -1,14 +1,15 @@
 // A timeline in the JSON Trace Event Format, which Perfetto and other trace viewers open.
 #include <inttypes.h>
 
-#include "collector/analysis/gc/pauses.h"
+#include "collector/analysis/analysis.h"
 #include "collector/clr/events.h"
 #include "collector/output/export/formats.h"
 #include "collector/record/fields.h"
 
 // Tracks that are no thread get ids above those of the kernel.
 #define CPUS_PID (1u << 29)
-#define PAUSE_TRACK_BASE (1u << 28)
+#define EPISODE_TRACK_BASE (1u << 28)
+#define EPISODE_TRACK_STEP (1u << 24)
 
 struct cpu_state {
 	uint64_t since_ns;
@@ -18,10 +19,9 @@ struct cpu_state {
 };
 
 struct timeline {
-	struct exporter exporter;
+	struct sink sink, *analyses;
 	struct trace *trace;
 	struct output_stream stream;
-	struct pauses *pauses;
 	struct map named_processes, named_threads; // By id, to the serial and version last written.
 	ARRAY(struct cpu_state) cpus;
 	struct buffer scratch;
@@ -29,7 +29,7 @@ struct timeline {
 
 static struct timeline *timeline_of(struct sink *sink)
 {
-	return CONTAINER_OF(sink, struct timeline, exporter.sink);
+	return CONTAINER_OF(sink, struct timeline, sink);
 }
 
 static void put_microseconds(struct json *json, const char *key, uint64_t ns)
@@ -189,27 +189,34 @@ static void write_instant(struct timeline *self, const struct record *record)
 	json_close(json, "}");
 }
 
-static void write_pause(void *context, const struct pause *pause)
+static void write_episode(void *taker, const struct episode *episode)
 {
-	struct timeline *self = context;
-	uint32_t pid = pause->process->pid, track = PAUSE_TRACK_BASE + pid;
-	uint64_t end_ns = pause->start_ns + pause->duration_ns;
-	if (has_changed(&self->named_threads, track, pause->process->serial, 0))
-		write_name(self, "thread_name", pid, track, "GC pauses");
-	scoped_free char *name = must_format("GC gen%u", pause->generation);
-	struct json *json = begin_slice(self, "gc", name, pid, track, pause->start_ns, end_ns);
-	pause_put_json(&(struct json){ .out = json_put(json, "args") }, NULL, pause);
+	struct timeline *self = taker;
+	const struct episode_type *type = episode->type;
+	uint32_t index = 0, tracks = 0;
+	for (; analysis_table[index]->episodes != type; index++)
+		tracks += analysis_table[index]->episodes != NULL;
+	uint32_t pid = episode->process->pid,
+		 track = EPISODE_TRACK_BASE + tracks * EPISODE_TRACK_STEP + pid;
+	uint64_t end_ns = episode->start_ns + episode->duration_ns;
+	if (has_changed(&self->named_threads, track, episode->process->serial, 0))
+		write_name(self, "thread_name", pid, track, type->title);
+	struct json *json = begin_slice(self, analysis_table[index]->name, episode->label, pid,
+					track, episode->start_ns, end_ns);
+	type->put_json(&(struct json){ .out = json_put(json, "args") }, NULL, episode, false);
 	json_close(json, "}");
-	if (pause->has_sizes)
-		end_with_number(begin_event(self, "C", "GC heap", pid, track, end_ns), "bytes",
-				pause->heap_after);
+	for (size_t i = 0; i < EPISODE_FACTS; i++)
+		if (type->facts[i].plotted && episode->facts[i])
+			end_with_number(
+				begin_event(self, "C", type->facts[i].name, pid, track, end_ns),
+				"bytes", episode->facts[i]);
 	output_stream_pass_on(&self->stream);
 }
 
 static struct error *write_record(struct sink *sink, const struct record *record)
 {
 	struct timeline *self = timeline_of(sink);
-	pauses_write(self->pauses, record);
+	TRY(self->analyses->write(self->analyses, record));
 	switch (record_kind(record)) {
 	case RECORD_TARGET_SWITCH:
 	case RECORD_OTHER_SWITCH:
@@ -232,7 +239,7 @@ static struct error *write_record(struct sink *sink, const struct record *record
 static struct error *finish(struct sink *sink, uint64_t end_ns)
 {
 	struct timeline *self = timeline_of(sink);
-	pauses_finish(self->pauses, end_ns);
+	TRY(sink_finish(self->analyses, end_ns));
 	for (size_t cpu = 0; cpu < self->cpus.count; cpu++)
 		if (self->cpus.items[cpu].is_target)
 			end_occupancy(self, (uint16_t)cpu, end_ns);
@@ -240,10 +247,10 @@ static struct error *finish(struct sink *sink, uint64_t end_ns)
 	return output_stream_finish(&self->stream);
 }
 
-static void destroy(struct exporter *exporter)
+static void destroy(struct sink *sink)
 {
-	struct timeline *self = timeline_of(&exporter->sink);
-	pauses_destroy(self->pauses);
+	struct timeline *self = timeline_of(sink);
+	sink_destroy(self->analyses);
 	output_stream_deinit(&self->stream);
 	map_deinit(&self->named_processes);
 	map_deinit(&self->named_threads);
@@ -252,18 +259,17 @@ static void destroy(struct exporter *exporter)
 	free(self);
 }
 
-struct exporter *timeline_create(struct trace *trace, struct output *output)
+struct sink *timeline_create(struct trace *trace, struct output *output)
 {
 	struct timeline *self = must_new(struct timeline);
-	self->exporter = (struct exporter){ { .write = write_record, .finish = finish }, destroy };
+	self->sink = (struct sink){ .write = write_record, .finish = finish, .destroy = destroy };
 	self->trace = trace;
 	output_stream_init(&self->stream, output);
-	self->pauses = pauses_create(trace, &(struct pauses_options){ .on_pause = write_pause,
-								      .context = self,
-								      .endless = true });
+	self->analyses = analyses_create(&(struct analysis_context){
+		.trace = trace, .endless = true, .on_episode = write_episode, .taker = self });
 	json_open(&self->stream.json, NULL, '{');
 	json_put_text(&self->stream.json, "displayTimeUnit", "ms");
 	json_open(&self->stream.json, "traceEvents", '[');
 	end_with_name(open_event(self, "M", "process_name", CPUS_PID, 0), "CPUs");
-	return &self->exporter;
+	return &self->sink;
 }

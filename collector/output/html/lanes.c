@@ -20,11 +20,11 @@ static void add_span(struct row *row, uint64_t start_ns, uint64_t end_ns, uint32
 	row->next_ns = start_ns + row->step_ns;
 }
 
-static void put_thread(struct row row, const struct pause_lane *lane)
+static void put_thread(struct row row, const struct episode_lane *lane)
 {
 	json_open(row.json, NULL, '{');
 	json_put_number(row.json, "tid", lane->tid);
-	json_put_number(row.json, "gc", lane->gc_thread);
+	json_put_number(row.json, "gc", lane->leading);
 	json_put_text(row.json, "name", lane->name);
 	json_open(row.json, "spans", '[');
 	array_for_each(span, &lane->spans)
@@ -32,11 +32,11 @@ static void put_thread(struct row row, const struct pause_lane *lane)
 	json_close(row.json, "]}");
 }
 
-static void put_cpus(struct row row, const struct pause *pause)
+static void put_cpus(struct row row, const struct episode *episode)
 {
 	json_open(row.json, "cpus", '[');
-	array_for_each(span, &pause->cpus) {
-		bool first = span == pause->cpus.items;
+	array_for_each(span, &episode->cpus) {
+		bool first = span == episode->cpus.items;
 		if (first || span->cpu != span[-1].cpu) {
 			json_close(row.json, first ? "" : "]}");
 			json_open(row.json, NULL, '{');
@@ -46,14 +46,14 @@ static void put_cpus(struct row row, const struct pause *pause)
 		}
 		add_span(&row, span->start_ns, span->end_ns, span->pid, span->tid);
 	}
-	json_close(row.json, pause->cpus.count ? "]}]" : "]");
+	json_close(row.json, episode->cpus.count ? "]}]" : "]");
 }
 
-static void put_process_names(struct json *json, const struct pause *pause)
+static void put_process_names(struct json *json, const struct episode *episode)
 {
 	scoped(map_deinit) struct map seen = { 0 };
 	json_open(json, "names", '{');
-	array_for_each(span, &pause->cpus) {
+	array_for_each(span, &episode->cpus) {
 		if (!map_get(&seen, span->pid))
 			json_put_text(json, text_format("%u", span->pid).text, span->name);
 		must_put(&seen, span->pid, MAP_VALUE(1));
@@ -61,22 +61,22 @@ static void put_process_names(struct json *json, const struct pause *pause)
 	json_close(json, "}");
 }
 
-void html_append_lanes(struct buffer *out, const struct pause *pause)
+void html_append_lanes(struct buffer *out, const struct episode *episode)
 {
-	size_t count = min_u64(pause->lanes.count, MAX_LANES);
+	size_t count = min_u64(episode->lanes.count, MAX_LANES);
 	uint64_t steps = min_u64(MAX_SPANS / max_u64(count, 1), MAX_STEPS);
 	struct json *json = &(struct json){ .out = out, .style = JSON_TIGHT };
-	struct row row = { json, pause->start_ns, pause->duration_ns / steps + 1, 0 };
+	struct row row = { json, episode->start_ns, episode->duration_ns / steps + 1, 0 };
 	json_open(json, NULL, '{');
-	json_put_number(json, "omitted", pause->lanes.count - count);
+	json_put_number(json, "omitted", episode->lanes.count - count);
 	json_open(json, "threads", '[');
 	for (size_t i = 0; i < count; i++)
-		put_thread(row, &pause->lanes.items[i]);
+		put_thread(row, &episode->lanes.items[i]);
 	json_close(json, "]");
-	put_cpus(row, pause);
-	put_process_names(json, pause);
+	put_cpus(row, episode);
+	put_process_names(json, episode);
 	json_open(json, "path", '[');
-	array_for_each(span, &pause->critical_path)
+	array_for_each(span, &episode->critical_path)
 		add_span(&row, span->start_ns, span->end_ns, span->cause, span->tid);
 	json_close(json, "]}");
 }

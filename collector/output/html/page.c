@@ -67,43 +67,44 @@ static void put_profile(struct output_stream *page, const struct profile *profil
 	put_list(page, "stacks", stack, &profile->stacks,
 		 json_put_numbers(json, stack->caller, stack->frame));
 	put_list(page, "weights", weight, &profile->weights,
-		 json_put_numbers(json, weight->thread, weight->stack, weight->metric, weight->ns));
+		 json_put_numbers(json, weight->thread, weight->stack, weight->measure,
+				  weight->value));
 	put_list(page, "processes", process, &profile->processes, put_process(json, process));
 	put_list(page, "threads", thread, &profile->threads, put_thread(json, thread));
 	put_list(page, "wakeups", wakeup, &profile->wakeups, put_wakeup(json, wakeup));
 }
 
-static void put_point(struct json *json, const struct pause_point *point)
+static void put_point(struct json *json, const struct episode_point *point)
 {
 	json_open(json, NULL, '[');
 	json_put_numbers(json, point->number, point->process, point->offset_ns, point->duration_ns);
-	json_put_numbers(json, point->heap_after, point->heap_count, point->gc, point->generation);
-	json_put_text(json, NULL, pause_kind_name(point->kind));
+	json_put_elements(json, point->facts, EPISODE_FACTS);
+	json_put_text(json, NULL, point->kind);
 	json_put_number(json, NULL, point->verdict);
 	json_put_elements(json, point->causes_ns, CAUSE_COUNT);
 	json_close(json, "]");
 }
 
-static void put_paused(struct json *json, const struct paused_process *paused)
+static void put_listed(struct json *json, const struct listed_process *process)
 {
 	json_open(json, NULL, '{');
-	json_put_number(json, "pid", paused->pid);
-	json_put_printable(json, "name", paused->name);
+	json_put_number(json, "pid", process->pid);
+	json_put_printable(json, "name", process->name);
 	json_open(json, "advice", '[');
-	array_for_each(advice, &paused->advice)
+	array_for_each(advice, &process->advice)
 		json_put_printable(json, NULL, *advice);
 	json_close(json, "]}");
 }
 
-static void put_pauses(struct output_stream *page, const struct report *report)
+static void put_episodes(struct output_stream *page, const struct episode_list *list)
 {
 	struct json *json = &page->json;
-	json_put_number(json, "pauseCount", report->pause_count);
-	json_put_number(json, "pausedTime", report->paused_ns);
-	put_list(page, "paused", paused, &report->paused, put_paused(json, paused));
-	put_list(page, "points", point, &report->points, put_point(json, point));
+	json_put_number(json, "pauseCount", list->count);
+	json_put_number(json, "pausedTime", list->total_ns);
+	put_list(page, "paused", process, &list->processes, put_listed(json, process));
+	put_list(page, "points", point, &list->points, put_point(json, point));
 	json_open(json, "details", '{');
-	array_for_each(detail, &report->details) {
+	array_for_each(detail, &list->details) {
 		json_open(json, text_format("%zu", (size_t)detail->point.number).text, '{');
 		json_put_raw(json, "pause", detail->json);
 		json_put_raw(json, "lanes", detail->lanes_json);
@@ -127,16 +128,16 @@ static void put_data(struct output_stream *page, const struct report *report)
 	json_put_number(json, "damaged", report->damaged);
 	json_put_number(json, "merged", report->profile->overflowed);
 	// The page knows these by their place, and learns their names here.
-	json_open(json, "metrics", '[');
-	for (int i = 0; i < METRIC_COUNT; i++)
-		json_put_text(json, NULL, profile_metric_name(i));
-	json_close(json, "]");
+	put_list(page, "metrics", measure, &report->profile->measures,
+		 json_put_text(json, NULL, (*measure)->name));
 	json_open(json, "causes", '[');
 	for (int i = 0; i < CAUSE_COUNT; i++)
-		json_put_text(json, NULL, pause_cause_name(i));
+		json_put_text(json, NULL, causes[i].name);
 	json_close(json, "]");
 	put_profile(page, report->profile);
-	put_pauses(page, report);
+	array_for_each(list, &report->episodes)
+		if (list->type->has_page_view)
+			put_episodes(page, list);
 	json_close(json, "}");
 }
 

@@ -148,8 +148,7 @@ struct error *combine_run(struct combine *combine, struct sink *sink)
 	uint64_t end_ns = 0;
 	for (struct combine_input *input = combine->inputs; input < end; input++)
 		end_ns = max_u64(end_ns, combine_time(input, trace_file_end_ns(input->file)));
-	if (sink->finish)
-		err = error_first(err, sink->finish(sink, end_ns));
+	err = error_first(err, sink_finish(sink, end_ns));
 	for (struct combine_input *input = combine->inputs; input < end && !err; input++)
 		tell_alignment(combine, input);
 	for (struct combine_input *input = combine->inputs; input < end; input++) {

@@ -246,7 +246,7 @@ void flight_destroy(struct flight *flight)
 {
 	if (!flight)
 		return;
-	nettrace_sink_destroy(flight->writer);
+	sink_destroy(flight->writer);
 	array_for_each(entry, &flight->ring.entries)
 		empty_entry(flight, entry);
 	array_deinit(&flight->ring.entries);

@@ -166,7 +166,7 @@ struct error *shares_thin(const struct trace *origin, const struct nettrace_segm
 					       append_segment, &out->bytes, &thinning.writer);
 	if (!err)
 		err = copy(&thinning, file, segment);
-	nettrace_sink_destroy(thinning.writer);
+	sink_destroy(thinning.writer);
 	map_deinit_freeing(&thinning.losses);
 	buffer_deinit(&thinning.payload);
 	trace_file_close(file);

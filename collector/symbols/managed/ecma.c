@@ -66,33 +66,39 @@ enum {
 	RESOLUTION_SCOPE,
 };
 
-#define BIT(table) (UINT64_C(1) << (table))
-#define ANY_TYPE (BIT(ECMA_TYPE_DEF) | BIT(ECMA_TYPE_REF) | BIT(ECMA_TYPE_SPEC))
-#define ANY_METHOD (BIT(ECMA_METHOD_DEF) | BIT(ECMA_MEMBER_REF))
-#define ANY_SCOPE (BIT(ECMA_MODULE) | BIT(ECMA_MODULE_REF) | BIT(ECMA_ASSEMBLY_REF))
+#define TABLE_BIT(table) (UINT64_C(1) << (table))
+#define ANY_TYPE (TABLE_BIT(ECMA_TYPE_DEF) | TABLE_BIT(ECMA_TYPE_REF) | TABLE_BIT(ECMA_TYPE_SPEC))
+#define ANY_METHOD (TABLE_BIT(ECMA_METHOD_DEF) | TABLE_BIT(ECMA_MEMBER_REF))
+#define ANY_SCOPE \
+	(TABLE_BIT(ECMA_MODULE) | TABLE_BIT(ECMA_MODULE_REF) | TABLE_BIT(ECMA_ASSEMBLY_REF))
 
 static const struct {
 	unsigned tag_bits;
 	uint64_t tables;
 } coded_indexes[] = {
 	[TYPE_DEF_OR_REF] = { 2, ANY_TYPE },
-	[HAS_CONSTANT] = { 2, BIT(FIELD) | BIT(PARAM) | BIT(PROPERTY) },
-	[HAS_CUSTOM_ATTRIBUTE] = { 5, ANY_TYPE | ANY_METHOD | ANY_SCOPE | BIT(FIELD) | BIT(PARAM) |
-					      BIT(INTERFACE_IMPL) | BIT(DECL_SECURITY) |
-					      BIT(PROPERTY) | BIT(EVENT) | BIT(STAND_ALONE_SIG) |
-					      BIT(ECMA_ASSEMBLY) | BIT(FILE_TABLE) |
-					      BIT(EXPORTED_TYPE) | BIT(MANIFEST_RESOURCE) |
-					      BIT(GENERIC_PARAM) | BIT(METHOD_SPEC) |
-					      BIT(GENERIC_PARAM_CONSTRAINT) },
-	[HAS_FIELD_MARSHAL] = { 1, BIT(FIELD) | BIT(PARAM) },
-	[HAS_DECL_SECURITY] = { 2, BIT(ECMA_TYPE_DEF) | BIT(ECMA_METHOD_DEF) | BIT(ECMA_ASSEMBLY) },
-	[MEMBER_REF_PARENT] = { 3, ANY_TYPE | BIT(ECMA_MODULE_REF) | BIT(ECMA_METHOD_DEF) },
-	[HAS_SEMANTICS] = { 1, BIT(EVENT) | BIT(PROPERTY) },
+	[HAS_CONSTANT] = { 2, TABLE_BIT(FIELD) | TABLE_BIT(PARAM) | TABLE_BIT(PROPERTY) },
+	[HAS_CUSTOM_ATTRIBUTE] = { 5, ANY_TYPE | ANY_METHOD | ANY_SCOPE | TABLE_BIT(FIELD) |
+					      TABLE_BIT(PARAM) | TABLE_BIT(INTERFACE_IMPL) |
+					      TABLE_BIT(DECL_SECURITY) | TABLE_BIT(PROPERTY) |
+					      TABLE_BIT(EVENT) | TABLE_BIT(STAND_ALONE_SIG) |
+					      TABLE_BIT(ECMA_ASSEMBLY) | TABLE_BIT(FILE_TABLE) |
+					      TABLE_BIT(EXPORTED_TYPE) |
+					      TABLE_BIT(MANIFEST_RESOURCE) |
+					      TABLE_BIT(GENERIC_PARAM) | TABLE_BIT(METHOD_SPEC) |
+					      TABLE_BIT(GENERIC_PARAM_CONSTRAINT) },
+	[HAS_FIELD_MARSHAL] = { 1, TABLE_BIT(FIELD) | TABLE_BIT(PARAM) },
+	[HAS_DECL_SECURITY] = { 2, TABLE_BIT(ECMA_TYPE_DEF) | TABLE_BIT(ECMA_METHOD_DEF) |
+					   TABLE_BIT(ECMA_ASSEMBLY) },
+	[MEMBER_REF_PARENT] = { 3, ANY_TYPE | TABLE_BIT(ECMA_MODULE_REF) |
+					   TABLE_BIT(ECMA_METHOD_DEF) },
+	[HAS_SEMANTICS] = { 1, TABLE_BIT(EVENT) | TABLE_BIT(PROPERTY) },
 	[METHOD_DEF_OR_REF] = { 1, ANY_METHOD },
-	[MEMBER_FORWARDED] = { 1, BIT(FIELD) | BIT(ECMA_METHOD_DEF) },
-	[IMPLEMENTATION] = { 2, BIT(FILE_TABLE) | BIT(ECMA_ASSEMBLY_REF) | BIT(EXPORTED_TYPE) },
+	[MEMBER_FORWARDED] = { 1, TABLE_BIT(FIELD) | TABLE_BIT(ECMA_METHOD_DEF) },
+	[IMPLEMENTATION] = { 2, TABLE_BIT(FILE_TABLE) | TABLE_BIT(ECMA_ASSEMBLY_REF) |
+					TABLE_BIT(EXPORTED_TYPE) },
 	[CUSTOM_ATTRIBUTE_TYPE] = { 3, ANY_METHOD },
-	[RESOLUTION_SCOPE] = { 2, ANY_SCOPE | BIT(ECMA_TYPE_REF) },
+	[RESOLUTION_SCOPE] = { 2, ANY_SCOPE | TABLE_BIT(ECMA_TYPE_REF) },
 };
 
 static const uint8_t table_columns[ECMA_TABLE_COUNT][ECMA_MAX_COLUMNS] = {
@@ -147,9 +153,9 @@ static uint8_t column_width(unsigned kind, const uint32_t *row_counts, unsigned 
 	if (kind <= U32)
 		return kind == U32 ? 4 : 2;
 	if (kind <= BLOB)
-		return heap_flags & BIT(kind - STRING) ? 4 : 2;
+		return heap_flags & TABLE_BIT(kind - STRING) ? 4 : 2;
 	for (unsigned table = 0; table < ALL_TABLES; table++)
-		if (coded_indexes[kind].tables & BIT(table) &&
+		if (coded_indexes[kind].tables & TABLE_BIT(table) &&
 		    row_counts[table] >> (16 - coded_indexes[kind].tag_bits))
 			return 4;
 	return 2;
@@ -165,7 +171,7 @@ static bool lay_tables_out(struct ecma *ecma)
 	cursor_le64(&c); // Which are sorted.
 	uint32_t row_counts[ALL_TABLES];
 	for (unsigned table = 0; table < ALL_TABLES; table++)
-		row_counts[table] = present & BIT(table) ? cursor_le32(&c) : 0;
+		row_counts[table] = present & TABLE_BIT(table) ? cursor_le32(&c) : 0;
 
 	uint64_t offset = c.offset + (heap_flags & HEAP_FLAG_EXTRA_DATA ? 4 : 0);
 	for (unsigned table = 0; table < ECMA_TABLE_COUNT; table++) {

@@ -1,4 +1,10 @@
-#include "tests/unit/pause_script.h"
+#include "tests/unit/script.h"
+
+static void check(struct error *err)
+{
+	if (err)
+		abort();
+}
 
 static void keep(struct script *script, struct buffer *text)
 {
@@ -7,10 +13,10 @@ static void keep(struct script *script, struct buffer *text)
 	buffer_deinit(text);
 }
 
-static void keep_pause(void *script, const struct pause *pause)
+static void keep_episode(void *script, const struct episode *episode)
 {
 	struct buffer text = { 0 };
-	pause_put_json(&(struct json){ .out = &text }, NULL, pause);
+	episode->type->put_json(&(struct json){ .out = &text }, NULL, episode, true);
 	keep(script, &text);
 }
 
@@ -21,19 +27,26 @@ static void keep_summary(void *script, const struct pause_summary *summary)
 	keep(script, &text);
 }
 
-struct script *script_create(enum scheduling_detail scheduling, struct pauses_options options)
+struct script *script_create(enum scheduling_detail scheduling, struct script_options options)
 {
 	struct script *script = must_new(struct script);
 	script->trace = (struct trace){ .pointer_size = 8,
 					.live = options.endless,
+					.host = "",
 					.schemas = schemas_create(),
 					.model = model_create(NULL) };
 	script->origin = ORIGIN_STREAM;
 	script->lines = json_array();
-	options.on_pause = keep_pause;
-	options.on_summary = keep_summary;
-	options.context = script;
-	script->pauses = pauses_create(&script->trace, &options);
+	script->own = (struct pauses_options){ NULL, options.all_suspensions, keep_summary };
+	struct analysis_context context = { .trace = &script->trace,
+					    .only = options.analysis ?: &gc_analysis,
+					    .endless = options.endless,
+					    .lanes_from_ns = options.lanes_from_ns,
+					    .options = &script->own,
+					    .on_episode = keep_episode,
+					    .taker = script };
+	script->sink = options.create_sink ? options.create_sink(&script->trace)
+					   : analyses_create(&context);
 	script_builtin(script, 0, RECORD_CONFIG, 0,
 		       &(struct config_info){ .scheduling = scheduling });
 	return script;
@@ -41,7 +54,7 @@ struct script *script_create(enum scheduling_detail scheduling, struct pauses_op
 
 void script_destroy(struct script *script)
 {
-	pauses_destroy(script->pauses);
+	sink_destroy(script->sink);
 	model_destroy(script->trace.model);
 	schemas_destroy(script->trace.schemas);
 	buffer_deinit(&script->storage);
@@ -51,7 +64,7 @@ void script_destroy(struct script *script)
 
 json_t *script_finish(struct script *script)
 {
-	pauses_finish(script->pauses, 10 * NS_PER_S);
+	check(sink_finish(script->sink, 10 * NS_PER_S));
 	return json_array_get(script->lines, 0);
 }
 
@@ -71,7 +84,7 @@ void script_builtin(struct script *script, uint64_t us, enum record_kind kind, u
 {
 	struct record record = make(script, us, kind, tid, fields);
 	model_apply(script->trace.model, &record);
-	pauses_write(script->pauses, &record);
+	check(script->sink->write(script->sink, &record));
 }
 
 void script_payload(struct script *script, uint64_t us, uint32_t tid, uint32_t id,
@@ -85,7 +98,7 @@ void script_payload(struct script *script, uint64_t us, uint32_t tid, uint32_t i
 		.tid = tid,
 		.payload = payload,
 	};
-	pauses_write(script->pauses, &record);
+	check(script->sink->write(script->sink, &record));
 }
 
 void script_sample(struct script *script, uint64_t us, uint32_t tid, uint64_t address)
@@ -93,7 +106,7 @@ void script_sample(struct script *script, uint64_t us, uint32_t tid, uint64_t ad
 	struct record record = make(script, us, RECORD_CPU_SAMPLE, tid, &(struct cpu_sample){ 1 });
 	record.frames = &address;
 	record.frame_count = 1;
-	pauses_write(script->pauses, &record);
+	check(script->sink->write(script->sink, &record));
 }
 
 void script_switch(struct script *script, uint64_t us, struct script_switch step)
@@ -117,5 +130,5 @@ void script_switch(struct script *script, uint64_t us, struct script_switch step
 	struct record record = make(script, us, target ? RECORD_TARGET_SWITCH : RECORD_OTHER_SWITCH,
 				    step.to, &fields);
 	record.cpu = step.cpu;
-	pauses_write(script->pauses, &record);
+	check(script->sink->write(script->sink, &record));
 }

@@ -1,4 +1,4 @@
-// Plays made-up records into the pause analyser. Times are in microseconds.
+// Plays made-up records into a sink, by default that of the GC analysis. Times are in microseconds.
 #pragma once
 
 #include <jansson.h>
@@ -10,7 +10,8 @@
 
 struct script {
 	struct trace trace;
-	struct pauses *pauses;
+	struct sink *sink;
+	struct pauses_options own;
 	struct buffer storage;
 	enum origin origin;
 	json_t *lines; // Each pause and summary so far.
@@ -18,7 +19,14 @@ struct script {
 	uint64_t left_us[200];
 };
 
-struct script *script_create(enum scheduling_detail scheduling, struct pauses_options options);
+struct script_options {
+	bool endless, all_suspensions;
+	uint64_t lanes_from_ns;
+	const struct analysis *analysis; // In place of the GC's.
+	struct sink *(*create_sink)(struct trace *trace); // In place of any. It is destroyed too.
+};
+
+struct script *script_create(enum scheduling_detail scheduling, struct script_options options);
 void script_destroy(struct script *script);
 json_t *script_finish(struct script *script); // Returns the first line, borrowed.
 

@@ -1,0 +1,75 @@
+#include "collector/agent/rules/feed.h"
+
+#include "collector/clr/events.h"
+
+const struct process *process_declared_by(const struct trace *trace, const struct record *record)
+{
+	if (!(BIT(record_kind(record)) &
+	      (BIT(RECORD_PROCESS) | BIT(RECORD_SESSION) | BIT(RECORD_POD))))
+		return NULL;
+	const struct process *process = model_find_process(trace->model, record->pid);
+	return process && *process->session_kinds && !process->exit_ns ? process : NULL;
+}
+
+void rule_feed_track(struct rule_feed *self, const struct process *process, uint64_t time_ns)
+{
+	rules_track(self->rules, process,
+		    process->forked_in_trace || process->start_ns > self->trace->start_ns, time_ns);
+}
+
+static void on_counter(void *context, const struct counter_value *counter)
+{
+	const struct rule_feed *self = context;
+	const struct process *process = model_process(self->trace->model, counter->record->pid);
+	if (counter->kind != COUNTER_PROBLEM)
+		rules_on_counter(self->rules, process->serial, counter, counter->record->time_ns);
+}
+
+static void offer_event(struct rule_feed *self, const struct record *record)
+{
+	if (self->config->counters.choices.count)
+		counters_decode(&self->config->counters, record, on_counter, self);
+	if (!self->wants_events)
+		return;
+	const struct process *process = model_find_process(self->trace->model, record->pid);
+	if (process)
+		rules_on_event(self->rules, process->serial,
+			       event_type_of(record, self->trace->pointer_size), record->time_ns);
+}
+
+static struct error *take_latest_config(struct sink *sink, uint64_t time_ns)
+{
+	struct rule_feed *self = CONTAINER_OF(sink, struct rule_feed, sink);
+	config_release(self->config);
+	self->config = rules_config(self->rules);
+	self->wants_events = false;
+	array_for_each(rule, &self->config->rules)
+		self->wants_events |= rule->when.kind == WHEN_EVENT;
+	return NULL;
+}
+
+static struct error *write_record(struct sink *sink, const struct record *record)
+{
+	struct rule_feed *self = CONTAINER_OF(sink, struct rule_feed, sink);
+	const struct process *process = process_declared_by(self->trace, record);
+	if (process)
+		rule_feed_track(self, process, record->time_ns);
+	else if (record_kind(record) == RECORD_CLR || record_kind(record) == RECORD_OTHER)
+		offer_event(self, record);
+	return NULL;
+}
+
+static void destroy(struct sink *sink)
+{
+	config_release(CONTAINER_OF(sink, struct rule_feed, sink)->config);
+}
+
+void rule_feed_init(struct rule_feed *self, struct rules *rules, struct trace *trace)
+{
+	*self = (struct rule_feed){
+		{ .write = write_record, .advance = take_latest_config, .destroy = destroy },
+		rules,
+		.trace = trace
+	};
+	take_latest_config(&self->sink, 0);
+}

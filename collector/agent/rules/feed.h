@@ -1,0 +1,18 @@
+// A sink that tells the rules of .NET processes, their events and their counters. Episodes, the
+// passing of time and the ends of processes are the caller's to tell.
+#pragma once
+
+#include "collector/agent/rules/engine.h"
+
+struct rule_feed {
+	struct sink sink; // Destroy it by this.
+	struct rules *rules;
+	struct trace *trace;
+	struct agent_config *config; // The latest, as of the last advance.
+	bool wants_events;
+};
+
+void rule_feed_init(struct rule_feed *self, struct rules *rules, struct trace *trace);
+void rule_feed_track(struct rule_feed *self, const struct process *process, uint64_t time_ns);
+// The living .NET process that the record brings or renames, or NULL.
+const struct process *process_declared_by(const struct trace *trace, const struct record *record);

@@ -1,0 +1,87 @@
+// An analysis reads records, and yields episodes, profiles, findings and metrics. The outputs and
+// the agent loop over the table of analyses; docs/contributing.md shows how to add one.
+#pragma once
+
+#include "collector/analysis/episode.h"
+#include "collector/analysis/measure.h"
+#include "collector/record/sink.h"
+
+enum severity {
+	SEVERITY_INFO,
+	SEVERITY_WARNING,
+	SEVERITY_CRITICAL,
+};
+
+struct finding {
+	const char *id;
+	enum severity severity;
+	const struct episode_process *process;
+	const char *sentence, *advice; // Advice may be NULL.
+	const char *evidence_json; // An object, or NULL.
+	const struct episode_type
+		*shown_with; // If not NULL, it appears only beside these episodes.
+};
+
+// A family of /metrics, with a series for each application.
+struct metric {
+	const char *name, *help;
+	bool gauge; // A value replaces the process's last one, where a counter's is added.
+	const char *label; // Or NULL.
+	const char *const *label_values; // Those that start at 0, ending with NULL; or NULL.
+};
+
+// What a run gives to its analyses. Only those run that yield something for which it has a taker.
+struct analysis_context {
+	struct trace *trace;
+	const struct analysis *only; // If not NULL, this runs and no other.
+	bool endless; // Bounds memory: the dead are forgotten.
+	bool prompt; // Treats a file as live: for a pipe.
+	uint64_t lanes_from_ns; // Episodes at least this long get lanes; 0 gives none any.
+	const void *options; // For `only`, as its header describes them; or NULL.
+
+	// Each may be NULL. Calls borrow their arguments.
+	struct profile *profile;
+	void (*on_episode)(void *taker, const struct episode *episode);
+	void (*on_finding)(void *taker, const struct finding *finding);
+	void (*on_metric)(void *taker, const struct metric *metric, uint64_t process_serial,
+			  const char *label, uint64_t value);
+	void *taker;
+};
+
+struct analysis {
+	const char *name;
+	const char *presets; // Those of --profile that record what it needs.
+	uint32_t kinds; // A bit for each enum record_kind that `write` is to see.
+
+	// What it yields. The lists end with a zeroed entry, and each may be NULL.
+	const struct episode_type *episodes;
+	const struct measure *measures;
+	const struct metric *metrics;
+	bool has_findings;
+
+	// As a sink's, and all but `write` are optional. Without `create`, the state is the
+	// context.
+	void *(*create)(const struct analysis_context *context);
+	struct error *(*write)(void *state, const struct record *record);
+	void (*advance)(void *state, uint64_t time_ns);
+	void (*finish)(void *state, uint64_t end_ns);
+	void (*destroy)(void *state);
+};
+
+static inline void yield_metric(const struct analysis_context *context, const struct metric *metric,
+				uint64_t process_serial, const char *label, uint64_t value)
+{
+	if (context->on_metric)
+		context->on_metric(context->taker, metric, process_serial, label, value);
+}
+
+#define MAX_ANALYSES 16
+extern const struct analysis *const analysis_table[]; // Ends with NULL.
+
+#define for_each_analysis(item)                                                                  \
+	for (const struct analysis *const *entry_ = analysis_table, *(item); ((item) = *entry_); \
+	     entry_++)
+
+// A sink that runs the analyses. It copies the context; what that points to must outlive it.
+struct sink *analyses_create(const struct analysis_context *context);
+void *analyses_only_state(struct sink *analyses); // That of `only`, for a view of its own.

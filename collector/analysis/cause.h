@@ -1,0 +1,31 @@
+// What the time of an episode can go to. The order here is that of every output.
+#pragma once
+
+#include "nettrace/base/util.h"
+
+enum cause {
+	CAUSE_GC_WORK,
+	CAUSE_THROTTLED,
+	CAUSE_RUN_QUEUE,
+	CAUSE_STRAGGLER,
+	CAUSE_PAGE_FAULTS,
+	CAUSE_BLOCKED,
+	CAUSE_UNKNOWN,
+	CAUSE_COUNT,
+};
+
+struct cause_properties {
+	const char *name; // In JSON, metrics and rules.
+	const char *phrase; // In a sentence.
+	const char *before,
+		*after; // The words around its culprit. With `after`, even a small one is named.
+	bool expected; // It is not worth a mention beside the verdict.
+	bool has_own_records; // So it stands where switches were lost.
+};
+
+extern const struct cause_properties causes[CAUSE_COUNT];
+
+// Visits the causes in a set, which has a bit for each.
+#define for_each_cause(item, set)                                 \
+	for (enum cause item = 0; (item) < CAUSE_COUNT; (item)++) \
+		if ((set)&BIT(item))

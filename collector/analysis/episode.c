@@ -1,0 +1,94 @@
+#include "collector/analysis/episode.h"
+
+void episode_process_init(struct episode_process *copy, const struct process *process)
+{
+	*copy = (struct episode_process){
+		.serial = process->serial,
+		.pid = process->pid,
+		.name = must_strdup(process->name),
+		.host = must_strdup(process->host),
+		.container_id = must_strdup(process->container_id),
+		.pod = pod_copy(process->pod),
+	};
+}
+
+void episode_process_deinit(struct episode_process *copy)
+{
+	free(copy->name);
+	free(copy->host);
+	free(copy->container_id);
+	pod_destroy(copy->pod);
+}
+
+void culprit_deinit(struct culprit *culprit)
+{
+	array_for_each(frame, &culprit->stack) {
+		free(frame->module);
+		free(frame->name);
+	}
+	array_deinit(&culprit->stack);
+	pod_destroy(culprit->pod);
+	free(culprit->name);
+}
+
+void episode_deinit(struct episode *episode)
+{
+	array_for_each(culprit, &episode->culprits)
+		culprit_deinit(culprit);
+	array_for_each(lane, &episode->lanes) {
+		free(lane->name);
+		array_deinit(&lane->spans);
+	}
+	array_for_each(span, &episode->cpus)
+		free(span->name);
+	array_deinit(&episode->culprits);
+	array_deinit(&episode->lanes);
+	array_deinit(&episode->cpus);
+	array_deinit(&episode->critical_path);
+	free(episode->sentence);
+}
+
+static size_t culprit_memory(const struct culprit *culprit)
+{
+	size_t bytes = text_memory(culprit->name) + array_memory(&culprit->stack);
+	array_for_each(frame, &culprit->stack)
+		bytes += text_memory(frame->module) + text_memory(frame->name);
+	return bytes + (culprit->pod ? KIB + text_memory(culprit->pod->labels_json) : 0);
+}
+
+size_t episode_memory(const struct episode *episode)
+{
+	size_t bytes = array_memory(&episode->culprits) + array_memory(&episode->lanes) +
+		       array_memory(&episode->cpus) + array_memory(&episode->critical_path);
+	array_for_each(culprit, &episode->culprits)
+		bytes += culprit_memory(culprit);
+	array_for_each(lane, &episode->lanes)
+		bytes += text_memory(lane->name) + array_memory(&lane->spans);
+	array_for_each(span, &episode->cpus)
+		bytes += text_memory(span->name);
+	return bytes;
+}
+
+void episode_choose_verdict(struct episode *episode)
+{
+	episode->verdict = CAUSE_UNKNOWN;
+	for_each_cause(cause, episode->type->causes)
+		if (episode->causes_ns[cause] > episode->causes_ns[episode->verdict])
+			episode->verdict = cause;
+}
+
+void culprit_set_stack(struct culprit *culprit, struct model *model, const uint64_t *frames,
+		       size_t count)
+{
+	struct process *process = model_find_process(model, culprit->pid);
+	for (size_t i = 0; i < count && frames[i] != FRAME_CUT; i++) {
+		struct frame frame =
+			process ? model_resolve(model, process, frames[i]) : (struct frame){ 0 };
+		*array_add(&culprit->stack) = (struct culprit_frame){
+			.address = frames[i],
+			.module = must_strdup(frame_module(frame)),
+			.name = frame.symbol ? must_strdup(frame.symbol->name) : NULL,
+			.managed = frame.symbol && frame.symbol->module,
+		};
+	}
+}

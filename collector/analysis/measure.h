@@ -1,0 +1,26 @@
+// What the stacks of a profile are weighed by.
+#pragma once
+
+#include "collector/base/text.h"
+
+struct unit {
+	const char *name; // As pprof has it.
+	const char *suffix; // Of keys in JSON.
+	struct short_text (*format)(uint64_t value);
+};
+
+extern const struct unit unit_ns, unit_bytes, unit_count;
+
+struct measure {
+	const char *name; // In JSON and the exports.
+	const struct unit *unit;
+	const char *title, *column,
+		*tab; // In the text report, its table of processes, and the page.
+	const char *noun; // What is counted, unless that is the value: "sample".
+	const char *label; // If each has one as its innermost frame, what that is: "type".
+	bool sampled; // From a timer; else each is an event.
+	bool running; // It is time on a CPU.
+	bool waits; // It is time off one, with wake-ups.
+	bool stands_in; // For CPU samples, where the kernel took none.
+	bool always_in_json; // Released so. Others are left out unless they were seen.
+};

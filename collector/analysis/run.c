@@ -1,0 +1,85 @@
+// Feeds records to the analyses that a context has a use for.
+#include "collector/analysis/analysis.h"
+#include "collector/analysis/profile/profile.h"
+
+struct instance {
+	const struct analysis *type;
+	void *state;
+};
+
+struct run {
+	struct sink sink;
+	struct analysis_context context;
+	ARRAY(struct instance) instances;
+};
+
+static struct run *run_of(struct sink *sink)
+{
+	return CONTAINER_OF(sink, struct run, sink);
+}
+
+static struct error *write_record(struct sink *sink, const struct record *record)
+{
+	array_for_each(each, &run_of(sink)->instances)
+		if (each->type->kinds & BIT(record_kind(record)))
+			TRY(each->type->write(each->state, record));
+	return NULL;
+}
+
+static struct error *advance(struct sink *sink, uint64_t time_ns)
+{
+	array_for_each(each, &run_of(sink)->instances)
+		if (each->type->advance)
+			each->type->advance(each->state, time_ns);
+	return NULL;
+}
+
+static struct error *finish(struct sink *sink, uint64_t end_ns)
+{
+	array_for_each(each, &run_of(sink)->instances)
+		if (each->type->finish)
+			each->type->finish(each->state, end_ns);
+	return NULL;
+}
+
+static void destroy(struct sink *sink)
+{
+	array_for_each(each, &run_of(sink)->instances)
+		if (each->type->destroy)
+			each->type->destroy(each->state);
+	array_deinit(&run_of(sink)->instances);
+	free(run_of(sink));
+}
+
+static bool is_wanted(const struct analysis_context *context, const struct analysis *type)
+{
+	if (context->only)
+		return type == context->only;
+	return (type->episodes && context->on_episode) || (type->measures && context->profile) ||
+	       (type->has_findings && context->on_finding) || (type->metrics && context->on_metric);
+}
+
+struct sink *analyses_create(const struct analysis_context *context)
+{
+	struct run *run = must_new(struct run);
+	run->sink = (struct sink){
+		.write = write_record, .advance = advance, .finish = finish, .destroy = destroy
+	};
+	run->context = *context;
+	run->context.prompt |= context->trace->live;
+	for_each_analysis(type) {
+		if (!is_wanted(context, type))
+			continue;
+		if (context->profile)
+			profile_declare(context->profile, type->measures);
+		*array_add(&run->instances) =
+			(struct instance){ type, type->create ? type->create(&run->context)
+							      : &run->context };
+	}
+	return &run->sink;
+}
+
+void *analyses_only_state(struct sink *analyses)
+{
+	return run_of(analyses)->instances.items[0].state;
+}

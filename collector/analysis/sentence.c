@@ -1,0 +1,130 @@
+// The causes and culprits of an episode, in words.
+#include "collector/analysis/episode.h"
+
+#define NAMED_HOLDERS 3
+#define SECOND_CAUSE_PERCENT 20
+
+unsigned percent_of(uint64_t part, uint64_t whole)
+{
+	return whole ? (unsigned)(100.0 * (double)part / (double)whole + 0.5) : 0;
+}
+
+// The user's own code is where a user can do something.
+static int interest_of(const struct culprit_frame *frame)
+{
+	if (!frame->name || frame->address >= KERNEL_START || strstr(frame->name, "IL_STUB_"))
+		return 0;
+	if (!frame->managed)
+		return 1;
+	return strcmp(frame->module, "System.Private.CoreLib") == 0 ? 2 : 3;
+}
+
+const char *culprit_method(const struct culprit *culprit)
+{
+	const struct culprit_frame *best = NULL;
+	array_for_each(frame, &culprit->stack)
+		if (interest_of(frame) > (best ? interest_of(best) : 0))
+			best = frame;
+	return best ? best->name : NULL;
+}
+
+static const struct culprit *first_culprit(const struct episode *episode, enum cause cause)
+{
+	array_for_each(culprit, &episode->culprits)
+		if (culprit->cause == cause)
+			return culprit;
+	return NULL;
+}
+
+void say_cpu_limit(struct buffer *out, const char *cgroup, uint64_t quota_us, uint64_t period_us)
+{
+	if (quota_us && period_us)
+		buffer_printf(out, "the %.4g-CPU limit", (double)quota_us / (double)period_us);
+	else
+		buffer_puts(out, "the CPU limit");
+	buffer_printf(out, " of %s", cgroup && *cgroup ? cgroup : "its cgroup");
+}
+
+static void say_thread(struct buffer *out, const struct culprit *culprit)
+{
+	const char *method = culprit_method(culprit);
+	buffer_printf(out, "thread %u", culprit->tid);
+	if (*culprit->name)
+		buffer_printf(out, " (%s)", culprit->name);
+	if (method)
+		buffer_printf(out, " in %s", method);
+}
+
+static void say_holder(struct buffer *out, const struct episode *episode,
+		       const struct culprit *culprit)
+{
+	if (culprit->pid == episode->process->pid)
+		buffer_puts(out, "its own threads");
+	else if (culprit->pid == MAX_REAL_PID) // Stands for all outside our PID namespace.
+		buffer_puts(out, "processes outside this PID namespace");
+	else if (culprit->pod)
+		buffer_printf(out, "%s (%u) of pod %s/%s", culprit->name, culprit->pid,
+			      culprit->pod->namespace_name, culprit->pod->name);
+	else
+		buffer_printf(out, "%s (%u)", *culprit->name ? culprit->name : "a process",
+			      culprit->pid);
+}
+
+static void say_run_queue(struct buffer *out, const struct episode *episode)
+{
+	const struct culprit *holders[NAMED_HOLDERS];
+	size_t count = 0;
+	array_for_each(culprit, &episode->culprits) {
+		if (culprit->cause != CAUSE_RUN_QUEUE ||
+		    culprit->ns < episode->causes_ns[CAUSE_RUN_QUEUE] / 20)
+			continue;
+		if (count < NAMED_HOLDERS)
+			holders[count] = culprit;
+		count++;
+	}
+	buffer_puts(out, episode->scheduling == SCHEDULING_FULL ? "" : "throttled or ");
+	buffer_puts(out, causes[CAUSE_RUN_QUEUE].phrase);
+	for (size_t i = 0; i < count && i < NAMED_HOLDERS; i++) {
+		buffer_puts(out, !i ? " held by " : i + 1 == count ? " and " : ", ");
+		say_holder(out, episode, holders[i]);
+	}
+	if (count > NAMED_HOLDERS)
+		buffer_printf(out, " and %zu more", count - NAMED_HOLDERS);
+}
+
+static void say_cause(struct buffer *out, const struct episode *episode, enum cause cause,
+		      const char *work)
+{
+	const struct cause_properties *words = &causes[cause];
+	const struct culprit *culprit = first_culprit(episode, cause);
+	buffer_printf(out, "%u%% ", percent_of(episode->causes_ns[cause], episode->duration_ns));
+	if (cause == CAUSE_RUN_QUEUE)
+		return say_run_queue(out, episode);
+	if (!culprit || !words->before ||
+	    (!words->after && culprit->ns < episode->causes_ns[cause] / 4))
+		return buffer_puts(out, words->expected && work ? work : words->phrase);
+	buffer_puts(out, words->before);
+	if (culprit->kind == CULPRIT_CGROUP)
+		say_cpu_limit(out, culprit->name, culprit->quota_us, culprit->period_us);
+	else
+		say_thread(out, culprit);
+	buffer_puts(out, words->after ?: "");
+}
+
+void episode_say_causes(struct buffer *out, const struct episode *episode, const char *work)
+{
+	enum cause second = CAUSE_UNKNOWN;
+	uint64_t second_ns = 0;
+	for_each_cause(cause, episode->type->causes) {
+		if (!causes[cause].expected && cause != episode->verdict &&
+		    episode->causes_ns[cause] > second_ns) {
+			second = cause;
+			second_ns = episode->causes_ns[cause];
+		}
+	}
+	say_cause(out, episode, episode->verdict, work);
+	if (percent_of(second_ns, episode->duration_ns) >= SECOND_CAUSE_PERCENT) {
+		buffer_puts(out, "; ");
+		say_cause(out, episode, second, work);
+	}
+}

@@ -1,0 +1,126 @@
+#include "collector/output/episode_list.h"
+
+#include "collector/output/html/lanes.h"
+
+#define MAX_DETAILS_SIZE (12 * MIB)
+
+static int compare_details(const void *left, const void *right)
+{
+	const struct episode_detail *a = left, *b = right;
+	return COMPARE(b->point.duration_ns, a->point.duration_ns)
+		       ?: COMPARE(a->point.number, b->point.number);
+}
+
+static void drop_last_detail(struct episode_list *list)
+{
+	struct episode_detail *detail = &list->details.items[--list->details.count];
+	list->details_size -= detail->size;
+	free(detail->sentence);
+	free(detail->json);
+	free(detail->lanes_json);
+}
+
+void episode_list_trim(struct episode_list *list)
+{
+	array_sort(&list->details, compare_details);
+	while (list->details.count > REPORT_MAX_DETAILS || list->details_size > MAX_DETAILS_SIZE)
+		drop_last_detail(list);
+	if (list->details.count == REPORT_MAX_DETAILS)
+		list->detail_from_ns =
+			list->details.items[REPORT_MAX_DETAILS - 1].point.duration_ns;
+}
+
+static void add_detail(struct episode_list *list, const struct episode *episode,
+		       const struct episode_point *point)
+{
+	scoped_buffer struct buffer json = { 0 };
+	scoped_buffer struct buffer lanes = { 0 };
+	episode->type->put_json(&(struct json){ .out = &json }, NULL, episode, false);
+	if (episode->lanes.count)
+		html_append_lanes(&lanes, episode);
+	*array_add(&list->details) = (struct episode_detail){
+		.point = *point,
+		.size = json.size + lanes.size,
+		.sentence = must_strdup(episode->sentence),
+		.json = must_strdup(buffer_text(&json)),
+		.lanes_json = lanes.size ? must_strdup(buffer_text(&lanes)) : NULL,
+	};
+	list->details_size += json.size + lanes.size;
+	if (list->details.count == 2 * (size_t)REPORT_MAX_DETAILS ||
+	    list->details_size > MAX_DETAILS_SIZE + MAX_DETAILS_SIZE / 4)
+		episode_list_trim(list);
+}
+
+static uint32_t process_index(struct episode_list *list, const struct episode_process *process)
+{
+	if (!map_get(&list->by_serial, process->serial)) {
+		*array_add(&list->processes) =
+			(struct listed_process){ .pid = process->pid,
+						 .name = must_strdup(process->name) };
+		must_put(&list->by_serial, process->serial, MAP_VALUE(list->processes.count));
+	}
+	return (uint32_t)MAP_NUMBER(map_get(&list->by_serial, process->serial)) - 1;
+}
+
+static void keep_longer(struct episode_point *kept, const struct episode_point *other)
+{
+	if (other->duration_ns > kept->duration_ns)
+		*kept = *other;
+}
+
+static void add_point(struct episode_list *list, const struct episode_point *point)
+{
+	struct episode_point *points = list->points.items;
+	if (point->number % (UINT64_C(1) << list->halvings)) {
+		keep_longer(&points[list->points.count - 1], point);
+		return;
+	}
+	if (list->points.count == REPORT_MAX_POINTS) {
+		list->points.count /= 2;
+		list->halvings++;
+		for (size_t i = 0; i < list->points.count; i++) {
+			points[i] = points[2 * i];
+			keep_longer(&points[i], &points[2 * i + 1]);
+		}
+	}
+	*array_add(&list->points) = *point;
+}
+
+void episode_list_add(struct episode_list *list, const struct episode *episode)
+{
+	struct episode_point point = {
+		.number = list->count++,
+		.offset_ns = episode->offset_ns,
+		.duration_ns = episode->duration_ns,
+		.kind = episode->kind,
+		.process = process_index(list, episode->process),
+		.verdict = episode->verdict,
+	};
+	memcpy(point.causes_ns, episode->causes_ns, sizeof(point.causes_ns));
+	memcpy(point.facts, episode->facts, sizeof(point.facts));
+	list->total_ns += episode->duration_ns;
+	add_point(list, &point);
+	if (episode->duration_ns >= list->detail_from_ns)
+		add_detail(list, episode, &point);
+}
+
+void episode_list_advise(struct episode_list *list, const struct finding *finding)
+{
+	if (map_get(&list->by_serial, finding->process->serial))
+		*array_add(&list->processes.items[process_index(list, finding->process)].advice) =
+			must_strdup(finding->sentence);
+}
+
+void episode_list_deinit(struct episode_list *list)
+{
+	while (list->details.count)
+		drop_last_detail(list);
+	array_for_each(process, &list->processes) {
+		array_deinit_freeing(&process->advice);
+		free(process->name);
+	}
+	array_deinit(&list->processes);
+	array_deinit(&list->points);
+	array_deinit(&list->details);
+	map_deinit(&list->by_serial);
+}
