@@ -1,6 +1,5 @@
 // Finds the blocks of a stream: FastSerialization objects before version 6, plain blocks in it,
 // and checksummed batches in our own traces. After damage it looks for a place to go on from.
-#include <inttypes.h>
 
 #include "nettrace/reader_state.h"
 #include "nettrace/trace_block.h"

@@ -1,6 +1,5 @@
 #include "collector/diagnostics/counters_watch.h"
 #include "collector/base/clock.h"
-#include "collector/clr/counters.h"
 #include "collector/clr/providers.h"
 #include "collector/diagnostics/meter_guard.h"
 #include "collector/diagnostics/session.h"

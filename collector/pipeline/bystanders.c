@@ -2,8 +2,6 @@
 
 #include <signal.h>
 
-#include "collector/base/clock.h"
-
 #define SWEEP_INTERVAL_NS (10 * NS_PER_S)
 // The kernel source names a cgroup every few seconds for as long as it throttles a target.
 #define REMEMBER_CGROUPS_NS (60 * NS_PER_S)

@@ -4,7 +4,6 @@
 
 #include "collector/base/text.h"
 #include "collector/record/schema.h"
-#include "collector/record/value.h"
 
 #define UNTIL_THE_END SIZE_MAX
 

@@ -2,8 +2,6 @@
 // reading gives back exactly what the model had.
 #include "collector/record/stored.h"
 
-#include "collector/base/memory.h"
-
 #define RETURN_TYPE "void ["
 #define NO_MODULE "dynamic"
 #define NO_TIER "Unknown"

@@ -2,7 +2,6 @@
 #include <xxhash.h>
 
 #include "collector/base/log.h"
-#include "collector/base/text.h"
 #include "collector/store/combine/internal.h"
 
 // Traces of one boot that disagree by more than this have not read the same monotonic clock.

@@ -1,7 +1,6 @@
 #include "collector/symbols/kernel/kernel_namer.h"
 
 #include <bpf/bpf.h>
-#include <inttypes.h>
 
 #include "collector/base/clock.h"
 #include "collector/base/log.h"

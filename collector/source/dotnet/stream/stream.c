@@ -5,7 +5,6 @@
 
 #include "collector/base/log.h"
 #include "collector/clr/providers.h"
-#include "collector/diagnostics/plan.h"
 #include "collector/diagnostics/stream_reading.h"
 #include "collector/platform/procfs.h"
 
