@@ -1,6 +1,7 @@
 #include "collector/analysis/cause.h"
 
 const struct cause_properties causes[CAUSE_COUNT] = {
+	[CAUSE_CPU] = { "cpu", "computing", .expected = true },
 	[CAUSE_GC_WORK] = { "gc_work", "GC work", .expected = true },
 	[CAUSE_THROTTLED] = { "throttled", "throttled", "throttled by ", .has_own_records = true },
 	[CAUSE_RUN_QUEUE] = { "run_queue", "waiting for a CPU" },

@@ -4,6 +4,7 @@
 #include "nettrace/base/util.h"
 
 enum cause {
+	CAUSE_CPU,
 	CAUSE_GC_WORK,
 	CAUSE_THROTTLED,
 	CAUSE_RUN_QUEUE,

@@ -33,6 +33,8 @@ const duration = (ns) => (ns ? scaled(ns, 1000, ["ns", "µs", "ms", "s"]) : "0")
 const size = (bytes) => (bytes ? scaled(bytes, 1024, ["B", "KiB", "MiB", "GiB", "TiB"]) : "0");
 const percent = (part, whole) => `${((100 * part) / (whole || 1)).toFixed(1)}%`;
 const count = (number) => number.toLocaleString("en");
+const amount = (value, metric = view.metric) =>
+  ({ ns: duration, bytes: size, count })[data.measures[metric].unit](value);
 const largest = (items, valueOf) => items.reduce((most, item) => Math.max(most, valueOf(item)), 0);
 const processLabel = (process) => `${process.name || "process"} (${process.pid})`;
 const threadLabel = (thread) => `${thread.name || "thread"} (${thread.tid})`;

@@ -106,8 +106,8 @@ function setUpFlame() {
   addTooltip($("flame"), ({ target: { node } }) => node && [
     node.frame.name,
     node.frame.module,
-    `${duration(node.ns)}, ${percent(node.ns, flame.root.ns)} of all` +
-      (node.self ? `; ${duration(node.self)} in itself` : ""),
+    `${amount(node.ns)}, ${percent(node.ns, flame.root.ns)} of all` +
+      (node.self ? `; ${amount(node.self)} in itself` : ""),
   ]);
   $("kind-legend").append(...Object.keys(KIND_HUES).map((kind) =>
     legendItem(frameColour({ name: "", module: "", kind }), kind)));

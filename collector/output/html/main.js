@@ -1,12 +1,7 @@
 // The header, and the controls that the other parts share.
 
-const METRIC_LABELS = {
-  cpu: "CPU time", off_cpu: "Off-CPU time", managed: "In managed code",
-  external: "Waiting or native",
-};
-
 function metricTotals() {
-  return data.metrics.map((name, metric) => {
+  return data.measures.map((measure, metric) => {
     let total = 0;
     eachWeight(metric, (thread, stack, ns) => (total += ns));
     return total;
@@ -22,6 +17,7 @@ function drawHeader() {
     data.from ? `from ${duration(data.from)} to ${duration(data.to)}` : duration(data.to),
   ].filter(Boolean).join(" · ");
   const notices = [
+    ...data.findings,
     data.damaged && "The trace is cut or damaged. This is what could be read.",
     data.lost && `${count(data.lost)} events were lost, so times may be too low.`,
     data.merged && "There are too many distinct stacks or threads; later ones are merged.",
@@ -34,7 +30,7 @@ function drawHeader() {
 }
 
 function drawFigures(totals) {
-  const figures = totals.map((ns, metric) => ns && [duration(ns), METRIC_LABELS[data.metrics[metric]]]);
+  const figures = totals.map((ns, metric) => ns && [amount(ns, metric), data.measures[metric].tab]);
   if (timeline.pauses.length && (view.pid === null || data.pauseCount === allPauses.length)) {
     const [number, ns] = view.pid === null ? [data.pauseCount, data.pausedTime] :
       [timeline.pauses.length, timeline.pauses.reduce((sum, pause) => sum + pause.ns, 0)];
@@ -47,9 +43,9 @@ function drawFigures(totals) {
 
 function listProcesses() {
   const busy = new Map(data.paused.map((process) => [process.pid, { process, ns: 0 }]));
-  data.metrics.forEach((name, metric) => eachWeight(metric, (thread, stack, ns) => {
+  data.measures.forEach((measure, metric) => eachWeight(metric, (thread, stack, ns) => {
     const process = data.processes[thread.process];
-    const running = name === "cpu" || name === "managed" ? ns : 0;
+    const running = measure.running ? ns : 0;
     busy.set(process.pid, { process, ns: running + (busy.get(process.pid)?.ns ?? 0) });
   }));
   const options = [...busy.values()].sort((a, b) => b.ns - a.ns).map(({ process }) =>
@@ -75,9 +71,10 @@ function showProcess() {
   const totals = metricTotals();
   const measured = [...totals.keys()].filter((metric) => totals[metric]);
   replaceAll($("metrics"), measured.map((metric) =>
-    element("button", { value: metric }, METRIC_LABELS[data.metrics[metric]])));
+    element("button", { value: metric }, data.measures[metric].tab)));
   $("profile").hidden = $("methods").hidden = !measured.length;
   showPauses();
+  drawEpisodes();
   for (const link of document.querySelectorAll("nav a")) link.hidden = $(link.hash.slice(1)).hidden;
   drawFigures(totals);
   showMetric(totals[view.metric] ? view.metric : measured[0] ?? 0);

@@ -1,13 +1,13 @@
-// The tables of methods and of wake-ups.
+// The tables of methods, of wake-ups, and of episodes that have no view of their own.
 
 const MAX_ROWS = 25;
 const methods = { rows: [], ns: 0, sort: "self" };
 
-// As in the text report: a wait belongs to the innermost frame that says something about it.
+// As in the text report: a wait or an event belongs to the innermost frame that says something about it.
 function selfFrame(path) {
   const interest = ({ kind, module }) =>
     kind === "managed" ? (module.startsWith("System.") ? 2 : 3) : Number(kind === "native");
-  if (data.metrics[view.metric] !== "off_cpu" || path[0].kind === "marker") return path[0];
+  if (data.measures[view.metric].sampled || path[0].kind === "marker") return path[0];
   return path.reduce((best, frame) => (interest(frame) > interest(best) ? frame : best));
 }
 
@@ -20,6 +20,7 @@ function buildMethods() {
       if (!rows.has(frame)) rows.set(frame, { frame, self: 0, total: 0 });
       rows.get(frame).total += ns;
     }
+    if (data.measures[view.metric].labelled) rows.get(path.shift()).self += ns;
     rows.get(selfFrame(path)).self += ns;
     methods.ns += ns;
   });
@@ -28,7 +29,7 @@ function buildMethods() {
 
 function timeCell(ns) {
   const share = percent(ns, methods.ns);
-  return element("td", { class: "number", style: `--share:${share}` }, duration(ns),
+  return element("td", { class: "number", style: `--share:${share}` }, amount(ns),
     element("span", { class: "muted" }, share));
 }
 
@@ -62,11 +63,20 @@ function drawWaits() {
     `${threadLabel(data.threads[index])} of ${processLabel(processOf(index))}`;
   const rows = data.wakeups.filter(([thread]) => isShown(processOf(thread)));
   rows.sort((a, b) => b[2] - a[2]);
-  $("waits").hidden = !rows.length || data.metrics[view.metric] !== "off_cpu";
+  $("waits").hidden = !rows.length || !data.measures[view.metric].waits;
   replaceAll($("wait-rows"), rows.slice(0, MAX_ROWS).map(([thread, waker, ns, waits]) =>
     element("tr", {},
       element("td", { class: "number" }, duration(ns)),
       element("td", { class: "number" }, count(waits)),
       element("td", {}, label(thread)),
       element("td", waker < 0 ? { class: "muted" } : {}, label(waker)))));
+}
+
+function drawEpisodes() {
+  const row = ([pid, offset, sentence]) => element("tr", {},
+    element("td", { class: "number" }, duration(offset)),
+    element("td", { class: "number" }, pid), element("td", {}, sentence));
+  replaceAll($("episodes"), data.episodes.map(({ title, longest }) =>
+    element("section", {}, element("h2", {}, title), element("table", {},
+      ...longest.filter(([pid]) => isShown({ pid })).slice(0, MAX_ROWS).map(row)))));
 }

@@ -115,6 +115,43 @@ static void put_episodes(struct output_stream *page, const struct episode_list *
 	json_close(json, "}");
 }
 
+// Episodes that have no view of their own get a table.
+static void put_longest(struct json *json, const struct episode_list *list)
+{
+	if (list->type->has_page_view || !list->count)
+		return;
+	json_open(json, NULL, '{');
+	json_put_text(json, "title", list->type->title);
+	json_open(json, "longest", '[');
+	array_for_each(detail, &list->details) {
+		json_open(json, NULL, '[');
+		json_put_numbers(json, list->processes.items[detail->point.process].pid,
+				 detail->point.offset_ns);
+		json_put_printable(json, NULL, detail->sentence);
+		json_close(json, "]");
+	}
+	json_close(json, "]}");
+}
+
+static void put_finding(struct json *json, const struct kept_finding *finding)
+{
+	scoped_free char *text = must_format("pid %u: %s %s", finding->pid, finding->sentence,
+					     finding->advice ?: "");
+	json_put_printable(json, NULL, text);
+}
+
+static void put_measure(struct json *json, const struct measure *measure)
+{
+	json_open(json, NULL, '{');
+	json_put_text(json, "tab", measure->tab);
+	json_put_text(json, "unit", measure->unit->suffix);
+	json_put_boolean(json, "sampled", measure->sampled);
+	json_put_boolean(json, "running", measure->running);
+	json_put_boolean(json, "waits", measure->waits);
+	json_put_boolean(json, "labelled", measure->label);
+	json_close(json, "}");
+}
+
 static void put_data(struct output_stream *page, const struct report *report)
 {
 	struct json *json = &page->json;
@@ -127,9 +164,11 @@ static void put_data(struct output_stream *page, const struct report *report)
 	json_put_number(json, "lost", report->lost);
 	json_put_number(json, "damaged", report->damaged);
 	json_put_number(json, "merged", report->profile->overflowed);
+	put_list(page, "findings", finding, &report->findings, put_finding(json, finding));
+	put_list(page, "episodes", list, &report->episodes, put_longest(json, list));
 	// The page knows these by their place, and learns their names here.
-	put_list(page, "metrics", measure, &report->profile->measures,
-		 json_put_text(json, NULL, (*measure)->name));
+	put_list(page, "measures", measure, &report->profile->measures,
+		 put_measure(json, *measure));
 	json_open(json, "causes", '[');
 	for (int i = 0; i < CAUSE_COUNT; i++)
 		json_put_text(json, NULL, causes[i].name);
