@@ -121,7 +121,7 @@ struct episode_type {
 		int width; // Of its column in the report; 0 for none.
 		bool plotted; // On a timeline, as a size.
 	} facts[EPISODE_FACTS];
-	bool always_in_json; // As for a measure.
+	bool always_shown; // As for a measure.
 	bool has_page_view; // The page's script draws it.
 	const char *metric, *length_help,
 		*causes_help; // METRIC_seconds, METRIC_cause_seconds_total

@@ -22,5 +22,5 @@ struct measure {
 	bool running; // It is time on a CPU.
 	bool waits; // It is time off one, with wake-ups.
 	bool stands_in; // For CPU samples, where the kernel took none.
-	bool always_in_json; // Released so. Others are left out unless they were seen.
+	bool always_shown; // Others are left out where they are 0, which may mean not recorded.
 };

@@ -5,11 +5,6 @@
 
 #define MAX_MATCHES 100
 
-static bool is_shown(const struct profile *profile, unsigned which)
-{
-	return profile->measures.items[which]->always_in_json || profile->counts[which];
-}
-
 // Its key ends with its unit.
 static void put_value(struct json *json, const char *name, const struct profile *profile,
 		      unsigned which, uint64_t value)
@@ -33,7 +28,7 @@ static void put_processes(const struct report *report, struct json *json)
 		if (*process->host)
 			json_put_text(json, "host", process->host);
 		for (unsigned i = 0; i < profile->measures.count; i++)
-			if (is_shown(profile, i))
+			if (profile->measures.items[i]->always_shown || process->values[i])
 				put_value(json, profile->measures.items[i]->name, profile, i,
 					  process->values[i]);
 		json_close(json, "}");
@@ -231,10 +226,11 @@ void report_print_json(const struct report *report, FILE *file)
 	json_put_number(json, "duration_ns", report->to_ns - report->from_ns);
 	put_processes(report, json);
 	for (unsigned which = 0; which < report->profile->measures.count; which++)
-		if (is_shown(report->profile, which))
+		if (report->profile->measures.items[which]->always_shown ||
+		    report->profile->counts[which])
 			put_measure(report, which, json);
 	array_for_each(list, &report->episodes)
-		if (list->count || list->type->always_in_json)
+		if (list->count || list->type->always_shown)
 			put_episodes(report, list, json);
 	if (report->findings.count)
 		put_findings(report, json);

@@ -76,10 +76,15 @@ static void print_processes(const struct report *report, FILE *out)
 	fprintf(out, "%9s  name\n", "pid");
 	array_for_each(row, &ranking) {
 		const struct profile_process *process = &profile->processes.items[row->index];
-		for (unsigned which = 0; which < profile->measures.count; which++)
-			if (profile->values[which])
-				print_share(out, profile->measures.items[which],
-					    process->values[which], profile->values[which]);
+		for (unsigned which = 0; which < profile->measures.count; which++) {
+			const struct measure *measure = profile->measures.items[which];
+			if (profile->values[which] &&
+			    (process->values[which] || measure->always_shown))
+				print_share(out, measure, process->values[which],
+					    profile->values[which]);
+			else if (profile->values[which])
+				fprintf(out, "%10s%7s", "-", "");
+		}
 		fprintf(out, "%9u  %s", process->pid, text_printable(process->name).text);
 		fprintf(out, "%s%s\n", *process->host ? " on " : "",
 			text_printable(process->host).text);

@@ -46,7 +46,7 @@ const struct episode_type pause_type = {
 	.title = "GC pauses",
 	.causes = PAUSE_CAUSES,
 	.facts = { { "GC heap", .plotted = true }, { "heaps" }, { "GC", 7 }, { "gen", 5 } },
-	.always_in_json = true,
+	.always_shown = true,
 	.has_page_view = true,
 	.metric = "braid_gc_pause",
 	.length_help = "How long GC pauses took.",

@@ -14,15 +14,15 @@ enum {
 
 static const struct measure measures[] = {
 	[CPU] = { "cpu", &unit_ns, "CPU time", "CPU", "CPU time", "sample", .sampled = true,
-		  .running = true, .always_in_json = true },
+		  .running = true, .always_shown = true },
 	[OFF_CPU] = { "off_cpu", &unit_ns, "Off-CPU time", "off CPU", "Off-CPU time", "wait",
-		      .waits = true, .always_in_json = true },
+		      .waits = true, .always_shown = true },
 	[MANAGED] = { "managed", &unit_ns, "Time in managed code", "managed", "In managed code",
 		      "sample", .sampled = true, .running = true, .stands_in = true,
-		      .always_in_json = true },
+		      .always_shown = true },
 	[EXTERNAL] = { "external", &unit_ns, "Time waiting or in native code", "external",
 		       "Waiting or native", "sample", .sampled = true, .stands_in = true,
-		       .always_in_json = true },
+		       .always_shown = true },
 	{ 0 },
 };
 
