@@ -5,6 +5,7 @@
 #define ANALYSES(X) \
 	X(time) \
 	X(gc) \
+	X(exceptions) \
 	X(heap)
 #define DECLARE(name) extern const struct analysis name##_analysis;
 #define LIST(name) &name##_analysis,
