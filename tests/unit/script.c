@@ -90,7 +90,9 @@ void script_builtin(struct script *script, uint64_t us, enum record_kind kind, u
 void script_payload(struct script *script, uint64_t us, uint32_t tid, uint32_t id,
 		    struct span payload)
 {
-	struct nettrace_type type = { .provider = PROVIDER_CLR, .name = "", .id = id };
+	struct nettrace_type type = { .provider = script->provider ?: PROVIDER_CLR,
+				      .name = "",
+				      .id = id };
 	struct record record = {
 		.time_ns = us * NS_PER_US,
 		.schema = schemas_intern(script->trace.schemas, &type, script->origin),

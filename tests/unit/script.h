@@ -14,6 +14,7 @@ struct script {
 	struct pauses_options own;
 	struct buffer storage;
 	enum origin origin;
+	const char *provider; // Of script_event; NULL is the runtime.
 	json_t *lines; // Each pause and summary so far.
 	uint32_t on_cpu[4];
 	uint64_t left_us[200];

@@ -14,6 +14,12 @@ app.MapGet("/orders/{id:int}", (int id) =>
     return Order.Make(id);
 });
 app.MapGet("/fail", IResult () => throw new InvalidOperationException("asked to fail"));
+app.MapGet("/slow", (int sleep, int spin) =>
+{
+    Thread.Sleep(sleep);
+    for (long end = Environment.TickCount64 + spin; Environment.TickCount64 < end;) { }
+    return "done";
+});
 app.MapGet("/stats", () => new
 {
     Orders = Interlocked.Read(ref orders),
