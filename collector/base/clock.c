@@ -1,10 +1,11 @@
 #include "collector/base/clock.h"
 
-#include <inttypes.h>
 #include <limits.h>
 #include <pthread.h>
 #include <string.h>
 #include <time.h>
+
+#include "collector/base/text.h"
 
 static int64_t own_offset_ns;
 
@@ -54,9 +55,7 @@ uint64_t clock_thread_cpu_ns(void)
 
 int64_t clock_namespace_offset_ns(uint32_t pid)
 {
-	char path[64];
-	snprintf(path, sizeof(path), "/proc/%" PRIu32 "/timens_offsets", pid);
-	return read_offset_ns(path);
+	return read_offset_ns(text_format("/proc/%u/timens_offsets", pid).text);
 }
 
 int clock_ms_until(uint64_t deadline_ns)

@@ -62,13 +62,38 @@ void *array_grow(void *items, size_t *capacity, size_t item_size);
 #define array_deinit(array) \
 	(free((array)->items), (array)->items = NULL, (array)->count = (array)->capacity = 0)
 
-// Of pointers that it owns.
-#define array_deinit_freeing(array)          \
+// Releases each item first, by a function that takes its address.
+#define array_deinit_each(array, deinit)     \
 	do {                                 \
 		array_for_each(item_, array) \
-			free(*item_);        \
+			deinit(item_);       \
 		array_deinit(array);         \
 	} while (0)
+#define free_item(item) free(*(item))
+#define array_deinit_freeing(array) array_deinit_each(array, free_item)
+
+// Keeps, in their order, the items for which the condition holds.
+#define array_keep(item, array, condition)                         \
+	do {                                                       \
+		size_t kept_ = 0;                                  \
+		array_for_each(item, array)                        \
+			if (condition)                             \
+				(array)->items[kept_++] = *(item); \
+		(array)->count = kept_;                            \
+	} while (0)
+
+// The first item for which the condition holds, or NULL.
+#define array_find(item, array, condition)                    \
+	({                                                    \
+		__typeof__((array)->items) found_ = NULL;     \
+		array_for_each(item, array)                   \
+			if ((condition) && (found_ = (item))) \
+				break;                        \
+		found_;                                       \
+	})
+
+// A filter of pids or tids, in which an empty list allows all.
+#define ids_allow(list, id) (!(list)->count || array_find(listed_, list, *listed_ == (id)))
 
 // What these take from the heap, roughly, for budgets.
 #define ALLOCATION_OVERHEAD 16

@@ -69,15 +69,13 @@ struct short_text text_format(const char *format, ...)
 struct short_text text_printable(const char *text)
 {
 	scoped_buffer struct buffer printable = { 0 };
-	struct short_text result;
 	text_append_printable(&printable, span_of(text));
-	if (printable.size >= sizeof(result.text)) {
-		printable.size = sizeof(result.text) - 1;
+	if (printable.size >= sizeof(struct short_text)) {
+		printable.size = sizeof(struct short_text) - 1;
 		while ((printable.data[printable.size] & 0xc0) == 0x80)
 			printable.size--;
 	}
-	snprintf(result.text, sizeof(result.text), "%s", buffer_text(&printable));
-	return result;
+	return text_format("%s", buffer_text(&printable));
 }
 
 // Three significant digits of the largest unit that fits. Units ascend from a scale of 1.
@@ -88,9 +86,7 @@ static struct short_text in_units(uint64_t value, const struct scale *units, siz
 		i--;
 	double scaled = (double)value / (double)units[i].scale;
 	int decimals = i ? (scaled < 99.95) + (scaled < 9.995) : 0;
-	struct short_text result;
-	snprintf(result.text, sizeof(result.text), "%.*f %s", decimals, scaled, units[i].name);
-	return result;
+	return text_format("%.*f %s", decimals, scaled, units[i].name);
 }
 
 static const struct scale time_units[] = {
@@ -142,11 +138,7 @@ struct short_text text_count(uint64_t count)
 
 struct short_text text_counted(uint64_t count, const char *noun)
 {
-	struct short_text result = text_count(count);
-	size_t length = strlen(result.text);
-	snprintf(result.text + length, sizeof(result.text) - length, " %s%s", noun,
-		 count == 1 ? "" : "s");
-	return result;
+	return text_format("%s %s%s", text_count(count).text, noun, count == 1 ? "" : "s");
 }
 
 static bool parse_scaled(const char *text, const struct scale *units, size_t count, uint64_t *out)
@@ -240,9 +232,7 @@ struct short_text text_utc(uint64_t unix_ns)
 {
 	time_t seconds = (time_t)(unix_ns / NS_PER_S);
 	struct tm utc;
-	struct short_text result;
-	size_t size = strftime(result.text, sizeof(result.text), "%FT%T", gmtime_r(&seconds, &utc));
-	snprintf(result.text + size, sizeof(result.text) - size, ".%03uZ",
-		 (unsigned)(unix_ns % NS_PER_S / NS_PER_MS));
-	return result;
+	char text[32];
+	strftime(text, sizeof(text), "%FT%T", gmtime_r(&seconds, &utc));
+	return text_format("%s.%03uZ", text, (unsigned)(unix_ns % NS_PER_S / NS_PER_MS));
 }

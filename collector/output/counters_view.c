@@ -48,11 +48,8 @@ static char *label_of(const struct counter_value *value)
 
 static struct short_text number_text(double value)
 {
-	struct short_text text;
-	if (value >= 1000 && value < 1e18)
-		return text_count(llround(value));
-	snprintf(text.text, sizeof(text.text), "%.4g", value);
-	return text;
+	return value >= 1000 && value < 1e18 ? text_count(llround(value))
+					     : text_format("%.4g", value);
 }
 
 static void row_deinit(struct row *row)
@@ -89,10 +86,8 @@ static void put_row(struct view *view, struct row *row)
 static void report_problem(struct view *view, const struct counter_value *value)
 {
 	scoped_free char *text = must_format("pid %u: %s", value->record->pid, value->name);
-	array_for_each(known, &view->problems)
-		if (strcmp(*known, text) == 0)
-			return;
-	if (view->problems.count == MAX_PROBLEMS)
+	if (view->problems.count == MAX_PROBLEMS ||
+	    array_find(known, &view->problems, strcmp(*known, text) == 0))
 		return;
 	log_warning("%s", text);
 	*array_add(&view->problems) = take_ptr(&text);
@@ -213,12 +208,8 @@ static struct error *finish(struct sink *sink, uint64_t end_ns)
 static void destroy(struct sink *sink)
 {
 	struct view *view = CONTAINER_OF(sink, struct view, sink);
-	array_for_each(row, &view->rows)
-		row_deinit(row);
-	array_for_each(problem, &view->problems)
-		free(*problem);
-	array_deinit(&view->rows);
-	array_deinit(&view->problems);
+	array_deinit_each(&view->rows, row_deinit);
+	array_deinit_freeing(&view->problems);
 	buffer_deinit(&view->out);
 	free(view->answered);
 	free(view);

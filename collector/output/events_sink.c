@@ -11,29 +11,16 @@ enum {
 	UNWANTED
 };
 
-static bool admits(const struct id_list *list, uint32_t id)
+static bool admits(const struct event_filter *filter, const struct nettrace_type *type, uint32_t id)
 {
-	array_for_each(listed, list)
-		if (*listed == id)
-			return true;
-	return !list->count;
-}
-
-static bool admits_provider(const struct event_filter *filter, const char *provider)
-{
-	array_for_each(pattern, &filter->providers)
-		if (fnmatch(*pattern, provider, FNM_CASEFOLD) == 0)
-			return true;
-	return !filter->providers.count;
-}
-
-static bool admits_event(const struct event_filter *filter, const char *name, uint32_t id)
-{
-	char number[16];
-	snprintf(number, sizeof(number), "%u", id);
+	if (filter->providers.count &&
+	    !array_find(pattern, &filter->providers,
+			!fnmatch(*pattern, type->provider, FNM_CASEFOLD)))
+		return false;
 	array_for_each(pattern, &filter->events)
-		if (strcmp(*pattern, number) == 0 || event_name_matches(name, *pattern) ||
-		    fnmatch(*pattern, name, FNM_CASEFOLD) == 0)
+		if (strcmp(*pattern, text_format("%u", id).text) == 0 ||
+		    event_name_matches(type->name, *pattern) ||
+		    fnmatch(*pattern, type->name, FNM_CASEFOLD) == 0)
 			return true;
 	return !filter->events.count;
 }
@@ -44,9 +31,7 @@ static bool admits_type(struct events_sink *events, const struct record *record)
 	if (*wanted == UNDECIDED) {
 		const struct nettrace_type *type =
 			event_type_of(record, events->style.trace->pointer_size);
-		bool admitted = admits_provider(events->filter, type->provider) &&
-				admits_event(events->filter, type->name, record->schema->type.id);
-		*wanted = admitted ? WANTED : UNWANTED;
+		*wanted = admits(events->filter, type, record->schema->type.id) ? WANTED : UNWANTED;
 	}
 	return *wanted == WANTED;
 }
@@ -61,8 +46,8 @@ static struct error *write_event(struct sink *sink, const struct record *record)
 {
 	struct events_sink *events = CONTAINER_OF(sink, struct events_sink, sink);
 	const struct event_filter *filter = events->filter;
-	if (sink->done || !admits_type(events, record) || !admits(&filter->pids, record->pid) ||
-	    !admits(&filter->tids, record->tid) || is_past_the_end(events, record->time_ns) ||
+	if (sink->done || !admits_type(events, record) || !ids_allow(&filter->pids, record->pid) ||
+	    !ids_allow(&filter->tids, record->tid) || is_past_the_end(events, record->time_ns) ||
 	    sub_or_zero(record->time_ns, events->style.trace->start_ns) < filter->from_ns)
 		return NULL;
 	(events->json ? event_append_json : event_append_text)(&events->line, &events->style,

@@ -197,27 +197,24 @@ static void add_wakeup(struct builder *b, uint32_t thread, uint32_t waker_tid, u
 	b->profile.wakeups.items[index].count++;
 }
 
-static bool allows(const uint32_t *ids, size_t count, uint32_t id)
-{
-	for (size_t i = 0; i < count; i++)
-		if (ids[i] == id)
-			return true;
-	return !count;
-}
-
 bool profile_filter_has_process(const struct profile_filter *filter, uint32_t pid, const char *name)
 {
-	return allows(filter->pids.items, filter->pids.count, pid) &&
+	return ids_allow(&filter->pids, pid) &&
 	       (!filter->process_name || strcmp(filter->process_name, name) == 0);
 }
 
 static struct thread *wanted_thread(struct builder *b, const struct record *record)
 {
-	if (!record->pid || !allows(b->filter.tids.items, b->filter.tids.count, record->tid))
+	if (!record->pid || !ids_allow(&b->filter.tids, record->tid))
 		return NULL;
 	struct thread *thread = model_thread(b->trace->model, record->pid, record->tid);
 	return profile_filter_has_process(&b->filter, record->pid, thread->process->name) ? thread
 											  : NULL;
+}
+
+static unsigned index_of(const struct profile *profile, const struct measure *measure)
+{
+	return array_find(known, &profile->measures, *known == measure) - profile->measures.items;
 }
 
 // How much of the time from `ago_ns` until `until_ago_ns` before a record passes the filter.
@@ -234,14 +231,6 @@ void profile_declare(struct profile *profile, const struct measure *measures)
 	for (; measures && measures->name; measures++)
 		*array_add(&profile->measures) = measures;
 	assert(profile->measures.count <= PROFILE_MAX_MEASURES);
-}
-
-static unsigned index_of(const struct profile *profile, const struct measure *measure)
-{
-	unsigned index = 0;
-	while (profile->measures.items[index] != measure)
-		index++;
-	return index;
 }
 
 void profile_add_wait(struct profile *profile, const struct record *record,
