@@ -1,7 +1,5 @@
 #include "collector/platform/kernel_version.h"
 
-#include <errno.h>
-#include <stdlib.h>
 #include <string.h>
 
 #define VERSION(major, minor, patch) ((major)*1000000ul + (minor)*1000ul + (patch))

@@ -22,10 +22,7 @@ struct launch {
 static _Noreturn void run_child(const struct launch_options *options, int gate)
 {
 	char go;
-	ssize_t got;
-	while ((got = read(gate, &go, 1)) < 0 && errno == EINTR)
-		continue;
-	if (got == 1) {
+	if (TEMP_FAILURE_RETRY(read(gate, &go, 1)) == 1) {
 		signal(SIGPIPE, SIG_DFL);
 		signal(SIGXFSZ, SIG_DFL);
 		sigprocmask(SIG_SETMASK, options->signal_mask, NULL);

@@ -55,11 +55,10 @@ struct error *probe_perf(void)
 		return NULL;
 	int code = errno;
 	long level = level_that_wants_sys_admin(code);
-	if (level)
-		return error_from_errno(
-			code, "opening a perf event while kernel.perf_event_paranoid is %ld",
-			level);
-	return error_from_errno(code, "opening a perf event");
+	if (!level)
+		return error_from_errno(code, "opening a perf event");
+	return error_from_errno(
+		code, "opening a perf event while kernel.perf_event_paranoid is %ld", level);
 }
 
 struct error *probe_bpf(void)

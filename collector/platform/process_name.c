@@ -19,15 +19,14 @@ static struct span next_file_name(struct cursor *arguments)
 
 bool process_name_matches(const char *wanted, const char *kernel_name, struct span arguments)
 {
-	const size_t ending_size = strlen(ASSEMBLY_ENDING);
 	struct cursor c = cursor_of(arguments.data, arguments.size);
 	struct span program = next_file_name(&c);
 	if (strcmp(wanted, kernel_name) == 0 || (program.size && span_equals(program, wanted)))
 		return true;
 	while (span_equals(program, "dotnet") && cursor_left(&c)) {
 		struct span file = next_file_name(&c);
-		struct span stem = { file.data, sub_or_zero(file.size, ending_size) };
-		if (stem.size && memcmp(file.data + stem.size, ASSEMBLY_ENDING, ending_size) == 0)
+		struct span stem = { file.data, sub_or_zero(file.size, strlen(ASSEMBLY_ENDING)) };
+		if (stem.size && span_ends_with(file, ASSEMBLY_ENDING))
 			return span_equals(file, wanted) || span_equals(stem, wanted);
 	}
 	return false;

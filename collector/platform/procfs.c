@@ -7,6 +7,7 @@
 #include <time.h>
 
 #include "collector/base/clock.h"
+#include "collector/base/text.h"
 
 #define READ_SIZE (4 * KIB)
 #define PF_KTHREAD 0x00200000
@@ -68,11 +69,6 @@ struct error *procfs_check(void)
 	return NULL;
 }
 
-static uint64_t ticks_to_ns(uint64_t ticks)
-{
-	return ticks * (NS_PER_S / (uint64_t)sysconf(_SC_CLK_TCK));
-}
-
 bool procfs_parse_stat(const char *text, struct process_stat *stat)
 {
 	enum {
@@ -128,7 +124,8 @@ uint64_t procfs_start_ns(uint64_t start_ticks)
 	struct timespec boot;
 	clock_gettime(CLOCK_BOOTTIME, &boot);
 	uint64_t boot_ns = (uint64_t)boot.tv_sec * NS_PER_S + (uint64_t)boot.tv_nsec;
-	uint64_t age_ns = sub_or_zero(boot_ns, ticks_to_ns(start_ticks));
+	uint64_t tick_ns = NS_PER_S / (uint64_t)sysconf(_SC_CLK_TCK);
+	uint64_t age_ns = sub_or_zero(boot_ns, start_ticks * tick_ns);
 	return max_u64(sub_or_zero(clock_now_ns(), age_ns), 1);
 }
 
@@ -186,7 +183,5 @@ bool procfs_processes(struct id_list *pids)
 
 bool procfs_threads(uint32_t pid, struct id_list *tids)
 {
-	char path[32];
-	snprintf(path, sizeof(path), "/proc/%u/task", pid);
-	return list_ids(path, tids);
+	return list_ids(text_format("/proc/%u/task", pid).text, tids);
 }

@@ -24,9 +24,6 @@ static void *run(void *context)
 		if (rests)
 			wait_for(fds, 1, REST_NS);
 		wait_for(fds, ARRAY_SIZE(fds), sub_or_zero(interval_ns, rests ? REST_NS : 0));
-		eventfd_t count;
-		if (fds[0].revents)
-			eventfd_read(ticker->wake_fd, &count);
 	}
 	return NULL;
 }

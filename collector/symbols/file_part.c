@@ -38,6 +38,12 @@ struct cursor file_part_read_some(struct file_part part, uint64_t offset, void *
 	return file_part_read(part, offset, storage, min_u64(size, sub_or_zero(part.size, offset)));
 }
 
+bool file_part_read_nth(struct file_part part, uint64_t offset, size_t index, void *entry,
+			size_t size)
+{
+	return !file_part_read(part, offset + index * size, entry, size).failed;
+}
+
 struct cursor file_part_load(struct file_part part, size_t max_size, struct buffer *storage)
 {
 	storage->size = 0;

@@ -20,6 +20,9 @@ struct cursor file_part_read(struct file_part part, uint64_t offset, void *stora
 // The same, but with fewer bytes where the part ends.
 struct cursor file_part_read_some(struct file_part part, uint64_t offset, void *storage,
 				  size_t size);
+// Copies one entry of the table at `offset`. False if it is not all there.
+bool file_part_read_nth(struct file_part part, uint64_t offset, size_t index, void *entry,
+			size_t size);
 // The whole part, replacing the contents of `storage`; it has failed beyond `max_size`.
 struct cursor file_part_load(struct file_part part, size_t max_size, struct buffer *storage);
 

@@ -20,14 +20,6 @@ enum evidence {
 	FROM_OTHER_ROOT,
 };
 
-static int reopen_regular(int located)
-{
-	struct stat status;
-	if (!file_status(located, &status) || !S_ISREG(status.st_mode))
-		return -1;
-	return target_file_open(located);
-}
-
 static bool changed_after(const struct stat *status, uint64_t time_ns)
 {
 	uint64_t age_ns = sub_or_zero(clock_now_ns(), time_ns);
@@ -41,7 +33,7 @@ static bool is_mapped_file(int located, const struct mapping_info *mapping, uint
 			   enum evidence evidence)
 {
 	struct stat status;
-	if (!file_status(located, &status))
+	if (!file_status(located, &status) || !S_ISREG(status.st_mode))
 		return false;
 	// overlayfs may keep the layer's number in the upper bits.
 	bool same_inode = (uint32_t)status.st_ino == (uint32_t)mapping->inode;
@@ -66,7 +58,8 @@ static bool is_mapped_file(int located, const struct mapping_info *mapping, uint
 static int open_if_mapped(int located, const struct mapping_info *mapping, uint64_t time_ns,
 			  enum evidence evidence)
 {
-	int fd = is_mapped_file(located, mapping, time_ns, evidence) ? reopen_regular(located) : -1;
+	int fd = is_mapped_file(located, mapping, time_ns, evidence) ? target_file_open(located)
+								     : -1;
 	close_fd(&located);
 	return fd;
 }
@@ -120,10 +113,4 @@ int module_finder_open(struct module_roots *roots, uint32_t pid, const struct ma
 		fd = open_below(root, mapping, time_ns, FROM_OTHER_ROOT);
 	}
 	return fd;
-}
-
-int module_finder_open_path(struct module_roots *roots, uint32_t pid, const char *path)
-{
-	scoped_fd int root = module_roots_of(roots, pid);
-	return procfs_open_in_root(root, path, S_IFREG);
 }

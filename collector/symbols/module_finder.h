@@ -1,5 +1,5 @@
 // Finds the file behind a mapping, and makes sure that it is that file. A part of the module store.
-// These return a read-only descriptor of a regular file, or -1.
+// It returns a read-only descriptor of a regular file, or -1.
 #pragma once
 
 #include "collector/record/builtin.h"
@@ -10,4 +10,3 @@
 // The mapping is known to have existed at time_ns.
 int module_finder_open(struct module_roots *roots, uint32_t pid, const struct mapping_info *mapping,
 		       uint64_t time_ns);
-int module_finder_open_path(struct module_roots *roots, uint32_t pid, const char *path);

@@ -65,13 +65,6 @@ void module_roots_destroy(struct module_roots *roots)
 	free(roots);
 }
 
-static int open_mount_namespace(uint32_t pid)
-{
-	char path[32];
-	snprintf(path, sizeof(path), "/proc/%u/ns/mnt", pid);
-	return open(path, O_RDONLY | O_CLOEXEC);
-}
-
 // Takes the descriptors if the root is a new one.
 static struct root *intern_root(struct module_roots *roots, int *directory, int *namespace)
 {
@@ -100,7 +93,7 @@ static struct root *intern_root(struct module_roots *roots, int *directory, int 
 void module_roots_note_process(struct module_roots *roots, uint32_t pid, uint32_t parent_pid)
 {
 	scoped_fd int directory = procfs_open_root(pid);
-	scoped_fd int namespace = directory < 0 ? -1 : open_mount_namespace(pid);
+	scoped_fd int namespace = directory < 0 ? -1 : procfs_open(pid, "ns/mnt");
 	struct task_status task;
 	bool seen = procfs_status(pid, &task);
 

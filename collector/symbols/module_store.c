@@ -6,6 +6,7 @@
 #include <xxhash.h>
 
 #include "collector/base/log.h"
+#include "collector/platform/files/procfs_target.h"
 #include "collector/platform/files/target_file.h"
 #include "collector/symbols/module_finder.h"
 
@@ -275,7 +276,8 @@ int module_store_open(struct module_store *store, uint32_t pid, const struct map
 
 int module_store_open_in_root(struct module_store *store, uint32_t pid, const char *path)
 {
-	return module_finder_open_path(store->roots, pid, path);
+	scoped_fd int root = module_roots_of(store->roots, pid);
+	return procfs_open_in_root(root, path, S_IFREG);
 }
 
 uint32_t module_store_uid_of(struct module_store *store, uint32_t pid)

@@ -1,10 +1,13 @@
 #include "collector/symbols/named_file.h"
 
-#include "collector/symbols/debug_file.h"
-#include "collector/symbols/elf/elf_stubs.h"
-#include "collector/symbols/managed/assembly_set.h"
+#include <fcntl.h>
+#include <zlib.h>
+
+#include "collector/symbols/managed/r2r.h"
 
 #define MAX_IMAGES 1024
+#define DEBUG_DIRECTORY "/usr/lib/debug"
+#define MAX_CHECKSUMMED_SIZE (64 * MIB)
 
 struct named_file {
 	int fd; // That of the current use.
@@ -53,7 +56,7 @@ void named_file_destroy(struct named_file *file)
 		r2r_close(((struct image *)slot->value)->r2r);
 	map_deinit_freeing(&file->images);
 	bundle_deinit(&file->bundle);
-	elf_symbols_deinit(&file->symbols);
+	array_deinit(&file->symbols.functions);
 	close_fd(&file->debug_fd);
 	free(file->elf);
 	free(file);
@@ -68,13 +71,69 @@ size_t named_file_memory(const struct named_file *file)
 	       file->bundle.entries.count * 2 * sizeof(struct bundle_entry);
 }
 
+static bool has_checksum(struct file_part file, uint32_t wanted)
+{
+	if (file.size > MAX_CHECKSUMMED_SIZE)
+		return false;
+	uint8_t storage[32 * KIB];
+	uLong crc = 0;
+	for (uint64_t at = 0; at < file.size; at += sizeof(storage)) {
+		struct cursor c = file_part_read_some(file, at, storage, sizeof(storage));
+		crc = crc32(crc, storage, (uInt)c.size);
+	}
+	return crc == wanted;
+}
+
+// Takes the descriptor, and keeps it if it is the debug file of this very build.
+static bool try_debug_file(struct named_file *file, int fd)
+{
+	const struct elf_file *elf = file->elf;
+	struct elf_file debug;
+	file->debug_fd = fd;
+	bool matches = elf_file_open(&debug, file_part_of(&file->debug_fd)) &&
+		       debug.symbols.entries.size &&
+		       (*elf->build_id ? strcmp(elf->build_id, debug.build_id) == 0
+				       : has_checksum(debug.file, elf->debug_link_crc));
+	if (matches)
+		elf_symbols_init(&file->symbols, elf, debug.symbols);
+	else
+		close_fd(&file->debug_fd);
+	return matches;
+}
+
+// Looks where gdb would for the file into which the symbols were split off.
+static bool read_debug_symbols(struct named_file *file, const struct file_use *use)
+{
+	static const struct {
+		const char *above, *below;
+	} places[] = { { "", "" }, { "", "/.debug" }, { DEBUG_DIRECTORY, "" } };
+	const char *id = file->elf->build_id, *link = file->elf->debug_link;
+	if (*id) {
+		scoped_free char *path =
+			must_format(DEBUG_DIRECTORY "/.build-id/%.2s/%s.debug", id, id + 2);
+		// Images rarely carry debug files, but the host may have those of the same build.
+		if (try_debug_file(file, use->open(use, path)) ||
+		    try_debug_file(file, open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK)))
+			return true;
+	}
+	const char *slash = strrchr(use->path, '/');
+	for (size_t i = 0; *link && slash && i < ARRAY_SIZE(places); i++) {
+		scoped_free char *path =
+			must_format("%s%.*s%s/%s", places[i].above, (int)(slash - use->path),
+				    use->path, places[i].below, link);
+		if (try_debug_file(file, use->open(use, path)))
+			return true;
+	}
+	return false;
+}
+
 static void read_symbols(struct named_file *file, const struct file_use *use)
 {
 	const struct elf_file *elf = file->elf;
-	struct elf_symbol_table table = elf->symbols;
-	if (!table.entries.size)
-		table = debug_file_open(elf, use, &file->debug_fd);
-	elf_symbols_init(&file->symbols, elf, table.entries.size ? table : elf->dynamic_symbols);
+	if (elf->symbols.entries.size)
+		elf_symbols_init(&file->symbols, elf, elf->symbols);
+	else if (!read_debug_symbols(file, use))
+		elf_symbols_init(&file->symbols, elf, elf->dynamic_symbols);
 	file->symbols_read = true;
 }
 
@@ -136,11 +195,11 @@ static bool find_managed(struct named_file *file, const struct file_use *use, ui
 		return false;
 	if (!image->indexed)
 		index_image(file, image);
-	scoped(assembly_set_deinit) struct assembly_set others = { 0 };
-	assembly_set_init(&others, &file->bundle, file->whole, use);
+	scoped(assembly_set_deinit) struct assembly_set others = { &file->bundle, file->whole,
+								   .use = use };
 	scoped(method_name_deinit) struct method_name method = { 0 };
 	struct pe_directory code;
-	if (!image->r2r || !r2r_find(image->r2r, rva, &others.finder, &code, &method))
+	if (!image->r2r || !r2r_find(image->r2r, rva, &others, &code, &method))
 		return false;
 	// As in the runtime's events, two spaces part the return type from the parameters.
 	const char *parameters = strstr(buffer_text(&method.signature), "  (");

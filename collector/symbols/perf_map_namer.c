@@ -39,9 +39,8 @@ static int open_map(struct perf_map_namer *namer, const struct process *process)
 {
 	struct task_status task;
 	bool alive = !process->exit_ns && procfs_status(process->pid, &task);
-	scoped_free char *path = must_format("/tmp/perf-%u.map", process->local_pid
-									 ?: alive ? task.local_id
-										  : process->pid);
+	uint32_t local_pid = process->local_pid ?: alive ? task.local_id : process->pid;
+	scoped_free char *path = must_format("/tmp/perf-%u.map", local_pid);
 	scoped_fd int fd = module_store_open_in_root(namer->store, process->pid, path);
 	uint32_t uid = alive ? task.uid : module_store_uid_of(namer->store, process->pid);
 	return fd >= 0 && belongs_to(fd, process, uid) ? take_fd(&fd) : -1;
@@ -129,11 +128,6 @@ static bool has_session(const struct process *process)
 	return *process->session_kinds && strcmp(process->session_kinds, "none") != 0;
 }
 
-static struct update update_of(struct model *model, struct process_map *known)
-{
-	return (struct update){ model, known->process, file_part_of(&known->fd) };
-}
-
 static bool read_on(struct perf_map_namer *namer, struct process_map *known, struct update *update)
 {
 	namer->entry_count -= known->map.count;
@@ -148,7 +142,7 @@ void perf_map_namer_name(struct perf_map_namer *namer, struct model *model, stru
 	if (has_session(process) || !may_be_generated(process, address))
 		return;
 	struct process_map *known = find_map(namer, process);
-	struct update update = update_of(model, known);
+	struct update update = { model, known->process, file_part_of(&known->fd) };
 	const struct perf_map_entry *entry =
 		read_on(namer, known, &update) ? perf_map_find(&known->map, address) : NULL;
 	if (entry)
@@ -163,7 +157,7 @@ void perf_map_namer_refresh(struct perf_map_namer *namer, struct model *model)
 		if (known->fd < 0 || has_session(known->process) ||
 		    namer->entry_count > MAX_ENTRIES)
 			continue;
-		struct update update = update_of(model, known);
+		struct update update = { model, known->process, file_part_of(&known->fd) };
 		read_on(namer, known, &update);
 	}
 	make_room(namer);

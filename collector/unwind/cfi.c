@@ -112,7 +112,6 @@ static bool compact_register(Dwarf_Frame *frame, int number, int16_t *saved)
 
 static enum rule_kind compact(Dwarf_Frame *frame, struct unwind_rule *rule)
 {
-	static const uint8_t preserved[] = PRESERVED_REGISTERS;
 	bool signal_frame = false;
 	struct location location;
 	if (dwarf_frame_info(frame, NULL, NULL, &signal_frame) != REGISTER_PC ||
@@ -123,7 +122,7 @@ static enum rule_kind compact(Dwarf_Frame *frame, struct unwind_rule *rule)
 	if (signal_frame || !compact_cfa(frame, rule))
 		return RULE_GENERAL;
 	for (size_t i = 0; i < PRESERVED_COUNT; i++)
-		if (!compact_register(frame, preserved[i], &rule->saved[i]))
+		if (!compact_register(frame, preserved_registers[i], &rule->saved[i]))
 			return RULE_GENERAL;
 	return RULE_OFFSETS;
 }

@@ -1,10 +1,10 @@
 #include "collector/unwind/image.h"
 
 #include <dwarf.h>
-#include <elf.h>
 
 #include "arch_unwind.h"
 #include "collector/base/memory.h"
+#include "collector/symbols/elf/elf_file.h"
 
 #define MAX_HEADERS 1024
 #define SECTION_NAMES "\0.eh_frame\0.eh_frame_hdr"
@@ -23,20 +23,15 @@ struct image_head {
 	char names[sizeof(SECTION_NAMES)];
 };
 
-static bool read_nth(struct file_part file, uint64_t table, size_t index, void *entry, size_t size)
-{
-	return !file_part_read(file, table + index * size, entry, size).failed;
-}
-
 // Returns .eh_frame_hdr, which may be empty.
 static struct loaded_part read_segments(struct unwind_image *image, struct file_part file,
 					const Elf64_Ehdr *header)
 {
 	struct loaded_part index = { 0 };
 	Elf64_Phdr segment;
-	for (size_t i = 0; i < min_u64(header->e_phnum, MAX_HEADERS) &&
-			   read_nth(file, header->e_phoff, i, &segment, sizeof(segment));
-	     i++) {
+	for (size_t i = 0; i < min_u64(header->e_phnum, MAX_HEADERS); i++) {
+		if (!file_part_read_nth(file, header->e_phoff, i, &segment, sizeof(segment)))
+			break;
 		struct loaded_part part = {
 			file_part_slice(file, segment.p_offset, segment.p_filesz), segment.p_vaddr
 		};
@@ -52,14 +47,15 @@ static struct loaded_part frames_by_section(struct file_part file, const Elf64_E
 {
 	static const char wanted[] = ".eh_frame";
 	Elf64_Shdr names, section;
-	if (!read_nth(file, header->e_shoff, header->e_shstrndx, &names, sizeof(names)))
+	if (!file_part_read_nth(file, header->e_shoff, header->e_shstrndx, &names, sizeof(names)))
 		return (struct loaded_part){ 0 };
-	for (size_t i = 0; i < min_u64(header->e_shnum, MAX_HEADERS) &&
-			   read_nth(file, header->e_shoff, i, &section, sizeof(section));
-	     i++) {
+	for (size_t i = 0; i < min_u64(header->e_shnum, MAX_HEADERS); i++) {
+		if (!file_part_read_nth(file, header->e_shoff, i, &section, sizeof(section)))
+			break;
 		char name[sizeof(wanted)];
 		if ((section.sh_flags & SHF_ALLOC) && section.sh_type != SHT_NOBITS &&
-		    read_nth(file, names.sh_offset + section.sh_name, 0, name, sizeof(name)) &&
+		    file_part_read_nth(file, names.sh_offset + section.sh_name, 0, name,
+				       sizeof(name)) &&
 		    !memcmp(name, wanted, sizeof(name)))
 			return (struct loaded_part){ file_part_slice(file, section.sh_offset,
 								     section.sh_size),
@@ -127,7 +123,7 @@ static bool assemble(struct unwind_image *image, struct image_head head, struct 
 	scoped_buffer struct buffer given_bytes = { 0 }, index = { 0 };
 	size_t size = frames.bytes.size, index_offset = sizeof(head) + (size + 7) / 8 * 8;
 	scoped_free uint8_t *data = must(calloc(1, index_offset));
-	if (!read_nth(frames.bytes, 0, 0, data + sizeof(head), size))
+	if (file_part_read(frames.bytes, 0, data + sizeof(head), size).failed)
 		return false;
 	if (file_part_load(given.bytes, size, &given_bytes).failed)
 		given_bytes.size = 0;
@@ -150,19 +146,12 @@ static bool assemble(struct unwind_image *image, struct image_head head, struct 
 	return true;
 }
 
-static bool is_ours(const Elf64_Ehdr *header)
-{
-	return !memcmp(header->e_ident, ELFMAG, SELFMAG) &&
-	       header->e_ident[EI_CLASS] == ELFCLASS64 && header->e_ident[EI_DATA] == ELFDATA2LSB &&
-	       header->e_machine == UNWIND_ELF_MACHINE;
-}
-
 bool unwind_image_load(struct unwind_image *image, int fd)
 {
 	*image = (struct unwind_image){ 0 };
 	struct file_part file = file_part_of(&fd);
 	Elf64_Ehdr header;
-	if (!read_nth(file, 0, 0, &header, sizeof(header)) || !is_ours(&header))
+	if (!elf_read_header(file, &header) || header.e_machine != UNWIND_ELF_MACHINE)
 		return false;
 	struct loaded_part index = read_segments(image, file, &header);
 	struct loaded_part frames = frames_by_section(file, &header);

@@ -56,6 +56,7 @@ static inline struct unwind_rule frame_pointer_rule(void)
 {
 	return (struct unwind_rule){ .cfa_register = REGISTER_FP,
 				     .inferred = true,
-				     .saved = { [PRESERVED_PC] = -8, [PRESERVED_FP] = -16 },
-				     .cfa_offset = 16 };
+				     .saved[PRESERVED_PC] = RETURN_ADDRESS_SLOT,
+				     .saved[PRESERVED_FP] = FRAME_POINTER_SLOT,
+				     .cfa_offset = -FRAME_POINTER_SLOT };
 }

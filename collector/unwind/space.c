@@ -1,6 +1,6 @@
 #include "collector/unwind/space.h"
 
-#include <fcntl.h>
+#include "collector/platform/files/procfs_target.h"
 
 // The kernel's default limit. We do not hear of unmapping, so a process could else pass it.
 #define MAX_MAPPINGS 65530
@@ -84,9 +84,7 @@ void unwind_space_map(struct unwind_space *space, const struct mapping_info *inf
 int unwind_space_memory(struct unwind_space *space)
 {
 	if (space->memory_fd < 0 && !space->memory_refused) {
-		char path[32];
-		snprintf(path, sizeof(path), "/proc/%u/mem", space->pid);
-		space->memory_fd = open(path, O_RDONLY | O_CLOEXEC);
+		space->memory_fd = procfs_open(space->pid, "mem");
 		space->memory_refused = space->memory_fd < 0;
 	}
 	return space->memory_fd;

@@ -99,7 +99,6 @@ static const struct code_mapping *find_code(struct walk *walk, uint64_t address)
 
 static enum step apply_offsets(struct walk *walk, const struct unwind_rule *rule)
 {
-	static const uint8_t preserved[] = PRESERVED_REGISTERS;
 	const struct stack_memory *memory = &walk->capture->memory;
 	uint64_t *registers = walk->frame.registers.value;
 	uint64_t cfa = registers[rule->cfa_register] + (uint64_t)rule->cfa_offset, pc = 0;
@@ -115,7 +114,7 @@ static enum step apply_offsets(struct walk *walk, const struct unwind_rule *rule
 	for (size_t i = PRESERVED_FP; i < PRESERVED_COUNT; i++)
 		if (rule->saved[i])
 			stack_memory_read(memory, cfa + (uint64_t)rule->saved[i],
-					  &registers[preserved[i]]);
+					  &registers[preserved_registers[i]]);
 	registers[REGISTER_SP] = cfa;
 	registers[REGISTER_PC] = pc;
 	walk->frame.mapping = mapping;
@@ -188,10 +187,10 @@ static struct unwind_rule *find_rule(struct walk *walk, bool *known)
 static bool step_to_entry_code(struct walk *walk)
 {
 	const struct walk before = *walk;
-	for (int32_t size = 16; size <= ENTRY_FRAME_SIZE; size += 16) {
+	for (int32_t size = STACK_ALIGNMENT; size <= ENTRY_FRAME_SIZE; size += STACK_ALIGNMENT) {
 		struct unwind_rule guess = { .cfa_register = REGISTER_SP,
 					     .cfa_offset = size,
-					     .saved[PRESERVED_PC] = -8 };
+					     .saved[PRESERVED_PC] = RETURN_ADDRESS_SLOT };
 		bool known = false;
 		if (apply_offsets(walk, &guess) == STEPPED &&
 		    find_rule(walk, &known)->kind == RULE_OUTERMOST)

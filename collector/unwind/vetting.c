@@ -168,12 +168,10 @@ static bool is_harmless(struct cursor program)
 
 static size_t encoded_size(uint8_t encoding)
 {
-	enum {
-		FORMAT = 0x07
-	};
-	if ((encoding & FORMAT) == DW_EH_PE_udata4)
+	uint8_t format = encoding & 0x07; // Without the sign and what it is relative to.
+	if (format == DW_EH_PE_udata4)
 		return 4;
-	return (encoding & FORMAT) == DW_EH_PE_udata8 || !(encoding & FORMAT) ? 8 : 0;
+	return format == DW_EH_PE_udata8 || format == DW_EH_PE_absptr ? 8 : 0;
 }
 
 // The size of the addresses in the CIE's entries, or 0 if it is not of a usual kind.

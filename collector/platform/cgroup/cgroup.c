@@ -152,9 +152,8 @@ struct error *cgroup_identify(const char *directory, struct cgroup_identity *ide
 	if (statfs(directory, &system) < 0 || stat(directory, &status) < 0)
 		return error_from_errno(errno, "cgroup %s", directory);
 	bool legacy = system.f_type == CGROUP_SUPER_MAGIC;
-	*identity =
-		(struct cgroup_identity){ .id = status.st_ino,
-					  .hierarchy = legacy ? hierarchy_of(status.st_dev) : 0 };
+	identity->id = status.st_ino;
+	identity->hierarchy = legacy ? hierarchy_of(status.st_dev) : 0;
 	if (!S_ISDIR(status.st_mode) ||
 	    (legacy ? !identity->hierarchy : system.f_type != CGROUP2_SUPER_MAGIC))
 		return error_new("%s is not a cgroup; give a directory below /sys/fs/cgroup",

@@ -1,6 +1,5 @@
 #include "collector/platform/cgroup/lines.h"
 
-#include <stdlib.h>
 #include <string.h>
 #include <sys/sysmacros.h>
 

@@ -4,15 +4,14 @@
 #include <sys/stat.h>
 #include <sys/sysmacros.h>
 
+#include "collector/base/text.h"
 #include "collector/platform/files/target_file.h"
 
 #define MEMORY_PART_SIZE FILE_REPLY_MAX_DATA
 
-static int open_of_process(uint32_t pid, const char *name)
+int procfs_open(uint32_t pid, const char *name)
 {
-	char path[48];
-	snprintf(path, sizeof(path), "/proc/%u/%s", pid, name);
-	return open(path, O_RDONLY | O_CLOEXEC);
+	return open(text_format("/proc/%u/%s", pid, name).text, O_RDONLY | O_CLOEXEC);
 }
 
 // Appends the next part of a file that shows the process's memory. A short part is the last.
@@ -27,7 +26,7 @@ static ssize_t read_memory_part(struct buffer *out, uint32_t pid, int fd, uint64
 static bool read_from_memory(struct buffer *out, uint32_t pid, const char *name)
 {
 	out->size = 0;
-	scoped_fd int fd = open_of_process(pid, name);
+	scoped_fd int fd = procfs_open(pid, name);
 	ssize_t got = fd < 0 ? -1 : (ssize_t)MEMORY_PART_SIZE;
 	while (got == MEMORY_PART_SIZE && out->size < PROCFS_MAX_SIZE)
 		got = read_memory_part(out, pid, fd, out->size);
@@ -52,9 +51,7 @@ char *procfs_join_arguments(struct span arguments)
 char *procfs_command_line(uint32_t pid)
 {
 	scoped_buffer struct buffer text = { 0 };
-	if (!procfs_arguments(pid, &text))
-		return NULL;
-	return procfs_join_arguments(buffer_span(&text));
+	return procfs_arguments(pid, &text) ? procfs_join_arguments(buffer_span(&text)) : NULL;
 }
 
 char *procfs_environment_value(uint32_t pid, const char *name)
@@ -122,7 +119,7 @@ static void visit_lines(struct buffer *text, procfs_mapping_visitor *visit, void
 
 bool procfs_mappings(uint32_t pid, procfs_mapping_visitor *visit, void *context)
 {
-	scoped_fd int fd = open_of_process(pid, "maps");
+	scoped_fd int fd = procfs_open(pid, "maps");
 	scoped_buffer struct buffer text = { 0 };
 	ssize_t got = fd < 0 ? -1 : (ssize_t)MEMORY_PART_SIZE;
 	for (uint64_t offset = 0; got == MEMORY_PART_SIZE; offset += MEMORY_PART_SIZE)
@@ -133,9 +130,7 @@ bool procfs_mappings(uint32_t pid, procfs_mapping_visitor *visit, void *context)
 
 int procfs_open_root(uint32_t pid)
 {
-	char path[32];
-	snprintf(path, sizeof(path), "/proc/%u/root", pid);
-	return open(path, O_PATH | O_DIRECTORY | O_CLOEXEC);
+	return open(text_format("/proc/%u/root", pid).text, O_PATH | O_DIRECTORY | O_CLOEXEC);
 }
 
 int procfs_resolve_in_root(int root_fd, const char *path, mode_t type)

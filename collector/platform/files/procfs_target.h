@@ -28,6 +28,8 @@ bool procfs_mappings(uint32_t pid, procfs_mapping_visitor *visit, void *context)
 bool procfs_parse_mapping(const char *line, struct procfs_mapping *mapping);
 
 // These return a descriptor, or -1 with errno set.
+// A file of /proc/PID, such as "mem", for reading.
+int procfs_open(uint32_t pid, const char *name);
 // The process's root directory, as O_PATH. It stays usable after the process has gone.
 int procfs_open_root(uint32_t pid);
 // An O_PATH descriptor for a path in which no link or ".." leaves that root. It fails with EINVAL

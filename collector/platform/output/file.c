@@ -126,8 +126,7 @@ struct error *output_file_open(struct output_file *file, const char *path,
 static int give_name(const struct output_file *file, const char *path)
 {
 	scoped_free char *self = must_format("/proc/self/fd/%d", file->fd);
-	const char *source = file->temporary_path ?: self;
-	return linkat(AT_FDCWD, source, AT_FDCWD, path, AT_SYMLINK_FOLLOW) < 0 ? errno : 0;
+	return linkat(AT_FDCWD, self, AT_FDCWD, path, AT_SYMLINK_FOLLOW) < 0 ? errno : 0;
 }
 
 static int put_in_place(struct output_file *file)

@@ -13,9 +13,7 @@ struct output {
 	char *path;
 	struct output_file file;
 	struct output_writer *writer;
-	uint64_t stall_limit_ns;
-	bool (*make_room)(void *context);
-	void *context;
+	struct output_options options; // Its inputs are valid only during output_open.
 	struct write_job job;
 	struct buffer gathered, writing;
 	bool busy, finished;
@@ -34,14 +32,10 @@ static const char *shown_path(const struct output *output)
 struct error *output_open(const char *path, const struct output_options *options,
 			  struct output **out)
 {
-	static const struct output_options defaults;
-	options = options ?: &defaults;
 	scoped_output struct output *output = must_new(struct output);
 	output->path = must_strdup(path);
-	output->stall_limit_ns = options->stall_limit_ns;
-	output->make_room = options->make_room;
-	output->context = options->context;
-	TRY(error_wrap(output_file_open(&output->file, path, options), "cannot write %s",
+	output->options = options ? *options : (struct output_options){ 0 };
+	TRY(error_wrap(output_file_open(&output->file, path, &output->options), "cannot write %s",
 		       shown_path(output)));
 	*out = take_ptr(&output);
 	return NULL;
@@ -64,7 +58,7 @@ static struct error *status(const struct output *output)
 	if (output->failure == ETIMEDOUT)
 		return error_from_errno(
 			ETIMEDOUT, "writing %s: its reader has taken nothing for %s",
-			shown_path(output), text_duration(output->stall_limit_ns).text);
+			shown_path(output), text_duration(output->options.stall_limit_ns).text);
 	return output->failure ? error_from_errno(output->failure, "writing %s", shown_path(output))
 			       : NULL;
 }
@@ -76,8 +70,8 @@ static size_t kept_trailer_size(const struct output *output)
 
 static bool has_made_room(const struct output *output, int code)
 {
-	return (code == ENOSPC || code == EDQUOT) && output->file.positioned && output->make_room &&
-	       output->make_room(output->context);
+	return (code == ENOSPC || code == EDQUOT) && output->file.positioned &&
+	       output->options.make_room && output->options.make_room(output->options.context);
 }
 
 // Whether the writer is free for another job.
@@ -132,7 +126,7 @@ static struct error *start_writing(struct output *output, bool wait)
 	// Not before now, so that a command that is launched meanwhile is forked from one thread.
 	if (!output->writer)
 		TRY(output_writer_create(output->file.fd, output->file.positioned,
-					 output->stall_limit_ns, &output->writer));
+					 output->options.stall_limit_ns, &output->writer));
 	output->failure = empty_old_file(&output->file);
 	if (output->failure)
 		return status(output);
@@ -200,11 +194,6 @@ void output_set_trailer(struct output *output, struct span trailer)
 {
 	output->trailer_size = min_u64(trailer.size, sizeof(output->trailer));
 	memcpy(output->trailer, trailer.data, output->trailer_size);
-}
-
-const char *output_path(const struct output *output)
-{
-	return output->path;
 }
 
 bool output_is_terminal(const struct output *output)

@@ -48,7 +48,6 @@ static inline void output_destroy_indirect(struct output **output)
 // once, from output_finish. At most 8 bytes, and no write may be shorter. Before the first write.
 void output_set_trailer(struct output *output, struct span trailer);
 
-const char *output_path(const struct output *output); // As it was given.
 bool output_is_terminal(const struct output *output);
 uint64_t output_written_size(const struct output *output); // The bytes known to be written.
 uint64_t output_size(const struct output *output); // The bytes accepted so far. Any thread.

@@ -1,6 +1,5 @@
 #include "collector/symbols/elf/elf_file.h"
 
-#include <elf.h>
 #include <inttypes.h>
 
 #include "collector/base/text.h"
@@ -38,19 +37,12 @@ static void read_notes(struct elf_file *elf, struct file_part notes)
 				  elf->build_id);
 }
 
-// Not by libelf, which would read the descriptor itself: see target_file.h.
-static bool read_header(const struct elf_file *elf, uint64_t table, size_t index, void *header,
-			size_t size)
-{
-	return !file_part_read(elf->file, table + index * size, header, size).failed;
-}
-
 static void read_segments(struct elf_file *elf, const Elf64_Ehdr *head)
 {
 	Elf64_Phdr header;
-	for (size_t i = 0;
-	     i < head->e_phnum && read_header(elf, head->e_phoff, i, &header, sizeof(header));
-	     i++) {
+	for (size_t i = 0; i < head->e_phnum; i++) {
+		if (!file_part_read_nth(elf->file, head->e_phoff, i, &header, sizeof(header)))
+			break;
 		if (header.p_type == PT_NOTE)
 			read_notes(elf,
 				   file_part_slice(elf->file, header.p_offset, header.p_filesz));
@@ -69,7 +61,7 @@ static bool read_section(const struct elf_file *elf, const Elf64_Ehdr *head, siz
 			 Elf64_Shdr *header)
 {
 	return index < head->e_shnum &&
-	       read_header(elf, head->e_shoff, index, header, sizeof(*header));
+	       file_part_read_nth(elf->file, head->e_shoff, index, header, sizeof(*header));
 }
 
 static struct file_part section_part(const struct elf_file *elf, const Elf64_Ehdr *head,
@@ -96,9 +88,8 @@ static void read_debug_link(struct elf_file *elf, struct file_part section)
 static void read_named_section(struct elf_file *elf, const char *name, const Elf64_Shdr *header,
 			       struct file_part part)
 {
-	static const char *const stubs[ELF_STUB_SECTIONS] = { ".plt", ".plt.sec", ".plt.got" };
-	static const char *const relocations[ELF_RELOCATION_SECTIONS] = { ".rela.plt",
-									  ".rela.dyn" };
+	static const char *const stubs[ELF_STUB_SECTIONS] = { ELF_STUB_SECTION_NAMES };
+	static const char *const relocations[] = { ".rela.plt", ".rela.dyn" };
 	for (size_t i = 0; i < ARRAY_SIZE(stubs); i++)
 		if (strcmp(name, stubs[i]) == 0)
 			elf->stubs[i] =
@@ -129,19 +120,20 @@ static void read_sections(struct elf_file *elf, const Elf64_Ehdr *head)
 	}
 }
 
-static bool is_modest(const Elf64_Ehdr *head)
+// Not by libelf, which would read the descriptor itself: see target_file.h.
+bool elf_read_header(struct file_part file, Elf64_Ehdr *head)
 {
-	return memcmp(head->e_ident, ELFMAG, SELFMAG) == 0 &&
-	       head->e_ident[EI_CLASS] == ELFCLASS64 && head->e_ident[EI_DATA] == ELFDATA2LSB &&
-	       head->e_phnum <= MAX_PROGRAM_HEADERS && head->e_shnum <= MAX_SECTIONS &&
-	       (head->e_shnum || !head->e_shoff);
+	return !file_part_read(file, 0, head, sizeof(*head)).failed &&
+	       memcmp(head->e_ident, ELFMAG, SELFMAG) == 0 &&
+	       head->e_ident[EI_CLASS] == ELFCLASS64 && head->e_ident[EI_DATA] == ELFDATA2LSB;
 }
 
 bool elf_file_open(struct elf_file *elf, struct file_part file)
 {
 	*elf = (struct elf_file){ .file = file };
 	Elf64_Ehdr head;
-	if (!read_header(elf, 0, 0, &head, sizeof(head)) || !is_modest(&head))
+	if (!elf_read_header(file, &head) || head.e_phnum > MAX_PROGRAM_HEADERS ||
+	    head.e_shnum > MAX_SECTIONS || (!head.e_shnum && head.e_shoff))
 		return false;
 	read_segments(elf, &head);
 	read_sections(elf, &head);
@@ -173,10 +165,8 @@ void elf_file_append_symbol_metadata(const struct elf_file *elf, uint64_t file_o
 	for (const struct elf_segment *s = elf->segments; s < elf->segments + elf->segment_count;
 	     s++) {
 		if (s->executable && file_offset < s->file_offset + s->size) {
-			buffer_printf(json,
-				      ",\"p_vaddr\":\"0x%" PRIx64 "\",\"p_offset\":\"0x%" PRIx64
-				      "\"",
-				      s->address, s->file_offset);
+			buffer_printf(json, ",\"p_vaddr\":\"0x%" PRIx64 "\"", s->address);
+			buffer_printf(json, ",\"p_offset\":\"0x%" PRIx64 "\"", s->file_offset);
 			break;
 		}
 	}

@@ -1,11 +1,13 @@
 // What naming needs of a 64-bit ELF file's headers.
 #pragma once
 
+#include <elf.h>
+
+#include "arch_symbols.h"
 #include "collector/symbols/file_part.h"
 
 #define ELF_MAX_SEGMENTS 16
 #define ELF_MAX_BUILD_ID 64
-#define ELF_STUB_SECTIONS 3
 #define ELF_RELOCATION_SECTIONS 2
 
 struct elf_segment {
@@ -35,6 +37,8 @@ struct elf_file {
 	struct file_part relocations[ELF_RELOCATION_SECTIONS];
 };
 
+// False unless the file is 64-bit, little-endian ELF.
+bool elf_read_header(struct file_part file, Elf64_Ehdr *head);
 // `file` is a whole file. False if it is no such ELF file. There is nothing to release.
 bool elf_file_open(struct elf_file *elf, struct file_part file);
 bool elf_file_address_of(const struct elf_file *elf, uint64_t file_offset, uint64_t *address);

@@ -1,25 +1,11 @@
 #include "collector/symbols/elf/elf_symbols.h"
 
-#include <elf.h>
-
 #include "collector/symbols/elf/demangle.h"
 
 #define MAX_ENTRIES (4 * ELF_MAX_FUNCTIONS)
 #define ENTRIES_A_READ 2048
 #define MAX_ALIASES 16
 #define MAX_LOOK_BACK 8 // For a function that has others inside it.
-
-static Elf64_Sym read_entry(struct cursor *c)
-{
-	Elf64_Sym entry;
-	entry.st_name = cursor_le32(c);
-	entry.st_info = cursor_u8(c);
-	entry.st_other = cursor_u8(c);
-	entry.st_shndx = cursor_le16(c);
-	entry.st_value = cursor_le64(c);
-	entry.st_size = cursor_le64(c);
-	return entry;
-}
 
 static bool is_code(const struct elf_file *elf, const Elf64_Sym *entry)
 {
@@ -61,27 +47,21 @@ void elf_symbols_init(struct elf_symbols *symbols, const struct elf_file *elf,
 		if (!cursor_left(&c))
 			c = file_part_read_some(table.entries, i * sizeof(Elf64_Sym), storage,
 						sizeof(storage));
-		Elf64_Sym entry = read_entry(&c);
+		Elf64_Sym entry;
+		cursor_copy(&c, &entry, sizeof(entry));
 		if (is_code(elf, &entry))
 			add_function(symbols, &entry, i);
 	}
 	array_sort(&symbols->functions, compare_functions);
 }
 
-void elf_symbols_deinit(struct elf_symbols *symbols)
-{
-	array_deinit(&symbols->functions);
-}
-
 // Replaces `name` with the symbol's, less any "@VERSION". Lower ranks are better; -1 is a failure.
 static long read_name(struct elf_symbol_table table, uint32_t index, struct buffer *name)
 {
-	uint8_t storage[sizeof(Elf64_Sym)];
-	struct cursor c =
-		file_part_read(table.entries, index * sizeof(storage), storage, sizeof(storage));
-	Elf64_Sym entry = read_entry(&c);
+	Elf64_Sym entry;
 	name->size = 0;
-	if (c.failed || !file_part_append_string(table.names, entry.st_name, name))
+	if (!file_part_read_nth(table.entries, 0, index, &entry, sizeof(entry)) ||
+	    !file_part_append_string(table.names, entry.st_name, name))
 		return -1;
 	name->size = strcspn(buffer_text(name), "@");
 	if (!name->size)

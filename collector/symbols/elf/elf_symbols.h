@@ -12,7 +12,7 @@ struct elf_function {
 	uint32_t entry; // Its place in the symbol table.
 };
 
-// All zeros is an empty one.
+// All zeros is an empty one. Release `functions` with array_deinit.
 struct elf_symbols {
 	struct elf_symbol_table table;
 	uint64_t base;
@@ -26,10 +26,13 @@ struct extent {
 // `table` is that of `elf` or of its debug file.
 void elf_symbols_init(struct elf_symbols *symbols, const struct elf_file *elf,
 		      struct elf_symbol_table table);
-void elf_symbols_deinit(struct elf_symbols *symbols);
 // Appends the name of the function around the address: among several, the most public one.
 bool elf_symbols_find(const struct elf_symbols *symbols, uint64_t address, struct extent *code,
 		      struct buffer *name);
 // Appends the name of any entry of a table.
 bool elf_symbol_table_append_name(struct elf_symbol_table table, uint32_t entry,
 				  struct buffer *name);
+// Appends "name@plt" if the address is in one of the linker's stubs for calls to other libraries,
+// which have no symbols. Each architecture has its own implementation.
+bool elf_stubs_find(const struct elf_file *elf, const struct elf_symbols *symbols, uint64_t address,
+		    struct extent *code, struct buffer *name);

@@ -16,17 +16,13 @@ static const char *text_at(const struct kallsyms *table, uint32_t offset)
 	return (const char *)table->text.data + offset;
 }
 
-static bool ends_with(const char *text, const char *end)
-{
-	return strlen(text) >= strlen(end) && strcmp(text + strlen(text) - strlen(end), end) == 0;
-}
-
 // The linker's marks for where kinds of code begin and end.
 static bool is_boundary(const char *name)
 {
-	return name[0] == '_' && (ends_with(name, "_text_start") || ends_with(name, "_text_end") ||
-				  strcmp(name, "_text") == 0 || strcmp(name, "_stext") == 0 ||
-				  strcmp(name, "_etext") == 0);
+	return name[0] == '_' &&
+	       (span_ends_with(span_of(name), "_text_start") ||
+		span_ends_with(span_of(name), "_text_end") || strcmp(name, "_text") == 0 ||
+		strcmp(name, "_stext") == 0 || strcmp(name, "_etext") == 0);
 }
 
 // "ffffffffc0201000 t name\t[module]"

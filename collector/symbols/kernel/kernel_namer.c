@@ -2,6 +2,7 @@
 
 #include <bpf/bpf.h>
 
+#include "arch_symbols.h"
 #include "collector/base/clock.h"
 #include "collector/base/log.h"
 #include "collector/platform/procfs.h"
@@ -13,7 +14,6 @@
 #define MAX_READ_INTERVAL_NS (64 * NS_PER_S)
 #define MAX_PROGRAMS 16384
 #define MAX_PROGRAM_FUNCTIONS 256
-#define TRAMPOLINE_PAGE 4096
 
 static void add_program(struct kernel_namer *namer, uint32_t id)
 {
@@ -80,7 +80,7 @@ static bool find_loaded(struct kernel_namer *namer, uint64_t address, struct ker
 	*mapping = (struct mapping_info){ .path = span_of(found->module) };
 	struct mapping_info module;
 	uint64_t size = MAP_NUMBER(map_get(&namer->program_sizes, found->start));
-	uint64_t page_end = (found->start | (TRAMPOLINE_PAGE - 1)) + 1;
+	uint64_t page_end = (found->start | (KERNEL_PAGE_SIZE - 1)) + 1;
 	if (size) {
 		found->end = found->start + size;
 	} else if (find_module(namer, found->module, &module)) {

@@ -1,5 +1,7 @@
 #include "collector/symbols/managed/assembly_set.h"
 
+#include "collector/symbols/managed/pe.h"
+
 #define MAX_ASSEMBLIES 64 // For one name.
 
 struct assembly {
@@ -42,10 +44,9 @@ static bool locate(const struct assembly_set *set, struct assembly *assembly, co
 		open_file(assembly, use->open_mapped(use, assembly->file_name), mvid));
 }
 
-static const struct ecma *find(struct assembly_finder *finder, const char *name,
-			       const uint8_t mvid[ECMA_GUID_SIZE])
+const struct ecma *assembly_set_find(struct assembly_set *set, const char *name,
+				     const uint8_t mvid[ECMA_GUID_SIZE])
 {
-	struct assembly_set *set = CONTAINER_OF(finder, struct assembly_set, finder);
 	scoped_free char *file_name = must_format("%s.dll", name);
 	array_for_each(known, &set->assemblies)
 		if (strcmp((*known)->file_name, file_name) == 0)
@@ -58,12 +59,6 @@ static const struct ecma *find(struct assembly_finder *finder, const char *name,
 	assembly->fd = -1;
 	assembly->found = locate(set, assembly, mvid);
 	return assembly->found ? &assembly->ecma : NULL;
-}
-
-void assembly_set_init(struct assembly_set *set, const struct bundle *bundle, struct file_part file,
-		       const struct file_use *use)
-{
-	*set = (struct assembly_set){ { find }, bundle, file, .use = use };
 }
 
 void assembly_set_deinit(struct assembly_set *set)

@@ -4,18 +4,19 @@
 #pragma once
 
 #include "collector/symbols/managed/bundle.h"
-#include "collector/symbols/managed/r2r.h"
+#include "collector/symbols/managed/ecma.h"
 #include "collector/symbols/named_file.h"
 
+// Set the first three members, and zero the rest.
 struct assembly_set {
-	struct assembly_finder finder;
 	const struct bundle *bundle;
 	struct file_part file; // That holds the bundle.
 	const struct file_use *use;
 	ARRAY(struct assembly *) assemblies;
 };
 
-// Looks in the bundle, beside the file, and among the files that the process has mapped.
-void assembly_set_init(struct assembly_set *set, const struct bundle *bundle, struct file_part file,
-		       const struct file_use *use);
+// The metadata of that build of the assembly, which the set keeps; or NULL. Looks in the bundle,
+// beside the file, and among the files that the process has mapped.
+const struct ecma *assembly_set_find(struct assembly_set *set, const char *name,
+				     const uint8_t mvid[ECMA_GUID_SIZE]);
 void assembly_set_deinit(struct assembly_set *set);

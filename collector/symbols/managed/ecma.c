@@ -219,7 +219,10 @@ bool ecma_open(struct ecma *ecma, struct file_part metadata)
 	cursor_le16(&c); // Flags.
 	for (unsigned left = cursor_le16(&c); left && !c.failed; left--)
 		read_stream_header(ecma, metadata, &c);
-	return !c.failed && lay_tables_out(ecma);
+	bool valid = !c.failed && lay_tables_out(ecma);
+	if (!valid)
+		*ecma = (struct ecma){ 0 };
+	return valid;
 }
 
 bool ecma_row(const struct ecma *ecma, enum ecma_table table, uint32_t row, struct ecma_row *out)
@@ -275,9 +278,7 @@ bool ecma_mvid(const struct ecma *ecma, uint8_t mvid[ECMA_GUID_SIZE])
 	if (!ecma_row(ecma, ECMA_MODULE, 1, &module))
 		return false;
 	uint64_t index = module.columns[ECMA_MODULE_MVID];
-	return index &&
-	       !file_part_read(ecma->guids, (index - 1) * ECMA_GUID_SIZE, mvid, ECMA_GUID_SIZE)
-			.failed;
+	return index && file_part_read_nth(ecma->guids, 0, index - 1, mvid, ECMA_GUID_SIZE);
 }
 
 // In a table that is sorted by a column, the last row in which it is at most `key`; or 0.

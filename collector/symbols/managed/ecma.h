@@ -51,7 +51,7 @@ struct ecma_row {
 };
 
 // Every function fails on malformed metadata. There is nothing to release.
-bool ecma_open(struct ecma *ecma, struct file_part metadata);
+bool ecma_open(struct ecma *ecma, struct file_part metadata); // Failing, it has no rows.
 bool ecma_row(const struct ecma *ecma, enum ecma_table table, uint32_t row, struct ecma_row *out);
 // Appends the string that a cell points to.
 bool ecma_append_cell(const struct ecma *ecma, enum ecma_table table, uint32_t row, int column,

@@ -2,19 +2,17 @@
 // inverts the two lists of methods; names are read from the file when they are asked for.
 #include "collector/symbols/managed/r2r.h"
 
+#include "arch_symbols.h"
 #include "collector/base/memory.h"
 #include "collector/symbols/managed/r2r_tables.h"
 
 #define R2R_MAGIC 0x00525452
-#define MACHINE_LINUX_X86_64 0xfd1d
 #define MAX_FUNCTIONS (1u << 20)
 #define MAX_TABLE_SIZE (16 * MIB)
 #define MAX_COMPONENTS 1024
 #define MAX_HANDLERS 4096 // Of one method.
 #define MAX_SIGNATURE_SIZE 2048
-#define FUNCTION_SIZE 12
 #define COMPONENT_SIZE 16
-#define CODE_ALIGNMENT 16
 #define CORE_LIBRARY_NAME "System.Private.CoreLib"
 
 enum section {
@@ -161,18 +159,12 @@ static bool read_cold_pair(const struct r2r *image, uint32_t index, uint32_t *co
 	return !c.failed;
 }
 
-static void open_metadata(struct ecma *ecma, struct file_part metadata)
-{
-	if (!ecma_open(ecma, metadata))
-		*ecma = (struct ecma){ 0 };
-}
-
 struct r2r *r2r_open(const struct pe *pe)
 {
 	uint8_t storage[8];
 	struct file_part header = pe_part_from(pe, pe_native_header(pe));
 	struct cursor c = file_part_read(header, 0, storage, sizeof(storage));
-	if (cursor_le32(&c) != R2R_MAGIC || pe->machine != MACHINE_LINUX_X86_64)
+	if (cursor_le32(&c) != R2R_MAGIC || pe->machine != R2R_MACHINE)
 		return NULL;
 	uint32_t version = (uint32_t)cursor_le16(&c) << 16;
 	version |= cursor_le16(&c);
@@ -181,7 +173,7 @@ struct r2r *r2r_open(const struct pe *pe)
 	image->pe = *pe;
 	image->sections = read_sections(file_part_slice(header, c.offset, header.size - c.offset));
 	image->functions = section_part(image, SECTION_FUNCTIONS);
-	image->function_count = min_u64(image->functions.size / FUNCTION_SIZE, MAX_FUNCTIONS);
+	image->function_count = min_u64(image->functions.size / R2R_FUNCTION_SIZE, MAX_FUNCTIONS);
 	image->owners = must_new_array(uint32_t, image->function_count);
 	uint32_t hot;
 	if (!read_cold_pair(image, 0, &image->first_cold, &hot))
@@ -189,8 +181,8 @@ struct r2r *r2r_open(const struct pe *pe)
 	index_methods(image);
 
 	if (!image->composite)
-		open_metadata(&image->own, pe_metadata(pe, pe->cli));
-	open_metadata(&image->manifest, section_part(image, SECTION_MANIFEST));
+		ecma_open(&image->own, pe_metadata(pe, pe->cli));
+	ecma_open(&image->manifest, section_part(image, SECTION_MANIFEST));
 	// The image's own references come first; from format 6.3 the manifest itself is next.
 	image->first_listed =
 		image->own.layout[ECMA_ASSEMBLY_REF].row_count + 1 + (version >= 0x60003);
@@ -215,7 +207,7 @@ size_t r2r_memory(const struct r2r *image)
 struct search {
 	struct r2r_assemblies assemblies;
 	struct r2r *image;
-	struct assembly_finder *finder;
+	struct assembly_set *others;
 };
 
 static const struct ecma *find_embedded(struct r2r *image, uint32_t component)
@@ -227,7 +219,7 @@ static const struct ecma *find_embedded(struct r2r *image, uint32_t component)
 		pe_metadata(&image->pe, component_header(image, component, true));
 	if (metadata.size) {
 		ecma = must_new(struct ecma);
-		open_metadata(ecma, metadata);
+		ecma_open(ecma, metadata);
 		must_put(&image->embedded, component, ecma);
 	}
 	return ecma;
@@ -253,11 +245,9 @@ static const struct ecma *find_listed(struct search *search, uint32_t place)
 	if (!ecma_append_cell(&image->manifest, ECMA_ASSEMBLY_REF, place + 1,
 			      ECMA_ASSEMBLY_REF_NAME, &name))
 		return NULL;
-	struct cursor c = file_part_read(section_part(image, SECTION_MVIDS),
-					 (uint64_t)place * sizeof(mvid), mvid, sizeof(mvid));
-	if (c.failed)
+	if (!file_part_read_nth(section_part(image, SECTION_MVIDS), 0, place, mvid, sizeof(mvid)))
 		memset(mvid, 0, sizeof(mvid));
-	return search->finder->find(search->finder, buffer_text(&name), mvid);
+	return assembly_set_find(search->others, buffer_text(&name), mvid);
 }
 
 static const struct ecma *find_named(struct search *search, const char *name)
@@ -270,7 +260,7 @@ static const struct ecma *find_named(struct search *search, const char *name)
 	for (uint32_t place = 0; place < count && place < MAX_COMPONENTS; place++)
 		if (has_name(&image->manifest, ECMA_ASSEMBLY_REF, place + 1, name))
 			return find_listed(search, place);
-	return search->finder->find(search->finder, name, any_build);
+	return assembly_set_find(search->others, name, any_build);
 }
 
 static const struct ecma *find_assembly(struct r2r_assemblies *assemblies, uint32_t number)
@@ -314,8 +304,8 @@ struct function {
 static struct function read_function(const struct r2r *image, uint32_t index)
 {
 	uint8_t storage[8];
-	struct cursor c = file_part_read(image->functions, (uint64_t)index * FUNCTION_SIZE, storage,
-					 sizeof(storage));
+	struct cursor c = file_part_read(image->functions, (uint64_t)index * R2R_FUNCTION_SIZE,
+					 storage, sizeof(storage));
 	uint32_t start = cursor_le32(&c);
 	return (struct function){ start, cursor_le32(&c) };
 }
@@ -342,7 +332,7 @@ static bool continues_method(const struct r2r *image, uint32_t index)
 	       index < min_u64(image->function_count, image->first_cold) &&
 	       image->owners[index] == OWNER_NONE &&
 	       read_function(image, index).start - read_function(image, index - 1).end <
-		       CODE_ALIGNMENT;
+		       R2R_CODE_ALIGNMENT;
 }
 
 static uint32_t owner_of_cold(const struct r2r *image, uint32_t index)
@@ -361,7 +351,7 @@ static uint32_t owner_of_cold(const struct r2r *image, uint32_t index)
 	return owner;
 }
 
-bool r2r_find(struct r2r *image, uint32_t rva, struct assembly_finder *finder,
+bool r2r_find(struct r2r *image, uint32_t rva, struct assembly_set *others,
 	      struct pe_directory *code, struct method_name *name)
 {
 	uint32_t index;
@@ -378,6 +368,6 @@ bool r2r_find(struct r2r *image, uint32_t rva, struct assembly_finder *finder,
 	uint32_t owner = image->owners[first];
 	if (owner == OWNER_NONE && index >= image->first_cold)
 		owner = owner_of_cold(image, index);
-	struct search search = { { find_assembly }, image, finder };
+	struct search search = { { find_assembly }, image, others };
 	return owner != OWNER_NONE && start <= rva && rva < end && name_owner(&search, owner, name);
 }

@@ -1,17 +1,11 @@
-// The methods of a ReadyToRun image, single or composite, for x86-64.
+// The methods of a ReadyToRun image, single or composite.
 #pragma once
 
+#include "collector/symbols/managed/assembly_set.h"
 #include "collector/symbols/managed/pe.h"
 #include "collector/symbols/managed/r2r_signature.h"
 
 struct r2r;
-
-// Finds the other assemblies whose types and methods an image mentions.
-struct assembly_finder {
-	// The metadata of that build of the assembly, which the finder keeps; or NULL.
-	const struct ecma *(*find)(struct assembly_finder *finder, const char *name,
-				   const uint8_t mvid[ECMA_GUID_SIZE]);
-};
 
 // NULL if the file is no such image. Takes four bytes for each function.
 struct r2r *r2r_open(const struct pe *pe);
@@ -20,5 +14,5 @@ size_t r2r_memory(const struct r2r *image);
 
 // Names the method whose code, with that of its exception handlers, is around the address.
 // `name` must be empty.
-bool r2r_find(struct r2r *image, uint32_t rva, struct assembly_finder *finder,
+bool r2r_find(struct r2r *image, uint32_t rva, struct assembly_set *others,
 	      struct pe_directory *code, struct method_name *name);

@@ -187,12 +187,6 @@ static bool name_reference(const struct method *method, struct r2r_assemblies *a
 	return name->type.size && ecma && name_member(ecma, ECMA_MEMBER_REF, method->row, name);
 }
 
-static bool starts_with(const struct buffer *text, const struct buffer *start)
-{
-	return start->size && text->size >= start->size &&
-	       memcmp(text->data, start->data, start->size) == 0;
-}
-
 bool r2r_name_instance(struct cursor signature, struct r2r_assemblies *assemblies,
 		       struct method_name *name)
 {
@@ -206,15 +200,15 @@ bool r2r_name_instance(struct cursor signature, struct r2r_assemblies *assemblie
 
 	scoped_buffer struct buffer instance = name->type;
 	name->type = (struct buffer){ 0 };
-	const struct ecma *ecma = assemblies->find(assemblies, method.flags & METHOD_HAS_ASSEMBLY
-								       ? method.assembly
-								       : method.owner.assembly);
+	uint32_t assembly =
+		method.flags & METHOD_HAS_ASSEMBLY ? method.assembly : method.owner.assembly;
+	const struct ecma *ecma = assemblies->find(assemblies, assembly);
 	if (!ecma || !r2r_name_definition(ecma, method.row, name))
 		return false;
 	if (!instance.size)
 		return true;
 	// If the two disagree on the type, the row belongs to some other assembly.
-	if (!starts_with(&instance, &name->type))
+	if (!span_starts_with(buffer_span(&instance), buffer_text(&name->type)))
 		return false;
 	buffer_append(&name->type, instance.data + name->type.size,
 		      instance.size - name->type.size);

@@ -1,6 +1,4 @@
-#include "collector/symbols/elf/elf_stubs.h"
-
-#include <elf.h>
+#include "collector/symbols/elf/elf_symbols.h"
 
 #define STUB_SIZE 16
 #define SHORT_STUB_SIZE 8
@@ -37,9 +35,7 @@ static bool find_relocation(struct file_part relocations, uint64_t slot, Elf64_R
 	     at += sizeof(storage)) {
 		struct cursor c = file_part_read_some(relocations, at, storage, sizeof(storage));
 		while (cursor_left(&c) >= sizeof(Elf64_Rela)) {
-			found->r_offset = cursor_le64(&c);
-			found->r_info = cursor_le64(&c);
-			found->r_addend = (int64_t)cursor_le64(&c);
+			cursor_copy(&c, found, sizeof(*found));
 			if (found->r_offset == slot)
 				return true;
 		}

@@ -21,10 +21,13 @@ enum {
 	PRESERVED_COUNT = 7,
 };
 
-#define PRESERVED_REGISTERS                                 \
-	{                                                   \
-		REGISTER_PC, REGISTER_FP, 3, 12, 13, 14, 15 \
-	}
+static const uint8_t preserved_registers[] = { REGISTER_PC, REGISTER_FP, 3, 12, 13, 14, 15 };
+
+// From the caller's stack pointer: where a call puts the return address, and where a prologue then
+// saves the frame pointer.
+#define RETURN_ADDRESS_SLOT (-8)
+#define FRAME_POINTER_SLOT (-16)
+#define STACK_ALIGNMENT 16
 
 // For PERF_SAMPLE_REGS_USER: ax, bx, cx, dx, si, di, bp, sp and ip, then r8 to r15; and the DWARF
 // number of each.

@@ -267,8 +267,7 @@ static enum outcome follow(struct search *search, struct path *path,
 	case 0xf4: // hlt
 	case 0x10b: // ud2
 		return DEAD_END;
-	case 0x55: // A prologue after a call: that call does not return, and its function has
-		   // ended.
+	case 0x55: // push rbp after a call: the call never returns, and this is the next function.
 		return path->called && in->reg == X86_RBP ? DEAD_END : GOES_ON;
 	case 0x70 ... 0x7f:
 	case 0x180 ... 0x18f:
