@@ -33,8 +33,8 @@ static bool in_user_namespace(void)
 	return procfs_read(&map, "/proc/self/uid_map") && !strstr(buffer_text(&map), "4294967295");
 }
 
-// Debian gives the level 3 this meaning, and Ubuntu the level 4. Elsewhere those mean what 2 does,
-// and the kernel then refuses nothing to CAP_PERFMON. Returns the level, or 0.
+// perf_event_paranoid 3 on Debian, and 4 on Ubuntu, require CAP_SYS_ADMIN. Elsewhere they mean
+// what 2 does, and CAP_PERFMON is enough. Returns the level, or 0.
 static long level_that_wants_sys_admin(int code)
 {
 	scoped_buffer struct buffer text = { 0 };
@@ -147,7 +147,7 @@ const char *perf_remedy(const struct error *err)
 			 : "grant CAP_PERFMON and CAP_BPF";
 }
 
-// libbpf lifts it if it may.
+// libbpf raises the limit if it is allowed to, so one that is still finite could not be raised.
 static bool limit_on_locked_memory_applies(void)
 {
 	struct utsname system = kernel_version_read();

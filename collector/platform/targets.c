@@ -10,7 +10,7 @@
 
 #define LOOK_INTERVAL_NS (100 * NS_PER_MS)
 #define RARE_LOOK_INTERVAL_NS NS_PER_S
-// Looks are spaced so that they take at most this share of a core.
+// A look is a scan of /proc. They are spaced to take at most one part in this many of a core.
 #define LOOK_SHARE 400
 
 enum standing {

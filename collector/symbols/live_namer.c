@@ -34,7 +34,7 @@ struct process_use {
 	struct file_use use;
 	struct module_store *store;
 	uint32_t pid;
-	uint64_t timeouts; // As it began.
+	uint64_t timeouts; // file_proxy_timeouts() when the use began.
 };
 
 static struct live_namer *live_of(struct namer *namer)

@@ -12,10 +12,10 @@
 
 #define MAX_GUESSED_ROOTS 16
 
-// How a candidate was come by, from the surest way to the least sure.
+// How a candidate file was found, from the surest way to the least sure.
 enum evidence {
 	FROM_MAPPING,
-	FROM_CACHE, // In its own root, but surer ways are still to be tried.
+	FROM_CACHE, // In its own root, by cached paths alone; it must match exactly.
 	FROM_OWN_ROOT,
 	FROM_OTHER_ROOT,
 };

@@ -15,7 +15,7 @@ struct root {
 
 struct resident {
 	struct root *root;
-	uint32_t uid; // Root, if it was never learnt.
+	uint32_t uid; // 0 if unknown.
 	bool gone;
 };
 

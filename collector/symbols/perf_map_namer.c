@@ -12,7 +12,7 @@
 #define MAX_ENTRIES (2 * PERF_MAP_MAX_ENTRIES) // Of all processes.
 
 struct process_map {
-	struct process *process; // The model has it forgotten before freeing it.
+	struct process *process; // The model calls our `forget` before freeing it.
 	int fd;
 	uint64_t used_ns, tried_ns;
 	struct perf_map map;
@@ -69,7 +69,7 @@ static bool may_be_generated(const struct process *process, uint64_t address)
 	return !mapping || !*mapping->path;
 }
 
-// New code where a named function was: the model would never ask again by itself.
+// Renames an address that has new code, since the model never asks twice about one it has named.
 static void replace_symbols(void *context, const struct perf_map_entry *added)
 {
 	const struct update *update = context;

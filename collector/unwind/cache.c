@@ -82,8 +82,8 @@ static bool shed_table(struct unwind_cache *cache)
 	return true;
 }
 
-// The budget leaves out the table that is loaded last, so that one huge file does not push out
-// all others each time, nor they it.
+// The budget leaves out the table that is loaded last, so that one huge file and all the others
+// do not keep evicting each other.
 struct unwind_cfi *unwind_cache_table(struct unwind_cache *cache, const struct module_file *file)
 {
 	struct table *table = map_get(&cache->tables, module_file_identity(file));

@@ -2,7 +2,7 @@
 
 #include "collector/platform/files/procfs_target.h"
 
-// The kernel's default limit. We do not hear of unmapping, so a process could else pass it.
+// The kernel's default limit. We do not hear of unmapping, so our list could grow without end.
 #define MAX_MAPPINGS 65530
 
 _Static_assert(offsetof(struct code_mapping, range) == 0, "a range stands for its mapping");

@@ -144,7 +144,7 @@ static enum step apply_general(struct walk *walk)
 
 static enum step apply(struct walk *walk, const struct unwind_rule *rule)
 {
-	// Runtimes such as Go's end the chain so, below a return address that no call has pushed.
+	// Go and others end a stack with a null frame pointer and a made-up return address.
 	if (rule->inferred && rule->kind != RULE_OFFSETS && walk->chain_ended)
 		return AT_ROOT;
 	if (rule->after_clone && !walk->frame.registers.value[REGISTER_RESULT])
@@ -173,7 +173,7 @@ static struct unwind_rule *find_rule(struct walk *walk, bool *known)
 {
 	struct unwind_rule *rule = unwind_cache_rule(walk->cache, walk->frame.mapping->owner,
 						     frame_offset(&walk->frame), known);
-	// A sample can arrive before the news that the JIT's memory has grown by the method's rest.
+	// A sample can arrive before the mapping record that covers the rest of a JIT method.
 	bool may_grow = !walk->frame.mapping->file;
 	*known &= !(may_grow && rule->met_end);
 	if (!*known)

@@ -31,8 +31,8 @@ static bool lists_us(const char *procs_file)
 	return false;
 }
 
-// The mount's root tells how deep the namespace begins, and a container's processes are right
-// there.
+// Each "/.." in the mount's root is one level down to the namespace's root. A container's processes
+// are in that very cgroup, so look for the one at that depth that lists us.
 char *cgroup_namespace_locate(const char *mount_root, const char *mount_point)
 {
 	static const char ending[] = "/cgroup.procs";

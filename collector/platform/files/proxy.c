@@ -67,14 +67,14 @@ static uint64_t patience_left_ns(uint64_t now_ns)
 	return max_u64(caller.patience_ns - caller.used_ns, SLICE_NS);
 }
 
-// If we inherited an ignored SIGCHLD, the pid of one that has died may be a stranger's by now.
+// If we inherited an ignored SIGCHLD, a dead proxy's pid may have been reused by now.
 static void kill_proxy(const struct proxy *proxy)
 {
 	if (waitpid(proxy->pid, NULL, WNOHANG) == 0)
 		kill(proxy->pid, SIGKILL);
 }
 
-// Only for one that is in no request, or has died.
+// Waits for its end, so the proxy must be idle or dead.
 static void end_proxy(struct proxy *proxy)
 {
 	close_fd(&proxy->fd);
@@ -82,7 +82,7 @@ static void end_proxy(struct proxy *proxy)
 	TEMP_FAILURE_RETRY(waitpid(proxy->pid, NULL, 0));
 }
 
-// One that FUSE holds outlives us even so, but it holds nothing of ours.
+// A proxy that waits for FUSE survives SIGKILL, but has none of our memory or rings.
 static void end_all(void)
 {
 	SCOPED_LOCK(&pool.lock);
@@ -169,7 +169,7 @@ static void tend_stuck(uint64_t now_ns)
 	}
 }
 
-// False if the request has no hope. Leaves `proxy` alone if none is idle.
+// False if the request's place hangs, or too many do. Leaves `proxy` alone if none is idle.
 static bool admit(struct file_request *request, uint64_t patience_ns, struct proxy *proxy)
 {
 	SCOPED_LOCK(&pool.lock);
@@ -178,7 +178,7 @@ static bool admit(struct file_request *request, uint64_t patience_ns, struct pro
 	request->avoided_count = 0;
 	for (const struct proxy *stuck = pool.stuck; stuck < pool.stuck + pool.stuck_count;
 	     stuck++) {
-		// A thread with less patience than ours may have given up on it.
+		// Another thread gave up on it sooner than we would, so it is still worth a try.
 		if (now_ns - stuck->asked_ns < patience_ns)
 			continue;
 		if (stuck->place == request->place)

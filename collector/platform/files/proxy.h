@@ -18,8 +18,8 @@ void file_proxies_prepare(void);
 // until that has answered. Time in which a proxy only waits for a CPU does not count.
 struct file_reply file_proxy_run(struct file_request *request, int fd, void *data);
 
-// How long the calling thread may be held up at a stretch; half a second unless set. It gets back
-// a tenth of the time that passes, so slow places take no more of it than that.
+// How long the calling thread may be held up at a stretch; half a second unless set. The allowance
+// refills at a tenth of real time, so slow places take at most a tenth of the thread's time.
 void file_proxy_set_patience(uint64_t patience_ns);
 // How often the calling thread was given ETIMEDOUT. Whatever it worked out while this grew may be
 // incomplete, and must not be remembered.

@@ -9,7 +9,7 @@
 #include "collector/platform/own_program.h"
 
 #define SOCKET_FD STDIN_FILENO
-#define NICENESS (-5) // That of the thread which unwinds stacks, and waits for us.
+#define NICENESS (-5) // The same as the unwinding thread, which waits for our replies.
 
 union control {
 	char bytes[CMSG_SPACE(sizeof(int))];

@@ -1,5 +1,5 @@
 // The process that carries out requests, one at a time, and the messages to and from it.
-// A part of file_proxy.
+// Only for proxy.c.
 #pragma once
 
 #include "collector/platform/files/request.h"
@@ -8,7 +8,7 @@
 
 enum file_note_kind {
 	NOTE_READY,
-	NOTE_PLACE, // The request has moved on.
+	NOTE_PLACE, // The request has reached another place.
 	NOTE_REPLY,
 };
 

@@ -12,7 +12,7 @@
 
 #define MEMORY_PLACE (UINT64_C(1) << 62)
 #define LINK_PLACE (UINT64_C(1) << 63)
-// A directory is the target's to fill.
+// The target can put any number of entries in a directory.
 #define MAX_LISTED_ENTRIES 100000
 #define OWN_FD_FORMAT "/proc/self/fd/%d"
 
@@ -101,7 +101,7 @@ static int resolve_without_links(int root_fd, const char *path)
 
 static int resolve(int root_fd, const char *path, uint64_t flags, struct stat *status)
 {
-	const int most_tries = 8; // A rename or mount anywhere makes the kernel ask for another.
+	const int most_tries = 8; // A concurrent rename or mount anywhere gives EAGAIN.
 	scoped_fd int fd = -1;
 	for (int tries = 0; fd < 0 && tries < most_tries && (!tries || errno == EAGAIN); tries++)
 		fd = open_in_root(root_fd, path, flags, 0);
@@ -130,7 +130,7 @@ static bool enter(struct walk *walk, uint64_t place)
 	return true;
 }
 
-// One name more each time, so that it is known which of the mounts on the way does not answer.
+// Resolves ever longer prefixes of the path, so that a hang is blamed on the right mount.
 static int find(struct walk *walk, int root_fd)
 {
 	const char *path = walk->request->path;
@@ -145,7 +145,7 @@ static int find(struct walk *walk, int root_fd)
 		if (!enter(walk, place_of_device(status.st_dev)))
 			return -1;
 		scoped_fd int fd = resolve(root_fd, part, O_NOFOLLOW, &status);
-		// A link may lead to any mount, and the one that holds it is not to blame.
+		// A link may lead to any mount, so a hang is blamed on the link itself.
 		if (fd >= 0 && S_ISLNK(status.st_mode)) {
 			close_fd(&fd);
 			if (enter(walk, place_of_link(&status)))

@@ -1,5 +1,5 @@
 // The calls on a target's files that may never return, in a form that another process can carry
-// out. target_file.h is their face, and file_proxy.h finds that process.
+// out. Callers use target_file.h; proxy.h manages those processes.
 #pragma once
 
 #include <limits.h>

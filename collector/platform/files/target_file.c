@@ -10,7 +10,7 @@
 
 #define ZFS_MAGIC 0x2fc12fc1
 #define BCACHEFS_MAGIC 0xca451a4e
-// The number of a device goes to another file system once it is unmounted.
+// Cached types expire, since a device number is reused after an unmount.
 #define TYPE_LIFETIME_NS (2 * NS_PER_S)
 #define KNOWN_TYPES 61
 // Names are put together from many small reads, each of which would be a round trip.
@@ -103,7 +103,7 @@ uint32_t target_file_system_type(int fd)
 
 static bool is_local(int fd)
 {
-	// 9p is how a virtual machine's host stands in for its disk.
+	// 9p counts as local: in a virtual machine it serves the host's files in place of a disk.
 	static const uint32_t local[] = {
 		EXT4_SUPER_MAGIC, XFS_SUPER_MAGIC, BTRFS_SUPER_MAGIC, F2FS_SUPER_MAGIC, ZFS_MAGIC,
 		BCACHEFS_MAGIC,	  SQUASHFS_MAGIC,  TMPFS_MAGIC,	      RAMFS_MAGIC,	V9FS_MAGIC,
@@ -193,7 +193,7 @@ ssize_t target_file_read(int fd, void *data, size_t size, uint64_t offset)
 {
 	struct stat file;
 	ssize_t got = TEMP_FAILURE_RETRY(pread(fd, data, size, (off_t)offset));
-	// That is how a descriptor shows that it is O_PATH.
+	// EBADF from an open descriptor means that it is O_PATH, and a proxy must read it.
 	if (got >= 0 || errno != EBADF || !file_status(fd, &file))
 		return got;
 	if (size > BLOCK_BYTES)

@@ -76,7 +76,7 @@ static int create_beside(struct output_file *file, mode_t mode)
 	return 0;
 }
 
-// Not if it is mounted there by itself, or only reachable as somebody's descriptor.
+// A rename cannot replace a file that is a mount point, or one that is named by a descriptor.
 static bool can_be_replaced(const char *path, const char *real_path)
 {
 	struct statx info;

@@ -123,7 +123,7 @@ static struct error *start_writing(struct output *output, bool wait)
 {
 	if (!collect(output, wait) || output->failure || !output->gathered.size)
 		return status(output);
-	// Not before now, so that a command that is launched meanwhile is forked from one thread.
+	// Created late: it may start a thread, and a launched command must be forked before any.
 	if (!output->writer)
 		TRY(output_writer_create(output->file.fd, output->file.positioned,
 					 output->options.stall_limit_ns, &output->writer));

@@ -128,7 +128,7 @@ static void submit_to_ring(struct output_writer *writer)
 	writer->in_flight = submitted > 0 ? (unsigned)submitted : 0;
 }
 
-// Whatever the ring leaves undone is written directly, which also tells the true cause.
+// Whatever the ring leaves undone is written directly, which also gives the real errno.
 static bool poll_ring(struct output_writer *writer, bool wait, int *code)
 {
 	while (writer->in_flight) {

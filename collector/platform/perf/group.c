@@ -111,7 +111,7 @@ static struct error *open_cpus(struct perf_group *group, uint64_t read_format)
 	for (size_t i = 0; i < group->options.event_count; i++) {
 		struct perf_event_attr *event = &group->events[i];
 		*event = group->options.events[i];
-		// The kernel gathers these even for a sample that only a program sees.
+		// Not without a ring: the kernel would gather them for BPF, which needs none.
 		event->sample_type |= group->options.ring_size ? COMMON_FIELDS : 0;
 		event->sample_id_all = event->disabled = 1;
 		event->inherit = event->enable_on_exec = group->options.launched_pid != 0;
@@ -190,7 +190,7 @@ unsigned perf_group_drain(struct perf_group *group, perf_item_handler *handle, v
 	for (struct cpu_events *cpu = group->cpus; cpu < group->cpus + group->cpu_count; cpu++) {
 		struct drain drain = { group, cpu, handle, context };
 		size_t used = perf_ring_drain(&cpu->ring, take_record, &drain);
-		// Asking now gives a loss its true interval, even if silence follows it.
+		// A nearly full ring may have dropped records. Ask now, to date the loss rightly.
 		if (used && used + LARGE_RECORD_SIZE > cpu->ring.size)
 			count_unreported(group, cpu);
 		percent = max_u64(percent, used ? used * 100 / cpu->ring.size : 0);
@@ -207,8 +207,8 @@ uint64_t perf_group_take_lost(struct perf_group *group)
 	return lost;
 }
 
-// The kernel turns a CPU's events off when it goes offline, and leaves them so. Their clocks show
-// that even if the CPU is back already.
+// The kernel turns a CPU's events off when it goes offline, and leaves them so. Their enabled
+// time then stands still, even if the CPU is back already.
 static bool is_running(struct cpu_events *cpu)
 {
 	uint64_t before_ns = cpu->enabled_ns;

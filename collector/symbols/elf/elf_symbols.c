@@ -35,7 +35,7 @@ static void add_function(struct elf_symbols *symbols, const Elf64_Sym *entry, ui
 			(struct elf_function){ (uint32_t)start, (uint32_t)entry->st_size, index };
 }
 
-// The table is read piece by piece: libelf would load all of it, and it can be half our memory.
+// The table is read piece by piece: libelf would load all of it, which can double our memory.
 void elf_symbols_init(struct elf_symbols *symbols, const struct elf_file *elf,
 		      struct elf_symbol_table table)
 {

@@ -9,7 +9,7 @@
 #include "collector/symbols/elf/elf_file.h"
 
 #define KERNEL_PATH "vmlinux"
-// Reading kallsyms takes tens of milliseconds, so it is repeated ever more rarely in vain.
+// Reading kallsyms takes tens of milliseconds, so the interval doubles while it finds nothing new.
 #define MIN_READ_INTERVAL_NS NS_PER_S
 #define MAX_READ_INTERVAL_NS (64 * NS_PER_S)
 #define MAX_PROGRAMS 16384

@@ -11,7 +11,7 @@ struct assembly {
 	struct ecma ecma;
 };
 
-// An image compiled without sight of an assembly does not depend on its build, and gives zeros.
+// `wanted` is all zeros if the image does not depend on one build of the assembly.
 static bool open_metadata(struct assembly *assembly, struct file_part file, const uint8_t *wanted)
 {
 	static const uint8_t any_build[ECMA_GUID_SIZE];

@@ -4,7 +4,7 @@
 #include "collector/base/memory.h"
 #include "collector/symbols/file_part.h"
 
-// The SDK finds this in the host too, and writes the manifest's offset just before it.
+// Bytes in the host's data, just before which the SDK writes the manifest's offset.
 extern const uint8_t bundle_marker[32];
 
 struct bundle_entry {

@@ -51,7 +51,7 @@ static bool append_target(const struct elf_file *elf, const struct elf_symbols *
 		struct extent resolver;
 		if (!find_relocation(elf->relocations[i], slot, &relocation))
 			continue;
-		// A function with a version for each kind of CPU is known by the code that chooses.
+		// An IFUNC's relocation has no symbol, so the name is that of its resolver.
 		if (ELF64_R_TYPE(relocation.r_info) == R_X86_64_IRELATIVE)
 			return elf_symbols_find(symbols, (uint64_t)relocation.r_addend, &resolver,
 						name);

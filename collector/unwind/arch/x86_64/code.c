@@ -367,7 +367,7 @@ static bool is_plain_frame(const struct unwind_rule *rule, const struct register
 	return rule->saved[PRESERVED_FP] == -16 && cfa - 16 == registers->value[REGISTER_FP];
 }
 
-// The ABI asks a thread's first code to do so.
+// The ABI asks a thread's entry code to clear rbp.
 static bool clears_frame_pointer(const struct x86_instruction *in)
 {
 	return in->opcode == 0x31 && in->direct && in->reg == X86_RBP && in->base == X86_RBP;
