@@ -20,11 +20,6 @@ size_t batch_size(const struct batch *batch)
 	return size;
 }
 
-bool batch_starts_segment(const struct batch *batch)
-{
-	return batch->count && batch->entries[0].kind == BLOCK_SEQUENCE_POINT;
-}
-
 static struct batch_entry read_entry(struct cursor *c)
 {
 	uint32_t header = cursor_le32(c);

@@ -90,7 +90,6 @@ enum batch_status batch_parse(struct span bytes, struct batch *batch);
 void batch_append(struct buffer *out, const struct batch *batch);
 size_t batch_header_size(const struct batch *batch);
 size_t batch_size(const struct batch *batch); // With its blocks.
-bool batch_starts_segment(const struct batch *batch);
 
 uint32_t block_checksum(struct span bytes);
 

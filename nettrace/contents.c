@@ -72,8 +72,8 @@ static struct error *malformed_events(void)
 }
 
 // Goes over another writer's rows once, to find gaps and, for time order, where runs begin.
-static struct error *query_rows(struct nettrace_reader *reader, struct rows rows,
-				struct held_block *block)
+static struct error *scan_rows(struct nettrace_reader *reader, struct rows rows,
+			       struct held_block *block)
 {
 	struct rows first = { 0 };
 	struct thread_row *thread = NULL;
@@ -107,7 +107,7 @@ static struct error *query_rows(struct nettrace_reader *reader, struct rows rows
 static struct error *read_events(struct nettrace_reader *reader, struct span bytes)
 {
 	struct held_block *block = NULL;
-	if (reader->options.time_order && !reader->segmented) {
+	if (reader->options.time_order && !reader->status.segmented) {
 		block = runs_hold(&reader->runs, bytes);
 		if (!block)
 			return error_no_memory();
@@ -119,8 +119,8 @@ static struct error *read_events(struct nettrace_reader *reader, struct span byt
 	struct error *err = NULL;
 	if (!rows_init(&rows, bytes, is_v6(reader)))
 		err = malformed_events();
-	else if (!reader->segmented)
-		err = query_rows(reader, rows, block);
+	else if (!reader->status.segmented)
+		err = scan_rows(reader, rows, block);
 	else if (rows_next(&rows) && !runs_add(&reader->runs, &rows, NULL))
 		err = error_no_memory();
 	runs_release(&reader->runs, block);

@@ -2,7 +2,6 @@
 // and checksummed batches in our own traces. After damage it looks for a place to go on from.
 
 #include "nettrace/reader_state.h"
-#include "nettrace/trace_block.h"
 
 #define SERIALIZER_MAGIC "\x14\0\0\0!FastSerialization.1"
 #define SERIALIZER_MAGIC_SIZE (sizeof(SERIALIZER_MAGIC) - 1)
@@ -136,10 +135,9 @@ static struct error *check_seal(const struct nettrace_header *header, struct spa
 		return error_damaged("the trace's header fails its checksum");
 	const char *layout = nettrace_header_value(header, LAYOUT_KEY) ?: "";
 	if (strcmp(layout, LAYOUT_VERSION) != 0)
-		return error_new(
-			"it was written by a later braid, in layout '%.8s'; this one reads "
-			"layout " LAYOUT_VERSION,
-			layout);
+		return error_new("it was written by a later braid, in layout '%.8s'; "
+				 "this one reads layout %s",
+				 layout, LAYOUT_VERSION);
 	return NULL;
 }
 
@@ -177,12 +175,13 @@ static bool step_header(struct nettrace_reader *reader)
 		return false;
 	struct block next = read_v6_block(&seal);
 	next.malformed = seal.failed;
-	reader->segmented = header->version >= 6 && !c.failed &&
-			    (next.kind == BLOCK_SEAL || nettrace_header_value(header, LAYOUT_KEY));
-	reader_report(reader, reader->segmented ? check_seal(header, sealed, next) : NULL);
+	reader->status.segmented =
+		header->version >= 6 && !c.failed &&
+		(next.kind == BLOCK_SEAL || nettrace_header_value(header, LAYOUT_KEY));
+	reader_report(reader, reader->status.segmented ? check_seal(header, sealed, next) : NULL);
 	if (reader->phase == PHASE_ENDED)
 		return true;
-	reader->consumed = reader->segmented ? c.offset : sealed.size;
+	reader->consumed = reader->status.segmented ? c.offset : sealed.size;
 	reader->settled_ticks = header->sync_ticks;
 	reader->header_is_new = reader->has_changes = true;
 	reader->phase = PHASE_BLOCKS;
@@ -205,9 +204,9 @@ static bool step_search(struct nettrace_reader *reader)
 		reader->horizon_ticks = UINT64_MAX;
 		return true;
 	}
-	const char *mark = reader->segmented ? BATCH_MAGIC : OBJECT_MARK;
-	size_t mark_size = reader->segmented ? MAGIC_SIZE : sizeof(OBJECT_MARK) - 1;
-	size_t lead = reader->segmented ? BLOCK_HEADER_SIZE : 0;
+	const char *mark = reader->status.segmented ? BATCH_MAGIC : OBJECT_MARK;
+	size_t mark_size = reader->status.segmented ? MAGIC_SIZE : sizeof(OBJECT_MARK) - 1;
+	size_t lead = reader->status.segmented ? BLOCK_HEADER_SIZE : 0;
 	struct cursor c = unread(reader);
 	const uint8_t *found =
 		c.size > lead ? memmem(c.data + lead, c.size - lead, mark, mark_size) : NULL;
@@ -219,7 +218,7 @@ static bool step_search(struct nettrace_reader *reader)
 	reader->phase = PHASE_BLOCKS;
 	reader->horizon_ticks = 0;
 	// A sequence point may have been lost, after which the same ids mean other stacks.
-	if (!reader->segmented)
+	if (!reader->status.segmented)
 		tables_flush(&reader->tables, 0);
 	return true;
 }
@@ -270,7 +269,7 @@ static void read_batch_block(struct nettrace_reader *reader, const struct batch_
 			contents_salvage(reader, contents);
 	} else if (contents.size < entry->size || block_checksum(bytes) != entry->checksum) {
 		reader->batch_damaged = true;
-		reader->unreadable_count += entry->event_count;
+		reader->status.unreadable_count += entry->event_count;
 		reader_report(reader, error_damaged("a block fails its checksum"));
 	} else if (entry->kind != BLOCK_SEQUENCE_POINT || !reader->runs.count) {
 		reader_report(reader, contents_read(reader, entry->kind, contents));
@@ -290,10 +289,10 @@ static void read_batch(struct nettrace_reader *reader, const struct batch *batch
 	for (uint32_t i = 0; i < batch->count && reader->phase == PHASE_BLOCKS; i++) {
 		const struct batch_entry *entry = &batch->entries[i];
 		reader->block_offset = offset + c->offset;
-		reader->index_seen |= entry->kind == BLOCK_INDEX;
+		reader->status.index_seen |= entry->kind == BLOCK_INDEX;
 		struct span bytes = take_contents(c, BLOCK_HEADER_SIZE + entry->size);
 		if (is_skipped(reader, batch, entry) && !c->failed)
-			reader->event_count += entry->event_count;
+			reader->status.event_count += entry->event_count;
 		else if (bytes.size >= BLOCK_HEADER_SIZE && !is_skipped(reader, batch, entry))
 			read_batch_block(reader, entry, bytes);
 		sound_size = reader->batch_damaged ? sound_size : c->offset;
@@ -342,6 +341,6 @@ bool framing_step(struct nettrace_reader *reader)
 	case PHASE_SEARCHING:
 		return step_search(reader);
 	default:
-		return reader->segmented ? step_batch(reader) : step_block(reader);
+		return reader->status.segmented ? step_batch(reader) : step_block(reader);
 	}
 }

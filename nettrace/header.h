@@ -1,7 +1,12 @@
 // What a trace says of itself as a whole: NetTrace's trace block.
 #pragma once
 
+#include "nettrace/base/buffer.h"
+#include "nettrace/base/error.h"
+#include "nettrace/base/pool.h"
 #include "nettrace/type.h"
+
+#define TRACE_BLOCK_V4_SIZE 48
 
 struct nettrace_header {
 	uint32_t version; // 4 (which version 5 also calls itself) or 6.
@@ -15,8 +20,13 @@ struct nettrace_header {
 	const struct nettrace_pair *pairs;
 };
 
-const char *nettrace_header_value(const struct nettrace_header *header,
-				  const char *key); // Or NULL.
+// Set header->version first. The pairs go to the pool.
+struct error *trace_block_parse(struct span bytes, struct pool *pool,
+				struct nettrace_header *header);
+// Appends the contents of a version 6 trace block that announces our layout.
+void trace_block_append(struct buffer *out, const struct nettrace_header *header);
+// NULL if the header lacks the key.
+const char *nettrace_header_value(const struct nettrace_header *header, const char *key);
 
 static inline uint64_t nettrace_ticks_to_ns(const struct nettrace_header *header, uint64_t ticks)
 {

@@ -72,7 +72,7 @@ void nettrace_index_append(struct buffer *out, const struct nettrace_index *inde
 	out->failed |= index->entries.failed;
 }
 
-bool nettrace_index_parse(struct span block, struct nettrace_index *index)
+static bool parse_index(struct span block, struct nettrace_index *index)
 {
 	struct cursor c = cursor_of(block.data, block.size);
 	for (uint32_t left = cursor_le32(&c); left && !c.failed; left--) {
@@ -95,7 +95,7 @@ static bool parse_last_batch(struct span bytes, struct nettrace_index *index)
 		struct span block = cursor_span(&c, BLOCK_HEADER_SIZE + entry->size);
 		if (!c.failed && entry->kind == BLOCK_INDEX &&
 		    block_checksum(block) == entry->checksum)
-			return nettrace_index_parse(
+			return parse_index(
 				(struct span){ block.data + BLOCK_HEADER_SIZE, entry->size },
 				index);
 	}
@@ -138,7 +138,7 @@ void nettrace_index_rebuild(struct byte_stream *stream, uint64_t until_ticks,
 		if (batch_parse(buffer_span(&bytes), &batch) != BATCH_VALID ||
 		    batch.first_ticks > until_ticks)
 			return;
-		if (batch_starts_segment(&batch))
+		if (batch.count && batch.entries[0].kind == BLOCK_SEQUENCE_POINT)
 			nettrace_index_add(index, offset, batch.first_ticks);
 	}
 }

@@ -35,7 +35,6 @@ uint64_t nettrace_index_find(const struct nettrace_index *index, uint64_t ticks)
 // The contents of an index block, in the batch at `batch_offset`.
 void nettrace_index_append(struct buffer *out, const struct nettrace_index *index,
 			   uint64_t batch_offset);
-bool nettrace_index_parse(struct span block, struct nettrace_index *index);
 
 // These two find the index of a stored trace, and leave the stream's position undefined.
 // From the end of a trace that was closed. False if it has none, or the stream cannot seek.

@@ -153,13 +153,6 @@ struct error *nettrace_input_of_spans(const struct span *parts, size_t count,
 	return NULL;
 }
 
-// The stored bytes once more, still wrapped; NULL for a pipe.
-static struct error *reopen_stored(const struct nettrace_input *input, struct byte_stream **out)
-{
-	return input->file ? file_stream_reopen(input->file, out)
-			   : byte_stream_of_spans(input->parts, input->part_count, out);
-}
-
 struct error *nettrace_input_reopen(struct nettrace_input *input, bool spool,
 				    struct nettrace_input **out)
 {
@@ -168,8 +161,9 @@ struct error *nettrace_input_reopen(struct nettrace_input *input, bool spool,
 		TRY(file_stream_spool(input->file));
 	scoped(close_indirect) struct nettrace_input *again = NULL;
 	TRY(create(NULL, &again));
-	TRY(reopen_stored(input, &again->stream));
-	if (!again->stream)
+	TRY(input->file ? file_stream_reopen(input->file, &again->stream)
+			: byte_stream_of_spans(input->parts, input->part_count, &again->stream));
+	if (!again->stream) // A pipe.
 		return NULL;
 	again->file = input->file ? again->stream : NULL;
 	again->parts = input->parts;
@@ -184,7 +178,7 @@ struct error *nettrace_input_reopen(struct nettrace_input *input, bool spool,
 static struct nettrace_input *reopen_to_seek(struct nettrace_input *input)
 {
 	struct nettrace_input *again = NULL;
-	if (nettrace_reader_is_segmented(input->reader))
+	if (nettrace_reader_status(input->reader)->segmented)
 		error_free(nettrace_input_reopen(input, false, &again));
 	return again;
 }
@@ -249,7 +243,7 @@ enum nettrace_item nettrace_input_resume(struct nettrace_input *input, enum nett
 struct error *nettrace_input_take_error(struct nettrace_input *input)
 {
 	struct error *damage = take_ptr(&input->damage);
-	uint64_t unreadable = nettrace_reader_unreadable_count(input->reader);
+	uint64_t unreadable = nettrace_reader_status(input->reader)->unreadable_count;
 	if (input->failure || !damage)
 		return error_first(take_ptr(&input->failure), damage);
 	char more[64] = "", lost[64] = "";

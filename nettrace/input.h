@@ -4,7 +4,6 @@
 
 #include "nettrace/index.h"
 #include "nettrace/reader.h"
-#include "nettrace/wrap/byte_stream.h"
 
 struct nettrace_input;
 

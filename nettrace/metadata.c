@@ -147,34 +147,23 @@ static void read_v5_tags(struct pool *pool, struct cursor *c, struct nettrace_ty
 	}
 }
 
-// From the event id on.
-static struct error *parse_v5_event(const char *provider, struct span bytes,
-				    struct nettrace_type **out)
+struct error *nettrace_parse_v5_metadata(struct span bytes, struct nettrace_type **out)
 {
 	scoped_pool struct pool pool = { 0 };
 	struct cursor c = cursor_of(bytes.data, bytes.size);
-	struct nettrace_type type = { .provider = provider, .id = cursor_le32(&c) };
+	struct nettrace_type type = { .provider = pool_text_of_utf16(&pool, cursor_utf16z(&c)) };
+	type.id = cursor_le32(&c);
 	type.name = pool_text_of_utf16(&pool, cursor_utf16z(&c));
 	type.keywords = cursor_le64(&c);
 	type.version = (uint8_t)cursor_le32(&c);
 	type.level = (uint8_t)cursor_le32(&c);
-	if (c.failed)
+	if (c.failed && !pool.failed)
 		return error_damaged("the description of an event is cut short");
 	// Runtimes do write fields that no reader knows. Such an event is still an event.
 	if (cursor_left(&c))
 		read_type_fields(&pool, DIALECT_V4, &c, &type);
 	read_v5_tags(&pool, &c, &type);
 	return copy_out(&pool, &type, out);
-}
-
-struct error *nettrace_parse_v5_metadata(struct span bytes, struct nettrace_type **out)
-{
-	scoped_pool struct pool pool = { 0 };
-	struct cursor c = cursor_of(bytes.data, bytes.size);
-	const char *provider = pool_text_of_utf16(&pool, cursor_utf16z(&c));
-	if (pool.failed)
-		return error_no_memory();
-	return parse_v5_event(provider, cursor_span(&c, cursor_left(&c)), out);
 }
 
 static const char *read_guid(struct pool *pool, struct cursor *c)

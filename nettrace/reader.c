@@ -43,17 +43,6 @@ void nettrace_reader_commit(struct nettrace_reader *reader, size_t size)
 	memset(reader->input.data + reader->input.size, 0, ROW_SLACK);
 }
 
-struct error *nettrace_reader_feed(struct nettrace_reader *reader, struct span bytes)
-{
-	uint8_t *space = nettrace_reader_space(reader, bytes.size);
-	if (!space)
-		return error_no_memory();
-	if (bytes.size)
-		memcpy(space, bytes.data, bytes.size);
-	nettrace_reader_commit(reader, bytes.size);
-	return NULL;
-}
-
 void nettrace_reader_end_input(struct nettrace_reader *reader)
 {
 	reader->input_ended = true;
@@ -107,7 +96,7 @@ static ALWAYS_INLINE bool fill_event(struct nettrace_reader *reader, const struc
 	event->ticks = row->ticks;
 	event->cpu = row->cpu;
 	event->payload = (struct span){ row->payload, row->payload_size };
-	event->sorted = row->sorted | reader->segmented | reader->options.time_order;
+	event->sorted = row->sorted | reader->status.segmented | reader->options.time_order;
 	event->labels = (struct span){ 0 };
 	event->overrides = false;
 	find_stack(&reader->tables, row->stack, event);
@@ -130,16 +119,17 @@ static ALWAYS_INLINE bool take_row(struct nettrace_reader *reader)
 	if (unlikely(!runs_advance(&reader->runs)))
 		report_once(reader, "a block of events is malformed");
 	if (likely(known)) {
-		reader->event_count++;
+		reader->status.event_count++;
 		return true;
 	}
-	reader->unreadable_count++;
+	reader->status.unreadable_count++;
 	report_once(reader, "an event refers to a type or a thread that was never declared");
 	return false;
 }
 
-// NETTRACE_EVENT if there is none. An error that ends the trace waits for the last events.
-static enum nettrace_item take_news(struct nettrace_reader *reader)
+// The next item other than an event, or NETTRACE_EVENT if none waits. An error that ends the trace
+// comes after the last events.
+static enum nettrace_item take_pending_item(struct nettrace_reader *reader)
 {
 	if (reader->header_is_new) {
 		reader->header_is_new = false;
@@ -166,9 +156,9 @@ static enum nettrace_item take_news(struct nettrace_reader *reader)
 static __attribute__((noinline)) enum nettrace_item next_slowly(struct nettrace_reader *reader)
 {
 	for (;;) {
-		enum nettrace_item news = take_news(reader);
-		if (news != NETTRACE_EVENT)
-			return news;
+		enum nettrace_item pending = take_pending_item(reader);
+		if (pending != NETTRACE_EVENT)
+			return pending;
 		if (row_is_due(reader)) {
 			if (take_row(reader))
 				return NETTRACE_EVENT;
@@ -209,14 +199,9 @@ struct error *nettrace_reader_take_error(struct nettrace_reader *reader)
 	return take_ptr(&reader->announced_error);
 }
 
-bool nettrace_reader_is_segmented(const struct nettrace_reader *reader)
+const struct nettrace_reader_status *nettrace_reader_status(const struct nettrace_reader *reader)
 {
-	return reader->segmented;
-}
-
-bool nettrace_reader_is_unclosed(const struct nettrace_reader *reader)
-{
-	return reader->segmented && !reader->index_seen;
+	return &reader->status;
 }
 
 void nettrace_reader_skip_channels(struct nettrace_reader *reader, unsigned channels)
@@ -236,14 +221,4 @@ void nettrace_reader_restart_at(struct nettrace_reader *reader, uint64_t offset)
 	reader->input_offset = offset;
 	reader->input_ended = reader->batch_damaged = false;
 	reader->phase = PHASE_BLOCKS;
-}
-
-uint64_t nettrace_reader_event_count(const struct nettrace_reader *reader)
-{
-	return reader->event_count;
-}
-
-uint64_t nettrace_reader_unreadable_count(const struct nettrace_reader *reader)
-{
-	return reader->unreadable_count;
 }

@@ -13,8 +13,7 @@
 struct nettrace_reader;
 
 struct nettrace_reader_options {
-	// Deliver events by time, holding them back as long as that takes. Else they come as
-	// stored.
+	// Deliver events by time, not as stored, holding them back as long as that takes.
 	bool time_order;
 };
 
@@ -24,8 +23,7 @@ enum nettrace_item {
 	NETTRACE_HEADER, // Once, before any event: see nettrace_reader_header.
 	NETTRACE_GAP, // See nettrace_reader_gap. It comes before the events of its block.
 	NETTRACE_SEQUENCE_POINT, // No later event is older than nettrace_reader_settled_ticks.
-	// See nettrace_reader_take_error. Reading goes on where it can, or else NETTRACE_END is
-	// next.
+	// See nettrace_reader_take_error. Reading goes on where it can; else NETTRACE_END follows.
 	NETTRACE_DAMAGE,
 	NETTRACE_END, // From now on, always.
 };
@@ -64,6 +62,14 @@ struct nettrace_tally {
 	uint64_t pid, count;
 };
 
+struct nettrace_reader_status {
+	bool segmented; // It is from our own writer, and so made of segments and channels.
+	bool index_seen; // Our writer ends a trace with its index, unless it was cut off.
+	uint64_t event_count; // So far, with those of skipped channels.
+	uint64_t unreadable_count; // Events that are known to have been lost to damage.
+	uint64_t tallied_ticks; // The latest time among the events that were tallied.
+};
+
 // The options may be NULL.
 struct error *nettrace_reader_create(const struct nettrace_reader_options *options,
 				     struct nettrace_reader **out);
@@ -73,7 +79,6 @@ void nettrace_reader_destroy(struct nettrace_reader *reader); // Accepts NULL.
 // Room for at least `size` more; NULL if memory ran out. The buffer grows to the largest block.
 uint8_t *nettrace_reader_space(struct nettrace_reader *reader, size_t size);
 void nettrace_reader_commit(struct nettrace_reader *reader, size_t size);
-struct error *nettrace_reader_feed(struct nettrace_reader *reader, struct span bytes); // Copies.
 // No more will come. A cut trace then gives its last whole events, and NETTRACE_DAMAGE.
 void nettrace_reader_end_input(struct nettrace_reader *reader);
 
@@ -81,29 +86,22 @@ void nettrace_reader_end_input(struct nettrace_reader *reader);
 enum nettrace_item nettrace_reader_next(struct nettrace_reader *reader,
 					const struct nettrace_event **event);
 
-// Counts waiting events of countable types instead of delivering them, as far as their order
-// cannot matter: between the declarations of ours, and in a trace of one process, which is not
-// sorted from then on. Returns the number of tallies, which are borrowed like an event.
+// Counts waiting events of countable types instead of delivering them, where their order cannot
+// matter: in our traces up to the next declaration, and anywhere in a trace before version 6, which
+// is not sorted from then on. Returns the number of tallies, which are borrowed like an event.
 size_t nettrace_reader_tally(struct nettrace_reader *reader, const struct nettrace_tally **tallies);
-uint64_t nettrace_reader_tallied_ticks(const struct nettrace_reader *reader); // The latest.
 
 const struct nettrace_header *nettrace_reader_header(const struct nettrace_reader *reader);
+const struct nettrace_reader_status *nettrace_reader_status(const struct nettrace_reader *reader);
 const struct nettrace_gap *nettrace_reader_gap(const struct nettrace_reader *reader);
 uint64_t nettrace_reader_settled_ticks(const struct nettrace_reader *reader);
 // Names the cause and the offset. ERROR_FAILED if this is no trace at all, else ERROR_DAMAGED.
 struct error *nettrace_reader_take_error(struct nettrace_reader *reader);
 
-// The rest is for traces from our own writer, which are made of segments and channels.
-bool nettrace_reader_is_segmented(const struct nettrace_reader *reader);
-// At the end: its writer never finished it, though all that is there may be sound.
-bool nettrace_reader_is_unclosed(const struct nettrace_reader *reader);
+// The rest is for traces from our own writer.
 // Bit n set: channel n is stepped over, neither checked nor decoded.
 void nettrace_reader_skip_channels(struct nettrace_reader *reader, unsigned channels);
 // Likewise every channel but 0, in batches that end before this time.
 void nettrace_reader_skip_before(struct nettrace_reader *reader, uint64_t ticks);
 // Drops what is held. The next bytes are those from `offset` on, where a segment starts.
 void nettrace_reader_restart_at(struct nettrace_reader *reader, uint64_t offset);
-// The events read so far, with those of skipped channels.
-uint64_t nettrace_reader_event_count(const struct nettrace_reader *reader);
-// The events that are known to have been lost to damage.
-uint64_t nettrace_reader_unreadable_count(const struct nettrace_reader *reader);

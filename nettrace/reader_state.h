@@ -33,10 +33,9 @@ struct nettrace_reader {
 	struct tables tables;
 	struct nettrace_event event;
 	uint8_t activity_labels[NETTRACE_ACTIVITY_LABELS_SIZE];
-	uint64_t event_count, unreadable_count;
+	struct nettrace_reader_status status;
 	struct buffer tallies;
 	struct map tally_places; // In `tallies`, by thread and type.
-	uint64_t tallied_ticks;
 	struct block_counts block_counts;
 
 	struct nettrace_reader_options options;
@@ -50,7 +49,7 @@ struct nettrace_reader {
 	bool input_ended;
 	enum reader_phase phase;
 
-	bool segmented, batch_damaged, index_seen;
+	bool batch_damaged;
 	uint32_t segment;
 	unsigned skipped_channels;
 	uint64_t skip_before_ticks;

@@ -86,17 +86,13 @@ void tables_forget_ended_threads(struct tables *tables)
 	tables->threads = kept;
 }
 
-static size_t tables_size(const struct tables *tables)
+static bool has_room(const struct tables *tables)
 {
 	size_t ids = tables->types.count + tables->threads.count + tables->stacks.count +
 		     tables->labels.count;
-	return ids * ENTRY_COST + tables->threads.count * sizeof(struct thread_row) +
-	       tables->type_bytes + tables->frames.size + tables->label_bytes.size;
-}
-
-static bool has_room(const struct tables *tables)
-{
-	return tables_size(tables) <= TABLES_MAX_SIZE;
+	size_t size = ids * ENTRY_COST + tables->threads.count * sizeof(struct thread_row) +
+		      tables->type_bytes + tables->frames.size + tables->label_bytes.size;
+	return size <= TABLES_MAX_SIZE;
 }
 
 static struct error *block_result(const struct tables *tables, const struct cursor *c,

@@ -10,14 +10,14 @@ static struct nettrace_tally *add_tally(struct nettrace_reader *reader, uint64_t
 	struct nettrace_metadata *metadata = id_table_get(&reader->tables.types, (uint32_t)key);
 	const struct thread_row *thread = id_table_get(&reader->tables.threads, key >> 32);
 	size_t count = reader->tally_places.count;
-	if (!metadata || !metadata->countable || (reader->segmented && !thread) ||
+	if (!metadata || !metadata->countable || (reader->status.segmented && !thread) ||
 	    count == MAX_TALLIES ||
 	    !buffer_reserve(&reader->tallies, MAX_TALLIES * sizeof(struct nettrace_tally)))
 		return NULL;
 	struct nettrace_tally *tally = (struct nettrace_tally *)reader->tallies.data + count;
 	*tally = (struct nettrace_tally){
 		.metadata = metadata,
-		.pid = reader->segmented ? thread->pid : reader->header.pid,
+		.pid = reader->status.segmented ? thread->pid : reader->header.pid,
 	};
 	return map_put(&reader->tally_places, key, tally) ? tally : NULL;
 }
@@ -57,8 +57,8 @@ static ALWAYS_INLINE bool tally_first_run(struct nettrace_reader *reader, uint64
 	if (tally)
 		tally->count += count - booked;
 	reader->runs.heap[0]->rows = rows;
-	reader->event_count += count;
-	reader->tallied_ticks = max_u64(reader->tallied_ticks, last_ticks);
+	reader->status.event_count += count;
+	reader->status.tallied_ticks = max_u64(reader->status.tallied_ticks, last_ticks);
 	if (more)
 		runs_sift_down(&reader->runs);
 	else if (!runs_drop_first(&reader->runs))
@@ -85,9 +85,9 @@ static void tally_counted_block(struct nettrace_reader *reader)
 			return;
 	map_for_each(slot, &reader->tally_places) {
 		((struct nettrace_tally *)slot->value)->count = counts->by_type[slot->key];
-		reader->event_count += counts->by_type[slot->key];
+		reader->status.event_count += counts->by_type[slot->key];
 	}
-	reader->tallied_ticks = max_u64(reader->tallied_ticks, counts->last_ticks);
+	reader->status.tallied_ticks = max_u64(reader->status.tallied_ticks, counts->last_ticks);
 	run->rows.at = run->rows.end;
 	runs_drop_first(&reader->runs);
 }
@@ -109,18 +109,13 @@ size_t nettrace_reader_tally(struct nettrace_reader *reader, const struct nettra
 		map_clear(&reader->tally_places);
 	// Holding blocks back to sort them would cost as much as counting them.
 	reader->options.time_order &= reader->header.version >= 6;
-	bool counted = reader->segmented || reader->header.version < 6;
+	bool counted = reader->status.segmented || reader->header.version < 6;
 	if (reader->header.version < 6 && runs->count == 1 && runs->heap[0]->rows.compressed)
 		tally_counted_block(reader);
 	while (counted && runs->count && runs->heap[0]->rows.compressed)
-		counted = reader->segmented
+		counted = reader->status.segmented
 				  ? tally_first_run(reader, next_declaration_ticks(runs), true)
 				  : tally_first_run(reader, UINT64_MAX, false);
 	*tallies = (const struct nettrace_tally *)reader->tallies.data;
 	return reader->tally_places.count;
-}
-
-uint64_t nettrace_reader_tallied_ticks(const struct nettrace_reader *reader)
-{
-	return reader->tallied_ticks;
 }

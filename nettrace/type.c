@@ -99,10 +99,10 @@ bool nettrace_type_equals(const struct nettrace_type *a, const struct nettrace_t
 	return fields_equal(a->fields, b->fields, a->field_count);
 }
 
-const char *nettrace_type_value(const struct nettrace_type *type, const char *key)
+const char *nettrace_pairs_find(const struct nettrace_pair *pairs, size_t count, const char *key)
 {
-	for (size_t i = 0; i < type->pair_count; i++)
-		if (strcmp(type->pairs[i].key, key) == 0)
-			return type->pairs[i].value;
+	for (size_t i = 0; i < count; i++)
+		if (strcmp(pairs[i].key, key) == 0)
+			return pairs[i].value;
 	return NULL;
 }

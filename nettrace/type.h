@@ -59,5 +59,5 @@ struct nettrace_type {
 // A deep copy in one allocation, to be freed with free(). NULL if memory ran out.
 struct nettrace_type *nettrace_type_copy(const struct nettrace_type *type);
 bool nettrace_type_equals(const struct nettrace_type *a, const struct nettrace_type *b);
-// The value of an optional key, or NULL.
-const char *nettrace_type_value(const struct nettrace_type *type, const char *key);
+// The value of a key, or NULL.
+const char *nettrace_pairs_find(const struct nettrace_pair *pairs, size_t count, const char *key);

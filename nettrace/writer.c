@@ -10,7 +10,6 @@
 #include "nettrace/blocks.h"
 #include "nettrace/index.h"
 #include "nettrace/metadata.h"
-#include "nettrace/trace_block.h"
 
 #define BATCH_TARGET_SIZE (256 * KIB)
 #define MAX_ROW_HEADER_SIZE 64

@@ -29,9 +29,9 @@ static struct tracepoint_field place_field(const struct tep_format_field *from)
 	else if (!field.size)
 		field.storage = TRACEPOINT_TAIL;
 	bool is_array = field.storage != TRACEPOINT_INLINE || from->flags & TEP_FIELD_IS_ARRAY;
-	if (!is_array && is_number_size(field.size) && strncmp(from->type, "struct ", 7) != 0)
-		return field;
-	if (!is_array && from->flags & TEP_FIELD_IS_POINTER && is_number_size(field.size))
+	bool is_struct =
+		strncmp(from->type, "struct ", 7) == 0 && !(from->flags & TEP_FIELD_IS_POINTER);
+	if (!is_array && !is_struct && is_number_size(field.size))
 		return field;
 	// Structures, and arrays of them, are bytes.
 	field.element_size = is_array && is_number_size(from->elementsize) ? from->elementsize : 1;

@@ -50,7 +50,7 @@ const char *origin_name(enum origin origin)
 
 static enum origin stated_origin(const struct nettrace_type *type)
 {
-	const char *name = nettrace_type_value(type, SCHEMA_ORIGIN_KEY);
+	const char *name = nettrace_pairs_find(type->pairs, type->pair_count, SCHEMA_ORIGIN_KEY);
 	for (unsigned origin = 0; name && origin < ARRAY_SIZE(origin_names); origin++)
 		if (strcmp(name, origin_names[origin]) == 0)
 			return origin;

@@ -107,12 +107,15 @@ struct error *replay_run(struct replay *replay, struct sink *sink)
 
 uint64_t replay_event_count(const struct replay *replay)
 {
-	return nettrace_reader_event_count(nettrace_input_reader(trace_file_input(replay->file)));
+	return nettrace_reader_status(nettrace_input_reader(trace_file_input(replay->file)))
+		->event_count;
 }
 
 bool replay_is_unclosed(const struct replay *replay)
 {
-	return nettrace_reader_is_unclosed(nettrace_input_reader(trace_file_input(replay->file)));
+	const struct nettrace_reader_status *status =
+		nettrace_reader_status(nettrace_input_reader(trace_file_input(replay->file)));
+	return status->segmented && !status->index_seen;
 }
 
 uint64_t replay_position_ns(const struct replay *replay)

@@ -31,7 +31,7 @@ struct trace *replay_trace(struct replay *replay);
 struct error *replay_run(struct replay *replay, struct sink *sink);
 // The events stored in the file that were read so far, as TraceEvent would count them.
 uint64_t replay_event_count(const struct replay *replay);
-// Once all is read: see nettrace_reader_is_unclosed.
+// Once all is read: our writer never finished the trace, though all that is there may be sound.
 bool replay_is_unclosed(const struct replay *replay);
-// How far into the trace they reach.
+// How far from its start the trace has been read.
 uint64_t replay_position_ns(const struct replay *replay);

@@ -61,7 +61,6 @@ struct error *encryptor_add(struct encryptor *encryptor, struct span bytes, bool
 
 struct age_stream {
 	struct byte_stream stream;
-	struct byte_stream *lower;
 	struct age_key key;
 	size_t header_size;
 	uint64_t counter; // Of the next chunk.
@@ -84,8 +83,9 @@ bool age_recognises(struct span start)
 static struct error *open_next_chunk(struct age_stream *age)
 {
 	size_t got;
-	struct error *err = byte_stream_read_fully(age->lower, age->sealed + age->sealed_size,
-						   SEALED_SIZE - age->sealed_size, &got);
+	struct error *err =
+		byte_stream_read_fully(age->stream.lower, age->sealed + age->sealed_size,
+				       SEALED_SIZE - age->sealed_size, &got);
 	age->sealed_size += got;
 	TRY(err);
 	struct span sealed = { age->sealed, age->sealed_size };
@@ -117,7 +117,7 @@ static struct error *read_age(struct byte_stream *stream, uint8_t *bytes, size_t
 static uint64_t size_of_age(struct byte_stream *stream)
 {
 	struct age_stream *age = age_of(stream);
-	uint64_t sealed = sub_or_zero(byte_stream_size(age->lower), age->header_size);
+	uint64_t sealed = sub_or_zero(byte_stream_size(age->stream.lower), age->header_size);
 	return sealed / SEALED_SIZE * AGE_CHUNK_SIZE +
 	       sub_or_zero(sealed % SEALED_SIZE, AGE_TAG_SIZE);
 }
@@ -126,7 +126,7 @@ static bool seek_in_age(struct byte_stream *stream, uint64_t offset)
 {
 	struct age_stream *age = age_of(stream);
 	uint64_t counter = offset / AGE_CHUNK_SIZE;
-	if (!byte_stream_seek(age->lower, age->header_size + counter * SEALED_SIZE))
+	if (!byte_stream_seek(age->stream.lower, age->header_size + counter * SEALED_SIZE))
 		return false;
 	age->counter = counter;
 	age->sealed_size = 0;
@@ -136,12 +136,9 @@ static bool seek_in_age(struct byte_stream *stream, uint64_t offset)
 	return !err && !age->unread.failed;
 }
 
-static void destroy_age(struct byte_stream *stream)
+static void deinit_age(struct byte_stream *stream)
 {
-	struct age_stream *age = age_of(stream);
-	byte_stream_destroy(age->lower);
-	explicit_bzero(&age->key, sizeof(age->key));
-	free(age);
+	explicit_bzero(&age_of(stream)->key, sizeof(struct age_key));
 }
 
 // Leaves what it read beyond the header as the start of the first chunk.
@@ -153,7 +150,7 @@ static struct error *read_header(struct age_stream *age, struct span identities)
 			return error_damaged("at offset 0: the age header does not end within the "
 					     "limit of %zu KiB",
 					     AGE_MAX_HEADER_SIZE / KIB);
-		TRY(byte_stream_read(age->lower, age->sealed + age->sealed_size,
+		TRY(byte_stream_read(age->stream.lower, age->sealed + age->sealed_size,
 				     AGE_MAX_HEADER_SIZE - age->sealed_size, &got));
 		if (!got)
 			return error_damaged("at offset %zu: the file is cut short, or damaged, "
@@ -172,12 +169,11 @@ struct error *age_stream_open(struct byte_stream *lower, struct span identities,
 			      struct byte_stream **out)
 {
 	static const struct byte_stream_ops ops = { read_age, size_of_age, seek_in_age,
-						    destroy_age };
+						    deinit_age };
 	scoped_free struct age_stream *age = calloc(1, sizeof(*age));
 	if (!age)
 		return error_no_memory();
-	age->stream.ops = &ops;
-	age->lower = lower;
+	age->stream = (struct byte_stream){ .ops = &ops, .lower = lower };
 	TRY(read_header(age, identities));
 	*out = &take_ptr(&age)->stream;
 	return NULL;

@@ -7,7 +7,6 @@
 
 struct armor_stream {
 	struct byte_stream stream;
-	struct byte_stream *lower;
 	EVP_ENCODE_CTX *decoder;
 	bool begun, ended;
 	struct cursor unread;
@@ -23,7 +22,7 @@ bool age_armor_recognises(struct span start)
 static struct error *decode_more(struct armor_stream *armor)
 {
 	size_t got, skipped = 0;
-	TRY(byte_stream_read(armor->lower, armor->text, TEXT_SIZE, &got));
+	TRY(byte_stream_read(armor->stream.lower, armor->text, TEXT_SIZE, &got));
 	while (!armor->begun && skipped < got)
 		armor->begun = armor->text[skipped++] == '\n';
 	if (got && skipped == got)
@@ -52,23 +51,20 @@ static struct error *read_armor(struct byte_stream *stream, uint8_t *bytes, size
 	return NULL;
 }
 
-static void destroy_armor(struct byte_stream *stream)
+static void deinit_armor(struct byte_stream *stream)
 {
 	struct armor_stream *armor = CONTAINER_OF(stream, struct armor_stream, stream);
-	byte_stream_destroy(armor->lower);
 	EVP_ENCODE_CTX_free(armor->decoder);
-	free(armor);
 }
 
 struct error *age_armor_open(struct byte_stream *lower, struct byte_stream **out)
 {
-	static const struct byte_stream_ops ops = { .read = read_armor, .destroy = destroy_armor };
+	static const struct byte_stream_ops ops = { .read = read_armor, .deinit = deinit_armor };
 	scoped_free struct armor_stream *armor = calloc(1, sizeof(*armor));
 	if (!armor || !(armor->decoder = EVP_ENCODE_CTX_new()))
 		return error_no_memory();
 	EVP_DecodeInit(armor->decoder);
-	armor->stream.ops = &ops;
-	armor->lower = lower;
+	armor->stream = (struct byte_stream){ .ops = &ops, .lower = lower };
 	*out = &take_ptr(&armor)->stream;
 	return NULL;
 }

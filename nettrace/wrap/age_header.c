@@ -134,15 +134,6 @@ static struct span next_line(struct cursor *c)
 	return line;
 }
 
-static bool drop_start(struct span *line, const char *start)
-{
-	size_t size = strlen(start);
-	if (line->size < size || memcmp(line->data, start, size) != 0)
-		return false;
-	*line = (struct span){ line->data + size, line->size - size };
-	return true;
-}
-
 static bool unwrap(struct secrets *secrets, struct span identities, struct span share_text,
 		   struct span body_text)
 {
@@ -169,10 +160,12 @@ static struct error *find_file_key(struct secrets *secrets, struct span stanzas,
 	size_t count = 0;
 	while (cursor_left(&c)) {
 		struct span line = next_line(&c);
-		if (!drop_start(&line, STANZA_START))
+		if (!span_starts_with(line, STANZA_START))
 			continue;
+		struct span share = { line.data + strlen(STANZA_START),
+				      line.size - strlen(STANZA_START) };
 		count++;
-		if (unwrap(secrets, identities, line, next_line(&c)))
+		if (unwrap(secrets, identities, share, next_line(&c)))
 			return NULL;
 	}
 	if (!count)

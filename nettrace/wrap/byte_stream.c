@@ -2,8 +2,12 @@
 
 void byte_stream_destroy(struct byte_stream *stream)
 {
-	if (stream)
-		stream->ops->destroy(stream);
+	if (!stream)
+		return;
+	byte_stream_destroy(stream->lower);
+	if (stream->ops->deinit)
+		stream->ops->deinit(stream);
+	free(stream);
 }
 
 struct error *byte_stream_read(struct byte_stream *stream, uint8_t *bytes, size_t size, size_t *got)
@@ -105,15 +109,10 @@ static bool seek_in_spans(struct byte_stream *stream, uint64_t offset)
 	return true;
 }
 
-static void destroy_spans(struct byte_stream *stream)
-{
-	free(CONTAINER_OF(stream, struct span_stream, stream));
-}
-
 struct error *byte_stream_of_spans(const struct span *parts, size_t count, struct byte_stream **out)
 {
 	static const struct byte_stream_ops ops = { read_spans, size_of_spans, seek_in_spans,
-						    destroy_spans };
+						    NULL };
 	struct span_stream *spans = malloc(sizeof(*spans));
 	if (!spans)
 		return error_no_memory();

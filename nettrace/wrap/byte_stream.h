@@ -13,13 +13,15 @@ struct byte_stream_ops {
 	// Optional, as a pair. A size of 0 means that this one cannot seek after all.
 	uint64_t (*size)(struct byte_stream *stream);
 	bool (*seek)(struct byte_stream *stream, uint64_t offset);
-	void (*destroy)(struct byte_stream *stream);
+	void (*deinit)(struct byte_stream *stream); // Optional.
 };
 
 #define STREAM_PEEK_SIZE 32
 
+// The first member of each kind of stream, so that byte_stream_destroy can free the whole.
 struct byte_stream {
 	const struct byte_stream_ops *ops;
+	struct byte_stream *lower; // What a wrapping reads from, and owns.
 	uint8_t peeked[STREAM_PEEK_SIZE];
 	size_t peeked_size;
 };

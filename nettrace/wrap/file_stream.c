@@ -65,19 +65,18 @@ static bool seek_in_file(struct byte_stream *stream, uint64_t offset)
 	return true;
 }
 
-static void destroy_file(struct byte_stream *stream)
+static void deinit_file(struct byte_stream *stream)
 {
 	struct file_stream *file = file_of(stream);
 	close_fd(&file->fd);
 	buffer_deinit(&file->remembered);
-	free(file);
 }
 
 // Takes over the descriptor, which may be -1 with errno set.
 static struct error *stream_of_fd(int fd, struct byte_stream **out)
 {
 	static const struct byte_stream_ops ops = { read_file, size_of_file, seek_in_file,
-						    destroy_file };
+						    deinit_file };
 	scoped_fd int owned = fd;
 	struct stat info;
 	if (fd < 0 || fstat(fd, &info) < 0)

@@ -3,11 +3,6 @@
 
 #include "nettrace/wrap/byte_stream.h"
 
-#define ZSTD_MAX_WINDOW_LOG 25
-// Past its first ZSTD_FREE_SIZE bytes, a file may not expand more than this.
-#define ZSTD_MAX_RATIO 10000
-#define ZSTD_FREE_SIZE (64 * MIB)
-
 struct compressor;
 
 enum compress_until {

@@ -12,6 +12,14 @@
 #include "nettrace/reader.h"
 #include "tests/unit/v4_stream.h"
 
+static void feed(struct nettrace_reader *reader, struct span bytes)
+{
+	uint8_t *space = nettrace_reader_space(reader, bytes.size);
+	assert_non_null(space);
+	memcpy(space, bytes.data, bytes.size);
+	nettrace_reader_commit(reader, bytes.size);
+}
+
 static void tell_item(struct buffer *told, struct nettrace_reader *reader, enum nettrace_item item,
 		      const struct nettrace_event *event)
 {
@@ -45,8 +53,7 @@ static const char *tell(struct buffer *told, struct span bytes, size_t step, boo
 		if (item != NETTRACE_NEED_BYTES)
 			tell_item(told, reader, item, event);
 		else if (cursor_left(&c))
-			assert_null(nettrace_reader_feed(
-				reader, cursor_span(&c, min_u64(step, cursor_left(&c)))));
+			feed(reader, cursor_span(&c, min_u64(step, cursor_left(&c))));
 		else
 			nettrace_reader_end_input(reader);
 	}
@@ -90,16 +97,16 @@ static void a_tally_counts_what_is_left_of_a_block(void **state)
 	for (uint64_t delivered = 1; delivered <= 4; delivered++) {
 		struct nettrace_reader *reader;
 		assert_null(nettrace_reader_create(NULL, &reader));
-		assert_null(nettrace_reader_feed(reader, buffer_span(&bytes)));
+		feed(reader, buffer_span(&bytes));
 		const struct nettrace_event *event = NULL;
-		while (nettrace_reader_event_count(reader) < delivered)
+		while (nettrace_reader_status(reader)->event_count < delivered)
 			nettrace_reader_next(reader, &event);
 		event->metadata->countable = true;
 		const struct nettrace_tally *tallies;
 		size_t count = nettrace_reader_tally(reader, &tallies);
 		assert_int_equal(count ? tallies[0].count : 0, 4 - delivered);
-		assert_int_equal(nettrace_reader_event_count(reader), 4);
-		assert_int_equal(nettrace_reader_tallied_ticks(reader), count ? 130 : 0);
+		assert_int_equal(nettrace_reader_status(reader)->event_count, 4);
+		assert_int_equal(nettrace_reader_status(reader)->tallied_ticks, count ? 130 : 0);
 		while (nettrace_reader_next(reader, &event) != NETTRACE_EVENT)
 			continue;
 		assert_int_equal(event->ticks, 210);
@@ -114,7 +121,7 @@ static void a_version_5_event_has_its_type_stack_and_activity(void **state)
 	v4_events(&bytes, &(struct v4_event){ 5, 1, 110, true, 9 }, 1);
 	struct nettrace_reader *reader;
 	assert_null(nettrace_reader_create(NULL, &reader));
-	assert_null(nettrace_reader_feed(reader, buffer_span(&bytes)));
+	feed(reader, buffer_span(&bytes));
 	const struct nettrace_event *event;
 	assert_int_equal(nettrace_reader_next(reader, &event), NETTRACE_HEADER);
 	assert_int_equal(nettrace_reader_header(reader)->sync_unix_ns, 1709208000500 * NS_PER_MS);

@@ -119,7 +119,7 @@ static uint64_t events_read_from(const char *path, uint64_t from_ns)
 	trace_file_skip(file, 0, MADE_START_NS + from_ns);
 	while (trace_file_next(file))
 		continue;
-	uint64_t count = nettrace_reader_event_count(nettrace_input_reader(input));
+	uint64_t count = nettrace_reader_status(nettrace_input_reader(input))->event_count;
 	trace_file_close(file);
 	return count;
 }

@@ -23,6 +23,7 @@ struct trace_file {
 	struct nettrace_input *input;
 	struct nettrace_reader *reader;
 	const struct nettrace_header *header;
+	const struct nettrace_reader_status *status;
 	struct trace trace;
 	struct file_names *names;
 	struct map classes; // By the schema's index.
@@ -160,7 +161,7 @@ static void preview_flagged_segments(struct trace_file *file, struct nettrace_in
 // real pass to report.
 static struct error *preview_names(struct trace_file *file)
 {
-	bool spool = !trace_file_is_own(file) ||
+	bool spool = !file->status->segmented ||
 		     nettrace_header_value(file->header, HEADER_KEY_LATE_NAMES);
 	struct nettrace_input *input;
 	TRY(nettrace_input_reopen(file->input, spool, &input));
@@ -205,7 +206,8 @@ struct error *trace_file_open(struct nettrace_input *input, bool need_names,
 	file->input = input;
 	file->reader = nettrace_input_reader(input);
 	file->header = nettrace_reader_header(file->reader);
-	file->names = file_names_create(trace_file_is_own(file), need_names);
+	file->status = nettrace_reader_status(file->reader);
+	file->names = file_names_create(file->status->segmented, need_names);
 	file->trace = describe_trace(file->header);
 	file->trace.schemas = schemas_create();
 	file->trace.model = model_create(file_names_namer(file->names));
@@ -241,15 +243,10 @@ struct nettrace_input *trace_file_input(const struct trace_file *file)
 	return file->input;
 }
 
-bool trace_file_is_own(const struct trace_file *file)
-{
-	return nettrace_reader_is_segmented(file->reader);
-}
-
 void trace_file_skip(struct trace_file *file, unsigned channels, uint64_t before_ns)
 {
 	nettrace_reader_skip_channels(file->reader, channels << 1);
-	if (before_ns && trace_file_is_own(file) && file->header->ticks_per_second == NS_PER_S)
+	if (before_ns && file->status->segmented && file->header->ticks_per_second == NS_PER_S)
 		nettrace_input_skip_to(file->input, before_ns);
 }
 
@@ -273,7 +270,7 @@ static const struct record *record_of_gap(struct trace_file *file)
 // Damage reaches as far as the next sequence point, since declarations may be lost with it.
 static const struct record *record_of_damage(struct trace_file *file)
 {
-	uint64_t unreadable = nettrace_reader_unreadable_count(file->reader);
+	uint64_t unreadable = file->status->unreadable_count;
 	uint64_t count = unreadable - file->told_unreadable;
 	file->told_unreadable = unreadable;
 	file->in_damage = false;
@@ -294,7 +291,7 @@ static const struct record *record_of_item(struct trace_file *file, enum nettrac
 		file->in_damage = true;
 		return NULL;
 	}
-	if (item == NETTRACE_SEQUENCE_POINT && trace_file_is_own(file)) {
+	if (item == NETTRACE_SEQUENCE_POINT && file->status->segmented) {
 		uint64_t ticks = nettrace_reader_settled_ticks(file->reader);
 		file->end_ns = max_u64(file->end_ns, nettrace_ticks_to_ns(file->header, ticks));
 	}
@@ -360,8 +357,7 @@ bool trace_file_tally(struct trace_file *file, struct sink *sink)
 
 uint64_t trace_file_end_ns(const struct trace_file *file)
 {
-	uint64_t tallied_ns =
-		nettrace_ticks_to_ns(file->header, nettrace_reader_tallied_ticks(file->reader));
+	uint64_t tallied_ns = nettrace_ticks_to_ns(file->header, file->status->tallied_ticks);
 	return max_u64(max_u64(file->end_ns, tallied_ns), file->trace.start_ns);
 }
 

@@ -13,7 +13,6 @@ struct error *trace_file_open(struct nettrace_input *input, bool need_names,
 void trace_file_close(struct trace_file *file); // Accepts NULL.
 struct trace *trace_file_trace(struct trace_file *file);
 struct nettrace_input *trace_file_input(const struct trace_file *file);
-bool trace_file_is_own(const struct trace_file *file); // Written by us, whoever recorded it.
 
 // Hints, before the first record: such records may still come. `channels` are enum channel.
 void trace_file_skip(struct trace_file *file, unsigned channels, uint64_t before_ns);

@@ -1,4 +1,4 @@
-#include "nettrace/trace_block.h"
+#include "nettrace/header.h"
 
 #include <time.h>
 
@@ -11,10 +11,7 @@
 
 const char *nettrace_header_value(const struct nettrace_header *header, const char *key)
 {
-	for (size_t i = 0; i < header->pair_count; i++)
-		if (strcmp(header->pairs[i].key, key) == 0)
-			return header->pairs[i].value;
-	return NULL;
+	return nettrace_pairs_find(header->pairs, header->pair_count, key);
 }
 
 static uint64_t read_system_time(struct cursor *c)

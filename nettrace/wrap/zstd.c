@@ -1,17 +1,117 @@
+#include "nettrace/wrap/zstd.h"
+
 #include <inttypes.h>
 #include <zstd.h>
 #include <zstd_errors.h>
 
-#include "nettrace/wrap/zstd.h"
-#include "nettrace/wrap/zstd_seek_table.h"
-
+#define LEVEL 1
 #define FRAME_MAGIC "\x28\xb5\x2f\xfd"
 #define MAGIC_SIZE 4
 #define READ_SIZE (128 * KIB)
+#define ZSTD_MAX_WINDOW_LOG 25
+// Past its first ZSTD_FREE_SIZE bytes, a file may not expand more than this.
+#define ZSTD_MAX_RATIO 10000
+#define ZSTD_FREE_SIZE (64 * MIB)
+
+// The seek table is a skippable frame at the end of the file.
+#define SEEK_TABLE_FRAME_MAGIC 0x184d2a5eu
+#define SEEK_FOOTER_MAGIC 0x8f92eab1u
+#define SEEK_FOOTER_SIZE 9
+#define SEEK_ENTRY_SIZE ((size_t)8)
+#define SEEK_HAS_CHECKSUMS 0x80 // Each entry then has four more bytes.
+#define SEEK_TABLE_MAX_FRAMES 262144
+
+struct seek_entry {
+	uint64_t packed_size, plain_size;
+};
+
+struct compressor {
+	ZSTD_CCtx *context;
+	struct seek_entry frame; // The sizes so far of the one that is open.
+	struct buffer entries;
+	bool too_many_frames;
+};
+
+struct error *compressor_create(struct compressor **out)
+{
+	scoped_free struct compressor *compressor = calloc(1, sizeof(*compressor));
+	if (!compressor || !(compressor->context = ZSTD_createCCtx()))
+		return error_no_memory();
+	ZSTD_CCtx_setParameter(compressor->context, ZSTD_c_compressionLevel, LEVEL);
+	ZSTD_CCtx_setParameter(compressor->context, ZSTD_c_checksumFlag, 1);
+	*out = take_ptr(&compressor);
+	return NULL;
+}
+
+void compressor_destroy(struct compressor *compressor)
+{
+	if (!compressor)
+		return;
+	ZSTD_freeCCtx(compressor->context);
+	buffer_deinit(&compressor->entries);
+	free(compressor);
+}
+
+static struct error *compress(struct compressor *compressor, struct span bytes,
+			      ZSTD_EndDirective directive, struct buffer *out)
+{
+	ZSTD_inBuffer input = { bytes.data, bytes.size, 0 };
+	compressor->frame.plain_size += bytes.size;
+	for (size_t left = 1; input.pos < input.size || (directive != ZSTD_e_continue && left);) {
+		size_t room = ZSTD_CStreamOutSize();
+		ZSTD_outBuffer output = { buffer_reserve(out, room), room, 0 };
+		if (!output.dst)
+			return error_no_memory();
+		left = ZSTD_compressStream2(compressor->context, &output, &input, directive);
+		if (ZSTD_isError(left))
+			return error_new("compressing: %s", ZSTD_getErrorName(left));
+		out->size += output.pos;
+		compressor->frame.packed_size += output.pos;
+	}
+	return NULL;
+}
+
+// A table is of use only if it is whole, so a recording that outgrows it goes without.
+static void list_frame(struct compressor *compressor)
+{
+	struct buffer *entries = &compressor->entries;
+	compressor->too_many_frames |= entries->size == SEEK_TABLE_MAX_FRAMES * SEEK_ENTRY_SIZE;
+	if (compressor->too_many_frames) {
+		buffer_deinit(entries);
+	} else {
+		buffer_le32(entries, (uint32_t)compressor->frame.packed_size);
+		buffer_le32(entries, (uint32_t)compressor->frame.plain_size);
+	}
+	compressor->frame = (struct seek_entry){ 0 };
+}
+
+static void append_seek_table(const struct buffer *entries, struct buffer *out)
+{
+	buffer_le32(out, SEEK_TABLE_FRAME_MAGIC);
+	buffer_le32(out, (uint32_t)(entries->size + SEEK_FOOTER_SIZE));
+	buffer_append(out, entries->data, entries->size);
+	buffer_le32(out, (uint32_t)(entries->size / SEEK_ENTRY_SIZE));
+	buffer_u8(out, 0);
+	buffer_le32(out, SEEK_FOOTER_MAGIC);
+}
+
+struct error *compressor_add(struct compressor *compressor, struct span bytes,
+			     enum compress_until until, struct buffer *out)
+{
+	static const ZSTD_EndDirective directives[] = { ZSTD_e_continue, ZSTD_e_flush, ZSTD_e_end,
+							ZSTD_e_end };
+	if (bytes.size || compressor->frame.plain_size) {
+		TRY(compress(compressor, bytes, directives[until], out));
+		if (until >= COMPRESS_END_FRAME)
+			list_frame(compressor);
+	}
+	if (until == COMPRESS_END_FILE && !compressor->too_many_frames)
+		append_seek_table(&compressor->entries, out);
+	return out->failed || compressor->entries.failed ? error_no_memory() : NULL;
+}
 
 struct zstd_stream {
 	struct byte_stream stream;
-	struct byte_stream *lower;
 	ZSTD_DCtx *context;
 	uint8_t packed[READ_SIZE];
 	ZSTD_inBuffer input;
@@ -48,7 +148,7 @@ static struct error *refill(struct zstd_stream *zstd)
 	size_t kept = zstd->input.size - zstd->input.pos, got;
 	memmove(zstd->packed, zstd->packed + zstd->input.pos, kept);
 	struct error *err =
-		byte_stream_read(zstd->lower, zstd->packed + kept, READ_SIZE - kept, &got);
+		byte_stream_read(zstd->stream.lower, zstd->packed + kept, READ_SIZE - kept, &got);
 	zstd->input = (ZSTD_inBuffer){ zstd->packed, kept + got, 0 };
 	zstd->input_end += got;
 	zstd->packed_total += got;
@@ -131,9 +231,10 @@ static struct error *read_zstd(struct byte_stream *stream, uint8_t *bytes, size_
 static void load_seek_table(struct zstd_stream *zstd)
 {
 	scoped_buffer struct buffer bytes = { 0 };
-	uint64_t size = byte_stream_size(zstd->lower);
+	uint64_t size = byte_stream_size(zstd->stream.lower);
 	if (size < SEEK_FOOTER_SIZE ||
-	    !byte_stream_read_at(zstd->lower, size - SEEK_FOOTER_SIZE, SEEK_FOOTER_SIZE, &bytes))
+	    !byte_stream_read_at(zstd->stream.lower, size - SEEK_FOOTER_SIZE, SEEK_FOOTER_SIZE,
+				 &bytes))
 		return;
 	struct cursor c = cursor_of(bytes.data, bytes.size);
 	size_t count = cursor_le32(&c);
@@ -141,7 +242,7 @@ static void load_seek_table(struct zstd_stream *zstd)
 	uint64_t table_size = 2 * sizeof(uint32_t) + count * entry_size + SEEK_FOOTER_SIZE;
 	if (cursor_le32(&c) != SEEK_FOOTER_MAGIC || count > SEEK_TABLE_MAX_FRAMES ||
 	    table_size > size ||
-	    !byte_stream_read_at(zstd->lower, size - table_size, table_size, &bytes))
+	    !byte_stream_read_at(zstd->stream.lower, size - table_size, table_size, &bytes))
 		return;
 	c = cursor_of(bytes.data, bytes.size);
 	cursor_le64(&c);
@@ -183,7 +284,7 @@ static bool seek_in_zstd(struct byte_stream *stream, uint64_t offset)
 {
 	struct zstd_stream *zstd = zstd_of(stream);
 	struct seek_entry start = frames_before(zstd, offset);
-	if (!zstd->frames.size || !byte_stream_seek(zstd->lower, start.packed_size))
+	if (!zstd->frames.size || !byte_stream_seek(zstd->stream.lower, start.packed_size))
 		return false;
 	ZSTD_DCtx_reset(zstd->context, ZSTD_reset_session_only);
 	zstd->input = (ZSTD_inBuffer){ zstd->packed, 0, 0 };
@@ -200,25 +301,22 @@ static bool seek_in_zstd(struct byte_stream *stream, uint64_t offset)
 	return true;
 }
 
-static void destroy_zstd(struct byte_stream *stream)
+static void deinit_zstd(struct byte_stream *stream)
 {
 	struct zstd_stream *zstd = zstd_of(stream);
-	byte_stream_destroy(zstd->lower);
 	ZSTD_freeDCtx(zstd->context);
 	buffer_deinit(&zstd->frames);
-	free(zstd);
 }
 
 struct error *zstd_stream_open(struct byte_stream *lower, struct byte_stream **out)
 {
 	static const struct byte_stream_ops ops = { read_zstd, size_of_zstd, seek_in_zstd,
-						    destroy_zstd };
+						    deinit_zstd };
 	scoped_free struct zstd_stream *zstd = calloc(1, sizeof(*zstd));
 	if (!zstd || !(zstd->context = ZSTD_createDCtx()))
 		return error_no_memory();
 	ZSTD_DCtx_setParameter(zstd->context, ZSTD_d_windowLogMax, ZSTD_MAX_WINDOW_LOG);
-	zstd->stream.ops = &ops;
-	zstd->lower = lower;
+	zstd->stream = (struct byte_stream){ .ops = &ops, .lower = lower };
 	zstd->input.src = zstd->packed;
 	*out = &take_ptr(&zstd)->stream;
 	return NULL;
