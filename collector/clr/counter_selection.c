@@ -159,11 +159,6 @@ void counter_selection_providers(const struct counter_selection *selection,
 		};
 }
 
-static bool is_for_meters(const struct provider *provider)
-{
-	return strcasecmp(provider->name, PROVIDER_METRICS) == 0;
-}
-
 static bool is_for_event_counters(const struct provider *provider)
 {
 	return strcasestr(provider->arguments ?: "", COUNTERS_INTERVAL_KEY);
@@ -174,7 +169,7 @@ void counter_providers_set_aside(struct provider_list *providers, struct provide
 {
 	size_t kept = 0;
 	array_for_each(provider, providers) {
-		if (is_for_meters(provider))
+		if (strcasecmp(provider->name, PROVIDER_METRICS) == 0)
 			*array_add(meters) = *provider;
 		else if (is_for_event_counters(provider))
 			*array_add(counters) = *provider;

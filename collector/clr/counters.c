@@ -25,16 +25,12 @@ struct decoding {
 	struct buffer texts[TEXT_SLOTS];
 };
 
-static const char *counter_kind_name(enum counter_kind kind)
-{
-	static const char *const names[] = {
-		[COUNTER_GAUGE] = "gauge",
-		[COUNTER_RATE] = "rate",
-		[COUNTER_QUANTILE] = "quantile",
-		[COUNTER_PROBLEM] = "problem",
-	};
-	return names[kind];
-}
+static const char *const kind_names[] = {
+	[COUNTER_GAUGE] = "gauge",
+	[COUNTER_RATE] = "rate",
+	[COUNTER_QUANTILE] = "quantile",
+	[COUNTER_PROBLEM] = "problem",
+};
 
 // "" if the field is not there.
 static const char *text_field(struct decoding *d, enum text_slot slot, const char *field)
@@ -200,7 +196,7 @@ void counter_append_json(struct buffer *out, const struct counter_value *value, 
 	json_put_text(json, "display_name", value->display_name);
 	json_put_text(json, "unit", value->unit);
 	json_put_text(json, "tags", value->tags);
-	json_put_text(json, "kind", counter_kind_name(value->kind));
+	json_put_text(json, "kind", kind_names[value->kind]);
 	put_real(json, "value", value->value);
 	put_real(json, "interval_s", value->interval_s);
 	put_real(json, "total", value->total);

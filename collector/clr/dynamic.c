@@ -53,8 +53,8 @@ static size_t size_of_code(unsigned code)
 	static const uint8_t zeros[8];
 	struct cursor c = cursor_of(zeros, sizeof(zeros));
 	struct value value = value_read(&c, code);
-	double number;
-	bool fixed = !c.failed && code != NETTRACE_VARUINT && value_to_number(&value, &number);
+	bool fixed = !c.failed && code != NETTRACE_VARUINT &&
+		     (value_is_integer(&value) || value_is_real(&value));
 	return fixed ? c.offset : 0;
 }
 
@@ -68,7 +68,7 @@ static struct error *check_name(const char *name)
 
 static struct error *add_field(struct layout *layout, const char *name, const char *type)
 {
-	unsigned code = clr_field_code(type, strlen(type), sizeof(uint64_t));
+	unsigned code = clr_field_code(span_of(type), sizeof(uint64_t));
 	size_t size = size_of_code(code);
 	TRY(check_name(name));
 	if (!size || strcmp(type, "pointer") == 0 || strcmp(type, "size") == 0)

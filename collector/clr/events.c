@@ -24,7 +24,7 @@ static const struct {
 // By provider, by whether pointers have 8 bytes, and by id. Built once, and constant after that.
 static const struct nettrace_type *types[ARRAY_SIZE(providers)][2][CLR_LAYOUT_MAX_ID];
 
-unsigned clr_field_code(const char *word, size_t length, uint32_t pointer_size)
+unsigned clr_field_code(struct span word, uint32_t pointer_size)
 {
 	const struct {
 		const char *word;
@@ -52,7 +52,7 @@ unsigned clr_field_code(const char *word, size_t length, uint32_t pointer_size)
 		{ "size", pointer_size == 4 ? NETTRACE_UINT32 : NETTRACE_UINT64 },
 	};
 	for (size_t i = 0; i < ARRAY_SIZE(codes); i++)
-		if (span_equals((struct span){ (const uint8_t *)word, length }, codes[i].word))
+		if (span_equals(word, codes[i].word))
 			return codes[i].code;
 	return 0;
 }
@@ -75,8 +75,7 @@ static void parse_type(const char **text, uint32_t pointer_size, struct nettrace
 		++*text;
 		return;
 	}
-	struct span word = take_until(text, " [}");
-	field->code = clr_field_code((const char *)word.data, word.size, pointer_size);
+	field->code = clr_field_code(take_until(text, " [}"), pointer_size);
 	assert(field->code);
 	if (field->code == NETTRACE_ARRAY) {
 		field->children = &character;
@@ -165,9 +164,8 @@ const struct nettrace_type *event_type_of(const struct record *record, uint32_t 
 
 static void replace_ending(char *name, const char *ending, const char *replacement)
 {
-	size_t length = strlen(name), ending_length = strlen(ending);
-	if (length >= ending_length && strcmp(name + length - ending_length, ending) == 0)
-		memcpy(name + length - ending_length, replacement, strlen(replacement) + 1);
+	if (span_ends_with(span_of(name), ending))
+		memcpy(name + strlen(name) - strlen(ending), replacement, strlen(replacement) + 1);
 }
 
 static void normalize(const char *name, char out[MAX_NAME_SIZE])

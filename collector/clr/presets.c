@@ -1,6 +1,5 @@
 #include <strings.h>
 
-#include "collector/clr/keywords.h"
 #include "collector/clr/providers.h"
 #include "collector/record/schema.h"
 

@@ -5,6 +5,7 @@
 #include "collector/record/config.h"
 #include "nettrace/base/error.h"
 
+#define CLR_COMMON_KEYWORDS UINT64_C(0x100003801d) // Those of the profile dotnet-common.
 #define PROVIDER_DEFAULT_LEVEL 4
 
 // "Name[:keywords[:level[:k=v;k=v]]][,...]"

@@ -2,8 +2,6 @@
 
 #include "collector/base/memory.h"
 #include "collector/clr/events.h"
-#include "collector/record/fields.h"
-#include "collector/record/value.h"
 
 static void widen_fields(struct cursor *c, const struct nettrace_field *fields, size_t count,
 			 struct buffer *out);

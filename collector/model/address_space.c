@@ -72,7 +72,7 @@ static void insert_part(struct model *model, struct process *process, const stru
 	part->device = whole->device;
 	part->inode = whole->inode;
 	part->path = must_strdup(whole->path);
-	part->build_id = whole->build_id ? must_strdup(whole->build_id) : NULL;
+	part->build_id = copy_or_null(whole->build_id);
 	insert_mapping(model, process, part);
 }
 
@@ -98,7 +98,7 @@ void address_space_unmap(struct model *model, struct process *process, uint64_t 
 void address_space_clear(struct model *model, struct process *process)
 {
 	address_space_unmap(model, process, 0, UINT64_MAX);
-	map_deinit_freeing(&CONTAINER_OF(process, struct process_entry, process)->shared_text);
+	map_deinit_freeing(&process->shared_text);
 }
 
 void address_space_inherit(struct model *model, struct process *child, const struct process *parent)
@@ -167,12 +167,11 @@ struct mapping *model_add_mapping(struct model *model, struct process *process,
 
 static const char *share_text(struct process *process, struct span text)
 {
-	struct map *shared = &CONTAINER_OF(process, struct process_entry, process)->shared_text;
 	uint64_t key = text.size ? XXH3_64bits(text.data, text.size) : 0;
-	char *copy = map_get(shared, key);
+	char *copy = map_get(&process->shared_text, key);
 	if (!copy) {
 		copy = must_span_dup(text);
-		must_put(shared, key, copy);
+		must_put(&process->shared_text, key, copy);
 	}
 	return copy;
 }
@@ -230,7 +229,7 @@ static struct frame look_up(struct model *model, struct process *owner, uint64_t
 		symbol = symbol_of(ranges_find(&owner->symbols, address));
 		mapping = mapping_of(ranges_find(&owner->mappings, address));
 	}
-	if (namer && mapping && !mapping->described) {
+	if (namer && namer->describe && mapping && !mapping->described) {
 		mapping->described = true;
 		namer->describe(namer, owner, mapping);
 	}
@@ -253,6 +252,16 @@ struct frame model_resolve(struct model *model, struct process *process, uint64_
 	*cached = (struct resolved){ owner->serial, address, model->now_ns, owner->layout_version,
 				     frame };
 	return frame;
+}
+
+struct mapping_info mapping_describe(const struct mapping *mapping)
+{
+	return (struct mapping_info){ .start = mapping->range.start,
+				      .end = mapping->range.end,
+				      .path = span_of(mapping->path),
+				      .file_offset = mapping->file_offset,
+				      .device = mapping->device,
+				      .inode = mapping->inode };
 }
 
 const char *frame_module(struct frame frame)

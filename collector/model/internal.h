@@ -11,11 +11,6 @@ struct resolved {
 	struct frame frame;
 };
 
-struct process_entry {
-	struct process process;
-	struct map shared_text; // Assembly and tier names, which thousands of symbols repeat.
-};
-
 struct death {
 	uint64_t time_ns, serial;
 	uint32_t id;
@@ -36,15 +31,6 @@ struct model {
 	uint32_t config_version;
 	struct resolved resolve_cache[RESOLVE_CACHE_SIZE];
 };
-
-#define PROCESS_TEXTS(process)                                                                 \
-	{                                                                                      \
-		&(process)->name, &(process)->command_line, &(process)->cgroup,                \
-			&(process)->container_id, &(process)->host, &(process)->session_kinds, \
-			&(process)->runtime_version                                            \
-	}
-
-struct process *process_create(struct model *model, uint32_t pid); // In no table yet.
 
 void address_space_clear(struct model *model, struct process *process);
 void address_space_inherit(struct model *model, struct process *child,

@@ -48,6 +48,7 @@ struct process {
 	struct ranges mappings, symbols;
 	struct map local_threads; // By the tid of its own namespace.
 	struct thread *threads;
+	struct map shared_text; // Assembly and tier names, which thousands of symbols repeat.
 };
 
 struct thread {
@@ -75,16 +76,17 @@ struct frame {
 
 struct model;
 
-// Finds what files on this host say, when it is first needed. Only live recordings have one.
+// Supplies names when they are first needed: live from the files on this host, and for a stored
+// trace from a first pass over it.
 struct namer {
-	// Sets the mapping's build_id and symbol_metadata, where it can.
+	// Optional. Sets the mapping's build_id and symbol_metadata, where it can.
 	void (*describe)(struct namer *namer, const struct process *process,
 			 struct mapping *mapping);
 	// Calls model_add_symbol for the function around the address, where it can. The mapping is
 	// NULL if none is known.
 	void (*name)(struct namer *namer, struct model *model, struct process *process,
 		     const struct mapping *mapping, uint64_t address);
-	// The process is gone, or has run exec.
+	// Optional. The process is gone, or has run exec.
 	void (*forget)(struct namer *namer, const struct process *process);
 	// Optional, and called some ten times a second. Replaces the symbols that have gone stale.
 	void (*refresh)(struct namer *namer, struct model *model);
@@ -118,6 +120,8 @@ uint32_t model_config_version(const struct model *model);
 // who need it after the model has forgotten it. Deinit accepts all zeros.
 void process_copy_init(struct process *copy, const struct process *process);
 void process_copy_deinit(struct process *copy);
+// As a PROCESS_EXISTING. It borrows the strings.
+struct process_info process_describe(const struct process *process);
 // Forgets what a recording does not learn of a process that is none of its targets.
 void process_make_bystander(struct process *process);
 
@@ -133,6 +137,9 @@ struct mapping *model_add_mapping(struct model *model, struct process *process,
 const struct symbol *model_add_symbol(struct model *model, struct process *process, uint64_t start,
 				      uint64_t size, struct span name, struct span module,
 				      struct span tier);
+
+// All but its build id. It borrows the path.
+struct mapping_info mapping_describe(const struct mapping *mapping);
 
 // The result holds until the next call of this or any function that changes the model.
 struct frame model_resolve(struct model *model, struct process *process, uint64_t address);

@@ -47,8 +47,8 @@ struct field_reader {
 	uint16_t count, next;
 	uint32_t elements_left; // In a reader of an array.
 	struct field_numbers {
-		uint64_t numbers[FIELDS_MAX_COUNT_INDEX]; // Of the fields so far, for counted
-							  // arrays.
+		// Of the fields so far, for counted arrays.
+		uint64_t numbers[FIELDS_MAX_COUNT_INDEX];
 	} seen;
 };
 

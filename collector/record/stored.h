@@ -12,10 +12,7 @@
 #define HEADER_KEY_LATE_NAMES "braid.late_names"
 
 // The label list of a RECORD_RESTATED: the integer label "braid.restated", of 1.
-#define RESTATED_LABELS                                        \
-	((struct span){ (const uint8_t *)"\x86\x0e"            \
-					 "braid.restated\x02", \
-			17 })
+#define RESTATED_LABELS ((struct span){ (const uint8_t *)"\206\016braid.restated\002", 17 })
 
 // The values are the events' ids.
 enum universal_event {

@@ -105,32 +105,14 @@ bool value_is_integer(const struct value *value)
 	return value->kind <= VALUE_BOOLEAN;
 }
 
-static bool is_real(const struct value *value)
+bool value_is_real(const struct value *value)
 {
 	return value->kind == VALUE_FLOAT || value->kind == VALUE_DOUBLE;
 }
 
-bool value_to_number(const struct value *value, double *number)
-{
-	if (value->kind == VALUE_DECIMAL) {
-		scoped_buffer struct buffer text = { 0 };
-		value_append(&text, value);
-		*number = strtod(buffer_text(&text), NULL);
-	} else if (is_real(value)) {
-		*number = value->real;
-	} else if (value->kind == VALUE_SIGNED) {
-		*number = (double)(int64_t)value->integer;
-	} else if (value_is_integer(value)) {
-		*number = (double)value->integer;
-	} else {
-		return false;
-	}
-	return true;
-}
-
 bool value_needs_quotes(const struct value *value)
 {
-	if (is_real(value))
+	if (value_is_real(value))
 		return !isfinite(value->real);
 	return value->kind == VALUE_ADDRESS || value->kind >= VALUE_FILETIME;
 }

@@ -30,6 +30,6 @@ struct value {
 // `code` is an enum nettrace_code or field_code. Any other fails the cursor.
 struct value value_read(struct cursor *c, unsigned code);
 bool value_is_integer(const struct value *value);
-bool value_to_number(const struct value *value, double *number);
+bool value_is_real(const struct value *value);
 bool value_needs_quotes(const struct value *value); // In JSON.
 void value_append(struct buffer *out, const struct value *value);

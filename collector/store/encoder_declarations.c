@@ -8,8 +8,9 @@
 #define PLACEHOLDER_SERIAL ((UINT64_C(1) << 40) - 2)
 #define CUT_SERIAL ((UINT64_C(1) << 40) - 3)
 
-void encoder_write_universal(struct encoder *encoder, enum universal_event event, uint32_t pid,
-			     uint32_t tid)
+// The payload is that in `encoder->payload`.
+static void write_universal(struct encoder *encoder, enum universal_event event, uint32_t pid,
+			    uint32_t tid)
 {
 	if (encoder->payload.failed)
 		out_of_memory();
@@ -39,7 +40,7 @@ void encoder_declare_reused_thread(struct encoder *encoder, uint32_t pid, uint32
 		return;
 	must_put(&announced->renewed_threads, tid, MAP_VALUE(1));
 	encoder->payload.size = 0;
-	encoder_write_universal(encoder, UNIVERSAL_THREAD_REUSE, 0, tid);
+	write_universal(encoder, UNIVERSAL_THREAD_REUSE, 0, tid);
 }
 
 static struct announced *add_announced(struct encoder *encoder, const struct process *process)
@@ -80,32 +81,19 @@ void encoder_announce(struct encoder *encoder, const struct process *process, bo
 		.namespace_name = span_of(*process->host ? process->host : process->container_id),
 	};
 	universal_encode_process(&encoder->payload, &stored);
-	encoder_write_universal(encoder,
-				created ? UNIVERSAL_PROCESS_CREATE : UNIVERSAL_EXISTING_PROCESS,
-				process->pid, process->pid);
+	write_universal(encoder, created ? UNIVERSAL_PROCESS_CREATE : UNIVERSAL_EXISTING_PROCESS,
+			process->pid, process->pid);
 }
 
 static void restate_process(struct encoder *encoder, const struct process *process)
 {
 	uint32_t pid = process->pid;
-	restate(encoder, RECORD_PROCESS, pid, pid,
-		&(struct process_info){ .reason = PROCESS_EXISTING,
-					.start_ns = process->start_ns,
-					.parent_pid = process->parent_pid,
-					.local_pid = process->local_pid,
-					.bystander = process->bystander,
-					.name = span_of(process->name),
-					.command_line = span_of(process->command_line),
-					.cgroup = span_of(process->cgroup),
-					.container_id = span_of(process->container_id),
-					.host = span_of(process->host),
-					.original_pid = process->original_pid });
-	const struct pod *pod = process->pod;
-	if (pod)
-		restate(encoder, RECORD_POD, pid, pid,
-			&(struct pod_info){ span_of(pod->namespace_name), span_of(pod->name),
-					    span_of(pod->uid), span_of(pod->container),
-					    span_of(pod->labels_json) });
+	struct process_info info = process_describe(process);
+	restate(encoder, RECORD_PROCESS, pid, pid, &info);
+	if (process->pod) {
+		struct pod_info pod = pod_describe(process->pod);
+		restate(encoder, RECORD_POD, pid, pid, &pod);
+	}
 	if (*process->session_kinds || *process->runtime_version)
 		restate(encoder, RECORD_SESSION, pid, pid,
 			&(struct session_info){ span_of(process->session_kinds),
@@ -142,7 +130,7 @@ static void write_mapping(struct encoder *encoder, const struct process *process
 			  const struct universal_mapping *mapping)
 {
 	universal_encode_mapping(&encoder->payload, mapping);
-	encoder_write_universal(encoder, UNIVERSAL_MAPPING, process->pid, process->pid);
+	write_universal(encoder, UNIVERSAL_MAPPING, process->pid, process->pid);
 }
 
 static struct span parse_build_id(const char *hex, uint8_t bytes[MAX_BUILD_ID_SIZE])
@@ -163,22 +151,14 @@ static uint64_t use_mapping(struct encoder *encoder, const struct process *proce
 	id = new_id(encoder, key);
 	if (mapping->symbol_metadata) {
 		universal_encode_metadata(&encoder->payload, id, span_of(mapping->symbol_metadata));
-		encoder_write_universal(encoder, UNIVERSAL_MAPPING_METADATA, process->pid,
-					process->pid);
+		write_universal(encoder, UNIVERSAL_MAPPING_METADATA, process->pid, process->pid);
 	}
 	uint8_t build_id[MAX_BUILD_ID_SIZE];
-	write_mapping(
-		encoder, process,
-		&(struct universal_mapping){
-			.id = id,
-			.metadata_id = mapping->symbol_metadata ? id : 0,
-			.info = { .start = mapping->range.start,
-				  .end = mapping->range.end,
-				  .path = span_of(mapping->path),
-				  .file_offset = mapping->file_offset,
-				  .device = mapping->device,
-				  .inode = mapping->inode,
-				  .build_id = parse_build_id(mapping->build_id, build_id) } });
+	struct universal_mapping stored = { .id = id,
+					    .metadata_id = mapping->symbol_metadata ? id : 0,
+					    .info = mapping_describe(mapping) };
+	stored.info.build_id = parse_build_id(mapping->build_id, build_id);
+	write_mapping(encoder, process, &stored);
 	return id;
 }
 
@@ -209,10 +189,11 @@ static void use_frame(struct encoder *encoder, const struct process *process, st
 	uint64_t key = declaration_key(process, symbol->serial) ^ (uint64_t)late << 63;
 	if (declared_id(encoder, key))
 		return;
+	if (!mapping_id)
+		mapping_id = use_placeholder(encoder, process, symbol->range.start == FRAME_CUT);
 	struct universal_symbol stored = {
-		.mapping_id = mapping_id
-				      ?: use_placeholder(encoder, process,
-							 symbol->range.start == FRAME_CUT),
+		.id = new_id(encoder, key),
+		.mapping_id = mapping_id,
 		.start = symbol->range.start,
 		.size = symbol->range.end - symbol->range.start,
 		.name = span_of(symbol->name),
@@ -220,9 +201,8 @@ static void use_frame(struct encoder *encoder, const struct process *process, st
 		.tier = span_of(symbol->tier),
 		.late = late,
 	};
-	stored.id = new_id(encoder, key);
 	universal_encode_symbol(&encoder->payload, &stored);
-	encoder_write_universal(encoder, UNIVERSAL_SYMBOL, process->pid, process->pid);
+	write_universal(encoder, UNIVERSAL_SYMBOL, process->pid, process->pid);
 }
 
 // A rundown at the end of a recording names managed code that was sampled long before.

@@ -81,8 +81,6 @@ static inline void forget_announced(struct encoder *encoder, struct announced *a
 }
 
 // encoder_declarations.c
-void encoder_write_universal(struct encoder *encoder, enum universal_event event, uint32_t pid,
-			     uint32_t tid); // With `payload`.
 void encoder_use_process(struct encoder *encoder, const struct process *process);
 void encoder_use_stack(struct encoder *encoder, const struct record *record,
 		       struct process *process, uint32_t stack_id);

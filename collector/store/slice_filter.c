@@ -74,8 +74,7 @@ static struct error *write_record(struct sink *sink, const struct record *record
 
 static struct error *finish(struct sink *sink, uint64_t end_ns)
 {
-	struct sink *next = filter_of(sink)->next;
-	return next->finish(next, end_ns);
+	return sink_finish(filter_of(sink)->next, end_ns);
 }
 
 void slice_filter_init(struct slice_filter *filter, struct model *model, struct sink *next)

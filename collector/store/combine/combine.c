@@ -10,8 +10,7 @@ void combine_close(struct combine *combine)
 {
 	if (!combine)
 		return;
-	for (struct combine_input *input = combine->inputs;
-	     input < combine->inputs + combine->count; input++) {
+	array_for_each(input, &combine->inputs) {
 		trace_file_close(input->file);
 		map_deinit(&input->matched_ids);
 		map_deinit(&input->mirrored);
@@ -28,7 +27,7 @@ void combine_close(struct combine *combine)
 	map_deinit(&combine->taken_ids);
 	buffer_deinit(&combine->payload);
 	buffer_deinit(&combine->scratch);
-	free(combine->inputs);
+	array_deinit(&combine->inputs);
 	free(combine);
 }
 
@@ -50,13 +49,11 @@ struct error *combine_open(const struct combine_source *sources, size_t count,
 			   const struct combine_options *options, struct combine **out)
 {
 	scoped(close_indirect) struct combine *combine = must_new(struct combine);
-	combine->inputs = must_new_array(struct combine_input, count);
-	combine->count = count;
 	combine->options = *options;
 	for (size_t i = 0; i < count; i++) {
-		combine->inputs[i].source = sources[i];
-		TRY(error_wrap(open_input(&combine->inputs[i], options->identity_path), "%s",
-			       sources[i].path));
+		struct combine_input *input = array_add(&combine->inputs);
+		input->source = sources[i];
+		TRY(error_wrap(open_input(input, options->identity_path), "%s", sources[i].path));
 	}
 	TRY(combine_plan(combine));
 	*out = take_ptr(&combine);
@@ -72,8 +69,7 @@ static struct combine_input *earliest_input(const struct combine *combine)
 {
 	struct combine_input *earliest = NULL;
 	uint64_t earliest_ns = 0;
-	for (struct combine_input *input = combine->inputs;
-	     input < combine->inputs + combine->count; input++) {
+	array_for_each(input, &combine->inputs) {
 		uint64_t time_ns = input->head ? combine_time(input, input->head->time_ns) : 0;
 		if (input->head && (!earliest || time_ns < earliest_ns)) {
 			earliest = input;
@@ -87,10 +83,9 @@ static void show_progress(const struct combine *combine, struct progress *progre
 {
 	uint64_t total_position = 0, total_size = 0;
 	bool known = true;
-	for (size_t i = 0; i < combine->count; i++) {
+	array_for_each(input, &combine->inputs) {
 		uint64_t position, size;
-		nettrace_input_progress(trace_file_input(combine->inputs[i].file), &position,
-					&size);
+		nettrace_input_progress(trace_file_input(input->file), &position, &size);
 		total_position += position;
 		total_size += size;
 		known &= size != 0;
@@ -101,8 +96,8 @@ static void show_progress(const struct combine *combine, struct progress *progre
 static struct error *deliver(struct combine *combine, struct sink *sink)
 {
 	scoped(progress_end) struct progress progress = { 0 };
-	for (size_t i = 0; i < combine->count; i++)
-		combine->inputs[i].head = trace_file_next(combine->inputs[i].file);
+	array_for_each(input, &combine->inputs)
+		input->head = trace_file_next(input->file);
 	struct combine_input *input;
 	for (uint64_t count = 1; !sink->done && (input = earliest_input(combine)); count++) {
 		TRY(combine_translate(combine, input, sink));
@@ -120,38 +115,34 @@ static uint64_t uncertainty_of(const struct combine_input *input)
 
 static void tell_alignment(const struct combine *combine, const struct combine_input *input)
 {
-	scoped_buffer struct buffer how = { 0 };
-	if (input->alignment == ALIGNED_AS_REFERENCE)
-		buffer_puts(&how, "the others are aligned to it");
-	else if (input->alignment == ALIGNED_BY_BOOT)
-		buffer_puts(&how, "aligned exactly, by the clock of the same boot");
-	else if (input->alignment == ALIGNED_BY_OFFSET)
-		buffer_puts(&how, "placed by --offset");
-	else
-		buffer_printf(
-			&how,
-			"aligned by wall clock, with an uncertainty of %s plus the difference "
-			"between the hosts' clocks",
-			text_duration(uncertainty_of(input) + uncertainty_of(combine->reference))
-				.text);
+	static const char *const ways[] = {
+		[ALIGNED_AS_REFERENCE] = "the others are aligned to it",
+		[ALIGNED_BY_BOOT] = "aligned exactly, by the clock of the same boot",
+		[ALIGNED_BY_OFFSET] = "placed by --offset",
+	};
+	uint64_t uncertainty_ns = uncertainty_of(input) + uncertainty_of(combine->reference);
+	struct short_text by_wall_clock =
+		text_format("aligned by wall clock, with an uncertainty of %s "
+			    "plus the difference between the hosts' clocks",
+			    text_duration(uncertainty_ns).text);
 	uint64_t start_ns =
 		sub_or_zero(combine_time(input, input->trace->start_ns), combine->trace.start_ns);
 	log_info("%s: host %s, from %s on; %s", input->source.path,
 		 (input->matched_space ?: input->space)->host, text_duration(start_ns).text,
-		 buffer_text(&how));
+		 ways[input->alignment] ?: by_wall_clock.text);
 }
 
 struct error *combine_run(struct combine *combine, struct sink *sink)
 {
 	struct error *err = deliver(combine, sink);
-	struct combine_input *end = combine->inputs + combine->count;
 	uint64_t end_ns = 0;
-	for (struct combine_input *input = combine->inputs; input < end; input++)
+	array_for_each(input, &combine->inputs)
 		end_ns = max_u64(end_ns, combine_time(input, trace_file_end_ns(input->file)));
 	err = error_first(err, sink_finish(sink, end_ns));
-	for (struct combine_input *input = combine->inputs; input < end && !err; input++)
-		tell_alignment(combine, input);
-	for (struct combine_input *input = combine->inputs; input < end; input++) {
+	if (!err)
+		array_for_each(input, &combine->inputs)
+			tell_alignment(combine, input);
+	array_for_each(input, &combine->inputs) {
 		struct error *own =
 			error_wrap(trace_file_finish(input->file), "%s", input->source.path);
 		if (err)

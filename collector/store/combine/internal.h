@@ -43,8 +43,7 @@ struct combine_input {
 };
 
 struct combine {
-	struct combine_input *inputs;
-	size_t count;
+	ARRAY(struct combine_input) inputs;
 	struct combine_options options;
 	const struct combine_input *reference; // Whose clock the combined trace has.
 	struct trace trace;

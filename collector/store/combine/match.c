@@ -56,7 +56,7 @@ static struct error *read_again(struct match *match, const struct combine_input 
 }
 
 // Keeps an even sample, by dropping every other sighting whenever there are too many.
-static void query_foreign(struct match *match, int64_t shift_ns)
+static void scan_foreign(struct match *match, int64_t shift_ns)
 {
 	uint64_t count = 0, stride = 1;
 	for (const struct record *record; (record = trace_file_next(match->file));) {
@@ -128,7 +128,7 @@ static void check_sightings(struct match *match, const struct trace *trace, uint
 	}
 }
 
-static void query_own(struct match *match)
+static void scan_own(struct match *match)
 {
 	const struct trace *trace = trace_file_trace(match->file);
 	match->running = must_new_array(uint32_t, trace->cpu_count);
@@ -169,9 +169,9 @@ struct error *combine_match(struct combine_input *input, const struct combine_in
 	scoped(match_deinit) struct match match = { 0 };
 	match.local_pid = input->trace->only_pid;
 	TRY(read_again(&match, input));
-	query_foreign(&match, (int64_t)((uint64_t)input->shift_ns - (uint64_t)own->shift_ns));
+	scan_foreign(&match, (int64_t)((uint64_t)input->shift_ns - (uint64_t)own->shift_ns));
 	TRY(read_again(&match, own));
-	query_own(&match);
+	scan_own(&match);
 	struct candidate *found = winner(&match);
 	bool exact = input->shift_ns == own->shift_ns;
 	if (!found || (exact && found->hits * SIGHTINGS_PER_HIT < match.checked))

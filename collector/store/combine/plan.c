@@ -26,11 +26,10 @@ static int64_t wall_clock_shift(const struct combine_input *input,
 static const struct combine_input *first_with_boot(const struct combine *combine,
 						   const char *boot_id)
 {
-	for (const struct combine_input *input = combine->inputs;
-	     input < combine->inputs + combine->count; input++)
+	array_for_each(input, &combine->inputs)
 		if (boot_id ? strcmp(input->trace->boot_id, boot_id) == 0 : names_boot(input))
 			return input;
-	return combine->inputs;
+	return combine->inputs.items;
 }
 
 static const struct combine_input *machine_of(const struct combine *combine,
@@ -61,7 +60,7 @@ static void align(struct combine *combine, struct combine_input *input)
 	input->shift_ns = wall_clock_shift(clock, reference_clock);
 	if (clock == reference_clock && input != reference)
 		input->alignment = ALIGNED_BY_BOOT;
-	const struct combine_input *first = combine->inputs;
+	const struct combine_input *first = combine->inputs.items;
 	const struct combine_input *placed = input->source.has_offset ? input : clock;
 	if (placed->source.has_offset && input != first) {
 		input->alignment = ALIGNED_BY_OFFSET;
@@ -81,10 +80,9 @@ static void choose_clock(struct combine *combine)
 {
 	combine->reference = first_with_boot(combine, NULL);
 	if (combine->reference->source.has_offset)
-		combine->reference = combine->inputs;
-	struct combine_input *earliest = combine->inputs;
-	for (struct combine_input *input = combine->inputs;
-	     input < combine->inputs + combine->count; input++) {
+		combine->reference = combine->inputs.items;
+	struct combine_input *earliest = combine->inputs.items;
+	array_for_each(input, &combine->inputs) {
 		align(combine, input);
 		if (shifted_start(input) < shifted_start(earliest))
 			earliest = input;
@@ -92,9 +90,8 @@ static void choose_clock(struct combine *combine)
 	const struct combine_input *base =
 		shifted_start(earliest) < 0 ? earliest : combine->reference;
 	uint64_t lift_ns = (uint64_t)base->shift_ns;
-	for (size_t i = 0; i < combine->count; i++)
-		combine->inputs[i].shift_ns =
-			(int64_t)((uint64_t)combine->inputs[i].shift_ns - lift_ns);
+	array_for_each(input, &combine->inputs)
+		input->shift_ns = (int64_t)((uint64_t)input->shift_ns - lift_ns);
 	combine->trace = *base->trace;
 	trace_move_start(&combine->trace, (uint64_t)shifted_start(earliest));
 }
@@ -122,7 +119,7 @@ static struct id_space *new_space(struct combine *combine, const struct combine_
 
 static struct id_space *known_space(struct combine *combine, struct combine_input *input)
 {
-	for (struct combine_input *other = combine->inputs; other < input; other++)
+	for (struct combine_input *other = combine->inputs.items; other < input; other++)
 		if (other->machine == input->machine && names_boot(other) &&
 		    other->trace->pid_namespace == input->trace->pid_namespace)
 			return other->space;
@@ -138,9 +135,10 @@ static struct error *place_foreign(struct combine *combine, struct combine_input
 		input->space = machine->space;
 		return NULL;
 	}
-	for (size_t i = 0; i < combine->count && machine != input && !input->matched_space; i++)
-		if (names_boot(&combine->inputs[i]) && combine->inputs[i].machine == machine)
-			TRY(combine_match(input, &combine->inputs[i]));
+	array_for_each(own, &combine->inputs)
+		if (machine != input && !input->matched_space && names_boot(own) &&
+		    own->machine == machine)
+			TRY(combine_match(input, own));
 	if (names_boot(machine) && !input->matched_space)
 		log_warning("%s: its process, pid %u, cannot be told among those of %s, and stays "
 			    "apart",
@@ -153,11 +151,9 @@ static struct error *place_foreign(struct combine *combine, struct combine_input
 static void number_cpus(struct combine *combine)
 {
 	uint32_t total = 0;
-	for (struct combine_input *machine = combine->inputs;
-	     machine < combine->inputs + combine->count; machine++) {
+	array_for_each(machine, &combine->inputs) {
 		uint32_t count = 0;
-		for (struct combine_input *input = combine->inputs;
-		     input < combine->inputs + combine->count; input++) {
+		array_for_each(input, &combine->inputs) {
 			if (input->machine != machine)
 				continue;
 			input->first_cpu = total;
@@ -172,8 +168,8 @@ static void describe_whole(struct combine *combine)
 {
 	struct trace *trace = &combine->trace;
 	uint64_t mixture = 0;
-	for (size_t i = 0; i < combine->count; i++) {
-		const struct trace *part = combine->inputs[i].trace;
+	array_for_each(input, &combine->inputs) {
+		const struct trace *part = input->trace;
 		trace->pointer_size = (uint32_t)max_u64(trace->pointer_size, part->pointer_size);
 		if (!trace->managed_sample_period_ns)
 			trace->managed_sample_period_ns = part->managed_sample_period_ns;
@@ -189,22 +185,20 @@ static void describe_whole(struct combine *combine)
 
 struct error *combine_plan(struct combine *combine)
 {
-	struct combine_input *begin = combine->inputs, *end = begin + combine->count;
-	for (struct combine_input *input = begin; input < end; input++) {
+	array_for_each(input, &combine->inputs) {
 		input->machine = machine_of(combine, input);
 		if (!shares_clock(input) && !input->source.has_offset)
-			log_warning("%s: its monotonic clock is not that of %s, as in a time "
-				    "namespace or "
-				    "another boot",
+			log_warning("%s: its monotonic clock is not that of %s, "
+				    "as in a time namespace or another boot",
 				    input->source.path, input->machine->source.path);
 	}
 	choose_clock(combine);
 	combine->trace.schemas = schemas_create();
 	combine->trace.model = model_create(NULL);
-	for (struct combine_input *input = begin; input < end; input++)
+	array_for_each(input, &combine->inputs)
 		if (names_boot(input))
 			input->space = known_space(combine, input);
-	for (struct combine_input *input = begin; input < end; input++)
+	array_for_each(input, &combine->inputs)
 		if (!names_boot(input))
 			TRY(place_foreign(combine, input));
 	describe_whole(combine);

@@ -39,7 +39,7 @@ static uint32_t combined_id(struct combine *combine, const struct combine_input 
 static uint64_t combined_cgroup(const struct combine *combine, const struct combine_input *input,
 				uint64_t id)
 {
-	return id ^ (uint64_t)(input->machine - combine->inputs) << 48;
+	return id ^ (uint64_t)(input->machine - combine->inputs.items) << 48;
 }
 
 static void apply(struct combine *combine, enum record_kind kind, const struct record *about,
@@ -73,15 +73,8 @@ static void mirror_process(struct combine *combine, struct combine_input *input,
 	if (likely(MAP_NUMBER(map_get(&input->mirrored, own->pid)) == state))
 		return;
 	must_put(&input->mirrored, own->pid, MAP_VALUE(state));
-	struct process_info info = { .reason = PROCESS_EXISTING,
-				     .start_ns = own->start_ns,
-				     .parent_pid = own->parent_pid,
-				     .local_pid = own->local_pid,
-				     .bystander = own->bystander,
-				     .name = span_of(own->name),
-				     .command_line = span_of(own->command_line),
-				     .host = span_of(own->host),
-				     .original_pid = own->original_pid };
+	struct process_info info = process_describe(own);
+	info.cgroup = info.container_id = (struct span){ 0 };
 	translate_process(combine, input, own->pid, &info);
 	const struct process *known = model_process(combine->trace.model, combined->pid);
 	if (input->matched_space) {
@@ -107,20 +100,14 @@ static void mirror_thread(struct combine *combine, const struct combine_input *i
 static void mirror_frame(struct model *model, struct process *process, struct frame frame)
 {
 	const struct mapping *mapping = frame.mapping;
-	struct mapping *copy = NULL;
-	if (mapping)
-		copy = model_add_mapping(
-			model, process,
-			&(struct mapping_info){ .start = mapping->range.start,
-						.end = mapping->range.end,
-						.path = span_of(mapping->path),
-						.file_offset = mapping->file_offset,
-						.device = mapping->device,
-						.inode = mapping->inode });
-	if (copy && mapping->build_id && !copy->build_id)
-		copy->build_id = must_strdup(mapping->build_id);
-	if (copy && mapping->symbol_metadata && !copy->symbol_metadata)
-		copy->symbol_metadata = must_strdup(mapping->symbol_metadata);
+	if (mapping) {
+		struct mapping_info info = mapping_describe(mapping);
+		struct mapping *copy = model_add_mapping(model, process, &info);
+		if (copy && !copy->build_id)
+			copy->build_id = copy_or_null(mapping->build_id);
+		if (copy && !copy->symbol_metadata)
+			copy->symbol_metadata = copy_or_null(mapping->symbol_metadata);
+	}
 	const struct symbol *symbol = frame.symbol;
 	if (symbol && symbol->range.start != FRAME_CUT)
 		model_add_symbol(model, process, symbol->range.start,
@@ -264,8 +251,8 @@ static struct error *write_config(struct combine *combine, struct combine_input 
 {
 	input->config_version = model_config_version(input->trace->model);
 	struct config_info config = *model_config(input->trace->model);
-	for (size_t i = 0; i < combine->count; i++) {
-		const struct config_info *other = model_config(combine->inputs[i].trace->model);
+	array_for_each(part, &combine->inputs) {
+		const struct config_info *other = model_config(part->trace->model);
 		config.scheduling = max_u64(config.scheduling, other->scheduling);
 		config.sample_period_ns = config.sample_period_ns ?: other->sample_period_ns;
 	}

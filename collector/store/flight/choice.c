@@ -17,7 +17,7 @@ enum worth {
 
 struct choice {
 	const struct ring *ring;
-	struct shares totals;
+	struct map totals;
 	uint64_t *history_from_ns; // For each claim.
 	enum worth dearest_to_shed;
 };
@@ -89,7 +89,7 @@ static bool choose_in(const struct choice *choice, const struct ring_entry *entr
 {
 	uint64_t gain = 0;
 	owners->count = 0;
-	map_for_each(slot, &entry->shares.bytes) {
+	map_for_each(slot, &entry->shares) {
 		uint32_t owner = (uint32_t)slot->key;
 		if (shares_of(&choice->totals, owner) < least_total ||
 		    worth_of(choice, &entry->segment, owner) > worth)
@@ -119,10 +119,10 @@ bool ring_choose(const struct ring *ring, size_t *index, struct id_list *owners)
 	uint64_t size = 0, owned = 0, largest = 0;
 	array_for_each(entry, &ring->entries) {
 		size += entry->segment.bytes.size;
-		map_for_each(slot, &entry->shares.bytes)
+		map_for_each(slot, &entry->shares)
 			shares_add(&choice.totals, (uint32_t)slot->key, MAP_NUMBER(slot->value));
 	}
-	map_for_each(slot, &choice.totals.bytes) {
+	map_for_each(slot, &choice.totals) {
 		owned += MAP_NUMBER(slot->value);
 		largest = max_u64(largest, MAP_NUMBER(slot->value));
 	}
@@ -138,6 +138,6 @@ bool ring_choose(const struct ring *ring, size_t *index, struct id_list *owners)
 		      (choose_among(&choice, largest / 4 * 3, index, owners) ||
 		       (oldest_is_claimed && choose_among(&choice, 0, index, owners)));
 	free(choice.history_from_ns);
-	shares_deinit(&choice.totals);
+	map_deinit(&choice.totals);
 	return chosen;
 }

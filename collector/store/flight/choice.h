@@ -6,7 +6,7 @@
 
 struct ring_entry {
 	struct nettrace_segment segment;
-	struct shares shares;
+	struct map shares;
 };
 
 struct ring {

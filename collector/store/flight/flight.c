@@ -21,7 +21,7 @@ struct flight {
 	struct sink *writer;
 	struct flight_options options;
 	uint64_t segment_ns, segment_size;
-	struct shares open_shares; // Of the segment that is being written.
+	struct map open_shares; // Of the segment that is being written.
 	bool has_grown;
 
 	// Only the sink's thread changes the entries, and so reads them without the lock.
@@ -71,7 +71,7 @@ static void empty_entry(struct flight *flight, struct ring_entry *entry)
 {
 	flight->size -= entry->segment.bytes.size;
 	release(entry->segment.bytes);
-	shares_deinit(&entry->shares);
+	map_deinit(&entry->shares);
 }
 
 static void remove_entry(struct flight *flight, size_t index)
@@ -101,7 +101,7 @@ static void keep_segment(void *context, const struct nettrace_segment *segment)
 	struct flight *flight = context;
 	struct ring_entry entry = { { segment->start_ns, segment->end_ns, store(segment->bytes) },
 				    flight->open_shares };
-	flight->open_shares = (struct shares){ 0 };
+	flight->open_shares = (struct map){ 0 };
 	flight->has_grown = true;
 
 	SCOPED_LOCK(&flight->lock);
@@ -134,7 +134,7 @@ static struct error *thin(struct flight *flight, size_t index, const struct id_l
 	struct ring_entry fresh = { { (earlier ?: &entry->segment)->start_ns, entry->segment.end_ns,
 				      store(buffer_span(&thinned.bytes)) },
 				    thinned.shares };
-	thinned.shares = (struct shares){ 0 };
+	thinned.shares = (struct map){ 0 };
 	array_for_each(loss, &thinned.losses)
 		flight->options.on_loss(flight->options.context, loss);
 
@@ -251,7 +251,7 @@ void flight_destroy(struct flight *flight)
 		empty_entry(flight, entry);
 	array_deinit(&flight->ring.entries);
 	array_deinit(&flight->ring.claims);
-	shares_deinit(&flight->open_shares);
+	map_deinit(&flight->open_shares);
 	free(flight);
 }
 

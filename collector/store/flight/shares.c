@@ -14,15 +14,10 @@ struct thinning {
 	struct thinned *out;
 };
 
-void shares_add(struct shares *shares, uint32_t owner, uint64_t bytes)
+void shares_add(struct map *shares, uint32_t owner, uint64_t bytes)
 {
 	if (bytes)
-		must_put(&shares->bytes, owner, MAP_VALUE(shares_of(shares, owner) + bytes));
-}
-
-void shares_deinit(struct shares *shares)
-{
-	map_deinit(&shares->bytes);
+		must_put(shares, owner, MAP_VALUE(shares_of(shares, owner) + bytes));
 }
 
 static uint32_t owner_of_process(const struct process *process)
@@ -62,7 +57,7 @@ static uint32_t owner_of(const struct model *model, const struct record *record)
 	}
 }
 
-struct error *shares_write(struct shares *shares, const struct model *model, struct sink *writer,
+struct error *shares_write(struct map *shares, const struct model *model, struct sink *writer,
 			   const struct record *record)
 {
 	uint64_t before = nettrace_sink_size(writer);
@@ -176,6 +171,6 @@ struct error *shares_thin(const struct trace *origin, const struct nettrace_segm
 void thinned_deinit(struct thinned *thinned)
 {
 	buffer_deinit(&thinned->bytes);
-	shares_deinit(&thinned->shares);
+	map_deinit(&thinned->shares);
 	array_deinit(&thinned->losses);
 }

@@ -10,25 +10,20 @@
 #define FLIGHT_KERNEL_LOSS_SOURCE "flight_recorder_kernel"
 #define FLIGHT_LOSS_REASON "over_share"
 
-// Bytes, by owner. What no owner may shed, such as loss records, is in none.
-struct shares {
-	struct map bytes;
-};
-
-static inline uint64_t shares_of(const struct shares *shares, uint32_t owner)
+// Shares are a map of bytes by owner. What no owner may shed, such as loss records, is in none.
+static inline uint64_t shares_of(const struct map *shares, uint32_t owner)
 {
-	return MAP_NUMBER(map_get(&shares->bytes, owner));
+	return MAP_NUMBER(map_get(shares, owner));
 }
 
-void shares_add(struct shares *shares, uint32_t owner, uint64_t bytes);
-void shares_deinit(struct shares *shares);
+void shares_add(struct map *shares, uint32_t owner, uint64_t bytes);
 // Writes the record to a segmented sink, and charges its owner with what that took.
-struct error *shares_write(struct shares *shares, const struct model *model, struct sink *writer,
+struct error *shares_write(struct map *shares, const struct model *model, struct sink *writer,
 			   const struct record *record);
 
 struct thinned {
 	struct buffer bytes;
-	struct shares shares;
+	struct map shares;
 	ARRAY(struct loss) losses; // The new ones.
 };
 

@@ -43,21 +43,10 @@ static void name_from_preview(struct namer *namer, struct model *model, struct p
 				 span_of(symbol->module), span_of(symbol->tier));
 }
 
-static void describe_nothing(struct namer *namer, const struct process *process,
-			     struct mapping *mapping)
-{
-}
-
-static void forget_nothing(struct namer *namer, const struct process *process)
-{
-}
-
 struct file_names *file_names_create(bool own, bool need_code)
 {
 	struct file_names *names = must_new(struct file_names);
-	names->namer = (struct namer){ .describe = describe_nothing,
-				       .name = name_from_preview,
-				       .forget = forget_nothing };
+	names->namer.name = name_from_preview;
 	names->own = own;
 	names->need_code = need_code;
 	return names;
