@@ -262,7 +262,7 @@ static void read_batch_block(struct nettrace_reader *reader, const struct batch_
 			     struct span bytes)
 {
 	struct span contents = { bytes.data + BLOCK_HEADER_SIZE, bytes.size - BLOCK_HEADER_SIZE };
-	// With another batch in it, it is not the end that is missing but bytes in between.
+	// A short block that holds the start of another batch is damaged, not cut off.
 	if (contents.size < entry->size &&
 	    !memmem(bytes.data, bytes.size, BATCH_MAGIC, MAGIC_SIZE)) {
 		if (entry->kind == BLOCK_EVENTS && !reader->batch_damaged)
@@ -303,7 +303,8 @@ static void read_batch(struct nettrace_reader *reader, const struct batch *batch
 		reader->phase = PHASE_SEARCHING;
 }
 
-// An unfinished write leaves a batch's magic behind the marker. More zeros are a wiped header.
+// The marker is four zeros, which a batch's magic may follow after an unfinished write. Twelve
+// zeros are a wiped batch header instead.
 static bool is_end_marker(struct cursor c)
 {
 	static const char zeros[BLOCK_HEADER_SIZE + MAGIC_SIZE];
@@ -314,7 +315,7 @@ static bool is_end_marker(struct cursor c)
 static bool step_batch(struct nettrace_reader *reader)
 {
 	struct cursor c = unread(reader);
-	// Behind damage, four zeros are more likely to be anything else.
+	// After damage, four zeros are unlikely to be the end marker.
 	if (is_end_marker(c) && !reader->batch_damaged)
 		return end_with(reader, NULL);
 	struct batch batch;

@@ -247,7 +247,7 @@ struct error *nettrace_input_take_error(struct nettrace_input *input)
 	if (input->failure || !damage)
 		return error_first(take_ptr(&input->failure), damage);
 	char more[64] = "", lost[64] = "";
-	// A cut is told by each wrapping in turn.
+	// Each wrapping reports the same cut again, so a few more errors mean nothing.
 	if (input->further_damage > MAX_WRAPPINGS)
 		snprintf(more, sizeof(more), "; %" PRIu64 " more faults follow",
 			 input->further_damage);

@@ -92,7 +92,7 @@ static void tally_counted_block(struct nettrace_reader *reader)
 	runs_drop_first(&reader->runs);
 }
 
-// Only channel 0 tells of processes, so the others need keep their order only against it.
+// Only channel 0 declares processes, so the others need to stay in order only relative to it.
 static uint64_t next_declaration_ticks(const struct runs *runs)
 {
 	uint64_t ticks = UINT64_MAX;

@@ -1,6 +1,6 @@
-// A batch holds the new rows of each table, then one event block for each channel. Channels are
-// capturing threads to other readers, which sort them as they would a runtime's. Ours merges them
-// by time, and at equal times by channel; an event that this would move forward starts a new batch.
+// A batch holds the new rows of each table, then one event block for each channel. Other readers
+// see channels as capturing threads, and sort them as a runtime's. Ours merges by time, then by
+// channel; an event that this would put ahead of an earlier one starts a new batch.
 #include "nettrace/writer.h"
 
 #include <sys/random.h>

@@ -130,8 +130,7 @@ bool providers_agree(const struct provider_list *a, const struct provider_list *
 	return a->count == b->count;
 }
 
-// A name may be that of an EventSource, of a Meter or of both. Where it does not tell, both are
-// asked.
+// A name may be that of an EventSource, of a Meter or of both; in doubt, both are asked for.
 void counter_selection_providers(const struct counter_selection *selection,
 				 struct provider_list *providers)
 {
@@ -142,7 +141,7 @@ void counter_selection_providers(const struct counter_selection *selection,
 				      choice->name ? "\\" : "", choice->name ?: "");
 		if (!may_be_an_event_counter(choice) || providers_find(providers, choice->provider))
 			continue;
-		// Counters come at any level; the lowest spares the source's other events.
+		// Counters come at any level; the lowest keeps the source's other events off.
 		*array_add(providers) = (struct provider){
 			.name = must_strdup(choice->provider),
 			.level = LEVEL_CRITICAL,

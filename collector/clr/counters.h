@@ -29,16 +29,16 @@ double counter_selection_interval_s(const struct counter_selection *selection);
 // Appends the providers that make a runtime publish the selection. Their strings are allocated.
 void counter_selection_providers(const struct counter_selection *selection,
 				 struct provider_list *providers);
-// Whether two lists ask for the same, but for ids: those of events, and of a request for meters.
+// Whether two lists ask for the same, ignoring event id filters and the ClientId for meters.
 bool providers_agree(const struct provider_list *a, const struct provider_list *b);
 
-// Moves the providers that turn EventCounters or meters on to the other two lists. See startup.h.
+// Moves the providers of EventCounters and of meters to the other lists. See diagnostics/startup.h.
 void counter_providers_set_aside(struct provider_list *providers, struct provider_list *counters,
 				 struct provider_list *meters);
-// Whether the meters among these are safer after the first EventCounter has come. To turn meters
-// on, a runtime uses ArrayPool under the lock of EventSources, which deadlocks with a thread that
-// makes the program's first use of it. Writing an EventCounter makes that first use, without the
-// lock; and the runtime's own are sure to come.
+// Whether the list has the runtime's own EventCounters, in which case meters should wait for the
+// first of those. To turn meters on, a runtime uses ArrayPool under the EventSource lock, which
+// deadlocks with a thread that is making the program's first use of ArrayPool. Writing an
+// EventCounter makes that first use without the lock.
 bool counter_providers_prepare_meters(const struct provider_list *providers);
 #define COUNTERS_LONGEST_PREPARATION_NS (10 * NS_PER_S)
 

@@ -27,6 +27,6 @@ static inline void gc_schema_destroy_indirect(struct gc_schema **schema)
 // Replaces the contents of `name`. False if the record is no GCDynamicEvent, or is malformed.
 bool gc_dynamic_split(const struct record *record, struct buffer *name, struct span *data);
 // The layout that fits the data exactly, its first field being Version; or NULL. Warns once for
-// each name that the schema has, but not for such data.
+// each name whose layouts do not fit.
 const struct nettrace_type *gc_schema_find(const struct gc_schema *schema, const char *name,
 					   struct span data);

@@ -42,7 +42,7 @@ static void widen_fields(struct cursor *c, const struct nettrace_field *fields, 
 struct span clr_widen_payload(const struct record *record, struct buffer *storage)
 {
 	const struct nettrace_type *type = event_type_of(record, sizeof(uint32_t));
-	// The types of a file have no notion of pointers.
+	// Only our own layouts say which fields are pointers.
 	if (type == &record->schema->type || !record->payload.size)
 		return record->payload;
 	struct cursor c = record_cursor(record);

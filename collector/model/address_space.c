@@ -200,7 +200,7 @@ const struct symbol *model_add_symbol(struct model *model, struct process *proce
 		symbol->tier = share_text(process, tier);
 	}
 	ranges_insert(&process->symbols, &symbol->range);
-	// What the namer finds now it would have found for any earlier address in the function.
+	// A symbol from the namer changes no earlier result: it would have been found then too.
 	process->layout_version += !model->naming;
 	return symbol;
 }

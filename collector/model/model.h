@@ -122,7 +122,7 @@ void process_copy_init(struct process *copy, const struct process *process);
 void process_copy_deinit(struct process *copy);
 // As a PROCESS_EXISTING. It borrows the strings.
 struct process_info process_describe(const struct process *process);
-// Forgets what a recording does not learn of a process that is none of its targets.
+// Forgets what is recorded only of targets: the command line, the session and the pod.
 void process_make_bystander(struct process *process);
 
 // Kernel addresses are the same for all processes of a host, and belong to a process of their own.

@@ -28,8 +28,8 @@ enum thread_state {
 // waits for it. It has only the `previous` fields.
 struct context_switch {
 	uint64_t off_ns; // How long the thread was off CPU; 0 if it left before the recording.
-	uint64_t ready_ns; // The end of that time in which it was runnable: all, if preempted.
-	uint64_t waker_tid; // 0 if it was preempted, or woken by an interrupt or a stranger.
+	uint64_t ready_ns; // The last part of that, spent runnable: all of it, if preempted.
+	uint64_t waker_tid; // 0 if it was preempted, or woken by an interrupt or a non-target.
 	uint64_t previous_tid;
 	uint64_t previous_state; // enum thread_state
 };
@@ -102,7 +102,7 @@ struct mapping_info {
 enum code_reason {
 	CODE_LOADED,
 	CODE_UNLOADED,
-	// From a rundown, and so stamped earlier than it was learnt: replaces nothing.
+	// From a rundown. It is backdated, so it must not replace code that is known.
 	CODE_EXISTING,
 };
 

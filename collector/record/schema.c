@@ -7,15 +7,16 @@
 #include "collector/base/memory.h"
 #include "collector/record/builtin.h"
 
-// A type counts as one, and a large one as one for each so many bytes.
+// Room is counted in units: one for each type, and one more for each UNIT_SIZE bytes of it.
 #define UNIT_SIZE 512
 #define MOST_OF_A_PROCESS 8192
-// So many a process gets for as long as there is any room; more only from outside the reserve.
+// Units that a process always gets while there is room: for its EventSources, and for its runtime.
+// Beyond those it gets a share of what is left outside the reserve.
 #define FIRST_OF_A_PROCESS 256
 #define FIRST_OF_A_RUNTIME 1024
 #define RESERVE (SCHEMA_MAX_COUNT / 4)
 #define SHARE_OF_THE_REST 4
-// Writers add types of their own, and a reader has a registry of the same size.
+// A file adds some types of its own, and must still fit the registry of whoever reads it.
 #define KEPT_FOR_WRITERS 128
 
 struct entry {

@@ -43,7 +43,7 @@ enum record_kind {
 	RECORD_KIND_COUNT,
 };
 
-// But for the first, channel n is bit n - 1 of enum channel.
+// Channel n, from 1 on, is bit n - 1 of enum channel.
 enum stored_channel {
 	STORED_CHANNEL_DECLARATIONS,
 	STORED_CHANNEL_RUNTIME,

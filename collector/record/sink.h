@@ -20,8 +20,8 @@ struct sink {
 	struct error *(*advance)(struct sink *sink, uint64_t time_ns);
 	// Optional. Called once at the end, also after damaged input or a failed write.
 	struct error *(*finish)(struct sink *sink, uint64_t end_ns);
-	// Optional, for a sink that only counts. A file may give records that declare nothing as so
-	// many of one schema and pid, and out of order among themselves.
+	// Optional, for a sink that only counts. In place of records that declare nothing, a file
+	// may report how many there are of one schema and pid, in no set order.
 	void (*count)(struct sink *sink, const struct record *like, uint64_t count);
 	void (*destroy)(struct sink *sink); // Optional.
 	unsigned unwanted_channels; // A hint: such records may still come.

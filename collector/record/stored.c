@@ -1,5 +1,5 @@
-// TraceEvent needs things said in its own way. Fields of ours follow the standard ones, so that
-// reading gives back exactly what the model had.
+// The standard fields are as TraceEvent expects them. Ours follow, so that reading gives back
+// exactly what the model had.
 #include "collector/record/stored.h"
 
 #define RETURN_TYPE "void ["

@@ -22,7 +22,7 @@ enum universal_event {
 	UNIVERSAL_MAPPING,
 	UNIVERSAL_SYMBOL,
 	UNIVERSAL_MAPPING_METADATA,
-	// Not of Universal.System, but likewise only for TraceEvent: see declare_reused_thread.
+	// Not of Universal.System, but also only for TraceEvent: see encoder_declare_reused_thread.
 	UNIVERSAL_THREAD_REUSE,
 	UNIVERSAL_EVENT_COUNT,
 };

@@ -140,7 +140,7 @@ static bool describes_thread(const struct record *record, const struct thread *t
 	       info.local_tid == thread->local_tid && info.original_tid == thread->original_tid;
 }
 
-// The record goes before any restatement, which would make a fork look like old news.
+// The record goes before any restatement, or readers would take a fork for a known process.
 static void write_process_record(struct encoder *encoder, const struct record *record)
 {
 	struct process_info info;

@@ -58,7 +58,7 @@ static struct announced *add_announced(struct encoder *encoder, const struct pro
 	return announced;
 }
 
-// Each ExistingProcess moves the process's start in TraceEvent, so only a new name earns another.
+// Each ExistingProcess moves the process's start in TraceEvent, so only a new name repeats it.
 void encoder_announce(struct encoder *encoder, const struct process *process, bool executed)
 {
 	struct announced *announced = map_get(&encoder->announced, process->pid);

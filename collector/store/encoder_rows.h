@@ -86,6 +86,6 @@ void encoder_use_stack(struct encoder *encoder, const struct record *record,
 		       struct process *process, uint32_t stack_id);
 // Declares the names that have turned up for addresses that had none, and forgets those.
 void encoder_name_late(struct encoder *encoder, uint32_t pid, struct announced *announced);
-// A new program is announced again.
+// Tells TraceEvent of the process, once; and again after an exec, or when it first has a name.
 void encoder_announce(struct encoder *encoder, const struct process *process, bool executed);
 void encoder_declare_reused_thread(struct encoder *encoder, uint32_t pid, uint32_t tid);

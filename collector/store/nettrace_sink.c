@@ -153,7 +153,7 @@ static struct error *write_record(struct sink *base, const struct record *record
 		sink->segment_start_ns = record->time_ns;
 	}
 	encoder_write(sink->encoder, record);
-	// A file's segments are measured once a batch; those for memory may be smaller than one.
+	// A file's segment is measured after each batch; one in memory may end within a batch.
 	if (likely(sink->output && !sink->encoded->size && !sink->encoded->failed))
 		return NULL;
 	if (nettrace_writer_segment_size(sink->encoder->writer) >= sink->segment_size ||

@@ -21,7 +21,7 @@ static bool wants_provider(const struct slice_filter *filter, const char *provid
 	return !filter->providers.count;
 }
 
-// A slice is made to be handed on, and has no business with the command lines of others.
+// A slice is made to be shared, so it must not reveal the command lines of other processes.
 static void hide_if_unwanted(const struct slice_filter *filter, struct process *process)
 {
 	if (process && !wants_pid(filter, process->pid))
@@ -61,7 +61,7 @@ static struct error *write_record(struct sink *sink, const struct record *record
 	if (channel == STORED_CHANNEL_DECLARATIONS)
 		return of_process || !record->pid ? filter->next->write(filter->next, record)
 						  : NULL;
-	// Scheduling is of two providers, and neither half is of use alone.
+	// Scheduling events come from two providers, and are useful only together.
 	if (!wants_provider(filter, record->schema->type.provider) &&
 	    !(channel == STORED_CHANNEL_SCHEDULING &&
 	      wants_provider(filter, PROVIDER_UNIVERSAL_EVENTS)))

@@ -38,7 +38,7 @@ static struct error *decode_more(struct armor_stream *armor)
 	return NULL;
 }
 
-// Damage needs no word here: the chunks that it spoils fail their check.
+// Damage is not reported here: the chunks that it spoils fail their check.
 static struct error *read_armor(struct byte_stream *stream, uint8_t *bytes, size_t size,
 				size_t *got)
 {

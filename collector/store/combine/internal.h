@@ -33,7 +33,8 @@ struct combine_input {
 	uint64_t clock_uncertainty_ns; // Of its wall clock at the start; 0 until it has a reading.
 	uint32_t first_cpu;
 	struct id_space *space;
-	// Ids that are known to be other ones in another space.
+	// For a foreign trace whose process was found in one of ours: that space, and the ids
+	// there.
 	struct id_space *matched_space;
 	struct map matched_ids;
 

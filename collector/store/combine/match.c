@@ -6,7 +6,7 @@
 
 #define MAX_SIGHTINGS 4096
 #define MAX_THREADS 65536
-// One in so many is enough: switches get lost, and some events are told by another thread.
+// One hit in this many is enough: switches get lost, and some events come from other threads.
 #define SIGHTINGS_PER_HIT 4
 
 struct sighting {
@@ -16,9 +16,9 @@ struct sighting {
 
 struct candidate {
 	uint32_t pid;
-	bool ended_earlier; // Than the foreign trace began.
+	bool ended_earlier; // It exited before the foreign trace began.
 	uint64_t hits;
-	struct map tids; // Ours, by its own.
+	struct map tids; // The tid in our recording, by the tid in the foreign trace.
 };
 
 struct match {

@@ -35,7 +35,8 @@ static const struct combine_input *first_with_boot(const struct combine *combine
 static const struct combine_input *machine_of(const struct combine *combine,
 					      const struct combine_input *input)
 {
-	// Moved against the rest of its boot, its threads and CPUs would collide with their past.
+	// A trace that --offset moves counts as another machine, or its threads and CPUs would
+	// overlap with themselves in other traces of that boot.
 	if (names_boot(input))
 		return input->source.has_offset ? input
 						: first_with_boot(combine, input->trace->boot_id);
@@ -75,7 +76,7 @@ static int64_t shifted_start(const struct combine_input *input)
 	return (int64_t)(input->trace->start_ns + (uint64_t)input->shift_ns);
 }
 
-// The clock is that of our first recording, unless another trace is older than its boot.
+// The clock is that of our first recording, unless another trace would then start before 0.
 static void choose_clock(struct combine *combine)
 {
 	combine->reference = first_with_boot(combine, NULL);

@@ -1,10 +1,10 @@
-// Those who hold most give way, with their oldest events. So the ring is shared out as a network
-// shares a link: who needs little gets all of it, and the others get equal parts of the rest.
+// The owners that hold most of the ring lose their oldest events first. That is max-min fairness:
+// an owner that needs little keeps all of it, and the others get equal parts of the rest.
 #include "collector/store/flight/choice.h"
 
-// Thinning a segment costs as much as writing it did, so it must free at least one part in this.
+// Thinning a segment costs as much as writing it did, so it must free at least 1/8 of it.
 #define LEAST_GAIN 8
-// A rule fires some time after its cause, and only then is that claimed.
+// Events this new may still turn out to be a cause: a rule fires, and claims it, a little later.
 #define UNJUDGED_NS (500 * NS_PER_MS)
 
 // Of an owner's events in a segment; the lowest go first.
@@ -27,7 +27,7 @@ static bool holds_cause(const struct nettrace_segment *segment, const struct fli
 	return segment->start_ns <= claim->to_ns && segment->end_ns >= claim->from_ns;
 }
 
-// The claims have a quarter of the ring between them, for what came before their causes.
+// Where the history that is kept for a claim begins. All claims share a quarter of the ring for it.
 static uint64_t history_from(const struct ring *ring, const struct flight_claim *claim)
 {
 	uint64_t from_ns = claim->from_ns, room = ring->max_size / 4 / ring->claims.count;
@@ -47,7 +47,8 @@ static bool is_unjudged(const struct ring *ring, const struct nettrace_segment *
 	       ring->entries.items[ring->entries.count - 1].segment.end_ns;
 }
 
-// A cause, or what may prove to be one, outlasts the oldest history unless it takes much room.
+// The highest worth that may be thinned out. Rather than lose a cause or an unjudged event, the
+// oldest segment is dropped whole, unless that holds a cause or those take too much of the ring.
 static enum worth dearest_to_shed(const struct ring *ring)
 {
 	uint64_t unjudged = 0, causes = 0;
@@ -133,7 +134,7 @@ bool ring_choose(const struct ring *ring, size_t *index, struct id_list *owners)
 		oldest_is_claimed |=
 			choice.history_from_ns[i] <= ring->entries.items[0].segment.end_ns;
 	}
-	// What thinning leaves behind must not crowd out the events.
+	// Once bytes without an owner fill a quarter of the ring, only dropping segments helps.
 	bool chosen = sub_or_zero(size, owned) < ring->max_size / 4 &&
 		      (choose_among(&choice, largest / 4 * 3, index, owners) ||
 		       (oldest_is_claimed && choose_among(&choice, 0, index, owners)));

@@ -1,4 +1,4 @@
-// Chooses what gives way when the flight recorder is full. It only looks, and changes nothing.
+// Chooses what to drop when the flight recorder is full. It changes nothing.
 #pragma once
 
 #include "collector/store/flight/flight.h"

@@ -22,8 +22,8 @@ struct sink *flight_sink(struct flight *flight);
 
 // What follows is for any thread. The sink's thread never waits for the others.
 
-// The cause of a snapshot that is still to be taken. It is the last to give way, and the window
-// before it does not expire.
+// The time span that made a rule fire, whose snapshot is still to be taken. Its events are dropped
+// last, and the window before it does not expire.
 struct flight_claim {
 	uint32_t pid;
 	uint64_t from_ns, to_ns;

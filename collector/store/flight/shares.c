@@ -50,7 +50,7 @@ static uint32_t owner_of(const struct model *model, const struct record *record)
 	case RECORD_PROCESS:
 	case RECORD_PROCESS_EXIT:
 	case RECORD_POD:
-		// Of these, only a storm of forks makes many.
+		// Kept for .NET processes. Those of others can go, as a fork storm makes many.
 		return owner == FLIGHT_OTHERS ? owner : NOBODY;
 	default:
 		return owner;
@@ -73,7 +73,7 @@ static struct error *keep(struct thinning *thinning, const struct record *record
 	return shares_write(&thinning->out->shares, thinning->model, thinning->writer, record);
 }
 
-// A switch to one process's thread is also all that tells of another's leaving the CPU.
+// A switch that is shed is also the only record of the previous thread leaving the CPU.
 static struct error *keep_leaving(struct thinning *thinning, const struct record *record)
 {
 	uint32_t owner = owner_of_leaving_thread(thinning->model, record);

@@ -5,7 +5,7 @@
 #include "collector/store/nettrace_sink.h"
 
 #define FLIGHT_OTHERS 0
-// Of the loss records that stand for what was shed. A runtime's events are counted by themselves.
+// For the loss records of what was shed. A runtime's events and the kernel's are counted apart.
 #define FLIGHT_LOSS_SOURCE "flight_recorder"
 #define FLIGHT_KERNEL_LOSS_SOURCE "flight_recorder_kernel"
 #define FLIGHT_LOSS_REASON "over_share"

@@ -157,8 +157,8 @@ static void preview_flagged_segments(struct trace_file *file, struct nettrace_in
 	}
 }
 
-// A pipe is held up and copied only if it is sure to have names at its end. Damage is left for the
-// real pass to report.
+// A pipe is copied for this first pass only if names are sure to come at its end. Damage is left
+// for the real pass to report.
 static struct error *preview_names(struct trace_file *file)
 {
 	bool spool = !file->status->segmented ||

@@ -35,7 +35,7 @@ static void name_from_preview(struct namer *namer, struct model *model, struct p
 	const struct symbol *symbol =
 		model_resolve(names->late, model_process(names->late, process->pid), address)
 			.symbol;
-	// Code that was there at the time knows better than code that came to be there later.
+	// Code that is known to be there now wins over code that the preview saw there later.
 	if (symbol &&
 	    !ranges_first_overlap(&process->symbols, symbol->range.start, symbol->range.end))
 		model_add_symbol(model, process, symbol->range.start,
