@@ -27,7 +27,7 @@ static void end_with_care(struct ipc_endpoint *endpoint, struct session *session
 {
 	uint64_t deadline_ns = clock_now_ns() + METER_GUARD_LONGEST_WAIT_NS;
 	while (meter_guard_forbids_stop(guard, clock_now_ns())) {
-		if (session_ended(session) || !ipc_wait_slice_ms(endpoint, deadline_ns)) {
+		if (session->ended || !ipc_wait_slice_ms(endpoint, deadline_ns)) {
 			session_hang_up(session);
 			return;
 		}
@@ -48,8 +48,7 @@ static struct error *await_first_counter(struct ipc_endpoint *endpoint,
 	uint64_t end_ns = clock_now_ns() + COUNTERS_LONGEST_PREPARATION_NS;
 	for (const struct record *record = NULL;
 	     !err && !(record && counter_type_is_event_counter(&record->schema->type)) &&
-	     !session_ended(session) && ipc_wait_slice_ms(endpoint, end_ns) &&
-	     !(cancel && *cancel);)
+	     !session->ended && ipc_wait_slice_ms(endpoint, end_ns) && !(cancel && *cancel);)
 		err = session_next(session, clock_now_ns() + CANCEL_CHECK_NS, &record);
 	end_session(session);
 	return err;
@@ -89,7 +88,7 @@ struct error *counters_watch(struct ipc_endpoint *endpoint,
 	struct meter_guard guard = { 0 };
 	struct error *err = start(endpoint, selection, schemas, cancel, &guard, &session);
 	uint64_t now_ns = clock_now_ns(), end_ns = duration_ns ? now_ns + duration_ns : UINT64_MAX;
-	while (!err && session && !session_ended(session) && ipc_wait_slice_ms(endpoint, end_ns) &&
+	while (!err && session && !session->ended && ipc_wait_slice_ms(endpoint, end_ns) &&
 	       !(cancel && *cancel)) {
 		const struct record *record = NULL;
 		err = session_next(session, min_u64(end_ns, now_ns + CANCEL_CHECK_NS), &record);

@@ -24,9 +24,7 @@ struct socket_endpoint {
 static void destroy(struct ipc_endpoint *endpoint)
 {
 	struct socket_endpoint *self = CONTAINER_OF(endpoint, struct socket_endpoint, base);
-	array_for_each(path, &self->paths)
-		free(*path);
-	array_deinit(&self->paths);
+	array_deinit_freeing(&self->paths);
 	free(self);
 }
 

@@ -24,8 +24,7 @@ void memory_limits_of_cgroup(const char *directory, struct memory_limits *limits
 
 struct memory_use {
 	uint64_t resident; // 0 if the process cannot be seen.
-	uint64_t private; // Anonymous memory, in RAM or swap: more than the live objects of its
-			  // heap.
+	uint64_t private; // Anonymous memory, in RAM or swap: more than its heap's live objects.
 	uint64_t room; // Under the tightest of its limits.
 };
 

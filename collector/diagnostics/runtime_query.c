@@ -52,8 +52,8 @@ struct queried_runtime *runtime_query_run(const uint32_t *pids, size_t count)
 		query.runtimes[i].pid = pids[i];
 	pthread_t workers[WORKERS];
 	size_t started = 0;
-	for (struct error *err = NULL; started < WORKERS && started + 1 < count; started++) {
-		err = thread_start(&workers[started], "braid-query", work, &query);
+	for (; started < WORKERS && started + 1 < count; started++) {
+		struct error *err = thread_start(&workers[started], "braid-query", work, &query);
 		if (err) {
 			error_free(err);
 			break;

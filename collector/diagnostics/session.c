@@ -10,17 +10,6 @@
 
 #define PARTING_NS (500 * NS_PER_MS)
 
-struct session {
-	struct ipc_endpoint *endpoint;
-	struct ipc_session ipc;
-	int stop_fd;
-	bool stop_sent, ended;
-	struct schemas *schemas;
-	struct nettrace_reader *reader;
-	uint64_t lost;
-	struct record record;
-};
-
 struct error *session_open(struct ipc_endpoint *endpoint, const struct session_options *options,
 			   struct schemas *schemas, uint64_t deadline_ns, struct session **out)
 {
@@ -161,21 +150,6 @@ struct error *session_finish(struct session *session, uint64_t deadline_ns)
 		TRY(session_next(session, deadline_ns, &record));
 	}
 	return NULL;
-}
-
-bool session_ended(const struct session *session)
-{
-	return session->ended;
-}
-
-uint64_t session_lost(const struct session *session)
-{
-	return session->lost;
-}
-
-unsigned session_command(const struct session *session)
-{
-	return session->ipc.command;
 }
 
 uint32_t session_pointer_size(const struct session *session)

@@ -1,7 +1,7 @@
 // One streaming session, read by the caller's own thread:
 //
 //	session_open(...);
-//	while (!session_ended(session)) {
+//	while (!session->ended) {
 //		TRY(session_next(session, deadline_ns, &record));
 //		... at some point: session_stop(session, deadline_ns);
 //	}
@@ -11,7 +11,19 @@
 #include "collector/diagnostics/ipc.h"
 #include "collector/record/record.h"
 
-struct session;
+// Callers may read the first three members.
+struct session {
+	struct ipc_session ipc;
+	bool ended;
+	uint64_t lost; // Events that the runtime dropped so far.
+
+	struct ipc_endpoint *endpoint;
+	int stop_fd;
+	bool stop_sent;
+	struct schemas *schemas;
+	struct nettrace_reader *reader;
+	struct record record;
+};
 
 // Fails as ipc_start_session does. The registry must outlive the session.
 struct error *session_open(struct ipc_endpoint *endpoint, const struct session_options *options,
@@ -31,8 +43,4 @@ struct error *session_next(struct session *session, uint64_t deadline_ns,
 struct error *session_stop(struct session *session, uint64_t deadline_ns);
 // Stops it, and discards its records until the runtime has ended it.
 struct error *session_finish(struct session *session, uint64_t deadline_ns);
-bool session_ended(const struct session *session);
-
-uint64_t session_lost(const struct session *session); // Events that the runtime dropped so far.
-unsigned session_command(const struct session *session); // The n of CollectTracing<n>.
 uint32_t session_pointer_size(const struct session *session); // Known from the first record on.

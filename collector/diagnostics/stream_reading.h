@@ -4,14 +4,9 @@
 #include "collector/record/record.h"
 #include "nettrace/reader.h"
 
-enum stream_progress {
-	STREAM_EMPTY, // Nothing was waiting.
-	STREAM_READ,
-	STREAM_CLOSED, // The reader has been told.
-};
-
-// Moves one piece from a non-blocking socket into a reader that needs bytes.
-enum stream_progress stream_read(int fd, struct nettrace_reader *reader);
+// Moves one piece from a non-blocking socket into a reader that needs bytes. False once the socket
+// is closed, which the reader is told too.
+bool stream_read(int fd, struct nettrace_reader *reader);
 // Whether the runtime has closed the socket, and with it given the session's id away.
 bool stream_hung_up(int fd);
 

@@ -5,7 +5,7 @@
 #include <sys/stat.h>
 #include <sys/un.h>
 
-#include "nettrace/base/util.h"
+#include "collector/base/text.h"
 
 #define SOCKET_TYPE (SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC)
 
@@ -30,9 +30,7 @@ static int open_to_everyone(const char *path)
 		errno = ENOTSOCK;
 		return -1;
 	}
-	char link[32];
-	snprintf(link, sizeof(link), "/proc/self/fd/%d", fd);
-	return chmod(link, 0666);
+	return chmod(text_format("/proc/self/fd/%d", fd).text, 0666);
 }
 
 int unix_listen(const char *path)

@@ -43,9 +43,7 @@ void merger_destroy(struct merger *merger)
 	}
 	if (merger->spent)
 		chunk_free(merger, merger->spent);
-	array_for_each(data, &merger->pool)
-		free(*data);
-	array_deinit(&merger->pool);
+	array_deinit_freeing(&merger->pool);
 	array_deinit(&merger->heap);
 	array_deinit(&merger->inputs);
 	array_deinit(&merger->losses);

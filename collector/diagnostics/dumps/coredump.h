@@ -19,8 +19,7 @@ struct coredump_options {
 	const char *staging_directory;
 	uint64_t max_bytes; // Fail with EFBIG beyond this; 0 for no limit.
 	uint64_t timeout_ns; // 0 is ten minutes.
-	// Optional. Once it is set the call fails with ECANCELED, as soon as the target has
-	// resumed.
+	// Optional. Once set, the call fails with ECANCELED as soon as the target has resumed.
 	const _Atomic bool *cancel;
 };
 

@@ -58,7 +58,7 @@ static struct error *forget_sent_types(struct run *run, unsigned *command)
 	struct session *session = NULL;
 	TRY(open_session(run, KEYWORD_UNUSED_ON_LINUX, (struct session_options){ 0 }, deadline_ns,
 			 &session));
-	*command = session_command(session);
+	*command = session->ipc.command;
 	struct error *err = session_finish(session, deadline_ns);
 	session_close(session);
 	return err;
@@ -78,7 +78,7 @@ static struct error *open_walk(struct run *run, uint64_t keywords, bool block)
 
 static bool blocks(const struct run *run)
 {
-	return run->walk && session_command(run->walk) >= COLLECT_WITH_BLOCKING;
+	return run->walk && run->walk->ipc.command >= COLLECT_WITH_BLOCKING;
 }
 
 static void follow_collection(struct run *run, const struct record *record)
@@ -103,7 +103,7 @@ static struct error *read_one(struct run *run)
 	const struct record *record = NULL;
 	TRY(check_wanted(run->options));
 	TRY(session_next(run->walk, clock_now_ns() + CHECK_PERIOD_NS, &record));
-	if (session_lost(run->walk))
+	if (run->walk->lost)
 		return error_from_errno(ENOBUFS, "the runtime dropped events");
 	if (!record)
 		return ipc_wait_slice_ms(run->endpoint, UINT64_MAX) ? NULL : ipc_timed_out();
@@ -130,7 +130,7 @@ static struct error *read_during_collection(struct run *run)
 	pthread_t thread;
 	TRY(thread_start(&thread, "braid-collect", trigger_collection, run));
 	struct error *err = NULL;
-	while (!err && !run->triggered && !session_ended(run->walk))
+	while (!err && !run->triggered && !run->walk->ended)
 		err = read_one(run);
 	pthread_join(thread, NULL);
 	return error_first(err, run->trigger_failure);
@@ -177,7 +177,7 @@ static void let_blocked_walk_finish(struct run *run)
 {
 	uint64_t give_up_ns = clock_now_ns() + LONGEST_UNWANTED_WALK_NS;
 	uint64_t patient_until_ns = clock_now_ns() + IPC_PATIENCE_NS;
-	while (!session_ended(run->walk) && ipc_wait_slice_ms(run->endpoint, patient_until_ns)) {
+	while (!run->walk->ended && ipc_wait_slice_ms(run->endpoint, patient_until_ns)) {
 		const struct record *record = NULL;
 		error_free(try_to_stop(run));
 		error_free(session_next(run->walk, clock_now_ns() + CHECK_PERIOD_NS, &record));
@@ -208,7 +208,7 @@ static struct error *walk(struct run *run, unsigned command, bool *may_drop)
 {
 	TRY(check_wanted(run->options));
 	TRY(start_walk(run, command, may_drop));
-	while (!session_ended(run->walk)) {
+	while (!run->walk->ended) {
 		if (is_time_to_stop(run))
 			TRY(try_to_stop(run));
 		TRY(read_one(run));

@@ -7,8 +7,7 @@
 
 struct launch_port {
 	char *directory, *name, *path;
-	char *environment; // PORTS_VARIABLE "=...", for the command. It keeps the ports that were
-			   // set.
+	char *environment; // PORTS_VARIABLE "=..." for the command, with any ports already set.
 	int socket_fd; // Listening.
 	int notes_fd; // Pids for the guardian. Its end tells the guardian to take over.
 	int inherited_fd;

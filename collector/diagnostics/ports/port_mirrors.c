@@ -45,9 +45,8 @@ static struct error *open_mirror(const struct launch_port *port, uint32_t pid,
 	}
 	if (out->socket_fd < 0)
 		return error_from_errno(errno,
-					"pid %" PRIu32
-					" cannot reach %s, and a .NET runtime there waits for it; "
-					"start it without " PORTS_VARIABLE,
+					"pid %" PRIu32 " cannot reach %s, and a .NET runtime there "
+					"waits for it; start it without " PORTS_VARIABLE,
 					pid, port->path);
 	out->directory_fd = take_fd(&directory_fd);
 	return NULL;

@@ -1,9 +1,14 @@
 #include "collector/source/dotnet/delivery.h"
 
+#include <ctype.h>
+#include <xxhash.h>
+
 #include "collector/clr/counters.h"
 #include "collector/clr/events.h"
 #include "collector/diagnostics/plan.h"
-#include "collector/source/dotnet/known_counters.h"
+#include "collector/record/fields.h"
+
+#define MAX_KNOWN_COUNTERS 4096
 
 void delivery_deinit(struct delivery *delivery)
 {
@@ -86,6 +91,32 @@ static void learn_code(struct runtime *runtime, struct merger_input *input,
 	method_events_add(runtime->methods, record, push_code, &output);
 }
 
+static uint64_t key_of_counter(const char *provider, const char *name)
+{
+	scoped_free char *text = must_format("%s\\%s", provider, name);
+	for (char *c = text; *c; c++)
+		*c = (char)tolower((unsigned char)*c);
+	return XXH3_64bits(text, strlen(text));
+}
+
+static void note_counter(struct runtime *runtime, const struct record *record)
+{
+	const struct nettrace_type *type = &record->schema->type;
+	scoped_buffer struct buffer name = { 0 };
+	fields_find_text(type, record->payload, "Name", &name);
+	uint64_t key = key_of_counter(type->provider, buffer_text(&name));
+	SCOPED_LOCK(&runtime->source->lock);
+	if (runtime->known_counters.count < MAX_KNOWN_COUNTERS)
+		must_put(&runtime->known_counters, key, runtime);
+}
+
+bool delivery_has_seen_counter(void *context, const char *provider, const char *name)
+{
+	struct runtime *runtime = context;
+	SCOPED_LOCK(&runtime->source->lock);
+	return map_get(&runtime->known_counters, key_of_counter(provider, name));
+}
+
 void delivery_push(struct delivery *delivery, struct route *route, struct merger_input *input,
 		   struct record *record)
 {
@@ -96,7 +127,7 @@ void delivery_push(struct delivery *delivery, struct route *route, struct merger
 	if (unlikely(route->names_code))
 		learn_code(runtime, input, record);
 	if (unlikely(route->is_counter) && runtime->learns_counters)
-		known_counters_add(runtime, record);
+		note_counter(runtime, record);
 	uint64_t time_ns = record->time_ns;
 	if (unlikely(time_ns < route->from_ns || time_ns >= route->until_ns))
 		return;

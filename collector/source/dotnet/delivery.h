@@ -27,3 +27,5 @@ struct route *delivery_route(struct delivery *delivery, const struct nettrace_ty
 // Fills in the record's schema and translates its tid.
 void delivery_push(struct delivery *delivery, struct route *route, struct merger_input *input,
 		   struct record *record);
+// Whether a runtime has sent this EventCounter, which then needs no meter. Takes the source's lock.
+bool delivery_has_seen_counter(void *context, const char *provider, const char *name);

@@ -7,7 +7,6 @@
 #include "collector/clr/providers.h"
 #include "collector/diagnostics/discovery.h"
 #include "collector/source/dotnet/claims.h"
-#include "collector/source/dotnet/known_counters.h"
 #include "collector/source/dotnet/sessions.h"
 #include "collector/source/dotnet/stream/stream.h"
 
@@ -131,7 +130,7 @@ static struct error *advance(struct runtime *runtime, struct request *request)
 	}
 	runtime->had_counters = true;
 	counter_providers_drop_meters(&request->meters, runtime->info.major_version,
-				      known_counters_has, runtime);
+				      delivery_has_seen_counter, runtime);
 	if (!request->meters.count || meters_must_wait(runtime, request))
 		return NULL;
 	TRY(turn_on(runtime, request, &request->meters));

@@ -76,10 +76,10 @@ static struct error *read_names(struct rundown *rundown, struct session *session
 	struct runtime *runtime = rundown->runtime;
 	uint64_t deadline_ns = clock_now_ns() + PATIENCE_NS;
 	TRY(session_stop(session, deadline_ns));
-	while (!session_ended(session)) {
+	while (!session->ended) {
 		const struct record *record = NULL;
 		TRY(session_next(session, deadline_ns, &record));
-		if (!record && !session_ended(session) &&
+		if (!record && !session->ended &&
 		    !ipc_wait_slice_ms(runtime->endpoint, deadline_ns))
 			return ipc_timed_out();
 		if (!record || record_kind(record) != RECORD_CLR_RUNDOWN)
@@ -90,9 +90,9 @@ static struct error *read_names(struct rundown *rundown, struct session *session
 		SCOPED_LOCK(&runtime->methods_lock);
 		method_events_add(runtime->methods, record, push_code, rundown);
 	}
-	if (session_lost(session))
+	if (session->lost)
 		return error_new("the runtime dropped %s of them, for lack of memory",
-				 text_count(session_lost(session)).text);
+				 text_count(session->lost).text);
 	return NULL;
 }
 

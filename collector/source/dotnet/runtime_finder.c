@@ -79,10 +79,9 @@ static struct error *find(struct runtime_finder *finder, uint32_t pid,
 	struct error *err = discovery_find(pid, endpoint);
 	bool denied = err && (err->code == EACCES || err->code == EPERM);
 	if (denied && was_named(&source->config->target, pid))
-		return error_wrap(err,
-				  "no .NET events from pid %" PRIu32 " (run as its user, or "
-				  "as root)",
-				  pid);
+		return error_wrap(
+			err, "no .NET events from pid %" PRIu32 " (run as its user, or as root)",
+			pid);
 	if (err && (denied || error_means_gone(err))) {
 		error_free(err);
 		return NULL;

@@ -103,14 +103,6 @@ static void declare(struct runtime *runtime, struct merger_input *input, uint64_
 	runtime->command = command;
 }
 
-static struct error *explain_missing_block(const struct runtime *runtime, struct error *err)
-{
-	if (!err || err->code != IPC_UNKNOWN_COMMAND)
-		return err;
-	return error_wrap(err, ".NET %s has no --buffering-mode Block, which came with .NET 11",
-			  runtime->info.version);
-}
-
 static struct error *start_standing_stream(struct runtime *runtime, uint64_t claim,
 					   const struct session_plan *plan, bool rundown,
 					   unsigned *command)
@@ -127,7 +119,10 @@ static struct error *start_standing_stream(struct runtime *runtime, uint64_t cla
 		.block_when_full = config->block_when_full,
 	};
 	struct error *err = start_stream(runtime, claim, options, command);
-	return config->block_when_full ? explain_missing_block(runtime, err) : err;
+	if (!err || err->code != IPC_UNKNOWN_COMMAND || !config->block_when_full)
+		return err;
+	return error_wrap(err, ".NET %s has no --buffering-mode Block, which came with .NET 11",
+			  runtime->info.version);
 }
 
 static struct error *start_side_stream(struct runtime *runtime, uint64_t claim,
@@ -145,9 +140,8 @@ static struct error *start_names_stream(struct runtime *runtime, const struct se
 {
 	uint64_t claim = claims_add(runtime, &(struct provider_list){ NULL, 0, 0 },
 				    (struct claim){ .standing = true, .names = true });
-	return start_side_stream(
-		runtime, claim,
-		(struct session_options){ .providers = &plan->names, .use = BUFFER_NAMES });
+	struct session_options options = { .providers = &plan->names, .use = BUFFER_NAMES };
+	return start_side_stream(runtime, claim, options);
 }
 
 // Its claim has to be the earlier, to win the events that the other stream brings too.
@@ -247,9 +241,8 @@ static struct error *take_over(struct runtime *runtime, const struct provider_li
 		return NULL;
 	uint64_t claim = claims_add(runtime, providers, (struct claim){ .standing = true });
 	claims_put_behind(runtime, claim, runtime->user_events_claim);
-	return start_side_stream(
-		runtime, claim,
-		(struct session_options){ .providers = providers, .use = use, .stacks = stacks });
+	struct session_options options = { .providers = providers, .use = use, .stacks = stacks };
+	return start_side_stream(runtime, claim, options);
 }
 
 struct error *sessions_replace_user_events(struct runtime *runtime)

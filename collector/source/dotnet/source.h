@@ -41,8 +41,8 @@ void dotnet_source_remove_session(struct dotnet_source *source, uint64_t handle)
 void dotnet_source_subscribe(struct dotnet_source *source, uint32_t pid,
 			     const struct provider_list *events,
 			     const struct provider_list *counters);
-void dotnet_source_renew_counters(struct dotnet_source *source,
-				  uint32_t pid); // Starts them afresh.
+// Starts the subscribed counters afresh.
+void dotnet_source_renew_counters(struct dotnet_source *source, uint32_t pid);
 
 // Drops a process's events that these providers select by name, keywords, level and ids, and
 // counts them as lost with the reason `suppressed`. With no providers, it stops the recording's

@@ -10,7 +10,6 @@
 #include "collector/platform/kernel_version.h"
 #include "collector/platform/probes.h"
 #include "collector/source/kernel/pace.h"
-#include "collector/source/kernel/preempt_count.h"
 #include "collector/source/kernel/skeleton.h"
 #include "collector/source/kernel/types.h"
 #include "kernel.skel.h"

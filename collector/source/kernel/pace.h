@@ -37,6 +37,14 @@ static inline size_t kernel_ring_size(const struct recording_config *config, siz
 	return config->ring_size ?: size;
 }
 
+// Returns how much a total has grown since `*known`, and updates that.
+static inline uint64_t growth(uint64_t *known, uint64_t total)
+{
+	uint64_t grown = total - *known;
+	*known = total;
+	return grown;
+}
+
 // What one reader has pushed and promised.
 struct kernel_input {
 	struct merger_input *input;

@@ -19,9 +19,8 @@ static size_t store(struct buffer *bodies, const void *data, size_t size)
 void kernel_queue_add(void *context, const struct perf_item *item, struct span body)
 {
 	struct kernel_queue *queue = context;
-	*array_add(&queue->items) =
-		(struct queued_item){ *item, store(&queue->bodies, body.data, body.size),
-				      body.size };
+	size_t offset = store(&queue->bodies, body.data, body.size);
+	*array_add(&queue->items) = (struct queued_item){ *item, offset, body.size };
 }
 
 static int compare_items(const void *left, const void *right)

@@ -56,14 +56,6 @@ static uint64_t drain_cpu(struct sched_bpf *sched, unsigned cpu)
 	return (head - tail) * 100 / size;
 }
 
-// Returns how much a total has grown.
-static uint64_t growth(uint64_t *known, uint64_t total)
-{
-	uint64_t grown = total - *known;
-	*known = total;
-	return grown;
-}
-
 // Each wake-up costs as much as a hundred switches, so rounds are as far apart as the rings allow.
 static uint64_t next_round_ns(const struct sched_bpf *sched, uint64_t elapsed_ns,
 			      uint64_t full_percent)

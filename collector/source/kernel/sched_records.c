@@ -44,10 +44,10 @@ void sched_records_push(struct sched_records *records, const struct sched_slot *
 {
 	struct record record;
 	if (likely(slot->kind <= SLOT_OTHER_SWITCH)) {
-		// Other CPUs are read later, and may have met it earlier.
-		if (unlikely(
-			    !records->stranger_named &&
-			    (slot->tid == STRANGER_ID || slot->change.previous_tid == STRANGER_ID)))
+		bool stranger =
+			slot->tid == STRANGER_ID || slot->change.previous_tid == STRANGER_ID;
+		// Named at the earliest time allowed: CPUs read later may have met it earlier.
+		if (unlikely(!records->stranger_named && stranger))
 			name_stranger(records, records->in.watermark_ns + 1);
 		struct context_switch change = { slot->change.off_ns, slot->change.ready_ns,
 						 slot->change.waker_tid, slot->change.previous_tid,

@@ -61,8 +61,8 @@ static void push_sample(void *context, const struct perf_item *item, struct span
 		.time_ns = item->time_ns,
 		.schema = recorded->schema,
 		.pid = item->pid,
-		.tid = item->tid == UINT32_MAX ? item->pid
-					       : item->tid, // An exiting thread has none.
+		// An exiting thread has no tid.
+		.tid = item->tid == UINT32_MAX ? item->pid : item->tid,
 		.cpu = item->cpu,
 		.frame_count = take_frames(tracepoints->frames, sample.frames),
 		.frames = tracepoints->frames,
@@ -112,9 +112,8 @@ static struct error *declare(struct tracepoints *tracepoints, struct schemas *sc
 {
 	array_for_each(format, &tracepoints->list) {
 		struct recorded_tracepoint *recorded = must_new(struct recorded_tracepoint);
-		*recorded =
-			(struct recorded_tracepoint){ format, schemas_intern(schemas, format->type,
-									     ORIGIN_TRACEPOINT) };
+		recorded->format = format;
+		recorded->schema = schemas_intern(schemas, format->type, ORIGIN_TRACEPOINT);
 		must_put(&tracepoints->by_id, format->type->id, recorded);
 		if (!recorded->schema)
 			return error_new("there are too many types of events");

@@ -2,6 +2,7 @@
 // searches all of the kernel's types anew for each structure, which takes longer than verifying.
 #pragma once
 
+#include "bpf/kernel_events.h"
 #include "nettrace/base/error.h"
 
 struct btf;
@@ -15,6 +16,8 @@ struct type_excerpt {
 };
 
 struct error *kernel_types_read(struct btf **out);
+// For in_interrupt() in arch_registers.h. Each architecture has its own, under arch/.
+struct preempt_count_place kernel_find_preempt_count(const struct btf *types);
 
 struct error *type_excerpt_init(struct type_excerpt *excerpt);
 void type_excerpt_deinit(struct type_excerpt *excerpt);

@@ -53,9 +53,7 @@ void stack_output_destroy(struct stack_output *output)
 {
 	merger_close_input(output->samples);
 	merger_close_input(output->switches);
-	array_for_each(parked, &output->parked)
-		free(*parked);
-	array_deinit(&output->parked);
+	array_deinit_freeing(&output->parked);
 	unwind_cache_destroy(output->cache);
 	buffer_deinit(&output->payload);
 	free(output);

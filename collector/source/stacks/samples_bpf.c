@@ -8,6 +8,7 @@
 #include "collector/platform/cpus.h"
 #include "collector/platform/kernel_version.h"
 #include "collector/source/kernel/bpf.h"
+#include "collector/source/kernel/pace.h"
 #include "collector/source/kernel/skeleton.h"
 #include "collector/source/kernel/types.h"
 #include "stacks.skel.h"
@@ -58,9 +59,7 @@ static size_t choose_ring_size(const struct recording_config *config)
 
 static struct error *share_maps(struct bpf_object *object, struct bpf_object *shared)
 {
-	struct bpf_map *map;
-	bpf_object__for_each_map(map, object)
-	{
+	for (struct bpf_map *map = NULL; (map = bpf_object__next_map(object, map));) {
 		if (bpf_map__is_internal(map))
 			continue;
 		int fd = bpf_object__find_map_fd_by_name(shared, bpf_map__name(map));
@@ -223,23 +222,17 @@ struct error *sample_programs_take_switches(struct sample_programs *programs)
 	return NULL;
 }
 
-static uint64_t growth(const __u64 *counter, uint64_t *reported)
-{
-	uint64_t before = *reported;
-	*reported = __atomic_load_n(counter, __ATOMIC_RELAXED);
-	return *reported - before;
-}
-
 uint64_t sample_programs_drain(struct sample_programs *programs, struct sample_consumer *consumer)
 {
+	const struct stacks_bpf__bss *bss = programs->skeleton->bss;
 	programs->consumer = consumer;
 	programs->drained_bytes = 0;
-	if (programs->skeleton->bss->place_wanted && !programs->out_of_places)
+	if (bss->place_wanted && !programs->out_of_places)
 		hand_out_places(programs);
 	bool more = ring_buffer__consume(programs->ring) < 0;
-	consumer->lost_samples +=
-		growth(&programs->skeleton->bss->lost_samples, &programs->reported_samples);
-	consumer->lost_switches +=
-		growth(&programs->skeleton->bss->lost_switches, &programs->reported_switches);
+	uint64_t samples = __atomic_load_n(&bss->lost_samples, __ATOMIC_RELAXED);
+	uint64_t switches = __atomic_load_n(&bss->lost_switches, __ATOMIC_RELAXED);
+	consumer->lost_samples += growth(&programs->reported_samples, samples);
+	consumer->lost_switches += growth(&programs->reported_switches, switches);
 	return more ? programs->last_ns : UINT64_MAX;
 }

@@ -45,16 +45,15 @@ struct error *stream_open(struct runtime *runtime, uint64_t claim,
 	stream->clock_offset_ns = runtime->clock_offset_ns;
 	start_watching(stream, runtime);
 	stream->opened_ns = stream->watermark_ns = stream->last_event_ns = clock_now_ns();
-	stream->input = merger_add_input(runtime->source->context->merger, "stream", runtime->pid,
-					 options->use == BUFFER_GC || options->use == BUFFER_NAMES
-						 ? INPUT_ESSENTIAL
-						 : INPUT_VERBOSE,
-					 stream->opened_ns);
+	bool essential = options->use == BUFFER_GC || options->use == BUFFER_NAMES;
+	stream->input =
+		merger_add_input(runtime->source->context->merger, "stream", runtime->pid,
+				 essential ? INPUT_ESSENTIAL : INPUT_VERBOSE, stream->opened_ns);
 	struct error *err = nettrace_reader_create(NULL, &stream->reader);
-	err = err
-		      ?: ipc_start_session(runtime->endpoint, options,
-					   stream->opened_ns + HANDSHAKE_PATIENCE_NS,
-					   &stream->session);
+	if (!err)
+		err = ipc_start_session(runtime->endpoint, options,
+					stream->opened_ns + HANDSHAKE_PATIENCE_NS,
+					&stream->session);
 	if (err)
 		stream_destroy(stream);
 	else
@@ -210,7 +209,7 @@ static bool decode(struct stream *stream, uint64_t now_ns)
 
 bool stream_read_once(struct stream *stream)
 {
-	stream->closed = stream_read(stream->session.fd, stream->reader) == STREAM_CLOSED;
+	stream->closed = !stream_read(stream->session.fd, stream->reader);
 	stream->last_read_ns = clock_now_ns();
 	if (!decode(stream, stream->last_read_ns))
 		return false;

@@ -4,7 +4,7 @@
 #include "collector/source/dotnet/stream/stream.h"
 
 struct error *stream_reader_create(struct dotnet_source *source, struct stream_reader **out);
-void stream_reader_destroy(
-	struct stream_reader *reader); // Accepts NULL. All streams must have ended.
+// Accepts NULL. All streams must have ended.
+void stream_reader_destroy(struct stream_reader *reader);
 // Reads the stream until it calls stream_end. Any thread that does not hold the source's lock.
 void stream_reader_add(struct stream_reader *reader, struct stream *stream);

@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <inttypes.h>
 
+#include "collector/base/text.h"
 #include "collector/platform/cgroup/cgroup.h"
 #include "collector/platform/procfs.h"
 
@@ -10,14 +11,115 @@
 #define LONG_SLEEP_NS (150 * NS_PER_MS)
 // Where its place cannot be seen, only its length speaks for a sleep.
 #define LONG_UNSEEN_SLEEP_NS (1500 * NS_PER_MS)
+// Far more than the runtime holds any lock for.
+#define TURN_NS (2 * NS_PER_MS)
+// The waiters of one condition variable use either of two words.
+#define SAME_OBJECT_WITHIN 4
+
+enum lock_verdict {
+	LOCK_UNDECIDED, // Ask again later.
+	LOCK_CONTENDED,
+	LOCK_NONE,
+};
+
+static bool read_of_thread(struct buffer *text, uint32_t pid, uint32_t tid, const char *name)
+{
+	return procfs_read(text, "/proc/%" PRIu32 "/task/%" PRIu32 "/%s", pid, tid, name);
+}
+
+// Where the kernel has put a thread to sleep; "" if it is on a run queue, or the kernel cannot say.
+static const char *thread_wchan(uint32_t pid, uint32_t tid, struct buffer *storage)
+{
+	bool known = read_of_thread(storage, pid, tid, "wchan") && buffer_text(storage)[0] != '0';
+	return known ? buffer_text(storage) : "";
+}
+
+// Only for a thread with a wchan: for one on a run queue, the kernel would make us wait until it
+// has run. Takes the right to trace the process, and leaves the cause of a failure in errno.
+static bool thread_sleep_place(uint32_t pid, uint32_t tid, struct sleep_place *place)
+{
+	scoped_buffer struct buffer text = { 0 };
+	if (!read_of_thread(&text, pid, tid, "syscall"))
+		return false;
+	char *at = (char *)buffer_text(&text);
+	uint64_t values[8]; // A system call's number and six arguments, then the stack pointer.
+	for (size_t i = 0; i < ARRAY_SIZE(values); i++)
+		values[i] = strtoull(at, &at, 0);
+	*place = (struct sleep_place){ values[7], values[1] };
+	return true;
+}
+
+// UINT64_MAX if it is gone.
+static uint64_t cpu_time_ns(uint32_t pid, uint32_t tid)
+{
+	scoped_buffer struct buffer text = { 0 };
+	return read_of_thread(&text, pid, tid, "schedstat") ? strtoull(buffer_text(&text), NULL, 10)
+							    : UINT64_MAX;
+}
+
+// Notes the runnable threads, unless it finds another waiter.
+static bool has_other_waiter(struct lock_test *test, uint32_t pid, uint32_t tid, uint64_t futex)
+{
+	scoped_buffer struct buffer storage = { 0 };
+	struct id_list tids = { 0 };
+	procfs_threads(pid, &tids);
+	bool found = false;
+	for (size_t i = 0; i < tids.count && !found; i++) {
+		uint32_t other = tids.items[i];
+		const char *wchan = thread_wchan(pid, other, &storage);
+		struct sleep_place place;
+		if (!*wchan)
+			*array_add(&test->runnable) =
+				(struct runnable_thread){ other, cpu_time_ns(pid, other) };
+		else if (other != tid && strstr(wchan, "futex") &&
+			 thread_sleep_place(pid, other, &place))
+			found = place.first_argument + SAME_OBJECT_WITHIN - futex <=
+				2 * SAME_OBJECT_WITHIN;
+	}
+	array_deinit(&tids);
+	return found;
+}
+
+static bool has_had_its_turn(uint32_t pid, const struct runnable_thread *thread)
+{
+	scoped_buffer struct buffer storage = { 0 };
+	struct process_stat stat;
+	return thread->cpu_ns == UINT64_MAX ||
+	       cpu_time_ns(pid, thread->tid) >= thread->cpu_ns + TURN_NS ||
+	       !read_of_thread(&storage, pid, thread->tid, "stat") ||
+	       !procfs_parse_stat(buffer_text(&storage), &stat) || stat.state != 'R';
+}
+
+// A lock that stays taken has other waiters, or a holder that waits for a CPU. So a sleep is not on
+// a lock if nobody shares its futex, and it goes on after every runnable thread has had a turn.
+static enum lock_verdict lock_test_run(struct lock_test *test, uint32_t pid, uint32_t tid,
+				       uint64_t futex)
+{
+	if (!test->begun) {
+		test->begun = true;
+		return has_other_waiter(test, pid, tid, futex) ? LOCK_CONTENDED : LOCK_UNDECIDED;
+	}
+	// Only the next look at the sleeper shows whether the last turn woke it.
+	if (!test->runnable.count)
+		return LOCK_NONE;
+	for (size_t i = test->runnable.count; i-- > 0;)
+		if (has_had_its_turn(pid, &test->runnable.items[i]))
+			test->runnable.items[i] = test->runnable.items[--test->runnable.count];
+	return LOCK_UNDECIDED;
+}
+
+static void lock_test_reset(struct lock_test *test)
+{
+	array_deinit(&test->runnable);
+	*test = (struct lock_test){ 0 };
+}
 
 void thread_watch_init(struct thread_watch *watch, uint32_t pid, uint32_t tid)
 {
-	char path[64];
-	snprintf(path, sizeof(path), "/proc/%" PRIu32 "/task/%" PRIu32 "/status", pid, tid);
+	struct short_text path = text_format("/proc/%" PRIu32 "/task/%" PRIu32 "/status", pid, tid);
 	*watch = (struct thread_watch){ .pid = pid,
 					.tid = tid,
-					.status_fd = open(path, O_RDONLY | O_CLOEXEC) };
+					.status_fd = open(path.text, O_RDONLY | O_CLOEXEC) };
 }
 
 void thread_watch_deinit(struct thread_watch *watch)

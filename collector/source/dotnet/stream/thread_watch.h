@@ -5,7 +5,22 @@
 // that is shown to be on no lock. From then on, one look is enough.
 #pragma once
 
-#include "collector/source/dotnet/stream/lock_test.h"
+#include "collector/base/memory.h"
+
+struct sleep_place {
+	uint64_t stack_pointer, first_argument; // Zero if unknown.
+};
+
+struct runnable_thread {
+	uint32_t tid;
+	uint64_t cpu_ns;
+};
+
+// Tells a sleep on a lock from one on an event. It is reset whenever the thread has woken.
+struct lock_test {
+	bool begun;
+	ARRAY(struct runnable_thread) runnable;
+};
 
 enum thread_sight {
 	THREAD_GONE,

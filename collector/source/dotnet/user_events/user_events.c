@@ -1,9 +1,11 @@
 #include "collector/source/dotnet/user_events/user_events.h"
 
 #include <fcntl.h>
+#include <strings.h>
 #include <sys/eventfd.h>
 
 #include "collector/base/log.h"
+#include "collector/clr/events.h"
 #include "collector/clr/providers.h"
 #include "collector/diagnostics/discovery.h"
 #include "collector/diagnostics/plan.h"
@@ -11,10 +13,12 @@
 #include "collector/platform/cpus.h"
 #include "collector/platform/perf/tracefs.h"
 #include "collector/platform/thread.h"
+#include "collector/source/dotnet/delivery.h"
 #include "collector/source/dotnet/user_events/rings.h"
-#include "collector/source/dotnet/user_events/types.h"
 #include "collector/source/kernel/pace.h"
 #include "nettrace/labels.h"
+#include "nettrace/metadata.h"
+#include "userevents/dotnet_record.h"
 #include "userevents/registration.h"
 
 #define ROUND_MS 100
@@ -23,6 +27,7 @@
 #define PATIENCE_WITH_METADATA_NS (200 * NS_PER_MS)
 #define MAX_POSTPONED_SIZE (4 * MIB)
 #define KERNEL_MAX_FRAMES 127
+#define METHOD_FIXED_SIZE 36 // Of the fields before the names in a method event.
 
 // Of one CPU's ring. Beyond a few CPUs the rings shrink, so that their sum stays small.
 #define GC_RING_SIZE (256 * KIB)
@@ -33,7 +38,8 @@
 
 struct user_events_session {
 	struct user_events *owner;
-	struct user_event_types types;
+	struct delivery delivery;
+	struct map routes; // Borrowed from the delivery; by provider, version and event id.
 	struct ipc_session ipc;
 	uint64_t bytes[RING_KINDS], counted_since_ns;
 	bool has_flooded;
@@ -45,6 +51,7 @@ struct user_events {
 	pthread_t thread;
 	int stop_fd;
 	bool running;
+	struct ring_visitor visitor;
 	uint64_t capacities[RING_KINDS]; // Of all CPUs' rings together.
 
 	pthread_mutex_t lock; // Of all that follows. The source's is taken inside it.
@@ -60,6 +67,75 @@ struct postponed_header {
 	uint32_t size;
 	uint16_t cpu, kind;
 };
+
+static bool is_clr(const char *provider)
+{
+	return strcasecmp(provider, PROVIDER_CLR) == 0;
+}
+
+// One process writes these in two versions by turns; the later has a ReJIT id at its end.
+static bool is_method_version_2(const char *provider, const struct dotnet_record *record)
+{
+	if (likely(record->event_id != CLR_METHOD_LOAD && record->event_id != CLR_METHOD_UNLOAD) ||
+	    !is_clr(provider))
+		return false;
+	struct cursor payload = cursor_of(record->payload.data, record->payload.size);
+	cursor_take(&payload, METHOD_FIXED_SIZE);
+	for (int text = 0; text < 3; text++)
+		cursor_utf16z(&payload);
+	return cursor_left(&payload) >= sizeof(uint16_t) + sizeof(uint64_t);
+}
+
+static uint8_t version_in_dotnet_10(uint32_t id)
+{
+	static const uint8_t versions[] = {
+		[1] = 2,   [2] = 1,   [3] = 1,	 [4] = 2,   [5] = 1,   [6] = 1,
+		[7] = 1,   [8] = 1,   [9] = 1,	 [10] = 4,  [11] = 1,  [12] = 1,
+		[13] = 1,  [14] = 1,  [80] = 1,	 [81] = 2,  [91] = 1,  [143] = 1,
+		[144] = 1, [145] = 1, [151] = 1, [152] = 2, [153] = 2, [154] = 1,
+		[155] = 1, [190] = 1, [203] = 2, [204] = 3, [205] = 4,
+	};
+	return id < ARRAY_SIZE(versions) ? versions[id] : 0;
+}
+
+static struct route *described(struct user_events_session *session, struct span metadata)
+{
+	scoped_free struct nettrace_type *type = NULL;
+	error_free(nettrace_parse_v5_metadata(metadata, &type));
+	return type ? delivery_route(&session->delivery, type, ORIGIN_USER_EVENTS) : NULL;
+}
+
+static struct route *guessed(struct user_events_session *session, const char *provider, uint32_t id,
+			     bool version_2)
+{
+	struct nettrace_type type = { .provider = provider, .name = "", .id = id };
+	if (is_clr(provider)) {
+		type.provider = PROVIDER_CLR;
+		type.version = version_2 ? 2 : version_in_dotnet_10(id);
+	}
+	return delivery_route(&session->delivery, &type, ORIGIN_USER_EVENTS);
+}
+
+// A runtime describes an event only with its first record, which may reach us after later ones from
+// another CPU, or be lost. Until then this gives NULL; with `guess` it settles for what the id and
+// the payload tell: no name and no fields, but the right version for the runtime's own events.
+static struct route *find_route(struct user_events_session *session, int provider_index,
+				const char *provider, const struct dotnet_record *record,
+				bool guess)
+{
+	bool version_2 = is_method_version_2(provider, record);
+	uint64_t key =
+		(uint64_t)provider_index << 17 | (uint64_t)version_2 << 16 | record->event_id;
+	struct route *known = map_get(&session->routes, key);
+	if (likely(known && !record->metadata.size))
+		return known;
+	struct route *route = record->metadata.size ? described(session, record->metadata) : NULL;
+	if (!route && !known && guess)
+		route = guessed(session, provider, record->event_id, version_2);
+	if (route)
+		must_put(&session->routes, key, route);
+	return route ?: known;
+}
 
 static void postpone(struct user_events *self, enum ring_kind kind, uint16_t cpu,
 		     const struct cursor *body, uint64_t time_ns)
@@ -92,7 +168,7 @@ static uint32_t take_frames(struct cursor *body, uint64_t frames[RECORD_MAX_FRAM
 static void watch_for_flood(struct user_events_session *session, enum ring_kind kind, size_t size,
 			    uint64_t time_ns)
 {
-	struct runtime *runtime = session->types.delivery.runtime;
+	struct runtime *runtime = session->delivery.runtime;
 	if (time_ns > session->counted_since_ns + NS_PER_S) {
 		memset(session->bytes, 0, sizeof(session->bytes));
 		session->counted_since_ns = time_ns;
@@ -128,16 +204,15 @@ static void on_sample(void *context, enum ring_kind kind, uint16_t cpu, struct c
 	}
 	bool guess =
 		record.time_ns < self->guess_before_ns || self->postponed.size > MAX_POSTPONED_SIZE;
-	struct route *route = user_event_types_route(&session->types, provider,
-						     self->plan.by_user_events.items[provider].name,
-						     &written, guess);
+	const char *name = self->plan.by_user_events.items[provider].name;
+	struct route *route = find_route(session, provider, name, &written, guess);
 	if (route) {
 		watch_for_flood(session, kind, body->size, record.time_ns);
 		uint8_t labels[NETTRACE_ACTIVITY_LABELS_SIZE];
 		record.labels = nettrace_activity_labels(labels, written.activity_id,
 							 written.related_activity_id);
 		record.payload = written.payload;
-		delivery_push(&session->types.delivery, route, self->inputs[kind], &record);
+		delivery_push(&session->delivery, route, self->inputs[kind], &record);
 	} else if (guess) {
 		merger_lose(self->inputs[kind], "refused_type", 1, record.time_ns, record.time_ns);
 	} else {
@@ -172,8 +247,7 @@ static void read_round(struct user_events *self, bool last)
 {
 	self->previous_round_ns = self->round_ns;
 	self->round_ns = clock_now_ns();
-	user_event_rings_drain(self->rings, last,
-			       &(struct ring_visitor){ on_sample, on_lost, self });
+	user_event_rings_drain(self->rings, last, &self->visitor);
 	retry_postponed(self,
 			last ? NEVER : sub_or_zero(self->round_ns, PATIENCE_WITH_METADATA_NS));
 	uint64_t watermark_ns = min_u64(self->round_ns - MARGIN_NS, self->oldest_postponed_ns);
@@ -190,8 +264,7 @@ static void *run(void *context)
 	for (uint64_t next_look_ns = 0; !fds[count].revents; poll(fds, count + 1, ROUND_MS)) {
 		SCOPED_LOCK(&self->lock);
 		if (clock_now_ns() >= next_look_ns) {
-			user_event_rings_follow_cpus(
-				self->rings, &(struct ring_visitor){ on_sample, on_lost, self });
+			user_event_rings_follow_cpus(self->rings, &self->visitor);
 			next_look_ns = clock_now_ns() + CPU_LOOK_INTERVAL_NS;
 		}
 		read_round(self, false);
@@ -239,6 +312,7 @@ struct error *user_events_create(struct dotnet_source *source, struct user_event
 	struct user_events *self = must_new(struct user_events);
 	*self = (struct user_events){ .source = source,
 				      .stop_fd = -1,
+				      .visitor = { on_sample, on_lost, self },
 				      .lock = PTHREAD_MUTEX_INITIALIZER,
 				      .oldest_postponed_ns = NEVER };
 	session_plan_init(&self->plan, config, true, config->session);
@@ -281,13 +355,14 @@ void user_events_destroy(struct user_events *self)
 static void forget(struct user_events_session *session)
 {
 	struct user_events *self = session->owner;
-	uint32_t pid = session->types.delivery.runtime->pid;
+	uint32_t pid = session->delivery.runtime->pid;
 	pthread_mutex_lock(&self->lock);
 	read_round(self, true);
 	if (map_get(&self->sessions, pid) == session)
 		map_remove(&self->sessions, pid);
 	pthread_mutex_unlock(&self->lock);
-	user_event_types_deinit(&session->types);
+	map_deinit(&session->routes);
+	delivery_deinit(&session->delivery);
 	close_fd(&session->ipc.fd);
 	free(session);
 }
@@ -300,7 +375,7 @@ struct error *user_events_open(struct user_events *self, struct runtime *runtime
 	TRY(tracefs_open_file(USER_EVENTS_FILE, O_RDWR, &data_fd));
 	struct user_events_session *session = must_new(struct user_events_session);
 	*session = (struct user_events_session){ .owner = self,
-						 .types.delivery = { runtime, claim },
+						 .delivery = { runtime, claim },
 						 .ipc.fd = -1 };
 	pthread_mutex_lock(&self->lock);
 	must_put(&self->sessions, runtime->pid, session);
@@ -320,7 +395,7 @@ struct error *user_events_open(struct user_events *self, struct runtime *runtime
 
 void user_events_close(struct user_events_session *session, uint64_t deadline_ns)
 {
-	struct ipc_endpoint *endpoint = session->types.delivery.runtime->endpoint;
+	struct ipc_endpoint *endpoint = session->delivery.runtime->endpoint;
 	// Closing the connection ends the session too, so a stopped process needs no request.
 	if (!stream_hung_up(session->ipc.fd) && !process_is_halted(endpoint->pid)) {
 		scoped_fd int fd = -1;

@@ -7,8 +7,8 @@
 // Leaves NULL if the recording has no use for them, or if the kernel has none and they were not
 // asked for by name.
 struct error *user_events_create(struct dotnet_source *source, struct user_events **out);
-void user_events_destroy(
-	struct user_events *user_events); // Accepts NULL. Close the sessions first.
+// Accepts NULL. Close the sessions first.
+void user_events_destroy(struct user_events *user_events);
 
 // Starts the part of the recording's plan that goes this way.
 struct error *user_events_open(struct user_events *user_events, struct runtime *runtime,

@@ -192,9 +192,7 @@ static uint64_t drain(struct lifecycle *lifecycle, uint64_t now_ns, unsigned *fu
 	}
 	if (lifecycle->life_ring) {
 		ring_buffer__consume(lifecycle->life_ring);
-		uint64_t total = *lifecycle->programs->life_lost;
-		lost += total - lifecycle->life_lost;
-		lifecycle->life_lost = total;
+		lost += growth(&lifecycle->life_lost, *lifecycle->programs->life_lost);
 	}
 	if (lost)
 		mark_all_stale(lifecycle);

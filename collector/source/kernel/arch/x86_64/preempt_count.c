@@ -1,4 +1,4 @@
-#include "collector/source/kernel/preempt_count.h"
+#include "collector/source/kernel/types.h"
 
 #include <bpf/btf.h>
 #include <stdint.h>
