@@ -101,8 +101,8 @@ static __noinline __u32 introduce_any(const struct here *here, struct task_struc
 	return tid;
 }
 
-// The tid by which a record refers to any task. A bystander is named first.
-// The usual cases make no call: a kernel that guards returns mispredicts each one.
+// The tid by which a record refers to any task. A bystander is named first. The usual cases are
+// inline, since with return thunks (a Spectre mitigation) every return is mispredicted.
 static __always_inline __u32 introduce(const struct here *here, struct task_struct *task, __u32 pid)
 {
 	__u32 kernel_tid = READ(task, pid);

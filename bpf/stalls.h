@@ -9,7 +9,7 @@
 #include "bpf/thread_track.h"
 
 #define STALL_SPAN_NS MS
-#define LONG_STALL_NS (100 * US) // Reported at once: nothing may follow that would do it.
+#define LONG_STALL_NS (100 * US) // Reported at once, since no later event may come to flush it.
 #define LEAST_MINOR_NS (20 * US) // A few scattered minor faults are ordinary work.
 #define MOST_BACKDATING_NS (5 * MS) // Well within the lag of the reader's watermark.
 
@@ -49,7 +49,7 @@ static __always_inline void stall_count(struct stall_track *stall, __u32 kind, _
 	stall->since_ns = stall->last_ns = until_ns;
 }
 
-// A fault that ends in a signal reports no end, but by then the thread is somewhere else.
+// A fault that ends in a signal reports no end; the changed user registers show that it is over.
 static __always_inline bool still_in_fault(struct stall_track *stall, struct task_struct *task)
 {
 	if (stall->fault_ip && (user_ip(task) != stall->fault_ip ||

@@ -18,7 +18,7 @@ struct own_namespace {
 	__u32 level;
 };
 
-// As large as Linux 5.10 lets a value be. That has no atomic operation on bits.
+// A byte for each pid, since Linux 5.10 has no atomic operation on bits. It allows no larger value.
 struct target_table {
 	// By pid in the collector's namespace. A mark outlives its process, so that the last switch
 	// is still recorded; the fork that reuses the pid replaces it.

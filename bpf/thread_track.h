@@ -98,7 +98,7 @@ static __always_inline struct thread_track *track_try(const struct task_struct *
 	return track;
 }
 
-// For a target's thread, without whose track something is lost.
+// For a target's thread. A failure loses data, and so is counted.
 static __always_inline struct thread_track *track_get(const struct task_struct *task, __u32 pid)
 {
 	struct thread_track *track = track_try(task, pid);
@@ -107,7 +107,7 @@ static __always_inline struct thread_track *track_get(const struct task_struct *
 	return track;
 }
 
-// As task_pid, and right to the task's very end.
+// As task_pid, but also for an exiting task that has given up its ids.
 static __always_inline __u32 lasting_pid(const struct task_struct *task)
 {
 	__u32 pid = task_pid(task);

@@ -108,7 +108,7 @@ VERIFIED_ONCE_IF_ABLE int count_spells(struct throttle_track *track, __u64 queue
 		return 0;
 	if (!track->group)
 		track->group = limiting_group(queue, parent);
-	// The length is exact, but not the place. A spell ends when the quota is filled again.
+	// The length is exact, but its position in the wait is estimated: it ends at the refill.
 	const struct task_group *group = (const void *)track->group;
 	__u64 begin = track->watched_since_ns;
 	__u64 refill = BPF_CORE_READ(group, cfs_bandwidth.period_timer._softexpires) -

@@ -31,7 +31,7 @@ static ARRAY(struct buffer_lease *) leases;
 // Under one limit.
 struct promises {
 	uint64_t all, of_this_allowance;
-	size_t processes; // With the one that asks.
+	size_t processes; // Including the one that asks.
 };
 
 static bool is_under(const struct buffer_lease *lease, uint64_t limit_id)
@@ -70,7 +70,7 @@ static uint64_t share_under(const struct memory_limit *limit, uint32_t pid, enum
 									      : SHARE_OF_A_LIMIT);
 	uint64_t left = min_u64(sub_or_zero(allowance, promised.of_this_allowance),
 				sub_or_zero(limit->room / SHARE_OF_THE_ROOM, promised.all));
-	// The more processes have come, the more may follow.
+	// Divided among the processes so far, as a guess at how many more will follow.
 	size_t rivals = use == BUFFER_RUNDOWN ? min_u64(promised.processes, RUNDOWNS_AT_ONCE)
 					      : promised.processes;
 	uint64_t share =
@@ -98,7 +98,7 @@ struct buffer_lease *buffer_lease_take_under(uint32_t pid, struct memory_limits 
 struct buffer_lease *buffer_lease_take(uint32_t pid, enum buffer_use use, uint32_t wanted_mb)
 {
 	struct memory_limits limits = { 0 };
-	// The user may know better than our assumption.
+	// Where the limit cannot be seen we assume one, unless the user has chosen a size.
 	if (!memory_limits_of(pid, &limits) && !wanted_mb)
 		*array_add(&limits) = (struct memory_limit){ ASSUMED_LIMIT_ID | pid, ASSUMED_LIMIT,
 							     ASSUMED_LIMIT };

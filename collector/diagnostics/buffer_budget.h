@@ -25,14 +25,14 @@ struct buffer_lease {
 	struct memory_limits limits;
 };
 
-// `wanted_mb` is 0 to leave the choice to the budget. A wish gets more than that, if not all.
+// `wanted_mb` is 0 to let the budget choose. A chosen size gets a larger share, but may be cut.
 struct buffer_lease *buffer_lease_take(uint32_t pid, enum buffer_use use, uint32_t wanted_mb);
 // The same under given limits, which it takes over.
 struct buffer_lease *buffer_lease_take_under(uint32_t pid, struct memory_limits limits,
 					     enum buffer_use use, uint32_t wanted_mb);
 void buffer_lease_release(struct buffer_lease *lease); // Accepts NULL.
 
-// What a session of events would get now without a wish.
+// What a session of events would get now if no size were chosen.
 uint32_t buffer_budget_offer_mb(uint32_t pid);
 // What would be left under a process's limits if all our buffers there were full.
 uint64_t buffer_budget_room(uint32_t pid);

@@ -198,7 +198,7 @@ struct error *discovery_open_path(const char *path, struct ipc_endpoint **out)
 	*array_add(&self->paths) = must_strdup(path);
 	scoped_endpoint struct ipc_endpoint *endpoint = &self->base;
 
-	// A harmless command, for the connection to say who is behind it.
+	// A harmless command, to get a connection whose peer credentials tell the pid.
 	scoped_fd int fd = -1;
 	scoped_buffer struct buffer reply = { 0 };
 	struct error *err = ipc_call(endpoint, IPC_PROCESS_INFO, (struct span){ 0 },

@@ -21,7 +21,7 @@ struct drainer_note {
 // Starts one for a connection on which a session is about to be asked for. It sleeps until
 // *handle_fd is closed. It can stop the session if `pid` is not 0 and serves a socket.
 struct error *drainer_start(int connection, uint32_t pid, int *handle_fd);
-// Until this is called, it takes the runtime's answer to be unread.
+// Until this is called, the drainer expects to read the session's id from the connection itself.
 void drainer_note_session(int handle_fd, uint32_t pid, uint64_t session_id);
 
 void drainer_run(void);

@@ -1,4 +1,4 @@
-// The drainer's own life.
+// The code that runs in the drainer process.
 #include <poll.h>
 #include <sys/prctl.h>
 #include <sys/socket.h>

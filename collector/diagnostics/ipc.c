@@ -69,7 +69,7 @@ static struct error *send_all(struct ipc_endpoint *endpoint, int fd, struct span
 	return NULL;
 }
 
-// The runtime takes it only in a message of its own.
+// The runtime accepts a descriptor only in a separate message.
 static struct error *send_descriptor(int fd, int descriptor)
 {
 	union {
@@ -241,7 +241,7 @@ static bool exits_soon(const struct ipc_endpoint *endpoint, uint64_t deadline_ns
 	}
 }
 
-// A runtime that is shutting down refuses in the same words as one that has no room.
+// A runtime that is shutting down refuses with the same code as one that has no free session.
 static struct error *explain_refusal(const struct ipc_endpoint *endpoint, unsigned version,
 				     uint64_t deadline_ns, struct error *refusal)
 {

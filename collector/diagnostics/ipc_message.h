@@ -48,7 +48,7 @@ struct tracepoint_route {
 struct session_options {
 	const struct provider_list *providers;
 	enum buffer_use use;
-	uint32_t buffer_mb; // To ipc_start_session only a wish, and 0 for none.
+	uint32_t buffer_mb; // ipc_start_session may grant less; with 0 it chooses.
 	uint64_t rundown_keywords; // The rundown comes when the session is stopped; 0 for none.
 	bool stacks;
 	bool block_when_full;

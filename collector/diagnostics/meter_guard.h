@@ -18,6 +18,6 @@ struct meter_guard {
 // Just before a session with these providers is started.
 void meter_guard_begin(struct meter_guard *guard, const struct provider_list *providers,
 		       uint64_t now_ns);
-void meter_guard_note(struct meter_guard *guard, const struct nettrace_type *type); // It has come.
+void meter_guard_note(struct meter_guard *guard, const struct nettrace_type *type); // On an event.
 // If this is still so after a wait, hang up instead: the runtime notices that at a later event.
 bool meter_guard_forbids_stop(const struct meter_guard *guard, uint64_t now_ns);

@@ -155,10 +155,10 @@ static void add_names(struct provider_list *providers)
 		set_passes(clr, name_ids[i], true);
 }
 
-// An application's events may flood a session, and would then take names with them, which would
-// also be counted as its lost events. And without an id filter, level 5 would bring the verbose
-// events of the user's keywords too: a walk of the stack for every 100 KB allocated, among others.
-// A burst of compiled methods, in turn, must not take the room of the GC's events.
+// If an application's events flood a session, names would be dropped with them, and be counted as
+// its lost events. Without an id filter, level 5 would also bring the verbose events of the user's
+// keywords: a walk of the stack for every 100 KB allocated, among others. And a burst of compiled
+// methods must not crowd out the GC's events.
 static bool names_need_own_session(const struct session_plan *plan, bool can_filter,
 				   enum session_choice way)
 {
@@ -215,7 +215,7 @@ static void move_gc_events(struct session_plan *plan, bool can_filter)
 	gc->allow_listed = streamed->allow_listed;
 	array_for_each(id, &streamed->ids)
 		*array_add(&gc->ids) = *id;
-	// The verbose events of this keyword cannot be had without the others, which so come twice.
+	// Level 5 includes the lower ones, so then both streams get the GC events.
 	if (streamed->level < LEVEL_VERBOSE)
 		streamed->keywords &= ~KEYWORD_GC;
 }

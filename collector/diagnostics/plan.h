@@ -7,8 +7,8 @@
 
 // Whether a session with these providers gets events of this type.
 bool providers_select(const struct provider_list *providers, const struct schema *schema);
-// The same for the session that the event came by, whose runtime has already had its say about
-// the keywords and levels of all but its own provider.
+// The same for the session that the event came by. Keywords and levels are checked only for the CLR
+// provider, which we widen ourselves; the runtime has applied those of the others.
 bool providers_keep(const struct provider_list *providers, const struct schema *schema);
 
 // What a session with these providers needs its buffer for.

@@ -21,7 +21,7 @@ bool startup_judge(struct startup_watch *watch, const struct startup_look *look)
 {
 	uint64_t interval_ns =
 		watch->patient ? STARTUP_PATIENT_LOOK_INTERVAL_NS : STARTUP_LOOK_INTERVAL_NS;
-	// What it did while we were held up ourselves is not known.
+	// A late look counts as two intervals at most: we do not know what it did meanwhile.
 	uint64_t passed_ns =
 		watch->looked_ns ? min_u64(look->time_ns - watch->looked_ns, 2 * interval_ns) : 0;
 	if (!look->asleep)

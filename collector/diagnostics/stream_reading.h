@@ -7,7 +7,7 @@
 // Moves one piece from a non-blocking socket into a reader that needs bytes. False once the socket
 // is closed, which the reader is told too.
 bool stream_read(int fd, struct nettrace_reader *reader);
-// Whether the runtime has closed the socket, and with it given the session's id away.
+// Whether the runtime has closed the socket, after which it may reuse the session's id.
 bool stream_hung_up(int fd);
 
 static inline struct record stream_record(const struct nettrace_event *event,

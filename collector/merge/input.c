@@ -190,7 +190,7 @@ static void pass_on_urgency(struct merger *merger, const struct record *record)
 		merger_expedite(merger, record->pid, until_ns);
 }
 
-// The consumer would find the same, but a flood of these would keep it from the rest.
+// The consumer would drop these too, but a flood of them would delay its other work.
 static inline bool is_late_event(const struct merger *merger, const struct record *record)
 {
 	return record->time_ns < merger->shared_position_ns && is_of_a_runtime(record) &&
@@ -249,7 +249,7 @@ bool merger_congested(const struct merger_input *input)
 	if (merger->arrived_bytes > budget / 4 || merger->overdue ||
 	    merger->held_bytes > budget + budget / 4)
 		return true;
-	// What is held leaves only when the input that it waits for has caught up.
+	// Never hold up the input that the merge is waiting for: only its progress frees memory.
 	if (input->watermark_ns <= merger->shared_limit_ns + AWAITED_WITHIN_NS)
 		return false;
 	// An urgent record has to wait for all that is before it.

@@ -30,7 +30,7 @@ static inline size_t packed_size(size_t frame_count, size_t payload_size, size_t
 	       ~(size_t)7;
 }
 
-// The bytes of one input's chunks, and one more while it is open. It is freed when that is 0.
+// The bytes of one input's chunks, plus 1 while the input is open. It is freed when that reaches 0.
 struct backlog {
 	_Atomic size_t size;
 };
@@ -110,7 +110,7 @@ struct merger {
 	struct chunk *arrived, **arrived_tail;
 	ARRAY(uint8_t *) pool; // Spare buffers of CHUNK_SIZE.
 	bool woken;
-	struct demand demands[2]; // The furthest, and the furthest of any other process.
+	struct demand demands[2]; // Of merger_expedite: the latest, and that of any other pid.
 
 	// The consumer's alone.
 	ARRAY(struct run) heap;

@@ -45,8 +45,8 @@ void merger_publish(struct merger_input *input, uint64_t watermark_ns);
 // Records that the input lost `count` records in an interval. `reason` is a constant string.
 void merger_lose(struct merger_input *input, const char *reason, uint64_t count, uint64_t from_ns,
 		 uint64_t to_ns);
-// Says that the input's process has been stopped or frozen in that interval. With `urgency`, what
-// it held back from before gets only the short wait, and from then on it delays nothing.
+// Says that the input's process was stopped or frozen in that interval. With `urgency`, once a halt
+// has lasted MERGER_SHORT_WAIT_NS, the merge no longer waits for the input up to its end.
 void merger_note_halt(struct merger_input *input, uint64_t from_ns, uint64_t to_ns);
 // True while the consumer is behind. A busy producer that can leave data where it is should do so.
 bool merger_congested(const struct merger_input *input);

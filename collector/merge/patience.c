@@ -1,8 +1,7 @@
 // How long the merger waits for an input that has fallen behind.
 //
 // All records come out in one order, so waiting for one process delays all others, and not waiting
-// loses its events just when it is in trouble. So it is waited for while that costs nobody
-// anything.
+// loses its events just when it is in trouble. So the wait is cut short only for an urgent record.
 #include "collector/base/lock.h"
 #include "collector/merge/internal.h"
 

@@ -158,7 +158,7 @@ static bool is_time_to_stop(const struct run *run)
 				(run->walked || clock_now_ns() > run->opened_ns + IPC_PATIENCE_NS));
 }
 
-// At a port there is no connection during the walk, which may need us to read, so this never waits.
+// Never waits: a runtime at a port connects again only after the walk, which may need us to read.
 static struct error *try_to_stop(struct run *run)
 {
 	uint64_t now_ns = clock_now_ns();
@@ -172,7 +172,7 @@ static struct error *try_to_stop(struct run *run)
 	return NULL;
 }
 
-// The drainer would do it too, but may not outlive us, as when our end is that of a container.
+// The drainer would read it too, but may die with us, as when our container ends.
 static void let_blocked_walk_finish(struct run *run)
 {
 	uint64_t give_up_ns = clock_now_ns() + LONGEST_UNWANTED_WALK_NS;
@@ -186,8 +186,8 @@ static void let_blocked_walk_finish(struct run *run)
 	}
 }
 
-// While a session with KEYWORD_COLLECT is left, each session that starts forces a collection, and
-// one with KEYWORDS_WALK takes the next dump's names. So both are seen to their end.
+// While a session with KEYWORD_COLLECT remains, each new session forces a collection; while one
+// with KEYWORDS_WALK remains, the next dump gets no type names. So we wait until both have ended.
 static void end_sessions(struct run *run)
 {
 	if (blocks(run))

@@ -84,9 +84,9 @@ static bool has_heirs(int heirs_fd)
 	return read(heirs_fd, discarded, sizeof(discarded)) != 0;
 }
 
-// The whole life of the forked process. It sleeps until the pipe of noted pids ends, and then
-// resumes every runtime that connects. It returns when nobody holds the other end of `heirs_fd` and
-// the noted processes and their descendants have exited, since daemons escape either test alone.
+// The guardian's main function. It sleeps until the pipe of noted pids ends, and then resumes every
+// runtime that connects. It returns when nobody holds the other end of `heirs_fd` and the noted
+// processes and their descendants have exited: a daemon may close its descriptors or be orphaned.
 static void guardian_run(const struct launch_port *port, int notes_fd, int heirs_fd)
 {
 	prctl(PR_SET_NAME, "braid-guardian");

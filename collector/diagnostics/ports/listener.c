@@ -135,7 +135,7 @@ static void serve(struct listener *listener, struct connection *connection, uint
 	}
 	if (waiting && now_ns < connection->deadline_ns)
 		return;
-	// Closing without a word is how another listener finds out that we are alive.
+	// Another listener connects and closes at once to test that we are alive: no warning.
 	if (!connection->resuming && (waiting || connection->size))
 		warn_once(listener, &connection->peer, "did not send a whole greeting");
 	close_fd(&connection->fd);

@@ -60,7 +60,7 @@ bool port_endpoint_abandoned(struct port_endpoint *endpoint, uint64_t now_ns)
 	if (endpoint->idle_fd < 0)
 		return endpoint->base.references == 1 &&
 		       now_ns > endpoint->idle_since_ns + FORGET_AFTER_NS;
-	// A runtime says nothing unasked, so whatever happens on this connection is its end.
+	// A runtime sends nothing on an idle connection, so readable means that it has closed.
 	struct pollfd idle = { .fd = endpoint->idle_fd, .events = POLLIN };
 	return poll(&idle, 1, 0) > 0;
 }

@@ -2,7 +2,7 @@
 
 #include "collector/base/memory.h"
 
-// The wait between looks is a share of the time since the last sign, within these bounds.
+// The wait between looks is this fraction of the time since `sign_ns`, within these bounds.
 #define WAIT_SHARE 4
 #define SHORTEST_WAIT_NS (10 * NS_PER_MS)
 #define LONGEST_WAIT_NS (30 * NS_PER_S)

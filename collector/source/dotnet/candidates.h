@@ -11,7 +11,8 @@ enum finder_outcome {
 };
 
 struct candidate {
-	uint64_t sign_ns, next_look_ns, socket_seen_ns;
+	uint64_t sign_ns; // When it last started, ran exec or looked like .NET.
+	uint64_t next_look_ns, socket_seen_ns;
 	unsigned failures;
 };
 

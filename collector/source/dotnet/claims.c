@@ -3,7 +3,7 @@
 #include "collector/clr/providers.h"
 #include "collector/source/dotnet/stream/stream.h"
 
-// Later sessions may deliver events from a claim's time for this long.
+// A released claim is kept this long, since other sessions may still deliver events from its time.
 #define CLAIM_MEMORY_NS (30 * NS_PER_S)
 
 struct claim *claims_find(struct runtime *runtime, uint64_t serial)

@@ -9,14 +9,14 @@ struct route {
 	const struct schema *schema;
 	uint32_t claims_version;
 	bool names_code, is_counter;
-	uint64_t from_ns, until_ns; // Outside, it is unwanted or another session's to bring.
+	uint64_t from_ns, until_ns; // Events outside this are unwanted, or come by another session.
 	uint64_t suppressed_from_ns, suppressed_until_ns;
 };
 
 struct delivery {
 	struct runtime *runtime;
 	uint64_t claim;
-	bool local_tids; // As streams have them.
+	bool local_tids; // Tids are those of the process's own PID namespace, as in streams.
 	struct map routes; // By the index of the schema.
 };
 

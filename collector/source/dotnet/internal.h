@@ -22,13 +22,13 @@
 // Enabling a provider runs the application's callbacks, and on a busy machine that takes long.
 #define HANDSHAKE_PATIENCE_NS (30 * NS_PER_S)
 
-// The events that one session, or one pair of them, brings to the recording. Where claims
-// overlap, the earliest wins, so that no event comes twice.
+// The events that one session, or a stream and a user_events session together, may put into the
+// trace. An event that several claims cover is taken from the first, so that none comes twice.
 struct claim {
 	uint64_t serial;
 	uint64_t request; // The handle of the request that it serves, or 0.
 	struct provider_list providers;
-	bool standing; // One of the recording's own, and no added session.
+	bool standing; // Asked for by the configuration, not added by a rule or an action.
 	bool names; // Its method and module events name the process's code.
 	bool rundown; // So does a rundown at its end.
 	bool gc_joins;
@@ -50,18 +50,18 @@ struct runtime {
 	struct ipc_endpoint *endpoint;
 	enum arrival arrival;
 	struct port_peer peer; // If it came by a port.
-	bool quiet; // Its failure has been reported before.
+	bool quiet; // An earlier attempt failed and was reported, so failures are not warned of.
 	uint64_t found_ns;
 	struct runtime_info info;
 	int64_t clock_offset_ns;
 
 	// Under the source's lock.
 	pthread_cond_t changed;
-	uint64_t awaited_until_ns; // By dotnet_source_start.
+	uint64_t awaited_until_ns; // How long dotnet_source_start waits for it.
 	bool attached, leaving, executed;
-	bool floods_rings; // Its user_events are to give way to streams.
+	bool floods_rings; // Its user_events are to be replaced by streams.
 	uint64_t pauses; // Calls that want its standing sessions stopped.
-	unsigned users; // Other threads that use it.
+	unsigned users; // Rundown threads that use it; it is not freed before they end.
 	ARRAY(struct ipc_endpoint *) waiting_ports; // Where it has to be resumed.
 	ARRAY(struct stream *) streams;
 	ARRAY(struct claim) claims;
@@ -75,7 +75,7 @@ struct runtime {
 	bool paused;
 	struct user_events_session *user_events;
 	uint64_t user_events_claim;
-	struct startup_watch startup[2]; // By whether it is patient.
+	struct startup_watch startup[2]; // Indexed by startup_watch.patient.
 	bool had_counters, had_meters;
 
 	_Atomic bool learns_counters;
@@ -103,7 +103,7 @@ struct dotnet_source {
 	pthread_cond_t changed;
 	struct candidates candidates;
 	struct map runtimes; // By pid.
-	ARRAY(struct runtime *) alive; // Also those whose pid has passed to another.
+	ARRAY(struct runtime *) alive; // Includes those whose pid has been reused by another.
 	uint64_t next_serial;
 	ARRAY(struct rundown *) rundowns; // Those that have begun.
 	bool started;

@@ -12,7 +12,7 @@
 
 #define HALTED_LOOK_INTERVAL_NS (200 * NS_PER_MS)
 #define MOST_DOUBLINGS_OF_A_RETRY 6
-// For each EventCounter of a subscription to show itself, at a value a second.
+// Long enough for each EventCounter of a subscription to send a value, at one a second.
 #define PROBE_NS (3 * NS_PER_S)
 
 struct request *requests_add(struct runtime *runtime, enum request_kind kind,
@@ -177,7 +177,7 @@ static struct request *next_due(struct runtime *runtime)
 	array_for_each(item, &runtime->requests) {
 		struct request *request = *item;
 		if (request->withdrawn) {
-			// Again, for a session that was being started meanwhile.
+			// Once more, in case its session was still being started the first time.
 			requests_withdraw(runtime, request);
 			destroy(request);
 			continue;
@@ -187,7 +187,7 @@ static struct request *next_due(struct runtime *runtime)
 			due = request;
 	}
 	runtime->requests.count = kept;
-	// Stops go first: in .NET 6 one ends the counters of all sessions that exist by then.
+	// Stops go first: in .NET 6, stopping one session ends the counters of all that exist.
 	array_for_each(stream, &runtime->streams)
 		if ((*stream)->stop_wanted && !(*stream)->give_up_ns)
 			return NULL;

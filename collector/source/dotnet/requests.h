@@ -12,7 +12,7 @@ enum request_kind {
 	REQUEST_STANDING, // Part of the configuration. If it fails, so does the runtime.
 	REQUEST_ADDED, // Someone waits for its outcome.
 	REQUEST_EVENTS, // A subscription, which is tried again and again.
-	REQUEST_COUNTERS, // The same, and in no hurry.
+	REQUEST_COUNTERS, // The same for counters, which leave the program longer to start.
 };
 
 struct request {

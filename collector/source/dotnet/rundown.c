@@ -10,7 +10,7 @@
 
 // Each keeps its methods in memory until the modules have come.
 #define MAX_RUNDOWNS 4
-// One whose runtime hangs or crawls goes on, but keeps no other waiting.
+// A rundown that is silent or slow for this long goes on, but no longer counts towards that limit.
 #define TURN_WITHOUT_A_RECORD_NS (500 * NS_PER_MS)
 #define LONGEST_TURN_NS (2 * NS_PER_S)
 #define PATIENCE_NS (60 * NS_PER_S)
@@ -26,7 +26,7 @@ struct rundown {
 
 struct merger_input *rundown_hold(struct runtime *runtime, uint64_t time_ns)
 {
-	// Just past the names' own time, so that the model takes them in as they come.
+	// The watermark is just past the names' timestamp, so they are released as they come.
 	return merger_add_input(runtime->source->context->merger, "rundown", runtime->pid,
 				INPUT_ESSENTIAL, time_ns + 1);
 }
@@ -54,7 +54,7 @@ static void push_code(void *context, uint64_t time_ns, const struct code_info *c
 			    code);
 }
 
-// Stamped on arrival: the time of the names has been passed by now.
+// Stamped with the present, since the merger has already passed the rundown's own time.
 static void push_module(struct rundown *rundown, const struct record *record)
 {
 	struct runtime *runtime = rundown->runtime;
@@ -102,7 +102,7 @@ static struct error *run_session(struct rundown *rundown)
 	// A session needs a provider. This one has a single event, at the end.
 	char name[] = PROVIDER_EVENT_PIPE;
 	struct provider_list providers = { &(struct provider){ .name = name }, 1, 1 };
-	// Not the user's size: a small one is meant for events, and would cost names.
+	// The user's buffer size is for events; a small one here would lose names.
 	struct session_options options = {
 		.providers = &providers,
 		.use = BUFFER_RUNDOWN,

@@ -62,7 +62,7 @@ static bool admit(const struct runtime *runtime)
 	uint32_t pid = runtime->endpoint->pid;
 	if (runtime->arrival == BY_OWN_SOCKET)
 		return true;
-	// Any user can connect to the launch port. An orphan is believed only if it is ours.
+	// Any user can connect to the launch port, so a non-descendant must run as our user.
 	if (runtime->arrival == BY_LAUNCH_PORT)
 		return pid &&
 		       (descends_from_a_target(targets, pid) || runtime->peer.uid == geteuid()) &&
@@ -109,7 +109,7 @@ static bool await_running(struct runtime *runtime)
 	return true;
 }
 
-// No other source knows of a process that cannot be seen.
+// No other source reports a process outside our PID namespace, so its start and exit are made here.
 static void declare_unseen(struct runtime *runtime, enum record_kind kind)
 {
 	const struct runtime_info *info = &runtime->info;
@@ -194,7 +194,7 @@ static void await_providers(struct runtime *runtime)
 static struct error *start_sessions(struct runtime *runtime, bool first)
 {
 	const struct recording_config *config = runtime->source->config;
-	// What waits at the launch port has compiled nothing yet.
+	// A runtime that is suspended at the launch port has compiled nothing yet.
 	bool wants_rundown = config->rundown == RUNDOWN_START && plan_needs_names(config) &&
 			     !(first && runtime->arrival == BY_LAUNCH_PORT);
 	uint64_t time_ns = first ? runtime->found_ns : clock_now_ns();
@@ -353,7 +353,7 @@ static struct error *end_sessions(struct runtime *runtime)
 	return err;
 }
 
-// Returns whether it was a failure that may last.
+// Reports the error. Returns whether it was a real failure, and not just a process that has gone.
 static bool report(struct runtime *runtime, struct error *err)
 {
 	struct dotnet_source *source = runtime->source;
@@ -365,7 +365,7 @@ static bool report(struct runtime *runtime, struct error *err)
 		dotnet_source_fail(source, err);
 		return true;
 	}
-	// A socket that is stale, or not yet served, is no news; a broken handshake is.
+	// A stale or not yet served socket is normal and gets no warning; a broken handshake does.
 	bool gone = error_means_gone(err);
 	bool unremarkable = gone && (err->code != ECONNRESET || !source->config->target.pids.count);
 	if (runtime->quiet || unremarkable || (source->stop_deadline_ns && err->code != ETIMEDOUT))
@@ -423,7 +423,7 @@ static void *run(void *context)
 		err = identify(runtime);
 		err = err ?: start_sessions(runtime, true);
 	}
-	// Resuming a silent one takes long, so that comes after the warning, when it is retired.
+	// After a timeout, resuming would be slow too: warn first, and let retire() resume it.
 	if (!err || err->code != ETIMEDOUT)
 		resume_where_waiting(runtime);
 	bool failed = report(runtime, err);
@@ -487,7 +487,7 @@ static bool offer(struct dotnet_source *source, struct ipc_endpoint *endpoint,
 		cookie = known->peer.cookie;
 	if (known && !known->leaving &&
 	    (!cookie || memcmp(cookie, peer->cookie, IPC_COOKIE_SIZE) == 0)) {
-		// It was reached another way first, and is resumed once that has its sessions.
+		// Already known by another route; its thread resumes it once its sessions run.
 		if (arrival == BY_PORT && source->config->keep_suspended)
 			return false;
 		*array_add(&known->waiting_ports) = ipc_endpoint_retain(endpoint);

@@ -41,7 +41,7 @@ static void on_change(void *context, uint32_t pid, enum target_change change)
 	struct candidate *candidate = candidates_get(finder->all, pid);
 	if (change == TARGET_EXECUTED) {
 		*candidate = (struct candidate){ 0 };
-		// The exec may have come before this runtime, so it is only a reason to check.
+		// The exec may be older than this runtime, so check before dropping it.
 		if (runtime) {
 			runtime->executed = true;
 			pthread_cond_signal(&runtime->changed);

@@ -48,10 +48,10 @@ static enum session_choice choose_way(const struct runtime *runtime, bool first)
 	const struct recording_config *config = runtime->source->config;
 	if (!runtime->source->user_events || !first)
 		return SESSION_STREAM;
-	// Each attempt by user_events leaks a descriptor in the process, and retries never end.
+	// It failed before and may for ever, and each try by user_events leaks a descriptor.
 	if (runtime->quiet && config->session == SESSION_AUTO)
 		return SESSION_STREAM;
-	// The kernel names no process that is outside the reader's PID namespace.
+	// perf gives no pid for a process outside our PID namespace, so we could not match it.
 	if (runtime->info.major_version >= FIRST_VERSION_WITH_FILTERS && runtime->endpoint->pid)
 		return config->session;
 	if (config->session == SESSION_USER_EVENTS)
@@ -61,7 +61,8 @@ static enum session_choice choose_way(const struct runtime *runtime, bool first)
 	return SESSION_STREAM;
 }
 
-// What waits at the launch port has run no managed code yet, so its counters need not wait.
+// Counters can deadlock a starting program (see startup.h), so they are turned on later. A runtime
+// that is suspended at the launch port has run no managed code, and is safe.
 static void set_aside_counters(const struct runtime *runtime, struct provider_list *providers,
 			       struct provider_list *aside)
 {
@@ -135,7 +136,7 @@ static struct error *start_side_stream(struct runtime *runtime, uint64_t claim,
 	return err;
 }
 
-// Its claim is to nothing, so none of its events is delivered.
+// Its events only name code. Its claim lists no providers, so none of them goes into the trace.
 static struct error *start_names_stream(struct runtime *runtime, const struct session_plan *plan)
 {
 	uint64_t claim = claims_add(runtime, &(struct provider_list){ NULL, 0, 0 },
@@ -144,7 +145,7 @@ static struct error *start_names_stream(struct runtime *runtime, const struct se
 	return start_side_stream(runtime, claim, options);
 }
 
-// Its claim has to be the earlier, to win the events that the other stream brings too.
+// Call it before add_main_claim: an event that both streams bring is taken from the earlier claim.
 static struct error *start_gc_stream(struct runtime *runtime, const struct session_plan *plan)
 {
 	uint64_t claim = claims_add(runtime, &plan->gc, (struct claim){ .standing = true });
@@ -182,7 +183,7 @@ struct error *sessions_start_standing(struct runtime *runtime, bool first,
 	bool rundown = config->rundown == RUNDOWN_END && plan_needs_names(config);
 	uint64_t claim = 0;
 	if (plan.by_user_events.count) {
-		// Under `auto` they may move to streams later, and so have a claim of their own.
+		// Under `auto` streams may replace them, so they need a separate claim to release.
 		uint64_t own =
 			config->session == SESSION_AUTO
 				? claims_add(runtime, &plan.by_user_events,
@@ -219,7 +220,7 @@ struct error *sessions_add(struct runtime *runtime, const struct provider_list *
 			   uint64_t request, bool standing)
 {
 	const struct recording_config *config = runtime->source->config;
-	// Only this thread changes their number.
+	// No lock is needed: only this thread changes the count.
 	if (runtime->streams.count >= MAX_STREAMS)
 		return error_new("it already has %d sessions of ours", MAX_STREAMS);
 	uint64_t claim = claims_add(runtime, providers,
@@ -296,7 +297,7 @@ static void send_stop(struct runtime *runtime, struct stream *stream)
 		deadline_ns = min_u64(deadline_ns, now_ns + PATIENCE_WITH_THE_HALTED_NS);
 	stream->give_up_ns = safe ? deadline_ns : now_ns;
 	stream->stop_sent_ns = now_ns;
-	// A stopped process finds the request when it runs again, unless it is at a listening port.
+	// A halted process reads the request when it runs again, unless it came by a port.
 	if (safe && !stream_hung_up(stream->session.fd))
 		error_free(ipc_stop_session(runtime->endpoint, stream->session.id, deadline_ns,
 					    &stream->stop_fd));
@@ -327,7 +328,7 @@ static struct error *reap(struct runtime *runtime, struct stream *stream)
 static void give_up_if_overdue(struct runtime *runtime, struct stream *stream)
 {
 	uint64_t deadline_ns = min_u64(stream->give_up_ns, runtime->endpoint->give_up_ns ?: NEVER);
-	// A runtime that is busy handing over a backlog is not the slow one that deadlines are for.
+	// The deadline is for a stuck runtime, so it is extended while data still arrives.
 	uint64_t flowing_until_ns = min_u64(stream->last_read_ns + LONGEST_PAUSE_IN_A_BACKLOG_NS,
 					    deadline_ns + LONGEST_BACKLOG_NS);
 	if (stream->abandoned || clock_now_ns() < max_u64(deadline_ns, flowing_until_ns))
@@ -341,8 +342,8 @@ static void give_up_if_overdue(struct runtime *runtime, struct stream *stream)
 	stream_abandon(stream);
 }
 
-// A runtime ends its sessions one after the other, and takes 100 ms for each. The last names have
-// come with an ordinary flush before their session's turn is over.
+// A runtime ends its sessions one at a time, at 100 ms each. When only the stream of names is left,
+// a periodic flush has already brought its last events, so we need not wait for its end.
 static bool is_not_worth_waiting_for(struct runtime *runtime, const struct stream *stream)
 {
 	SCOPED_LOCK(&runtime->source->lock);

@@ -4,7 +4,7 @@
 #include "collector/clr/providers.h"
 #include "collector/diagnostics/plan.h"
 
-// Events from the time of one that has ended may still come for this long.
+// An ended suppression is kept this long, since events from its time may still arrive.
 #define MEMORY_NS (30 * NS_PER_S)
 
 static struct suppression *find_held(struct suppressions *list,

@@ -45,7 +45,7 @@ static inline uint64_t growth(uint64_t *known, uint64_t total)
 	return grown;
 }
 
-// What one reader has pushed and promised.
+// One reader's input to the merger, and its watermark.
 struct kernel_input {
 	struct merger_input *input;
 	uint64_t start_ns, watermark_ns;

@@ -6,7 +6,7 @@
 #include "collector/platform/ticker.h"
 #include "collector/source/kernel/sched_records.h"
 
-// No CPU switches faster, so a ring outlasts any flood for this long a slot.
+// No CPU switches faster, so a ring of n slots takes at least n times this to fill.
 #define FASTEST_SWITCH_NS NS_PER_US
 #define LONGEST_BRISK_ROUND_NS (64 * NS_PER_MS)
 #define WANTED_FULL_PERCENT 15

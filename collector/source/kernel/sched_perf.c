@@ -37,7 +37,7 @@ enum field_index {
 // Tracepoints name tasks by the ids of the first PID namespace, so these are kept by those.
 struct perf_thread {
 	uint32_t kernel_id;
-	uint32_t pid, tid; // Ours; 0 until it has been part of a switch, and for a stranger.
+	uint32_t pid, tid; // Ours; 0 until it has been in a switch, or outside our PID namespace.
 	uint32_t waker_tid;
 	uint32_t waits_on; // A CPU plus one, or 0.
 	bool preempted;
@@ -100,7 +100,7 @@ static void set_waiting(struct sched_perf *sched, struct perf_thread *thread, ui
 
 static void learn_ids(struct perf_thread *thread, uint32_t pid, uint32_t tid)
 {
-	// At its very end a task has none.
+	// An exiting task has no ids left, so the earlier ones are kept.
 	if (pid && tid && pid < PID_LIMIT && tid < PID_LIMIT) {
 		thread->pid = pid;
 		thread->tid = tid;

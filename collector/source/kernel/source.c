@@ -12,7 +12,7 @@
 struct kernel_source {
 	struct source source;
 	const struct source_context *context;
-	// The stack stage is asked only for what is to be had, so that one line tells of the rest.
+	// A copy without what cannot work here, so that the stack stage does not warn of it too.
 	struct source_context stage_context;
 	struct recording_config stage_config;
 	struct kernel_programs *programs;
@@ -61,7 +61,7 @@ static struct error *finish(struct source *source)
 	sched_perf_finish(kernel->sched_perf);
 	tracepoints_finish(kernel->tracepoints);
 	stack_stage_finish(kernel->stage);
-	// Detaching waits for the kernel's grace periods, and the file should not.
+	// Detaching waits for the kernel's grace periods, which must not delay finishing the trace.
 	struct error *err = thread_start(NULL, "braid-detach", release, kernel);
 	if (err)
 		release(kernel);

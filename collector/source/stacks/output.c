@@ -127,8 +127,7 @@ static bool park(struct stack_output *output, const struct raw_sample *sample)
 	return true;
 }
 
-// After the collector was held up, this thread may find a backlog before the changes of mappings
-// do.
+// After a stall of the collector, samples may be read before the mappings that they need.
 static bool await_mappings(struct stack_output *output)
 {
 	uint64_t before_ns = output->complete_ns;
@@ -192,8 +191,7 @@ void stack_output_publish(struct stack_output *output, uint64_t drained_ns,
 	report_loss(output->samples, &consumer->lost_samples, output->drained_ns);
 	report_loss(output->switches, &consumer->lost_switches, output->drained_ns);
 	output->drained_ns = max_u64(output->drained_ns, drained_ns);
-	// Behind the changes of mappings: samples may wait for them, and the namer needs their
-	// files.
+	// Never past `complete_ns`: samples may wait for mappings, and the namer needs their files.
 	uint64_t watermark_ns = min_u64(output->drained_ns, output->complete_ns);
 	space_history_advance(output->history, watermark_ns);
 	merger_publish(output->samples, watermark_ns);

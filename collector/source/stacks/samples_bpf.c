@@ -16,13 +16,13 @@
 
 #define MIN_RING_SIZE (MIB)
 #define MAX_RING_SIZE (64 * MIB)
-// For each CPU and each sample a second: a tenth of a second of 20 KiB stacks.
+// For each CPU and each Hz of sampling: the ring holds a tenth of a second of 20 KiB stacks.
 #define RING_BYTES_PER_HZ (2 * KIB)
 #define RING_BYTES_FOR_WAITS (2 * MIB)
 // At first the unwinder has to read the files of all its targets, however few CPUs there are.
 // The ring is mapped twice, and so counts double in the resident size.
 #define LEAST_SHARES_FOR_MANY 4
-// So many CPUs may come online later, or as many as there are.
+// Room for CPUs that come online later: this many, or as many as are online if that is more.
 #define LEAST_SPARE_PLACES 16
 
 _Static_assert(sizeof(struct stacks_bpf__bss) == sizeof(struct stacks_5_10_bpf__bss),

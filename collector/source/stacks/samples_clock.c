@@ -147,7 +147,7 @@ void sample_clock_stop(struct sample_clock *clock)
 			ioctl(clock->cpus[cpu].fd, PERF_EVENT_IOC_DISABLE, 0);
 }
 
-// An event stops for good when its CPU goes offline, however briefly, and so falls behind the
+// An event stops for good when its CPU goes offline, however briefly: its count then lags the
 // clock.
 static bool has_stopped(struct cpu_clock *cpu)
 {

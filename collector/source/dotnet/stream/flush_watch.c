@@ -9,7 +9,7 @@
 #define MARGIN_NS (200 * NS_PER_MS)
 // Where the session's thread cannot be seen, a stream counts as complete after so long a silence.
 #define UNSEEN_MARGIN_NS NS_PER_S
-// The session's own thread comes to rest when it has nothing to send.
+// The session's thread sleeps when it has nothing to send; one that keeps waking is another.
 #define LONGEST_RESTLESSNESS_NS (5 * NS_PER_S)
 #define MAX_SEARCHES 25
 #define THREADS_OF_A_STARTED_RUNTIME 5
@@ -55,8 +55,8 @@ static void add_candidates(struct flush_watch *watch, const struct id_list *tids
 	}
 }
 
-// The thread has the name of the one that made it: the diagnostics server's, or the main thread's
-// if the runtime was still starting. That one makes the threads of all sessions, in their order.
+// A session's thread inherits the name of its creator: the diagnostics server, or the main thread
+// if the runtime was still starting. The main thread creates those of all sessions, in their order.
 static void search(struct flush_watch *watch)
 {
 	struct id_list tids = { 0 };
@@ -140,7 +140,7 @@ uint64_t flush_watch_look(struct flush_watch *watch, int socket_fd, bool begun,
 		search(watch);
 	uint64_t now_ns = clock_now_ns(), settled_ns = 0;
 	look_at_candidates(watch, last_event_ns, now_ns);
-	// In this order: a thread that sleeps in a write has left the socket full.
+	// After the look at the threads: one that slept in a write would have left the socket full.
 	int unread = 0;
 	watch->was_drained = ioctl(socket_fd, FIONREAD, &unread) == 0 && !unread;
 	watch->looked_ns = now_ns;

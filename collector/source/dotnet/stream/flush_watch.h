@@ -33,8 +33,8 @@ struct flush_watch {
 	uint64_t looked_ns, settled_ns;
 };
 
-// Call it before the session is started, and once the threads of earlier sessions are there: the
-// session's own is known by being new.
+// Call it before the session is started, and once the threads of earlier sessions exist: the
+// session's thread is recognised by not being among them.
 void flush_watch_init(struct flush_watch *watch, const struct flush_watch_options *options);
 void flush_watch_deinit(struct flush_watch *watch);
 // Takes a look, and returns a time before which all events have been read from the socket, or 0.

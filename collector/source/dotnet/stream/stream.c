@@ -85,7 +85,8 @@ static uint64_t time_of(const struct stream *stream, uint64_t ticks)
 	return nettrace_ticks_to_ns(stream->header, ticks) - (uint64_t)stream->clock_offset_ns;
 }
 
-// The time namespace of a process that we cannot see shows only in when it says the session began.
+// We cannot read the time namespace of a process outside our PID namespace, so its offset is
+// inferred from the start time in the stream's header.
 static void on_header(struct stream *stream)
 {
 	stream->header = nettrace_reader_header(stream->reader);
@@ -229,7 +230,7 @@ void stream_tick(struct stream *stream)
 					    MODEST_EVENTS_A_TICK);
 	if (stream->ticks++ % 2 && clock_now_ns() > stream->last_read_ns + QUIET_AFTER_NS)
 		return;
-	// The session's thread leaves its last flush to the diagnostics server.
+	// After a stop the diagnostics server flushes, so an idle session's thread proves nothing.
 	if (stream->give_up_ns) {
 		publish(stream, 0);
 		return;

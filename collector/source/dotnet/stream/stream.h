@@ -30,7 +30,7 @@ struct stream {
 	int64_t clock_offset_ns;
 	uint64_t opened_ns, sorted_ns, watermark_ns, congested_since_ns, last_event_ns;
 	uint64_t halted_since_ns; // 0 while its process runs.
-	uint64_t recent_events; // Those beyond a modest rate.
+	uint64_t recent_events; // Events in excess of a low rate.
 	unsigned ticks;
 	bool closed, warned_of_gcs;
 	bool discarding; // Its events are only counted.
@@ -45,7 +45,7 @@ void stream_abandon(struct stream *stream);
 
 // For the stream reader. Reads a piece and pushes its events; false once the stream is over.
 bool stream_read_once(struct stream *stream);
-// Whether it has had little to say of late.
+// Whether its recent rate of events is low.
 bool stream_is_modest(const struct stream *stream);
 // Moves the watermark as far as is safe.
 void stream_tick(struct stream *stream);

@@ -68,8 +68,8 @@ static void end(struct stream_reader *reader, struct stream *stream)
 	stream_end(stream);
 }
 
-// While the merger is behind, events are best left in the runtime, which counts what it drops.
-// That is for the floods: a stream with little to say is read for as long as there is room.
+// While the merger is behind, events are best left in the runtime, which counts what it drops. Only
+// busy streams wait so: a quiet one is read for as long as the merger has room.
 static bool must_wait(struct stream_reader *reader, struct stream *stream)
 {
 	bool modest = stream_is_modest(stream);

@@ -9,7 +9,7 @@
 
 // Longer than the sleep between two flushes.
 #define LONG_SLEEP_NS (150 * NS_PER_MS)
-// Where its place cannot be seen, only its length speaks for a sleep.
+// If the stack pointer cannot be read, a sleep this long counts as the idle wait.
 #define LONG_UNSEEN_SLEEP_NS (1500 * NS_PER_MS)
 // Far more than the runtime holds any lock for.
 #define TURN_NS (2 * NS_PER_MS)
@@ -99,7 +99,7 @@ static enum lock_verdict lock_test_run(struct lock_test *test, uint32_t pid, uin
 		test->begun = true;
 		return has_other_waiter(test, pid, tid, futex) ? LOCK_CONTENDED : LOCK_UNDECIDED;
 	}
-	// Only the next look at the sleeper shows whether the last turn woke it.
+	// Decided one call after the last turn, so that a wake-up by that turn has been seen.
 	if (!test->runnable.count)
 		return LOCK_NONE;
 	for (size_t i = test->runnable.count; i-- > 0;)
@@ -128,7 +128,7 @@ void thread_watch_deinit(struct thread_watch *watch)
 	lock_test_reset(&watch->lock_test);
 }
 
-// Returns the state that it amounts to. The cgroup v2 freezer shows only in where a thread sleeps.
+// Returns the real state of a sleeping thread: the cgroup v2 freezer shows only in its wchan.
 static char look_at_sleep(struct thread_watch *watch)
 {
 	scoped_buffer struct buffer storage = { 0 };
@@ -140,7 +140,7 @@ static char look_at_sleep(struct thread_watch *watch)
 	watch->shows_wchan = true;
 	if (strstr(wchan, "freez") || strstr(wchan, "get_signal"))
 		return 'T';
-	// Each refusal may be logged, so one is enough.
+	// The kernel may log each refusal, so after one we stop asking.
 	if (!watch->place_is_hidden && !thread_sleep_place(watch->pid, watch->tid, &watch->place))
 		watch->place_is_hidden = errno == EPERM || errno == EACCES;
 	return 'S';

@@ -36,7 +36,7 @@ int user_event_rings_provider(const struct user_event_rings *rings, uint16_t tra
 
 // Fills RING_KINDS entries for each possible CPU.
 void user_event_rings_fill_poll(const struct user_event_rings *rings, struct pollfd *fds);
-// The kernel tells of a loss only with the next record; `thorough` asks it outright.
+// The kernel reports a loss only with the next record; `thorough` reads the loss counters anyway.
 void user_event_rings_drain(struct user_event_rings *rings, bool thorough,
 			    const struct ring_visitor *visitor);
 // Opens the rings of CPUs that have come online, after draining what they held before.

@@ -164,7 +164,7 @@ static uint32_t take_frames(struct cursor *body, uint64_t frames[RECORD_MAX_FRAM
 	return count;
 }
 
-// A flood is more in a second than the rings hold.
+// A process floods the rings if it writes more in a second than they hold.
 static void watch_for_flood(struct user_events_session *session, enum ring_kind kind, size_t size,
 			    uint64_t time_ns)
 {

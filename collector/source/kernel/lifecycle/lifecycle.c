@@ -16,7 +16,7 @@
 #define LOOK_SHARE 1000
 #define RELAXED_LOOK_SHARE 5000
 #define LOOK_SHARE_WITHOUT_EVENTS 50
-// So few are described before the start returns, so that none can end unseen.
+// Up to this many targets are described before the start returns, so that none can end unseen.
 #define FEW_TARGETS 16
 
 // Pids that have entered or left the set of targets.
@@ -41,7 +41,7 @@ struct lifecycle {
 	bool missed_events; // As the latest drain found.
 	_Atomic uint64_t applied_ns;
 
-	// Apart, so that making up for missed events never waits out the rest after a routine look.
+	// Paced separately, so that repair after missed events is not delayed by routine looks.
 	struct sweep repair, routine;
 
 	pthread_mutex_t lock;
@@ -206,7 +206,7 @@ static uint64_t run_round(void *context)
 	struct lifecycle_table *table = &lifecycle->table;
 	if (lifecycle->programs)
 		*lifecycle->programs->cgroup_id = targets_cgroup_id(table->context->targets);
-	// In this order, whatever caused a change or an event before `now_ns` is among the events.
+	// Changes, then the time, then the rings: so the event behind each change is in this drain.
 	struct pending_changes changes = take_changes(lifecycle);
 	uint64_t now_ns = clock_now_ns();
 	unsigned full_percent = 0;
@@ -221,8 +221,8 @@ static uint64_t run_round(void *context)
 	array_for_each(pid, &changes.removed)
 		follow_removed(table, *pid, now_ns);
 	pending_changes_deinit(&changes);
-	// A gap ends after the `now_ns` of the round that finds it. An exec from that last stretch
-	// is applied only here, and undoes what an earlier look found.
+	// A gap in the events ends after the `now_ns` of the round that finds it. An exec from its
+	// last part is applied only in this round and undoes what /proc showed, so look again.
 	if (missed_before)
 		mark_all_stale(lifecycle);
 	if (table->held_pid && (lost || (!table->has_bpf && !lifecycle->perf)))

@@ -195,7 +195,7 @@ void lifecycle_look(struct lifecycle_table *table, struct tracked *process, uint
 		process->unanswered = false;
 		lifecycle_read_details(table, process, time_ns);
 	}
-	// The list of mappings is long and holds the process's lock; this sum of them does not.
+	// Reading the mappings is slow and takes the mmap lock; their total size is cheap.
 	struct task_status status;
 	if ((process->stale || process->modules.count) &&
 	    procfs_status(reader_of(process), &status) &&

@@ -36,7 +36,7 @@ void lifecycle_table_deinit(struct lifecycle_table *table)
 static struct record feed(struct lifecycle_table *table, enum record_kind kind, uint64_t time_ns,
 			  uint32_t pid, uint32_t tid, const void *fields)
 {
-	// What is learnt late is still true, and the model cannot do without it.
+	// A late record is moved up to the watermark and not dropped, since the model needs it.
 	time_ns = max_u64(time_ns, table->in.watermark_ns);
 	struct record record = builtin_record(kind, time_ns, pid, tid, fields, &table->payload);
 	stack_stage_feed(table->stage, &record);
@@ -67,12 +67,12 @@ struct tracked *lifecycle_track(struct lifecycle_table *table, uint32_t pid)
 	if (process)
 		tracked_destroy(process);
 	targets_announce(table->context->targets, pid, TARGET_ADDED);
-	// If it has ended, a look may have removed it again already; its events still count.
+	// Not targets_contains: an exited process may have left the set, yet its events count.
 	if (targets_is_excluded(table->context->targets, pid)) {
 		marks_set(table->marks, pid, 0);
 		return NULL;
 	}
-	// The programs mark their own, and may know by now that it has left again.
+	// With BPF the programs set the mark, and may already have cleared it again.
 	if (!table->has_bpf)
 		marks_set(table->marks, pid, kernel_new_marks(table->context->config));
 	process = must_new(struct tracked);
@@ -157,7 +157,7 @@ void lifecycle_thread(struct lifecycle_table *table, struct tracked *process, en
 		lifecycle_describe(
 			table, process, time_ns,
 			(struct process_info){ .reason = PROCESS_UPDATED, .name = info.name });
-	// The thread that serves the diagnostics socket is worth a second hint.
+	// This thread serves the diagnostics socket, so its start is announced even after a hint.
 	if (span_starts_with(info.name, ".NET EventPipe"))
 		process->hinted = false;
 	if (span_starts_with(info.name, ".NET"))

@@ -1,5 +1,5 @@
-// The targets that the life cycle has told of, and the telling: each change becomes a record for
-// the merger and the stack stage, and an announcement. Changes come in time order, on one thread.
+// The targets that have been reported, and the functions that report them: each change becomes a
+// record for the merger and the stack stage, and an announcement. In time order, on one thread.
 #pragma once
 
 #include "bpf/target_table.h"
@@ -39,7 +39,7 @@ struct lifecycle_table {
 	uint32_t held_pid; // The launched command, until its exec.
 	bool has_bpf;
 	bool has_events; // Else every process is stale.
-	bool fed; // Something went to the stack stage; for the owner to reset.
+	bool fed; // A mapping went to the stack stage; for the owner to reset.
 };
 
 void lifecycle_table_deinit(struct lifecycle_table *table);
