@@ -62,7 +62,7 @@ static void apply_rules(struct agent *agent, struct agent_config *config)
 	warn_of_blind_rules(agent, config);
 	urgency_configure(agent->urgency, &config->rules);
 	rules_configure(agent->rules, config, clock_now_ns());
-	// What is in force: these two as they are now, and the rest as it was at the start.
+	// The trace gets the settings in force: a reload changes only these two keys.
 	scoped_json json_t *settings = must(json_deep_copy(agent->config->as_written));
 	json_object_set_new(settings, "rules",
 			    json_deep_copy(json_object_get(config->as_written, "rules"))
@@ -202,14 +202,14 @@ static struct error *start_kubernetes(struct assembly *assembly)
 	return NULL;
 }
 
-// All that can be refused without touching a target.
+// The steps that can fail before any target is touched.
 static struct error *prepare(struct assembly *assembly)
 {
 	struct agent *agent = &assembly->agent;
 	TRY(config_load(agent->config_path, &assembly->config));
 	const struct agent_config *config = agent->config = assembly->config;
 	agent->urgency = urgency_create();
-	// It blocks the signals that end the agent, which later threads inherit.
+	// The recorder blocks the signals that end the agent; later threads inherit that mask.
 	struct recorder_options options = { .endless = true,
 					    .relaxed = true,
 					    .before_stop = wind_down,
@@ -244,7 +244,7 @@ static struct error *start(struct assembly *assembly)
 	TRY(recorder_start(agent->recorder));
 	struct flight_options ring = { config->window_ns, config->ring_size, on_shed, agent };
 	TRY(flight_create(recorder_trace(agent->recorder), &ring, &agent->flight));
-	TRY(subscriptions_start(recorder_dotnet(agent->recorder), &agent->subscriptions));
+	agent->subscriptions = subscriptions_create(recorder_dotnet(agent->recorder));
 	apply_rules(agent, assembly->config);
 	agent->sink = agent_sink_create(agent);
 	if (assembly->server)

@@ -9,7 +9,7 @@ struct agent {
 	const char *config_path;
 	const struct agent_config *config; // As at the start; rules_config is the latest.
 
-	const char *host; // The node's name in Kubernetes, where ours is only that of a pod.
+	const char *host; // The node's name in Kubernetes, where the host name is only the pod's.
 
 	struct recorder *recorder;
 	struct flight *flight;

@@ -69,8 +69,8 @@ static bool is_gone(const struct agent_sink *self, uint64_t serial, uint32_t pid
 	const struct process *process = model_find_process(self->trace->model, pid);
 	if (!process || process->serial != serial || process->exit_ns)
 		return true;
-	// One whose pod has opted out lives on. Runtimes beyond our PID namespace have made-up
-	// pids.
+	// A process whose pod has opted out is alive, but no longer a target. Runtimes beyond our
+	// PID namespace have made-up pids, which are never targets.
 	return pid < MAX_REAL_PID &&
 	       !targets_contains(recorder_targets(self->agent->recorder), pid);
 }
@@ -128,8 +128,8 @@ struct agent_sink *agent_sink_create(struct agent *agent)
 								     .on_episode = on_episode,
 								     .on_metric = on_metric,
 								     .taker = agent });
-	self->analyses->finish = NULL; // By then no action can run.
-	// The ring comes last, so that a firing has claimed its cause before room is made.
+	self->analyses->finish = NULL; // At the finish no action can run any more.
+	// The ring comes last, so that a firing protects its cause before the ring drops anything.
 	struct sink *branches[] = { self->analyses, &self->feed.sink, &self->sink,
 				    flight_sink(agent->flight), NULL };
 	tee_init(&self->tee, memcpy(self->branches, branches, sizeof(branches)));

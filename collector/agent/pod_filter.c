@@ -37,12 +37,12 @@ static void check(struct pod_filter *filter, uint32_t pid, bool settled)
 		targets_exclude(filter->targets, pid);
 }
 
-static void check_all(struct pod_filter *filter, bool settled)
+static void check_all(struct pod_filter *filter)
 {
 	size_t count = 0;
 	scoped_free uint32_t *pids = targets_list(filter->targets, &count);
 	for (size_t i = 0; i < count; i++)
-		check(filter, pids[i], settled);
+		check(filter, pids[i], false);
 }
 
 static void on_target(void *context, uint32_t pid, enum target_change change)
@@ -77,7 +77,7 @@ static void *run(void *context)
 			continue;
 		version = pods_version(filter->pods);
 		due_ns = clock_now_ns() + IDLE_NS;
-		check_all(filter, false);
+		check_all(filter);
 	}
 	return NULL;
 }
@@ -88,7 +88,7 @@ struct error *pod_filter_start(struct targets *targets, struct pods *pods,
 	struct pod_filter *filter = must_new(struct pod_filter);
 	*filter = (struct pod_filter){ .targets = targets, .pods = pods, .wanted = wanted };
 	targets_listen(targets, on_target, filter);
-	check_all(filter, false);
+	check_all(filter);
 	struct error *err = worker_start(&filter->worker, "braid-pods", run, filter);
 	if (err)
 		pod_filter_stop(filter);

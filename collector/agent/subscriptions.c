@@ -7,11 +7,11 @@ struct subscriptions {
 	struct dotnet_source *source; // NULL once stopped.
 };
 
-struct error *subscriptions_start(struct dotnet_source *source, struct subscriptions **out)
+struct subscriptions *subscriptions_create(struct dotnet_source *source)
 {
-	*out = must_new(struct subscriptions);
-	(*out)->source = source;
-	return NULL;
+	struct subscriptions *subscriptions = must_new(struct subscriptions);
+	subscriptions->source = source;
+	return subscriptions;
 }
 
 void subscriptions_want(struct subscriptions *subscriptions, uint32_t pid,

@@ -6,7 +6,7 @@
 
 struct subscriptions;
 
-struct error *subscriptions_start(struct dotnet_source *source, struct subscriptions **out);
+struct subscriptions *subscriptions_create(struct dotnet_source *source);
 // The providers are copied; none ends the session. Counters begin some seconds later.
 void subscriptions_want(struct subscriptions *subscriptions, uint32_t pid,
 			const struct provider_list *events, const struct provider_list *counters);

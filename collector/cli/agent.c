@@ -4,33 +4,17 @@
 #include "collector/cli/command.h"
 #include "collector/store/replay.h"
 
-enum {
-	OPTION_CHECK = OPTION_LONG,
-	OPTION_REPLAY,
-	OPTION_JSON,
-	OPTION_IDENTITY,
-};
-
 struct agent_options {
 	const char *path, *trace_path, *identity_path;
 	bool check, json;
 };
 
-static struct error *handle_option(void *context, int option, const char *value)
+static struct error *set_path(void *context, const char *value)
 {
 	struct agent_options *options = context;
-	if (option == OPTION_CHECK)
-		options->check = true;
-	else if (option == OPTION_JSON)
-		options->json = true;
-	else if (option == OPTION_REPLAY)
-		options->trace_path = value;
-	else if (option == OPTION_IDENTITY)
-		options->identity_path = value;
-	else if (options->path)
+	if (options->path)
 		return error_usage("name one configuration file");
-	else
-		options->path = value;
+	options->path = value;
 	return NULL;
 }
 
@@ -62,17 +46,17 @@ static struct error *replay_rules(const struct agent_options *options, struct ag
 
 static struct error *run(int argc, char **argv, int *exit_code)
 {
-	static const struct option table[] = {
-		{ "config", required_argument, NULL, 'c' },
-		{ "check", no_argument, NULL, OPTION_CHECK },
-		{ "replay", required_argument, NULL, OPTION_REPLAY },
-		{ "json", no_argument, NULL, OPTION_JSON },
-		{ "identity", required_argument, NULL, OPTION_IDENTITY },
+	struct agent_options options = { 0 };
+	const struct command_option table[] = {
+		{ OPERANDS, .read = set_path, .context = &options },
+		{ "config", 'c', .read = set_path, .context = &options },
+		{ "check", .flag = &options.check },
+		{ "replay", .text = &options.trace_path },
+		{ "json", .flag = &options.json },
+		{ "identity", .text = &options.identity_path },
 		{ 0 },
 	};
-	struct agent_options options = { 0 };
-	TRY(options_parse(argc, argv, &(struct option_group){ table, handle_option, &options }, 1,
-			  NULL));
+	TRY(options_parse(argc, argv, table, NULL));
 	if (!options.path)
 		return error_usage("name the configuration with --config FILE");
 	if (!options.trace_path && (options.json || options.identity_path))
@@ -88,27 +72,28 @@ static struct error *run(int argc, char **argv, int *exit_code)
 	return err;
 }
 
+static const char help[] =
+	"Usage: braid agent --config FILE [--check | --replay TRACE]\n\n"
+	"Records GC pauses, scheduling and CPU samples into a ring in memory, runs rules on\n"
+	"them, and serves an HTTP API and metrics. SIGHUP reloads the rules.\n\n"
+	"Options:\n"
+	"  -c, --config FILE   the configuration, in YAML\n"
+	"      --check         only validate it\n"
+	"      --replay TRACE  only print when its rules would have fired in a trace\n"
+	"      --json          with --replay: one object a line\n"
+	"      --identity FILE with --replay: the key of an encrypted trace\n\n"
+	"Example:\n"
+	"  braid agent --config agent.yaml\n\n"
+	"With this as agent.yaml:\n"
+	"  targets: {all: true}\n"
+	"  http: {address: \"127.0.0.1:52323\", token_file: /etc/braid/token}\n"
+	"  flight_recorder: {window: 2m, max_size: 32MiB}\n"
+	"  output: {directory: /var/lib/braid, max_size: 2GiB, compress: true}\n"
+	"  rules:\n"
+	"    - name: long-pause\n"
+	"      when: {gc_pause: {longer_than: 100ms}}\n"
+	"      do: [{snapshot: {after: 2s}}]\n"
+	"      limit: {count: 5, per: 1h}\n";
+
 COMMAND(agent, .summary = "Keep the last minutes of a node, and save them when a rule fires",
-	.help = "Usage: braid agent --config FILE [--check | --replay TRACE]\n\n"
-		"Records GC pauses, scheduling and CPU samples into a ring in memory, runs rules "
-		"on\n"
-		"them, and serves an HTTP API and metrics. SIGHUP reloads the rules.\n\n"
-		"Options:\n"
-		"  -c, --config FILE   the configuration, in YAML\n"
-		"      --check         only validate it\n"
-		"      --replay TRACE  only print when its rules would have fired in a trace\n"
-		"      --json          with --replay: one object a line\n"
-		"      --identity FILE with --replay: the key of an encrypted trace\n\n"
-		"Example:\n"
-		"  braid agent --config agent.yaml\n\n"
-		"With this as agent.yaml:\n"
-		"  targets: {all: true}\n"
-		"  http: {address: \"127.0.0.1:52323\", token_file: /etc/braid/token}\n"
-		"  flight_recorder: {window: 2m, max_size: 32MiB}\n"
-		"  output: {directory: /var/lib/braid, max_size: 2GiB, compress: true}\n"
-		"  rules:\n"
-		"    - name: long-pause\n"
-		"      when: {gc_pause: {longer_than: 100ms}}\n"
-		"      do: [{snapshot: {after: 2s}}]\n"
-		"      limit: {count: 5, per: 1h}\n",
-	.run = run);
+	.help = help, .run = run);

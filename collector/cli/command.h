@@ -1,8 +1,6 @@
 // One command of the program. Each is a file that defines its `struct command` with COMMAND().
 #pragma once
 
-#include <getopt.h>
-
 #include "nettrace/base/error.h"
 
 struct command {
@@ -20,20 +18,37 @@ struct command {
 	__attribute__((used, section("braid_commands"))) static const struct command             \
 		*const identifier##_entry = &identifier##_command
 
-// Receives each option by its `val` in the table, and each other word as OPTION_OPERAND.
-typedef struct error *option_handler(void *context, int option, const char *value);
-#define OPTION_OPERAND 1
+// A row of a table of options. It sets one of the members from `flag` to `read`, which says what
+// the value is and where it goes.
+struct command_option {
+	const char *name; // Without the dashes, or OPERANDS. NULL in the last row.
+	char letter; // Of the short form, or 0.
 
-// Options that belong together. A `val` below 128 is also the short option; others count from
-// OPTION_LONG in each group.
-struct option_group {
-	const struct option *options; // Ends with a zeroed entry.
-	option_handler *handle;
+	bool *flag; // Takes no value.
+	const char **text; // The last one counts.
+	const char **once; // Text that is not empty, and may not be repeated.
+	void *texts; // An ARRAY(const char *) to add to.
+	void *ids; // An ARRAY(uint32_t) to add a number to.
+	uint64_t *u64, *bytes, *ns;
+	uint32_t *u32;
+	unsigned *choice; // The index in `names`.
+	bool *toggle; // Its `names` alternate between false and true.
+	struct error *(*read)(void *context, const char *value);
+
 	void *context;
+	uint64_t min, max; // Of a number; `min` also of a duration.
+	const char *const *names; // Ends with NULL. Case is ignored.
+	const char *if_empty; // The error for an empty `text` or a duration of 0, if it is one.
+	// Gets the name if it has none yet. In the last row, that of any option of the table.
+	const char **given;
+	const struct command_option *more; // In the last row: a further table.
 };
-#define OPTION_LONG 256
 
-// Operands go to the first group. The words after "--" are left in *command, or NULL if there are
-// none; with no `command` they are operands. Errors of handlers get the option's name.
-struct error *options_parse(int argc, char **argv, const struct option_group *groups,
-			    size_t group_count, char ***command);
+// The row for words that are no option. One table must have it; a later one's takes its place.
+#define OPERANDS ""
+
+// The words after "--" are left in *command, or NULL if there are none; with no `command` they are
+// operands. Errors in a value get the option's name.
+struct error *options_parse(int argc, char **argv, const struct command_option *options,
+			    char ***command);
+struct error *option_store(const struct command_option *option, const char *value);

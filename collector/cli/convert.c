@@ -4,16 +4,11 @@
 #include "collector/output/export/export.h"
 #include "collector/store/replay.h"
 
-enum {
-	OPTION_FORMAT = OPTION_LONG,
-	OPTION_OFF_CPU,
-};
-
 struct format {
 	const char *name;
 	const char *endings[3]; // Of an output's name that asks for it.
 	bool binary;
-	enum export_format export; // Unless it is the first.
+	enum export_format export; // Not used for nettrace.
 };
 
 static const struct format formats[] = {
@@ -38,13 +33,9 @@ static void convert_command_deinit(struct convert_command *command)
 	replay_close(command->replay);
 }
 
-static struct error *handle_option(void *context, int option, const char *value)
+static struct error *set_format(void *context, const char *value)
 {
 	struct convert_command *command = context;
-	if (option == OPTION_OFF_CPU) {
-		command->off_cpu = true;
-		return NULL;
-	}
 	for (size_t i = 0; i < ARRAY_SIZE(formats); i++) {
 		command->format = &formats[i];
 		if (strcasecmp(value, formats[i].name) == 0)
@@ -84,27 +75,24 @@ static struct error *convert(struct convert_command *command)
 {
 	struct rewriting *files = &command->files;
 	struct trace *trace = replay_trace(command->replay);
-	if (command->format == NETTRACE_FORMAT) {
-		TRY(rewriting_create_sink(files, trace));
-		return replay_run(command->replay, files->sink);
-	}
 	struct export_options options = { command->format->export, command->off_cpu };
-	files->sink = exporter_create(trace, files->output, &options);
+	if (command->format == NETTRACE_FORMAT)
+		TRY(rewriting_create_sink(files, trace));
+	else
+		files->sink = exporter_create(trace, files->output, &options);
 	return replay_run(command->replay, files->sink);
 }
 
 static struct error *run(int argc, char **argv, int *exit_code)
 {
-	static const struct option table[] = {
-		{ "format", required_argument, NULL, OPTION_FORMAT },
-		{ "off-cpu", no_argument, NULL, OPTION_OFF_CPU },
-		{ 0 },
-	};
 	scoped(convert_command_deinit) struct convert_command command = { 0 };
 	struct rewriting *files = &command.files;
-	const struct option_group groups[] = { rewriting_option_group(files),
-					       { table, handle_option, &command } };
-	TRY(options_parse(argc, argv, groups, ARRAY_SIZE(groups), NULL));
+	const struct command_option table[] = {
+		{ "format", .read = set_format, .context = &command },
+		{ "off-cpu", .flag = &command.off_cpu },
+		{ 0 },
+	};
+	TRY(rewriting_parse(files, argc, argv, table));
 	TRY(check_format(&command));
 	TRY(rewriting_open_output(files, 1, command.format->binary));
 	struct replay_options options = { .identity_path = files->identity_path,

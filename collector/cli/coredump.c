@@ -4,35 +4,28 @@
 #include "collector/base/text.h"
 #include "collector/cli/dump_command.h"
 
-enum {
-	OPTION_TYPE = OPTION_LONG,
-	OPTION_STAGING,
-	OPTION_MAX_SIZE
-};
-
-static struct error *handle_option(void *context, int option, const char *value)
+static struct error *set_type(void *type, const char *value)
 {
-	struct coredump_options *options = context;
-	if (option == OPTION_TYPE)
-		return coredump_parse_type(value, &options->type);
-	if (option == OPTION_MAX_SIZE)
-		return parse_size(value, &options->max_bytes);
-	options->staging_directory = value;
+	return coredump_parse_type(value, type);
+}
+
+static struct error *set_absolute_path(void *path, const char *value)
+{
+	*(const char **)path = value;
 	return value[0] == '/' ? NULL : error_usage("'%s' is not an absolute path", value);
 }
 
 static struct error *run(int argc, char **argv, int *exit_code)
 {
-	static const struct option table[] = {
-		{ "type", required_argument, NULL, OPTION_TYPE },
-		{ "staging-dir", required_argument, NULL, OPTION_STAGING },
-		{ "max-size", required_argument, NULL, OPTION_MAX_SIZE },
+	struct coredump_options options = { .type = COREDUMP_HEAP };
+	const struct command_option table[] = {
+		{ "type", .read = set_type, .context = &options.type },
+		{ "staging-dir", .read = set_absolute_path, .context = &options.staging_directory },
+		{ "max-size", .bytes = &options.max_bytes },
 		{ 0 },
 	};
-	struct coredump_options options = { .type = COREDUMP_HEAP };
 	scoped(dump_command_deinit) struct dump_command command = { 0 };
-	TRY(dump_command_parse(&command, argc, argv,
-			       (struct option_group){ table, handle_option, &options }));
+	TRY(dump_command_parse(&command, argc, argv, table));
 	TRY(dump_command_open(&command, ".core"));
 
 	options.timeout_ns = command.timeout_ns;
@@ -46,24 +39,22 @@ static struct error *run(int argc, char **argv, int *exit_code)
 	return NULL;
 }
 
-COMMAND(coredump, .run = run, .summary = "Write a memory dump of a .NET process",
-	.help = "Usage: braid coredump TARGET [-o FILE] [OPTIONS]\n\n"
-		"Writes an ELF core file for dotnet-dump, lldb or Visual Studio. FILE is a path "
-		"on\n"
-		"this side, also when the target is in a container. The target is paused "
-		"meanwhile.\n"
-		"\n" DUMP_TARGET_HELP "\nOptions:\n"
-		"  -o, --output FILE         default NAME_yyyyMMdd_HHmmss.core; - is standard "
-		"output\n"
-		"      --type TYPE           mini: threads, stacks and modules\n"
-		"                            triage: as mini, with less personal data\n"
-		"                            heap: all memory but the modules' code (the default)\n"
-		"                            full: all memory\n"
-		"      --staging-dir DIR     a writable directory inside the target, through "
-		"which\n"
-		"                            the dump passes; default its TMPDIR\n"
-		"      --max-size SIZE       fail rather than write more, as in 4GiB\n"
-		"      --timeout TIME        give up on the target after this long; default 10m\n\n"
-		"Examples:\n"
-		"  braid coredump -p 1234 -o app.core\n"
-		"  braid coredump -n Shop --type full -o - | zstd > shop.core.zst\n");
+static const char help[] =
+	"Usage: braid coredump TARGET [-o FILE] [OPTIONS]\n\n"
+	"Writes an ELF core file for dotnet-dump, lldb or Visual Studio. FILE is a path on\n"
+	"this side, also when the target is in a container. The target is paused meanwhile.\n"
+	"\n" DUMP_TARGET_HELP "\nOptions:\n"
+	"  -o, --output FILE         default NAME_yyyyMMdd_HHmmss.core; - is standard output\n"
+	"      --type TYPE           mini: threads, stacks and modules\n"
+	"                            triage: as mini, with less personal data\n"
+	"                            heap: all memory but the modules' code (the default)\n"
+	"                            full: all memory\n"
+	"      --staging-dir DIR     a writable directory inside the target, through which\n"
+	"                            the dump passes; default its TMPDIR\n"
+	"      --max-size SIZE       fail rather than write more, as in 4GiB\n"
+	"      --timeout TIME        give up on the target after this long; default 10m\n\n"
+	"Examples:\n"
+	"  braid coredump -p 1234 -o app.core\n"
+	"  braid coredump -n Shop --type full -o - | zstd > shop.core.zst\n";
+
+COMMAND(coredump, .run = run, .summary = "Write a memory dump of a .NET process", .help = help);

@@ -132,21 +132,20 @@ static void put_check(struct json *json, const struct check *check, const struct
 	json_close(json, "}");
 }
 
-static struct error *handle_option(void *context, int option, const char *value)
+static struct error *refuse_operand(void *context, const char *value)
 {
-	if (option == OPTION_OPERAND)
-		return error_usage("doctor takes no '%s'; see `braid doctor --help`", value);
-	*(bool *)context = true;
-	return NULL;
+	return error_usage("doctor takes no '%s'; see `braid doctor --help`", value);
 }
 
 static struct error *run(int argc, char **argv, int *exit_code)
 {
-	static const struct option options[] = { { "json", no_argument, NULL, OPTION_LONG },
-						 { 0 } };
 	bool json = false;
-	TRY(options_parse(argc, argv, &(struct option_group){ options, handle_option, &json }, 1,
-			  NULL));
+	const struct command_option table[] = {
+		{ OPERANDS, .read = refuse_operand },
+		{ "json", .flag = &json },
+		{ 0 },
+	};
+	TRY(options_parse(argc, argv, table, NULL));
 	struct utsname system = kernel_version_read();
 	scoped_buffer struct buffer out = { 0 };
 	unsigned version = cgroup_version();

@@ -4,7 +4,6 @@
 
 #include "collector/base/clock.h"
 #include "collector/base/log.h"
-#include "collector/base/text.h"
 #include "collector/cli/output_name.h"
 #include "collector/diagnostics/discovery.h"
 
@@ -12,34 +11,21 @@
 
 static _Atomic bool interrupted;
 
-static struct error *handle_option(void *context, int option, const char *value)
+static struct error *refuse_operand(void *context, const char *value)
 {
-	struct dump_command *command = context;
-	if (option == 'o') {
-		command->path = value;
-		return NULL;
-	}
-	if (option == OPTION_OPERAND)
-		return error_usage("unexpected word '%s'; a dump needs a running process", value);
-	TRY(parse_duration(value, &command->timeout_ns));
-	return command->timeout_ns ? NULL : error_usage("must be more than zero");
+	return error_usage("unexpected word '%s'; a dump needs a running process", value);
 }
 
 struct error *dump_command_parse(struct dump_command *command, int argc, char **argv,
-				 struct option_group own)
+				 const struct command_option *own)
 {
-	static const struct option table[] = {
-		{ "output", required_argument, NULL, 'o' },
-		{ "timeout", required_argument, NULL, OPTION_LONG },
-		{ 0 },
+	const struct command_option table[] = {
+		{ OPERANDS, .read = refuse_operand },
+		{ "output", 'o', .text = &command->path },
+		{ "timeout", .ns = &command->timeout_ns, .if_empty = "must be more than zero" },
+		{ .more = own },
 	};
-	recording_options_init(&command->target);
-	struct option_group groups[] = {
-		{ table, handle_option, command },
-		target_option_group(&command->target),
-		own,
-	};
-	TRY(options_parse(argc, argv, groups, ARRAY_SIZE(groups), NULL));
+	TRY(target_options_parse(&command->target, argc, argv, table, NULL));
 	const struct target_spec *target = &command->target.config.target;
 	if (!recording_options_have_target(&command->target) || target->all ||
 	    target->pids.count > 1)

@@ -25,7 +25,7 @@ struct dump_command {
 
 // Takes the target, -o and --timeout, and the command's `own` options.
 struct error *dump_command_parse(struct dump_command *command, int argc, char **argv,
-				 struct option_group own);
+				 const struct command_option *own);
 // Finds the runtime and opens the output; without -o, as NAME_yyyyMMdd_HHmmss and the ending.
 struct error *dump_command_open(struct dump_command *command, const char *ending);
 // Takes over the error of a dump, and names the process in it. Accepts NULL.

@@ -7,28 +7,6 @@
 
 #define DEFAULT_TOP 20
 
-enum {
-	OPTION_BUFFER_SIZE = OPTION_LONG,
-	OPTION_TOP,
-	OPTION_JSON
-};
-
-struct settings {
-	uint64_t buffer_mb, top;
-	bool json;
-};
-
-static struct error *handle_option(void *context, int option, const char *value)
-{
-	struct settings *settings = context;
-	if (option == OPTION_BUFFER_SIZE)
-		return parse_number(value, 1, GCDUMP_MAX_BUFFER_MB, &settings->buffer_mb);
-	if (option == OPTION_TOP)
-		return parse_number(value, 1, UINT32_MAX, &settings->top);
-	settings->json = true;
-	return NULL;
-}
-
 static void put_json(struct json *json, const struct dump_command *command,
 		     const struct gcdump_summary *summary, size_t rows)
 {
@@ -65,13 +43,12 @@ static void put_table(struct buffer *out, const struct gcdump_summary *summary, 
 	}
 }
 
-static void report(const struct dump_command *command, const struct settings *settings,
-		   const struct gcdump_summary *summary)
+static void report(const struct dump_command *command, const struct gcdump_summary *summary,
+		   uint64_t top, bool json)
 {
 	scoped_buffer struct buffer out = { 0 };
-	uint64_t top = settings->top ?: settings->json ? UINT64_MAX : DEFAULT_TOP;
-	size_t rows = min_u64(top, summary->types.count);
-	if (settings->json)
+	size_t rows = min_u64(top ?: json ? UINT64_MAX : DEFAULT_TOP, summary->types.count);
+	if (json)
 		put_json(&(struct json){ .out = &out }, command, summary, rows);
 	else
 		put_table(&out, summary, rows);
@@ -84,23 +61,21 @@ static void report(const struct dump_command *command, const struct settings *se
 
 static struct error *run(int argc, char **argv, int *exit_code)
 {
-	static const struct option table[] = {
-		{ "buffersize", required_argument, NULL, OPTION_BUFFER_SIZE },
-		{ "top", required_argument, NULL, OPTION_TOP },
-		{ "json", no_argument, NULL, OPTION_JSON },
+	struct gcdump_options options = { 0 };
+	uint64_t top = 0;
+	bool json = false;
+	const struct command_option table[] = {
+		{ "buffersize", .u32 = &options.buffer_mb, .min = 1, .max = GCDUMP_MAX_BUFFER_MB },
+		{ "top", .u64 = &top, .min = 1, .max = UINT32_MAX },
+		{ "json", .flag = &json },
 		{ 0 },
 	};
-	struct settings settings = { 0 };
 	scoped(dump_command_deinit) struct dump_command command = { 0 };
-	TRY(dump_command_parse(&command, argc, argv,
-			       (struct option_group){ table, handle_option, &settings }));
+	TRY(dump_command_parse(&command, argc, argv, table));
 	TRY(dump_command_open(&command, ".gcdump"));
 
-	struct gcdump_options options = {
-		.buffer_mb = settings.buffer_mb,
-		.timeout_ns = command.timeout_ns,
-		.cancel = command.cancel,
-	};
+	options.timeout_ns = command.timeout_ns;
+	options.cancel = command.cancel;
 	scoped(gcdump_summary_deinit) struct gcdump_summary summary = { 0 };
 	log_status("walking the heap of pid %u", command.endpoint->pid);
 	struct error *err = gcdump_take(command.endpoint, &options, command.output, &summary);
@@ -111,26 +86,24 @@ static struct error *run(int argc, char **argv, int *exit_code)
 			"the dump checked for loss");
 	TRY(dump_command_explain(&command, err));
 	TRY(output_finish(command.output));
-	report(&command, &settings, &summary);
+	report(&command, &summary, top, json);
 	return NULL;
 }
 
+static const char help[] =
+	"Usage: braid gcdump TARGET [-o FILE] [OPTIONS]\n\n"
+	"Forces a full collection, and writes the live objects, their references and the\n"
+	"roots for PerfView, Visual Studio or dotnet-gcdump. The target is paused meanwhile.\n"
+	"A dump that is not proved complete is not written.\n\n" DUMP_TARGET_HELP "\nOptions:\n"
+	"  -o, --output FILE         default NAME_yyyyMMdd_HHmmss.gcdump; - is standard output\n"
+	"      --top N               show N types; default 20, or all with --json\n"
+	"      --json                print the totals as one JSON object\n"
+	"      --buffersize MB       the buffer inside the target; by default, enough for its\n"
+	"                            heap, within half of the memory that it has left\n"
+	"      --timeout TIME        give up on the target after this long; default 5m\n\n"
+	"Examples:\n"
+	"  braid gcdump -p 1234 -o app.gcdump\n"
+	"  braid gcdump -n Shop --json | jq '.types[0]'\n";
+
 COMMAND(gcdump, .run = run,
-	.summary = "Write the graph of a managed heap, and show its largest types",
-	.help = "Usage: braid gcdump TARGET [-o FILE] [OPTIONS]\n\n"
-		"Forces a full collection, and writes the live objects, their references and the\n"
-		"roots for PerfView, Visual Studio or dotnet-gcdump. The target is paused "
-		"meanwhile.\n"
-		"A dump that is not proved complete is not written.\n\n" DUMP_TARGET_HELP
-		"\nOptions:\n"
-		"  -o, --output FILE         default NAME_yyyyMMdd_HHmmss.gcdump; - is standard "
-		"output\n"
-		"      --top N               show N types; default 20, or all with --json\n"
-		"      --json                print the totals as one JSON object\n"
-		"      --buffersize MB       the buffer inside the target; by default, enough for "
-		"its\n"
-		"                            heap, within half of the memory that it has left\n"
-		"      --timeout TIME        give up on the target after this long; default 5m\n\n"
-		"Examples:\n"
-		"  braid gcdump -p 1234 -o app.gcdump\n"
-		"  braid gcdump -n Shop --json | jq '.types[0]'\n");
+	.summary = "Write the graph of a managed heap, and show its largest types", .help = help);

@@ -7,11 +7,6 @@
 #include "collector/kubernetes/pods.h"
 #include "collector/store/replay.h"
 
-enum {
-	OPTION_JSON = OPTION_LONG,
-	OPTION_IDENTITY
-};
-
 struct info_command {
 	const char *path;
 	bool json;
@@ -29,17 +24,12 @@ static void info_command_deinit(struct info_command *command)
 	replay_close(command->replay);
 }
 
-static struct error *handle_option(void *context, int option, const char *value)
+static struct error *set_path(void *context, const char *value)
 {
 	struct info_command *command = context;
-	if (option == OPTION_JSON)
-		command->json = true;
-	else if (option == OPTION_IDENTITY)
-		command->replay_options.identity_path = value;
-	else if (command->path)
+	if (command->path)
 		return error_usage("unexpected word '%s': info reads one file", value);
-	else
-		command->path = value;
+	command->path = value;
 	return NULL;
 }
 
@@ -235,16 +225,16 @@ static void write_text(struct info_command *command, const struct error *damage)
 
 static struct error *run(int argc, char **argv, int *exit_code)
 {
-	static const struct option table[] = {
-		{ "json", no_argument, NULL, OPTION_JSON },
-		{ "identity", required_argument, NULL, OPTION_IDENTITY },
-		{ 0 },
-	};
 	scoped(info_command_deinit) struct info_command command = {
 		.sink = { .write = count_record, .count = count_many, .finish = finish },
 	};
-	TRY(options_parse(argc, argv, &(struct option_group){ table, handle_option, &command }, 1,
-			  NULL));
+	const struct command_option table[] = {
+		{ OPERANDS, .read = set_path, .context = &command },
+		{ "json", .flag = &command.json },
+		{ "identity", .text = &command.replay_options.identity_path },
+		{ 0 },
+	};
+	TRY(options_parse(argc, argv, table, NULL));
 	if (!command.path)
 		return error_usage("no file: give a trace, or - for standard input");
 	TRY(replay_open(command.path, &command.replay_options, &command.replay));

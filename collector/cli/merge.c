@@ -2,11 +2,6 @@
 #include "collector/cli/rewriting.h"
 #include "collector/store/combine/combine.h"
 
-enum {
-	OPTION_OFFSET = OPTION_LONG,
-	OPTION_SAME_HOST,
-};
-
 struct offset {
 	struct span path; // Empty for the file that came before the option.
 	size_t inputs_before;
@@ -29,13 +24,9 @@ static void merge_command_deinit(struct merge_command *command)
 	array_deinit(&command->sources);
 }
 
-static struct error *handle_option(void *context, int option, const char *value)
+static struct error *add_offset(void *context, const char *value)
 {
 	struct merge_command *command = context;
-	if (option == OPTION_SAME_HOST) {
-		command->options.same_host = true;
-		return NULL;
-	}
 	const char *equals = strrchr(value, '='), *time = equals ? equals + 1 : value;
 	uint64_t ns;
 	TRY(parse_duration(time + (*time == '-' || *time == '+'), &ns));
@@ -81,16 +72,14 @@ static struct error *list_sources(struct merge_command *command)
 
 static struct error *run(int argc, char **argv, int *exit_code)
 {
-	static const struct option table[] = {
-		{ "offset", required_argument, NULL, OPTION_OFFSET },
-		{ "same-host", no_argument, NULL, OPTION_SAME_HOST },
-		{ 0 },
-	};
 	scoped(merge_command_deinit) struct merge_command command = { 0 };
 	struct rewriting *files = &command.files;
-	const struct option_group groups[] = { rewriting_option_group(files),
-					       { table, handle_option, &command } };
-	TRY(options_parse(argc, argv, groups, ARRAY_SIZE(groups), NULL));
+	const struct command_option table[] = {
+		{ "offset", .read = add_offset, .context = &command },
+		{ "same-host", .flag = &command.options.same_host },
+		{ 0 },
+	};
+	TRY(rewriting_parse(files, argc, argv, table));
 	TRY(list_sources(&command));
 	TRY(rewriting_open_output(files, COMBINE_MAX_INPUTS, true));
 	command.options.identity_path = files->identity_path;

@@ -1,47 +1,127 @@
 #include "collector/cli/command.h"
 
-#include "collector/base/memory.h"
+#include <assert.h>
+#include <getopt.h>
+#include <strings.h>
 
+#include "collector/base/memory.h"
+#include "collector/base/text.h"
+
+#define FOUND_OPERAND 1
 // getopt_long wants one table, so an option's `val` there is its index plus this.
 #define FIRST_INDEX 1000
 
+struct row {
+	const struct command_option *option, *last; // The last row of its table.
+};
+
 struct option_table {
 	ARRAY(struct option) options;
-	ARRAY(struct owner {
-		const struct option_group *group;
-		const struct option *option;
-	})
-	owners;
+	ARRAY(struct row) rows;
+	const struct command_option *operands;
 	struct buffer letters;
 };
+
+static struct error *store_number(const struct command_option *option, const char *value)
+{
+	uint64_t number;
+	TRY(parse_number(value, option->min, option->max, &number));
+	if (option->u64)
+		*option->u64 = number;
+	else
+		*(option->u32 ?: array_add((struct id_list *)option->ids)) = (uint32_t)number;
+	return NULL;
+}
+
+static struct error *store_duration(const struct command_option *option, const char *value)
+{
+	TRY(parse_duration(value, option->ns));
+	if (*option->ns < option->min)
+		return error_usage("must be at least %s", text_duration(option->min).text);
+	return !*option->ns && option->if_empty ? error_usage("%s", option->if_empty) : NULL;
+}
+
+static struct error *store_choice(const struct command_option *option, const char *value)
+{
+	scoped_buffer struct buffer known = { 0 };
+	for (unsigned i = 0; option->names[i]; i++) {
+		if (strcasecmp(value, option->names[i]) != 0) {
+			buffer_printf(&known, "%s%s", i ? ", " : "", option->names[i]);
+			continue;
+		}
+		if (option->choice)
+			*option->choice = i;
+		else
+			*option->toggle = i % 2;
+		return NULL;
+	}
+	return error_usage("'%s' is not one of %s", value, buffer_text(&known));
+}
+
+struct error *option_store(const struct command_option *option, const char *value)
+{
+	if (option->read)
+		return option->read(option->context, value);
+	if (option->u64 || option->u32 || option->ids)
+		return store_number(option, value);
+	if (option->bytes)
+		return parse_size(value, option->bytes);
+	if (option->ns)
+		return store_duration(option, value);
+	if (option->names)
+		return store_choice(option, value);
+	if (option->flag) {
+		*option->flag = true;
+		return NULL;
+	}
+	if (option->texts) {
+		*array_add((ARRAY(const char *) *)option->texts) = value;
+		return NULL;
+	}
+	if (option->once && *option->once)
+		return error_usage("may be given only once");
+	*(option->once ?: option->text) = value;
+	const char *if_empty = option->once ? "the value is empty" : option->if_empty;
+	return !*value && if_empty ? error_usage("%s", if_empty) : NULL;
+}
 
 static void table_deinit(struct option_table *table)
 {
 	array_deinit(&table->options);
-	array_deinit(&table->owners);
+	array_deinit(&table->rows);
 	buffer_deinit(&table->letters);
 }
 
-static void table_add(struct option_table *table, const struct option_group *group)
+static void table_add(struct option_table *table, const struct command_option *options)
 {
-	for (const struct option *option = group->options; option->name; option++) {
-		struct option *entry = array_add(&table->options);
-		*entry = *option;
-		entry->val = FIRST_INDEX + (int)table->owners.count;
-		*array_add(&table->owners) = (struct owner){ group, option };
-		if (option->val < 128)
-			buffer_printf(&table->letters, "%c%s", option->val,
-				      option->has_arg ? ":" : "");
+	const struct command_option *last = options;
+	while (last->name)
+		last++;
+	for (const struct command_option *option = options; option < last; option++) {
+		if (strcmp(option->name, OPERANDS) == 0) {
+			table->operands = option;
+			continue;
+		}
+		*array_add(&table->options) =
+			(struct option){ option->name,
+					 option->flag ? no_argument : required_argument, NULL,
+					 FIRST_INDEX + (int)table->rows.count };
+		*array_add(&table->rows) = (struct row){ option, last };
+		if (option->letter)
+			buffer_printf(&table->letters, "%c%s", option->letter,
+				      option->flag ? "" : ":");
 	}
+	if (last->more)
+		table_add(table, last->more);
 }
 
-static const struct owner *find_owner(const struct option_table *table, int found)
+static const struct row *find_row(const struct option_table *table, int found)
 {
 	if (found >= FIRST_INDEX)
-		return &table->owners.items[found - FIRST_INDEX];
-	array_for_each(owner, &table->owners)
-		if (owner->option->val == found)
-			return owner;
+		return &table->rows.items[found - FIRST_INDEX];
+	array_for_each(row, &table->rows)
+		if (row->option->letter == found)
+			return row;
 	return NULL;
 }
 
@@ -56,21 +136,25 @@ static struct error *handle_option(const struct option_table *table, int found, 
 {
 	if (found == ':')
 		return error_usage("%s needs a value", word);
-	const struct owner *owner = find_owner(table, found);
-	if (!owner || is_abbreviated(word, owner->option->name))
+	const struct row *row = find_row(table, found);
+	if (!row || is_abbreviated(word, row->option->name))
 		return error_usage("unknown option '%s'; see `braid %s --help`", word,
 				   command_name);
-	return error_wrap(owner->group->handle(owner->group->context, owner->option->val, optarg),
-			  "--%s", owner->option->name);
+	const struct command_option *option = row->option;
+	if (option->given && !*option->given)
+		*option->given = option->name;
+	if (row->last->given && !*row->last->given)
+		*row->last->given = option->name;
+	return error_wrap(option_store(option, optarg), "--%s", option->name);
 }
 
-struct error *options_parse(int argc, char **argv, const struct option_group *groups,
-			    size_t group_count, char ***command)
+struct error *options_parse(int argc, char **argv, const struct command_option *options,
+			    char ***command)
 {
 	scoped(table_deinit) struct option_table table = { 0 };
 	buffer_puts(&table.letters, "-:");
-	for (size_t i = 0; i < group_count; i++)
-		table_add(&table, &groups[i]);
+	table_add(&table, options);
+	assert(table.operands);
 	array_add(&table.options);
 
 	optind = 0;
@@ -81,8 +165,8 @@ struct error *options_parse(int argc, char **argv, const struct option_group *gr
 					table.options.items, NULL);
 		if (found == -1)
 			break;
-		if (found == OPTION_OPERAND)
-			TRY(groups->handle(groups->context, OPTION_OPERAND, optarg));
+		if (found == FOUND_OPERAND)
+			TRY(option_store(table.operands, optarg));
 		else
 			TRY(handle_option(&table, found, word, argv[0]));
 	}
@@ -91,6 +175,6 @@ struct error *options_parse(int argc, char **argv, const struct option_group *gr
 		return NULL;
 	}
 	for (int i = optind; i < argc; i++)
-		TRY(groups->handle(groups->context, OPTION_OPERAND, argv[i]));
+		TRY(option_store(table.operands, argv[i]));
 	return NULL;
 }

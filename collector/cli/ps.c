@@ -114,9 +114,9 @@ static void append_details(struct buffer *out, const struct row *row)
 	append_line(out, "entry assembly", row->assembly);
 	append_line(out, "runtime version", row->version);
 	append_line(out, "architecture", row->architecture);
-	scoped_free char *server =
-		must_format("server, up to %" PRIu32 " heaps", runtime->server_gc_threads);
-	append_line(out, "GC mode", runtime->server_gc_threads ? server : row->gc_mode);
+	struct short_text server =
+		text_format("server, up to %u heaps", runtime->server_gc_threads);
+	append_line(out, "GC mode", runtime->server_gc_threads ? server.text : row->gc_mode);
 	append_line(out, "session", row->session);
 	append_line(out, "cgroup", row->cgroup);
 	append_line(out, "container", row->container_id);
@@ -192,13 +192,6 @@ static struct error *list(struct ps_command *ps, const uint32_t *pids, size_t co
 	return err;
 }
 
-static struct error *handle_option(void *context, int option, const char *value)
-{
-	struct ps_command *ps = context;
-	ps->json = true;
-	return NULL;
-}
-
 static void ps_command_deinit(struct ps_command *ps)
 {
 	recording_options_deinit(&ps->options);
@@ -207,14 +200,10 @@ static void ps_command_deinit(struct ps_command *ps)
 
 static struct error *run(int argc, char **argv, int *exit_code)
 {
-	static const struct option own_options[] = { { "json", no_argument, NULL, OPTION_LONG },
-						     { 0 } };
 	scoped(ps_command_deinit) struct ps_command ps = { 0 };
-	recording_options_init(&ps.options);
-	const struct option_group groups[] = { target_option_group(&ps.options),
-					       { own_options, handle_option, &ps } };
+	const struct command_option table[] = { { "json", .flag = &ps.json }, { 0 } };
 	struct target_spec *spec = &ps.options.config.target;
-	TRY(options_parse(argc, argv, groups, ARRAY_SIZE(groups), &spec->command));
+	TRY(target_options_parse(&ps.options, argc, argv, table, &spec->command));
 	if (spec->command || spec->port_path)
 		return error_usage("ps lists running processes: use -p, -n, --cgroup or nothing");
 	spec->all |= !recording_options_have_target(&ps.options);

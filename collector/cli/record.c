@@ -12,18 +12,10 @@
 #define OUTPUT_STALL_LIMIT_NS (10 * NS_PER_S)
 #define STATUS_INTERVAL_NS (250 * NS_PER_MS)
 
-enum {
-	OPTION_RECIPIENT = OPTION_LONG,
-	OPTION_SEGMENT,
-	OPTION_STOP_PROVIDER,
-	OPTION_STOP_EVENT,
-	OPTION_STOP_PAYLOAD,
-	OPTION_STOP_GCS,
-};
-
 struct record_command {
 	struct recording_options options;
-	char *path;
+	const char *path;
+	char *default_path;
 	ARRAY(const char *) recipients;
 	struct nettrace_sink_options file_options;
 	struct stop_condition stop;
@@ -34,7 +26,7 @@ struct record_command {
 	struct trace_counts counts;
 	uint64_t status_due_ns;
 	struct error *file_error;
-	uint64_t unwritten_count; // Records that came after it.
+	uint64_t unwritten_count; // Records that came after that error.
 };
 
 static void record_command_deinit(struct record_command *command)
@@ -45,35 +37,8 @@ static void record_command_deinit(struct record_command *command)
 	recorder_destroy(command->recorder);
 	stop_condition_deinit(&command->stop);
 	array_deinit(&command->recipients);
-	free(command->path);
+	free(command->default_path);
 	recording_options_deinit(&command->options);
-}
-
-static struct error *handle_option(void *context, int option, const char *value)
-{
-	struct record_command *command = context;
-	switch (option) {
-	case 'o':
-		free(command->path);
-		command->path = must_strdup(value);
-		return NULL;
-	case OPTION_RECIPIENT:
-		*array_add(&command->recipients) = value;
-		return NULL;
-	case OPTION_SEGMENT:
-		return parse_duration(value, &command->file_options.segment_ns);
-	case OPTION_STOP_PROVIDER:
-		command->stop.provider = value;
-		return NULL;
-	case OPTION_STOP_EVENT:
-		command->stop.event = value;
-		return NULL;
-	case OPTION_STOP_PAYLOAD:
-		command->stop.payload_filter = value;
-		return NULL;
-	default:
-		return parse_number(value, 1, UINT32_MAX, &command->stop.gc_count);
-	}
 }
 
 static struct error *check_stop_condition(const struct record_command *command)
@@ -95,24 +60,18 @@ static struct error *check_stop_condition(const struct record_command *command)
 
 static struct error *parse_arguments(struct record_command *command, int argc, char **argv)
 {
-	static const struct option table[] = {
-		{ "output", required_argument, NULL, 'o' },
-		{ "recipient", required_argument, NULL, OPTION_RECIPIENT },
-		{ "segment-duration", required_argument, NULL, OPTION_SEGMENT },
-		{ "stopping-event-provider-name", required_argument, NULL, OPTION_STOP_PROVIDER },
-		{ "stopping-event-event-name", required_argument, NULL, OPTION_STOP_EVENT },
-		{ "stopping-event-payload-filter", required_argument, NULL, OPTION_STOP_PAYLOAD },
-		{ "stop-after-gcs", required_argument, NULL, OPTION_STOP_GCS },
+	const struct command_option table[] = {
+		{ "output", 'o', .text = &command->path },
+		{ "recipient", .texts = &command->recipients },
+		{ "segment-duration", .ns = &command->file_options.segment_ns },
+		{ "stopping-event-provider-name", .text = &command->stop.provider },
+		{ "stopping-event-event-name", .text = &command->stop.event },
+		{ "stopping-event-payload-filter", .text = &command->stop.payload_filter },
+		{ "stop-after-gcs", .u64 = &command->stop.gc_count, .min = 1, .max = UINT32_MAX },
 		{ 0 },
 	};
-	struct recording_options *options = &command->options;
-	const struct option_group groups[] = {
-		target_option_group(options),
-		recording_option_group(options),
-		{ table, handle_option, command },
-	};
-	TRY(options_parse(argc, argv, groups, ARRAY_SIZE(groups), &options->config.target.command));
-	TRY(recording_options_finish(options, DEFAULT_PRESETS));
+	TRY(recording_options_parse(&command->options, argc, argv, table));
+	TRY(recording_options_finish(&command->options, DEFAULT_PRESETS));
 	return check_stop_condition(command);
 }
 
@@ -120,10 +79,10 @@ static struct error *open_output(struct record_command *command)
 {
 	struct output_options options = { .exclusive = !command->path,
 					  .stall_limit_ns = OUTPUT_STALL_LIMIT_NS };
+	const char *ending = command->recipients.count ? ".nettrace.age" : ".nettrace";
 	if (!command->path)
-		command->path = default_output_name(&command->options.config.target,
-						    command->recipients.count ? ".nettrace.age"
-									      : ".nettrace");
+		command->path = command->default_path =
+			default_output_name(&command->options.config.target, ending);
 	command->file_options.recipients = command->recipients.items;
 	command->file_options.recipient_count = command->recipients.count;
 	TRY(nettrace_sink_choose_wrapping(command->path, &command->file_options));
@@ -134,7 +93,7 @@ static struct error *open_output(struct record_command *command)
 	return NULL;
 }
 
-// The recording stops, but what is still on its way is taken, so that the loss can be told.
+// A write error stops the recording, but the sink goes on taking records, to count the lost ones.
 static struct error *check_file(struct record_command *command, struct error *err)
 {
 	if (unlikely(err)) {
@@ -232,7 +191,6 @@ static struct error *record(struct record_command *command)
 static struct error *run(int argc, char **argv, int *exit_code)
 {
 	scoped(record_command_deinit) struct record_command command = { 0 };
-	recording_options_init(&command.options);
 	TRY(parse_arguments(&command, argc, argv));
 	struct error *err = record(&command);
 	recording_exit_code(&command.options, command.recorder, err, exit_code);

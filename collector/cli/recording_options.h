@@ -17,18 +17,22 @@
 struct recording_options {
 	struct recording_config config;
 	struct recorder_options recorder;
-	bool named_events; // One of --providers, --profile, --clrevents, --perf-events was given.
+	const char *first_given; // Of the options that are not about the target.
+	const char
+		*named_events; // The first of --providers, --profile, --clrevents, --perf-events.
 	const char *clr_events, *clr_level;
 	ARRAY(const char *) allowed_ids, denied_ids;
 	char *port_path;
 };
 
-void recording_options_init(struct recording_options *options); // Sets the defaults.
+// Sets the defaults, and takes -p, -n, --cgroup, -a, --diagnostic-port and the command's `own`
+// options. `command` is as for options_parse.
+struct error *target_options_parse(struct recording_options *options, int argc, char **argv,
+				   const struct command_option *own, char ***command);
+// The same, with a command to launch, and --providers, --profile, --duration and the rest.
+struct error *recording_options_parse(struct recording_options *options, int argc, char **argv,
+				      const struct command_option *own);
 void recording_options_deinit(struct recording_options *options);
-// -p, -n, --cgroup, -a, --diagnostic-port. Pass &config.target.command to options_parse.
-struct option_group target_option_group(struct recording_options *options);
-// --providers, --profile, --session, --duration and the rest.
-struct option_group recording_option_group(struct recording_options *options);
 bool recording_options_have_target(const struct recording_options *options);
 // Checks the whole, and applies `default_presets` ("a,b") unless events were named.
 struct error *recording_options_finish(struct recording_options *options,

@@ -8,33 +8,6 @@
 
 #define DEFAULT_TOP 20
 
-enum {
-	OPTION_JSON = OPTION_LONG,
-	OPTION_HTML,
-	OPTION_TID,
-	OPTION_FROM,
-	OPTION_TO,
-	OPTION_TOP,
-	OPTION_SORT,
-	OPTION_METHOD,
-	OPTION_IDENTITY,
-};
-
-static const struct option options[] = {
-	{ "json", no_argument, NULL, OPTION_JSON },
-	{ "html", required_argument, NULL, OPTION_HTML },
-	{ "process-id", required_argument, NULL, 'p' },
-	{ "name", required_argument, NULL, 'n' },
-	{ "tid", required_argument, NULL, OPTION_TID },
-	{ "from", required_argument, NULL, OPTION_FROM },
-	{ "to", required_argument, NULL, OPTION_TO },
-	{ "top", required_argument, NULL, OPTION_TOP },
-	{ "sort", required_argument, NULL, OPTION_SORT },
-	{ "method", required_argument, NULL, OPTION_METHOD },
-	{ "identity", required_argument, NULL, OPTION_IDENTITY },
-	{ 0 },
-};
-
 struct request {
 	const char *path, *html_path;
 	bool json;
@@ -53,64 +26,43 @@ static void request_deinit(struct request *request)
 	array_deinit(&request->options.filter.tids);
 }
 
-static struct error *handle_filter(struct profile_filter *filter, int option, const char *value)
-{
-	uint64_t id;
-	switch (option) {
-	case 'n':
-		filter->process_name = value;
-		return NULL;
-	case OPTION_FROM:
-		return parse_duration(value, &filter->from_ns);
-	case OPTION_TO:
-		TRY(parse_duration(value, &filter->to_ns));
-		return filter->to_ns ? NULL : error_usage("must be later than the trace's start");
-	default:
-		TRY(parse_number(value, 1, UINT32_MAX, &id));
-		*(option == 'p' ? array_add(&filter->pids) : array_add(&filter->tids)) =
-			(uint32_t)id;
-		return NULL;
-	}
-}
-
-static struct error *handle_option(void *context, int option, const char *value)
+static struct error *set_path(void *context, const char *value)
 {
 	struct request *request = context;
-	switch (option) {
-	case OPTION_OPERAND:
-		if (request->path)
-			return error_usage("one FILE at a time; `braid merge` joins several");
-		request->path = value;
-		return NULL;
-	case OPTION_JSON:
-		request->json = true;
-		return NULL;
-	case OPTION_HTML:
-		request->html_path = value;
-		return NULL;
-	case OPTION_TOP:
-		return parse_number(value, 1, UINT32_MAX, &request->options.top);
-	case OPTION_SORT:
-		request->options.by_total = strcmp(value, "total") == 0;
-		if (!request->options.by_total && strcmp(value, "self") != 0)
-			return error_usage("'%s' is neither self nor total", value);
-		return NULL;
-	case OPTION_METHOD:
-		request->options.method = value;
-		return *value ? NULL : error_usage("needs a name");
-	case OPTION_IDENTITY:
-		request->replay_options.identity_path = value;
-		return NULL;
-	default:
-		return handle_filter(&request->options.filter, option, value);
-	}
+	if (request->path)
+		return error_usage("one FILE at a time; `braid merge` joins several");
+	request->path = value;
+	return NULL;
+}
+
+static struct error *set_order(void *context, const char *value)
+{
+	struct report_options *options = context;
+	options->by_total = strcmp(value, "total") == 0;
+	if (!options->by_total && strcmp(value, "self") != 0)
+		return error_usage("'%s' is neither self nor total", value);
+	return NULL;
 }
 
 static struct error *parse(struct request *request, int argc, char **argv)
 {
-	TRY(options_parse(argc, argv, &(struct option_group){ options, handle_option, request }, 1,
-			  NULL));
-	const struct profile_filter *filter = &request->options.filter;
+	struct profile_filter *filter = &request->options.filter;
+	const struct command_option table[] = {
+		{ OPERANDS, .read = set_path, .context = request },
+		{ "json", .flag = &request->json },
+		{ "html", .text = &request->html_path },
+		{ "process-id", 'p', .ids = &filter->pids, .min = 1, .max = UINT32_MAX },
+		{ "name", 'n', .text = &filter->process_name },
+		{ "tid", .ids = &filter->tids, .min = 1, .max = UINT32_MAX },
+		{ "from", .ns = &filter->from_ns },
+		{ "to", .ns = &filter->to_ns, .if_empty = "must be later than the trace's start" },
+		{ "top", .u64 = &request->options.top, .min = 1, .max = UINT32_MAX },
+		{ "sort", .read = set_order, .context = &request->options },
+		{ "method", .text = &request->options.method, .if_empty = "needs a name" },
+		{ "identity", .text = &request->replay_options.identity_path },
+		{ 0 },
+	};
+	TRY(options_parse(argc, argv, table, NULL));
 	if (!request->path)
 		return error_usage("name a FILE; see `braid report --help`");
 	if (filter->to_ns && filter->to_ns <= filter->from_ns)
@@ -121,7 +73,7 @@ static struct error *parse(struct request *request, int argc, char **argv)
 	request->options.lanes = request->html_path;
 	if (!request->options.top)
 		request->options.top = request->json ? UINT32_MAX : DEFAULT_TOP;
-	// The time filter is not the replay's: a wait or a pause may reach across its ends.
+	// The replay is not given --from and --to: a wait or a pause may reach across them.
 	request->replay_options.need_names = true;
 	return NULL;
 }
@@ -172,24 +124,25 @@ static struct error *run(int argc, char **argv, int *exit_code)
 	return error_first(present(&request, page), damage);
 }
 
+static const char help[] =
+	"Usage: braid report FILE [OPTIONS]\n\n"
+	"Shows the top processes and methods, off-CPU time with the threads that ended the\n"
+	"waits, and the worst GC pauses. FILE may also come from dotnet-trace.\n\n"
+	"      --html OUT            write a page with a flame graph and the pauses instead\n"
+	"      --json                one object, with every row unless --top is given\n"
+	"      --method NAME         the callers and callees of a method; a part will do\n"
+	"      --top N               rows in each table (default 20)\n"
+	"      --sort self|total     the order of methods (default self)\n"
+	"  -p, --process-id PID      only this process; may be repeated\n"
+	"  -n, --name NAME           only processes of this name\n"
+	"      --tid TID             only this thread; may be repeated\n"
+	"      --from TIME, --to TIME\n"
+	"                            only this stretch, counted from the trace's start\n"
+	"      --identity FILE       the key of an encrypted FILE\n\n"
+	"Examples:\n"
+	"  braid report app.nettrace\n"
+	"  braid report app.nettrace --html app.html\n"
+	"  braid report app.nettrace -p 1234 --from 10s --to 12s --method Cart.Add\n";
+
 COMMAND(report, .summary = "Show where the time went: methods, waits and pauses", .run = run,
-	.help = "Usage: braid report FILE [OPTIONS]\n\n"
-		"Shows the top processes and methods, off-CPU time with the threads that ended "
-		"the\n"
-		"waits, and the worst GC pauses. FILE may also come from dotnet-trace.\n\n"
-		"      --html OUT            write a page with a flame graph and the pauses "
-		"instead\n"
-		"      --json                one object, with every row unless --top is given\n"
-		"      --method NAME         the callers and callees of a method; a part will do\n"
-		"      --top N               rows in each table (default 20)\n"
-		"      --sort self|total     the order of methods (default self)\n"
-		"  -p, --process-id PID      only this process; may be repeated\n"
-		"  -n, --name NAME           only processes of this name\n"
-		"      --tid TID             only this thread; may be repeated\n"
-		"      --from TIME, --to TIME\n"
-		"                            only this stretch, counted from the trace's start\n"
-		"      --identity FILE       the key of an encrypted FILE\n\n"
-		"Examples:\n"
-		"  braid report app.nettrace\n"
-		"  braid report app.nettrace --html app.html\n"
-		"  braid report app.nettrace -p 1234 --from 10s --to 12s --method Cart.Add\n");
+	.help = help);

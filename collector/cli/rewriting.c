@@ -3,12 +3,6 @@
 #include "collector/base/log.h"
 #include "collector/base/text.h"
 
-enum {
-	OPTION_RECIPIENT = OPTION_LONG,
-	OPTION_IDENTITY,
-	OPTION_SEGMENT,
-};
-
 void rewriting_deinit(struct rewriting *rewriting)
 {
 	sink_destroy(rewriting->sink);
@@ -17,32 +11,18 @@ void rewriting_deinit(struct rewriting *rewriting)
 	array_deinit(&rewriting->recipients);
 }
 
-static struct error *handle_option(void *context, int option, const char *value)
+struct error *rewriting_parse(struct rewriting *rewriting, int argc, char **argv,
+			      const struct command_option *own)
 {
-	struct rewriting *rewriting = context;
-	if (option == OPTION_SEGMENT)
-		return parse_duration(value, &rewriting->sink_options.segment_ns);
-	if (option == 'o')
-		rewriting->output_path = value;
-	else if (option == OPTION_IDENTITY)
-		rewriting->identity_path = value;
-	else if (option == OPTION_RECIPIENT)
-		*array_add(&rewriting->recipients) = value;
-	else
-		*array_add(&rewriting->inputs) = value;
-	return NULL;
-}
-
-struct option_group rewriting_option_group(struct rewriting *rewriting)
-{
-	static const struct option table[] = {
-		{ "output", required_argument, NULL, 'o' },
-		{ "recipient", required_argument, NULL, OPTION_RECIPIENT },
-		{ "identity", required_argument, NULL, OPTION_IDENTITY },
-		{ "segment-duration", required_argument, NULL, OPTION_SEGMENT },
-		{ 0 },
+	const struct command_option table[] = {
+		{ OPERANDS, .texts = &rewriting->inputs },
+		{ "output", 'o', .text = &rewriting->output_path },
+		{ "recipient", .texts = &rewriting->recipients },
+		{ "identity", .text = &rewriting->identity_path },
+		{ "segment-duration", .ns = &rewriting->sink_options.segment_ns },
+		{ .more = own },
 	};
-	return (struct option_group){ table, handle_option, rewriting };
+	return options_parse(argc, argv, table, NULL);
 }
 
 struct error *rewriting_open_output(struct rewriting *rewriting, size_t max_inputs, bool binary)

@@ -21,8 +21,9 @@ struct rewriting {
 };
 
 void rewriting_deinit(struct rewriting *rewriting);
-// The options above, and the inputs as operands.
-struct option_group rewriting_option_group(struct rewriting *rewriting);
+// Takes the options above, the inputs as operands, and the command's `own` options.
+struct error *rewriting_parse(struct rewriting *rewriting, int argc, char **argv,
+			      const struct command_option *own);
 // Checks the inputs' number and the output's name, and opens it. `binary` refuses a terminal.
 struct error *rewriting_open_output(struct rewriting *rewriting, size_t max_inputs, bool binary);
 struct error *rewriting_create_sink(struct rewriting *rewriting, struct trace *trace);

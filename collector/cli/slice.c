@@ -1,19 +1,11 @@
 #include "collector/base/log.h"
-#include "collector/base/text.h"
 #include "collector/cli/rewriting.h"
 #include "collector/store/replay.h"
 #include "collector/store/slice_filter.h"
 
-enum {
-	OPTION_FROM = OPTION_LONG,
-	OPTION_TO,
-	OPTION_PROVIDER,
-};
-
 struct slice_command {
 	struct rewriting files;
 	struct replay_options options;
-	bool has_end;
 	struct slice_filter filter;
 	struct replay *replay;
 };
@@ -23,26 +15,6 @@ static void slice_command_deinit(struct slice_command *command)
 	rewriting_deinit(&command->files);
 	slice_filter_deinit(&command->filter);
 	replay_close(command->replay);
-}
-
-static struct error *handle_option(void *context, int option, const char *value)
-{
-	struct slice_command *command = context;
-	uint64_t pid;
-	switch (option) {
-	case OPTION_FROM:
-		return parse_duration(value, &command->options.from_ns);
-	case OPTION_TO:
-		command->has_end = true;
-		return parse_duration(value, &command->options.to_ns);
-	case OPTION_PROVIDER:
-		*array_add(&command->filter.providers) = value;
-		return NULL;
-	default:
-		TRY(parse_number(value, 1, UINT32_MAX, &pid));
-		*array_add(&command->filter.pids) = (uint32_t)pid;
-		return NULL;
-	}
 }
 
 static struct error *slice(struct slice_command *command)
@@ -61,19 +33,18 @@ static struct error *slice(struct slice_command *command)
 
 static struct error *run(int argc, char **argv, int *exit_code)
 {
-	static const struct option table[] = {
-		{ "from", required_argument, NULL, OPTION_FROM },
-		{ "to", required_argument, NULL, OPTION_TO },
-		{ "process-id", required_argument, NULL, 'p' },
-		{ "provider", required_argument, NULL, OPTION_PROVIDER },
-		{ 0 },
-	};
 	scoped(slice_command_deinit) struct slice_command command = { .options.need_names = true };
 	struct rewriting *files = &command.files;
-	const struct option_group groups[] = { rewriting_option_group(files),
-					       { table, handle_option, &command } };
-	TRY(options_parse(argc, argv, groups, ARRAY_SIZE(groups), NULL));
-	if (command.has_end && command.options.to_ns <= command.options.from_ns)
+	const char *has_end = NULL;
+	const struct command_option table[] = {
+		{ "from", .ns = &command.options.from_ns },
+		{ "to", .ns = &command.options.to_ns, .given = &has_end },
+		{ "process-id", 'p', .ids = &command.filter.pids, .min = 1, .max = UINT32_MAX },
+		{ "provider", .texts = &command.filter.providers },
+		{ 0 },
+	};
+	TRY(rewriting_parse(files, argc, argv, table));
+	if (has_end && command.options.to_ns <= command.options.from_ns)
 		return error_usage("--to must be later than --from");
 	TRY(rewriting_open_output(files, 1, true));
 	command.options.identity_path = files->identity_path;

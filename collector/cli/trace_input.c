@@ -2,35 +2,15 @@
 
 #include "collector/base/log.h"
 
-enum {
-	OPTION_IDENTITY = OPTION_LONG,
-	OPTION_GC_SCHEMA
-};
-
-static struct error *handle_option(void *context, int option, const char *value)
+static struct error *set_path(void *context, const char *value)
 {
 	struct trace_input *input = context;
-	if (option == OPTION_IDENTITY)
-		input->replay_options.identity_path = value;
-	else if (option == OPTION_GC_SCHEMA)
-		input->gc_schema_path = value;
-	else if (input->path)
+	if (input->path)
 		return error_usage(
 			"one file at a time: '%s' follows '%s'; `braid merge` joins files", value,
 			input->path);
-	else
-		input->path = value;
+	input->path = value;
 	return NULL;
-}
-
-static struct error *handle_recording_option(void *context, int option, const char *value)
-{
-	struct trace_input *input = context;
-	struct option_group group = recording_option_group(&input->recording);
-	for (const struct option *entry = group.options; entry->name; entry++)
-		if (entry->val == option && !input->recording_option)
-			input->recording_option = entry->name;
-	return group.handle(group.context, option, value);
 }
 
 static struct error *check_choice(const struct trace_input *input, const char *command)
@@ -45,31 +25,23 @@ static struct error *check_choice(const struct trace_input *input, const char *c
 	if (target->name || target->cgroup || target->all || target->command || target->port_path)
 		return error_usage(
 			"give a file or a target, not both; only -p selects within a file");
-	if (input->recording_option)
+	if (input->recording.first_given)
 		return error_usage("--%s is for recording a target, not for reading a file; see "
 				   "`braid %s --help`",
-				   input->recording_option, command);
+				   input->recording.first_given, command);
 	return NULL;
 }
 
 struct error *trace_input_parse(struct trace_input *input, int argc, char **argv,
-				struct option_group own)
+				const struct command_option *own)
 {
-	static const struct option options[] = {
-		{ "identity", required_argument, NULL, OPTION_IDENTITY },
-		{ "gc-schema", required_argument, NULL, OPTION_GC_SCHEMA },
-		{ 0 },
+	const struct command_option table[] = {
+		{ OPERANDS, .read = set_path, .context = input },
+		{ "identity", .text = &input->replay_options.identity_path },
+		{ "gc-schema", .text = &input->gc_schema_path },
+		{ .more = own },
 	};
-	recording_options_init(&input->recording);
-	const struct option_group groups[] = {
-		{ options, handle_option, input },
-		own,
-		target_option_group(&input->recording),
-		{ recording_option_group(&input->recording).options, handle_recording_option,
-		  input },
-	};
-	TRY(options_parse(argc, argv, groups, ARRAY_SIZE(groups),
-			  &input->recording.config.target.command));
+	TRY(recording_options_parse(&input->recording, argc, argv, table));
 	return check_choice(input, argv[0]);
 }
 

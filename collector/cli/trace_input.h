@@ -4,11 +4,11 @@
 #include "collector/cli/recording_options.h"
 #include "collector/store/replay.h"
 
-#define TRACE_INPUT_HELP                                                      \
-	"      --gc-schema FILE      layouts of dynamic GC events\n"          \
-	"      --identity FILE       the key of an encrypted FILE\n"          \
-	"  -p, --process-id PID      with a FILE: only this process; may be " \
-	"repeated\n\n" TARGET_HELP                                            \
+#define TRACE_INPUT_HELP                                                                \
+	"      --gc-schema FILE      layouts of dynamic GC events\n"                    \
+	"      --identity FILE       the key of an encrypted FILE\n"                    \
+	"  -p, --process-id PID      with a FILE: only this process; may be repeated\n" \
+	"\n" TARGET_HELP                                                                \
 	"With a target, the options of `braid record` apply, such as --duration and --session.\n"
 
 struct trace_input {
@@ -16,7 +16,6 @@ struct trace_input {
 	const char *gc_schema_path;
 	struct replay_options replay_options;
 	struct recording_options recording;
-	const char *recording_option; // The first that was given.
 
 	struct replay *replay;
 	struct recorder *recorder;
@@ -24,7 +23,7 @@ struct trace_input {
 
 // `own` are the command's further options. The input starts as all zeros.
 struct error *trace_input_parse(struct trace_input *input, int argc, char **argv,
-				struct option_group own);
+				const struct command_option *own);
 // Opens the file, or starts recording.
 struct error *trace_input_open(struct trace_input *input, const char *default_presets,
 			       struct trace **trace, int *exit_code);

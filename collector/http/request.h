@@ -16,5 +16,5 @@ struct http_request {
 	struct json json;
 };
 
-// Stops the clock by which a client is idle, while it is we who take long.
+// Suspends the client's idle timeout while the delay is ours.
 void http_request_hold_timeout(struct http_request *request, bool held);

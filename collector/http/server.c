@@ -268,8 +268,7 @@ struct error *http_server_start(struct http_server *server, const struct http_ro
 	struct MHD_OptionItem items[] = {
 		{ MHD_OPTION_LISTEN_SOCKET, fd, NULL },
 		{ MHD_OPTION_CONNECTION_LIMIT, (intptr_t)options->max_connections, NULL },
-		// Else one client's idle connections would fail the probe, and get the agent
-		// killed.
+		// Else one client's idle connections could lock out the liveness probe.
 		{ MHD_OPTION_PER_IP_CONNECTION_LIMIT,
 		  (intptr_t)(options->max_connections - options->max_connections / 4), NULL },
 		{ MHD_OPTION_CONNECTION_MEMORY_LIMIT, CONNECTION_MEMORY, NULL },

@@ -16,8 +16,8 @@ struct bystanders {
 	uint64_t due_ns;
 };
 
-// Every few seconds, finds who is gone at `now_ns`, and ends those found the time before, whose
-// records the model, at `position_ns`, has all had by then.
+// Every few seconds, finds who is gone at `now_ns`. They are ended at the next sweep, by when the
+// model, which is at `position_ns`, has had all their records.
 void bystanders_sweep(struct bystanders *bystanders, struct model *model, uint64_t position_ns,
 		      uint64_t now_ns);
 void bystanders_deinit(struct bystanders *bystanders);

@@ -24,7 +24,7 @@
 
 #define TICK_MS 50
 #define HURRY_NS (3 * NS_PER_S)
-// With more, what waits for a relaxed watermark would outgrow the merger's memory.
+// A relaxed recording keeps records in the merger longer; above this rate they would not fit.
 #define MOST_RELAXED_RECORDS_A_SECOND 100000
 #define MERGE_MEMORY (12 * MIB)
 #define MERGE_MAX_WAIT_NS (10 * NS_PER_S)

@@ -7,7 +7,6 @@
 
 struct recorder;
 struct dotnet_source;
-struct merger;
 struct targets;
 
 struct recorder_options {
@@ -48,8 +47,7 @@ int recorder_exit_code(const struct recorder *recorder);
 bool recorder_lacks_kernel_events(const struct recorder *recorder);
 
 struct trace *recorder_trace(struct recorder *recorder);
-// For callers that add records or sessions of their own, until recorder_run returns. They close
-// their inputs once recorder_stopping is true, or these are not waited for.
+// For callers that add sessions of their own, until recorder_run returns.
 struct targets *recorder_targets(struct recorder *recorder);
 struct dotnet_source *recorder_dotnet(struct recorder *recorder);
 bool recorder_stopping(const struct recorder *recorder);

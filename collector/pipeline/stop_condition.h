@@ -5,8 +5,8 @@
 #include "nettrace/base/error.h"
 
 struct stop_condition {
-	const char *provider, *event,
-		*payload_filter; // "field:value,field:value"; all may be NULL.
+	const char *provider, *event; // Or NULL.
+	const char *payload_filter; // "field:value,field:value", or NULL.
 	uint64_t gc_count; // 0 for no limit.
 
 	uint64_t gcs_ended;

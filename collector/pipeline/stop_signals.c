@@ -11,8 +11,8 @@ static void choose_signals(sigset_t *signals)
 	sigaddset(signals, SIGTERM);
 	sigaddset(signals, SIGQUIT);
 	struct sigaction hangup;
-	if (sigaction(SIGHUP, NULL, &hangup) == 0 &&
-	    hangup.sa_handler == SIG_DFL) // Not under nohup.
+	// Not under nohup.
+	if (sigaction(SIGHUP, NULL, &hangup) == 0 && hangup.sa_handler == SIG_DFL)
 		sigaddset(signals, SIGHUP);
 }
 

@@ -8,6 +8,14 @@
 #include "collector/source/dotnet/source.h"
 #include "nettrace/wrap/age.h"
 
+const struct file_action file_actions[] = {
+	[ACTION_SNAPSHOT] = { capture_snapshot, ".nettrace" },
+	[ACTION_TRACE] = { capture_trace, ".nettrace" },
+	[ACTION_GCDUMP] = { capture_gcdump, ".gcdump" },
+	[ACTION_COREDUMP] = { capture_coredump, ".dmp" },
+	[ACTION_COUNTERS] = { capture_counters, ".json-seq" },
+};
+
 static void note_change(const struct task *task, const char *change,
 			const struct provider_list *providers)
 {
@@ -108,7 +116,7 @@ static struct error *copy_encrypted(FILE *plain, const struct string_list *recip
 	return err ?: output_finish(output);
 }
 
-// For what is no trace; those are encrypted as they are written.
+// Not for traces, which are encrypted as they are written.
 static struct error *encrypt_draft(const struct task *task)
 {
 	scoped_file FILE *plain = fopen(task->operation->draft, "re");
@@ -149,15 +157,15 @@ static void warn_of_lack(const struct task *task, const char *lack)
 		log_warning("the snapshot for a client lacks %s", lack);
 }
 
-static struct error *try_file(const struct task *task, capture_function *capture,
-			      const char *ending)
+static struct error *try_file(const struct task *task)
 {
+	const struct file_action *file = &file_actions[task->action->kind];
 	struct operation *operation = task->operation;
 	scoped_buffer struct buffer text = { 0 };
 	scoped_buffer struct buffer lack = { 0 };
 	struct summary summary = { { .out = &text, .style = JSON_INDENTED }, &lack };
 	start_summary(&summary.json, task);
-	struct error *err = capture(task, &summary);
+	struct error *err = file->capture(task, &summary);
 	if (err) {
 		// A snapshot asks nothing of a process, so an errno can only be the file's.
 		operation->unsaved |= task->action->kind == ACTION_SNAPSHOT && err->code;
@@ -165,27 +173,26 @@ static struct error *try_file(const struct task *task, capture_function *capture
 	}
 	if (operation->cancelled)
 		return NULL;
-	err = task->stored ? publish(task, ending, &summary.json) : NULL;
+	err = task->stored ? publish(task, file->ending, &summary.json) : NULL;
 	operation->unsaved = err;
 	if (!err && lack.size)
 		warn_of_lack(task, buffer_text(&lack));
 	return err;
 }
 
-static struct error *make_file(const struct task *task, capture_function *capture,
-			       const char *ending)
+static struct error *make_file(const struct task *task)
 {
 	struct operation *operation = task->operation;
 	struct artifacts *artifacts = task->agent->artifacts;
-	// Failures do not count against a rule's limit, so this is what spaces them.
+	// Failures do not count against a rule's limit, so only this wait slows their repeats.
 	if (task->rule)
 		operation_sleep_until(operation, artifacts_retry_ns(artifacts));
-	struct error *err = try_file(task, capture, ending);
+	struct error *err = try_file(task);
 	if (err && err->code == ENOENT && task->action->kind == ACTION_SNAPSHOT) {
 		// The directory was removed with the draft in it.
 		error_free(err);
 		artifacts_end_draft(artifacts, take_ptr(&operation->draft));
-		err = try_file(task, capture, ending);
+		err = try_file(task);
 	}
 	if (err ? operation->unsaved : !operation->cancelled)
 		artifacts_note_outcome(artifacts, err);
@@ -197,23 +204,12 @@ struct error *action_perform(const struct task *task)
 	enum action_kind kind = task->action->kind;
 	// A snapshot is saved even while the agent stops: what it holds cannot be had again.
 	if (kind == ACTION_SNAPSHOT)
-		return make_file(task, capture_snapshot, ".nettrace");
+		return make_file(task);
 	bool is_light = kind == ACTION_ENABLE || kind == ACTION_DISABLE;
 	if (is_light ? task->operation->stopping
 		     : !operation_await_turn(task->operation, UINT64_MAX))
 		return error_from_errno(ECANCELED, "starting");
-	switch (kind) {
-	case ACTION_ENABLE:
-		return enable_events(task);
-	case ACTION_DISABLE:
-		return disable_events(task);
-	case ACTION_TRACE:
-		return make_file(task, capture_trace, ".nettrace");
-	case ACTION_GCDUMP:
-		return make_file(task, capture_gcdump, ".gcdump");
-	case ACTION_COREDUMP:
-		return make_file(task, capture_coredump, ".dmp");
-	default:
-		return make_file(task, capture_counters, ".json-seq");
-	}
+	if (is_light)
+		return kind == ACTION_ENABLE ? enable_events(task) : disable_events(task);
+	return make_file(task);
 }

@@ -12,7 +12,7 @@ struct task {
 	const struct rule *rule; // NULL if a client asked.
 	char *cause_json; // Indented for its place in the summary.
 	uint64_t time_ns; // Of the cause.
-	const struct flight_claim *claim; // Of the cause, for a snapshot.
+	const struct flight_claim *claim; // Keeps the cause in the ring for a snapshot.
 	uint64_t previous_end_ns; // Of the action before it, or 0.
 	bool stored; // The result becomes an artifact; else it stays the operation's draft.
 };
@@ -31,3 +31,8 @@ struct summary {
 typedef struct error *capture_function(const struct task *task, struct summary *summary);
 capture_function capture_snapshot, capture_trace, capture_gcdump, capture_coredump,
 	capture_counters;
+
+extern const struct file_action {
+	capture_function *capture;
+	const char *ending;
+} file_actions[]; // By action_kind.

@@ -1,13 +1,89 @@
 // The actions that ask one runtime for something: its heap's graph, its memory, its counters.
-
-#include "collector/agent/actions/capture_watch.h"
+#include "collector/agent/actions/actions.h"
 #include "collector/agent/subscriptions.h"
 #include "collector/base/clock.h"
 #include "collector/diagnostics/counters_watch.h"
 #include "collector/diagnostics/startup.h"
 #include "collector/pipeline/gcdump.h"
+#include "collector/platform/cgroup/cgroup.h"
 
 #define RECORD_SEPARATOR 0x1e
+#define LOOK_INTERVAL_NS (200 * NS_PER_MS)
+#define LONGEST_HALT_NS NS_PER_S
+#define PARTING_NS NS_PER_S
+
+// Gives up on a target that cannot answer, since the capture holds one of the few slots that all
+// processes share, and the agent's stop waits for it.
+struct capture_watch {
+	const struct task *task;
+	struct ipc_endpoint *endpoint;
+	_Atomic uint64_t next_look_ns, halted_since_ns;
+	_Atomic bool found_halted;
+};
+
+// Not process_is_halted: a memory dump's own writer stops the target as a debugger does.
+static bool is_stopped_or_frozen(uint32_t pid)
+{
+	struct process_stat stat;
+	return pid && procfs_stat(pid, &stat) && (stat.state == 'T' || cgroup_frozen(pid));
+}
+
+static struct error *halted_error(uint32_t pid)
+{
+	return error_new("pid %u is stopped or frozen", pid);
+}
+
+static void keep_watch(void *context)
+{
+	struct capture_watch *watch = context;
+	struct ipc_endpoint *endpoint = watch->endpoint;
+	uint64_t now_ns = clock_now_ns();
+	if (now_ns < watch->next_look_ns || endpoint->give_up_ns)
+		return;
+	watch->next_look_ns = now_ns + LOOK_INTERVAL_NS;
+	enum action_kind kind = watch->task->action->kind;
+	bool stopping = watch->task->operation->stopping;
+	// A dump that is under way has to be seen to its end, or the target would suffer.
+	if (stopping && kind == ACTION_COUNTERS)
+		endpoint->give_up_ns = now_ns + PARTING_NS;
+	if (!is_stopped_or_frozen(endpoint->pid)) {
+		watch->halted_since_ns = 0;
+		return;
+	}
+	watch->halted_since_ns = watch->halted_since_ns ?: now_ns;
+	// A memory dump is waited for: it resumes with its target, and nobody would remove its
+	// file.
+	if (stopping ||
+	    (kind != ACTION_COREDUMP && now_ns >= watch->halted_since_ns + LONGEST_HALT_NS)) {
+		watch->found_halted = true;
+		endpoint->give_up_ns = now_ns;
+	}
+}
+
+static struct error *capture_watch_init(struct capture_watch *watch, const struct task *task)
+{
+	watch->task = task;
+	TRY(dotnet_source_endpoint(recorder_dotnet(task->agent->recorder), task->subject->pid,
+				   &watch->endpoint));
+	watch->endpoint->keep_watch = keep_watch;
+	watch->endpoint->watch_context = watch;
+	return is_stopped_or_frozen(watch->endpoint->pid) ? halted_error(watch->endpoint->pid)
+							  : NULL;
+}
+
+static void capture_watch_deinit(struct capture_watch *watch)
+{
+	ipc_endpoint_release(watch->endpoint);
+}
+
+// Takes the capture's outcome, and names the true cause if the watch ended it.
+static struct error *capture_watch_explain(const struct capture_watch *watch, struct error *err)
+{
+	if (!err || !watch->found_halted)
+		return err;
+	error_free(err);
+	return halted_error(watch->endpoint->pid);
+}
 
 struct error *capture_gcdump(const struct task *task, struct summary *summary)
 {

@@ -126,7 +126,7 @@ static struct operation *add_operation(const struct task *task, const char *tags
 	return operations_add(task->agent->operations, &request);
 }
 
-// False if the output directory failed it before it had cost its process anything.
+// False if it failed because of the output directory, before it had cost its process anything.
 static bool perform(struct job *job, const struct task *task)
 {
 	pthread_setname_np(pthread_self(), "braid-action");
@@ -143,7 +143,7 @@ static bool perform(struct job *job, const struct task *task)
 	job->task.previous_end_ns = clock_now_ns();
 	operation_end(task->operation, err);
 	operation_release(task->operation);
-	// A rule rests until the recording has reached the end of its actions.
+	// The rule cannot fire again until the recording has caught up with the present.
 	recorder_hurry(task->agent->recorder);
 	recorder_expedite(task->agent->recorder, job->subject.pid, clock_now_ns() + 1);
 	malloc_trim(0);
@@ -164,8 +164,8 @@ static bool takes_turns(const struct action *action)
 	       action->kind == ACTION_COREDUMP;
 }
 
-// Runs the rule's actions in order, but that a snapshot overtakes those that are queued behind
-// other processes' actions. False if all were in vain.
+// Runs the rule's actions in order, except that a snapshot overtakes those that are queued behind
+// other processes' actions. False if perform() was false for all.
 static bool perform_all(struct job *job)
 {
 	const struct action *actions = job->task.rule->actions.items;

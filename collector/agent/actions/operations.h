@@ -36,8 +36,8 @@ struct operation {
 	atomic_bool cancelled; // Set with `stopping`: and keep nothing.
 	// For whoever runs it to fill in, before operation_end.
 	struct artifact artifact;
-	char *draft; // Is ended with the last reference.
-	bool unsaved; // The output directory let it down.
+	char *draft; // The file is removed with the last reference.
+	bool unsaved; // It failed because of the output directory.
 	// These may be read once the state says so.
 	_Atomic enum operation_state state;
 	char *problem;

@@ -49,7 +49,7 @@ static struct error *read_loss(struct sink *sink, const struct record *record)
 		if (cause->pid && record->pid && record->pid != cause->pid)
 			continue;
 		add_gap(reader->extents[i], &loss);
-		// Other losses came before the rule saw its cause.
+		// Only the ring can lose the cause: the rule saw it after any other loss.
 		if (cause->pid && record->pid && span_equals(loss.reason, FLIGHT_LOSS_REASON) &&
 		    loss.from_ns <= cause->to_ns && loss.to_ns >= cause->from_ns)
 			reader->extents[i]->holds_cause = false;

@@ -1,4 +1,4 @@
-// What a snapshot holds of all that it should, for its summary.
+// What a snapshot covers and what it lacks, for its summary.
 #pragma once
 
 #include "collector/store/flight/flight.h"
@@ -18,7 +18,7 @@ struct snapshot_extent {
 };
 
 void snapshot_extent_deinit(struct snapshot_extent *extent);
-// Fills in the second half of each. The hold is not empty.
+// Fills in each from `from_ns` on. The hold is not empty.
 struct error *snapshot_describe(const struct trace *origin, uint64_t window_ns,
 				const struct flight_hold *hold, struct snapshot_extent **extents,
 				size_t count);

@@ -1,4 +1,4 @@
-// The first job that finds nobody writing does so for all that wait, and gives each a link.
+// The first job that finds nobody writing writes one file for all that wait; each gets a hard link.
 #include "collector/agent/actions/snapshots.h"
 
 #include "collector/agent/actions/actions.h"
@@ -6,12 +6,13 @@
 #include "collector/base/lock.h"
 #include "collector/store/segments.h"
 
-// For the time that was asked for. The merger waits nearly this long for the process's own events.
+// How long to wait for the recording to reach the time that was asked for. The merger waits nearly
+// this long for the process's own events.
 #define MAX_CATCH_UP_NS (12 * NS_PER_S)
-// For what has happened since, which is welcome but not worth waiting for a stalled process.
+// And to reach the present, which is welcome but not worth waiting for a stalled process.
 #define MAX_EXTRA_WAIT_NS (500 * NS_PER_MS)
-// For our own pipeline thread, which waits for no target. Until its cut, the cause may be in a
-// segment that is still open.
+// And for the pipeline thread to close the open segment, which may hold the cause. That thread
+// waits for no target.
 #define MAX_CUT_WAIT_NS (60 * NS_PER_S)
 #define BEST_COMPRESSION 20 // Several times what zstd usually achieves.
 
@@ -58,7 +59,7 @@ static bool await_turn(struct snapshots *snapshots, struct request *request,
 		return false;
 	snapshots->writing = true;
 	*array_add(batch) = request;
-	// A download is not wrapped as a stored file is.
+	// A download is neither compressed nor encrypted, so it cannot share a stored file.
 	array_for_each(other, &snapshots->waiting)
 		if (*other != request && (*other)->task->stored == request->task->stored)
 			*array_add(batch) = *other;
@@ -90,7 +91,7 @@ static struct error *write_file(const struct task *task, const struct flight_hol
 	uint64_t size = 0;
 	for (size_t i = 0; i < hold->count; i++)
 		size += hold->segments[i].bytes.size;
-	// Else the older files would give way to it in vain.
+	// Else older files would be removed for one that can never fit.
 	struct error *err = artifacts_check_size(task->agent->artifacts,
 						 options.compress ? size / BEST_COMPRESSION : size);
 	task->operation->unsaved = err;
@@ -121,7 +122,7 @@ static bool link_draft(const struct task *task, const char *written)
 	return linked;
 }
 
-// Leaves in the batch only those that need no turn of their own: the first, and who has a link.
+// Leaves in the batch only those that need no turn of their own: the first, and the linked ones.
 static struct error *write_for(struct request_list *batch)
 {
 	const struct task *task = batch->items[0]->task;

@@ -2,6 +2,7 @@
 // the client, who thus cannot slow it down.
 #include <fcntl.h>
 
+#include "collector/agent/actions/actions.h"
 #include "collector/agent/api/parameters.h"
 #include "collector/agent/api/routes.h"
 #include "collector/base/clock.h"
@@ -66,15 +67,10 @@ static bool reply_if_failed(struct http_request *request, const struct operation
 	return state > OPERATION_SUCCEEDED;
 }
 
-// What lasts a while gets its headers early, since they say how to stop it.
+// A trace or counters get their headers early, since Location says how to stop the operation.
 static void send_result(struct http_request *request, struct operation *operation,
 			enum action_kind kind, uint32_t pid)
 {
-	static const char *const endings[] = { [ACTION_SNAPSHOT] = "nettrace",
-					       [ACTION_TRACE] = "nettrace",
-					       [ACTION_GCDUMP] = "gcdump",
-					       [ACTION_COREDUMP] = "dmp",
-					       [ACTION_COUNTERS] = "json-seq" };
 	bool lasts = kind == ACTION_TRACE || kind == ACTION_COUNTERS;
 	attend(operation, lasts ? OPERATION_STARTING : OPERATION_RUNNING, request);
 	if (reply_if_failed(request, operation))
@@ -88,8 +84,8 @@ static void send_result(struct http_request *request, struct operation *operatio
 			  download->as_it_grows ? "application/json-seq"
 						: "application/octet-stream",
 			  &download->stream);
-	http_add_header(request, "Content-Disposition", "attachment; filename=%s%s%.0u.%s",
-			action_name(kind), pid ? "_" : "", pid, endings[kind]);
+	http_add_header(request, "Content-Disposition", "attachment; filename=%s%s%.0u%s",
+			action_name(kind), pid ? "_" : "", pid, file_actions[kind].ending);
 }
 
 static struct error *complete(struct agent *agent, const struct http_request *request,
@@ -120,7 +116,7 @@ static struct operation *begin(struct agent *agent, struct http_request *request
 	return operation;
 }
 
-// `err` is what became of filling in the action.
+// `err` is the result of filling in the action from the request.
 static void capture(struct agent *agent, struct http_request *request, struct action *action,
 		    struct error *err)
 {

@@ -1,4 +1,4 @@
-// The routes that need no token.
+// The routes that need no token: health and metrics.
 #include <dirent.h>
 #include <malloc.h>
 #include <time.h>
@@ -6,11 +6,63 @@
 #include "collector/agent/agent_sink.h"
 #include "collector/agent/api/routes.h"
 #include "collector/agent/artifacts/output_watch.h"
-#include "collector/agent/health.h"
 #include "collector/agent/statistics.h"
 #include "collector/base/log.h"
 #include "collector/platform/procfs.h"
+#include "collector/platform/targets.h"
 #include "collector/store/flight/flight.h"
+
+#define MAX_LAG_NS (30 * NS_PER_S)
+#define MAX_SILENCE_NS (30 * NS_PER_S)
+
+enum problem {
+	PROBLEM_STALLED,
+	PROBLEM_CANNOT_SAVE,
+	PROBLEM_CGROUP_MISSING,
+	// With these it still records and saves.
+	PROBLEM_NO_KERNEL_EVENTS,
+	PROBLEM_KUBERNETES_DISCONNECTED,
+	PROBLEM_COUNT,
+};
+
+static const char *const problem_names[PROBLEM_COUNT] = {
+	"stalled", "cannot_save", "cgroup_missing", "no_kernel_events", "kubernetes_disconnected",
+};
+
+struct health {
+	struct error *problems[PROBLEM_COUNT]; // NULL where there is none.
+	bool failing;
+};
+
+static struct health health_check(struct agent *agent)
+{
+	struct health health = { 0 };
+	struct error **problems = health.problems;
+	uint64_t lag_ns = agent_sink_lag_ns(agent->sink);
+	if (lag_ns > MAX_LAG_NS)
+		problems[PROBLEM_STALLED] =
+			error_new("the recording is %s behind", text_duration(lag_ns).text);
+	// These routes need no token, so paths and the like stay in the log.
+	int code = output_watch_look(agent->output_watch).trouble;
+	if (code)
+		problems[PROBLEM_CANNOT_SAVE] = error_from_errno(code, "files cannot be saved");
+	if (targets_cgroup_is_gone(recorder_targets(agent->recorder)))
+		problems[PROBLEM_CGROUP_MISSING] = error_new("the target cgroup does not exist");
+	if (recorder_lacks_kernel_events(agent->recorder))
+		problems[PROBLEM_NO_KERNEL_EVENTS] = error_new(
+			"some or all of scheduling and CPU samples are not recorded; see the log");
+	if (agent->pod_watch && !pod_watch_connected(agent->pod_watch))
+		problems[PROBLEM_KUBERNETES_DISCONNECTED] = error_new("pods are not being watched");
+	for (enum problem problem = 0; problem < PROBLEM_NO_KERNEL_EVENTS; problem++)
+		health.failing |= problems[problem] != NULL;
+	return health;
+}
+
+static void health_deinit(struct health *health)
+{
+	for (enum problem problem = 0; problem < PROBLEM_COUNT; problem++)
+		error_free(health->problems[problem]);
+}
 
 static void reply_well(struct http_request *request, const char *detail)
 {
@@ -28,18 +80,21 @@ void route_health(void *context, struct http_request *request)
 	for (enum problem problem = 0; problem < PROBLEM_COUNT; problem++)
 		if (health.problems[problem])
 			buffer_printf(&detail, "%s%s: %s", detail.size ? "; " : "",
-				      problem_name(problem), health.problems[problem]->message);
+				      problem_names[problem], health.problems[problem]->message);
 	if (health.failing)
 		http_reply_error(request, 503, error_new("%s", buffer_text(&detail)));
 	else
 		reply_well(request, buffer_text(&detail));
 }
 
+// Fails only for what a restart would mend, and touches no file.
 void route_liveness(void *context, struct http_request *request)
 {
-	struct error *err = health_check_alive(context);
-	if (err)
-		http_reply_error(request, 503, err);
+	uint64_t silence_ns = agent_sink_silence_ns(((struct agent *)context)->sink);
+	if (silence_ns > MAX_SILENCE_NS)
+		http_reply_error(request, 503,
+				 error_new("the recording has been stuck for %s",
+					   text_duration(silence_ns).text));
 	else
 		reply_well(request, "");
 }
@@ -109,7 +164,7 @@ static void append_health(struct buffer *out, struct agent *agent)
 	append_metric(out, "braid_healthy", "1 while /healthz answers 200.", !health.failing);
 	metric_append_header(out, "braid_problem", "gauge", "1 while the agent has that problem.");
 	for (enum problem problem = 0; problem < PROBLEM_COUNT; problem++)
-		buffer_printf(out, "braid_problem{problem=\"%s\"} %d\n", problem_name(problem),
+		buffer_printf(out, "braid_problem{problem=\"%s\"} %d\n", problem_names[problem],
 			      health.problems[problem] != NULL);
 	append_metric(out, "braid_snapshots_incomplete_total",
 		      "Snapshots that lack what the ring could not keep.",

@@ -14,7 +14,7 @@
 
 #define DRAFTS ".partial"
 #define MAX_RETRY_DELAY_NS (30 * NS_PER_S)
-// Without another try nobody knows whether a failure still holds.
+// A failure to save is reported this long: only another try would show whether it still holds.
 #define REMEMBER_FAILURE_NS (600 * NS_PER_S)
 
 struct artifacts {
@@ -161,7 +161,7 @@ static struct error *follow_path(struct artifacts *artifacts, bool create)
 	return NULL;
 }
 
-// Returns an errno. It creates nothing, since whoever removed the directory may be about to.
+// Returns an errno. It creates no directory: whoever removed it may be about to put one there.
 static int look_at_path(struct artifacts *artifacts)
 {
 	SCOPED_LOCK(&artifacts->drafts_lock);
@@ -208,7 +208,7 @@ static void evict(struct artifacts *artifacts, const struct artifact *artifact, 
 	error_free(err);
 }
 
-// Whether what failed with this errno is worth another try.
+// If the errno says that the volume is full, removes the oldest file. True if it did.
 static bool gave_way(struct artifacts *artifacts, int code)
 {
 	if (code != ENOSPC && code != EDQUOT)

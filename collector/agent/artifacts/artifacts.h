@@ -27,7 +27,7 @@ void artifacts_close(struct artifacts *artifacts); // Accepts NULL.
 
 // A path, out of sight, at which to write a file. End it with artifacts_end_draft.
 struct error *artifacts_begin_draft(struct artifacts *artifacts, char **path);
-// Fails if a file of that size would not fit the volume even once all others had given way.
+// Fails if a file of that size would not fit the volume even with all others removed.
 struct error *artifacts_check_size(struct artifacts *artifacts, uint64_t size);
 // For a draft that has filled the volume: removes the oldest file. False if there is none.
 bool artifacts_make_room(struct artifacts *artifacts);
@@ -42,11 +42,11 @@ struct artifact_list artifacts_list(struct artifacts *artifacts); // Oldest firs
 // Opens an artifact or a summary. Any other name fails with the code ENOENT.
 struct error *artifacts_open_file(struct artifacts *artifacts, const char *name, int *fd);
 struct error *artifacts_remove(struct artifacts *artifacts, const char *name); // With its summary.
-uint64_t artifacts_evicted(struct artifacts *artifacts); // How many gave way.
+uint64_t artifacts_evicted(struct artifacts *artifacts); // Files removed to make room.
 
-// Tells that a file was saved, for NULL, or that the directory is why one was not.
+// `failure` is NULL if a file was saved, else the error with which the directory refused one.
 void artifacts_note_outcome(struct artifacts *artifacts, const struct error *failure);
 // When to try again: ever later while saving fails, and else in the past.
 uint64_t artifacts_retry_ns(struct artifacts *artifacts);
-// The errno that keeps files from being saved, by a look and by the last outcome; else 0.
+// The errno that keeps files from being saved, by a check now or by the last outcome; else 0.
 int artifacts_trouble(struct artifacts *artifacts);

@@ -84,9 +84,7 @@ static void *guard(void *context)
 
 void output_watch_guard_stop(struct output_watch *watch)
 {
-	struct error *err = worker_start(&watch->guard, "braid-guard", guard, watch);
-	if (err)
-		log_error_as_warning(err);
+	log_error_as_warning(worker_start(&watch->guard, "braid-guard", guard, watch));
 }
 
 void output_watch_stop(struct output_watch *watch)

@@ -84,8 +84,7 @@ static struct error *hash_file(FILE *file, struct buffer *hex, uint64_t *size)
 	EVP_MD_CTX_free(hash);
 	if (!good)
 		return error_from_errno(errno, "reading the file");
-	for (size_t i = 0; i < sizeof(digest); i++)
-		buffer_printf(hex, "%02x", digest[i]);
+	append_hex(hex, (struct span){ digest, sizeof(digest) });
 	return NULL;
 }
 

@@ -4,7 +4,7 @@
 #include "collector/clr/providers.h"
 #include "collector/store/nettrace_sink.h"
 
-#define IN_CONFIG(member) offsetof(struct agent_config, member)
+#define IN_CONFIG(member) .offset = offsetof(struct agent_config, member)
 #define DEFAULT_ADDRESS "127.0.0.1:52323"
 #define STANDING_PROFILES "sched,cpu-sampling"
 #define GC_EVENTS PROVIDER_CLR ":0x1:4"
@@ -14,8 +14,8 @@
 static struct error *read_pods(struct setting setting, void *out)
 {
 	static const struct setting_key keys[] = {
-		{ "namespace", setting_string, IN_CONFIG(pods.namespace_name), false },
-		{ "labels", setting_labels, IN_CONFIG(pods.labels), false },
+		{ "namespace", setting_string, IN_CONFIG(pods.namespace_name) },
+		{ "labels", setting_labels, IN_CONFIG(pods.labels) },
 		{ 0 },
 	};
 	((struct agent_config *)out)->only_pods = true;
@@ -25,9 +25,9 @@ static struct error *read_pods(struct setting setting, void *out)
 static struct error *read_targets(struct setting setting, void *out)
 {
 	static const struct setting_key keys[] = {
-		{ "all", setting_bool, IN_CONFIG(recording.target.all), false },
-		{ "cgroup", setting_string, IN_CONFIG(recording.target.cgroup), false },
-		{ "pods", read_pods, 0, false },
+		{ "all", setting_bool, IN_CONFIG(recording.target.all) },
+		{ "cgroup", setting_string, IN_CONFIG(recording.target.cgroup) },
+		{ "pods", .read = read_pods },
 		{ 0 },
 	};
 	struct agent_config *config = out;
@@ -47,16 +47,11 @@ static struct error *read_small_count(struct setting setting, void *out)
 	return NULL;
 }
 
-static struct error *read_port(struct setting setting, void *out)
-{
-	static const struct setting_key keys[] = {
-		{ "path", setting_string, offsetof(struct target_spec, port_path), true },
-		{ "max_connections", read_small_count,
-		  offsetof(struct target_spec, port_max_connections), false },
-		{ 0 },
-	};
-	return setting_mapping(setting, keys, out);
-}
+static const struct setting_key port_keys[] = {
+	{ "path", setting_string, IN_CONFIG(recording.target.port_path), .required = true },
+	{ "max_connections", read_small_count, IN_CONFIG(recording.target.port_max_connections) },
+	{ 0 },
+};
 
 static struct error *read_address(struct setting setting, void *out)
 {
@@ -64,29 +59,20 @@ static struct error *read_address(struct setting setting, void *out)
 	return setting_wrap(setting, http_check_address(*(const char **)out));
 }
 
-static struct error *read_tls(struct setting setting, void *out)
-{
-	static const struct setting_key keys[] = {
-		{ "certificate_file", setting_string, IN_CONFIG(http.certificate_file), true },
-		{ "key_file", setting_string, IN_CONFIG(http.key_file), true },
-		{ 0 },
-	};
-	return setting_mapping(setting, keys, out);
-}
-
-static struct error *read_connections(struct setting setting, void *out)
-{
-	return setting_number(setting, 2, 512, out);
-}
+static const struct setting_key tls_keys[] = {
+	{ "certificate_file", setting_string, IN_CONFIG(http.certificate_file), .required = true },
+	{ "key_file", setting_string, IN_CONFIG(http.key_file), .required = true },
+	{ 0 },
+};
 
 static struct error *read_http(struct setting setting, void *out)
 {
 	static const struct setting_key keys[] = {
-		{ "address", read_address, IN_CONFIG(http.address), false },
-		{ "token_file", setting_string, IN_CONFIG(http.token_file), false },
-		{ "tls", read_tls, 0, false },
-		{ "max_connections", read_connections, IN_CONFIG(http.max_connections), false },
-		{ "timeout", setting_period, IN_CONFIG(http.timeout_ns), false },
+		{ "address", read_address, IN_CONFIG(http.address) },
+		{ "token_file", setting_string, IN_CONFIG(http.token_file) },
+		{ "tls", .keys = tls_keys },
+		{ "max_connections", IN_CONFIG(http.max_connections), .min = 2, .max = 512 },
+		{ "timeout", setting_period, IN_CONFIG(http.timeout_ns) },
 		{ 0 },
 	};
 	((struct agent_config *)out)->http.address = DEFAULT_ADDRESS;
@@ -103,29 +89,18 @@ static struct error *read_frequency(struct setting setting, void *out)
 
 static struct error *read_session(struct setting setting, void *out)
 {
-	static const char *const names[] = { [SESSION_AUTO] = "auto",
-					     [SESSION_USER_EVENTS] = "user-events",
-					     [SESSION_STREAM] = "stream",
-					     NULL };
-	unsigned index;
-	TRY(setting_choice(setting, names, &index));
-	*(enum session_choice *)out = index;
-	return NULL;
+	return setting_choice(setting, session_choice_names, out);
 }
 
-static struct error *read_flight_recorder(struct setting setting, void *out)
-{
-	static const struct setting_key keys[] = {
-		{ "window", setting_period, IN_CONFIG(window_ns), false },
-		{ "max_size", setting_size, IN_CONFIG(ring_size), false },
-		{ "frequency", read_frequency, IN_CONFIG(recording.frequency_hz), false },
-		{ "profile", setting_presets, IN_CONFIG(recording), false },
-		{ "providers", setting_providers, IN_CONFIG(recording), false },
-		{ "session", read_session, IN_CONFIG(recording.session), false },
-		{ 0 },
-	};
-	return setting_mapping(setting, keys, out);
-}
+static const struct setting_key flight_recorder_keys[] = {
+	{ "window", setting_period, IN_CONFIG(window_ns) },
+	{ "max_size", setting_size, IN_CONFIG(ring_size) },
+	{ "frequency", read_frequency, IN_CONFIG(recording.frequency_hz) },
+	{ "profile", setting_presets, IN_CONFIG(recording), .list = true },
+	{ "providers", setting_providers, IN_CONFIG(recording.providers), .list = true },
+	{ "session", read_session, IN_CONFIG(recording.session) },
+	{ 0 },
+};
 
 static struct error *add_recipient(struct setting setting, void *out)
 {
@@ -134,22 +109,13 @@ static struct error *add_recipient(struct setting setting, void *out)
 	return setting_wrap(setting, nettrace_sink_check_recipient(*recipient));
 }
 
-static struct error *read_recipients(struct setting setting, void *out)
-{
-	return setting_each(setting, add_recipient, out);
-}
-
-static struct error *read_output(struct setting setting, void *out)
-{
-	static const struct setting_key keys[] = {
-		{ "directory", setting_string, IN_CONFIG(output.directory), false },
-		{ "max_size", setting_size, IN_CONFIG(output.max_size), false },
-		{ "compress", setting_bool, IN_CONFIG(output.compress), false },
-		{ "recipients", read_recipients, IN_CONFIG(output.recipients), false },
-		{ 0 },
-	};
-	return setting_mapping(setting, keys, out);
-}
+static const struct setting_key output_keys[] = {
+	{ "directory", setting_string, IN_CONFIG(output.directory) },
+	{ "max_size", setting_size, IN_CONFIG(output.max_size) },
+	{ "compress", setting_bool, IN_CONFIG(output.compress) },
+	{ "recipients", add_recipient, IN_CONFIG(output.recipients), .list = true },
+	{ 0 },
+};
 
 static struct error *read_url(struct setting setting, void *out)
 {
@@ -165,29 +131,25 @@ static struct error *read_url(struct setting setting, void *out)
 static struct error *read_kubernetes(struct setting setting, void *out)
 {
 	static const struct setting_key keys[] = {
-		{ "api_server", read_url, IN_CONFIG(kubernetes.api_server), false },
-		{ "node_name", setting_string, IN_CONFIG(kubernetes.node_name), false },
-		{ "token_file", setting_string, IN_CONFIG(kubernetes.token_file), false },
-		{ "ca_file", setting_string, IN_CONFIG(kubernetes.ca_file), false },
+		{ "api_server", read_url, IN_CONFIG(kubernetes.api_server) },
+		{ "node_name", setting_string, IN_CONFIG(kubernetes.node_name) },
+		{ "token_file", setting_string, IN_CONFIG(kubernetes.token_file) },
+		{ "ca_file", setting_string, IN_CONFIG(kubernetes.ca_file) },
 		{ 0 },
 	};
 	((struct agent_config *)out)->use_kubernetes = true;
 	return setting_mapping(setting, keys, out);
 }
 
-static struct error *read_upload(struct setting setting, void *out)
-{
-	static const struct setting_key keys[] = {
-		{ "endpoint", read_url, IN_CONFIG(upload.endpoint), true },
-		{ "bucket", setting_string, IN_CONFIG(upload.bucket), false },
-		{ "prefix", setting_string, IN_CONFIG(upload.prefix), false },
-		{ "region", setting_string, IN_CONFIG(upload.region), false },
-		{ "credentials_file", setting_string, IN_CONFIG(upload.credentials_file), false },
-		{ "ca_file", setting_string, IN_CONFIG(upload.ca_file), false },
-		{ 0 },
-	};
-	return setting_mapping(setting, keys, out);
-}
+static const struct setting_key upload_keys[] = {
+	{ "endpoint", read_url, IN_CONFIG(upload.endpoint), .required = true },
+	{ "bucket", setting_string, IN_CONFIG(upload.bucket) },
+	{ "prefix", setting_string, IN_CONFIG(upload.prefix) },
+	{ "region", setting_string, IN_CONFIG(upload.region) },
+	{ "credentials_file", setting_string, IN_CONFIG(upload.credentials_file) },
+	{ "ca_file", setting_string, IN_CONFIG(upload.ca_file) },
+	{ 0 },
+};
 
 static struct error *check_action(const struct agent_config *config, const char *rule,
 				  const struct action *action)
@@ -215,16 +177,16 @@ static struct error *check_rules(const struct agent_config *config)
 static struct error *read_root(struct setting root, struct agent_config *config)
 {
 	static const struct setting_key keys[] = {
-		{ "targets", read_targets, 0, false },
-		{ "diagnostic_port", read_port, IN_CONFIG(recording.target), false },
-		{ "http", read_http, 0, false },
-		{ "flight_recorder", read_flight_recorder, 0, false },
-		{ "output", read_output, 0, false },
-		{ "kubernetes", read_kubernetes, 0, false },
-		{ "upload", read_upload, 0, false },
-		{ "max_operations", setting_count, IN_CONFIG(max_operations), false },
-		{ "allow_memory_dumps", setting_bool, IN_CONFIG(allow_memory_dumps), false },
-		{ "rules", rule_list_read, IN_CONFIG(rules), false },
+		{ "targets", .read = read_targets },
+		{ "diagnostic_port", .keys = port_keys },
+		{ "http", .read = read_http },
+		{ "flight_recorder", .keys = flight_recorder_keys },
+		{ "output", .keys = output_keys },
+		{ "kubernetes", .read = read_kubernetes },
+		{ "upload", .keys = upload_keys },
+		{ "max_operations", IN_CONFIG(max_operations), .min = 1, .max = SETTING_MAX_COUNT },
+		{ "allow_memory_dumps", setting_bool, IN_CONFIG(allow_memory_dumps) },
+		{ "rules", rule_list_add, IN_CONFIG(rules), .list = true },
 		{ 0 },
 	};
 	struct recording_config *recording = &config->recording;

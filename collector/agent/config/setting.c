@@ -9,7 +9,7 @@
 #define MIN_SIZE (64 * KIB)
 #define LABEL_KEY_CHARACTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789-_./"
 
-// What comes with pasted text and is hard to see; libyaml does not name it.
+// Characters that come with pasted text and are hard to see. libyaml's message does not name them.
 static struct error *find_stray_character(struct span text, size_t last_line)
 {
 	static const char *const strays[][2] = {
@@ -173,6 +173,15 @@ static struct error *unknown_key(struct setting key, const struct setting_key *k
 			     known.size ? buffer_text(&known) : "none");
 }
 
+static struct error *read_value(struct setting value, const struct setting_key *key, void *out)
+{
+	if (key->keys)
+		return setting_mapping(value, key->keys, out);
+	if (!key->read)
+		return setting_number(value, key->min, key->max, out);
+	return key->list ? setting_each(value, key->read, out) : key->read(value, out);
+}
+
 struct error *setting_mapping(struct setting setting, const struct setting_key *keys, void *out)
 {
 	TRY(check_mapping(setting));
@@ -185,7 +194,7 @@ struct error *setting_mapping(struct setting setting, const struct setting_key *
 		if (!entry->name)
 			return unknown_key(key_at(setting, i), keys);
 		given |= UINT64_C(1) << (entry - keys);
-		TRY(entry->read(value, (char *)out + entry->offset));
+		TRY(read_value(value, entry, (char *)out + entry->offset));
 	}
 	for (const struct setting_key *entry = keys; entry->name; entry++)
 		if (entry->required && !(given >> (entry - keys) & 1))
@@ -275,11 +284,6 @@ struct error *setting_number(struct setting setting, uint64_t min, uint64_t max,
 	const char *text = "";
 	TRY(setting_string(setting, &text));
 	return setting_wrap(setting, parse_number(text, min, max, out));
-}
-
-struct error *setting_count(struct setting setting, void *out)
-{
-	return setting_number(setting, 1, 1000000, out);
 }
 
 struct error *setting_real(struct setting setting, void *out)

@@ -10,6 +10,7 @@
 
 #define SETTING_MAX_DEPTH 16
 #define SETTING_MAX_ITEMS 256
+#define SETTING_MAX_COUNT 1000000
 
 struct setting {
 	yaml_document_t *document;
@@ -20,11 +21,15 @@ struct setting {
 
 typedef struct error *setting_reader(struct setting setting, void *out);
 
+// Its value is read by `read`, or is a mapping of `keys`, or else a uint64_t from `min` to `max`.
 struct setting_key {
 	const char *name;
 	setting_reader *read;
-	size_t offset; // Of what `read` fills.
+	size_t offset; // Of what the value fills.
 	bool required;
+	bool list; // `read` is for each item, as in setting_each.
+	const struct setting_key *keys;
+	uint64_t min, max;
 };
 
 struct label {
@@ -62,7 +67,6 @@ struct error *setting_number(struct setting setting, uint64_t min, uint64_t max,
 setting_reader setting_string; // const char *, not empty
 setting_reader setting_labels; // struct label_list
 setting_reader setting_bool; // bool
-setting_reader setting_count; // uint64_t, from 1 to a million
 setting_reader setting_real; // double
 setting_reader setting_duration; // uint64_t nanoseconds; needs a unit
 setting_reader setting_period; // The same, above 0.

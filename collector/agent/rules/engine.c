@@ -179,7 +179,7 @@ void rules_destroy(struct rules *rules)
 	free(rules);
 }
 
-// The count of rules if there is none.
+// Returns list->count if there is none.
 static size_t index_of(const struct rule_list *list, const char *name)
 {
 	size_t i = 0;
@@ -429,8 +429,7 @@ void firing_put_cause(struct json *json, const struct firing *firing)
 		json_put_text(json, "name", when->name);
 		json_put_real(json, "value", firing->counter->value);
 	} else if (firing->event) {
-		// Its fields may be secret, and summaries are not encrypted: they stay in the
-		// trace.
+		// Its fields are left out: they may be secret, and summaries are not encrypted.
 		json_put_text(json, "provider", firing->event->provider);
 		json_put_text(json, "name", firing->event->name);
 	}

@@ -22,7 +22,8 @@ void firing_put_cause(struct json *json, const struct firing *firing); // "condi
 
 // These must be quick, and must not call back.
 struct rule_hooks {
-	// The rule rests for that process until rules_finish. False if it could not be started.
+	// False if the actions could not be started. Else the rule does not fire again for that
+	// process until rules_finish.
 	bool (*fire)(void *context, const struct firing *firing);
 	// Optional. The providers that a process's conditions need may have changed, also to none.
 	void (*listen)(void *context, uint32_t pid, const struct provider_list *events,
@@ -38,7 +39,7 @@ void rules_configure(struct rules *rules, struct agent_config *config, uint64_t 
 
 struct agent_config *rules_config(struct rules *rules); // A reference to the latest.
 
-// Call it again when the process's name or pod changes. `is_new` if it started under our eyes.
+// Call it again when the process's name or pod changes. `is_new` if it started during the trace.
 void rules_track(struct rules *rules, const struct process *process, bool is_new, uint64_t now_ns);
 void rules_forget(struct rules *rules, uint64_t serial);
 

@@ -10,8 +10,9 @@
 #define NAME_CHARACTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789-_"
 #define DEFAULT_LIMIT ((struct rate_limit){ .count = 5, .per_ns = 3600 * NS_PER_S })
 
-#define IN_CONDITION(member) offsetof(struct condition, member)
-#define IN_ACTION(member) offsetof(struct action, member)
+#define IN_RULE(member) .offset = offsetof(struct rule, member)
+#define IN_CONDITION(member) .offset = offsetof(struct condition, member)
+#define IN_ACTION(member) .offset = offsetof(struct action, member)
 #define KEYS(...) ((const struct setting_key[]){ __VA_ARGS__, { 0 } })
 #define NO_KEYS ((const struct setting_key[]){ { 0 } })
 
@@ -31,28 +32,18 @@ struct action action_with_defaults(enum action_kind kind)
 	return action;
 }
 
-static struct error *add_presets(struct setting setting, void *config)
+struct error *setting_presets(struct setting setting, void *config)
 {
 	const char *text = "";
 	TRY(setting_string(setting, &text));
 	return setting_wrap(setting, presets_apply(config, text));
 }
 
-struct error *setting_presets(struct setting setting, void *out)
-{
-	return setting_each(setting, add_presets, out);
-}
-
-static struct error *add_providers(struct setting setting, void *list)
+struct error *setting_providers(struct setting setting, void *list)
 {
 	const char *text = "";
 	TRY(setting_string(setting, &text));
 	return setting_wrap(setting, providers_parse(list, text));
-}
-
-struct error *setting_providers(struct setting setting, void *out)
-{
-	return setting_each(setting, add_providers, &((struct recording_config *)out)->providers);
 }
 
 static struct error *add_verdict(struct setting setting, void *out)
@@ -69,22 +60,12 @@ static struct error *add_verdict(struct setting setting, void *out)
 	return NULL;
 }
 
-static struct error *read_verdicts(struct setting setting, void *out)
-{
-	return setting_each(setting, add_verdict, out);
-}
-
-static struct error *read_threshold(struct setting setting, void *out)
-{
-	return setting_number(setting, 0, RULE_MAX_COUNT, out);
-}
-
 static struct error *read_event_provider(struct setting setting, void *out)
 {
 	struct condition *when = out;
 	const char *text = "";
 	TRY(setting_string(setting, &text));
-	TRY(add_providers(setting, &when->providers));
+	TRY(setting_providers(setting, &when->providers));
 	if (when->providers.count != 1)
 		return setting_error(setting, "name one provider");
 	when->provider = when->providers.items[0].name;
@@ -96,24 +77,28 @@ static struct error *read_event_provider(struct setting setting, void *out)
 }
 
 static const struct setting_key *const episode_keys[] = {
-	[BY_LENGTH] = KEYS({ "longer_than", setting_duration, IN_CONDITION(longer_than_ns), true },
-			   { "verdict", read_verdicts, 0, false }),
-	[BY_RATE] = KEYS({ "more_than", read_threshold, IN_CONDITION(count), true },
-			 { "within", setting_period, IN_CONDITION(window_ns), true }),
-	[BY_TOTAL] = KEYS({ "after", setting_count, IN_CONDITION(count), true }),
+	[BY_LENGTH] = KEYS(
+		{ "longer_than", setting_duration, IN_CONDITION(longer_than_ns), .required = true },
+		{ "verdict", add_verdict, .list = true }),
+	[BY_RATE] =
+		KEYS({ "more_than", IN_CONDITION(count), .max = RULE_MAX_COUNT, .required = true },
+		     { "within", setting_period, IN_CONDITION(window_ns), .required = true }),
+	[BY_TOTAL] = KEYS({ "after", IN_CONDITION(count), .min = 1, .max = SETTING_MAX_COUNT,
+			    .required = true }),
 };
 
 static const struct setting_key *const condition_keys[] = {
-	[WHEN_COUNTER] = KEYS({ "provider", setting_string, IN_CONDITION(provider), false },
-			      { "name", setting_string, IN_CONDITION(name), true },
-			      { "above", setting_real, IN_CONDITION(above), false },
-			      { "below", setting_real, IN_CONDITION(below), false },
-			      { "for", setting_duration, IN_CONDITION(for_ns), false }),
-	[WHEN_EVENT] = KEYS({ "provider", read_event_provider, 0, true },
-			    { "name", setting_string, IN_CONDITION(name), true }),
+	[WHEN_COUNTER] = KEYS({ "provider", setting_string, IN_CONDITION(provider) },
+			      { "name", setting_string, IN_CONDITION(name), .required = true },
+			      { "above", setting_real, IN_CONDITION(above) },
+			      { "below", setting_real, IN_CONDITION(below) },
+			      { "for", setting_duration, IN_CONDITION(for_ns) }),
+	[WHEN_EVENT] = KEYS({ "provider", read_event_provider, .required = true },
+			    { "name", setting_string, IN_CONDITION(name), .required = true }),
 	[WHEN_PROCESS_START] = NO_KEYS,
-	[WHEN_SCHEDULE] = KEYS({ "every", setting_period, IN_CONDITION(window_ns), true },
-			       { "for", setting_period, IN_CONDITION(for_ns), false }),
+	[WHEN_SCHEDULE] =
+		KEYS({ "every", setting_period, IN_CONDITION(window_ns), .required = true },
+		     { "for", setting_period, IN_CONDITION(for_ns) }),
 };
 
 static struct error *settle_counter(struct condition *when)
@@ -121,7 +106,7 @@ static struct error *settle_counter(struct condition *when)
 	when->provider_as_written = when->provider ?: COUNTERS_DEFAULT;
 	scoped(counter_selection_deinit) struct counter_selection trial = { 0 };
 	TRY(condition_select_counter(when, &trial));
-	// Values come under the provider's own name.
+	// Values arrive under the provider's name without a prefix such as "EventCounters\".
 	const struct counter_choice *choice = trial.choices.items;
 	when->provider = when->provider_as_written;
 	assert(choice);
@@ -190,19 +175,19 @@ static struct error *read_dump_type(struct setting setting, void *out)
 }
 
 static const struct setting_key event_keys[] = {
-	{ "profile", setting_presets, IN_ACTION(events), false },
-	{ "providers", setting_providers, IN_ACTION(events), false },
-	{ "for", setting_period, IN_ACTION(duration_ns), false },
+	{ "profile", setting_presets, IN_ACTION(events), .list = true },
+	{ "providers", setting_providers, IN_ACTION(events.providers), .list = true },
+	{ "for", setting_period, IN_ACTION(duration_ns) },
 	{ 0 },
 };
 
 static const struct setting_key *const action_keys[] = {
-	[ACTION_SNAPSHOT] = KEYS({ "after", setting_duration, IN_ACTION(duration_ns), false }),
+	[ACTION_SNAPSHOT] = KEYS({ "after", setting_duration, IN_ACTION(duration_ns) }),
 	[ACTION_ENABLE] = event_keys,
 	[ACTION_DISABLE] = event_keys,
 	[ACTION_TRACE] = event_keys,
 	[ACTION_GCDUMP] = NO_KEYS,
-	[ACTION_COREDUMP] = KEYS({ "type", read_dump_type, IN_ACTION(dump_type), false }),
+	[ACTION_COREDUMP] = KEYS({ "type", read_dump_type, IN_ACTION(dump_type) }),
 };
 
 static struct error *add_action(struct setting setting, void *out)
@@ -233,22 +218,13 @@ static struct error *read_actions(struct setting setting, void *out)
 						   : setting_error(setting, "name an action");
 }
 
-static struct error *read_filter(struct setting setting, void *out)
-{
-	static const struct setting_key keys[] = {
-		{ "process", setting_string, offsetof(struct filter, process), false },
-		{ "namespace", setting_string, offsetof(struct filter, namespace_name), false },
-		{ "container", setting_string, offsetof(struct filter, container), false },
-		{ "labels", setting_labels, offsetof(struct filter, labels), false },
-		{ 0 },
-	};
-	return setting_mapping(setting, keys, out);
-}
-
-static struct error *read_limit_count(struct setting setting, void *out)
-{
-	return setting_number(setting, 1, RULE_MAX_COUNT, out);
-}
+static const struct setting_key filter_keys[] = {
+	{ "process", setting_string, IN_RULE(filter.process) },
+	{ "namespace", setting_string, IN_RULE(filter.namespace_name) },
+	{ "container", setting_string, IN_RULE(filter.container) },
+	{ "labels", setting_labels, IN_RULE(filter.labels) },
+	{ 0 },
+};
 
 static struct error *read_scope(struct setting setting, void *each_process)
 {
@@ -258,16 +234,12 @@ static struct error *read_scope(struct setting setting, void *each_process)
 	return NULL;
 }
 
-static struct error *read_limit(struct setting setting, void *out)
-{
-	static const struct setting_key keys[] = {
-		{ "count", read_limit_count, offsetof(struct rate_limit, count), true },
-		{ "per", setting_period, offsetof(struct rate_limit, per_ns), false },
-		{ "scope", read_scope, offsetof(struct rate_limit, each_process), false },
-		{ 0 },
-	};
-	return setting_mapping(setting, keys, out);
-}
+static const struct setting_key limit_keys[] = {
+	{ "count", IN_RULE(limit.count), .min = 1, .max = RULE_MAX_COUNT, .required = true },
+	{ "per", setting_period, IN_RULE(limit.per_ns) },
+	{ "scope", read_scope, IN_RULE(limit.each_process) },
+	{ 0 },
+};
 
 // A rule's name becomes part of file names and URLs.
 static struct error *read_name(struct setting setting, void *out)
@@ -297,14 +269,14 @@ static struct error *settle_durations(struct setting setting, struct rule *rule)
 	return NULL;
 }
 
-static struct error *add_rule(struct setting setting, void *out)
+struct error *rule_list_add(struct setting setting, void *out)
 {
 	static const struct setting_key keys[] = {
-		{ "name", read_name, offsetof(struct rule, name), true },
-		{ "filter", read_filter, offsetof(struct rule, filter), false },
-		{ "when", read_condition, offsetof(struct rule, when), true },
-		{ "do", read_actions, 0, true },
-		{ "limit", read_limit, offsetof(struct rule, limit), false },
+		{ "name", read_name, IN_RULE(name), .required = true },
+		{ "filter", .keys = filter_keys },
+		{ "when", read_condition, IN_RULE(when), .required = true },
+		{ "do", read_actions, .required = true },
+		{ "limit", .keys = limit_keys },
 		{ 0 },
 	};
 	struct rule_list *rules = out;
@@ -318,11 +290,6 @@ static struct error *add_rule(struct setting setting, void *out)
 	rule->line = setting.node->start_mark.line + 1;
 	rule->as_written = setting_to_json(setting);
 	return settle_durations(setting, rule);
-}
-
-struct error *rule_list_read(struct setting setting, void *out)
-{
-	return setting_each(setting, add_rule, out);
 }
 
 void action_deinit(struct action *action)

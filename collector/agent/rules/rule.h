@@ -74,10 +74,10 @@ struct rule_list {
 	size_t count, capacity;
 };
 
-setting_reader rule_list_read; // Leaves what it has read also after an error.
+setting_reader rule_list_add; // After an error too, what it has read is in the list.
 void rule_list_deinit(struct rule_list *rules);
-// `profile` and `providers`, into a struct recording_config.
-setting_reader setting_presets, setting_providers;
+setting_reader setting_presets; // Adds to a struct recording_config.
+setting_reader setting_providers; // Adds to a struct provider_list.
 
 const char *action_name(enum action_kind kind);
 // Adds the counter that a condition looks at, if any.

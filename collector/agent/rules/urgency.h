@@ -1,5 +1,5 @@
-// Tells which events may make a rule fire, before they are merged. The merge waits for a slow
-// process until another has such an event, so this may say yes too often, and never too seldom.
+// Tells which events may make a rule fire, before they are merged. Such an event ends the
+// merger's wait for a slow process, so this may say yes too often, but never too seldom.
 #pragma once
 
 #include "collector/agent/config/config.h"
