@@ -50,10 +50,7 @@ void durations_round(struct durations *durations)
 	array_deinit(&durations->exact);
 }
 
-static int compare_lengths(const void *a, const void *b)
-{
-	return COMPARE(*(const uint64_t *)a, *(const uint64_t *)b);
-}
+ORDER(compare_lengths, uint64_t, COMPARE(*a, *b));
 
 uint64_t durations_percentile(struct durations *durations, unsigned percent)
 {

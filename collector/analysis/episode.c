@@ -33,15 +33,13 @@ void culprit_deinit(struct culprit *culprit)
 
 void episode_deinit(struct episode *episode)
 {
-	array_for_each(culprit, &episode->culprits)
-		culprit_deinit(culprit);
+	array_deinit_each(&episode->culprits, culprit_deinit);
 	array_for_each(lane, &episode->lanes) {
 		free(lane->name);
 		array_deinit(&lane->spans);
 	}
 	array_for_each(span, &episode->cpus)
 		free(span->name);
-	array_deinit(&episode->culprits);
 	array_deinit(&episode->lanes);
 	array_deinit(&episode->cpus);
 	array_deinit(&episode->critical_path);

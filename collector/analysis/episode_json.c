@@ -37,7 +37,6 @@ void episode_put_causes(struct json *json, uint32_t set, const uint64_t causes_n
 static void put_culprit(struct json *json, const struct culprit *culprit)
 {
 	static const char *const kinds[] = { "cgroup", "process", "thread" };
-	json_open(json, NULL, '{');
 	json_put_text(json, "kind", kinds[culprit->kind]);
 	json_put_text(json, "cause", causes[culprit->cause].name);
 	if (culprit->kind != CULPRIT_CGROUP)
@@ -55,67 +54,46 @@ static void put_culprit(struct json *json, const struct culprit *culprit)
 			json_put_frame(json, frame->address, frame->module, frame->name);
 		json_close(json, "]");
 	}
-	json_close(json, "}");
 }
 
 void episode_put_culprits(struct json *json, const struct episode *episode)
 {
-	json_open(json, "culprits", '[');
-	array_for_each(culprit, &episode->culprits)
+	json_for_each_object(json, "culprits", culprit, &episode->culprits)
 		put_culprit(json, culprit);
-	json_close(json, "]");
 }
 
 // Spans count from the episode's start, and so stay exact in JavaScript.
-static void open_span(struct json *json, const struct episode *episode, uint64_t start_ns,
-		      uint64_t end_ns)
+static void put_span(struct json *json, const struct episode *episode, uint64_t start_ns,
+		     uint64_t end_ns)
 {
-	json_open(json, NULL, '{');
 	json_put_number(json, "from_ns", start_ns - episode->start_ns);
 	json_put_number(json, "to_ns", end_ns - episode->start_ns);
-}
-
-static void put_lane(struct json *json, const struct episode *episode,
-		     const struct episode_lane *lane, const char *leading_key)
-{
-	json_open(json, NULL, '{');
-	json_put_number(json, "tid", lane->tid);
-	json_put_text(json, "name", lane->name);
-	json_put_boolean(json, leading_key, lane->leading);
-	json_open(json, "spans", '[');
-	array_for_each(span, &lane->spans) {
-		open_span(json, episode, span->start_ns, span->end_ns);
-		json_put_text(json, "state", state_names[span->state]);
-		json_put_known(json, "cpu", span->cpu != CPU_UNKNOWN, span->cpu);
-		json_close(json, "}");
-	}
-	json_close(json, "]}");
 }
 
 void episode_put_lanes(struct json *json, const struct episode *episode, const char *leading_key)
 {
 	if (!episode->lanes.count)
 		return;
-	json_open(json, "lanes", '[');
-	array_for_each(lane, &episode->lanes)
-		put_lane(json, episode, lane, leading_key);
-	json_close(json, "]");
-	json_open(json, "cpus", '[');
-	array_for_each(span, &episode->cpus) {
-		open_span(json, episode, span->start_ns, span->end_ns);
+	json_for_each_object(json, "lanes", lane, &episode->lanes) {
+		json_put_number(json, "tid", lane->tid);
+		json_put_text(json, "name", lane->name);
+		json_put_boolean(json, leading_key, lane->leading);
+		json_for_each_object(json, "spans", span, &lane->spans) {
+			put_span(json, episode, span->start_ns, span->end_ns);
+			json_put_text(json, "state", state_names[span->state]);
+			json_put_known(json, "cpu", span->cpu != CPU_UNKNOWN, span->cpu);
+		}
+	}
+	json_for_each_object(json, "cpus", span, &episode->cpus) {
+		put_span(json, episode, span->start_ns, span->end_ns);
 		json_put_number(json, "cpu", span->cpu);
 		json_put_number(json, "pid", span->pid);
 		json_put_number(json, "tid", span->tid);
 		json_put_text(json, "name", span->name);
-		json_close(json, "}");
 	}
-	json_close(json, "]");
-	json_open(json, "critical_path", '[');
-	array_for_each(span, &episode->critical_path) {
-		open_span(json, episode, span->start_ns, span->end_ns);
+	json_for_each_object(json, "critical_path", span, &episode->critical_path) {
+		put_span(json, episode, span->start_ns, span->end_ns);
 		json_put_number(json, "tid", span->tid);
 		json_put_text(json, "cause", causes[span->cause].name);
-		json_close(json, "}");
 	}
-	json_close(json, "]");
 }

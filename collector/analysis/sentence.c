@@ -30,10 +30,7 @@ const char *culprit_method(const struct culprit *culprit)
 
 static const struct culprit *first_culprit(const struct episode *episode, enum cause cause)
 {
-	array_for_each(culprit, &episode->culprits)
-		if (culprit->cause == cause)
-			return culprit;
-	return NULL;
+	return array_find(culprit, &episode->culprits, culprit->cause == cause);
 }
 
 void say_cpu_limit(struct buffer *out, const char *cgroup, uint64_t quota_us, uint64_t period_us)

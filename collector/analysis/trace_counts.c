@@ -94,9 +94,7 @@ static void note_config(struct trace_counts *counts, uint64_t time_ns)
 
 void trace_counts_prepare(struct trace_counts *counts, const struct record *record)
 {
-	while (counts->types.count <= record->schema->index)
-		array_add(&counts->types);
-	counts->types.items[record->schema->index].schema = record->schema;
+	array_at(&counts->types, record->schema->index)->schema = record->schema;
 	counts->current = note_process(counts, model_process(counts->trace->model, record->pid));
 	counts->current_pid = record->pid;
 	note_config(counts, record->time_ns);
@@ -104,18 +102,11 @@ void trace_counts_prepare(struct trace_counts *counts, const struct record *reco
 		note_loss(counts, record);
 }
 
-static int by_provider_name(const void *a, const void *b)
-{
-	return strcmp(((const struct counted_provider *)a)->name,
-		      ((const struct counted_provider *)b)->name);
-}
+ORDER(by_provider_name, struct counted_provider, strcmp(a->name, b->name));
 
-static int by_pid_then_age(const void *a, const void *b)
-{
-	const struct process *first = &(*(struct counted_process *const *)a)->process;
-	const struct process *second = &(*(struct counted_process *const *)b)->process;
-	return COMPARE(first->pid, second->pid) ?: COMPARE(first->serial, second->serial);
-}
+ORDER(by_pid_then_age, struct counted_process *,
+      COMPARE((*a)->process.pid, (*b)->process.pid)
+	      ?: COMPARE((*a)->process.serial, (*b)->process.serial));
 
 static void count_providers(struct trace_counts *counts)
 {

@@ -59,6 +59,14 @@ void *array_grow(void *items, size_t *capacity, size_t item_size);
 						  sizeof(*array_->items));            \
 	})
 
+// The item at an index, after adding zeroed ones up to it.
+#define array_at(array, index)                    \
+	({                                        \
+		while ((array)->count <= (index)) \
+			array_add(array);         \
+		&(array)->items[index];           \
+	})
+
 #define array_deinit(array) \
 	(free((array)->items), (array)->items = NULL, (array)->count = (array)->capacity = 0)
 
@@ -85,7 +93,7 @@ void *array_grow(void *items, size_t *capacity, size_t item_size);
 // The first item for which the condition holds, or NULL.
 #define array_find(item, array, condition)                    \
 	({                                                    \
-		__typeof__((array)->items) found_ = NULL;     \
+		__typeof__(&*(array)->items) found_ = NULL;   \
 		array_for_each(item, array)                   \
 			if ((condition) && (found_ = (item))) \
 				break;                        \
@@ -111,5 +119,24 @@ void *array_grow(void *items, size_t *capacity, size_t item_size);
 	for (__auto_type item = (array)->items; \
 	     (item) && (item) < (array)->items + (array)->count; (item)++)
 
-// -1, 0 or 1, for comparison functions.
+// Defines a function for array_sort, from an expression in `a` and `b`, which point at two items.
+#define ORDER(name, type, comparison)                         \
+	static int name(const void *left, const void *right)  \
+	{                                                     \
+		__typeof__(type) const *a = left, *b = right; \
+		return comparison;                            \
+	}                                                     \
+	static int name(const void *left, const void *right)
 #define COMPARE(a, b) (((a) > (b)) - ((a) < (b)))
+
+// The first index below `count` at which a condition holds that holds from there on, or `count`.
+#define bisect(index, count, condition)                                                          \
+	({                                                                                       \
+		size_t low_ = 0;                                                                 \
+		for (size_t high_ = (count), index; (index) = (low_ + high_) / 2, low_ < high_;) \
+			if (condition)                                                           \
+				high_ = (index);                                                 \
+			else                                                                     \
+				low_ = (index) + 1;                                              \
+		low_;                                                                            \
+	})

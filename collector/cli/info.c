@@ -112,38 +112,26 @@ static void put_lists(struct json *json, const struct trace_counts *counts)
 			put_process(json, *entry);
 	json_close(json, "]");
 
-	json_open(json, "providers", '[');
-	array_for_each(provider, &counts->providers) {
-		json_open(json, NULL, '{');
+	json_for_each_object(json, "providers", provider, &counts->providers) {
 		json_put_text(json, "name", provider->name);
 		json_put_number(json, "events", provider->count);
-		json_close(json, "}");
 	}
-	json_close(json, "]");
 
-	json_open(json, "configurations", '[');
-	array_for_each(config, &counts->configs) {
-		json_open(json, NULL, '{');
+	json_for_each_object(json, "configurations", config, &counts->configs) {
 		json_put_number(json, "time_ns", config->time_ns);
 		json_put_number(json, "offset_ns",
 				sub_or_zero(config->time_ns, counts->trace->start_ns));
 		json_put_reparsed(json, "settings", config->json);
-		json_close(json, "}");
 	}
-	json_close(json, "]");
 
-	json_open(json, "losses", '[');
-	array_for_each(loss, &counts->losses) {
-		json_open(json, NULL, '{');
+	json_for_each_object(json, "losses", loss, &counts->losses) {
 		json_put_text(json, "source", loss->source);
 		json_put_text(json, "reason", loss->reason);
 		put_number_if_known(json, "pid", loss->pid);
 		json_put_number(json, "count", loss->count);
 		json_put_number(json, "from_ns", loss->from_ns);
 		json_put_number(json, "to_ns", loss->to_ns);
-		json_close(json, "}");
 	}
-	json_close(json, "]");
 }
 
 static void write_json(struct info_command *command, const struct error *damage)

@@ -119,10 +119,7 @@ static const struct row *find_row(const struct option_table *table, int found)
 {
 	if (found >= FIRST_INDEX)
 		return &table->rows.items[found - FIRST_INDEX];
-	array_for_each(row, &table->rows)
-		if (row->option->letter == found)
-			return row;
-	return NULL;
+	return array_find(row, &table->rows, row->option->letter == found);
 }
 
 // getopt_long accepts any unambiguous prefix, which a later option could make ambiguous.

@@ -59,10 +59,7 @@ bool counter_choice_takes(const struct counter_choice *choice, const struct coun
 
 static bool is_selected(const struct decoding *d)
 {
-	array_for_each(choice, &d->selection->choices)
-		if (counter_choice_takes(choice, &d->value))
-			return true;
-	return false;
+	return array_find(choice, &d->selection->choices, counter_choice_takes(choice, &d->value));
 }
 
 static void publish(struct decoding *d, enum counter_kind kind, double value)

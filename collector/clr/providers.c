@@ -10,10 +10,7 @@
 
 struct provider *providers_find(const struct provider_list *list, const char *name)
 {
-	array_for_each(provider, list)
-		if (strcasecmp(provider->name, name) == 0)
-			return provider;
-	return NULL;
+	return array_find(provider, list, strcasecmp(provider->name, name) == 0);
 }
 
 // The runtime matches the names of its own providers by case.
@@ -70,10 +67,7 @@ void providers_deinit(struct provider_list *list)
 
 static bool lists_id(const struct provider *provider, uint32_t id)
 {
-	array_for_each(listed, &provider->ids)
-		if (*listed == id)
-			return true;
-	return false;
+	return array_find(listed, &provider->ids, *listed == id);
 }
 
 bool provider_allows_id(const struct provider *provider, uint32_t id)

@@ -36,10 +36,7 @@ struct promises {
 
 static bool is_under(const struct buffer_lease *lease, uint64_t limit_id)
 {
-	array_for_each(limit, &lease->limits)
-		if (limit->id == limit_id)
-			return true;
-	return false;
+	return array_find(limit, &lease->limits, limit->id == limit_id);
 }
 
 static struct promises count_promises(uint64_t limit_id, uint32_t pid, enum buffer_use use)

@@ -37,11 +37,7 @@ static const uint32_t other_bounded_ids[] = { 29, 30, 31, 44, 45, 46, 47,  50,	5
 
 static void set_passes(struct provider *provider, uint32_t id, bool passes)
 {
-	size_t kept = 0;
-	array_for_each(listed, &provider->ids)
-		if (*listed != id)
-			provider->ids.items[kept++] = *listed;
-	provider->ids.count = kept;
+	array_keep(listed, &provider->ids, *listed != id);
 	if (passes == provider->allow_listed)
 		*array_add(&provider->ids) = id;
 }
@@ -75,11 +71,9 @@ bool providers_keep(const struct provider_list *providers, const struct schema *
 
 static bool providers_have_event_sources(const struct provider_list *providers)
 {
-	array_for_each(provider, providers)
-		if (strcasecmp(provider->name, PROVIDER_CLR) != 0 &&
-		    strcasecmp(provider->name, PROVIDER_CLR_PRIVATE) != 0)
-			return true;
-	return false;
+	return array_find(provider, providers,
+			  strcasecmp(provider->name, PROVIDER_CLR) != 0 &&
+				  strcasecmp(provider->name, PROVIDER_CLR_PRIVATE) != 0);
 }
 
 static bool gives_only_gc(const struct provider *provider)

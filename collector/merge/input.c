@@ -65,10 +65,9 @@ struct merger_input *merger_add_input(struct merger *merger, const char *source,
 	input->backlog = must_new(struct backlog);
 	input->backlog->size = 1;
 	input->watermark_ns = watermark_ns;
-	pthread_mutex_lock(&merger->lock);
+	SCOPED_LOCK(&merger->lock);
 	input->index = merger->inputs.count;
 	*array_add(&merger->inputs) = input;
-	pthread_mutex_unlock(&merger->lock);
 	return input;
 }
 
@@ -115,13 +114,12 @@ static void hand_over(struct merger_input *input, bool may_shed)
 	merger->held_bytes += chunk->capacity;
 	chunk->backlog = input->backlog;
 	chunk->backlog->size += chunk->size;
-	pthread_mutex_lock(&merger->lock);
+	SCOPED_LOCK(&merger->lock);
 	merger->arrived_bytes += chunk->capacity;
 	*merger->arrived_tail = chunk;
 	merger->arrived_tail = &chunk->next;
 	if (merger->arrived_bytes > merger->options.memory_budget / 16)
 		pthread_cond_signal(&merger->arrival);
-	pthread_mutex_unlock(&merger->lock);
 }
 
 static void start_chunk(struct merger_input *input, size_t size, uint64_t time_ns)
@@ -237,9 +235,8 @@ static void flush(struct merger_input *input)
 void merger_publish(struct merger_input *input, uint64_t watermark_ns)
 {
 	flush(input);
-	pthread_mutex_lock(&input->merger->lock);
+	SCOPED_LOCK(&input->merger->lock);
 	input->watermark_ns = watermark_ns;
-	pthread_mutex_unlock(&input->merger->lock);
 }
 
 bool merger_congested(const struct merger_input *input)

@@ -5,9 +5,9 @@
 // record is due; until then it is one entry of the heap, and can be moved to disk.
 #pragma once
 
-#include <pthread.h>
 #include <stdatomic.h>
 
+#include "collector/base/lock.h"
 #include "collector/base/memory.h"
 #include "collector/merge/merger.h"
 #include "collector/merge/spill.h"

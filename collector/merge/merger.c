@@ -89,10 +89,7 @@ static void heap_remove_top(struct merger *merger)
 	heap_replace_top(merger, merger->heap.items[merger->heap.count]);
 }
 
-static int latest_first(const void *a, const void *b)
-{
-	return COMPARE((*(struct chunk *const *)b)->min_ns, (*(struct chunk *const *)a)->min_ns);
-}
+ORDER(latest_first, struct chunk *, COMPARE((*b)->min_ns, (*a)->min_ns));
 
 static struct error *spill_chunk(struct merger *merger, struct chunk *chunk)
 {
@@ -146,10 +143,9 @@ static void wait_for_arrivals(struct merger *merger, int timeout_ms)
 
 void merger_wake(struct merger *merger)
 {
-	pthread_mutex_lock(&merger->lock);
+	SCOPED_LOCK(&merger->lock);
 	merger->woken = true;
 	pthread_cond_signal(&merger->arrival);
-	pthread_mutex_unlock(&merger->lock);
 }
 
 void merger_collect(struct merger *merger, uint64_t now_ns, int timeout_ms)

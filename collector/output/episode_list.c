@@ -4,12 +4,9 @@
 
 #define MAX_DETAILS_SIZE (12 * MIB)
 
-static int compare_details(const void *left, const void *right)
-{
-	const struct episode_detail *a = left, *b = right;
-	return COMPARE(b->point.duration_ns, a->point.duration_ns)
-		       ?: COMPARE(a->point.number, b->point.number);
-}
+ORDER(compare_details, struct episode_detail,
+      COMPARE(b->point.duration_ns, a->point.duration_ns)
+	      ?: COMPARE(a->point.number, b->point.number));
 
 static void drop_last_detail(struct episode_list *list)
 {

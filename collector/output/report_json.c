@@ -19,10 +19,8 @@ static void put_processes(const struct report *report, struct json *json)
 	const struct profile *profile = report->profile;
 	scoped_ranking struct ranking ranking = rank_processes(profile);
 	ranking_limit(&ranking, report->options->top);
-	json_open(json, "processes", '[');
-	array_for_each(row, &ranking) {
+	json_for_each_object(json, "processes", row, &ranking) {
 		const struct profile_process *process = &profile->processes.items[row->index];
-		json_open(json, NULL, '{');
 		json_put_text(json, "name", process->name);
 		json_put_number(json, "pid", process->pid);
 		if (*process->host)
@@ -31,9 +29,7 @@ static void put_processes(const struct report *report, struct json *json)
 			if (profile->measures.items[i]->always_shown || process->values[i])
 				put_value(json, profile->measures.items[i]->name, profile, i,
 					  process->values[i]);
-		json_close(json, "}");
 	}
-	json_close(json, "]");
 }
 
 static void put_thread(const struct profile *profile, uint32_t index, struct json *json)
@@ -53,16 +49,12 @@ static void put_thread(const struct profile *profile, uint32_t index, struct jso
 static void put_wakers(const struct report *report, struct ranking wakeups, struct json *json)
 {
 	ranking_limit(&wakeups, report->options->top);
-	json_open(json, "wakers", '[');
-	array_for_each(row, &wakeups) {
+	json_for_each_object(json, "wakers", row, &wakeups) {
 		const struct profile_wakeup *wakeup = &report->profile->wakeups.items[row->index];
-		json_open(json, NULL, '{');
 		put_thread(report->profile, wakeup->waker, json);
 		json_put_number(json, "ns", wakeup->ns);
 		json_put_number(json, "count", wakeup->count);
-		json_close(json, "}");
 	}
-	json_close(json, "]");
 }
 
 static void put_threads(const struct report *report, unsigned which, struct json *json)
@@ -71,9 +63,7 @@ static void put_threads(const struct report *report, unsigned which, struct json
 	scoped_ranking struct ranking threads = rank_threads(profile, which);
 	scoped_ranking struct ranking wakeups = rank_wakeups(profile);
 	ranking_limit(&threads, report->options->top);
-	json_open(json, "threads", '[');
-	array_for_each(row, &threads) {
-		json_open(json, NULL, '{');
+	json_for_each_object(json, "threads", row, &threads) {
 		put_thread(profile, row->index, json);
 		put_value(json, "total", report->profile, which, row->total);
 		if (profile->measures.items[which]->waits) {
@@ -81,9 +71,7 @@ static void put_threads(const struct report *report, unsigned which, struct json
 					profile->threads.items[row->index].ready_ns);
 			put_wakers(report, wakeups_of(profile, &wakeups, row->index), json);
 		}
-		json_close(json, "}");
 	}
-	json_close(json, "]");
 }
 
 static void put_frame(const struct report *report, unsigned which, const struct ranked *row,
@@ -101,13 +89,9 @@ static void put_neighbours(const struct report *report, unsigned which, const ch
 			   struct ranking *ranking, struct json *json)
 {
 	ranking_limit(ranking, report->options->top);
-	json_open(json, key, '[');
-	array_for_each(row, ranking) {
-		json_open(json, NULL, '{');
+	json_for_each_object(json, key, row, ranking) {
 		put_frame(report, which, row, json);
-		json_close(json, "}");
 	}
-	json_close(json, "]");
 }
 
 static void put_methods(const struct report *report, unsigned which, struct json *json)
@@ -118,9 +102,7 @@ static void put_methods(const struct report *report, unsigned which, struct json
 		options->method ? rank_matches(profile, which, options->method)
 				: rank_methods(profile, which, options->by_total);
 	ranking_limit(&ranking, min_u64(options->top, options->method ? MAX_MATCHES : SIZE_MAX));
-	json_open(json, "methods", '[');
-	array_for_each(row, &ranking) {
-		json_open(json, NULL, '{');
+	json_for_each_object(json, "methods", row, &ranking) {
 		put_frame(report, which, row, json);
 		put_value(json, "self", report->profile, which, row->self);
 		if (options->method) {
@@ -131,34 +113,27 @@ static void put_methods(const struct report *report, unsigned which, struct json
 			put_neighbours(report, which, "callers", &callers, json);
 			put_neighbours(report, which, "callees", &callees, json);
 		}
-		json_close(json, "}");
 	}
-	json_close(json, "]");
 }
 
 static void put_modules(const struct report *report, unsigned which, struct json *json)
 {
 	scoped_ranking struct ranking ranking = rank_modules(report->profile, which);
 	ranking_limit(&ranking, report->options->top);
-	json_open(json, "modules", '[');
-	array_for_each(row, &ranking) {
-		json_open(json, NULL, '{');
+	json_for_each_object(json, "modules", row, &ranking) {
 		json_put_text(json, "name", report->profile->frames.items[row->index].module);
 		put_value(json, "total", report->profile, which, row->total);
 		put_value(json, "self", report->profile, which, row->self);
-		json_close(json, "}");
 	}
-	json_close(json, "]");
 }
 
 static void put_labels(const struct report *report, unsigned which, struct json *json)
 {
 	scoped_ranking struct ranking labels = rank_labels(report->profile, which);
 	ranking_limit(&labels, report->options->top);
-	json_open(json, text_format("%ss", report->profile->measures.items[which]->label).text,
-		  '[');
-	array_for_each(row, &labels) {
-		json_open(json, NULL, '{');
+	json_for_each_object(json,
+			     text_format("%ss", report->profile->measures.items[which]->label).text,
+			     row, &labels) {
 		json_put_text(json, "name", report->profile->frames.items[row->index].name);
 		put_value(json, "total", report->profile, which, row->total);
 		// Each takes a pass over all stacks.
@@ -167,9 +142,7 @@ static void put_labels(const struct report *report, unsigned which, struct json 
 				rank_sites(report->profile, which, row->index);
 			put_neighbours(report, which, "sites", &sites, json);
 		}
-		json_close(json, "}");
 	}
-	json_close(json, "]");
 }
 
 static void put_episodes(const struct report *report, const struct episode_list *list,
@@ -186,9 +159,7 @@ static void put_episodes(const struct report *report, const struct episode_list 
 
 static void put_findings(const struct report *report, struct json *json)
 {
-	json_open(json, "findings", '[');
-	array_for_each(finding, &report->findings) {
-		json_open(json, NULL, '{');
+	json_for_each_object(json, "findings", finding, &report->findings) {
 		json_put_text(json, "id", finding->id);
 		json_put_text(json, "severity",
 			      (const char *[]){ "info", "warning", "critical" }[finding->severity]);
@@ -196,9 +167,7 @@ static void put_findings(const struct report *report, struct json *json)
 		json_put_text(json, "sentence", finding->sentence);
 		json_put_text(json, "advice", finding->advice);
 		json_put_raw(json, "evidence", finding->evidence_json ?: "{}");
-		json_close(json, "}");
 	}
-	json_close(json, "]");
 }
 
 static void put_measure(const struct report *report, unsigned which, struct json *json)

@@ -1,10 +1,9 @@
 #include "collector/platform/targets.h"
 
-#include <pthread.h>
 #include <signal.h>
 #include <sys/stat.h>
 
-#include "collector/base/clock.h"
+#include "collector/base/lock.h"
 #include "collector/platform/cgroup/cgroup.h"
 #include "collector/platform/process_name.h"
 
@@ -122,11 +121,9 @@ void targets_exclude(struct targets *targets, uint32_t pid)
 
 static struct member look_up(struct targets *targets, uint32_t pid)
 {
-	pthread_mutex_lock(&targets->lock);
+	SCOPED_LOCK(&targets->lock);
 	const struct member *member = map_get(&targets->members, pid);
-	struct member copy = member ? *member : (struct member){ .standing = STANDING_REMOVED };
-	pthread_mutex_unlock(&targets->lock);
-	return copy;
+	return member ? *member : (struct member){ .standing = STANDING_REMOVED };
 }
 
 bool targets_contains(struct targets *targets, uint32_t pid)
@@ -148,18 +145,14 @@ bool targets_is_dotnet(struct targets *targets, uint32_t pid)
 static struct id_list list_members(struct targets *targets, bool only_targets)
 {
 	struct id_list pids = { 0 };
-	pthread_mutex_lock(&targets->lock);
+	SCOPED_LOCK(&targets->lock);
 	map_for_each(slot, &targets->members)
 		if (!only_targets || ((struct member *)slot->value)->standing == STANDING_TARGET)
 			*array_add(&pids) = (uint32_t)slot->key;
-	pthread_mutex_unlock(&targets->lock);
 	return pids;
 }
 
-static int compare_pids(const void *a, const void *b)
-{
-	return COMPARE(*(const uint32_t *)a, *(const uint32_t *)b);
-}
+ORDER(compare_pids, uint32_t, COMPARE(*a, *b));
 
 uint32_t *targets_list(struct targets *targets, size_t *count)
 {
@@ -176,28 +169,20 @@ bool targets_exhausted(struct targets *targets)
 	if (spec->all || (spec->cgroup && !targets->cgroup_gone) ||
 	    (spec->port_path && !spec->port_connect && !chosen && !spec->cgroup))
 		return false;
-	pthread_mutex_lock(&targets->lock);
-	bool exhausted = !targets->count && (targets->had_any || spec->cgroup);
-	pthread_mutex_unlock(&targets->lock);
-	return exhausted;
+	SCOPED_LOCK(&targets->lock);
+	return !targets->count && (targets->had_any || spec->cgroup);
 }
 
 void targets_listen(struct targets *targets, targets_listener *listener, void *context)
 {
-	pthread_mutex_lock(&targets->announcing);
+	SCOPED_LOCK(&targets->announcing);
 	*array_add(&targets->listeners) = (struct listener){ listener, context };
-	pthread_mutex_unlock(&targets->announcing);
 }
 
 void targets_unlisten(struct targets *targets, void *context)
 {
-	pthread_mutex_lock(&targets->announcing);
-	size_t kept = 0;
-	array_for_each(listener, &targets->listeners)
-		if (listener->context != context)
-			targets->listeners.items[kept++] = *listener;
-	targets->listeners.count = kept;
-	pthread_mutex_unlock(&targets->announcing);
+	SCOPED_LOCK(&targets->announcing);
+	array_keep(listener, &targets->listeners, listener->context != context);
 }
 
 // Whether the pid still means the process that it meant.

@@ -221,9 +221,7 @@ static void remember_unnamed(struct encoder *encoder, const struct process *proc
 void encoder_use_stack(struct encoder *encoder, const struct record *record,
 		       struct process *process, uint32_t stack_id)
 {
-	while (encoder->stack_uses.count <= stack_id)
-		array_add(&encoder->stack_uses);
-	struct stack_use *use = &encoder->stack_uses.items[stack_id];
+	struct stack_use *use = array_at(&encoder->stack_uses, stack_id);
 	struct model *model = encoder->trace->model;
 	uint32_t version = process->layout_version;
 	if (record->frames[0] >= KERNEL_START)

@@ -1,8 +1,8 @@
 #include "collector/symbols/module_roots.h"
 
 #include <fcntl.h>
-#include <pthread.h>
 
+#include "collector/base/lock.h"
 #include "collector/platform/files/procfs_target.h"
 #include "collector/platform/files/target_file.h"
 
@@ -44,11 +44,7 @@ static void leave_root(struct module_roots *roots, struct root *root)
 {
 	if (!root || --root->users)
 		return;
-	size_t kept = 0;
-	array_for_each(other, &roots->roots)
-		if (*other != root)
-			roots->roots.items[kept++] = *other;
-	roots->roots.count = kept;
+	array_keep(other, &roots->roots, *other != root);
 	close_fd(&root->directory);
 	close_fd(&root->namespace);
 	free(root);
@@ -120,13 +116,12 @@ void module_roots_note_process(struct module_roots *roots, uint32_t pid, uint32_
 
 void module_roots_note_exit(struct module_roots *roots, uint32_t pid, uint64_t time_ns)
 {
-	pthread_mutex_lock(&roots->lock);
+	SCOPED_LOCK(&roots->lock);
 	struct resident *resident = map_get(&roots->residents, pid);
 	if (resident) {
 		resident->gone = true;
 		*array_add(&roots->departures) = (struct departure){ pid, time_ns };
 	}
-	pthread_mutex_unlock(&roots->lock);
 }
 
 void module_roots_expire(struct module_roots *roots, uint64_t time_ns)
@@ -148,11 +143,9 @@ void module_roots_expire(struct module_roots *roots, uint64_t time_ns)
 
 uint32_t module_roots_uid_of(struct module_roots *roots, uint32_t pid)
 {
-	pthread_mutex_lock(&roots->lock);
+	SCOPED_LOCK(&roots->lock);
 	const struct resident *resident = map_get(&roots->residents, pid);
-	uint32_t uid = resident ? resident->uid : 0;
-	pthread_mutex_unlock(&roots->lock);
-	return uid;
+	return resident ? resident->uid : 0;
 }
 
 static int duplicate(const struct root *root)
@@ -164,19 +157,15 @@ int module_roots_of(struct module_roots *roots, uint32_t pid)
 {
 	// A living process may have changed its root since we heard of it.
 	scoped_fd int present = procfs_open_root(pid);
-	pthread_mutex_lock(&roots->lock);
+	SCOPED_LOCK(&roots->lock);
 	const struct resident *resident = map_get(&roots->residents, pid);
-	int directory = resident && (resident->gone || present < 0) ? duplicate(resident->root)
-								    : take_fd(&present);
-	pthread_mutex_unlock(&roots->lock);
-	return directory;
+	return resident && (resident->gone || present < 0) ? duplicate(resident->root)
+							   : take_fd(&present);
 }
 
 int module_roots_nth(struct module_roots *roots, size_t index)
 {
-	pthread_mutex_lock(&roots->lock);
+	SCOPED_LOCK(&roots->lock);
 	size_t count = roots->roots.count;
-	int directory = index < count ? duplicate(roots->roots.items[count - 1 - index]) : -1;
-	pthread_mutex_unlock(&roots->lock);
-	return directory;
+	return index < count ? duplicate(roots->roots.items[count - 1 - index]) : -1;
 }

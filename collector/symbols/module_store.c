@@ -1,10 +1,10 @@
 #include "collector/symbols/module_store.h"
 
 #include <fcntl.h>
-#include <pthread.h>
 #include <sys/resource.h>
 #include <xxhash.h>
 
+#include "collector/base/lock.h"
 #include "collector/base/log.h"
 #include "collector/platform/files/procfs_target.h"
 #include "collector/platform/files/target_file.h"
@@ -114,14 +114,13 @@ static void sweep(struct module_store *store, uint64_t before_ns)
 
 void module_store_advance(struct module_store *store, uint64_t time_ns)
 {
-	pthread_mutex_lock(&store->lock);
+	SCOPED_LOCK(&store->lock);
 	store->pipeline_ns = time_ns;
 	if (sub_or_zero(time_ns, store->swept_ns) >= SWEEP_INTERVAL_NS) {
 		store->swept_ns = time_ns;
 		sweep(store, sub_or_zero(time_ns, LINGER_NS));
 		module_roots_expire(store->roots, sub_or_zero(time_ns, LINGER_NS));
 	}
-	pthread_mutex_unlock(&store->lock);
 }
 
 // The runtime's double mapping of JIT code is a file only in name, and holding it would pin memory.
@@ -222,10 +221,9 @@ void module_file_release(struct module_file *file, uint64_t time_ns)
 	if (!file)
 		return;
 	struct module_store *store = file->store;
-	pthread_mutex_lock(&store->lock);
+	SCOPED_LOCK(&store->lock);
 	file->references--;
 	file->last_use_ns = max_u64(file->last_use_ns, time_ns);
-	pthread_mutex_unlock(&store->lock);
 }
 
 int module_file_fd(const struct module_file *file)
@@ -241,14 +239,13 @@ uint64_t module_file_identity(const struct module_file *file)
 // The version that the process had mapped at the pipeline's time, or NULL.
 static struct module_file *retain_version(struct module_store *store, uint64_t key, uint32_t pid)
 {
-	pthread_mutex_lock(&store->lock);
+	SCOPED_LOCK(&store->lock);
 	struct module_file *file = map_get(&store->files, key);
 	while (file && file->older && file->first_use_ns > store->pipeline_ns &&
 	       !map_get(&file->pids, pid))
 		file = file->older;
 	if (file)
 		file->references++;
-	pthread_mutex_unlock(&store->lock);
 	return file;
 }
 

@@ -66,11 +66,7 @@ static void scan_frames(struct eh_frame frames, struct index_entries *out)
 	}
 }
 
-static int compare_entries(const void *left, const void *right)
-{
-	return COMPARE(((const struct index_entry *)left)->code,
-		       ((const struct index_entry *)right)->code);
-}
+ORDER(compare_entries, struct index_entry, COMPARE(a->code, b->code));
 
 void unwind_vetting_make_index(struct eh_frame frames, struct eh_frame given, struct buffer *index)
 {

@@ -98,17 +98,13 @@ void snapshot_extent_put_json(struct json *json, const struct snapshot_extent *e
 	json_put_number(json, "from_ns", extent->from_ns);
 	json_put_number(json, "to_ns", extent->to_ns);
 	json_put_boolean(json, "holds_cause", extent->holds_cause);
-	json_open(json, "missing", '[');
-	array_for_each(gap, &extent->missing) {
-		json_open(json, NULL, '{');
+	json_for_each_object(json, "missing", gap, &extent->missing) {
 		json_put_text(json, "source", gap->source);
 		json_put_text(json, "reason", gap->reason);
 		json_put_number(json, "from_ns", gap->from_ns);
 		json_put_known(json, "events", gap->events, gap->events);
 		json_put_number(json, "to_ns", gap->to_ns);
-		json_close(json, "}");
 	}
-	json_close(json, "]");
 }
 
 void snapshot_append_lack(struct buffer *text, const struct snapshot_extent *extent)

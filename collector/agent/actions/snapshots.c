@@ -71,11 +71,7 @@ static void end_turn(struct snapshots *snapshots, struct request_list *served)
 	SCOPED_LOCK(&snapshots->lock);
 	array_for_each(request, served)
 		(*request)->served = true;
-	size_t kept = 0;
-	array_for_each(request, &snapshots->waiting)
-		if (!(*request)->served)
-			snapshots->waiting.items[kept++] = *request;
-	snapshots->waiting.count = kept;
+	array_keep(request, &snapshots->waiting, !(*request)->served);
 	snapshots->writing = false;
 	pthread_cond_broadcast(&snapshots->changed);
 	array_deinit(served);

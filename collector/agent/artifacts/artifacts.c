@@ -74,10 +74,7 @@ static DIR *open_directory(int parent, const char *name)
 	return fd < 0 ? NULL : must(fdopendir(fd));
 }
 
-static int compare_names(const void *a, const void *b)
-{
-	return strcmp(((const struct artifact *)a)->name, ((const struct artifact *)b)->name);
-}
+ORDER(compare_names, struct artifact, strcmp(a->name, b->name));
 
 static struct artifact_list list_files(struct artifacts *artifacts)
 {

@@ -301,9 +301,7 @@ void action_deinit(struct action *action)
 void rule_list_deinit(struct rule_list *rules)
 {
 	array_for_each(rule, rules) {
-		array_for_each(action, &rule->actions)
-			action_deinit(action);
-		array_deinit(&rule->actions);
+		array_deinit_each(&rule->actions, action_deinit);
 		array_deinit(&rule->filter.labels);
 		providers_deinit(&rule->when.providers);
 		json_decref(rule->as_written);

@@ -180,11 +180,9 @@ static uint64_t polling_ns(const struct timeline *suspender, uint64_t from_ns, u
 
 static bool woken_by_restart(const struct timeline *thread, const struct phases *phases)
 {
-	array_for_each(sleep, &thread->segments)
-		if (sleep->waker_tid && sleep->woken_ns >= phases->restarting_ns &&
-		    sleep->woken_ns <= phases->end_ns + RESTART_WAKE_SLACK_NS)
-			return true;
-	return false;
+	return array_find(sleep, &thread->segments,
+			  sleep->waker_tid && sleep->woken_ns >= phases->restarting_ns &&
+				  sleep->woken_ns <= phases->end_ns + RESTART_WAKE_SLACK_NS);
 }
 
 // Without signals, it is the last to park of those that were busy; or one that slept, if the

@@ -103,12 +103,9 @@ static void forget_retired(struct pauses *pauses)
 	pauses->retired.count = kept;
 }
 
-static int compare_processes(const void *a, const void *b)
-{
-	const struct episode_process *first = &(*(struct gc_process *const *)a)->identity;
-	const struct episode_process *second = &(*(struct gc_process *const *)b)->identity;
-	return COMPARE(first->pid, second->pid) ?: COMPARE(first->serial, second->serial);
-}
+ORDER(compare_processes, struct gc_process *,
+      COMPARE((*a)->identity.pid, (*b)->identity.pid)
+	      ?: COMPARE((*a)->identity.serial, (*b)->identity.serial));
 
 void gc_processes_sweep(struct pauses *pauses, uint64_t time_ns)
 {

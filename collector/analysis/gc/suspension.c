@@ -17,9 +17,7 @@ void suspension_destroy(struct suspension *suspension)
 		if (*references[i] == suspension)
 			*references[i] = NULL;
 	process->suspensions--;
-	array_for_each(event, &suspension->pause.dynamic)
-		dynamic_event_deinit(event);
-	array_deinit(&suspension->pause.dynamic);
+	array_deinit_each(&suspension->pause.dynamic, dynamic_event_deinit);
 	episode_deinit(&suspension->pause.episode);
 	array_deinit(&suspension->sightings);
 	array_deinit(&suspension->frames);

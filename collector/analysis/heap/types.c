@@ -75,17 +75,9 @@ const char *heap_types_module(const struct heap_types *types, const struct heap_
 	return map_get(&types->module_paths, type->module_id);
 }
 
-static int by_name(const void *left, const void *right)
-{
-	const struct heap_total *a = left, *b = right;
-	return strcmp(a->name, b->name) ?: strcmp(a->module, b->module);
-}
+ORDER(by_name, struct heap_total, strcmp(a->name, b->name) ?: strcmp(a->module, b->module));
 
-static int by_falling_bytes(const void *left, const void *right)
-{
-	const struct heap_total *a = left, *b = right;
-	return COMPARE(b->bytes, a->bytes) ?: by_name(a, b);
-}
+ORDER(by_falling_bytes, struct heap_total, COMPARE(b->bytes, a->bytes) ?: by_name(a, b));
 
 // An assembly that is loaded twice has two types of each name.
 static void join_namesakes(struct heap_totals *totals)

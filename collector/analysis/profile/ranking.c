@@ -20,18 +20,9 @@ void ranking_limit(struct ranking *ranking, size_t count)
 	ranking->count = min_u64(ranking->count, count);
 }
 
-static int compare_totals(const void *left, const void *right)
-{
-	const struct ranked *a = left, *b = right;
-	return COMPARE(b->total, a->total) ?: COMPARE(b->self, a->self) ?:
-								  COMPARE(a->index, b->index);
-}
+ORDER(compare_totals, struct ranked, COMPARE(b->total, a->total) ?: COMPARE(b->self, a->self) ?: COMPARE(a->index, b->index));
 
-static int compare_selves(const void *left, const void *right)
-{
-	const struct ranked *a = left, *b = right;
-	return COMPARE(b->self, a->self) ?: compare_totals(a, b);
-}
+ORDER(compare_selves, struct ranked, COMPARE(b->self, a->self) ?: compare_totals(a, b));
 
 static struct tally tally_start(const struct profile *profile)
 {
@@ -196,11 +187,8 @@ struct ranking rank_matches(const struct profile *profile, unsigned which, const
 		if (closeness(frame->name, name) > best)
 			best = 2;
 	struct ranking ranking = rank_methods(profile, which, true);
-	size_t kept = 0;
-	array_for_each(method, &ranking)
-		if (closeness(profile->frames.items[method->index].name, name) == best)
-			ranking.items[kept++] = *method;
-	ranking.count = kept;
+	array_keep(method, &ranking,
+		   closeness(profile->frames.items[method->index].name, name) == best);
 	return ranking;
 }
 
@@ -255,15 +243,8 @@ struct ranking rank_wakeups(const struct profile *profile)
 static size_t first_wakeup(const struct profile *profile, const struct ranking *wakeups,
 			   uint32_t thread)
 {
-	size_t low = 0;
-	for (size_t high = wakeups->count; low < high;) {
-		size_t middle = low + (high - low) / 2;
-		if (profile->wakeups.items[wakeups->items[middle].index].thread < thread)
-			low = middle + 1;
-		else
-			high = middle;
-	}
-	return low;
+	return bisect(i, wakeups->count,
+		      profile->wakeups.items[wakeups->items[i].index].thread >= thread);
 }
 
 struct ranking wakeups_of(const struct profile *profile, const struct ranking *wakeups,

@@ -134,11 +134,7 @@ static void name_culprit(struct culprit *culprit, const struct model *model)
 	}
 }
 
-static int compare_culprits(const void *a, const void *b)
-{
-	const struct culprit *first = a, *second = b;
-	return COMPARE(second->ns, first->ns) ?: COMPARE(first->pid, second->pid);
-}
+ORDER(compare_culprits, struct culprit, COMPARE(b->ns, a->ns) ?: COMPARE(a->pid, b->pid));
 
 void blame_name_culprits(struct episode *episode, const struct model *model)
 {

@@ -20,15 +20,7 @@ void sched_history_deinit(struct sched_history *history)
 
 size_t sched_events_find(const struct sched_events *events, uint64_t time_ns)
 {
-	size_t low = 0, high = events->count;
-	while (low < high) {
-		size_t middle = low + (high - low) / 2;
-		if (events->items[middle].time_ns < time_ns)
-			low = middle + 1;
-		else
-			high = middle;
-	}
-	return low;
+	return bisect(i, events->count, events->items[i].time_ns >= time_ns);
 }
 
 static bool may_double(const struct sched_history *history, const struct sched_events *events)
@@ -173,11 +165,7 @@ void sched_history_write(struct sched_history *history, const struct record *rec
 
 void sched_history_forget(struct sched_history *history, uint64_t before_ns)
 {
-	size_t kept = 0;
-	array_for_each(gap, &history->gaps)
-		if (gap->when.end_ns >= before_ns)
-			history->gaps.items[kept++] = *gap;
-	history->gaps.count = kept;
+	array_keep(gap, &history->gaps, gap->when.end_ns >= before_ns);
 
 	struct map living = { 0 };
 	map_for_each(slot, &history->switching) {

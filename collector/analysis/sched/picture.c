@@ -16,10 +16,8 @@ char *holder_name(const struct model *model, struct holder holder)
 
 static bool only_slept(const struct timeline *thread)
 {
-	array_for_each(segment, &thread->segments)
-		if (segment->state != STATE_BLOCKED && segment->state != STATE_UNKNOWN)
-			return false;
-	return true;
+	return !array_find(segment, &thread->segments,
+			   segment->state != STATE_BLOCKED && segment->state != STATE_UNKNOWN);
 }
 
 static void draw_thread(struct episode *episode, const struct timeline *thread,

@@ -158,9 +158,7 @@ static void hand_over_cpu(struct thread_states *states, const struct sched_event
 {
 	if (event->cpu == CPU_UNKNOWN)
 		return;
-	while (states->cpus.count <= event->cpu)
-		array_add(&states->cpus);
-	struct cpu_timeline *cpu = &states->cpus.items[event->cpu];
+	struct cpu_timeline *cpu = array_at(&states->cpus, event->cpu);
 	if (!cpu->slices.count)
 		array_add(&cpu->slices)->when.start_ns = states->when.start_ns;
 	struct cpu_slice *ending = &cpu->slices.items[cpu->slices.count - 1];

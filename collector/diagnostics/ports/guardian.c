@@ -16,10 +16,7 @@
 // Out of the way of the numbers that shell scripts choose, and within select()'s range.
 #define FIRST_INHERITED_FD 900
 
-static int compare_fds(const void *a, const void *b)
-{
-	return COMPARE(*(const int *)a, *(const int *)b);
-}
+ORDER(compare_fds, int, COMPARE(*a, *b));
 
 // Whoever waits for the end of the collector's output must not have to wait for us.
 static void keep_only(int *fds, size_t count)

@@ -9,11 +9,8 @@ struct line {
 	uint64_t weight;
 };
 
-static int by_process_and_stack(const void *a, const void *b)
-{
-	const struct line *first = a, *second = b;
-	return COMPARE(first->process, second->process) ?: COMPARE(first->stack, second->stack);
-}
+ORDER(by_process_and_stack, struct line,
+      COMPARE(a->process, b->process) ?: COMPARE(a->stack, b->stack));
 
 static void append_name(struct buffer *out, struct span name)
 {

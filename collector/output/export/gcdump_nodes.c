@@ -146,11 +146,7 @@ static void put_reference(struct builder *builder, uint64_t address)
 				   address, heap_graph_find(&builder->walk->graph, address) });
 }
 
-static int by_key(const void *left, const void *right)
-{
-	const struct dependent_edge *a = left, *b = right;
-	return COMPARE(a->key, b->key) ?: COMPARE(a->value, b->value);
-}
+ORDER(by_key, struct dependent_edge, COMPARE(a->key, b->key) ?: COMPARE(a->value, b->value));
 
 static void order_dependents(struct builder *builder)
 {

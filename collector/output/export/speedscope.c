@@ -7,19 +7,10 @@ struct entry {
 	uint64_t thread_total;
 };
 
-static int by_profile(const void *a, const void *b)
-{
-	const struct entry *first = a, *second = b;
-	return COMPARE(first->weight->measure, second->weight->measure) ?:
-	       COMPARE(second->thread_total, first->thread_total) ?:
-	       COMPARE(first->weight->thread, second->weight->thread);
-}
+ORDER(by_profile, struct entry, COMPARE(a->weight->measure, b->weight->measure) ?: COMPARE(b->thread_total, a->thread_total) ?: COMPARE(a->weight->thread, b->weight->thread));
 
-static int by_profile_and_stack(const void *a, const void *b)
-{
-	const struct entry *first = a, *second = b;
-	return by_profile(a, b) ?: COMPARE(first->weight->stack, second->weight->stack);
-}
+ORDER(by_profile_and_stack, struct entry,
+      by_profile(a, b) ?: COMPARE(a->weight->stack, b->weight->stack));
 
 static void write_frames(struct output_stream *stream, const struct profile *profile)
 {

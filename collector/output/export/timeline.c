@@ -144,9 +144,7 @@ static void write_switch(struct timeline *self, const struct record *record)
 	struct context_switch fields;
 	if (record->cpu == CPU_UNKNOWN || !builtin_decode(record, &fields))
 		return;
-	while (self->cpus.count <= record->cpu)
-		array_add(&self->cpus);
-	struct cpu_state *state = &self->cpus.items[record->cpu];
+	struct cpu_state *state = array_at(&self->cpus, record->cpu);
 	uint64_t now_ns = record->time_ns, ready_since_ns = sub_or_zero(now_ns, fields.ready_ns);
 	if (state->watched && state->tid && state->tid == fields.previous_tid)
 		end_occupancy(self, record->cpu, now_ns);

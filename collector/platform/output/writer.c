@@ -4,7 +4,7 @@
 #include <limits.h>
 #include <poll.h>
 
-#include "collector/base/clock.h"
+#include "collector/base/lock.h"
 #include "collector/base/memory.h"
 #include "collector/platform/thread.h"
 
@@ -157,22 +157,20 @@ void output_writer_start(struct output_writer *writer, const struct write_job *j
 		submit_to_ring(writer);
 		return;
 	}
-	pthread_mutex_lock(&writer->lock);
+	SCOPED_LOCK(&writer->lock);
 	writer->busy = true;
 	pthread_cond_broadcast(&writer->changed);
-	pthread_mutex_unlock(&writer->lock);
 }
 
 bool output_writer_poll(struct output_writer *writer, bool wait, int *code)
 {
 	if (writer->has_ring)
 		return poll_ring(writer, wait, code);
-	pthread_mutex_lock(&writer->lock);
+	SCOPED_LOCK(&writer->lock);
 	while (wait && writer->busy)
 		pthread_cond_wait(&writer->changed, &writer->lock);
 	bool ended = !writer->busy;
 	*code = writer->code;
-	pthread_mutex_unlock(&writer->lock);
 	return ended;
 }
 

@@ -8,10 +8,7 @@
 
 struct claim *claims_find(struct runtime *runtime, uint64_t serial)
 {
-	array_for_each(claim, &runtime->claims)
-		if (claim->serial == serial)
-			return claim;
-	return NULL;
+	return array_find(claim, &runtime->claims, claim->serial == serial);
 }
 
 uint64_t claims_add(struct runtime *runtime, const struct provider_list *providers,

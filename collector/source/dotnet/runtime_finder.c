@@ -56,10 +56,7 @@ static void on_change(void *context, uint32_t pid, enum target_change change)
 
 static bool was_named(const struct target_spec *spec, uint32_t pid)
 {
-	array_for_each(named, &spec->pids)
-		if (*named == pid)
-			return true;
-	return false;
+	return array_find(named, &spec->pids, *named == pid);
 }
 
 static struct error *find(struct runtime_finder *finder, uint32_t pid,
@@ -170,11 +167,10 @@ static void add_existing(struct runtime_finder *finder, uint32_t pid)
 		return;
 	if (context->launch_port)
 		guardian_note_process(context->launch_port, pid);
-	pthread_mutex_lock(&finder->source->lock);
+	SCOPED_LOCK(&finder->source->lock);
 	struct candidate *candidate = candidates_get(finder->all, pid);
 	candidate->sign_ns = candidate->sign_ns ?: procfs_start_ns(stat.start_ticks);
 	candidate->next_look_ns = NEVER;
-	pthread_mutex_unlock(&finder->source->lock);
 }
 
 struct error *runtime_finder_start(struct runtime_finder *finder)

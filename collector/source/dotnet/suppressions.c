@@ -10,10 +10,9 @@
 static struct suppression *find_held(struct suppressions *list,
 				     const struct provider_list *providers)
 {
-	array_for_each(suppression, list)
-		if (suppression->holders && providers_agree(&suppression->providers, providers))
-			return suppression;
-	return NULL;
+	return array_find(suppression, list,
+			  suppression->holders &&
+				  providers_agree(&suppression->providers, providers));
 }
 
 static void forget_old(struct suppressions *list, uint64_t now_ns)

@@ -277,9 +277,7 @@ void kernel_programs_destroy(struct kernel_programs *programs)
 	if (!programs)
 		return;
 	kernel_programs_forget_types(programs);
-	array_for_each(fd, &programs->link_fds)
-		close_fd(fd);
-	array_deinit(&programs->link_fds);
+	array_deinit_each(&programs->link_fds, close_fd);
 	perf_group_close(programs->fault_ends);
 	struct kernel_bpf *skeleton = programs->skeleton;
 	if (programs->table)

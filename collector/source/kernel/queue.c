@@ -23,11 +23,8 @@ void kernel_queue_add(void *context, const struct perf_item *item, struct span b
 	*array_add(&queue->items) = (struct queued_item){ *item, offset, body.size };
 }
 
-static int compare_items(const void *left, const void *right)
-{
-	const struct queued_item *a = left, *b = right;
-	return COMPARE(a->item.time_ns, b->item.time_ns) ?: COMPARE(a->offset, b->offset);
-}
+ORDER(compare_items, struct queued_item,
+      COMPARE(a->item.time_ns, b->item.time_ns) ?: COMPARE(a->offset, b->offset));
 
 void kernel_queue_deliver(struct kernel_queue *queue, uint64_t until_ns, perf_item_handler *handle,
 			  void *context)

@@ -65,9 +65,7 @@ struct error *tracepoint_list_add(struct tracepoint_list *list, const char *patt
 
 void tracepoint_list_deinit(struct tracepoint_list *list)
 {
-	array_for_each(format, list)
-		tracepoint_format_deinit(format);
-	array_deinit(list);
+	array_deinit_each(list, tracepoint_format_deinit);
 }
 
 struct perf_event_attr *tracepoint_list_events(const struct tracepoint_list *list, bool stacks)

@@ -152,11 +152,7 @@ void stack_output_take(struct stack_output *output, const struct raw_sample *sam
 	push(output, sample);
 }
 
-static int compare_parked(const void *left, const void *right)
-{
-	const struct parked_sample *const *a = left, *const *b = right;
-	return COMPARE((*a)->sample.time_ns, (*b)->sample.time_ns);
-}
+ORDER(compare_parked, struct parked_sample *, COMPARE((*a)->sample.time_ns, (*b)->sample.time_ns));
 
 void stack_output_catch_up(struct stack_output *output)
 {

@@ -1,6 +1,6 @@
 #include "collector/source/stacks/spaces.h"
 
-#include <pthread.h>
+#include "collector/base/lock.h"
 
 // Reached only if the stage's thread hangs. What is dropped then leaves stacks cut.
 #define MAX_WAITING_CHANGES (256 * 1024)
@@ -107,28 +107,23 @@ bool space_history_feed(struct space_history *history, const struct record *reco
 	struct change change = { .time_ns = record->time_ns, .pid = record->pid };
 	if (!describe(record, &change))
 		return false;
-	pthread_mutex_lock(&history->lock);
+	SCOPED_LOCK(&history->lock);
 	change.sequence = ++history->last_sequence;
 	if (history->fed.count < MAX_WAITING_CHANGES)
 		*array_add(&history->fed) = change;
 	else
 		drop_path(&change);
-	pthread_mutex_unlock(&history->lock);
 	return true;
 }
 
 void space_history_publish(struct space_history *history, uint64_t watermark_ns)
 {
-	pthread_mutex_lock(&history->lock);
+	SCOPED_LOCK(&history->lock);
 	history->published_ns = watermark_ns;
-	pthread_mutex_unlock(&history->lock);
 }
 
-static int compare_changes(const void *left, const void *right)
-{
-	const struct change *a = left, *b = right;
-	return COMPARE(a->time_ns, b->time_ns) ?: COMPARE(a->sequence, b->sequence);
-}
+ORDER(compare_changes, struct change,
+      COMPARE(a->time_ns, b->time_ns) ?: COMPARE(a->sequence, b->sequence));
 
 static void open_files(struct module_store *modules, struct change *change)
 {

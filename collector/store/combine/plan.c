@@ -99,10 +99,7 @@ static void choose_clock(struct combine *combine)
 
 static bool host_is_taken(const struct combine *combine, const char *host)
 {
-	array_for_each(space, &combine->spaces)
-		if (strcmp((*space)->host, host) == 0)
-			return true;
-	return false;
+	return array_find(space, &combine->spaces, strcmp((*space)->host, host) == 0);
 }
 
 // A trace that names no host goes by its file's name.

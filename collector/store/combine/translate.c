@@ -226,9 +226,7 @@ static struct span translate_payload(struct combine *combine, struct combine_inp
 static const struct schema *combined_schema(struct combine *combine, struct combine_input *input,
 					    const struct schema *own)
 {
-	while (input->schemas.count <= own->index)
-		array_add(&input->schemas);
-	const struct schema **combined = &input->schemas.items[own->index];
+	const struct schema **combined = array_at(&input->schemas, own->index);
 	if (!*combined)
 		*combined = schemas_intern(combine->trace.schemas, &own->type, ORIGIN_NONE);
 	return *combined;

@@ -20,11 +20,7 @@ static bool is_code(const struct elf_file *elf, const Elf64_Sym *entry)
 	return false;
 }
 
-static int compare_functions(const void *left, const void *right)
-{
-	const struct elf_function *a = left, *b = right;
-	return COMPARE(a->start, b->start) ?: COMPARE(b->size, a->size) ?: COMPARE(a->entry, b->entry);
-}
+ORDER(compare_functions, struct elf_function, COMPARE(a->start, b->start) ?: COMPARE(b->size, a->size) ?: COMPARE(a->entry, b->entry));
 
 static void add_function(struct elf_symbols *symbols, const Elf64_Sym *entry, uint32_t index)
 {

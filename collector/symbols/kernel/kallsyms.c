@@ -51,11 +51,8 @@ static void add_line(struct kallsyms *table, char *line, uint32_t *module)
 }
 
 // Of the symbols at one address, the last is taken: one with a name, and the latest listed.
-static int compare_symbols(const void *left, const void *right)
-{
-	const struct kernel_symbol *a = left, *b = right;
-	return COMPARE(a->start, b->start) ?: COMPARE(a->name, b->name);
-}
+ORDER(compare_symbols, struct kernel_symbol,
+      COMPARE(a->start, b->start) ?: COMPARE(a->name, b->name));
 
 void kallsyms_read(struct kallsyms *table, FILE *file)
 {

@@ -57,16 +57,11 @@ void bundle_deinit(struct bundle *bundle)
 
 const struct bundle_entry *bundle_entry_at(const struct bundle *bundle, uint64_t offset)
 {
-	array_for_each(entry, &bundle->entries)
-		if (offset >= entry->offset && offset - entry->offset < entry->size)
-			return entry;
-	return NULL;
+	return array_find(entry, &bundle->entries,
+			  offset >= entry->offset && offset - entry->offset < entry->size);
 }
 
 const struct bundle_entry *bundle_find(const struct bundle *bundle, const char *path)
 {
-	array_for_each(entry, &bundle->entries)
-		if (strcmp(entry->path, path) == 0)
-			return entry;
-	return NULL;
+	return array_find(entry, &bundle->entries, strcmp(entry->path, path) == 0);
 }

@@ -106,9 +106,7 @@ static void close_cpu(struct cpu *cpu)
 {
 	for (int kind = 0; kind < RING_KINDS; kind++) {
 		struct cpu_ring *ring = &cpu->rings[kind];
-		array_for_each(fd, &ring->shared_fds)
-			close_fd(fd);
-		array_deinit(&ring->shared_fds);
+		array_deinit_each(&ring->shared_fds, close_fd);
 		perf_ring_close(&ring->ring);
 	}
 	*cpu = (struct cpu){ 0 };

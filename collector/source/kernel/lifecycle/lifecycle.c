@@ -2,6 +2,7 @@
 
 #include <bpf/libbpf.h>
 
+#include "collector/base/lock.h"
 #include "collector/platform/files/procfs_target.h"
 #include "collector/platform/ticker.h"
 #include "collector/source/kernel/lifecycle/events.h"
@@ -53,11 +54,10 @@ static void on_target_change(void *context, uint32_t pid, enum target_change cha
 	struct lifecycle *lifecycle = context;
 	if (change == TARGET_EXECUTED || change == TARGET_MAY_BE_DOTNET)
 		return;
-	pthread_mutex_lock(&lifecycle->lock);
+	SCOPED_LOCK(&lifecycle->lock);
 	struct pending_changes *changes = &lifecycle->changes;
 	struct id_list *list = change == TARGET_REMOVED ? &changes->removed : &changes->present;
 	*array_add(list) = pid;
-	pthread_mutex_unlock(&lifecycle->lock);
 }
 
 static void pending_changes_deinit(struct pending_changes *changes)
@@ -68,10 +68,9 @@ static void pending_changes_deinit(struct pending_changes *changes)
 
 static struct pending_changes take_changes(struct lifecycle *lifecycle)
 {
-	pthread_mutex_lock(&lifecycle->lock);
+	SCOPED_LOCK(&lifecycle->lock);
 	struct pending_changes changes = lifecycle->changes;
 	lifecycle->changes = (struct pending_changes){ 0 };
-	pthread_mutex_unlock(&lifecycle->lock);
 	return changes;
 }
 
