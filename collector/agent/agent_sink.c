@@ -44,8 +44,7 @@ static void on_metric(void *taker, const struct metric *metric, uint64_t serial,
 static void track(struct agent_sink *self, const struct process *process)
 {
 	if (!map_get(&self->tracked, process->serial)) {
-		struct tracked *tracked = must_new(struct tracked);
-		tracked->pid = process->pid;
+		struct tracked *tracked = must_make(struct tracked, .pid = process->pid);
 		must_put(&self->tracked, process->serial, tracked);
 	}
 	scoped_free char *name = process_application_name(process->name, process->command_line);
@@ -114,14 +113,10 @@ static struct error *advance(struct sink *sink, uint64_t time_ns)
 
 struct agent_sink *agent_sink_create(struct agent *agent)
 {
-	struct agent_sink *self = must_new(struct agent_sink);
-	*self = (struct agent_sink){
-		.sink = { .write = write_record, .advance = advance },
-		.agent = agent,
-		.trace = recorder_trace(agent->recorder),
-		.position_ns = clock_now_ns(),
-		.advanced_ns = clock_now_ns(),
-	};
+	struct agent_sink *self =
+		must_make(struct agent_sink, .sink = { .write = write_record, .advance = advance },
+			  .agent = agent, .trace = recorder_trace(agent->recorder),
+			  .position_ns = clock_now_ns(), .advanced_ns = clock_now_ns());
 	rule_feed_init(&self->feed, agent->rules, self->trace);
 	self->analyses = analyses_create(&(struct analysis_context){ .trace = self->trace,
 								     .endless = true,

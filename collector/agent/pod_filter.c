@@ -85,8 +85,8 @@ static void *run(void *context)
 struct error *pod_filter_start(struct targets *targets, struct pods *pods,
 			       const struct filter *wanted, struct pod_filter **out)
 {
-	struct pod_filter *filter = must_new(struct pod_filter);
-	*filter = (struct pod_filter){ .targets = targets, .pods = pods, .wanted = wanted };
+	struct pod_filter *filter =
+		must_make(struct pod_filter, .targets = targets, .pods = pods, .wanted = wanted);
 	targets_listen(targets, on_target, filter);
 	check_all(filter);
 	struct error *err = worker_start(&filter->worker, "braid-pods", run, filter);

@@ -110,9 +110,7 @@ static uint64_t *reading_of(struct readings *readings, const struct metric *metr
 
 static void readings_deinit(struct readings *readings)
 {
-	array_for_each(reading, readings)
-		free(reading->label);
-	array_deinit(readings);
+	array_deinit_freeing_member(readings, label);
 }
 
 static struct tally *tally_of(struct series *series, const struct episode_type *type)
@@ -130,13 +128,10 @@ static void leave_series(struct statistics *statistics, struct member *member)
 		*reading_of(&member->series->readings, gauge->metric, gauge->label) -= gauge->value;
 	if (--member->series->processes)
 		return;
-	array_for_each(series, &statistics->series)
-		if (*series == member->series)
-			*series = statistics->series.items[--statistics->series.count];
+	array_keep(series, &statistics->series, *series != member->series);
 	readings_deinit(&member->series->readings);
 	array_deinit(&member->series->tallies);
-	free(member->series->labels);
-	free(member->series);
+	free_all(member->series->labels, member->series);
 }
 
 void statistics_destroy(struct statistics *statistics)
@@ -149,9 +144,7 @@ void statistics_destroy(struct statistics *statistics)
 	}
 	map_deinit_freeing(&statistics->members);
 	array_deinit(&statistics->series);
-	array_for_each(loss, &statistics->losses)
-		free(loss->labels);
-	array_deinit(&statistics->losses);
+	array_deinit_freeing_member(&statistics->losses, labels);
 	while (statistics->episodes_begin < statistics->episodes_end)
 		drop_oldest_episode(statistics);
 	free(statistics);

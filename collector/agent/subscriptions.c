@@ -9,9 +9,7 @@ struct subscriptions {
 
 struct subscriptions *subscriptions_create(struct dotnet_source *source)
 {
-	struct subscriptions *subscriptions = must_new(struct subscriptions);
-	subscriptions->source = source;
-	return subscriptions;
+	return must_make(struct subscriptions, .source = source);
 }
 
 void subscriptions_want(struct subscriptions *subscriptions, uint32_t pid,

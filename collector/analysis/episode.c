@@ -14,18 +14,14 @@ void episode_process_init(struct episode_process *copy, const struct process *pr
 
 void episode_process_deinit(struct episode_process *copy)
 {
-	free(copy->name);
-	free(copy->host);
-	free(copy->container_id);
+	free_all(copy->name, copy->host, copy->container_id);
 	pod_destroy(copy->pod);
 }
 
 void culprit_deinit(struct culprit *culprit)
 {
-	array_for_each(frame, &culprit->stack) {
-		free(frame->module);
-		free(frame->name);
-	}
+	array_for_each(frame, &culprit->stack)
+		free_all(frame->module, frame->name);
 	array_deinit(&culprit->stack);
 	pod_destroy(culprit->pod);
 	free(culprit->name);
@@ -38,10 +34,8 @@ void episode_deinit(struct episode *episode)
 		free(lane->name);
 		array_deinit(&lane->spans);
 	}
-	array_for_each(span, &episode->cpus)
-		free(span->name);
+	array_deinit_freeing_member(&episode->cpus, name);
 	array_deinit(&episode->lanes);
-	array_deinit(&episode->cpus);
 	array_deinit(&episode->critical_path);
 	free(episode->sentence);
 }

@@ -49,10 +49,8 @@ static void put_culprit(struct json *json, const struct culprit *culprit)
 		json_put_known(json, "period_us", culprit->period_us, culprit->period_us);
 	} else if (culprit->kind == CULPRIT_THREAD) {
 		json_put_number(json, "tid", culprit->tid);
-		json_open(json, "stack", '[');
-		array_for_each(frame, &culprit->stack)
+		json_for_each(json, "stack", frame, &culprit->stack)
 			json_put_frame(json, frame->address, frame->module, frame->name);
-		json_close(json, "]");
 	}
 }
 

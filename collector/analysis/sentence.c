@@ -28,11 +28,6 @@ const char *culprit_method(const struct culprit *culprit)
 	return best ? best->name : NULL;
 }
 
-static const struct culprit *first_culprit(const struct episode *episode, enum cause cause)
-{
-	return array_find(culprit, &episode->culprits, culprit->cause == cause);
-}
-
 void say_cpu_limit(struct buffer *out, const char *cgroup, uint64_t quota_us, uint64_t period_us)
 {
 	if (quota_us && period_us)
@@ -93,7 +88,8 @@ static void say_cause(struct buffer *out, const struct episode *episode, enum ca
 		      const char *work)
 {
 	const struct cause_properties *words = &causes[cause];
-	const struct culprit *culprit = first_culprit(episode, cause);
+	const struct culprit *culprit =
+		array_find(first, &episode->culprits, first->cause == cause);
 	buffer_printf(out, "%u%% ", percent_of(episode->causes_ns[cause], episode->duration_ns));
 	if (cause == CAUSE_RUN_QUEUE)
 		return say_run_queue(out, episode);

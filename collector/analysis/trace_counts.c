@@ -18,17 +18,13 @@ void trace_counts_deinit(struct trace_counts *counts)
 		process_copy_deinit(&(*entry)->process);
 		free(*entry);
 	}
-	array_for_each(loss, &counts->losses) {
-		free(loss->source);
-		free(loss->reason);
-	}
-	array_for_each(config, &counts->configs)
-		free(config->json);
+	array_for_each(loss, &counts->losses)
+		free_all(loss->source, loss->reason);
+	array_deinit_freeing_member(&counts->configs, json);
 	array_deinit(&counts->processes);
 	array_deinit(&counts->types);
 	array_deinit(&counts->providers);
 	array_deinit(&counts->losses);
-	array_deinit(&counts->configs);
 	map_deinit(&counts->by_pid);
 }
 

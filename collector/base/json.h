@@ -35,12 +35,14 @@ void json_put_raw(struct json *json, const char *key, const char *json_text); //
 // One element of a "stack". `name` may be NULL.
 void json_put_frame(struct json *json, uint64_t address, const char *module, const char *name);
 
-// A loop that writes an array with an object for each item. Its body puts the members, and must
-// not leave by `break`.
-#define json_for_each_object(json, key, item, array)      \
+// Loops that write an array, and must not be left by `break`. The body puts an element for each
+// item, or the members of an object for each.
+#define json_for_each(json, key, item, array)             \
 	JSON_WITHIN(json, key, '[', "]", item##_in_array) \
-		array_for_each(item, array)               \
-			JSON_WITHIN(json, NULL, '{', "}", item##_in_object)
+		array_for_each(item, array)
+#define json_for_each_object(json, key, item, array) \
+	json_for_each(json, key, item, array)        \
+		JSON_WITHIN(json, NULL, '{', "}", item##_in_object)
 #define JSON_WITHIN(json, key, opening, closing, once)                \
 	for (bool once = (json_open(json, key, opening), true); once; \
 	     json_close(json, closing), (once) = false)

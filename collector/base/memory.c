@@ -38,3 +38,9 @@ void *array_grow(void *items, size_t *capacity, size_t item_size)
 	*capacity = *capacity ? *capacity * 2 : 4;
 	return must(reallocarray(items, *capacity, item_size));
 }
+
+void free_pointers(void *const *pointers, size_t count)
+{
+	for (size_t i = 0; i < count; i++)
+		free(pointers[i]);
+}

@@ -21,16 +21,31 @@ static inline void *must(void *allocated)
 
 #define must_new(type) ((type *)must(calloc(1, sizeof(type))))
 #define must_new_array(type, count) ((type *)must(calloc((count) ?: 1, sizeof(type))))
+// From designated initializers, by way of the stack: not for large or self-referring types.
+#define must_make(type, ...) ((type *)memcpy(must_new(type), &(type){ __VA_ARGS__ }, sizeof(type)))
 
 char *must_strdup(const char *text);
 #define copy_or_null(text) ((text) ? must_strdup(text) : NULL)
 char *must_span_dup(struct span text);
 PRINTF_LIKE(1) char *must_format(const char *format, ...);
 
-static inline void must_put(struct map *map, uint64_t key, void *value)
+static inline void *must_put(struct map *map, uint64_t key, void *value)
 {
 	if (unlikely(!map_put(map, key, value)))
 		out_of_memory();
+	return value;
+}
+
+// The value of a key, which is first made as by must_make() if there is none.
+#define map_get_or_make(map, key, type, ...) \
+	((type *)(map_get(map, key) ?: must_put(map, key, must_make(type, __VA_ARGS__))))
+
+// The contents of a buffer that has not run out of memory.
+static inline struct span must_be_whole(const struct buffer *buffer)
+{
+	if (unlikely(buffer->failed))
+		out_of_memory();
+	return buffer_span(buffer);
 }
 
 // A growing array; all zeros is an empty one.
@@ -79,16 +94,34 @@ void *array_grow(void *items, size_t *capacity, size_t item_size);
 	} while (0)
 #define free_item(item) free(*(item))
 #define array_deinit_freeing(array) array_deinit_each(array, free_item)
+#define array_deinit_freeing_member(array, member)   \
+	({                                           \
+		array_for_each(item_, array)         \
+			free((void *)item_->member); \
+		array_deinit(array);                 \
+	})
 
-// Keeps, in their order, the items for which the condition holds.
-#define array_keep(item, array, condition)                         \
-	do {                                                       \
-		size_t kept_ = 0;                                  \
-		array_for_each(item, array)                        \
-			if (condition)                             \
-				(array)->items[kept_++] = *(item); \
-		(array)->count = kept_;                            \
-	} while (0)
+// free() for each of several pointers.
+#define free_all(...) \
+	free_pointers((void *[]){ __VA_ARGS__ }, ARRAY_SIZE(((void *[]){ __VA_ARGS__ })))
+void free_pointers(void *const *pointers, size_t count);
+
+// Takes out the items that meet the condition, and runs its body, which must not `break`, for each.
+// The others keep their order.
+#define array_take_each(item, array, condition)                                      \
+	for (size_t kept_ = 0, done_ = 0; !done_; (array)->count = kept_, done_ = 1) \
+		array_for_each(item, array)                                          \
+			if (!(condition))                                            \
+				(array)->items[kept_++] = *(item);                   \
+			else
+#define array_keep(item, array, condition)         \
+	array_take_each(item, array, !(condition)) \
+	(void)0
+
+#define array_remove(array, index, number)                                      \
+	((array)->count -= (number),                                            \
+	 memmove((array)->items + (index), (array)->items + (index) + (number), \
+		 ((array)->count - (index)) * sizeof(*(array)->items)))
 
 // The first item for which the condition holds, or NULL.
 #define array_find(item, array, condition)                    \

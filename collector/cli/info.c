@@ -106,11 +106,9 @@ static void put_process(struct json *json, const struct counted_process *entry)
 
 static void put_lists(struct json *json, const struct trace_counts *counts)
 {
-	json_open(json, "processes", '[');
-	array_for_each(entry, &counts->processes)
+	json_for_each(json, "processes", entry, &counts->processes)
 		if (!(*entry)->process.bystander)
 			put_process(json, *entry);
-	json_close(json, "]");
 
 	json_for_each_object(json, "providers", provider, &counts->providers) {
 		json_put_text(json, "name", provider->name);
@@ -235,9 +233,7 @@ static struct error *run(int argc, char **argv, int *exit_code)
 			"the trace was never closed: it is still being recorded, or its recording "
 			"failed or was killed; later events are neither here nor counted as lost");
 	(command.json ? write_json : write_text)(&command, err);
-	if (command.out.failed)
-		out_of_memory();
-	fwrite(command.out.data, 1, command.out.size, stdout);
+	fwrite(command.out.data, 1, must_be_whole(&command.out).size, stdout);
 	return err;
 }
 

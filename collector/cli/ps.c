@@ -34,9 +34,7 @@ struct row {
 
 static void row_deinit(struct row *row)
 {
-	free(row->command_line);
-	free(row->cgroup);
-	free(row->container_id);
+	free_all(row->command_line, row->cgroup, row->container_id);
 	pod_destroy(row->pod);
 	free(row->pod_name);
 }

@@ -66,10 +66,8 @@ struct error *counter_selection_add(struct counter_selection *selection, const c
 
 void counter_selection_deinit(struct counter_selection *selection)
 {
-	array_for_each(choice, &selection->choices) {
-		free(choice->provider);
-		free(choice->name);
-	}
+	array_for_each(choice, &selection->choices)
+		free_all(choice->provider, choice->name);
 	array_deinit(&selection->choices);
 }
 

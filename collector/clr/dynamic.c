@@ -38,9 +38,7 @@ void gc_schema_destroy(struct gc_schema *schema)
 	if (!schema)
 		return;
 	array_for_each(layout, &schema->layouts) {
-		array_for_each(field, &layout->fields)
-			free((char *)field->name);
-		array_deinit(&layout->fields);
+		array_deinit_freeing_member(&layout->fields, name);
 		free((char *)layout->type.name);
 	}
 	array_deinit(&schema->layouts);

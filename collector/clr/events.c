@@ -121,15 +121,9 @@ static const struct nettrace_type *build_type(const char *provider, const struct
 	struct nettrace_field object = { 0 };
 	const char *text = layout->fields;
 	parse_object(&text, pointer_size, &object);
-	struct nettrace_type *type = must_new(struct nettrace_type);
-	*type = (struct nettrace_type){
-		.provider = provider,
-		.name = layout->name,
-		.id = layout->id,
-		.field_count = object.child_count,
-		.fields = object.children,
-	};
-	return type;
+	return must_make(struct nettrace_type, .provider = provider, .name = layout->name,
+			 .id = layout->id, .field_count = object.child_count,
+			 .fields = object.children);
 }
 
 static void build_types(void)

@@ -58,8 +58,7 @@ void providers_copy(struct provider_list *to, const struct provider_list *from)
 void providers_deinit(struct provider_list *list)
 {
 	array_for_each(provider, list) {
-		free(provider->name);
-		free(provider->arguments);
+		free_all(provider->name, provider->arguments);
 		array_deinit(&provider->ids);
 	}
 	array_deinit(list);

@@ -49,7 +49,5 @@ struct span clr_widen_payload(const struct record *record, struct buffer *storag
 	storage->size = 0;
 	widen_fields(&c, type->fields, type->field_count, storage);
 	buffer_append(storage, c.data + c.offset, c.size - c.offset);
-	if (storage->failed)
-		out_of_memory();
-	return buffer_span(storage);
+	return must_be_whole(storage);
 }

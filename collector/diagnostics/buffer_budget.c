@@ -34,11 +34,6 @@ struct promises {
 	size_t processes; // Including the one that asks.
 };
 
-static bool is_under(const struct buffer_lease *lease, uint64_t limit_id)
-{
-	return array_find(limit, &lease->limits, limit->id == limit_id);
-}
-
 static struct promises count_promises(uint64_t limit_id, uint32_t pid, enum buffer_use use)
 {
 	struct promises promises = { 0 };
@@ -46,7 +41,7 @@ static struct promises count_promises(uint64_t limit_id, uint32_t pid, enum buff
 	must_put(&pids, pid, &pids);
 	array_for_each(item, &leases) {
 		const struct buffer_lease *lease = *item;
-		if (!is_under(lease, limit_id))
+		if (!array_find(limit, &lease->limits, limit->id == limit_id))
 			continue;
 		must_put(&pids, lease->pid, &pids);
 		promises.all += lease->size_mb * MIB;
@@ -87,8 +82,8 @@ struct buffer_lease *buffer_lease_take_under(uint32_t pid, struct memory_limits 
 		array_for_each(limit, &limits)
 			size_mb = min_u64(size_mb, share_under(limit, pid, use, wanted_mb) / MIB);
 	}
-	struct buffer_lease *lease = must_new(struct buffer_lease);
-	*lease = (struct buffer_lease){ (uint32_t)max_u64(size_mb, 1), pid, use, limits };
+	struct buffer_lease *lease =
+		must_make(struct buffer_lease, (uint32_t)max_u64(size_mb, 1), pid, use, limits);
 	return *array_add(&leases) = lease;
 }
 
@@ -107,9 +102,7 @@ void buffer_lease_release(struct buffer_lease *lease)
 	if (!lease)
 		return;
 	SCOPED_LOCK(&lock);
-	array_for_each(item, &leases)
-		if (*item == lease)
-			*item = leases.items[--leases.count];
+	array_keep(item, &leases, *item != lease);
 	array_deinit(&lease->limits);
 	free(lease);
 }

@@ -335,12 +335,9 @@ static void wrapper_destroy(struct ipc_endpoint *endpoint)
 struct ipc_endpoint *ipc_endpoint_wrap(struct ipc_endpoint *inner, void (*done)(void *context),
 				       void *context)
 {
-	struct wrapper *wrapper = must_new(struct wrapper);
-	*wrapper = (struct wrapper){
-		.base = { inner->pid, wrapper_connect, wrapper_destroy, ipc_endpoint_retain(inner),
-			  .references = 1 },
-		.done = done,
-		.context = context,
-	};
+	struct wrapper *wrapper = must_make(struct wrapper,
+					    .base = { inner->pid, wrapper_connect, wrapper_destroy,
+						      ipc_endpoint_retain(inner), .references = 1 },
+					    .done = done, .context = context);
 	return &wrapper->base;
 }

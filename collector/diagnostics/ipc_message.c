@@ -16,10 +16,7 @@ static const char advertisement_magic[8] = "ADVR_V1";
 
 void runtime_info_deinit(struct runtime_info *info)
 {
-	free(info->command_line);
-	free(info->architecture);
-	free(info->entry_assembly);
-	free(info->version);
+	free_all(info->command_line, info->architecture, info->entry_assembly, info->version);
 	*info = (struct runtime_info){ 0 };
 }
 

@@ -104,8 +104,7 @@ static void on_connection(void *context, struct MHD_Connection *connection, void
 void http_server_tick(struct http_server *server)
 {
 	SCOPED_LOCK(&server->lock);
-	map_for_each(slot, &server->clients) {
-		const struct client *client = slot->value;
+	map_for_each_value(const struct client, client, &server->clients) {
 		uint64_t deadline_ns = client->deadline_ns;
 		if (deadline_ns && deadline_ns < clock_now_ns())
 			shutdown(client->fd, SHUT_RDWR);
@@ -294,8 +293,7 @@ struct error *http_server_start(struct http_server *server, const struct http_ro
 
 struct error *http_server_create(const struct http_options *options, struct http_server **out)
 {
-	struct http_server *server = must_new(struct http_server);
-	*server = (struct http_server){ .options = options, .fd = -1 };
+	struct http_server *server = must_make(struct http_server, .options = options, .fd = -1);
 	struct error *err = prepare(server);
 	if (err)
 		http_server_stop(server);
@@ -312,7 +310,5 @@ void http_server_stop(struct http_server *server)
 		libmhd.stop_daemon(server->daemon);
 	close_fd(&server->fd);
 	map_deinit_freeing(&server->clients);
-	free(server->certificate);
-	free(server->key);
-	free(server);
+	free_all(server->certificate, server->key, server);
 }

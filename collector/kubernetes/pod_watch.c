@@ -225,8 +225,8 @@ static struct error *locate(const struct kubernetes_options *options, struct pod
 struct error *pod_watch_start(const struct kubernetes_options *options, struct pods *pods,
 			      void (*changed)(void *context), void *context, struct pod_watch **out)
 {
-	struct pod_watch *watch = must_new(struct pod_watch);
-	*watch = (struct pod_watch){ .pods = pods, .changed = changed, .context = context };
+	struct pod_watch *watch =
+		must_make(struct pod_watch, .pods = pods, .changed = changed, .context = context);
 	struct error *err =
 		locate(options, watch) ?: worker_start(&watch->worker, "braid-watch", run, watch);
 	if (err) {
@@ -245,8 +245,7 @@ void pod_watch_stop(struct pod_watch *watch)
 	if (!watch)
 		return;
 	worker_stop(&watch->worker);
-	free(watch->pods_url);
-	free(watch->resource_version);
+	free_all(watch->pods_url, watch->resource_version);
 	buffer_deinit(&watch->pending);
 	free(watch);
 }
@@ -263,8 +262,7 @@ struct pods *pods_of_this_node(void)
 		pods_read_kubelet_logs(pods, "/var/log");
 		return pods;
 	}
-	struct pod_watch *watch = must_new(struct pod_watch);
-	watch->pods = pods;
+	struct pod_watch *watch = must_make(struct pod_watch, .pods = pods);
 	struct error *err = http_libraries_load();
 	if (!err)
 		err = locate(&(struct kubernetes_options){ 0 }, watch) ?: list_pods(watch);

@@ -57,11 +57,8 @@ struct record pending_loss_record(const struct pending_loss *loss, uint64_t time
 struct merger_input *merger_add_input(struct merger *merger, const char *source, uint32_t pid,
 				      enum input_priority priority, uint64_t watermark_ns)
 {
-	struct merger_input *input = must_new(struct merger_input);
-	input->merger = merger;
-	input->source = source;
-	input->pid = pid;
-	input->priority = priority;
+	struct merger_input *input = must_make(struct merger_input, .merger = merger,
+					       .source = source, .pid = pid, .priority = priority);
 	input->backlog = must_new(struct backlog);
 	input->backlog->size = 1;
 	input->watermark_ns = watermark_ns;

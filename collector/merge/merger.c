@@ -12,8 +12,7 @@
 
 struct merger *merger_create(const struct merger_options *options)
 {
-	struct merger *merger = must_new(struct merger);
-	merger->options = *options;
+	struct merger *merger = must_make(struct merger, .options = *options);
 	merger->arrived_tail = &merger->arrived;
 	pthread_mutex_init(&merger->lock, NULL);
 	pthread_cond_init(&merger->arrival, NULL);

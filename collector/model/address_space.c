@@ -40,10 +40,7 @@ static void remove_symbols(struct process *process, uint64_t start, uint64_t end
 
 static void mapping_free(struct mapping *mapping)
 {
-	free(mapping->path);
-	free(mapping->build_id);
-	free(mapping->symbol_metadata);
-	free(mapping);
+	free_all(mapping->path, mapping->build_id, mapping->symbol_metadata, mapping);
 }
 
 static const char *module_of(const char *path)

@@ -17,9 +17,8 @@
 // It is in no table yet.
 static struct process *process_create(struct model *model, uint32_t pid)
 {
-	struct process *process = must_new(struct process);
-	process->serial = ++model->last_serial;
-	process->pid = pid;
+	struct process *process =
+		must_make(struct process, .serial = ++model->last_serial, .pid = pid);
 	char **texts[] = PROCESS_TEXTS(process);
 	for (size_t i = 0; i < ARRAY_SIZE(texts); i++)
 		*texts[i] = must_strdup("");
@@ -101,8 +100,7 @@ static void thread_destroy(struct model *model, struct thread *thread)
 	*thread->link = thread->next;
 	if (thread->next)
 		thread->next->link = thread->link;
-	free(thread->name);
-	free(thread);
+	free_all(thread->name, thread);
 }
 
 void process_make_bystander(struct process *process)
@@ -254,9 +252,7 @@ static void forget_the_dead(struct model *model)
 			thread_destroy(model, thread);
 	}
 	if (model->first_death > model->deaths.count / 2) {
-		model->deaths.count -= model->first_death;
-		memmove(model->deaths.items, model->deaths.items + model->first_death,
-			model->deaths.count * sizeof(struct death));
+		array_remove(&model->deaths, 0, model->first_death);
 		model->first_death = 0;
 	}
 }
@@ -373,13 +369,8 @@ static void apply_exit(struct model *model, const struct record *record)
 
 static void apply_cgroup(struct model *model, const struct cgroup_info *info)
 {
-	struct cgroup *cgroup = map_get(&model->cgroups, info->id);
-	if (!cgroup) {
-		cgroup = must_new(struct cgroup);
-		cgroup->id = info->id;
-		cgroup->path = must_strdup("");
-		must_put(&model->cgroups, info->id, cgroup);
-	}
+	struct cgroup *cgroup = map_get_or_make(&model->cgroups, info->id, struct cgroup,
+						.id = info->id, .path = must_strdup(""));
 	bool changed = update_text(&cgroup->path, info->path);
 	changed |= cgroup->quota_us != info->quota_us || cgroup->period_us != info->period_us;
 	cgroup->quota_us = info->quota_us;
@@ -396,8 +387,7 @@ void model_forget_cgroups(struct model *model, uint64_t before_ns)
 		if (cgroup->named_ns >= before_ns) {
 			must_put(&kept, slot->key, cgroup);
 		} else {
-			free(cgroup->path);
-			free(cgroup);
+			free_all(cgroup->path, cgroup);
 		}
 	}
 	map_deinit(&model->cgroups);

@@ -4,15 +4,10 @@
 
 struct pod *pod_create(const struct pod_info *info)
 {
-	struct pod *pod = must_new(struct pod);
-	*pod = (struct pod){
-		.namespace_name = must_span_dup(info->namespace_name),
-		.name = must_span_dup(info->name),
-		.uid = must_span_dup(info->uid),
-		.container = must_span_dup(info->container),
-		.labels_json = must_span_dup(info->labels_json),
-	};
-	return pod;
+	return must_make(struct pod, .namespace_name = must_span_dup(info->namespace_name),
+			 .name = must_span_dup(info->name), .uid = must_span_dup(info->uid),
+			 .container = must_span_dup(info->container),
+			 .labels_json = must_span_dup(info->labels_json));
 }
 
 struct pod_info pod_describe(const struct pod *pod)
@@ -34,12 +29,7 @@ void pod_destroy(struct pod *pod)
 {
 	if (!pod)
 		return;
-	free(pod->namespace_name);
-	free(pod->name);
-	free(pod->uid);
-	free(pod->container);
-	free(pod->labels_json);
-	free(pod);
+	free_all(pod->namespace_name, pod->name, pod->uid, pod->container, pod->labels_json, pod);
 }
 
 bool pod_is(const struct pod *pod, const struct pod_info *info)

@@ -54,8 +54,7 @@ static struct short_text number_text(double value)
 
 static void row_deinit(struct row *row)
 {
-	free(row->heading);
-	free(row->label);
+	free_all(row->heading, row->label);
 }
 
 // Takes over the row's strings.
@@ -142,14 +141,8 @@ static struct error *write_record(struct sink *sink, const struct record *record
 
 static void drop_expired_rows(struct view *view, uint64_t now_ns)
 {
-	size_t kept = 0;
-	array_for_each(row, &view->rows) {
-		if (row->expires_ns > now_ns)
-			view->rows.items[kept++] = *row;
-		else
-			row_deinit(row);
-	}
-	view->rows.count = kept;
+	array_take_each(row, &view->rows, row->expires_ns <= now_ns)
+		row_deinit(row);
 }
 
 // Draws over the table before it, with line wrapping off so that lines can be counted.
@@ -211,8 +204,7 @@ static void destroy(struct sink *sink)
 	array_deinit_each(&view->rows, row_deinit);
 	array_deinit_freeing(&view->problems);
 	buffer_deinit(&view->out);
-	free(view->answered);
-	free(view);
+	free_all(view->answered, view);
 }
 
 struct sink *counters_view_create(const struct counter_selection *selection,

@@ -12,9 +12,7 @@ static void drop_last_detail(struct episode_list *list)
 {
 	struct episode_detail *detail = &list->details.items[--list->details.count];
 	list->details_size -= detail->size;
-	free(detail->sentence);
-	free(detail->json);
-	free(detail->lanes_json);
+	free_all(detail->sentence, detail->json, detail->lanes_json);
 }
 
 void episode_list_trim(struct episode_list *list)

@@ -28,15 +28,10 @@ static bool is_selected(const struct gc_sink *gc, uint32_t pid)
 	return !gc->options.pid_count;
 }
 
-static void put_text(struct buffer *out, const char *text)
-{
-	text_append_printable(out, span_of(text));
-}
-
 static void append_dynamic(struct buffer *out, const struct dynamic_event *event)
 {
 	buffer_puts(out, INDENT);
-	put_text(out, event->name);
+	text_append_printable(out, span_of(event->name));
 	buffer_u8(out, ' ');
 	if (event->fields_json)
 		buffer_puts(out, event->fields_json);
@@ -51,7 +46,7 @@ static void append_stack(struct buffer *out, const struct culprit *culprit)
 		const struct culprit_frame *frame = &culprit->stack.items[i];
 		buffer_puts(out, INDENT "    at ");
 		if (frame->name)
-			put_text(out, frame->name);
+			text_append_printable(out, span_of(frame->name));
 		else
 			buffer_printf(out, "0x%" PRIx64, frame->address);
 		if (*frame->module)
@@ -103,7 +98,7 @@ static void append_row(struct buffer *out, const struct pause *pause)
 	buffer_printf(out, "%9.3f %7u %6s %3s %-16s %-18s %-20s ",
 		      (double)pause->episode.offset_ns / NS_PER_S, pause->episode.process->pid, gc,
 		      generation, pause->episode.kind, pause->reason, heap);
-	put_text(out, pause->episode.sentence);
+	text_append_printable(out, span_of(pause->episode.sentence));
 	buffer_u8(out, '\n');
 }
 
@@ -188,7 +183,7 @@ static void append_summary(struct buffer *out, const struct pause_summary *summa
 			      text_counted(summary->incomplete, "pause").text);
 	array_for_each(advice, &summary->advice) {
 		buffer_puts(out, "  Advice: ");
-		put_text(out, *advice);
+		text_append_printable(out, span_of(*advice));
 		buffer_u8(out, '\n');
 	}
 }

@@ -12,8 +12,7 @@ static struct error *handle_failure(struct sink *sink)
 
 struct error *printer_write(struct sink *sink, struct buffer *text)
 {
-	if (text->failed)
-		out_of_memory();
+	must_be_whole(text);
 	size_t size = text->size;
 	text->size = 0;
 	return !size || fwrite(text->data, 1, size, stdout) == size ? NULL : handle_failure(sink);

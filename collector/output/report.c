@@ -75,11 +75,8 @@ static void destroy(struct sink *sink)
 	profile_destroy(report->profile);
 	array_for_each(list, &report->episodes)
 		episode_list_deinit(list);
-	array_for_each(finding, &report->findings) {
-		free(finding->sentence);
-		free(finding->advice);
-		free(finding->evidence_json);
-	}
+	array_for_each(finding, &report->findings)
+		free_all(finding->sentence, finding->advice, finding->evidence_json);
 	array_deinit(&report->episodes);
 	array_deinit(&report->findings);
 	free(report);

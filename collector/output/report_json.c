@@ -204,7 +204,5 @@ void report_print_json(const struct report *report, FILE *file)
 	if (report->findings.count)
 		put_findings(report, json);
 	json_close(json, "}\n");
-	if (out.failed)
-		out_of_memory();
-	fwrite(out.data, 1, out.size, file);
+	fwrite(out.data, 1, must_be_whole(&out).size, file);
 }

@@ -12,8 +12,7 @@ void output_stream_init(struct output_stream *stream, struct output *output)
 
 static void write_pending(struct output_stream *stream)
 {
-	if (stream->pending.failed)
-		out_of_memory();
+	must_be_whole(&stream->pending);
 	if (!stream->error && stream->pending.size)
 		stream->error =
 			output_write(stream->output, stream->pending.data, stream->pending.size);

@@ -52,14 +52,10 @@ void config_append_json(struct buffer *out, const struct recording_config *confi
 	json_open(json, NULL, '{');
 	json_put_text(json, "braid", BRAID_VERSION);
 	put_target(json, &config->target);
-	json_open(json, "providers", '[');
-	array_for_each(provider, &config->providers)
+	json_for_each(json, "providers", provider, &config->providers)
 		put_provider(json, provider);
-	json_close(json, "]");
-	json_open(json, "perf_events", '[');
-	array_for_each(name, &config->perf_events)
+	json_for_each(json, "perf_events", name, &config->perf_events)
 		json_put_text(json, NULL, *name);
-	json_close(json, "]");
 	json_put_text(json, "session", session_choice_names[config->session]);
 	json_put_text(json, "rundown", rundown_choice_names[config->rundown]);
 	json_put_text(json, "buffering_mode", config->block_when_full ? "Block" : "Drop");

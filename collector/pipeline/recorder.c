@@ -139,10 +139,9 @@ static struct error *prepare(struct recorder *recorder)
 struct error *recorder_create(const struct recording_config *config,
 			      const struct recorder_options *options, struct recorder **out)
 {
-	struct recorder *recorder = must_new(struct recorder);
-	recorder->options = *options;
-	recorder->context.config = config;
-	recorder->context.parent_source = options->parent_source;
+	struct recorder *recorder =
+		must_make(struct recorder, .options = *options, .context.config = config,
+			  .context.parent_source = options->parent_source);
 	recorder->context.pace = &recorder->pace;
 	recorder->pace.may_relax = options->relaxed;
 	recorder->pace.online_cpus = cpu_online_count();
@@ -183,9 +182,7 @@ static void push_config(struct recorder *recorder, struct merger_input *input, u
 	scoped_buffer struct buffer json = { 0 };
 	struct config_info config = recorder->obtained;
 	config_append_json(&json, recorder->context.config, &config, change_json);
-	if (json.failed)
-		out_of_memory();
-	config.json = buffer_span(&json);
+	config.json = must_be_whole(&json);
 	merger_push_builtin(input, RECORD_CONFIG, time_ns, 0, 0, &config);
 }
 

@@ -56,13 +56,7 @@ static void set_standing(struct targets *targets, struct member *member, enum st
 
 static struct member *member_of(struct targets *targets, uint32_t pid)
 {
-	struct member *member = map_get(&targets->members, pid);
-	if (!member) {
-		member = must_new(struct member);
-		member->standing = STANDING_REMOVED;
-		must_put(&targets->members, pid, member);
-	}
-	return member;
+	return map_get_or_make(&targets->members, pid, struct member, .standing = STANDING_REMOVED);
 }
 
 // Returns whether the listeners must be told.
@@ -352,9 +346,8 @@ static struct error *add_first(struct targets *targets)
 struct error *targets_create(const struct target_spec *spec, uint32_t launched_pid,
 			     struct targets **out)
 {
-	struct targets *targets = must_new(struct targets);
-	targets->spec = spec;
-	targets->launched_pid = launched_pid;
+	struct targets *targets =
+		must_make(struct targets, .spec = spec, .launched_pid = launched_pid);
 	pthread_mutex_init(&targets->announcing, NULL);
 	pthread_mutex_init(&targets->lock, NULL);
 	struct error *err = add_first(targets);

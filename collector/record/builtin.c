@@ -241,8 +241,7 @@ struct record builtin_record(enum record_kind kind, uint64_t time_ns, uint32_t p
 			buffer_varuint(storage, *(const uint64_t *)member);
 		}
 	}
-	if (storage->failed)
-		out_of_memory();
+	must_be_whole(storage);
 	return (struct record){
 		.time_ns = time_ns,
 		.schema = builtin_schema(kind),

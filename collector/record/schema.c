@@ -166,8 +166,7 @@ static void hold(struct schema_holder *holder, struct entry *entry)
 void schemas_release(struct schemas *schemas, struct schema_holder *holder, uint64_t time_ns)
 {
 	pthread_mutex_lock(&schemas->lock);
-	map_for_each(slot, &holder->entries) {
-		struct entry *entry = slot->value;
+	map_for_each_value(struct entry, entry, &holder->entries) {
 		entry->holders--;
 		entry->released_ns = max_u64(entry->released_ns, time_ns);
 	}

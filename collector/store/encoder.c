@@ -66,8 +66,7 @@ void encoder_destroy(struct encoder *encoder)
 	array_deinit(&encoder->stack_uses);
 	buffer_deinit(&encoder->payload);
 	nettrace_writer_destroy(encoder->writer);
-	free(encoder->used_pids);
-	free(encoder);
+	free_all(encoder->used_pids, encoder);
 }
 
 // With `described`, the record that is being written says all that there is to say of the thread.

@@ -12,8 +12,7 @@
 static void write_universal(struct encoder *encoder, enum universal_event event, uint32_t pid,
 			    uint32_t tid)
 {
-	if (encoder->payload.failed)
-		out_of_memory();
+	must_be_whole(&encoder->payload);
 	uint32_t *id = &encoder->universal_ids[event];
 	if (!*id)
 		*id = nettrace_writer_add_type(encoder->writer, universal_type(event));
@@ -49,9 +48,8 @@ static struct announced *add_announced(struct encoder *encoder, const struct pro
 	// Made-up pids share bits, which only costs a needless ProcessCreate.
 	uint8_t *used = &encoder->used_pids[process->pid % MAX_REAL_PID / 8];
 	uint8_t bit = 1u << process->pid % 8;
-	struct announced *announced = must_new(struct announced);
-	announced->serial = process->serial;
-	announced->reused_pid = *used & bit;
+	struct announced *announced =
+		must_make(struct announced, .serial = process->serial, .reused_pid = *used & bit);
 	*used |= bit;
 	must_put(&encoder->announced, process->pid, announced);
 	encoder_declare_reused_thread(encoder, process->pid, process->pid);

@@ -73,14 +73,9 @@ struct error *nettrace_sink_choose_wrapping(const char *path, struct nettrace_si
 
 static void pass_milestones(struct nettrace_sink *sink)
 {
-	size_t kept = 0;
-	array_for_each(milestone, &sink->milestones) {
-		if (milestone->size <= output_written_size(sink->output))
-			sink->written = milestone->extent;
-		else
-			sink->milestones.items[kept++] = *milestone;
-	}
-	sink->milestones.count = kept;
+	array_take_each(milestone, &sink->milestones,
+			milestone->size <= output_written_size(sink->output))
+		sink->written = milestone->extent;
 }
 
 // `size` bytes are about to be added. The last of them may still be in an unsealed chunk.

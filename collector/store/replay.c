@@ -59,8 +59,7 @@ void replay_close(struct replay *replay)
 	if (!replay)
 		return;
 	trace_file_close(replay->file);
-	free(replay->name);
-	free(replay);
+	free_all(replay->name, replay);
 }
 
 struct trace *replay_trace(struct replay *replay)

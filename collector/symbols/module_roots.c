@@ -76,12 +76,10 @@ static struct root *intern_root(struct module_roots *roots, int *directory, int 
 	}
 	if (roots->roots.count >= roots->max_roots)
 		return NULL;
-	struct root *root = must_new(struct root);
-	*root = (struct root){ .namespace_inode = namespace_status.st_ino,
-			       .device = directory_status.st_dev,
-			       .inode = directory_status.st_ino,
-			       .directory = take_fd(directory),
-			       .namespace = take_fd(namespace) };
+	struct root *root =
+		must_make(struct root, .namespace_inode = namespace_status.st_ino,
+			  .device = directory_status.st_dev, .inode = directory_status.st_ino,
+			  .directory = take_fd(directory), .namespace = take_fd(namespace));
 	*array_add(&roots->roots) = root;
 	return root;
 }
@@ -93,7 +91,7 @@ void module_roots_note_process(struct module_roots *roots, uint32_t pid, uint32_
 	struct task_status task;
 	bool seen = procfs_status(pid, &task);
 
-	pthread_mutex_lock(&roots->lock);
+	SCOPED_LOCK(&roots->lock);
 	struct resident *resident = map_get(&roots->residents, pid);
 	const struct resident *parent = map_get(&roots->residents, parent_pid);
 	struct root *root = intern_root(roots, &directory, &namespace);
@@ -111,7 +109,6 @@ void module_roots_note_process(struct module_roots *roots, uint32_t pid, uint32_
 		root->users++;
 	leave_root(roots, resident->root);
 	*resident = (struct resident){ .root = root, .uid = uid };
-	pthread_mutex_unlock(&roots->lock);
 }
 
 void module_roots_note_exit(struct module_roots *roots, uint32_t pid, uint64_t time_ns)
@@ -127,17 +124,13 @@ void module_roots_note_exit(struct module_roots *roots, uint32_t pid, uint64_t t
 void module_roots_expire(struct module_roots *roots, uint64_t time_ns)
 {
 	pthread_mutex_lock(&roots->lock);
-	size_t kept = 0;
-	array_for_each(departure, &roots->departures) {
+	array_take_each(departure, &roots->departures, departure->time_ns < time_ns) {
 		struct resident *resident = map_get(&roots->residents, departure->pid);
-		if (departure->time_ns >= time_ns) {
-			roots->departures.items[kept++] = *departure;
-		} else if (resident && resident->gone) {
+		if (resident && resident->gone) {
 			leave_root(roots, resident->root);
 			free(map_remove(&roots->residents, departure->pid));
 		}
 	}
-	roots->departures.count = kept;
 	pthread_mutex_unlock(&roots->lock);
 }
 

@@ -170,14 +170,10 @@ static struct module_file *add_version(struct module_store *store, uint64_t key,
 		store->said_full = true;
 		return NULL;
 	}
-	struct module_file *file = must_new(struct module_file);
-	*file = (struct module_file){ .store = store,
-				      .identity = ++store->last_identity,
-				      .fd = take_fd(fd),
-				      .size = status.st_size,
-				      .modified = status.st_mtim,
-				      .first_use_ns = time_ns,
-				      .older = map_get(&store->files, key) };
+	struct module_file *file =
+		must_make(struct module_file, .store = store, .identity = ++store->last_identity,
+			  .fd = take_fd(fd), .size = status.st_size, .modified = status.st_mtim,
+			  .first_use_ns = time_ns, .older = map_get(&store->files, key));
 	must_put(&store->files, key, file);
 	store->file_count++;
 	return file;

@@ -38,9 +38,7 @@ void function_name_deinit(struct function_name *function)
 
 struct named_file *named_file_create(const struct file_use *use)
 {
-	struct named_file *file = must_new(struct named_file);
-	file->fd = use->fd;
-	file->debug_fd = -1;
+	struct named_file *file = must_make(struct named_file, .fd = use->fd, .debug_fd = -1);
 	file->whole = file_part_of(&file->fd);
 	scoped_free struct elf_file *elf = must_new(struct elf_file);
 	if (elf_file_open(elf, file->whole))
@@ -58,8 +56,7 @@ void named_file_destroy(struct named_file *file)
 	bundle_deinit(&file->bundle);
 	array_deinit(&file->symbols.functions);
 	close_fd(&file->debug_fd);
-	free(file->elf);
-	free(file);
+	free_all(file->elf, file);
 }
 
 size_t named_file_memory(const struct named_file *file)

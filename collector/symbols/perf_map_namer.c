@@ -107,13 +107,9 @@ static void make_room(struct perf_map_namer *namer)
 
 static struct process_map *find_map(struct perf_map_namer *namer, struct process *process)
 {
-	struct process_map *known = map_get(&namer->processes, process->serial);
-	if (!known) {
-		known = must_new(struct process_map);
-		known->process = process;
-		known->fd = -1;
-		must_put(&namer->processes, process->serial, known);
-	}
+	struct process_map *known =
+		map_get_or_make(&namer->processes, process->serial, struct process_map,
+				.process = process, .fd = -1);
 	known->used_ns = clock_now_ns();
 	if (known->fd < 0 && known->used_ns - known->tried_ns >= OPEN_INTERVAL_NS) {
 		known->tried_ns = known->used_ns;
@@ -152,8 +148,7 @@ void perf_map_namer_name(struct perf_map_namer *namer, struct model *model, stru
 
 void perf_map_namer_refresh(struct perf_map_namer *namer, struct model *model)
 {
-	map_for_each(slot, &namer->processes) {
-		struct process_map *known = slot->value;
+	map_for_each_value(struct process_map, known, &namer->processes) {
 		if (known->fd < 0 || has_session(known->process) ||
 		    namer->entry_count > MAX_ENTRIES)
 			continue;

@@ -37,8 +37,7 @@ void unwind_cache_destroy(struct unwind_cache *cache)
 	map_for_each(slot, &cache->tables)
 		unwind_cfi_destroy(((struct table *)slot->value)->cfi);
 	map_deinit_freeing(&cache->tables);
-	free(cache->sets);
-	free(cache);
+	free_all(cache->sets, cache);
 }
 
 struct unwind_rule *unwind_cache_rule(struct unwind_cache *cache, uint64_t owner, uint64_t offset,

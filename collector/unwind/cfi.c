@@ -36,8 +36,7 @@ void unwind_cfi_destroy(struct unwind_cfi *cfi)
 		return;
 	dwarf_cfi_end(cfi->table);
 	elf_end(cfi->elf);
-	free(cfi->image.data);
-	free(cfi);
+	free_all(cfi->image.data, cfi);
 }
 
 size_t unwind_cfi_memory(const struct unwind_cfi *cfi)

@@ -131,8 +131,7 @@ static bool assemble(struct unwind_image *image, struct image_head head, struct 
 	unwind_vetting_make_index(image->frames,
 				  (struct eh_frame){ buffer_span(&given_bytes), given.address },
 				  &index);
-	if (index.failed)
-		out_of_memory();
+	must_be_whole(&index);
 
 	head.sections[SECTION_FRAMES] = section_of(1, frames.address, sizeof(head), size);
 	head.sections[SECTION_INDEX] =

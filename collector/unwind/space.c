@@ -10,12 +10,10 @@ _Static_assert(offsetof(struct code_mapping, range) == 0, "a range stands for it
 static void insert(struct unwind_space *space, uint64_t start, uint64_t end, uint64_t file_offset,
 		   struct module_file *file)
 {
-	struct code_mapping *mapping = must_new(struct code_mapping);
-	*mapping = (struct code_mapping){ .range = { .start = start, .end = end },
-					  .file_offset = file ? file_offset : start,
-					  .file = file,
-					  .owner = file ? module_file_identity(file) * 2
-							: space->owner };
+	struct code_mapping *mapping =
+		must_make(struct code_mapping, .range = { .start = start, .end = end },
+			  .file_offset = file ? file_offset : start, .file = file,
+			  .owner = file ? module_file_identity(file) * 2 : space->owner);
 	ranges_insert(&space->mappings, &mapping->range);
 	space->mapping_count++;
 }
@@ -44,8 +42,8 @@ static void unmap(struct unwind_space *space, uint64_t start, uint64_t end, uint
 struct unwind_space *unwind_space_create(uint32_t pid, uint64_t serial,
 					 const struct unwind_space *parent)
 {
-	struct unwind_space *space = must_new(struct unwind_space);
-	*space = (struct unwind_space){ .pid = pid, .owner = serial * 2 + 1, .memory_fd = -1 };
+	struct unwind_space *space = must_make(struct unwind_space, .pid = pid,
+					       .owner = serial * 2 + 1, .memory_fd = -1);
 	for (struct range *range = NULL; parent && (range = ranges_next(&parent->mappings, range));)
 		insert_part(space, (struct code_mapping *)range, range->start, range->end);
 	return space;

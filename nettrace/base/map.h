@@ -54,3 +54,8 @@ static inline struct map_slot *map_next(const struct map *map, struct map_slot *
 // Visits in no set order. The body must not add or remove keys.
 #define map_for_each(slot, map) \
 	for (struct map_slot * (slot) = map_next(map, NULL); (slot); (slot) = map_next(map, slot))
+// The same over the values, which point to this type.
+#define map_for_each_value(type, item, map)                                \
+	for (type * item, *item##_slot = NULL;                             \
+	     (item##_slot = (void *)map_next(map, (void *)item##_slot)) && \
+	     ((item) = ((struct map_slot *)item##_slot)->value);)

@@ -24,12 +24,11 @@ static void note_change(const struct task *task, const char *change,
 	json_open(json, NULL, '{');
 	json_put_text(json, "rule", task->rule->name);
 	json_put_number(json, "pid", task->subject->pid);
-	json_open(json, change, '[');
-	array_for_each(provider, providers) {
+	json_for_each(json, change, provider, providers) {
 		provider_open_json(json, provider);
 		json_close(json, "}");
 	}
-	json_close(json, "]}");
+	json_close(json, "}");
 	recorder_note_change(task->agent->recorder, buffer_text(&text));
 }
 

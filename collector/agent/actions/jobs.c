@@ -35,17 +35,14 @@ struct job {
 
 void subject_deinit(struct subject *subject)
 {
-	free(subject->name);
-	free(subject->uid);
+	free_all(subject->name, subject->uid);
 	pod_destroy(subject->pod);
 	*subject = (struct subject){ 0 };
 }
 
 struct jobs *jobs_create(struct agent *agent)
 {
-	struct jobs *jobs = must_new(struct jobs);
-	jobs->agent = agent;
-	return jobs;
+	return must_make(struct jobs, .agent = agent);
 }
 
 void jobs_finish(struct jobs *jobs)
@@ -94,8 +91,7 @@ static void end_job(struct job *job)
 	bool only_snapshots = job->only_snapshots;
 	flight_withdraw_claim(jobs->agent->flight, &job->claim);
 	subject_deinit(&job->subject);
-	free(job->task.cause_json);
-	free(job->explanation);
+	free_all(job->task.cause_json, job->explanation);
 	config_release(job->config);
 	action_deinit(&job->requested);
 	free(job);

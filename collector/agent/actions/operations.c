@@ -62,19 +62,13 @@ void guid_format(const uint8_t bytes[16], char text[GUID_TEXT_SIZE])
 
 struct operations *operations_create(struct artifacts *artifacts, uint64_t max_heavy)
 {
-	struct operations *operations = must_new(struct operations);
-	*operations = (struct operations){ .artifacts = artifacts, .max_heavy = max_heavy };
-	return operations;
+	return must_make(struct operations, .artifacts = artifacts, .max_heavy = max_heavy);
 }
 
 static void free_entry(struct entry *entry)
 {
-	free(entry->process_name);
-	free(entry->process_uid);
-	free(entry->rule);
-	free(entry->tags);
-	free(entry->operation.problem);
-	free(entry);
+	free_all(entry->process_name, entry->process_uid, entry->rule, entry->tags,
+		 entry->operation.problem, entry);
 }
 
 void operations_destroy(struct operations *operations)
@@ -89,18 +83,14 @@ void operations_destroy(struct operations *operations)
 
 static void forget_old(struct operations *operations)
 {
-	size_t idle = 0, kept = 0;
+	size_t idle = 0;
 	array_for_each(entry, &operations->entries)
 		idle += !(*entry)->references;
-	array_for_each(entry, &operations->entries) {
-		if (!(*entry)->references && idle > OPERATIONS_KEPT) {
-			free_entry(*entry);
-			idle--;
-		} else {
-			operations->entries.items[kept++] = *entry;
-		}
+	array_take_each(entry, &operations->entries,
+			!(*entry)->references && idle > OPERATIONS_KEPT) {
+		free_entry(*entry);
+		idle--;
 	}
-	operations->entries.count = kept;
 }
 
 static bool take_slot(struct entry *entry)
@@ -132,15 +122,10 @@ static enum queue queue_of(const struct operation_request *request)
 struct operation *operations_add(struct operations *operations,
 				 const struct operation_request *request)
 {
-	scoped_free struct entry *entry = must_new(struct entry);
-	*entry = (struct entry){ .table = operations,
-				 .action = request->action,
-				 .kind = request->action->kind,
-				 .pid = request->pid,
-				 .queue = queue_of(request),
-				 .references = 1,
-				 .created_unix_ns = clock_unix_ns(),
-				 .stored = request->stored };
+	scoped_free struct entry *entry = must_make(
+		struct entry, .table = operations, .action = request->action,
+		.kind = request->action->kind, .pid = request->pid, .queue = queue_of(request),
+		.references = 1, .created_unix_ns = clock_unix_ns(), .stored = request->stored);
 	uint8_t random[16];
 	arc4random_buf(random, sizeof(random));
 	guid_format(random, entry->operation.id);

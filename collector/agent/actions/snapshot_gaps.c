@@ -15,10 +15,8 @@ struct loss_reader {
 
 void snapshot_extent_deinit(struct snapshot_extent *extent)
 {
-	array_for_each(gap, &extent->missing) {
-		free(gap->source);
-		free(gap->reason);
-	}
+	array_for_each(gap, &extent->missing)
+		free_all(gap->source, gap->reason);
 	array_deinit(&extent->missing);
 }
 

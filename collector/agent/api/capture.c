@@ -75,11 +75,10 @@ static void send_result(struct http_request *request, struct operation *operatio
 	attend(operation, lasts ? OPERATION_STARTING : OPERATION_RUNNING, request);
 	if (reply_if_failed(request, operation))
 		return;
-	struct download *download = must_new(struct download);
-	*download = (struct download){ .stream = { .read = read_download, .close = close_download },
-				       .operation = operation_retain(operation),
-				       .as_it_grows = kind == ACTION_COUNTERS,
-				       .fd = -1 };
+	struct download *download = must_make(
+		struct download, .stream = { .read = read_download, .close = close_download },
+		.operation = operation_retain(operation), .as_it_grows = kind == ACTION_COUNTERS,
+		.fd = -1);
 	http_reply_stream(request,
 			  download->as_it_grows ? "application/json-seq"
 						: "application/octet-stream",

@@ -193,8 +193,7 @@ void artifacts_close(struct artifacts *artifacts)
 	if (!artifacts)
 		return;
 	close(artifacts->fd);
-	free(artifacts->path);
-	free(artifacts);
+	free_all(artifacts->path, artifacts);
 }
 
 static void evict(struct artifacts *artifacts, const struct artifact *artifact, const char *why)

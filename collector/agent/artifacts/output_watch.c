@@ -39,8 +39,8 @@ static void *look_when_woken(void *context)
 
 struct error *output_watch_start(struct artifacts *artifacts, struct output_watch **out)
 {
-	scoped_free struct output_watch *watch = must_new(struct output_watch);
-	watch->artifacts = artifacts;
+	scoped_free struct output_watch *watch =
+		must_make(struct output_watch, .artifacts = artifacts);
 	TRY(worker_start(&watch->looker, "braid-output", look_when_woken, watch));
 	*out = take_ptr(&watch);
 	return NULL;

@@ -194,10 +194,8 @@ struct error *uploader_start(const struct upload_options *options, const char *h
 {
 	scoped(credentials_deinit) struct credentials credentials = { 0 };
 	TRY(read_credentials(options->credentials_file, &credentials));
-	scoped_free struct uploader *uploader = must_new(struct uploader);
-	uploader->options = options;
-	uploader->host = host;
-	uploader->artifacts = artifacts;
+	scoped_free struct uploader *uploader = must_make(struct uploader, .options = options,
+							  .host = host, .artifacts = artifacts);
 	TRY(worker_start(&uploader->worker, "braid-upload", run, uploader));
 	*out = take_ptr(&uploader);
 	return NULL;

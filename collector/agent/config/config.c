@@ -212,16 +212,11 @@ struct error *config_parse(struct span text, struct agent_config **out)
 {
 	if (text.size > CONFIG_MAX_SIZE)
 		return error_usage("the file is larger than %zu KiB", CONFIG_MAX_SIZE / KIB);
-	struct agent_config *config = must_new(struct agent_config);
-	*config = (struct agent_config){
-		.window_ns = 120 * NS_PER_S,
-		.ring_size = 32 * MIB,
+	struct agent_config *config = must_make(
+		struct agent_config, .window_ns = 120 * NS_PER_S, .ring_size = 32 * MIB,
 		.output = { .directory = "/var/lib/braid", .max_size = 2048 * MIB },
 		.http = { .max_connections = 32, .timeout_ns = 30 * NS_PER_S },
-		.upload = { .region = "us-east-1" },
-		.max_operations = 3,
-		.references = 1,
-	};
+		.upload = { .region = "us-east-1" }, .max_operations = 3, .references = 1);
 	recording_config_init(&config->recording);
 	config->recording.frequency_hz = DEFAULT_FREQUENCY_HZ;
 	struct setting root;

@@ -162,9 +162,7 @@ static void free_subject(struct rules *rules, struct watched *subject)
 
 struct rules *rules_create(const struct rule_hooks *hooks)
 {
-	struct rules *rules = must_new(struct rules);
-	rules->hooks = *hooks;
-	return rules;
+	return must_make(struct rules, .hooks = *hooks);
 }
 
 void rules_destroy(struct rules *rules)
@@ -242,12 +240,9 @@ struct agent_config *rules_config(struct rules *rules)
 void rules_track(struct rules *rules, const struct process *process, bool is_new, uint64_t now_ns)
 {
 	SCOPED_LOCK(&rules->lock);
-	struct watched *subject = map_get(&rules->subjects, process->serial);
-	if (!subject) {
-		subject = must_new(struct watched);
-		subject->progress = must_new_array(struct progress, rules->list.count);
-		must_put(&rules->subjects, process->serial, subject);
-	}
+	struct watched *subject =
+		map_get_or_make(&rules->subjects, process->serial, struct watched,
+				.progress = must_new_array(struct progress, rules->list.count));
 	process_copy_deinit(&subject->process);
 	process_copy_init(&subject->process, process);
 	apply_filters(rules, subject, is_new, now_ns);
@@ -468,8 +463,7 @@ bool rules_describe(struct json *json, struct rules *rules, uint32_t pid, const 
 		const struct rule *rule = &rules->list.items[i];
 		const struct usage *own = NULL;
 		bool busy = false;
-		map_for_each(slot, &rules->subjects) {
-			const struct watched *subject = slot->value;
+		map_for_each_value(const struct watched, subject, &rules->subjects) {
 			if ((pid && subject->process.pid != pid) || !subject->progress[i].matches)
 				continue;
 			busy |= subject->progress[i].busy;

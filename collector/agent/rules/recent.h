@@ -13,20 +13,15 @@ static inline void recent_add(struct recent *recent, uint64_t time_ns, size_t ke
 {
 	*array_add(recent) = time_ns;
 	size_t excess = sub_or_zero(recent->count, kept);
-	recent->count -= excess;
-	memmove(recent->items, recent->items + excess, recent->count * sizeof(*recent->items));
+	array_remove(recent, 0, excess);
 }
 
 // Removes one such time, if there is any.
 static inline void recent_remove(struct recent *recent, uint64_t time_ns)
 {
-	for (size_t i = 0; i < recent->count; i++) {
-		if (recent->items[i] == time_ns) {
-			memmove(recent->items + i, recent->items + i + 1,
-				(--recent->count - i) * sizeof(*recent->items));
-			return;
-		}
-	}
+	uint64_t *found = array_find(item, recent, *item == time_ns);
+	if (found)
+		array_remove(recent, (size_t)(found - recent->items), 1);
 }
 
 // A window of 0 has no bound.

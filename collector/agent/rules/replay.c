@@ -66,17 +66,13 @@ static bool on_firing(void *context, const struct firing *firing)
 
 static void end_what_is_due(struct rule_replay *self, uint64_t time_ns)
 {
-	size_t kept = 0;
-	array_for_each(ending, &self->endings) {
-		if (ending->time_ns > time_ns)
-			self->endings.items[kept++] = *ending;
-		else if (ending->rule)
+	array_take_each(ending, &self->endings, ending->time_ns <= time_ns) {
+		if (ending->rule)
 			rules_finish(self->feed.rules, ending->rule->name, ending->serial,
 				     ending->time_ns);
 		else
 			rules_forget(self->feed.rules, ending->serial);
 	}
-	self->endings.count = kept;
 }
 
 static void on_episode(void *taker, const struct episode *episode)

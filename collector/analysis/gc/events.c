@@ -63,8 +63,7 @@ static void begin_suspending(struct pauses *pauses, struct gc_process *process,
 			suspension_abandon(pauses, open);
 	}
 	struct field_reader event = event_fields(record, pauses->trace->pointer_size);
-	struct suspension *suspension = must_new(struct suspension);
-	suspension->owner = process;
+	struct suspension *suspension = must_make(struct suspension, .owner = process);
 	suspension->reason = (uint32_t)field_read(&event, "Reason").integer;
 	suspension->native = record->schema->origin != ORIGIN_NONE;
 	suspension->phases = (struct phases){

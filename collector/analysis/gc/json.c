@@ -47,10 +47,8 @@ void pause_put_json(struct json *json, const char *key, const struct episode *ep
 	json_put_text(json, "path", paths[pause->path]);
 	json_put_text(json, "scheduling", scheduling_names[episode->scheduling]);
 	episode_put_culprits(json, episode);
-	json_open(json, "dynamic", '[');
-	array_for_each(event, &pause->dynamic)
+	json_for_each(json, "dynamic", event, &pause->dynamic)
 		put_dynamic(json, event);
-	json_close(json, "]");
 	if (lanes)
 		episode_put_lanes(json, episode, "gc_thread");
 	json_close(json, "}");
@@ -73,8 +71,7 @@ void pause_summary_put_json(struct json *json, const struct pause_summary *summa
 	json_put_number(json, "max_ns", summary->max_ns);
 	episode_put_causes(json, PAUSE_CAUSES, summary->causes_ns);
 	json_put_known(json, "heap_count", summary->heap_count, summary->heap_count);
-	json_open(json, "advice", '[');
-	array_for_each(advice, &summary->advice)
+	json_for_each(json, "advice", advice, &summary->advice)
 		json_put_text(json, NULL, *advice);
-	json_close(json, "]}");
+	json_close(json, "}");
 }

@@ -18,8 +18,7 @@ static uint64_t oldest_start(const struct pauses *pauses, const struct suspensio
 	uint64_t from_ns = UINT64_MAX;
 	for (; ended; ended = ended->next)
 		from_ns = min_u64(from_ns, ended->phases.start_ns);
-	map_for_each(slot, &pauses->processes) {
-		const struct gc_process *process = slot->value;
+	map_for_each_value(const struct gc_process, process, &pauses->processes) {
 		for (const struct suspension *open = process->open; open; open = open->next)
 			from_ns = min_u64(from_ns, open->phases.start_ns);
 	}
@@ -34,9 +33,8 @@ static uint64_t history_needed_from(const struct sched_history *history)
 
 static void *create(const struct analysis_context *context)
 {
-	struct pauses *pauses = must_new(struct pauses);
-	pauses->context = context;
-	pauses->trace = context->trace;
+	struct pauses *pauses =
+		must_make(struct pauses, .context = context, .trace = context->trace);
 	if (context->options)
 		pauses->options = *(const struct pauses_options *)context->options;
 	pauses->queue_end = &pauses->queue;

@@ -78,8 +78,7 @@ static void summarize(struct pauses *pauses, struct gc_process *process)
 static void retire_processes(struct pauses *pauses, uint64_t time_ns, bool all)
 {
 	ARRAY(struct gc_process *) gone = { 0 };
-	map_for_each(slot, &pauses->processes) {
-		struct gc_process *process = slot->value;
+	map_for_each_value(struct gc_process, process, &pauses->processes) {
 		suspensions_abandon(pauses, process, sub_or_zero(time_ns, MAX_PAUSE_NS));
 		if (!gc_process_refresh(pauses, process) || all)
 			*array_add(&gone) = process;
@@ -91,16 +90,10 @@ static void retire_processes(struct pauses *pauses, uint64_t time_ns, bool all)
 
 static void forget_retired(struct pauses *pauses)
 {
-	size_t kept = 0;
-	array_for_each(process, &pauses->retired) {
-		if ((*process)->suspensions) {
-			pauses->retired.items[kept++] = *process;
-			continue;
-		}
+	array_take_each(process, &pauses->retired, !(*process)->suspensions) {
 		summarize(pauses, *process);
 		process_destroy(*process);
 	}
-	pauses->retired.count = kept;
 }
 
 ORDER(compare_processes, struct gc_process *,

@@ -3,8 +3,7 @@
 
 void dynamic_event_deinit(struct dynamic_event *event)
 {
-	free(event->name);
-	free(event->fields_json);
+	free_all(event->name, event->fields_json);
 	buffer_deinit(&event->payload);
 }
 

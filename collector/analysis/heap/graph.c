@@ -51,8 +51,7 @@ bool heap_graph_add_object(struct heap_graph *graph, uint64_t address,
 	buffer_varuint(&graph->objects, object->type);
 	buffer_varuint(&graph->objects, object->size);
 	buffer_varuint(&graph->objects, object->reference_count);
-	if (graph->objects.failed)
-		out_of_memory();
+	must_be_whole(&graph->objects);
 	return true;
 }
 
@@ -61,8 +60,7 @@ void heap_graph_add_reference(struct heap_graph *graph, uint64_t target)
 {
 	uint64_t step = target - graph->last_reference;
 	buffer_varuint(&graph->references, (step << 1) ^ -(step >> 63));
-	if (graph->references.failed)
-		out_of_memory();
+	must_be_whole(&graph->references);
 	graph->last_reference = target;
 	graph->reference_count++;
 }

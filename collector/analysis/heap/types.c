@@ -7,9 +7,7 @@
 
 void heap_types_deinit(struct heap_types *types)
 {
-	array_for_each(type, &types->list)
-		free(type->name);
-	array_deinit(&types->list);
+	array_deinit_freeing_member(&types->list, name);
 	map_deinit(&types->indexes);
 	map_deinit_freeing(&types->module_paths);
 }
@@ -91,8 +89,7 @@ static void join_namesakes(struct heap_totals *totals)
 		}
 		totals->items[kept - 1].count += total->count;
 		totals->items[kept - 1].bytes += total->bytes;
-		free(total->name);
-		free(total->module);
+		free_all(total->name, total->module);
 	}
 	totals->count = kept;
 }
@@ -115,9 +112,7 @@ void heap_types_total(const struct heap_types *types, struct heap_totals *totals
 
 void heap_totals_deinit(struct heap_totals *totals)
 {
-	array_for_each(total, totals) {
-		free(total->name);
-		free(total->module);
-	}
+	array_for_each(total, totals)
+		free_all(total->name, total->module);
 	array_deinit(totals);
 }

@@ -24,9 +24,7 @@ typedef struct error *item_reader(struct heap_walk *walk, struct cursor *c);
 
 static void *create(const struct analysis_context *context)
 {
-	struct heap_walk *walk = must_new(struct heap_walk);
-	walk->trace = context->trace;
-	return walk;
+	return must_make(struct heap_walk, .trace = context->trace);
 }
 
 static void destroy(void *state)
@@ -36,9 +34,7 @@ static void destroy(void *state)
 	heap_types_deinit(&walk->types);
 	for (size_t kind = 0; kind < HEAP_ROOT_KINDS; kind++)
 		array_deinit(&walk->roots[kind]);
-	array_for_each(root, &walk->statics)
-		free(root->field);
-	array_deinit(&walk->statics);
+	array_deinit_freeing_member(&walk->statics, field);
 	array_deinit(&walk->dependents);
 	array_deinit(&walk->collections);
 	free(walk);

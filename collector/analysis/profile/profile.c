@@ -285,8 +285,7 @@ void profile_add(struct profile *profile, const struct record *record,
 
 struct profile *profile_create(struct trace *trace, const struct profile_filter *filter)
 {
-	struct builder *b = must_new(struct builder);
-	b->trace = trace;
+	struct builder *b = must_make(struct builder, .trace = trace);
 	if (filter)
 		b->filter = *filter;
 	b->filter.to_ns = b->filter.to_ns ?: UINT64_MAX;
@@ -302,21 +301,15 @@ void profile_destroy(struct profile *profile)
 {
 	if (!profile)
 		return;
-	array_for_each(frame, &profile->frames) {
-		free(frame->name);
-		free(frame->module);
-	}
-	array_for_each(process, &profile->processes) {
-		free(process->name);
-		free(process->host);
-	}
-	array_for_each(thread, &profile->threads)
-		free(thread->name);
+	array_for_each(frame, &profile->frames)
+		free_all(frame->name, frame->module);
+	array_for_each(process, &profile->processes)
+		free_all(process->name, process->host);
+	array_deinit_freeing_member(&profile->threads, name);
 	array_deinit(&profile->measures);
 	array_deinit(&profile->frames);
 	array_deinit(&profile->stacks);
 	array_deinit(&profile->processes);
-	array_deinit(&profile->threads);
 	array_deinit(&profile->weights);
 	array_deinit(&profile->wakeups);
 	struct builder *b = CONTAINER_OF(profile, struct builder, profile);

@@ -42,8 +42,7 @@ static void make_room(struct sched_history *history, struct sched_events *events
 					       : events->items[dropped - 1].time_ns;
 	history->whole_from_ns = max_u64(history->whole_from_ns, kept_from_ns);
 	dropped = max_u64(dropped, half);
-	events->count -= dropped;
-	memmove(events->items, events->items + dropped, events->count * sizeof(struct sched_event));
+	array_remove(events, 0, dropped);
 }
 
 static struct sched_event *add(struct sched_history *history, enum sched_event_kind kind,

@@ -105,8 +105,7 @@ void staging_destroy(struct staging *staging)
 		unlinkat(staging->directory_fd, staging->name, 0);
 	close_fd(&staging->fd);
 	close_fd(&staging->directory_fd);
-	free(staging->path);
-	free(staging);
+	free_all(staging->path, staging);
 }
 
 const char *staging_path(const struct staging *staging)

@@ -50,11 +50,7 @@ void launch_port_destroy(struct launch_port *port)
 	close_fd(&port->socket_fd);
 	close_fd(&port->inherited_fd);
 	close_fd(&port->notes_fd);
-	free(port->directory);
-	free(port->name);
-	free(port->path);
-	free(port->environment);
-	free(port);
+	free_all(port->directory, port->name, port->path, port->environment, port);
 }
 
 bool launch_port_is_inherited(const struct launch_port *port, uint32_t pid)

@@ -262,6 +262,5 @@ void listener_destroy(struct listener *listener)
 	map_deinit(&listener->warned);
 	close_fd(&listener->socket_fd);
 	close_fd(&listener->stop_fd);
-	free(listener->path);
-	free(listener);
+	free_all(listener->path, listener);
 }

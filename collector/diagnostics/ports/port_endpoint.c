@@ -35,15 +35,10 @@ static void destroy(struct ipc_endpoint *base)
 
 struct port_endpoint *port_endpoint_create(const struct port_peer *peer)
 {
-	struct port_endpoint *endpoint = must_new(struct port_endpoint);
-	*endpoint = (struct port_endpoint){
-		.base = { peer->pid, take_connection, destroy, .references = 1 },
-		.peer = *peer,
-		.lock = PTHREAD_MUTEX_INITIALIZER,
-		.changed = PTHREAD_COND_INITIALIZER,
-		.idle_fd = -1,
-	};
-	return endpoint;
+	return must_make(struct port_endpoint,
+			 .base = { peer->pid, take_connection, destroy, .references = 1 },
+			 .peer = *peer, .lock = PTHREAD_MUTEX_INITIALIZER,
+			 .changed = PTHREAD_COND_INITIALIZER, .idle_fd = -1);
 }
 
 void port_endpoint_supply(struct port_endpoint *endpoint, int fd)

@@ -74,7 +74,7 @@ struct error *port_mirrors_cover(struct port_mirrors *mirrors, const struct laun
 	}
 	if (mirrors->count == MAX_MIRRORS) {
 		close_mirror(&mirrors->items[0], port);
-		memmove(mirrors->items, mirrors->items + 1, --mirrors->count * sizeof(item));
+		array_remove(mirrors, 0, 1);
 	}
 	*array_add(mirrors) = item;
 	return NULL;

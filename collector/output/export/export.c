@@ -54,13 +54,10 @@ struct sink *exporter_create(struct trace *trace, struct output *output,
 {
 	if (options->format == EXPORT_PERFETTO)
 		return timeline_create(trace, output);
-	struct profile_exporter *self = must_new(struct profile_exporter);
-	*self = (struct profile_exporter){
+	struct profile_exporter *self = must_make(
+		struct profile_exporter,
 		.sink = { .write = add_record, .finish = write_profile, .destroy = destroy },
-		.options = *options,
-		.trace = trace,
-		.profile = profile_create(trace, NULL),
-	};
+		.options = *options, .trace = trace, .profile = profile_create(trace, NULL));
 	self->analyses = analyses_create(
 		&(struct analysis_context){ .trace = trace, .profile = self->profile });
 	output_stream_init(&self->stream, output);

@@ -250,9 +250,7 @@ void gcdump_nodes_build(const struct heap_walk *walk, struct gcdump_nodes *nodes
 
 void gcdump_nodes_deinit(struct gcdump_nodes *nodes)
 {
-	array_for_each(type, &nodes->types)
-		free(type->name);
-	array_deinit(&nodes->types);
+	array_deinit_freeing_member(&nodes->types, name);
 	buffer_deinit(&nodes->blob);
 	array_deinit(&nodes->further_addresses);
 }

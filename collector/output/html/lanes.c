@@ -26,10 +26,9 @@ static void put_thread(struct row row, const struct episode_lane *lane)
 	json_put_number(row.json, "tid", lane->tid);
 	json_put_number(row.json, "gc", lane->leading);
 	json_put_text(row.json, "name", lane->name);
-	json_open(row.json, "spans", '[');
-	array_for_each(span, &lane->spans)
+	json_for_each(row.json, "spans", span, &lane->spans)
 		add_span(&row, span->start_ns, span->end_ns, span->state, span->cpu);
-	json_close(row.json, "]}");
+	json_close(row.json, "}");
 }
 
 static void put_cpus(struct row row, const struct episode *episode)
@@ -75,8 +74,7 @@ void html_append_lanes(struct buffer *out, const struct episode *episode)
 	json_close(json, "]");
 	put_cpus(row, episode);
 	put_process_names(json, episode);
-	json_open(json, "path", '[');
-	array_for_each(span, &episode->critical_path)
+	json_for_each(json, "path", span, &episode->critical_path)
 		add_span(&row, span->start_ns, span->end_ns, span->cause, span->tid);
-	json_close(json, "]}");
+	json_close(json, "}");
 }

@@ -90,10 +90,9 @@ static void put_listed(struct json *json, const struct listed_process *process)
 	json_open(json, NULL, '{');
 	json_put_number(json, "pid", process->pid);
 	json_put_printable(json, "name", process->name);
-	json_open(json, "advice", '[');
-	array_for_each(advice, &process->advice)
+	json_for_each(json, "advice", advice, &process->advice)
 		json_put_printable(json, NULL, *advice);
-	json_close(json, "]}");
+	json_close(json, "}");
 }
 
 static void put_episodes(struct output_stream *page, const struct episode_list *list)
@@ -122,15 +121,14 @@ static void put_longest(struct json *json, const struct episode_list *list)
 		return;
 	json_open(json, NULL, '{');
 	json_put_text(json, "title", list->type->title);
-	json_open(json, "longest", '[');
-	array_for_each(detail, &list->details) {
+	json_for_each(json, "longest", detail, &list->details) {
 		json_open(json, NULL, '[');
 		json_put_numbers(json, list->processes.items[detail->point.process].pid,
 				 detail->point.offset_ns);
 		json_put_printable(json, NULL, detail->sentence);
 		json_close(json, "]");
 	}
-	json_close(json, "]}");
+	json_close(json, "}");
 }
 
 static void put_finding(struct json *json, const struct kept_finding *finding)

@@ -162,7 +162,6 @@ void output_file_close(struct output_file *file)
 {
 	if (file->temporary_path)
 		unlink(file->temporary_path);
-	free(file->temporary_path);
-	free(file->final_path);
+	free_all(file->temporary_path, file->final_path);
 	close_fd(&file->fd);
 }

@@ -32,8 +32,7 @@ static const char *shown_path(const struct output *output)
 struct error *output_open(const char *path, const struct output_options *options,
 			  struct output **out)
 {
-	scoped_output struct output *output = must_new(struct output);
-	output->path = must_strdup(path);
+	scoped_output struct output *output = must_make(struct output, .path = must_strdup(path));
 	output->options = options ? *options : (struct output_options){ 0 };
 	TRY(error_wrap(output_file_open(&output->file, path, &output->options), "cannot write %s",
 		       shown_path(output)));
@@ -49,8 +48,7 @@ void output_destroy(struct output *output)
 	output_file_close(&output->file);
 	buffer_deinit(&output->gathered);
 	buffer_deinit(&output->writing);
-	free(output->path);
-	free(output);
+	free_all(output->path, output);
 }
 
 static struct error *status(const struct output *output)
@@ -108,8 +106,7 @@ static struct write_job plan_job(struct output *output)
 {
 	size_t trailer_size = kept_trailer_size(output);
 	buffer_append(&output->writing, output->trailer, trailer_size);
-	if (output->writing.failed)
-		out_of_memory();
+	must_be_whole(&output->writing);
 	size_t last = output->written ? trailer_size : 0;
 	uint64_t offset = output->file.start + output->written;
 	const uint8_t *data = output->writing.data;
@@ -147,8 +144,7 @@ struct error *output_write(struct output *output, const void *bytes, size_t size
 	for (size_t done = 0, part; done < size && !output->failure; done += part) {
 		part = min_u64(size - done, most);
 		buffer_append(&output->gathered, (const uint8_t *)bytes + done, part);
-		if (output->gathered.failed)
-			out_of_memory();
+		must_be_whole(&output->gathered);
 		output->size += part;
 		if (output->gathered.size >= START_SIZE)
 			TRY(start_writing(output, output->gathered.size >= MAX_GATHERED_SIZE));

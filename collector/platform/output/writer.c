@@ -96,12 +96,10 @@ static void *run_thread(void *context)
 struct error *output_writer_create(int fd, bool positioned, uint64_t stall_limit_ns,
 				   struct output_writer **out)
 {
-	scoped_free struct output_writer *writer = must_new(struct output_writer);
-	*writer = (struct output_writer){ .fd = fd,
-					  .positioned = positioned,
-					  .stall_limit_ns = stall_limit_ns,
-					  .lock = PTHREAD_MUTEX_INITIALIZER,
-					  .changed = PTHREAD_COND_INITIALIZER };
+	scoped_free struct output_writer *writer =
+		must_make(struct output_writer, .fd = fd, .positioned = positioned,
+			  .stall_limit_ns = stall_limit_ns, .lock = PTHREAD_MUTEX_INITIALIZER,
+			  .changed = PTHREAD_COND_INITIALIZER);
 	writer->has_ring = positioned && io_uring_queue_init(ARRAY_SIZE(writer->job.parts),
 							     &writer->ring, 0) == 0;
 	if (!writer->has_ring)

@@ -124,8 +124,7 @@ static struct error *open_cpus(struct perf_group *group, uint64_t read_format)
 
 struct error *perf_group_open(const struct perf_group_options *options, struct perf_group **out)
 {
-	struct perf_group *group = must_new(struct perf_group);
-	group->options = *options;
+	struct perf_group *group = must_make(struct perf_group, .options = *options);
 	group->events = must_new_array(struct perf_event_attr, options->event_count);
 	group->cpu_count = cpu_possible_count();
 	group->cpus = must_new_array(struct cpu_events, group->cpu_count);
@@ -148,9 +147,7 @@ void perf_group_close(struct perf_group *group)
 		return;
 	for (unsigned cpu = 0; cpu < group->cpu_count; cpu++)
 		close_cpu(group, &group->cpus[cpu]);
-	free(group->cpus);
-	free(group->events);
-	free(group);
+	free_all(group->cpus, group->events, group);
 }
 
 void perf_group_disable(struct perf_group *group)

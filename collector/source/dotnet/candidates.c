@@ -54,10 +54,5 @@ void candidates_take_back(struct candidates *all, uint32_t pid, enum finder_outc
 
 struct candidate *candidates_get(struct candidates *all, uint32_t pid)
 {
-	struct candidate *candidate = map_get(&all->by_pid, pid);
-	if (!candidate) {
-		candidate = must_new(struct candidate);
-		must_put(&all->by_pid, pid, candidate);
-	}
-	return candidate;
+	return map_get_or_make(&all->by_pid, pid, struct candidate, 0);
 }

@@ -16,14 +16,8 @@ uint64_t claims_add(struct runtime *runtime, const struct provider_list *provide
 {
 	SCOPED_LOCK(&runtime->source->lock);
 	uint64_t long_ago_ns = sub_or_zero(clock_now_ns(), CLAIM_MEMORY_NS);
-	size_t kept = 0;
-	array_for_each(old, &runtime->claims) {
-		if (old->sessions || old->until_ns > long_ago_ns)
-			runtime->claims.items[kept++] = *old;
-		else
-			providers_deinit(&old->providers);
-	}
-	runtime->claims.count = kept;
+	array_take_each(old, &runtime->claims, !old->sessions && old->until_ns <= long_ago_ns)
+		providers_deinit(&old->providers);
 	claim.serial = ++runtime->source->next_serial;
 	claim.until_ns = NEVER;
 	providers_copy(&claim.providers, providers);

@@ -18,8 +18,8 @@
 struct request *requests_add(struct runtime *runtime, enum request_kind kind,
 			     const struct provider_list *providers)
 {
-	struct request *request = must_new(struct request);
-	*request = (struct request){ .handle = ++runtime->source->next_serial, .kind = kind };
+	struct request *request =
+		must_make(struct request, .handle = ++runtime->source->next_serial, .kind = kind);
 	providers_copy(&request->providers, providers);
 	providers_copy(&request->events, providers);
 	counter_providers_set_aside(&request->events, &request->counters, &request->meters);
@@ -173,20 +173,14 @@ static struct request *next_due(struct runtime *runtime)
 {
 	SCOPED_LOCK(&runtime->source->lock);
 	struct request *due = NULL;
-	size_t kept = 0;
-	array_for_each(item, &runtime->requests) {
-		struct request *request = *item;
-		if (request->withdrawn) {
-			// Once more, in case its session was still being started the first time.
-			requests_withdraw(runtime, request);
-			destroy(request);
-			continue;
-		}
-		runtime->requests.items[kept++] = request;
-		if (request->due_ns < (due ? due->due_ns : clock_now_ns()))
-			due = request;
+	array_take_each(request, &runtime->requests, (*request)->withdrawn) {
+		// Once more, in case its session was still being started the first time.
+		requests_withdraw(runtime, *request);
+		destroy(*request);
 	}
-	runtime->requests.count = kept;
+	array_for_each(request, &runtime->requests)
+		if ((*request)->due_ns < (due ? due->due_ns : clock_now_ns()))
+			due = *request;
 	// Stops go first: in .NET 6, stopping one session ends the counters of all that exist.
 	array_for_each(stream, &runtime->streams)
 		if ((*stream)->stop_wanted && !(*stream)->give_up_ns)

@@ -156,9 +156,7 @@ static void finish(struct rundown *rundown, struct error *err)
 	merger_close_input(rundown->input);
 
 	SCOPED_LOCK(&source->lock);
-	array_for_each(item, &source->rundowns)
-		if (*item == rundown)
-			*item = source->rundowns.items[--source->rundowns.count];
+	array_keep(item, &source->rundowns, *item != rundown);
 	free(rundown);
 	runtime->users--;
 	pthread_cond_signal(&runtime->changed);
@@ -174,8 +172,8 @@ static void *run(void *context)
 
 void rundown_start(struct runtime *runtime, struct merger_input *input, uint64_t time_ns)
 {
-	struct rundown *rundown = must_new(struct rundown);
-	*rundown = (struct rundown){ .runtime = runtime, .input = input, .time_ns = time_ns };
+	struct rundown *rundown =
+		must_make(struct rundown, .runtime = runtime, .input = input, .time_ns = time_ns);
 	pthread_mutex_lock(&runtime->source->lock);
 	runtime->users++;
 	pthread_mutex_unlock(&runtime->source->lock);

@@ -408,9 +408,7 @@ static void retire(struct runtime *runtime, enum finder_outcome outcome)
 	resume_where_waiting(runtime);
 
 	SCOPED_LOCK(&source->lock);
-	array_for_each(item, &source->alive)
-		if (*item == runtime)
-			*item = source->alive.items[--source->alive.count];
+	array_keep(item, &source->alive, *item != runtime);
 	destroy(runtime);
 	pthread_cond_broadcast(&source->changed);
 }
@@ -443,21 +441,15 @@ bool runtime_start(struct dotnet_source *source, struct ipc_endpoint *endpoint,
 {
 	uint64_t now_ns = clock_now_ns();
 	bool from_the_start = !source->started && !peer;
-	struct runtime *runtime = must_new(struct runtime);
-	*runtime = (struct runtime){
-		.source = source,
-		.pid = endpoint->pid ?: source->next_made_up_id++,
-		.endpoint = ipc_endpoint_wrap(endpoint, NULL, NULL),
-		.arrival = arrival,
-		.peer = peer ? *peer : (struct port_peer){ 0 },
-		.quiet = quiet,
+	struct runtime *runtime = must_make(
+		struct runtime, .source = source, .pid = endpoint->pid ?: source->next_made_up_id++,
+		.endpoint = ipc_endpoint_wrap(endpoint, NULL, NULL), .arrival = arrival,
+		.peer = peer ? *peer : (struct port_peer){ 0 }, .quiet = quiet,
 		.found_ns = from_the_start ? source->context->start_ns + 1 : now_ns,
 		.changed = PTHREAD_COND_INITIALIZER,
 		.awaited_until_ns = from_the_start ? now_ns + AWAIT_ANSWER_NS : 0,
-		.session_kinds = "none",
-		.methods_lock = PTHREAD_MUTEX_INITIALIZER,
-		.methods = method_events_create(),
-	};
+		.session_kinds = "none", .methods_lock = PTHREAD_MUTEX_INITIALIZER,
+		.methods = method_events_create());
 	if (arrival == BY_LAUNCH_PORT ||
 	    (arrival != BY_OWN_SOCKET && !source->config->keep_suspended))
 		*array_add(&runtime->waiting_ports) = ipc_endpoint_retain(endpoint);

@@ -54,11 +54,6 @@ static void on_change(void *context, uint32_t pid, enum target_change change)
 		candidate_look_again(finder->all, candidate);
 }
 
-static bool was_named(const struct target_spec *spec, uint32_t pid)
-{
-	return array_find(named, &spec->pids, *named == pid);
-}
-
 static struct error *find(struct runtime_finder *finder, uint32_t pid,
 			  struct ipc_endpoint **endpoint)
 {
@@ -75,7 +70,7 @@ static struct error *find(struct runtime_finder *finder, uint32_t pid,
 	}
 	struct error *err = discovery_find(pid, endpoint);
 	bool denied = err && (err->code == EACCES || err->code == EPERM);
-	if (denied && was_named(&source->config->target, pid))
+	if (denied && array_find(named, &source->config->target.pids, *named == pid))
 		return error_wrap(
 			err, "no .NET events from pid %" PRIu32 " (run as its user, or as root)",
 			pid);
@@ -154,9 +149,7 @@ static void *run(void *context)
 
 struct runtime_finder *runtime_finder_create(struct dotnet_source *source)
 {
-	struct runtime_finder *finder = must_new(struct runtime_finder);
-	*finder = (struct runtime_finder){ .source = source, .all = &source->candidates };
-	return finder;
+	return must_make(struct runtime_finder, .source = source, .all = &source->candidates);
 }
 
 static void add_existing(struct runtime_finder *finder, uint32_t pid)

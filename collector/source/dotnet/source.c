@@ -99,16 +99,11 @@ static struct error *start(struct dotnet_source *source)
 
 struct error *dotnet_source_start(const struct source_context *context, struct dotnet_source **out)
 {
-	struct dotnet_source *source = must_new(struct dotnet_source);
-	*source = (struct dotnet_source){
-		.base = { .stop = stop, .finish = finish },
-		.context = context,
-		.config = context->config,
-		.next_made_up_id = MAX_REAL_PID,
-		.lock = PTHREAD_MUTEX_INITIALIZER,
-		.changed = PTHREAD_COND_INITIALIZER,
-		.candidates.changed = PTHREAD_COND_INITIALIZER,
-	};
+	struct dotnet_source *source = must_make(
+		struct dotnet_source, .base = { .stop = stop, .finish = finish },
+		.context = context, .config = context->config, .next_made_up_id = MAX_REAL_PID,
+		.lock = PTHREAD_MUTEX_INITIALIZER, .changed = PTHREAD_COND_INITIALIZER,
+		.candidates.changed = PTHREAD_COND_INITIALIZER);
 	source->finder = runtime_finder_create(source);
 	struct error *err = start(source);
 	if (err)

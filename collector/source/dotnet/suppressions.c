@@ -17,14 +17,8 @@ static struct suppression *find_held(struct suppressions *list,
 
 static void forget_old(struct suppressions *list, uint64_t now_ns)
 {
-	size_t kept = 0;
-	array_for_each(suppression, list) {
-		if (suppression->until_ns > sub_or_zero(now_ns, MEMORY_NS))
-			list->items[kept++] = *suppression;
-		else
-			providers_deinit(&suppression->providers);
-	}
-	list->count = kept;
+	array_take_each(old, list, old->until_ns <= sub_or_zero(now_ns, MEMORY_NS))
+		providers_deinit(&old->providers);
 }
 
 void suppressions_begin(struct suppressions *list, const struct provider_list *providers,

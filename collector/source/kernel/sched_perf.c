@@ -68,13 +68,8 @@ struct sched_perf {
 
 static struct perf_thread *thread_of(struct sched_perf *sched, uint32_t kernel_id)
 {
-	struct perf_thread *thread = map_get(&sched->threads, kernel_id);
-	if (!thread) {
-		thread = must_new(struct perf_thread);
-		thread->kernel_id = kernel_id;
-		must_put(&sched->threads, kernel_id, thread);
-	}
-	return thread;
+	return map_get_or_make(&sched->threads, kernel_id, struct perf_thread,
+			       .kernel_id = kernel_id);
 }
 
 static uint32_t number_at(const struct sched_perf *sched, enum field_index field,
@@ -334,8 +329,7 @@ static struct error *begin(struct sched_perf *sched, const struct recording_conf
 struct error *sched_perf_start(const struct source_context *context,
 			       const struct lifecycle *lifecycle, struct sched_perf **out)
 {
-	struct sched_perf *sched = must_new(struct sched_perf);
-	sched->lifecycle = lifecycle;
+	struct sched_perf *sched = must_make(struct sched_perf, .lifecycle = lifecycle);
 	sched->marks = lifecycle_marks(lifecycle);
 	sched->cpus = must_new_array(struct perf_cpu, cpu_possible_count());
 	sched->records.in = kernel_input_open(context, "sched", INPUT_ESSENTIAL);
@@ -368,6 +362,5 @@ void sched_perf_destroy(struct sched_perf *sched)
 	tracepoint_list_deinit(&sched->list);
 	kernel_queue_deinit(&sched->queue);
 	map_deinit_freeing(&sched->threads);
-	free(sched->cpus);
-	free(sched);
+	free_all(sched->cpus, sched);
 }

@@ -144,10 +144,8 @@ struct error *kernel_source_check(const struct recording_config *config)
 
 struct error *kernel_source_start(const struct source_context *context, struct source **out)
 {
-	struct kernel_source *kernel = must_new(struct kernel_source);
-	kernel->source.stop = stop;
-	kernel->source.finish = finish;
-	kernel->context = context;
+	struct kernel_source *kernel = must_make(struct kernel_source, .source.stop = stop,
+						 .source.finish = finish, .context = context);
 	struct obstacles no = { 0 };
 	struct error *err = start_parts(kernel, &no);
 	error_free(

@@ -111,8 +111,8 @@ struct error *tracepoints_check(const struct recording_config *config)
 static struct error *declare(struct tracepoints *tracepoints, struct schemas *schemas)
 {
 	array_for_each(format, &tracepoints->list) {
-		struct recorded_tracepoint *recorded = must_new(struct recorded_tracepoint);
-		recorded->format = format;
+		struct recorded_tracepoint *recorded =
+			must_make(struct recorded_tracepoint, .format = format);
 		recorded->schema = schemas_intern(schemas, format->type, ORIGIN_TRACEPOINT);
 		must_put(&tracepoints->by_id, format->type->id, recorded);
 		if (!recorded->schema)

@@ -160,18 +160,12 @@ void stack_output_catch_up(struct stack_output *output)
 	output->waited_in_vain &= complete_ns == output->complete_ns;
 	output->complete_ns = complete_ns;
 	array_sort(&output->parked, compare_parked);
-	size_t kept = 0;
-	array_for_each(parked, &output->parked) {
-		if ((*parked)->sample.time_ns >= output->complete_ns) {
-			output->parked.items[kept++] = *parked;
-			continue;
-		}
+	array_take_each(parked, &output->parked, (*parked)->sample.time_ns < output->complete_ns) {
 		unwind_sample(output, &(*parked)->sample);
 		push(output, &(*parked)->sample);
 		output->parked_bytes -= (*parked)->size;
 		free(*parked);
 	}
-	output->parked.count = kept;
 }
 
 static void report_loss(struct merger_input *input, uint64_t *count, uint64_t from_ns)

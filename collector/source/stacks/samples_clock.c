@@ -115,9 +115,8 @@ static struct error *open_online_cpus(struct sample_clock *clock)
 struct error *sample_clock_start(const struct sample_clock_options *options,
 				 struct sample_clock **out)
 {
-	struct sample_clock *clock = must_new(struct sample_clock);
-	clock->options = *options;
-	clock->checked_ns = clock_now_ns();
+	struct sample_clock *clock =
+		must_make(struct sample_clock, .options = *options, .checked_ns = clock_now_ns());
 	clock->cpus = must_new_array(struct cpu_clock, cpu_possible_count());
 	for (unsigned cpu = 0; cpu < cpu_possible_count(); cpu++)
 		clock->cpus[cpu].fd = -1;
@@ -135,8 +134,7 @@ void sample_clock_destroy(struct sample_clock *clock)
 		return;
 	for (unsigned cpu = 0; cpu < cpu_possible_count(); cpu++)
 		close_cpu(&clock->cpus[cpu]);
-	free(clock->cpus);
-	free(clock);
+	free_all(clock->cpus, clock);
 }
 
 void sample_clock_stop(struct sample_clock *clock)

@@ -42,8 +42,7 @@ struct space_history {
 
 struct space_history *space_history_create(struct module_store *modules)
 {
-	struct space_history *history = must_new(struct space_history);
-	history->modules = modules;
+	struct space_history *history = must_make(struct space_history, .modules = modules);
 	pthread_mutex_init(&history->lock, NULL);
 	return history;
 }

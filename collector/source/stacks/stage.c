@@ -160,9 +160,8 @@ static struct error *start(struct stack_stage *stage, const struct kernel_progra
 struct error *stack_stage_start(const struct source_context *context,
 				const struct kernel_programs *shared, struct stack_stage **out)
 {
-	struct stack_stage *stage = must_new(struct stack_stage);
-	stage->context = context;
-	stage->consumer.take = take_sample;
+	struct stack_stage *stage =
+		must_make(struct stack_stage, .context = context, .consumer.take = take_sample);
 	stage->history = space_history_create(context->modules);
 	stage->output = stack_output_create(context, stage->history);
 	struct error *err = start(stage, shared);

@@ -82,12 +82,8 @@ static struct candidate *candidate_of(struct match *match, const struct process 
 	if (!process || (process->local_pid ?: process->pid) != match->local_pid ||
 	    process->start_ns > match->last_ns)
 		return NULL;
-	struct candidate *candidate = map_get(&match->candidates, process->serial);
-	if (!candidate) {
-		candidate = must_new(struct candidate);
-		candidate->pid = process->pid;
-		must_put(&match->candidates, process->serial, candidate);
-	}
+	struct candidate *candidate = map_get_or_make(&match->candidates, process->serial,
+						      struct candidate, .pid = process->pid);
 	candidate->ended_earlier = process->exit_ns && process->exit_ns < match->first_ns;
 	return candidate;
 }
@@ -154,8 +150,7 @@ static struct candidate *winner(const struct match *match)
 {
 	struct candidate *best = NULL;
 	uint64_t most = 0;
-	map_for_each(slot, &match->candidates) {
-		struct candidate *candidate = slot->value;
+	map_for_each_value(struct candidate, candidate, &match->candidates) {
 		uint64_t votes = votes_of(candidate);
 		if (votes >= most)
 			best = votes > most ? candidate : NULL;

@@ -97,11 +97,6 @@ static void choose_clock(struct combine *combine)
 	trace_move_start(&combine->trace, (uint64_t)shifted_start(earliest));
 }
 
-static bool host_is_taken(const struct combine *combine, const char *host)
-{
-	return array_find(space, &combine->spaces, strcmp((*space)->host, host) == 0);
-}
-
 // A trace that names no host goes by its file's name.
 static struct id_space *new_space(struct combine *combine, const struct combine_input *input)
 {
@@ -110,8 +105,8 @@ static struct id_space *new_space(struct combine *combine, const struct combine_
 		*input->machine->trace->host ? input->machine->trace->host : basename(path);
 	struct id_space *space = must_new(struct id_space);
 	space->number = (uint32_t)combine->spaces.count;
-	space->host = host_is_taken(combine, name) ? must_format("%s#%u", name, space->number + 1)
-						   : must_strdup(name);
+	bool taken = array_find(other, &combine->spaces, strcmp((*other)->host, name) == 0);
+	space->host = taken ? must_format("%s#%u", name, space->number + 1) : must_strdup(name);
 	return *array_add(&combine->spaces) = space;
 }
 

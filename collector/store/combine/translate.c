@@ -206,9 +206,7 @@ static struct span translate_builtin(struct combine *combine, const struct combi
 	if (own->payload.size > known.size)
 		buffer_append(&combine->payload, own->payload.data + known.size,
 			      own->payload.size - known.size);
-	if (combine->payload.failed)
-		out_of_memory();
-	return buffer_span(&combine->payload);
+	return must_be_whole(&combine->payload);
 }
 
 static struct span translate_payload(struct combine *combine, struct combine_input *input,

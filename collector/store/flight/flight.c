@@ -76,9 +76,8 @@ static void empty_entry(struct flight *flight, struct ring_entry *entry)
 
 static void remove_entry(struct flight *flight, size_t index)
 {
-	struct ring_entry *entry = &flight->ring.entries.items[index];
-	empty_entry(flight, entry);
-	memmove(entry, entry + 1, (--flight->ring.entries.count - index) * sizeof(*entry));
+	empty_entry(flight, &flight->ring.entries.items[index]);
+	array_remove(&flight->ring.entries, index, 1);
 }
 
 static void drop_oldest(struct flight *flight)
@@ -227,15 +226,13 @@ static struct error *finish(struct sink *sink, uint64_t end_ns)
 struct error *flight_create(struct trace *trace, const struct flight_options *options,
 			    struct flight **out)
 {
-	scoped_free struct flight *flight = must_new(struct flight);
-	*flight = (struct flight){
+	scoped_free struct flight *flight = must_make(
+		struct flight,
 		.sink = { .write = write_record, .advance = advance, .finish = finish },
-		.trace = trace,
-		.options = *options,
+		.trace = trace, .options = *options,
 		.segment_ns = min_u64(options->window_ns / SEGMENTS_IN_RING + 1, MAX_SEGMENT_NS),
 		.segment_size = min_u64(options->max_size / SEGMENTS_IN_RING, MAX_SEGMENT_SIZE),
-		.ring.max_size = options->max_size,
-	};
+		.ring.max_size = options->max_size);
 	TRY(nettrace_sink_create_segmented(trace, flight->segment_ns, flight->segment_size,
 					   keep_segment, flight, &flight->writer));
 	*out = take_ptr(&flight);
@@ -269,9 +266,7 @@ void flight_add_claim(struct flight *flight, struct flight_claim *claim)
 void flight_withdraw_claim(struct flight *flight, struct flight_claim *claim)
 {
 	SCOPED_LOCK(&flight->lock);
-	array_for_each(known, &flight->ring.claims)
-		if (*known == claim)
-			*known = flight->ring.claims.items[--flight->ring.claims.count];
+	array_keep(known, &flight->ring.claims, *known != claim);
 }
 
 void flight_await(struct flight *flight, uint64_t until_ns, uint64_t patience_ns)

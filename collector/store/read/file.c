@@ -202,8 +202,7 @@ static struct trace describe_trace(const struct nettrace_header *header)
 struct error *trace_file_open(struct nettrace_input *input, bool need_names,
 			      struct trace_file **out)
 {
-	struct trace_file *file = must_new(struct trace_file);
-	file->input = input;
+	struct trace_file *file = must_make(struct trace_file, .input = input);
 	file->reader = nettrace_input_reader(input);
 	file->header = nettrace_reader_header(file->reader);
 	file->status = nettrace_reader_status(file->reader);

@@ -45,11 +45,8 @@ static void name_from_preview(struct namer *namer, struct model *model, struct p
 
 struct file_names *file_names_create(bool own, bool need_code)
 {
-	struct file_names *names = must_new(struct file_names);
-	names->namer.name = name_from_preview;
-	names->own = own;
-	names->need_code = need_code;
-	return names;
+	return must_make(struct file_names, .namer.name = name_from_preview, .own = own,
+			 .need_code = need_code);
 }
 
 void file_names_destroy(struct file_names *names)
@@ -222,8 +219,7 @@ void file_names_end_preview(struct file_names *names, struct model *model)
 		method_events_flush(
 			slot->value, true, apply_code,
 			&(struct code_target){ names, names->late, (uint32_t)slot->key });
-	map_for_each(slot, model_processes(names->late)) {
-		const struct process *process = slot->value;
+	map_for_each_value(const struct process, process, model_processes(names->late)) {
 		struct process_info info = { .reason = PROCESS_UPDATED,
 					     .name = span_of(process->name),
 					     .command_line = span_of(process->command_line) };

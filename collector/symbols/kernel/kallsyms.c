@@ -6,8 +6,7 @@ static uint32_t add_text(struct kallsyms *table, const char *text)
 {
 	size_t offset = table->text.size;
 	buffer_append(&table->text, text, strlen(text) + 1);
-	if (table->text.failed)
-		out_of_memory();
+	must_be_whole(&table->text);
 	return (uint32_t)offset;
 }
 

@@ -50,9 +50,7 @@ void bundle_read(struct bundle *bundle, struct file_part file, struct file_part 
 
 void bundle_deinit(struct bundle *bundle)
 {
-	array_for_each(entry, &bundle->entries)
-		free(entry->path);
-	array_deinit(&bundle->entries);
+	array_deinit_freeing_member(&bundle->entries, path);
 }
 
 const struct bundle_entry *bundle_entry_at(const struct bundle *bundle, uint64_t offset)

@@ -194,8 +194,7 @@ void r2r_close(struct r2r *image)
 	if (!image)
 		return;
 	map_deinit_freeing(&image->embedded);
-	free(image->owners);
-	free(image);
+	free_all(image->owners, image);
 }
 
 size_t r2r_memory(const struct r2r *image)

@@ -146,9 +146,8 @@ struct error *stream_reader_create(struct dotnet_source *source, struct stream_r
 	struct epoll_event wanted = { .events = EPOLLIN };
 	if (epoll_fd < 0 || wake_fd < 0 || epoll_ctl(epoll_fd, EPOLL_CTL_ADD, wake_fd, &wanted) < 0)
 		return error_from_errno(errno, "preparing to read .NET events");
-	scoped_free struct stream_reader *reader = must_new(struct stream_reader);
-	*reader = (struct stream_reader){ source, epoll_fd, wake_fd,
-					  .lock = PTHREAD_MUTEX_INITIALIZER };
+	scoped_free struct stream_reader *reader = must_make(
+		struct stream_reader, source, epoll_fd, wake_fd, .lock = PTHREAD_MUTEX_INITIALIZER);
 	TRY(thread_start(&reader->thread, "braid-streams", run, reader));
 	take_fd(&epoll_fd);
 	take_fd(&wake_fd);

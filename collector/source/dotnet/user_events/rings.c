@@ -144,8 +144,7 @@ struct error *user_event_rings_create(const struct provider_list *providers, boo
 				      size_t other_ring_size, size_t gc_ring_size,
 				      struct user_event_rings **out)
 {
-	struct user_event_rings *rings = must_new(struct user_event_rings);
-	rings->data_fd = -1;
+	struct user_event_rings *rings = must_make(struct user_event_rings, .data_fd = -1);
 	rings->ring_sizes[RING_GC] = gc_ring_size;
 	rings->ring_sizes[RING_OTHER] = other_ring_size;
 	rings->cpus = must_new_array(struct cpu, cpu_possible_count());
@@ -167,10 +166,7 @@ void user_event_rings_destroy(struct user_event_rings *rings)
 	for (size_t i = 0; i < rings->tracepoint_count; i++)
 		user_event_unregister(&rings->tracepoints[i].registration, rings->data_fd);
 	close_fd(&rings->data_fd);
-	free(rings->tracepoints);
-	free(rings->routes);
-	free(rings->cpus);
-	free(rings);
+	free_all(rings->tracepoints, rings->routes, rings->cpus, rings);
 }
 
 const struct tracepoint_route *user_event_rings_routes(const struct user_event_rings *rings)

@@ -143,8 +143,7 @@ static void postpone(struct user_events *self, enum ring_kind kind, uint16_t cpu
 	struct postponed_header header = { (uint32_t)body->size, cpu, (uint16_t)kind };
 	buffer_append(&self->postponed, &header, sizeof(header));
 	buffer_append(&self->postponed, body->data, body->size);
-	if (self->postponed.failed)
-		out_of_memory();
+	must_be_whole(&self->postponed);
 	self->oldest_postponed_ns = min_u64(self->oldest_postponed_ns, time_ns);
 }
 
@@ -373,10 +372,9 @@ struct error *user_events_open(struct user_events *self, struct runtime *runtime
 	// A file of its own, since whoever shares one shares its registrations.
 	scoped_fd int data_fd = -1;
 	TRY(tracefs_open_file(USER_EVENTS_FILE, O_RDWR, &data_fd));
-	struct user_events_session *session = must_new(struct user_events_session);
-	*session = (struct user_events_session){ .owner = self,
-						 .delivery = { runtime, claim },
-						 .ipc.fd = -1 };
+	struct user_events_session *session =
+		must_make(struct user_events_session, .owner = self, .delivery = { runtime, claim },
+			  .ipc.fd = -1);
 	pthread_mutex_lock(&self->lock);
 	must_put(&self->sessions, runtime->pid, session);
 	pthread_mutex_unlock(&self->lock);

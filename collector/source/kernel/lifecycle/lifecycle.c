@@ -157,10 +157,8 @@ static void look_at_some(struct lifecycle_table *table, struct sweep *sweep, uin
 
 static void mark_all_stale(struct lifecycle *lifecycle)
 {
-	map_for_each(slot, &lifecycle->table.processes) {
-		struct tracked *process = slot->value;
+	map_for_each_value(struct tracked, process, &lifecycle->table.processes)
 		process->stale = process->modules_changed = true;
-	}
 }
 
 static int queue_life_event(void *context, void *data, size_t size)

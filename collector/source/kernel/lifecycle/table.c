@@ -10,9 +10,7 @@
 
 static void clear_image(struct tracked *process)
 {
-	array_for_each(module, &process->modules)
-		free(module->path);
-	array_deinit(&process->modules);
+	array_deinit_freeing_member(&process->modules, path);
 	map_deinit(&process->reported);
 	process->hinted = false;
 }
