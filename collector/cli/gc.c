@@ -41,8 +41,7 @@ static struct error *run(int argc, char **argv, int *exit_code)
 	wanted.dynamic = input.gc_schema_path;
 	if (input.path) {
 		wanted.piped = strcmp(input.path, "-") == 0;
-		wanted.pids = input.recording.config.target.pids.items;
-		wanted.pid_count = input.recording.config.target.pids.count;
+		wanted.pids = input.recording.config.target.pids;
 	}
 	input.recording.config.no_runtime_stacks = true;
 

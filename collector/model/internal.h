@@ -32,6 +32,7 @@ struct model {
 	struct resolved resolve_cache[RESOLVE_CACHE_SIZE];
 };
 
+struct process *process_create(struct model *model, uint32_t pid); // In no table yet.
 void address_space_clear(struct model *model, struct process *process);
 void address_space_inherit(struct model *model, struct process *child,
 			   const struct process *parent);

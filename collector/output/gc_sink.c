@@ -20,14 +20,6 @@ struct gc_sink {
 	uint64_t printed, unexplained, summaries, lost;
 };
 
-static bool is_selected(const struct gc_sink *gc, uint32_t pid)
-{
-	for (size_t i = 0; i < gc->options.pid_count; i++)
-		if (gc->options.pids[i] == pid)
-			return true;
-	return !gc->options.pid_count;
-}
-
 static void append_dynamic(struct buffer *out, const struct dynamic_event *event)
 {
 	buffer_puts(out, INDENT);
@@ -127,7 +119,7 @@ static void print(struct gc_sink *gc)
 static void on_pause(void *context, const struct episode *episode)
 {
 	struct gc_sink *gc = context;
-	if (!is_selected(gc, episode->process->pid) ||
+	if (!ids_allow(&gc->options.pids, episode->process->pid) ||
 	    episode->duration_ns < gc->options.longer_than_ns)
 		return;
 	if (gc->options.json)
@@ -191,7 +183,7 @@ static void append_summary(struct buffer *out, const struct pause_summary *summa
 static void on_summary(void *context, const struct pause_summary *summary)
 {
 	struct gc_sink *gc = context;
-	if (!is_selected(gc, summary->process->pid))
+	if (!ids_allow(&gc->options.pids, summary->process->pid))
 		return;
 	gc->summaries++;
 	if (gc->options.json)
@@ -226,7 +218,7 @@ static struct error *finish(struct sink *sink, uint64_t end_ns)
 	if (!gc->summaries)
 		log_warning(
 			"no GC events%s; they come with the profiles gc-collect and dotnet-common",
-			gc->options.pid_count ? " of the selected processes" : "");
+			gc->options.pids.count ? " of the selected processes" : "");
 	if (gc->lost)
 		log_warning("%s events were lost; pauses may be missing",
 			    text_count(gc->lost).text);

@@ -6,8 +6,7 @@
 
 struct gc_sink_options {
 	const struct gc_schema *schema;
-	const uint32_t *pids; // Only these, if there are any.
-	size_t pid_count;
+	struct id_list pids; // Only these, if there are any.
 	uint64_t count; // Stop after so many pauses; 0 for no limit.
 	uint64_t longer_than_ns; // Shorter pauses count only in the summary.
 	bool json, all_suspensions, lanes, details;

@@ -33,7 +33,7 @@ enum rundown_choice {
 extern const char *const session_choice_names[], *const rundown_choice_names[];
 
 struct target_spec {
-	ARRAY(uint32_t) pids;
+	struct id_list pids;
 	const char *name, *cgroup;
 	bool all;
 	char **command; // NULL-terminated, or NULL.

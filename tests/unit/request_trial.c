@@ -29,7 +29,7 @@ static const struct episode_type request_type = {
 	.title = "Requests",
 	.causes = BIT(CAUSE_CPU) | BIT(CAUSE_THROTTLED) | BIT(CAUSE_RUN_QUEUE) |
 		  BIT(CAUSE_PAGE_FAULTS) | BIT(CAUSE_BLOCKED) | BIT(CAUSE_UNKNOWN),
-	.facts = { { "thread", 8 } },
+	.facts = { { .name = "thread", .width = 8 } },
 	.metric = "trial_request",
 	.length_help = "Lengths.",
 	.causes_help = "Causes.",
