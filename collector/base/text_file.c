@@ -1,6 +1,7 @@
 #include "collector/base/text_file.h"
 
 #include "collector/base/memory.h"
+#include "collector/base/text.h"
 #include "nettrace/base/utf.h"
 
 struct error *text_file_read(const char *what, const char *path, size_t max_size,
@@ -14,7 +15,7 @@ struct error *text_file_read(const char *what, const char *path, size_t max_size
 	if (ferror(file))
 		return error_from_errno(errno, "reading %s%s", what, path);
 	if (size > max_size)
-		return error_new("%s%s is larger than %zu bytes", what, path, max_size);
+		return error_new("%s%s is larger than %s", what, path, text_size(max_size).text);
 	size_t mark = memcmp(bytes, "\xef\xbb\xbf", 3) == 0 ? 3 : 0;
 	if (memcmp(bytes, "\xff\xfe", 2) == 0)
 		utf16_to_utf8(text, (struct span){ bytes + 2, size - 2 });

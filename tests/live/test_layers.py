@@ -15,6 +15,8 @@ CALLS = "void {0}(void); void {1}(void) {{ {0}(); }}"
         ({"record/a.h": '#include "collector/source/b.h"'}, "may not know collector/source"),
         ({"analysis/sched/a.h": '#include "collector/analysis/gc/b.h"'}, "may not know"),
         ({"analysis/heap/a.h": '#include "collector/analysis/gc/b.h"'}, "may not know"),
+        ({"analysis/heap/a.h": "#include <collector/analysis/gc/b.h>"}, "may not know"),
+        ({"analysis/heap/a.h": '#include "../gc/b.h"'}, "from the top"),
         ({"unwind/a.h": '#include "collector/unwind/arch/x86_64/b.h"'}, "one architecture"),
         ({"new/a.h": ""}, "is in no layer"),
         ({f"cli/{number}.h": "" for number in range(31)}, "has 31 files"),

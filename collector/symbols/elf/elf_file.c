@@ -2,7 +2,7 @@
 
 #include <inttypes.h>
 
-#include "collector/base/text.h"
+#include "collector/base/json.h"
 
 #define MAX_SECTIONS 4096
 #define MAX_PROGRAM_HEADERS 256
@@ -153,22 +153,23 @@ bool elf_file_address_of(const struct elf_file *elf, uint64_t file_offset, uint6
 }
 
 void elf_file_append_symbol_metadata(const struct elf_file *elf, uint64_t file_offset,
-				     struct buffer *json)
+				     struct buffer *out)
 {
-	buffer_puts(json, "{\"type\":\"ELF\"");
+	struct json *json = &(struct json){ .out = out, .style = JSON_TIGHT };
+	json_open(json, NULL, '{');
+	json_put_text(json, "type", "ELF");
 	if (*elf->build_id)
-		buffer_printf(json, ",\"build_id\":\"%s\"", elf->build_id);
-	if (*elf->debug_link) {
-		buffer_puts(json, ",\"debug_link\":");
-		text_append_json(json, span_of(elf->debug_link));
-	}
+		json_put_text(json, "build_id", elf->build_id);
+	if (*elf->debug_link)
+		json_put_text(json, "debug_link", elf->debug_link);
 	for (const struct elf_segment *s = elf->segments; s < elf->segments + elf->segment_count;
 	     s++) {
 		if (s->executable && file_offset < s->file_offset + s->size) {
-			buffer_printf(json, ",\"p_vaddr\":\"0x%" PRIx64 "\"", s->address);
-			buffer_printf(json, ",\"p_offset\":\"0x%" PRIx64 "\"", s->file_offset);
+			json_put_text(json, "p_vaddr", text_format("0x%" PRIx64, s->address).text);
+			json_put_text(json, "p_offset",
+				      text_format("0x%" PRIx64, s->file_offset).text);
 			break;
 		}
 	}
-	buffer_u8(json, '}');
+	json_close(json, "}");
 }

@@ -139,15 +139,15 @@ void kernel_namer_name(struct kernel_namer *namer, struct model *model, struct p
 
 void kernel_namer_describe(struct mapping *mapping)
 {
-	scoped_buffer struct buffer notes = { 0 };
-	char build_id[2 * ELF_MAX_BUILD_ID + 1] = "";
+	scoped_buffer struct buffer notes = { 0 }, json = { 0 };
+	struct elf_file elf = { 0 };
 	if (strcmp(mapping->path, KERNEL_PATH) == 0 && procfs_read(&notes, "/sys/kernel/notes"))
-		elf_read_build_id(cursor_of(notes.data, notes.size), build_id);
-	if (*build_id && !mapping->build_id)
-		mapping->build_id = must_strdup(build_id);
-	if (*build_id)
-		mapping->symbol_metadata =
-			must_format("{\"type\":\"ELF\",\"build_id\":\"%s\"}", build_id);
+		elf_read_build_id(cursor_of(notes.data, notes.size), elf.build_id);
+	if (!*elf.build_id)
+		return;
+	mapping->build_id = mapping->build_id ?: must_strdup(elf.build_id);
+	elf_file_append_symbol_metadata(&elf, 0, &json);
+	mapping->symbol_metadata = must_span_dup(must_be_whole(&json));
 }
 
 void kernel_namer_deinit(struct kernel_namer *namer)

@@ -2,7 +2,7 @@
 
 #include <inttypes.h>
 
-#include "collector/base/text.h"
+#include "collector/base/json.h"
 
 #define DOS_MAGIC 0x5a4d
 #define DOS_HEADER_POINTER 0x3c
@@ -168,21 +168,22 @@ static struct file_part find_debug_entry(const struct pe *pe, uint32_t wanted)
 
 // Both kinds of entry hold a magic, a GUID, a number and a path. `keys` names the last three.
 static void append_debug_entry(struct file_part entry, const char *magic, const char *const keys[3],
-			       struct buffer *json)
+			       struct json *json)
 {
 	uint8_t storage[24];
 	struct cursor c = file_part_read(entry, 0, storage, sizeof(storage));
-	scoped_buffer struct buffer path = { 0 };
+	scoped_buffer struct buffer path = { 0 }, guid = { 0 };
 	if (!span_equals(cursor_span(&c, 4), magic) ||
 	    !file_part_append_string(entry, sizeof(storage), &path))
 		return;
-	buffer_printf(json, ",\"%s\":\"%08x-", keys[0], cursor_le32(&c));
+	buffer_printf(&guid, "%08x-", cursor_le32(&c));
 	for (int i = 0; i < 2; i++)
-		buffer_printf(json, "%04x-", cursor_le16(&c));
+		buffer_printf(&guid, "%04x-", cursor_le16(&c));
 	for (int i = 0; i < 8; i++)
-		buffer_printf(json, "%s%02x", i == 2 ? "-" : "", cursor_u8(&c));
-	buffer_printf(json, "\",\"%s\":%d,\"%s\":", keys[1], (int32_t)cursor_le32(&c), keys[2]);
-	text_append_json(json, buffer_span(&path));
+		buffer_printf(&guid, "%s%02x", i == 2 ? "-" : "", cursor_u8(&c));
+	json_put_text(json, keys[0], buffer_text(&guid));
+	buffer_printf(json_put(json, keys[1]), "%d", (int32_t)cursor_le32(&c));
+	json_put_text(json, keys[2], buffer_text(&path));
 }
 
 // A section is mapped from the start of its first page, so this is not pe_rva_of.
@@ -196,14 +197,17 @@ static uint64_t mapping_rva(const struct pe *pe, int64_t file_offset)
 	return 0;
 }
 
-void pe_append_symbol_metadata(const struct pe *pe, int64_t file_offset, struct buffer *json)
+void pe_append_symbol_metadata(const struct pe *pe, int64_t file_offset, struct buffer *out)
 {
 	static const char *const pdb_keys[] = { "signature", "age", "name" };
 	static const char *const perf_map_keys[] = { "perfmap_signature", "perfmap_version",
 						     "perfmap_name" };
-	buffer_printf(json, "{\"type\":\"PE\",\"date_time\":%u,\"text_offset\":%" PRIu64,
-		      pe->timestamp, mapping_rva(pe, file_offset));
+	struct json *json = &(struct json){ .out = out, .style = JSON_TIGHT };
+	json_open(json, NULL, '{');
+	json_put_text(json, "type", "PE");
+	json_put_number(json, "date_time", pe->timestamp);
+	json_put_number(json, "text_offset", mapping_rva(pe, file_offset));
 	append_debug_entry(find_debug_entry(pe, DEBUG_CODEVIEW), "RSDS", pdb_keys, json);
 	append_debug_entry(find_debug_entry(pe, DEBUG_PERF_MAP), "R2RM", perf_map_keys, json);
-	buffer_u8(json, '}');
+	json_close(json, "}");
 }
