@@ -20,12 +20,11 @@ struct layout {
 	const char *provider, *name;
 	uint32_t id;
 	enum builtin_tag tag;
-	size_t struct_size;
 	struct field_layout fields[MAX_FIELDS + 1];
 };
 
 // clang-format off
-#define OF(type) TAG_##type, sizeof(struct type)
+#define OF(type) TAG_##type
 #define NUMBER(type, member, name) { name, offsetof(struct type, member), 0 }
 #define TEXT(type, member, name) { name, offsetof(struct type, member), NETTRACE_UTF8_UNIT }
 #define BYTES(type, member, name) { name, offsetof(struct type, member), NETTRACE_UINT8 }
@@ -50,7 +49,7 @@ static const struct layout layouts[RECORD_KIND_COUNT] = {
 		NUMBER(throttle, ended_ago_ns, "EndedAgoNs"),
 		NUMBER(throttle, duration_ns, "DurationNs"),
 		NUMBER(throttle, cgroup_id, "CgroupId") } },
-	[RECORD_SUSPEND_SIGNAL] = { PROVIDER_BRAID, "SuspendSignal", 17, TAG_NONE, 0, { { 0 } } },
+	[RECORD_SUSPEND_SIGNAL] = { PROVIDER_BRAID, "SuspendSignal", 17, TAG_NONE, { { 0 } } },
 	[RECORD_STALL] = { PROVIDER_BRAID, "Stall", 3, OF(stall), {
 		NUMBER(stall, kind, "Kind"),
 		NUMBER(stall, span_ns, "SpanNs"),
@@ -68,10 +67,10 @@ static const struct layout layouts[RECORD_KIND_COUNT] = {
 		TEXT(process_info, container_id, "ContainerId"),
 		TEXT(process_info, host, "Host"),
 		NUMBER(process_info, original_pid, "OriginalProcessId") } },
-	[RECORD_PROCESS_EXIT] = { PROVIDER_UNIVERSAL_SYSTEM, "ProcessExit", 2, TAG_NONE, 0, { { 0 } } },
+	[RECORD_PROCESS_EXIT] = { PROVIDER_UNIVERSAL_SYSTEM, "ProcessExit", 2, TAG_NONE, { { 0 } } },
 	[RECORD_THREAD_START] = { PROVIDER_BRAID, "ThreadStart", 5, THREAD_FIELDS },
 	[RECORD_THREAD_NAME] = { PROVIDER_BRAID, "ThreadName", 6, THREAD_FIELDS },
-	[RECORD_THREAD_EXIT] = { PROVIDER_BRAID, "ThreadExit", 7, TAG_NONE, 0, { { 0 } } },
+	[RECORD_THREAD_EXIT] = { PROVIDER_BRAID, "ThreadExit", 7, TAG_NONE, { { 0 } } },
 	[RECORD_MAPPING] = { PROVIDER_BRAID, "Mapping", 8, OF(mapping_info), {
 		NUMBER(mapping_info, start, "StartAddress"),
 		NUMBER(mapping_info, end, "EndAddress"),
@@ -257,7 +256,6 @@ bool builtin_decode_as(const struct record *record, void *fields, enum builtin_t
 	const struct layout *layout = &layouts[record_kind(record)];
 	struct cursor c = record_cursor(record);
 	assert(tag == layout->tag || tag == TAG_ANY);
-	memset(fields, 0, layout->struct_size);
 	for (const struct field_layout *field = layout->fields; field->name && cursor_left(&c);
 	     field++) {
 		void *member = (char *)fields + field->offset;

@@ -204,8 +204,8 @@ enum builtin_tag { TAG_NONE, TAG_ANY, BUILTIN_STRUCTS(BUILTIN_TAG) };
 
 // Fills the struct of the record's kind, whose spans then point into the payload. False if that is
 // malformed. Any other type does not compile, and the struct of another kind fails an assertion.
-#define builtin_decode(record, fields)                              \
-	builtin_decode_as(record, fields,                           \
-			  _Generic((fields), union builtin_fields * \
+#define builtin_decode(record, fields)                                  \
+	builtin_decode_as(record, memset(fields, 0, sizeof(*(fields))), \
+			  _Generic((fields), union builtin_fields *     \
 				   : TAG_ANY BUILTIN_STRUCTS(BUILTIN_CASE)))
 bool builtin_decode_as(const struct record *record, void *fields, enum builtin_tag tag);

@@ -111,7 +111,7 @@ static void settle(struct pauses *pauses, uint64_t time_ns)
 	}
 }
 
-static void advance(void *state, uint64_t time_ns)
+static inline void advance(void *state, uint64_t time_ns)
 {
 	struct pauses *pauses = state;
 	if (likely(time_ns < pauses->next_due_ns))
