@@ -60,10 +60,11 @@ class Timeline:
         return [e for e in self._by_name[name] if all(e.get(k) == v for k, v in wanted.items())]
 
     def during(self, result: dict, name: str, **wanted) -> list[dict]:
+        """A stall counts by its span, since the last one is reported only at the next switch."""
         return [
             e
             for e in self.of(name, **wanted)
-            if result["start_ns"] <= e["time_ns"] <= result["end_ns"] + 5 * MS
+            if result["start_ns"] <= e["time_ns"] <= result["end_ns"] + e.get("SpanNs", 5 * MS)
         ]
 
     def switches(self) -> list[dict]:
