@@ -65,13 +65,18 @@ static void apply_rules(struct agent *agent, struct agent_config *config)
 	warn_of_blind_rules(agent, config);
 	urgency_configure(agent->urgency, &config->rules);
 	rules_configure(agent->rules, config, clock_now_ns());
-	// The trace gets the settings in force: a reload changes only these two keys.
+	statistics_limit_routes(agent->statistics, config->max_routes);
+	// The trace gets the settings in force: a reload changes only these keys.
 	scoped_json json_t *settings = must(json_deep_copy(agent->config->as_written));
 	json_object_set_new(settings, "rules",
 			    json_deep_copy(json_object_get(config->as_written, "rules"))
 				    ?: json_array());
 	json_object_set_new(settings, "allow_memory_dumps",
 			    json_string(config->allow_memory_dumps ? "true" : "false"));
+	json_object_del(settings, "requests");
+	if (config->max_routes)
+		json_object_set_new(settings, "requests",
+				    json_deep_copy(json_object_get(config->as_written, "requests")));
 	scoped_buffer struct buffer text = { 0 };
 	struct json change = { .out = &text };
 	json_open(&change, NULL, '{');
@@ -87,6 +92,7 @@ static void warn_of_fixed_keys(const json_t *running, const json_t *read)
 	for (void *at = json_object_iter(keys); at; at = json_object_iter_next(keys, at)) {
 		const char *key = json_object_iter_key(at);
 		if (strcmp(key, "rules") != 0 && strcmp(key, "allow_memory_dumps") != 0 &&
+		    strcmp(key, "requests") != 0 &&
 		    !json_equal(json_object_get(running, key), json_object_get(read, key)))
 			log_warning("the change of '%s' takes effect at the next start", key);
 	}

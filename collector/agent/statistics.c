@@ -14,6 +14,7 @@ static const uint64_t bucket_bounds_us[] = { 500,     1000,    2500,	5000,	10000
 
 struct tally {
 	const struct episode_type *type;
+	char *method, *route; // Printable; or NULL.
 	uint64_t buckets[ARRAY_SIZE(bucket_bounds_us)], count, total_ns;
 	uint64_t causes_ns[CAUSE_COUNT];
 };
@@ -58,7 +59,7 @@ struct statistics {
 		char *json;
 	} episodes[STATISTICS_KEPT_EPISODES];
 	uint64_t episodes_begin, episodes_end; // Counting from the first ever.
-	size_t episode_bytes;
+	size_t episode_bytes, max_routes;
 };
 
 void metric_append_header(struct buffer *out, const char *name, const char *type, const char *help)
@@ -122,6 +123,23 @@ static struct tally *tally_of(struct series *series, const struct episode_type *
 	return &series->tallies.items[series->tallies.count - 1];
 }
 
+static struct tally *tally_of_route(struct series *series, const struct episode_type *type,
+				    const char *method, const char *route, size_t limit)
+{
+	size_t routes = 0;
+	array_for_each(tally, &series->tallies) {
+		if (tally->type == type && strcmp(tally->route, route) == 0 &&
+		    strcmp(tally->method, method) == 0)
+			return tally;
+		routes += tally->type == type;
+	}
+	if (routes >= limit)
+		return tally_of_route(series, type, OTHER_LABEL, OTHER_LABEL, SIZE_MAX);
+	struct tally *tally = array_add(&series->tallies);
+	*tally = (struct tally){ type, must_strdup(method), .route = must_strdup(route) };
+	return tally;
+}
+
 static void leave_series(struct statistics *statistics, struct member *member)
 {
 	array_for_each(gauge, &member->gauges)
@@ -130,6 +148,8 @@ static void leave_series(struct statistics *statistics, struct member *member)
 		return;
 	array_keep(series, &statistics->series, *series != member->series);
 	readings_deinit(&member->series->readings);
+	array_for_each(tally, &member->series->tallies)
+		free_all(tally->method, tally->route);
 	array_deinit(&member->series->tallies);
 	free_all(member->series->labels, member->series);
 }
@@ -227,8 +247,27 @@ static void count_episode(struct tally *tally, const struct episode *episode)
 		tally->causes_ns[i] += episode->causes_ns[i];
 }
 
+void statistics_limit_routes(struct statistics *statistics, size_t count)
+{
+	SCOPED_LOCK(&statistics->lock);
+	statistics->max_routes = count;
+}
+
+static void count_by_route(struct statistics *statistics, const struct episode *episode)
+{
+	SCOPED_LOCK(&statistics->lock);
+	struct member *member = map_get(&statistics->members, episode->process->serial);
+	if (member && statistics->max_routes)
+		count_episode(tally_of_route(member->series, episode->type,
+					     text_printable(episode->method).text,
+					     text_printable(episode->route).text, statistics->max_routes),
+			      episode);
+}
+
 void statistics_add_episode(struct statistics *statistics, const struct episode *episode)
 {
+	if (episode->type->by_route)
+		return count_by_route(statistics, episode);
 	scoped_buffer struct buffer json = { 0 };
 	episode->type->put_json(&(struct json){ .out = &json }, NULL, episode, false);
 
@@ -297,20 +336,49 @@ static void append_histogram(struct buffer *out, const char *name, const char *l
 	buffer_printf(out, "%s_count{%s} %" PRIu64 "\n", name, labels, tally->count);
 }
 
+// Routes are many, so theirs appear only once they have a cause.
+static void append_causes(struct buffer *out, const char *name, const char *labels,
+			  const struct tally *tally)
+{
+	for_each_cause(cause, tally->type->causes)
+		if (!tally->route || tally->causes_ns[cause])
+			buffer_printf(out, "%s{%s,cause=\"%s\"} %.9f\n", name, labels,
+				      causes[cause].name, seconds(tally->causes_ns[cause]));
+}
+
+static void append_family(struct buffer *out, struct statistics *statistics,
+			  const struct episode_type *type, const char *name,
+			  void (*append)(struct buffer *, const char *, const char *, const struct tally *))
+{
+	scoped_buffer struct buffer labels = { 0 };
+	array_for_each(series, &statistics->series) {
+		if (!type->by_route)
+			tally_of(*series, type);
+		array_for_each(tally, &(*series)->tallies) {
+			if (tally->type != type)
+				continue;
+			labels.size = 0;
+			buffer_puts(&labels, (*series)->labels);
+			if (tally->route) {
+				metric_append_label(&labels, "method", span_of(tally->method));
+				metric_append_label(&labels, "route", span_of(tally->route));
+			}
+			append(out, name, buffer_text(&labels), tally);
+		}
+	}
+}
+
 static void append_tallies(struct buffer *out, struct statistics *statistics,
 			   const struct episode_type *type)
 {
+	if (type->by_route && !statistics->max_routes)
+		return;
 	struct short_text name = text_format("%s_seconds", type->metric);
 	metric_append_header(out, name.text, "histogram", type->length_help);
-	array_for_each(series, &statistics->series)
-		append_histogram(out, name.text, (*series)->labels, tally_of(*series, type));
+	append_family(out, statistics, type, name.text, append_histogram);
 	name = text_format("%s_cause_seconds_total", type->metric);
 	metric_append_header(out, name.text, "counter", type->causes_help);
-	array_for_each(series, &statistics->series)
-		for_each_cause(cause, type->causes)
-			buffer_printf(out, "%s{%s,cause=\"%s\"} %.9f\n", name.text,
-				      (*series)->labels, causes[cause].name,
-				      seconds(tally_of(*series, type)->causes_ns[cause]));
+	append_family(out, statistics, type, name.text, append_causes);
 }
 
 static void append_readings(struct buffer *out, struct series *series, const struct metric *metric)

@@ -16,6 +16,9 @@ void statistics_destroy(struct statistics *statistics); // Accepts NULL.
 void statistics_track(struct statistics *statistics, uint64_t serial, const char *name,
 		      const struct pod *pod);
 void statistics_forget(struct statistics *statistics, uint64_t serial);
+// Of each series; later ones count as "[other]". With 0, as at first, episodes that have a route
+// are not counted or shown.
+void statistics_limit_routes(struct statistics *statistics, size_t count);
 void statistics_add_episode(struct statistics *statistics, const struct episode *episode);
 void statistics_add_metric(struct statistics *statistics, const struct metric *metric,
 			   uint64_t serial, const char *label, uint64_t value);

@@ -19,10 +19,11 @@ struct metric {
 // What a run gives to its analyses. Only those run that yield something for which it has a taker.
 struct analysis_context {
 	struct trace *trace;
-	const struct analysis *only; // If not NULL, this runs and no other.
+	const struct analysis *only; // If not NULL, this runs, and no other but the one that it watches.
 	bool endless; // Bounds memory: the dead are forgotten.
 	bool prompt; // Treats a file as live: for a pipe.
 	uint64_t lanes_from_ns; // Episodes at least this long get lanes; 0 gives none any.
+	bool paths; // Those that are `by_route` get their critical paths.
 	const void *options; // For `only`, as its header describes them; or NULL.
 
 	// Each may be NULL. Calls borrow their arguments.
@@ -35,6 +36,10 @@ struct analysis_context {
 	void (*on_metric)(void *taker, const struct metric *metric, uint64_t process_serial,
 			  const char *label, uint64_t value);
 	void *taker;
+
+	// Set by the run if an analysis watches another. It takes an episode as soon as it is
+	// explained, which may be long before it is yielded.
+	void (*preview)(const struct analysis_context *context, const struct episode *episode);
 };
 
 struct analysis {
@@ -47,11 +52,14 @@ struct analysis {
 	const struct measure *measures;
 	const struct metric *metrics;
 	const struct finding_type *findings;
+	bool gives_routes; // To the weights of a profile.
+	const char *watches; // The name of one whose episodes `see_episode` gets; or NULL.
 
 	// As a sink's, and all but `write` are optional. Without `create`, the state is the
 	// context.
 	void *(*create)(const struct analysis_context *context);
 	struct error *(*write)(void *state, const struct record *record);
+	void (*see_episode)(void *state, const struct episode *episode);
 	void (*advance)(void *state, uint64_t time_ns);
 	void (*finish)(void *state, uint64_t end_ns);
 	void (*conclude)(void *state); // Yields findings, once the profile is finished.

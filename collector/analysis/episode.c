@@ -1,6 +1,11 @@
 #include "collector/analysis/episode.h"
 
+#include <fnmatch.h>
+#include <xxhash.h>
+
 #include "collector/model/names.h"
+
+const char *const call_phase_names[] = { "dns", "connect", "tls", "connection_wait" };
 
 void episode_process_init(struct episode_process *copy, const struct process *process)
 {
@@ -27,7 +32,7 @@ void culprit_deinit(struct culprit *culprit)
 		free_all(frame->module, frame->name);
 	array_deinit(&culprit->stack);
 	pod_destroy(culprit->pod);
-	free(culprit->name);
+	free_all(culprit->name, culprit->title);
 }
 
 void episode_deinit(struct episode *episode)
@@ -46,7 +51,7 @@ void episode_deinit(struct episode *episode)
 
 size_t culprit_memory(const struct culprit *culprit)
 {
-	size_t bytes = text_memory(culprit->name) + array_memory(&culprit->stack);
+	size_t bytes = text_memory(culprit->name) + text_memory(culprit->title) + array_memory(&culprit->stack);
 	array_for_each(frame, &culprit->stack)
 		bytes += text_memory(frame->module) + text_memory(frame->name);
 	return bytes + (culprit->pod ? KIB + text_memory(culprit->pod->labels_json) : 0);
@@ -65,6 +70,18 @@ size_t episode_memory(const struct episode *episode)
 	array_for_each(rival, &episode->rivals)
 		bytes += text_memory(rival->name);
 	return bytes + array_memory(&episode->rivals);
+}
+
+bool route_matches(const char *pattern, const char *method, const char *route)
+{
+	return !pattern || fnmatch(pattern, route, 0) == 0 ||
+	       (strchr(pattern, ' ') &&
+		fnmatch(pattern, text_format("%s %s", method, route).text, 0) == 0);
+}
+
+uint64_t route_key(const char *method, const char *route)
+{
+	return XXH3_64bits_withSeed(route, strlen(route), XXH3_64bits(method, strlen(method)));
 }
 
 void episode_choose_verdict(struct episode *episode)

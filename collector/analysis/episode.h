@@ -16,7 +16,20 @@ enum culprit_kind {
 	CULPRIT_CGROUP,
 	CULPRIT_PROCESS,
 	CULPRIT_THREAD,
+	CULPRIT_METHOD,
+	CULPRIT_CALL, // All of one name.
+	CULPRIT_PAUSE, // Its name is its own sentence, or empty.
 };
+
+enum call_phase {
+	CALL_DNS,
+	CALL_CONNECT,
+	CALL_TLS,
+	CALL_CONNECTION_WAIT,
+	CALL_PHASE_COUNT,
+};
+
+extern const char *const call_phase_names[CALL_PHASE_COUNT];
 
 struct culprit {
 	enum culprit_kind kind;
@@ -27,6 +40,10 @@ struct culprit {
 	uint64_t cgroup_id, quota_us, period_us;
 	struct pod *pod; // Of a process, or NULL.
 	ARRAY(struct culprit_frame) stack; // Of a thread, innermost first; empty without samples.
+	char *title; // If the name is a method's: as people read it. Else NULL.
+	const char *doing; // A constant, such as "sleeping"; or NULL.
+	uint64_t start_ns; // Of a pause.
+	uint64_t count, phases_ns[CALL_PHASE_COUNT]; // Of calls.
 };
 
 #define OWN_THREADS "its own threads"
@@ -98,6 +115,7 @@ struct episode {
 	char *sentence; // "863 ms: 69% throttled by the 0.2-CPU limit of /shop/cart"
 	const char *kind; // A constant.
 	char label[24]; // On a timeline.
+	const char *method, *route; // Borrowed; only if its type is `by_route`.
 	uint64_t facts[EPISODE_FACTS]; // As the type names them; 0 where unknown.
 
 	// Only with `lanes_from_ns`, and with scheduler data.
@@ -133,6 +151,8 @@ struct episode_type {
 		bool plotted; // On a timeline, as a size.
 	} facts[EPISODE_FACTS];
 	bool always_shown; // As for a measure.
+	// They are many and overlap, and each has a route. The agent follows them only if told to.
+	bool by_route;
 	bool has_page_view; // The page's script draws it.
 	const char *metric, *length_help,
 		*causes_help; // METRIC_seconds, METRIC_cause_seconds_total
@@ -147,6 +167,9 @@ void episode_process_init(struct episode_process *copy, const struct process *pr
 void episode_process_deinit(struct episode_process *copy);
 void episode_deinit(struct episode *episode);
 size_t episode_memory(const struct episode *episode); // Of what it owns, in bytes.
+// A pattern as in a shell, for the route alone or after its method and a space. NULL matches all.
+bool route_matches(const char *pattern, const char *method, const char *route);
+uint64_t route_key(const char *method, const char *route); // For a map.
 void episode_choose_verdict(struct episode *episode);
 void culprit_deinit(struct culprit *culprit);
 size_t culprit_memory(const struct culprit *culprit);
@@ -157,14 +180,18 @@ void culprit_set_stack(struct culprit *culprit, struct model *model, const uint6
 // Opens the object, with "type" and the members that name the process.
 void episode_open_json(struct json *json, const char *key, const char *type,
 		       const struct episode_process *process);
-void episode_put_causes(struct json *json, uint32_t set, const uint64_t causes_ns[CAUSE_COUNT]);
+void episode_put_causes(struct json *json, const char *key, uint32_t set,
+			const uint64_t causes_ns[CAUSE_COUNT]);
 void episode_put_culprits(struct json *json, const struct episode *episode);
 // "lanes", "cpus" and "critical_path", if it has them.
 void episode_put_lanes(struct json *json, const struct episode *episode, const char *leading_key);
+void episode_put_path(struct json *json, const struct episode *episode); // The last alone.
 
 // sentence.c
 // "69% throttled by ...; 25% ...". `work`, unless NULL, is the phrase for an expected cause.
 void episode_say_causes(struct buffer *out, const struct episode *episode, const char *work);
+void episode_say_cause(struct buffer *out, const struct episode *episode, enum cause cause,
+		       const char *work);
 void say_cpu_limit(struct buffer *out, const char *cgroup, uint64_t quota_us, uint64_t period_us);
 struct short_text culprit_method(const struct culprit *culprit); // Its title; or empty.
 unsigned percent_of(uint64_t part, uint64_t whole);

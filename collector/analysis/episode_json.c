@@ -26,9 +26,9 @@ void episode_open_json(struct json *json, const char *key, const char *type,
 	put_pod(json, process->pod);
 }
 
-void episode_put_causes(struct json *json, uint32_t set, const uint64_t causes_ns[CAUSE_COUNT])
+void episode_put_causes(struct json *json, const char *key, uint32_t set, const uint64_t causes_ns[CAUSE_COUNT])
 {
-	json_open(json, "causes_ns", '{');
+	json_open(json, key, '{');
 	for_each_cause(cause, set)
 		json_put_number(json, causes[cause].name, causes_ns[cause]);
 	json_close(json, "}");
@@ -36,19 +36,32 @@ void episode_put_causes(struct json *json, uint32_t set, const uint64_t causes_n
 
 static void put_culprit(struct json *json, const struct culprit *culprit)
 {
-	static const char *const kinds[] = { "cgroup", "process", "thread" };
+	static const char *const kinds[] = { "cgroup", "process", "thread", "method", "call", "pause" };
 	json_put_text(json, "kind", kinds[culprit->kind]);
 	json_put_text(json, "cause", causes[culprit->cause].name);
-	if (culprit->kind != CULPRIT_CGROUP)
+	if (culprit->kind == CULPRIT_PROCESS || culprit->kind == CULPRIT_THREAD)
 		json_put_number(json, "pid", culprit->pid);
 	json_put_text(json, "name", culprit->name);
+	if (culprit->title)
+		json_put_text(json, "title", culprit->title);
+	if (culprit->doing)
+		json_put_text(json, "doing", culprit->doing);
 	json_put_number(json, "ns", culprit->ns);
 	put_pod(json, culprit->pod);
 	if (culprit->kind == CULPRIT_CGROUP) {
 		json_put_known(json, "quota_us", culprit->quota_us, culprit->quota_us);
 		json_put_known(json, "period_us", culprit->period_us, culprit->period_us);
-	} else if (culprit->kind == CULPRIT_THREAD) {
-		json_put_number(json, "tid", culprit->tid);
+	} else if (culprit->kind == CULPRIT_PAUSE) {
+		json_put_number(json, "start_ns", culprit->start_ns);
+	} else if (culprit->kind == CULPRIT_CALL) {
+		json_put_number(json, "count", culprit->count);
+		json_open(json, "phases_ns", '{');
+		for (int phase = 0; phase < CALL_PHASE_COUNT; phase++)
+			json_put_number(json, call_phase_names[phase], culprit->phases_ns[phase]);
+		json_close(json, "}");
+	} else if (culprit->kind != CULPRIT_PROCESS) {
+		if (culprit->kind == CULPRIT_THREAD)
+			json_put_number(json, "tid", culprit->tid);
 		json_for_each(json, "stack", frame, &culprit->stack)
 			json_put_frame(json, frame->address, frame->module, frame->name);
 	}
@@ -89,6 +102,11 @@ void episode_put_lanes(struct json *json, const struct episode *episode, const c
 		json_put_number(json, "tid", span->tid);
 		json_put_text(json, "name", span->name);
 	}
+	episode_put_path(json, episode);
+}
+
+void episode_put_path(struct json *json, const struct episode *episode)
+{
 	json_for_each_object(json, "critical_path", span, &episode->critical_path) {
 		put_span(json, episode, span->start_ns, span->end_ns);
 		json_put_number(json, "tid", span->tid);

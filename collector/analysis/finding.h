@@ -17,6 +17,7 @@ enum recorded {
 	RECORDED_CONTENTION = 1 << 8,
 	RECORDED_ALLOCATIONS = 1 << 9,
 	RECORDED_JIT = 1 << 10,
+	RECORDED_REQUESTS = 1 << 11,
 };
 
 enum severity {

@@ -10,6 +10,7 @@ struct instance {
 struct run {
 	struct sink sink;
 	struct analysis_context context;
+	struct analysis_context without_takers; // For one that runs only to be watched.
 	ARRAY(struct instance) instances;
 };
 
@@ -63,8 +64,34 @@ static bool is_wanted(const struct analysis_context *context, const struct analy
 {
 	if (context->only)
 		return type == context->only;
-	return (type->episodes && context->on_episode) || (type->measures && context->profile) ||
+	return (type->episodes && context->on_episode) ||
+	       ((type->measures || type->gives_routes) && context->profile) ||
 	       (type->findings && context->on_finding) || (type->metrics && context->on_metric);
+}
+
+static void show_to_watchers(struct run *run, const struct episode *episode)
+{
+	array_for_each(each, &run->instances)
+		if (each->type->watches)
+			each->type->see_episode(each->state, episode);
+}
+
+static void preview(const struct analysis_context *context, const struct episode *episode)
+{
+	show_to_watchers(CONTAINER_OF(context, struct run, context), episode);
+}
+
+static void preview_only(const struct analysis_context *context, const struct episode *episode)
+{
+	show_to_watchers(CONTAINER_OF(context, struct run, without_takers), episode);
+}
+
+static void start(struct run *run, const struct analysis *type, struct analysis_context *context)
+{
+	if (context->profile)
+		profile_declare(context->profile, type->measures);
+	*array_add(&run->instances) =
+		(struct instance){ type, type->create ? type->create(context) : context };
 }
 
 struct sink *analyses_create(const struct analysis_context *context)
@@ -75,21 +102,22 @@ struct sink *analyses_create(const struct analysis_context *context)
 	};
 	run->context = *context;
 	run->context.prompt |= context->trace->live;
-	for_each_analysis(type) {
-		if (!is_wanted(context, type))
-			continue;
-		if (context->profile)
-			profile_declare(context->profile, type->measures);
-		*array_add(&run->instances) =
-			(struct instance){ type, type->create ? type->create(&run->context)
-							      : &run->context };
-	}
+	run->context.preview = context->only ? NULL : preview;
+	run->without_takers = (struct analysis_context){
+		context->trace, .endless = true, .prompt = true, .preview = preview_only
+	};
+	for_each_analysis(type)
+		if (is_wanted(context, type))
+			start(run, type, &run->context);
+		else if (context->only && strcmp(context->only->watches ?: "", type->name) == 0)
+			start(run, type, &run->without_takers);
 	return &run->sink;
 }
 
 void *analyses_only_state(struct sink *analyses)
 {
-	return run_of(analyses)->instances.items[0].state;
+	struct run *run = run_of(analyses);
+	return array_find(each, &run->instances, each->type == run->context.only)->state;
 }
 
 void analyses_inherit(struct sink *analyses, struct sink *earlier)

@@ -77,7 +77,7 @@ static void say_run_queue(struct buffer *out, const struct episode *episode)
 		buffer_printf(out, " and %zu more", count - NAMED_HOLDERS);
 }
 
-static void say_cause(struct buffer *out, const struct episode *episode, enum cause cause,
+void episode_say_cause(struct buffer *out, const struct episode *episode, enum cause cause,
 		      const char *work)
 {
 	const struct cause_properties *words = &causes[cause];
@@ -108,9 +108,9 @@ void episode_say_causes(struct buffer *out, const struct episode *episode, const
 			second_ns = episode->causes_ns[cause];
 		}
 	}
-	say_cause(out, episode, episode->verdict, work);
+	episode_say_cause(out, episode, episode->verdict, work);
 	if (percent_of(second_ns, episode->duration_ns) >= SECOND_CAUSE_PERCENT) {
 		buffer_puts(out, "; ");
-		say_cause(out, episode, second, work);
+		episode_say_cause(out, episode, second, work);
 	}
 }

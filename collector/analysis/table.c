@@ -5,6 +5,7 @@
 #define ANALYSES(X) \
 	X(time) \
 	X(gc) \
+	X(requests) \
 	X(exceptions) \
 	X(allocations) \
 	X(contention) \

@@ -1,23 +1,7 @@
 // braid gc: every GC pause, and why it took that long.
 #include "collector/cli/shared/trace_input.h"
 #include "collector/clr/dynamic.h"
-#include "collector/kubernetes/pod_sink.h"
-#include "collector/kubernetes/pod_watch.h"
 #include "collector/output/gc_sink.h"
-
-// A file already has the records of its pods; a live recording needs them added.
-static struct error *run_naming_pods(struct trace_input *input, struct trace *trace,
-				     struct sink *sink, int *exit_code)
-{
-	if (input->path)
-		return trace_input_run(input, sink, exit_code);
-	struct pods *pods = pods_of_this_node();
-	struct pod_sink with_pods;
-	pod_sink_init(&with_pods, trace, pods, sink);
-	struct error *err = trace_input_run(input, &with_pods.sink, exit_code);
-	pods_destroy(pods);
-	return err;
-}
 
 static struct error *run(int argc, char **argv, int *exit_code)
 {
@@ -47,7 +31,7 @@ static struct error *run(int argc, char **argv, int *exit_code)
 	struct trace *trace;
 	TRY(trace_input_open(&input, gc_analysis.presets, &trace, exit_code));
 	struct sink *sink = gc_sink_create(trace, &wanted);
-	struct error *err = run_naming_pods(&input, trace, sink, exit_code);
+	struct error *err = trace_input_run_naming_pods(&input, sink, exit_code);
 	sink_destroy(sink);
 	return err;
 }

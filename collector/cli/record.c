@@ -267,6 +267,7 @@ COMMAND(record, .summary = "Record runtime and kernel events into one trace", .r
 	"                            when to ask for the names of code compiled earlier\n"
 	"      --runtime-stacks true|false\n"
 	"                            whether runtimes attach stacks to their events\n"
+	"      --keep-literals       leave query strings and SQL as they are in requests\n"
 	"      --buffersize MB       the buffer inside each runtime; default by its memory limit\n"
 	"      --buffering-mode Drop|Block\n"
 	"                            what a runtime does when that is full; Block needs .NET 11\n"

@@ -89,11 +89,10 @@ static struct error *prepare_target(struct request *request)
 	return nettrace_sink_choose_wrapping(request->save_path, &request->save_options);
 }
 
-// Findings need shares and not details, and each stack costs the target some microseconds.
-static void take_fewer_stacks(struct recording_config *config)
+static void change_defaults(struct recording_config *config)
 {
-	config->frequency_hz = 249;
-	config->min_wait_ns = 500 * NS_PER_US;
+	recording_take_fewer_stacks(config);
+	config->requests_if_served = true;
 }
 
 static struct error *parse(struct request *request, int argc, char **argv)
@@ -111,7 +110,7 @@ static struct error *parse(struct request *request, int argc, char **argv)
 		{ 0 },
 	};
 	request->input.name_selects = true;
-	request->input.recording.change_defaults = take_fewer_stacks;
+	request->input.recording.change_defaults = change_defaults;
 	TRY(trace_input_parse(&request->input, argc, argv, table));
 	TRY(report_filter_finish(options));
 	if (request->json && request->html_path && strcmp(request->html_path, "-") == 0)
@@ -127,7 +126,8 @@ static struct error *read_baseline(struct request *request)
 	struct side *side = &request->baseline;
 	side->options = (struct report_options){
 		.title = request->baseline_path,
-		.filter = { .process_name = own->filter.process_name, .event = own->filter.event },
+		.filter = { .process_name = own->filter.process_name, .route = own->filter.route,
+ .event = own->filter.event },
 	};
 	struct replay_options options = { request->input.replay_options.identity_path,
 					  .need_names = true };

@@ -2,6 +2,7 @@
 // Universal.System. Any thread; what is returned is never freed.
 #pragma once
 
+#include "collector/model/trace.h"
 #include "collector/record/builtin.h"
 #include "collector/record/fields.h"
 
@@ -82,6 +83,17 @@ enum clr_event {
 // Ids of PROVIDER_CLR_PRIVATE.
 #define PRIVATE_ALLOCATION_WAIT_BEGIN 23
 #define PRIVATE_ALLOCATION_WAIT_END 24
+
+// Of a GC/SuspendEEStart: the reason, and whether that is a GC.
+uint64_t clr_suspension_reason(const struct record *record, uint32_t pointer_size);
+#define CLR_SUSPENDS_FOR_GC(reason) ((reason) == 1 || (reason) == 6)
+
+struct contention_start {
+	uint64_t address; // Of the lock; 0 before .NET 8.
+	uint32_t owner_tid; // 0 if unknown.
+};
+
+struct contention_start contention_start_read(const struct trace *trace, const struct record *record);
 
 // Sets the heap limit and its origin. False if the record is not a rundown's GC/SettingsRundown.
 bool clr_read_gc_settings(const struct record *record, uint32_t pointer_size,

@@ -2,6 +2,7 @@
 
 #include "collector/clr/events.h"
 #include "collector/clr/providers.h"
+#include "collector/clr/request_events.h"
 #include "collector/record/schema.h"
 
 #define CONNECTION_PROPERTIES                                                          \
@@ -30,6 +31,7 @@ static const struct preset {
 		const char *arguments;
 	} providers[2];
 	bool cpu_sampling, sched, thread_time, long_waits, thread_stacks, page_faults;
+	enum request_detail requests;
 } presets[] = {
 	{ "dotnet-common", "GC, loader, JIT, exception and threading events",
 	  .providers = { { PROVIDER_CLR, CLR_COMMON_KEYWORDS, 4, NULL } } },
@@ -46,9 +48,15 @@ static const struct preset {
 	{ "allocations", "A sample of allocations, with types and stacks",
 	  .providers = { { PROVIDER_CLR, KEYWORD_ALLOCATION_SAMPLING, 4, NULL } } },
 	{ "database", "SqlClient and Entity Framework commands",
-	  .providers = { { "System.Threading.Tasks.TplEventSource", 0x80, 4, NULL },
-			 { "Microsoft-Diagnostics-DiagnosticSource", 0x3, 5,
+	  .providers = { { PROVIDER_TASKS, 0x80, 4, NULL },
+			 { PROVIDER_DIAGNOSTIC_SOURCE, 0x3, 5,
 			   DATABASE_ARGUMENTS } } },
+	{ "requests", "All that `braid requests` needs, from the runtime and the kernel",
+	  .providers = { { PROVIDER_CLR, KEYWORD_GC | KEYWORD_CONTENTION, 4, NULL } },
+	  .cpu_sampling = true, .sched = true, .thread_time = true, .thread_stacks = true,
+	  .requests = REQUESTS_EXPLAINED },
+	{ "request-watch", "Requests, their threads and their outgoing calls, at less cost",
+	  .requests = REQUESTS_WATCHED },
 	{ "dotnet-sampled-thread-time",
 	  "The runtime's own sampler, which suspends the process for each sample",
 	  .providers = { { PROVIDER_SAMPLE_PROFILER, 0xf00000000000, 4, NULL } } },
@@ -70,6 +78,8 @@ static void preset_apply(struct recording_config *config, const struct preset *p
 		providers_add(&config->providers, provider->name, provider->keywords,
 			      provider->level, provider->arguments);
 	}
+	request_providers_add(&config->providers, preset->requests);
+	config->requests |= preset->requests == REQUESTS_EXPLAINED;
 	config->cpu_sampling |= preset->cpu_sampling;
 	config->sched |= preset->sched;
 	config->thread_time |= preset->thread_time;

@@ -33,6 +33,10 @@ struct provider *providers_add(struct provider_list *list, const char *name, uin
 	if (!provider) {
 		provider = array_add(list);
 		provider->name = must_strdup(canonical_name(name));
+	} else if (provider->for_requests) {
+		free(take_ptr(&provider->arguments));
+		provider->ids.count = 0;
+		provider->for_requests = provider->allow_listed = false;
 	}
 	provider->keywords |= keywords;
 	// To a runtime, level 0 means every level.
@@ -46,24 +50,42 @@ struct provider *providers_add(struct provider_list *list, const char *name, uin
 	return provider;
 }
 
+void providers_join(struct provider_list *list, const struct provider *provider)
+{
+	const struct provider *known = providers_find(list, provider->name);
+	bool is_first = !known || known->for_requests;
+	struct provider *joined =
+		providers_add(list, provider->name, provider->keywords, provider->level,
+			      is_first || !provider->for_requests ? provider->arguments : NULL);
+	if (!is_first)
+		return;
+	joined->for_requests = provider->for_requests;
+	joined->allow_listed = provider->allow_listed;
+	array_for_each(id, &provider->ids)
+		*array_add(&joined->ids) = *id;
+}
+
 void providers_copy(struct provider_list *to, const struct provider_list *from)
 {
-	array_for_each(provider, from) {
-		struct provider *copy = providers_add(to, provider->name, provider->keywords,
-						      provider->level, provider->arguments);
-		copy->allow_listed = provider->allow_listed;
-		array_for_each(id, &provider->ids)
-			*array_add(&copy->ids) = *id;
-	}
+	array_for_each(provider, from)
+		providers_join(to, provider);
+}
+
+static void provider_deinit(struct provider *provider)
+{
+	free_all(provider->name, provider->arguments);
+	array_deinit(&provider->ids);
+}
+
+void providers_remove(struct provider_list *list, const char *name)
+{
+	array_take_each(provider, list, strcasecmp(provider->name, name) == 0)
+		provider_deinit(provider);
 }
 
 void providers_deinit(struct provider_list *list)
 {
-	array_for_each(provider, list) {
-		free_all(provider->name, provider->arguments);
-		array_deinit(&provider->ids);
-	}
-	array_deinit(list);
+	array_deinit_each(list, provider_deinit);
 }
 
 static bool lists_id(const struct provider *provider, uint32_t id)

@@ -26,6 +26,9 @@ struct preset_words preset_at(size_t index); // All NULL beyond the last.
 // `arguments` may be NULL. The result holds until the list next changes.
 struct provider *providers_add(struct provider_list *list, const char *name, uint64_t keywords,
 			       uint32_t level, const char *arguments);
+// Adds all of a provider. One that is for requests yields its arguments and ids to one that is not.
+void providers_join(struct provider_list *list, const struct provider *provider);
+void providers_remove(struct provider_list *list, const char *name);
 struct provider *providers_find(const struct provider_list *list, const char *name); // Any case.
 void providers_copy(struct provider_list *to, const struct provider_list *from); // To an empty one.
 void providers_deinit(struct provider_list *list);

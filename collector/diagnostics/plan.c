@@ -5,6 +5,7 @@
 #include "collector/clr/counters.h"
 #include "collector/clr/events.h"
 #include "collector/clr/providers.h"
+#include "collector/clr/request_events.h"
 
 #define KEYWORDS_NAMES UINT64_C(0x18) // Loader and JIT.
 // GC, GC handles, contention, threading, thread transfer and wait handles.
@@ -115,7 +116,8 @@ enum buffer_use providers_buffer_use(const struct provider_list *providers)
 
 static bool wants_runtime_stacks(const struct recording_config *config)
 {
-	return config->providers.count && !config->no_runtime_stacks;
+	return array_find(provider, &config->providers, !provider->for_requests) &&
+	       !config->no_runtime_stacks;
 }
 
 bool plan_needs_names(const struct recording_config *config)
@@ -250,11 +252,15 @@ static void move_bounded_events(struct session_plan *plan)
 void session_plan_init(struct session_plan *plan, const struct recording_config *config,
 		       bool can_filter, enum session_choice way)
 {
-	*plan = (struct session_plan){ .stacks = wants_runtime_stacks(config),
-				       .use = providers_buffer_use(&config->providers) };
+	*plan = (struct session_plan){ .stacks = wants_runtime_stacks(config) };
 	struct provider_list *all =
 		way == SESSION_USER_EVENTS ? &plan->by_user_events : &plan->streamed;
 	providers_copy(all, &config->providers);
+	if (way == SESSION_USER_EVENTS)
+		request_providers_leave_out_spec(all);
+	else
+		request_providers_set_aside(all, &plan->requests);
+	plan->use = providers_buffer_use(all);
 	plan->gc_joins = add_gc_joins(providers_find(all, PROVIDER_CLR),
 				      can_filter && (config->sched || config->thread_time));
 	// A session that blocks drops nothing.
@@ -285,5 +291,6 @@ void session_plan_deinit(struct session_plan *plan)
 	providers_deinit(&plan->streamed);
 	providers_deinit(&plan->names);
 	providers_deinit(&plan->gc);
+	providers_deinit(&plan->requests);
 	providers_deinit(&plan->by_user_events);
 }

@@ -31,6 +31,7 @@ struct session_plan {
 	// For a further stream, if others could crowd the GC's events out of `streamed`. An event
 	// that both select counts as this one's.
 	struct provider_list gc;
+	struct provider_list requests; // For a further stream, which takes no stacks.
 	bool gc_joins; // They are on, at the user's wish or at ours.
 	bool stacks;
 	enum buffer_use use; // Of `streamed`.

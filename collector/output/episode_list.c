@@ -30,7 +30,8 @@ static void add_detail(struct episode_list *list, const struct episode *episode,
 {
 	scoped_buffer struct buffer json = { 0 };
 	scoped_buffer struct buffer lanes = { 0 };
-	episode->type->put_json(&(struct json){ .out = &json }, NULL, episode, false);
+	episode->type->put_json(&(struct json){ .out = &json }, NULL, episode,
+				episode->type->by_route);
 	if (episode->lanes.count)
 		html_append_lanes(&lanes, episode);
 	*array_add(&list->details) = (struct episode_detail){
@@ -81,13 +82,20 @@ static void add_point(struct episode_list *list, const struct episode_point *poi
 	*array_add(&list->points) = *point;
 }
 
+static const char *keep_route(struct episode_list *list, const struct episode *episode)
+{
+	uint64_t key = route_key(episode->method, episode->route);
+	return map_get(&list->routes, key)
+		       ?: must_put(&list->routes, key, must_format("%s %s", episode->method, episode->route));
+}
+
 void episode_list_add(struct episode_list *list, const struct episode *episode)
 {
 	struct episode_point point = {
 		.number = list->count++,
 		.offset_ns = episode->offset_ns,
 		.duration_ns = episode->duration_ns,
-		.kind = episode->kind,
+		.kind = episode->route ? keep_route(list, episode) : episode->kind,
 		.process = process_index(list, episode->process),
 		.verdict = episode->verdict,
 	};
@@ -119,4 +127,5 @@ void episode_list_deinit(struct episode_list *list)
 	array_deinit(&list->points);
 	array_deinit(&list->details);
 	map_deinit(&list->by_serial);
+	map_deinit_freeing(&list->routes);
 }

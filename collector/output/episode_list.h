@@ -8,7 +8,7 @@ struct episode_point {
 	uint64_t number; // Among all of the type, from 0.
 	uint64_t offset_ns, duration_ns;
 	uint64_t causes_ns[CAUSE_COUNT], facts[EPISODE_FACTS];
-	const char *kind;
+	const char *kind; // Or its method and route. It lives as long as the list.
 	uint32_t process;
 	enum cause verdict;
 };
@@ -38,7 +38,7 @@ struct episode_list {
 	ARRAY(struct episode_detail) details; // Longest first, after a trim.
 	uint64_t count, total_ns;
 
-	struct map by_serial;
+	struct map by_serial, routes;
 	size_t details_size;
 	uint64_t detail_from_ns; // A shorter episode is known not to be among the longest.
 	unsigned halvings; // Each doubles the episodes that share a point.

@@ -4,11 +4,10 @@
 
 #include "collector/base/log.h"
 #include "collector/base/text.h"
-#include "collector/model/names.h"
 #include "collector/output/printer.h"
+#include "collector/output/text/episode_text.h"
 
-#define SHOWN_FRAMES 12
-#define INDENT "            "
+#define INDENT EPISODE_INDENT
 
 struct gc_sink {
 	struct sink sink;
@@ -32,54 +31,6 @@ static void append_dynamic(struct buffer *out, const struct dynamic_event *event
 	else
 		append_hex(out, buffer_span(&event->payload));
 	buffer_u8(out, '\n');
-}
-
-static void append_stack(struct buffer *out, const struct culprit *culprit)
-{
-	for (size_t i = 0; i < culprit->stack.count && i < SHOWN_FRAMES; i++) {
-		const struct culprit_frame *frame = &culprit->stack.items[i];
-		buffer_puts(out, INDENT "    at ");
-		scoped_buffer struct buffer title = { 0 };
-		if (frame->managed)
-			method_append_title(&title, frame->name);
-		if (frame->name)
-			text_append_printable(out, frame->managed ? buffer_span(&title)
-								  : span_of(frame->name));
-		else
-			buffer_printf(out, "0x%" PRIx64, frame->address);
-		if (*frame->module)
-			buffer_printf(out, " [%s]", text_printable(frame->module).text);
-		buffer_u8(out, '\n');
-	}
-}
-
-static void append_causes(struct buffer *out, const uint64_t causes_ns[CAUSE_COUNT],
-			  uint64_t total_ns)
-{
-	const char *separator = "";
-	for (int cause = 0; cause < CAUSE_COUNT; cause++) {
-		if (!causes_ns[cause])
-			continue;
-		buffer_printf(out, "%s%s %s (%.0f%%)", separator, causes[cause].name,
-			      text_duration(causes_ns[cause]).text,
-			      100.0 * (double)causes_ns[cause] / (double)total_ns);
-		separator = ", ";
-	}
-	buffer_u8(out, '\n');
-}
-
-static void append_details(struct buffer *out, const struct episode *episode)
-{
-	buffer_puts(out, INDENT);
-	append_causes(out, episode->causes_ns, episode->duration_ns);
-	array_for_each(culprit, &episode->culprits) {
-		buffer_printf(out, INDENT "%s %s: %s", causes[culprit->cause].name,
-			      text_duration(culprit->ns).text, text_printable(culprit->name).text);
-		if (culprit->kind != CULPRIT_CGROUP)
-			buffer_printf(out, " (%u)", culprit->tid ?: culprit->pid);
-		buffer_u8(out, '\n');
-		append_stack(out, culprit);
-	}
 }
 
 static void append_phases(struct buffer *out, const char *indent, const uint64_t *phases_ns,
@@ -133,7 +84,7 @@ static void append_work(struct buffer *out, const struct pause *pause)
 			      text_size(gc->fragmentation_bytes).text);
 	if (pause->trigger) {
 		buffer_puts(out, INDENT "caused by the thread\n");
-		append_stack(out, &pause->trigger->thread);
+		episode_append_stack(out, &pause->trigger->thread);
 	}
 }
 
@@ -162,9 +113,9 @@ static void append_pause(struct gc_sink *gc, const struct pause *pause)
 			      "GC", "GEN", "KIND", "REASON", "HEAP", "PAUSE");
 	append_row(&gc->out, pause);
 	if (gc->options.details)
-		append_details(&gc->out, &pause->episode);
+		episode_append_details(&gc->out, &pause->episode);
 	else if (pause->episode.verdict == CAUSE_STRAGGLER && pause->episode.culprits.count)
-		append_stack(&gc->out, pause->episode.culprits.items);
+		episode_append_stack(&gc->out, pause->episode.culprits.items);
 	if (gc->options.details)
 		append_work(&gc->out, pause);
 	if (gc->options.details || gc->options.dynamic)
@@ -197,22 +148,9 @@ static void on_pause(void *context, const struct episode *episode)
 	print(gc);
 }
 
-static void append_process(struct buffer *out, const struct episode_process *process)
-{
-	buffer_printf(out, "\n%s (%u)",
-		      *process->title ? text_printable(process->title).text : "Process",
-		      process->pid);
-	if (process->pod)
-		buffer_printf(out, " of pod %s/%s",
-			      text_printable(process->pod->namespace_name).text,
-			      text_printable(process->pod->name).text);
-	if (*process->host)
-		buffer_printf(out, " on %s", text_printable(process->host).text);
-}
-
 static void append_summary(struct buffer *out, const struct pause_summary *summary)
 {
-	append_process(out, summary->process);
+	episode_append_process(out, summary->process);
 	if (!summary->recorded)
 		return buffer_puts(out, ": not recorded; the trace has no GC events of it\n");
 	buffer_printf(out, ": %s, %s in %s", text_counted(summary->gcs, "GC").text,
@@ -232,7 +170,7 @@ static void append_summary(struct buffer *out, const struct pause_summary *summa
 		      text_duration(summary->p50_ns).text, text_duration(summary->p99_ns).text,
 		      text_duration(summary->max_ns).text,
 		      text_counted(summary->heap_count, "heap").text);
-	append_causes(out, summary->causes_ns, summary->total_ns);
+	episode_append_causes(out, summary->causes_ns, summary->total_ns);
 	if (summary->has_phases)
 		append_phases(out, "  ", summary->phases_ns, summary->untimed);
 	array_for_each(stall, &summary->stalls)

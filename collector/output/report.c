@@ -21,6 +21,7 @@ static void add_episode(void *taker, const struct episode *episode)
 	const struct profile_filter *filter = &report->options->filter;
 	const struct episode_process *process = episode->process;
 	if (profile_filter_has_process(filter, process->pid, process->name, process->title) &&
+	    (!episode->route || route_matches(filter->route, episode->method, episode->route)) &&
 	    overlaps(filter, episode->offset_ns, episode->offset_ns + episode->duration_ns))
 		episode_list_add(list_of(report, episode->type), episode);
 }
@@ -98,6 +99,7 @@ struct report *report_create(struct trace *trace, const struct report_options *o
 	report->analyses =
 		analyses_create(&(struct analysis_context){ .trace = trace,
 							    .lanes_from_ns = options->lanes,
+							    .paths = options->lanes,
 							    .profile = report->profile,
 							    .on_episode = add_episode,
 							    .on_finding = add_finding,

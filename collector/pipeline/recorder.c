@@ -12,6 +12,7 @@
 #include "collector/base/log.h"
 #include "collector/clr/events.h"
 #include "collector/clr/providers.h"
+#include "collector/clr/request_events.h"
 #include "collector/diagnostics/ports/guardian.h"
 #include "collector/pipeline/bystanders.h"
 #include "collector/pipeline/config_json.h"
@@ -289,6 +290,8 @@ static struct error *start_sources(struct recorder *recorder, struct merger_inpu
 		providers_find(&recorder->context.config->providers, PROVIDER_CLR);
 	if (clr && clr->level >= LEVEL_INFORMATIONAL && !clr->allow_listed)
 		recorder->obtained.clr_keywords = clr->keywords;
+	recorder->obtained.requests =
+		providers_find(&recorder->context.config->providers, PROVIDER_HOSTING) != NULL;
 	push_config(recorder, input, recorder->trace.start_ns, NULL);
 	TRY(dotnet_source_start(&recorder->context, &recorder->dotnet));
 	recorder->sources[SOURCE_DOTNET] = dotnet_source_base(recorder->dotnet);

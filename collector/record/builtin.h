@@ -189,6 +189,7 @@ struct config_info {
 	uint64_t sample_period_ns; // 0 without CPU samples.
 	uint64_t scheduling; // enum scheduling_detail
 	uint64_t clr_keywords; // Those of the runtime that are on at level 4 or more.
+	uint64_t requests; // 1 if requests are followed.
 };
 
 enum scheduling_detail {

@@ -10,6 +10,8 @@ struct provider {
 	char *arguments; // "k=v;k=v", or NULL.
 	bool allow_listed; // Whether `ids` are the only ones wanted, or the only ones not wanted.
 	ARRAY(uint32_t) ids;
+	// It is on only so that requests can be followed: without stacks, and with texts redacted.
+	bool for_requests;
 };
 
 struct provider_list {
@@ -54,8 +56,11 @@ struct recording_config {
 	bool block_when_full;
 	bool keep_suspended; // --resume-runtime false
 	bool no_runtime_stacks; // Spare the runtime its own stack walk for each event.
+	bool keep_literals; // Leave query strings and SQL as they are in the events of requests.
+	bool requests_if_served; // Follow none in a process that runs without ASP.NET Core.
 
 	bool cpu_sampling, sched, thread_time, long_waits, thread_stacks, page_faults;
+	bool requests; // That preset, which has the kernel's events beside the runtime's.
 	bool long_waits_named; // Not only among the defaults, so that their lack is worth a
 			       // warning.
 	uint64_t look_interval_ns; // Of thread stacks between the start and the end; 0 for none.
@@ -66,7 +71,7 @@ struct recording_config {
 };
 
 #define DEFAULT_PRESETS "dotnet-common,gc-collect,contention,cpu-sampling,long-waits,thread-stacks"
-#define REPORT_PRESETS DEFAULT_PRESETS ",thread-time,allocations"
+#define REPORT_PRESETS DEFAULT_PRESETS ",thread-time,allocations,requests"
 
 // Sets the defaults: no target and no events.
 void recording_config_init(struct recording_config *config);

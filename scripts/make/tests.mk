@@ -1,5 +1,5 @@
 # The programs that tests trace, and the reader that checks their traces; see scripts/artifact.
-ARTIFACTS := workload native checker client web shop aot single-file composite
+ARTIFACTS := workload native checker client web shop store aot single-file composite
 
 .PHONY: test lint artifacts $(ARTIFACTS:%=artifact-%)
 test:
@@ -34,6 +34,9 @@ $(BUILD)/bench/merge_sources: $(patsubst %.c,$(BUILD)/obj/%.o,tests/bench/merge_
 	@mkdir -p $(@D)
 	$(CC) $(CFLAGS) -o $@ $^ $(LIBS)
 
-.PHONY: test-findings
+.PHONY: test-findings test-requests
+test-requests: all
+	BRAID_EVERY_CASE=1 /usr/bin/python3 -m pytest --quiet tests/live/test_requests*.py
+
 test-findings: all
 	BRAID_EVERY_CASE=1 /usr/bin/python3 -m pytest --quiet tests/live/test_findings*.py

@@ -3,16 +3,20 @@
 import contextlib
 import http.client
 import json
+import os
 import random
+import signal
 import socket
 import ssl
 import urllib.parse
+import tempfile
 from pathlib import Path
 
 import yaml
 
 from support import paths
 from support.agent import Client
+from support.isolation import NOBODY
 from support.process import TIMEOUT, Process, wait_until
 
 MANIFEST = paths.ROOT / "scripts/kubernetes/braid.yaml"
@@ -214,3 +218,31 @@ class ObjectStore:
     def read(self, bucket: str, key: str) -> bytes:
         """Through the filer, which is another way than the object came."""
         return self.filer.request(f"/buckets/{bucket}/{urllib.parse.quote(key)}", token=None).body
+
+
+class Postgres:
+    """Debian's PostgreSQL, on loopback. `connection` is for Npgsql."""
+
+    def __init__(self, rig):
+        programs = paths.cache() / "servers/usr/lib/postgresql/15/bin"
+        data = Path(tempfile.mkdtemp(prefix="pg", dir=rig.scratch))
+        os.chown(data, NOBODY, NOBODY)
+        nobody = {"user": NOBODY, "group": NOBODY, "cwd": data}
+        rig.processes.run(
+            *(programs / "initdb", "--no-sync", "--no-locale", "--auth=trust", "-U", "store", data),
+            **nobody,
+        )
+        (port,) = free_ports(1)
+        self.process = rig.processes.start(
+            *(programs / "postgres", "-D", data, "-h", "127.0.0.1", "-p", port, "-k", "", "-F"),
+            *("-c", "jit=off", "-c", "dynamic_shared_memory_type=mmap"),
+            **nobody,
+        )
+        rig.callback(self._stop)
+        self.process.expect("ready to accept connections", stderr=True)
+        self.connection = f"Host=127.0.0.1;Port={port};Username=store;Database=postgres"
+
+    def _stop(self) -> None:
+        """If killed, it would leave its shared memory behind."""
+        self.process.signal(signal.SIGQUIT)
+        self.process.wait()

@@ -7,6 +7,7 @@
 #define IN_CONFIG(member) .offset = offsetof(struct agent_config, member)
 #define DEFAULT_ADDRESS "127.0.0.1:52323"
 #define STANDING_PROFILES "gc-collect,sched,cpu-sampling"
+#define DEFAULT_MAX_ROUTES 50
 #define MAX_SIZE_IN_A_TRACE (48 * KIB)
 #define DEFAULT_FREQUENCY_HZ 19 // A prime, so that it keeps step with no timer.
 
@@ -150,6 +151,16 @@ static const struct setting_key upload_keys[] = {
 	{ 0 },
 };
 
+static struct error *read_requests(struct setting setting, void *out)
+{
+	static const struct setting_key keys[] = {
+		{ "max_routes", IN_CONFIG(max_routes), .min = 1, .max = 500 },
+		{ 0 },
+	};
+	((struct agent_config *)out)->max_routes = DEFAULT_MAX_ROUTES;
+	return setting_mapping(setting, keys, out);
+}
+
 static struct error *check_action(const struct agent_config *config, const char *rule,
 				  const struct action *action)
 {
@@ -190,6 +201,7 @@ static struct error *read_root(struct setting root, struct agent_config *config)
 		{ "diagnostic_port", .keys = port_keys },
 		{ "http", .read = read_http },
 		{ "flight_recorder", .keys = flight_recorder_keys },
+		{ "requests", .read = read_requests },
 		{ "output", .keys = output_keys },
 		{ "kubernetes", .read = read_kubernetes },
 		{ "upload", .keys = upload_keys },

@@ -26,6 +26,7 @@ struct agent_config {
 	struct kubernetes_options kubernetes;
 	struct upload_options upload;
 	uint64_t max_operations;
+	uint64_t max_routes; // In /metrics, of each application; 0 if requests are not counted.
 	bool allow_memory_dumps;
 	struct rule_list rules;
 	struct counter_selection counters; // That any rule looks at.

@@ -8,6 +8,7 @@
 #include "collector/base/lock.h"
 #include "collector/clr/events.h"
 #include "collector/clr/providers.h"
+#include "collector/clr/request_events.h"
 
 // Values come each second, but those of a histogram only while it is in use.
 #define SERIES_GONE_NS (5 * NS_PER_S)
@@ -101,14 +102,15 @@ static void fire(struct pairing at, uint64_t time_ns, struct firing firing)
 static void announce_providers(struct rules *rules, const struct watched *subject)
 {
 	struct provider_list wanted = { 0 };
+	if (rules->config->max_routes)
+		request_providers_add(&wanted, REQUESTS_WATCHED);
 	scoped(counter_selection_deinit) struct counter_selection counters = { 0 };
 	for (size_t i = 0; i < rules->list.count; i++) {
 		const struct condition *when = &rules->list.items[i].when;
 		if (!subject->progress[i].matches)
 			continue;
 		array_for_each(provider, &when->providers)
-			providers_add(&wanted, provider->name, provider->keywords, provider->level,
-				      provider->arguments);
+			providers_join(&wanted, provider);
 		error_free(condition_select_counter(when, &counters));
 	}
 	scoped(providers_deinit) struct provider_list of_counters = { 0 };
@@ -270,7 +272,8 @@ static bool episode_meets(struct pairing at, const struct episode *episode)
 		return false;
 	if (when->test->form == BY_LENGTH)
 		return episode->duration_ns > when->longer_than_ns &&
-		       (!when->verdicts || when->verdicts & BIT(episode->verdict));
+		       (!when->verdicts || when->verdicts & BIT(episode->verdict)) &&
+		       route_matches(when->route, episode->method, episode->route);
 	unsigned count = when->test->count(episode);
 	if (when->test->form == BY_TOTAL)
 		return (at.progress->total += count) >= when->count;

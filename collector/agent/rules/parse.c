@@ -5,6 +5,7 @@
 
 #include "collector/clr/events.h"
 #include "collector/clr/providers.h"
+#include "collector/clr/request_events.h"
 
 #define MAX_CONDITIONS 32
 #define MAX_FINDING_TYPES 64
@@ -116,13 +117,30 @@ static void settle_finding(struct condition *when)
 	condition_add_presets(when, &needs);
 	// The standing session has the GC's events.
 	array_for_each(provider, &needs.providers) {
-		uint64_t keywords = provider->keywords & ~KEYWORD_GC;
-		if (keywords)
-			providers_add(&when->providers, provider->name, keywords, provider->level,
-				      provider->arguments);
+		provider->keywords &= provider->for_requests ? UINT64_MAX : ~KEYWORD_GC;
+		if (provider->keywords)
+			providers_join(&when->providers, provider);
 	}
 	providers_deinit(&needs.providers);
 }
+
+// The cheap events, and those without which a named verdict could never be reached.
+static void settle_request(struct condition *when)
+{
+	request_providers_add(&when->providers, when->verdicts & BIT(CAUSE_THREAD_POOL)
+							? REQUESTS_POOLED
+							: REQUESTS_WATCHED);
+	if (when->verdicts & BIT(CAUSE_LOCK))
+		providers_add(&when->providers, PROVIDER_CLR, KEYWORD_CONTENTION,
+			      LEVEL_INFORMATIONAL, NULL);
+}
+
+static const struct setting_key request_keys[] = {
+	{ "longer_than", setting_duration, IN_CONDITION(longer_than_ns), .required = true },
+	{ "route", setting_string, IN_CONDITION(route) },
+	{ "verdict", add_verdict, .list = true },
+	{ 0 },
+};
 
 static const struct setting_key *const episode_keys[] = {
 	[BY_LENGTH] = KEYS(
@@ -198,8 +216,11 @@ static struct error *read_condition(struct setting setting, void *out)
 	when->above = INFINITY;
 	when->below = -INFINITY;
 	when->severity = SEVERITY_WARNING;
-	TRY(setting_mapping(
-		value, when->test ? episode_keys[when->test->form] : condition_keys[kind], when));
+	bool of_requests = when->test && when->episodes->by_route;
+	const struct setting_key *keys = when->test ? episode_keys[when->test->form] : condition_keys[kind];
+	TRY(setting_mapping(value, of_requests ? request_keys : keys, when));
+	if (of_requests)
+		settle_request(when);
 	if (kind == WHEN_SCHEDULE && when->for_ns > when->window_ns)
 		return setting_error(value, "'for' is longer than 'every'");
 	if (kind == WHEN_FINDING)
@@ -254,7 +275,8 @@ static struct error *add_action(struct setting setting, void *out)
 	TRY(setting_mapping(value, action_keys[kind], action));
 	struct recording_config *events = &action->events;
 	bool kernel_events = events->sched || recording_config_has_stacks(events);
-	if (kind != ACTION_TRACE && kernel_events)
+	// Of that one preset, the runtime's part can be switched.
+	if (kind != ACTION_TRACE && kernel_events && !events->requests)
 		return setting_error(value,
 				     "only the runtime's events can be switched; the kernel's "
 				     "profiles are for `trace`");

@@ -30,6 +30,7 @@ struct condition {
 	const struct episode_type *episodes;
 	const struct episode_condition *test;
 	uint64_t longer_than_ns;
+	const char *route; // A pattern, or NULL.
 	unsigned verdicts; // A bit for each enum cause; 0 is any.
 	uint64_t count;
 	uint64_t window_ns; // `within` or `every`.
@@ -37,7 +38,7 @@ struct condition {
 	const char *provider, *name;
 	const char *provider_as_written; // Of a counter; it may have a prefix.
 	double above, below; // Infinite where not given.
-	struct provider_list providers; // Of an event, or that findings need.
+	struct provider_list providers; // Of an event, or that findings or requests need.
 	ARRAY(const struct finding_type *) findings; // None is any.
 	unsigned severity; // The least, of enum severity.
 };

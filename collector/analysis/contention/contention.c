@@ -4,8 +4,6 @@
 
 #define MAX_WAITS 65536
 #define MAX_FRAMES 256
-// It names an owner by its managed id, which nothing relates to a thread.
-#define FIRST_VERSION_WITHOUT_OWNERS 11
 
 static void *create(const struct analysis_context *context)
 {
@@ -48,28 +46,17 @@ static void forget_wait(struct contention *self, uint32_t tid)
 		free(map_remove(&self->locks, wait->lock->key));
 }
 
-static uint32_t owner_of(struct contention *self, const struct record *record, uint64_t id)
-{
-	struct model *model = self->context->trace->model;
-	const struct process *process = model_process(model, record->pid);
-	if (strtoul(process->runtime_version, NULL, 10) >= FIRST_VERSION_WITHOUT_OWNERS)
-		return 0;
-	return model_translate_tid(model, record->pid, (uint32_t)id) ?: (uint32_t)id;
-}
-
 static void begin_wait(struct contention *self, const struct record *record)
 {
 	forget_wait(self, record->tid);
 	if (self->waits.count >= MAX_WAITS)
 		return;
-	struct field_reader event = event_fields(record, self->context->trace->pointer_size);
-	uint64_t address = field_read(&event, "LockID").integer;
-	uint64_t owner = field_read(&event, "LockOwnerThreadID").integer;
-	uint64_t key = (address ^ (uint64_t)record->pid << 47) | 1;
+	struct contention_start start = contention_start_read(self->context->trace, record);
+	uint64_t key = (start.address ^ (uint64_t)record->pid << 47) | 1;
 	struct contended_lock *lock = map_get_or_make(&self->locks, key, struct contended_lock,
-						      .key = key, .address = address);
+						      .key = key, .address = start.address);
 	lock->waiters++;
-	set_owner(self, lock, owner ? owner_of(self, record, owner) : 0, record->time_ns);
+	set_owner(self, lock, start.owner_tid, record->time_ns);
 
 	uint32_t count = (uint32_t)min_u64(record->frame_count, MAX_FRAMES);
 	struct lock_wait *wait = must(malloc(sizeof(*wait) + count * sizeof(uint64_t)));

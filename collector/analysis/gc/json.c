@@ -103,7 +103,7 @@ void pause_put_json(struct json *json, const char *key, const struct episode *ep
 	json_put_number(json, "duration_ns", episode->duration_ns);
 	json_put_number(json, "suspend_ns", pause->suspend_ns);
 	json_put_number(json, "restart_ns", pause->restart_ns);
-	episode_put_causes(json, PAUSE_CAUSES, episode->causes_ns);
+	episode_put_causes(json, "causes_ns", PAUSE_CAUSES, episode->causes_ns);
 	json_put_text(json, "verdict", causes[episode->verdict].name);
 	json_put_text(json, "sentence", episode->sentence);
 	json_put_text(json, "path", paths[pause->path]);
@@ -147,7 +147,7 @@ void pause_summary_put_json(struct json *json, const struct pause_summary *summa
 	json_put_known(json, "p99_ns", known, summary->p99_ns);
 	json_put_boolean(json, "percentiles_rounded", summary->percentiles_rounded);
 	json_put_known(json, "max_ns", known, summary->max_ns);
-	episode_put_causes(json, PAUSE_CAUSES, summary->causes_ns);
+	episode_put_causes(json, "causes_ns", PAUSE_CAUSES, summary->causes_ns);
 	put_phases(json, summary->has_phases, summary->phases_ns, summary->untimed);
 	json_put_known(json, "heap_count", summary->heap_count, summary->heap_count);
 	put_waits(json, known && summary->waits_recorded, &summary->waits);

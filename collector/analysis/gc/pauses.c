@@ -111,6 +111,21 @@ static void release(struct pauses *pauses, uint64_t time_ns)
 	}
 }
 
+// On a copy, since losses may yet change it.
+static void preview(struct pauses *pauses, const struct suspension *suspension)
+{
+	const struct analysis_context *context = pauses->context;
+	if (!context->preview || suspension->pause.kind == PAUSE_NOT_GC)
+		return;
+	struct pause pause = suspension->pause;
+	gc_process_refresh(pauses, suspension->owner);
+	episode_choose_verdict(&pause.episode);
+	pause_diagnose(&pause, suspension->owner);
+	scoped_free char *sentence = pause_sentence(&pause, &suspension->owner->settings);
+	pause.episode.sentence = sentence;
+	context->preview(context, &pause.episode);
+}
+
 static void settle(struct pauses *pauses, uint64_t time_ns)
 {
 	release(pauses, time_ns);
@@ -118,6 +133,7 @@ static void settle(struct pauses *pauses, uint64_t time_ns)
 	       (pauses->unexplained->phases.end_ns <= sub_or_zero(time_ns, SETTLE_NS) ||
 		is_overfull(pauses))) {
 		suspension_explain(pauses, pauses->unexplained);
+		preview(pauses, pauses->unexplained);
 		pauses->unexplained = pauses->unexplained->next;
 		release(pauses, time_ns);
 	}

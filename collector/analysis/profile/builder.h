@@ -7,6 +7,7 @@
 struct thread_watch {
 	enum doing doing;
 	uint64_t doing_ns;
+	uint32_t route; // As in a weight.
 	bool left_for_io; // When it last left a CPU.
 	// A wait that a RECORD_THREAD_STACK showed, and whose end has not come.
 	struct profile_weight open; // Its stack is 0 if there is none.
@@ -18,7 +19,7 @@ struct builder {
 	struct profile profile;
 	struct trace *trace;
 	struct profile_filter filter;
-	struct map frames, stacks, processes, threads, weights, wakeups;
+	struct map frames, stacks, processes, threads, weights, wakeups, routes;
 	struct map known_code; // Frames by symbol or address, which spares hashing their names.
 	struct map watches; // By tid.
 	struct map suspensions; // By pid: the latest for a GC.
@@ -67,6 +68,7 @@ uint32_t stack_of(struct builder *b, struct process *process, const struct recor
 // owners.c
 uint32_t intern_process(struct builder *b, const struct process *process);
 uint32_t intern_thread(struct builder *b, const struct thread *thread);
+uint32_t route_of_thread(const struct builder *b, uint32_t tid);
 struct thread *wanted_thread(struct builder *b, const struct record *record);
 
 // weights.c

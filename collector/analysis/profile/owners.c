@@ -1,4 +1,5 @@
-// The processes and threads of a profile, and which of them its filter lets through.
+// The processes, threads and routes of a profile, and which of them its filter lets through.
+#include "collector/analysis/episode.h"
 #include "collector/analysis/profile/builder.h"
 #include "collector/model/names.h"
 
@@ -64,9 +65,34 @@ bool profile_filter_has_process(const struct profile_filter *filter, uint32_t pi
 		strcmp(filter->process_name, title) == 0);
 }
 
+void profile_set_route(struct profile *profile, uint32_t tid, const char *method, const char *route)
+{
+	if (!profile)
+		return;
+	struct builder *b = builder_of(profile);
+	uint32_t index = PROFILE_NONE;
+	uint64_t key = route ? route_key(method, route) : 0;
+	if (route && !index_find(&b->routes, key, &index)) {
+		*array_add(&profile->routes) =
+			(struct profile_route){ must_strdup(method), must_strdup(route),
+						route_matches(b->filter.route, method, route) };
+		index = index_remember(&b->routes, key, profile->routes.count - 1);
+	}
+	watch_of(b, tid)->route = index + 1;
+}
+
+uint32_t route_of_thread(const struct builder *b, uint32_t tid)
+{
+	const struct thread_watch *watch = b->routes.count ? map_get(&b->watches, tid) : NULL;
+	return watch ? watch->route : 0;
+}
+
 struct thread *wanted_thread(struct builder *b, const struct record *record)
 {
 	if (!record->pid || !ids_allow(&b->filter.tids, record->tid))
+		return NULL;
+	uint32_t route = b->filter.route ? route_of_thread(b, record->tid) : 0;
+	if (b->filter.route && (!route || !b->profile.routes.items[route - 1].wanted))
 		return NULL;
 	struct thread *thread = model_thread(b->trace->model, record->pid, record->tid);
 	const struct process *process = thread->process;

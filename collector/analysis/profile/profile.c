@@ -97,6 +97,9 @@ void profile_destroy(struct profile *profile)
 	array_for_each(process, &profile->processes)
 		free_all(process->name, process->title, process->host, process->cgroup);
 	array_deinit_freeing_member(&profile->threads, name);
+	array_for_each(route, &profile->routes)
+		free_all(route->method, route->name);
+	array_deinit(&profile->routes);
 	array_deinit(&profile->measures);
 	array_deinit(&profile->frames);
 	array_deinit(&profile->stacks);
@@ -106,7 +109,7 @@ void profile_destroy(struct profile *profile)
 	steps_destroy(profile->steps);
 	struct builder *b = builder_of(profile);
 	struct map *maps[] = { &b->frames,  &b->stacks,	 &b->processes, &b->threads,
-			       &b->weights, &b->wakeups, &b->known_code };
+			       &b->weights, &b->wakeups, &b->known_code, &b->routes };
 	for (size_t i = 0; i < ARRAY_SIZE(maps); i++)
 		map_deinit(maps[i]);
 	map_deinit_freeing(&b->watches);

@@ -67,11 +67,17 @@ struct profile_thread {
 // One for each thread, stack, measure and the rest that occur together. The stack is never empty.
 struct profile_weight {
 	uint32_t thread, stack;
+	uint32_t route; // Of the request that the thread worked for: an index plus one, or 0.
 	uint8_t measure;
 	uint8_t activity; // enum activity
 	bool in_work_item; // Of the thread pool.
 	bool unfinished; // A wait that went on when the trace ended.
 	uint64_t value, count;
+};
+
+struct profile_route {
+	char *method, *name;
+	bool wanted; // By the filter.
 };
 
 #define PROFILE_NO_WAKER UINT32_MAX // A timer, an interrupt, or a thread that was not traced.
@@ -86,6 +92,7 @@ struct profile_wakeup {
 struct profile_filter {
 	ARRAY(uint32_t) pids, tids;
 	const char *process_name;
+	const char *route; // As for route_matches(): only what threads did for such requests.
 	// Offsets from the trace's start; a `to_ns` of 0 is its end. Waits are cut to fit.
 	uint64_t from_ns, to_ns;
 	const char *event; // Whose stacks make the measure "events", or NULL.
@@ -106,6 +113,7 @@ struct profile {
 	ARRAY(struct profile_thread) threads; // Some only woke others, and have no weights.
 	ARRAY(struct profile_weight) weights;
 	ARRAY(struct profile_wakeup) wakeups;
+	ARRAY(struct profile_route) routes;
 	uint64_t values[PROFILE_MAX_MEASURES], counts[PROFILE_MAX_MEASURES];
 	bool overflowed; // One of the bounds above was reached.
 	uint32_t recorded; // Of enum recorded.
@@ -147,6 +155,9 @@ void profile_add_wait(struct profile *profile, const struct record *record,
 // The wait that a RECORD_THREAD_STACK shows. It is added when it ends, or the trace does.
 void profile_add_open_wait(struct profile *profile, const struct record *record,
 			   const struct measure *measure);
+
+// From now on a thread works for a request of this route; or, with NULLs, for none.
+void profile_set_route(struct profile *profile, uint32_t tid, const char *method, const char *route);
 
 // For analyses that count something of their own. The index of the record's process, or
 // PROFILE_NONE if the filter leaves the record out.

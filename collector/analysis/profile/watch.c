@@ -3,8 +3,6 @@
 #include "collector/clr/events.h"
 #include "collector/model/names.h"
 
-#define SUSPEND_FOR_GC 1
-#define SUSPEND_FOR_GC_PREPARATION 6
 // The event that ends a state may be lost.
 #define LONGEST_THROW_NS (20 * NS_PER_MS)
 #define LONGEST_RESTART_NS (20 * NS_PER_MS)
@@ -42,9 +40,8 @@ static void set_doing(struct builder *b, const struct record *record, enum doing
 
 static void begin_suspension(struct builder *b, const struct record *record)
 {
-	struct field_reader event = event_fields(record, b->trace->pointer_size);
-	uint64_t reason = field_read(&event, "Reason").integer;
-	bool for_gc = reason == SUSPEND_FOR_GC || reason == SUSPEND_FOR_GC_PREPARATION;
+	uint64_t reason = clr_suspension_reason(record, b->trace->pointer_size);
+	bool for_gc = CLR_SUSPENDS_FOR_GC(reason);
 	set_doing(b, record, for_gc ? DOING_GC : reason ? DOING_NOTHING : DOING_SAMPLING);
 	if (for_gc)
 		*map_get_or_make(&b->suspensions, record->pid, struct suspension, .end_ns = 0) =
@@ -114,6 +111,7 @@ static void note_config(struct builder *b)
 	b->profile.recorded |= (config->sample_period_ns ? RECORDED_CPU : 0) |
 			       (config->scheduling ? RECORDED_SWITCHES : 0) |
 			       (config->scheduling == SCHEDULING_FULL ? RECORDED_QUOTAS : 0);
+	b->profile.recorded |= b->has_session && config->requests ? RECORDED_REQUESTS : 0;
 	uint64_t keywords = b->has_session ? b->clr_keywords : 0;
 	b->profile.recorded |= (keywords & KEYWORD_GC ? RECORDED_GC : 0) |
 			       (keywords & KEYWORD_EXCEPTION ? RECORDED_EXCEPTIONS : 0) |

@@ -1,4 +1,6 @@
 // Adds records to a profile, under their thread and stack.
+#include <xxhash.h>
+
 #include "collector/analysis/profile/builder.h"
 #include "collector/clr/events.h"
 
@@ -9,7 +11,8 @@ static uint64_t weight_key(const struct profile_weight *weight)
 		       "a weight's key has room for a thread of each process, too");
 	uint32_t owner = weight->thread * PROFILE_MAX_MEASURES + weight->measure;
 	uint32_t kind = (owner * ACTIVITY_COUNT + weight->activity) << 2;
-	return index_pair(kind | weight->in_work_item << 1 | weight->unfinished, weight->stack);
+	uint64_t key = index_pair(kind | weight->in_work_item << 1 | weight->unfinished, weight->stack);
+	return weight->route ? XXH3_64bits_withSeed(&key, sizeof(key), weight->route) : key;
 }
 
 void add_weight(struct builder *b, struct profile_weight added, uint64_t time_ns, uint64_t span_ns)
@@ -74,6 +77,7 @@ struct profile_weight weight_of(struct builder *b, struct thread *thread,
 {
 	struct stack_reading reading = { 0 };
 	struct profile_weight weight = { .thread = intern_thread(b, thread),
+					 .route = route_of_thread(b, thread->tid),
 					 .measure = measure_index(&b->profile, measure),
 					 .count = 1 };
 	weight.stack = stack_of(b, thread->process, record, &reading);

@@ -172,7 +172,8 @@ void blame_name_culprits(struct episode *episode, const struct model *model)
 {
 	array_sort(&episode->culprits, compare_culprits);
 	array_for_each(culprit, &episode->culprits) {
-		name_culprit(culprit, model);
+		if (!culprit->name)
+			name_culprit(culprit, model);
 		if (culprit->kind == CULPRIT_PROCESS)
 			add_rival(episode, culprit);
 	}

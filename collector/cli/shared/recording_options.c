@@ -16,6 +16,12 @@ void recording_options_deinit(struct recording_options *options)
 	free(options->port_path);
 }
 
+void recording_take_fewer_stacks(struct recording_config *config)
+{
+	config->frequency_hz = 249;
+	config->min_wait_ns = 500 * NS_PER_US;
+}
+
 static struct error *add_pid(void *context, const char *value)
 {
 	struct target_spec *target = context;
@@ -108,6 +114,7 @@ static struct error *add_presets(void *context, const char *value)
 {
 	struct recording_options *options = context;
 	options->adds_presets |= *value == '+';
+	options->has_presets = true;
 	if (*value != '+')
 		options->named_events = options->named_events ?: "profile";
 	return presets_apply(&options->config, value);
@@ -136,6 +143,7 @@ struct error *recording_options_parse(struct recording_options *options, int arg
 		{ "buffering-mode", .toggle = &config->block_when_full, .names = buffering_modes },
 		{ "resume-runtime", .toggle = &config->keep_suspended, .names = true_is_off },
 		{ "runtime-stacks", .toggle = &config->no_runtime_stacks, .names = true_is_off },
+		{ "keep-literals", .flag = &config->keep_literals },
 		{ "min-wait", .ns = &config->min_wait_ns },
 		{ "frequency", .u32 = &config->frequency_hz, .min = 1, .max = 20000 },
 		{ "ring-size", .read = set_ring_size, .context = &config->ring_size },

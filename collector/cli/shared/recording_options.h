@@ -23,10 +23,14 @@ struct recording_options {
 	const char
 		*named_events; // The first of --providers, --profile, --clrevents, --perf-events.
 	bool adds_presets; // By --profile +NAME, which keeps the defaults.
+	bool has_presets; // By any --profile.
 	const char *clr_events, *clr_level;
 	ARRAY(const char *) allowed_ids, denied_ids;
 	char *port_path;
 };
+
+// For `change_defaults`, where shares will do: each stack costs the target some microseconds.
+void recording_take_fewer_stacks(struct recording_config *config);
 
 // Sets the defaults, and takes -p, -n, --cgroup, -a, --diagnostic-port and the command's `own`
 // options. `command` is as for options_parse.

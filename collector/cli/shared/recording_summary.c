@@ -102,7 +102,7 @@ static void warn_of_silence(const struct trace_counts *counts,
 			    const struct recording_config *config)
 {
 	array_for_each(provider, &config->providers) {
-		if (!is_silent(counts, config, provider->name))
+		if (provider->for_requests || !is_silent(counts, config, provider->name))
 			continue;
 		log_warning("the provider %s gave no events: %s", provider->name,
 			    array_find(entry, &counts->processes,

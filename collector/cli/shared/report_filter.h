@@ -7,6 +7,7 @@
 #define REPORT_FILTER_HELP                                                                       \
 	"      --by MEASURE          only cpu, wait, alloc, exceptions, contention or faults,\n" \
 	"                            or the stacks of the event of that name\n"                  \
+	"      --route GLOB          only what was done for requests of these routes\n"          \
 	"      --tid TID             only this thread; may be repeated\n"                        \
 	"      --from TIME, --to TIME\n"                                                         \
 	"                            only this stretch, counted from the trace's start\n"
@@ -14,6 +15,7 @@
 // Rows of a table of options, without -p and -n.
 #define REPORT_FILTER_OPTIONS(options)                                                  \
 	{ "by", .text = &(options)->by, .if_empty = "needs a measure or an event" },    \
+		{ "route", .text = &(options)->filter.route, .if_empty = "needs a pattern" }, \
 		{ "tid", .ids = &(options)->filter.tids, .min = 1, .max = UINT32_MAX }, \
 		{ "from", .ns = &(options)->filter.from_ns },                           \
 	{                                                                               \

@@ -2,6 +2,8 @@
 
 #include "collector/base/log.h"
 #include "collector/base/text.h"
+#include "collector/kubernetes/pod_sink.h"
+#include "collector/kubernetes/pod_watch.h"
 #include "collector/symbols/directory_namer.h"
 
 static struct error *set_path(void *context, const char *value)
@@ -93,6 +95,18 @@ struct error *trace_input_run(struct trace_input *input, struct sink *sink, int 
 		log_info("recording; press Ctrl-C to stop");
 	struct error *err = recorder_run(input->recorder, sink);
 	recording_exit_code(&input->recording, input->recorder, err, exit_code);
+	return err;
+}
+
+struct error *trace_input_run_naming_pods(struct trace_input *input, struct sink *sink, int *exit_code)
+{
+	if (input->path)
+		return trace_input_run(input, sink, exit_code);
+	struct pods *pods = pods_of_this_node();
+	struct pod_sink with_pods;
+	pod_sink_init(&with_pods, recorder_trace(input->recorder), pods, sink);
+	struct error *err = trace_input_run(input, &with_pods.sink, exit_code);
+	pods_destroy(pods);
 	return err;
 }
 

@@ -144,7 +144,12 @@ static void write_sample(struct writer *writer, const struct profile_weight *wei
 	const struct profile_thread *thread = &profile->threads.items[weight->thread];
 	const struct profile_process *process = &profile->processes.items[thread->process];
 	Pprof__Label labels[] = { make_label(writer, "process", process->name, process->pid),
-				  make_label(writer, "thread", thread->name, thread->tid) };
+				  make_label(writer, "thread", thread->name, thread->tid),
+				  PPROF__LABEL__INIT };
+	if (weight->route) {
+		labels[2].key = string_index(writer, "route");
+		labels[2].text = string_index(writer, profile->routes.items[weight->route - 1].name);
+	}
 	int64_t values[1 + PROFILE_MAX_MEASURES] = { 0 };
 	if (profile->measures.items[weight->measure]->sampled)
 		values[0] = (int64_t)weight->count;
@@ -160,8 +165,8 @@ static void write_sample(struct writer *writer, const struct profile_weight *wei
 	sample.locations = locations;
 	sample.n_values = 1 + writer->measure_count;
 	sample.values = values;
-	sample.n_labels = ARRAY_SIZE(labels);
-	sample.labels = (Pprof__Label *[]){ &labels[0], &labels[1] };
+	sample.n_labels = ARRAY_SIZE(labels) - !weight->route;
+	sample.labels = (Pprof__Label *[]){ &labels[0], &labels[1], &labels[2] };
 	Pprof__Profile piece = PPROF__PROFILE__INIT;
 	piece.n_samples = 1;
 	piece.samples = (Pprof__Sample *[]){ &sample };

@@ -28,6 +28,7 @@ struct timeline {
 	ARRAY(struct cpu_state) cpus;
 	struct sampled_calls calls;
 	struct buffer scratch;
+	uint64_t spans;
 };
 
 static struct timeline *timeline_of(struct sink *sink)
@@ -209,10 +210,44 @@ static void write_call(void *context, uint32_t pid, uint32_t tid, uint64_t time_
 	json_close(json, "}");
 }
 
+static struct json *begin_span_event(struct timeline *self, const struct episode *episode,
+				     const char *phase, const char *name, uint64_t time_ns)
+{
+	uint32_t pid = episode->process->pid;
+	struct json *json = begin_event(self, phase, name, pid, pid, time_ns);
+	json_put_text(json, "cat", episode->type->name);
+	json_open(json, "id2", '{');
+	json_put_number(json, "local", self->spans);
+	json_close(json, "}");
+	return json;
+}
+
+// They overlap, so each is an asynchronous span, with its causes nested in it.
+static void write_span(struct timeline *self, const struct episode *episode)
+{
+	struct short_text name = text_format("%s %s", episode->method, episode->route);
+	self->spans++;
+	struct json *json = begin_span_event(self, episode, "b", name.text, episode->start_ns);
+	episode->type->put_json(&(struct json){ .out = json_put(json, "args") }, NULL, episode, false);
+	json_close(json, "}");
+	array_for_each(span, &episode->critical_path) {
+		const char *cause = causes[span->cause].name;
+		end_with_number(begin_span_event(self, episode, "b", cause, span->start_ns), "tid",
+				span->tid);
+		json_close(begin_span_event(self, episode, "e", cause, span->end_ns), "}");
+	}
+	json_close(begin_span_event(self, episode, "e", name.text,
+				    episode->start_ns + episode->duration_ns),
+		   "}");
+	output_stream_pass_on(&self->stream);
+}
+
 static void write_episode(void *taker, const struct episode *episode)
 {
 	struct timeline *self = taker;
 	const struct episode_type *type = episode->type;
+	if (type->by_route)
+		return write_span(self, episode);
 	uint32_t index = 0, tracks = 0;
 	for (; analysis_table[index]->episodes != type; index++)
 		tracks += analysis_table[index]->episodes != NULL;
@@ -291,7 +326,7 @@ struct sink *timeline_create(struct trace *trace, struct output *output)
 	self->calls = (struct sampled_calls){ .trace = trace, .put = write_call, .context = self };
 	output_stream_init(&self->stream, output);
 	self->analyses = analyses_create(&(struct analysis_context){
-		.trace = trace, .endless = true, .on_episode = write_episode, .taker = self });
+		.trace = trace, .endless = true, .paths = true, .on_episode = write_episode, .taker = self });
 	json_open(&self->stream.json, NULL, '{');
 	json_put_text(&self->stream.json, "displayTimeUnit", "ms");
 	json_open(&self->stream.json, "traceEvents", '[');

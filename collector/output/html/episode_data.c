@@ -6,7 +6,7 @@ static void put_point(struct json *json, const struct episode_point *point)
 	json_open(json, NULL, '[');
 	json_put_numbers(json, point->number, point->process, point->offset_ns, point->duration_ns);
 	json_put_elements(json, point->facts, EPISODE_FACTS);
-	json_put_text(json, NULL, point->kind);
+	json_put_printable(json, NULL, point->kind);
 	json_put_number(json, NULL, point->verdict);
 	json_put_elements(json, point->causes_ns, CAUSE_COUNT);
 	json_close(json, "]");
@@ -46,6 +46,7 @@ static void put_type(struct output_stream *page, const struct report *report,
 	json_put_text(json, "noun", type->noun);
 	json_put_text(json, "title", type->title);
 	json_put_boolean(json, "ownView", type->has_page_view);
+	json_put_boolean(json, "byRoute", type->by_route);
 	put_source(json, report, type);
 	json_open(json, "facts", '[');
 	for (size_t i = 0; i < EPISODE_FACTS; i++) {

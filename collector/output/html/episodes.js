@@ -145,7 +145,7 @@ function levelPlot(type, fact) {
 }
 
 const episodePlots = () => typesShown().flatMap((type) => [
-  barsPlot(type),
+  type.byRoute ? scatterPlot(type) : barsPlot(type),
   ...[...type.facts.keys()]
     .filter((fact) => type.facts[fact].plotted && type.all.some(({ facts }) => facts[fact]))
     .map((fact) => levelPlot(type, fact)),

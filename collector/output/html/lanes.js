@@ -72,6 +72,8 @@ function cpuLanes(episode, lanes) {
 
 function drawLanes(episode, detail) {
   const lanes = detail?.lanes;
+  if (!lanes && detail?.episode.critical_path)
+    return replaceAll($("lanes"), requestLanes(episode, detail.episode.critical_path));
   if (!lanes) {
     $("lanes").replaceChildren(note(...withCode(detail ?
       `The trace has no scheduler data for this ${episode.type.noun}. Record as root, with \`--profile +sched\`.` :
@@ -105,9 +107,9 @@ function culpritLines(episode, culprit) {
   const cause = data.causes.find(({ name }) => name === culprit.cause)?.phrase;
   const deed = {
     process: `held a CPU that the ${episode.type.noun} waited for`, cgroup: "was out of quota",
-  }[culprit.kind] ?? `held it up (${cause})`;
+  }[culprit.kind] ?? (requestCulpritWords(culprit) || `held it up (${cause})`);
   return element("div", { class: "culprit" },
-    element("p", {}, `${duration(culprit.ns)}: ${culprit.kind} `, element("b", {}, culprit.name),
+    element("p", {}, `${duration(culprit.ns)}: ${culprit.kind} `, element("b", {}, culprit.title ?? culprit.name),
       `${id ? ` (${id})` : ""} ${deed}`),
     ...(culprit.stack?.length ? [stackLines(culprit.stack)] : []));
 }
@@ -135,7 +137,7 @@ function episodeFacts(episode, full) {
   return [
     processLabel(episode.process),
     `at ${(episode.offset / 1e9).toFixed(3)} s`,
-    ...(episode.type.ownView ? pauseFacts(episode, full) :
+    ...(episode.type.ownView ? pauseFacts(episode, full) : episode.type.byRoute ? requestFacts(episode, full) :
       [plain(episode.kind ?? ""), ...episode.type.facts.map(named)]),
     full?.incomplete && "overlaps lost events",
   ].filter(Boolean).join(" · ");

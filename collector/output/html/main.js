@@ -12,10 +12,11 @@ const processes = (() => {
 })();
 
 function filterWords() {
-  const { pids, tids, name, time } = data.filter;
+  const { pids, tids, name, route, time } = data.filter;
   const parts = [
     pids.length && `process ${pids.join(", ")} (-p)`,
     name && `processes named ${name} (-n)`,
+    route && `what was done for the routes ${route} (--route)`,
     tids.length && `the stacks of thread ${tids.join(", ")} (--tid)`,
     time && `${seconds(data.from)} to ${seconds(data.to)} (--from, --to)`,
   ].filter(Boolean);

@@ -13,6 +13,7 @@ EMBED(page_style, INCLUDE("report.css"));
 // clang-format off
 EMBED(page_script, INCLUDE("common.js") INCLUDE("view.js") INCLUDE("stacks.js")
 		   INCLUDE("findings.js") INCLUDE("episodes.js") INCLUDE("lanes.js")
+		   INCLUDE("requests.js")
 		   INCLUDE("timeline.js") INCLUDE("flame.js") INCLUDE("tables.js")
 		   INCLUDE("main.js"));
 // clang-format on
@@ -59,6 +60,7 @@ static void put_filter(struct json *json, const struct profile_filter *filter)
 	json_for_each(json, "tids", tid, &filter->tids)
 		json_put_number(json, NULL, *tid);
 	json_put_printable(json, "name", filter->process_name ?: "");
+	json_put_printable(json, "route", filter->route ?: "");
 	json_put_boolean(json, "time", filter->from_ns || filter->to_ns);
 	json_close(json, "}");
 }

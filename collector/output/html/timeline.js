@@ -139,7 +139,7 @@ function dragTimeline(down) {
   };
   area.onpointerup = (event) => {
     const [left, right] = range(event);
-    const episode = plot?.episodeAt?.(left);
+    const episode = plot?.episodeAt?.(left, event);
     area.onpointercancel();
     if (right - left <= 5) episode && chooseEpisode(episode);
     else if (timeAt(right) > timeAt(left)) change(stretchOf(timeAt(left), timeAt(right)));
@@ -175,5 +175,5 @@ function setUpTimeline() {
   $("timeline").onpointerdown = dragTimeline;
   $("timeline").onkeydown = steerTimeline;
   $("from").onchange = $("to").onchange = typeStretch;
-  addTooltip($("timeline"), (event) => event.target.closest(".plot")?.describe?.(pointerX(event)));
+  addTooltip($("timeline"), (event) => event.target.closest(".plot")?.describe?.(pointerX(event), event));
 }

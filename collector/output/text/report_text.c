@@ -19,6 +19,8 @@ static void print_heading(const struct sheet *sheet)
 	array_for_each(tid, &filter->tids)
 		buffer_printf(&text, "%s %u", tid == filter->tids.items ? "; only thread" : ",",
 			      *tid);
+	if (filter->route)
+		buffer_printf(&text, "; only the route %s", filter->route);
 	sheet_say(sheet, "%s", buffer_text(&text));
 	if (report->lost)
 		sheet_say(

@@ -5,6 +5,7 @@
 
 #include "collector/clr/counters.h"
 #include "collector/clr/events.h"
+#include "collector/clr/providers.h"
 #include "collector/diagnostics/plan.h"
 #include "collector/record/fields.h"
 
@@ -13,6 +14,7 @@
 void delivery_deinit(struct delivery *delivery)
 {
 	map_deinit_freeing(&delivery->routes);
+	buffer_deinit(&delivery->redacted);
 }
 
 static bool brings_by_itself(const struct claim *claim, const struct schema *schema)
@@ -37,11 +39,16 @@ static void decide(struct delivery *delivery, struct route *route)
 			route->names_code =
 				(schema->kind == RECORD_CLR ? claim->names : claim->rundown) &&
 				method_events_reads(schema);
+			const struct provider *provider =
+				providers_find(&claim->providers, schema->type.provider);
+			route->for_requests = provider && provider->for_requests;
 			break;
 		}
 		if (brings_by_itself(claim, schema) || providers_select(&claim->providers, schema))
 			route->from_ns = max_u64(route->from_ns, claim->until_ns);
 	}
+	if (route->for_requests && !source->config->keep_literals)
+		route->to_redact = request_event_of(&schema->type);
 	route->is_counter = counter_type_is_event_counter(&schema->type);
 	suppressions_find(&runtime->suppressions, schema, &route->suppressed_from_ns,
 			  &route->suppressed_until_ns);
@@ -135,6 +142,11 @@ void delivery_push(struct delivery *delivery, struct route *route, struct merger
 		     time_ns >= route->suppressed_from_ns)) {
 		merger_lose(input, "suppressed", 1, time_ns, time_ns);
 		return;
+	}
+	if (route->for_requests) {
+		record->frame_count = 0; // Before .NET 9 a runtime sends stacks unasked.
+		record->payload = request_event_redact(route->to_redact, record->payload,
+						       &delivery->redacted);
 	}
 	if (delivery->local_tids && runtime->thread_ids.foreign)
 		thread_ids_translate(&runtime->thread_ids, input, record);

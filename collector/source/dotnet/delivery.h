@@ -2,6 +2,7 @@
 // into the trace. One thread at a time.
 #pragma once
 
+#include "collector/clr/request_events.h"
 #include "collector/source/dotnet/internal.h"
 
 // The decision for one type of event.
@@ -9,6 +10,8 @@ struct route {
 	const struct schema *schema;
 	uint32_t claims_version;
 	bool names_code, is_counter;
+	bool for_requests;
+	enum request_event to_redact;
 	uint64_t from_ns, until_ns; // Events outside this are unwanted, or come by another session.
 	uint64_t suppressed_from_ns, suppressed_until_ns;
 };
@@ -18,6 +21,7 @@ struct delivery {
 	uint64_t claim;
 	bool local_tids; // Tids are those of the process's own PID namespace, as in streams.
 	struct map routes; // By the index of the schema.
+	struct buffer redacted;
 };
 
 void delivery_deinit(struct delivery *delivery);

@@ -77,6 +77,7 @@ struct runtime {
 	uint64_t settings_due_ns;
 	struct user_events_session *user_events;
 	uint64_t user_events_claim;
+	uint64_t requests_claim; // Of a stream that has yet to start, or 0.
 	struct startup_watch startup[2]; // Indexed by startup_watch.patient.
 	bool had_counters, had_meters;
 

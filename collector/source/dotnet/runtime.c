@@ -18,6 +18,7 @@
 // How long the start of a recording waits: for a first answer, and then for the sessions.
 #define AWAIT_ANSWER_NS (2 * NS_PER_S)
 #define AWAIT_SESSIONS_NS (15 * NS_PER_S)
+#define AWAIT_RUNDOWN_NS (10 * NS_PER_S)
 #define TENDING_INTERVAL_NS (10 * NS_PER_MS)
 #define HALTED_LOOK_INTERVAL_NS (100 * NS_PER_MS)
 #define UNSEEN_LOOK_INTERVAL_NS (5 * NS_PER_S)
@@ -192,6 +193,17 @@ static void await_providers(struct runtime *runtime)
 	runtime_info_deinit(&info);
 }
 
+// A rundown holds a lock that some EventSources take for their first event of a kind. Requests
+// would wait for it.
+static void await_rundown(struct runtime *runtime)
+{
+	uint64_t deadline_ns = clock_now_ns() + AWAIT_RUNDOWN_NS;
+	SCOPED_LOCK(&runtime->source->lock);
+	while (runtime->users && !runtime->leaving &&
+	       lock_wait_until(&runtime->changed, &runtime->source->lock, deadline_ns))
+		continue;
+}
+
 static struct error *start_sessions(struct runtime *runtime, bool first)
 {
 	const struct recording_config *config = runtime->source->config;
@@ -204,6 +216,8 @@ static struct error *start_sessions(struct runtime *runtime, bool first)
 		rundown_skip(runtime);
 	scoped(providers_deinit) struct provider_list waiting = { 0 };
 	struct error *err = sessions_start_standing(runtime, first, &waiting);
+	if (!hold)
+		sessions_start_requests(runtime);
 
 	pthread_mutex_lock(&runtime->source->lock);
 	if (!err && waiting.count)
@@ -217,6 +231,9 @@ static struct error *start_sessions(struct runtime *runtime, bool first)
 		rundown_start(runtime, hold, time_ns);
 	else
 		merger_close_input(hold);
+	if (runtime->requests_claim)
+		await_rundown(runtime);
+	sessions_start_requests(runtime);
 	return err;
 }
 

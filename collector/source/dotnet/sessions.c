@@ -5,10 +5,12 @@
 #include "collector/base/log.h"
 #include "collector/clr/counters.h"
 #include "collector/clr/providers.h"
+#include "collector/clr/request_events.h"
 #include "collector/diagnostics/discovery.h"
 #include "collector/diagnostics/plan.h"
 #include "collector/diagnostics/stream_reading.h"
 #include "collector/source/dotnet/claims.h"
+#include "collector/source/dotnet/request_guard.h"
 #include "collector/source/dotnet/stream/stream_reader.h"
 #include "collector/source/dotnet/user_events/user_events.h"
 
@@ -79,6 +81,7 @@ static void make_plan(const struct runtime *runtime, enum session_choice way,
 	scoped(providers_deinit) struct provider_list waiting = { 0 };
 	set_aside_counters(runtime, &plan->streamed, &waiting);
 	set_aside_counters(runtime, &plan->by_user_events, &waiting);
+	request_guard_apply(runtime, &plan->requests);
 }
 
 static bool start_user_events(struct runtime *runtime, uint64_t claim)
@@ -158,6 +161,20 @@ static struct error *start_gc_stream(struct runtime *runtime, const struct sessi
 							   .stacks = plan->stacks });
 }
 
+// They come by the dozen for each request, and a stack would cost several times the event.
+static struct error *start_requests_stream(struct runtime *runtime, uint64_t claim,
+					   const struct provider_list *providers, bool standing)
+{
+	const struct recording_config *config = runtime->source->config;
+	struct session_options options = {
+		.providers = providers,
+		.use = BUFFER_EVENTS,
+		.buffer_mb = standing ? config->buffer_mb : 0,
+		.block_when_full = standing && config->block_when_full,
+	};
+	return start_side_stream(runtime, claim, options);
+}
+
 static uint64_t add_main_claim(struct runtime *runtime, const struct provider_list *providers,
 			       const struct session_plan *plan, bool rundown)
 {
@@ -200,16 +217,21 @@ struct error *sessions_start_standing(struct runtime *runtime, bool first,
 		}
 	}
 	struct error *err = plan.gc.count ? start_gc_stream(runtime, &plan) : NULL;
+	if (plan.requests.count)
+		runtime->requests_claim = claims_add(runtime, &plan.requests, (struct claim){ .standing = true });
 	claim = claim ?: add_main_claim(runtime, &providers, &plan, rundown);
 
 	unsigned command = runtime->user_events ? COLLECT_WITH_FILTERS : 0;
-	bool streams = plan.streamed.count || rundown || waiting->count;
+	bool streams = plan.streamed.count || rundown || waiting->count || plan.requests.count;
 	if (!err && streams)
 		err = start_standing_stream(runtime, claim, &plan, rundown, &command);
 	if (!err && plan.names.count)
 		err = start_names_stream(runtime, &plan);
 	if (err) {
 		claims_withdraw(runtime, claim);
+		if (runtime->requests_claim)
+			claims_withdraw(runtime, runtime->requests_claim);
+		runtime->requests_claim = 0;
 		declare(runtime, input, begun_ns, "none", 0, false);
 	} else {
 		declare(runtime, input, begun_ns, kinds[!!runtime->user_events][streams], command,
@@ -219,6 +241,22 @@ struct error *sessions_start_standing(struct runtime *runtime, bool first,
 	return err;
 }
 
+void sessions_start_requests(struct runtime *runtime)
+{
+	uint64_t claim = runtime->requests_claim;
+	scoped(providers_deinit) struct provider_list providers = { 0 };
+	runtime->requests_claim = 0;
+	pthread_mutex_lock(&runtime->source->lock);
+	if (claim && !runtime->leaving)
+		providers_copy(&providers, &claims_find(runtime, claim)->providers);
+	pthread_mutex_unlock(&runtime->source->lock);
+	struct error *err = providers.count ? start_requests_stream(runtime, claim, &providers, true) : NULL;
+	if (err && !error_means_gone(err))
+		log_warning("the requests of pid %" PRIu32 " cannot be followed: %s", runtime->pid,
+			    err->message);
+	error_free(err);
+}
+
 struct error *sessions_add(struct runtime *runtime, const struct provider_list *providers,
 			   uint64_t request, bool standing)
 {
@@ -226,11 +264,21 @@ struct error *sessions_add(struct runtime *runtime, const struct provider_list *
 	// No lock is needed: only this thread changes the count.
 	if (runtime->streams.count >= MAX_STREAMS)
 		return error_new("it already has %d sessions of ours", MAX_STREAMS);
-	uint64_t claim = claims_add(runtime, providers,
-				    (struct claim){ .request = request, .standing = standing });
+	struct claim like = { .request = request, .standing = standing };
+	scoped(providers_deinit) struct provider_list rest = { 0 };
+	scoped(providers_deinit) struct provider_list of_requests = { 0 };
+	providers_copy(&rest, providers);
+	request_providers_leave_out_spec(&rest);
+	request_providers_set_aside(&rest, &of_requests);
+	if (of_requests.count)
+		TRY(start_requests_stream(runtime, claims_add(runtime, &of_requests, like),
+					  &of_requests, standing));
+	if (!rest.count)
+		return NULL;
+	uint64_t claim = claims_add(runtime, &rest, like);
 	struct session_options options = {
-		.providers = providers,
-		.use = providers_buffer_use(providers),
+		.providers = &rest,
+		.use = providers_buffer_use(&rest),
 		.buffer_mb = standing ? config->buffer_mb : 0,
 		.stacks = !config->no_runtime_stacks,
 		.block_when_full = standing && config->block_when_full,

@@ -8,6 +8,8 @@
 // Counters that must wait for the program's start are left in `waiting`.
 struct error *sessions_start_standing(struct runtime *runtime, bool first,
 				      struct provider_list *waiting);
+// On the runtime's thread. Starts the stream for requests, if the one above left a claim for it.
+void sessions_start_requests(struct runtime *runtime);
 // On the runtime's thread. The first starts streams for what comes by user_events under `auto`.
 // Call the second once the runtime has turned them on: from then on their events are used.
 struct error *sessions_replace_user_events(struct runtime *runtime);

@@ -256,6 +256,7 @@ static struct error *write_config(struct combine *combine, struct combine_input 
 	array_for_each(part, &combine->inputs) {
 		const struct config_info *other = model_config(part->trace->model);
 		config.scheduling = max_u64(config.scheduling, other->scheduling);
+		config.requests |= other->requests;
 		config.sample_period_ns = config.sample_period_ns ?: other->sample_period_ns;
 	}
 	return state_config(combine, config, time_ns, sink);
