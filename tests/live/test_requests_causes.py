@@ -183,11 +183,11 @@ def test_a_quota_is_named(rig, runtime):
     service = Store(rig, runtime, wrap=group.wrap)
     service.get("/compute/1")
     with recorded(rig, service) as made:
-        group.limit_cpu(4_000, 20_000)
-        service.call("/compute/15", 20)
+        group.limit_cpu(10_000, 100_000)
+        service.call("/compute/15", 14)
         group.limit_cpu(2_000_000, 1_000_000)
     for request in assert_explained(made.requests, "/compute/{id}", "throttled", group.path.name):
-        assert "the 0.2-CPU limit" in request["sentence"]
+        assert "the 0.1-CPU limit" in request["sentence"]
 
 
 @on_runtimes
@@ -210,8 +210,8 @@ def test_a_busy_neighbour_is_named(rig, runtime):
 def test_an_innocent_route_is_starved_by_another_s_result(rig, runtime):
     service = Store(rig, runtime, wrap=favoured(rig).wrap)
     service.get("/result/1")
-    with recorded(rig, service) as made, service.loaded("/result/300", 300):
-        service.call("/empty", 20, 20, pause=0.5)
+    with recorded(rig, service) as made, service.loaded("/result/300", 40):
+        service.call("/empty", 20, 20, pause=0.2)
     found = assert_explained(made.requests, "/empty", "thread_pool", "Store.Timers.WaitForResult")
     assert "blocked on a task in Store.Timers.WaitForResult" in found[0]["sentence"]
     assert all(request["before_start_ns"] > request["duration_ns"] / 2 for request in found)

@@ -257,7 +257,8 @@ void flight_stop(struct worker *worker, uint64_t key, uint64_t now_ns)
 	// The thread has just laid it down.
 	if (request->followed && worker->request != request) {
 		run_end(worker, now_ns);
-		run_begin(worker, request, now_ns);
+		if (!run_resume(worker, request, 0))
+			run_begin(worker, request, now_ns);
 	}
 	uint32_t last_run = worker->request == request ? worker->run : NO_RUN;
 	take_out_of_flight(request, now_ns);

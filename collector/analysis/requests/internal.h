@@ -253,6 +253,7 @@ void share_add(struct share_list *shares, struct share share);
 struct callee *callees_find_or_add(struct callees *callees, enum cause cause, const char *name);
 void callees_deinit(struct callees *callees);
 void run_add_piece(struct request *request, uint32_t run, struct stretch stretch);
+void run_add_history(struct worker *worker, struct interval when); // To the run that it is in.
 // Divides a stretch among the heaviest of the weights, which it empties.
 void run_add_shared(struct request *request, uint32_t run, struct stretch stretch,
 		    struct share_list *weights);
@@ -296,6 +297,8 @@ struct worker *workers_write(struct tracker *tracker, struct server *server,
 // runs.c
 // Returns from when the work was due; a new request has no runs yet.
 uint64_t run_begin(struct worker *worker, struct request *request, uint64_t now_ns);
+// Goes on with the thread's last run, if that was of this request and ended since that time.
+bool run_resume(struct worker *worker, struct request *request, uint64_t since_ns);
 void run_end(struct worker *worker, uint64_t now_ns);
 void runs_write(struct worker *worker, enum request_event event, const struct record *record);
 struct request *request_at(const struct server *server, const struct activity_path *path);

@@ -105,12 +105,7 @@ void lock_charge_wait(struct worker *worker, uint64_t until_ns)
 		if (stretch->cause == CAUSE_LOCK && !worker->off_cpu)
 			held.end_ns = min_u64(stretch->when.end_ns, until_ns);
 	charge_tenures(worker, held);
-	struct interval rest = { held.end_ns, until_ns };
-	timeline_for_each(stretch, &worker->history, rest) {
-		struct stretch part = *stretch;
-		part.when = interval_common(part.when, rest);
-		run_add_piece(worker->request, worker->run, part);
-	}
+	run_add_history(worker, (struct interval){ held.end_ns, until_ns });
 }
 
 void lock_charge_sleep(struct worker *worker, const struct stretch *sleep)

@@ -88,23 +88,30 @@ static void find_parent(const struct dispatch *dispatch, const struct request *r
 	}
 }
 
-uint64_t run_begin(struct worker *worker, struct request *request, uint64_t now_ns)
+static void take_up(struct worker *worker, struct request *request)
 {
-	const struct dispatch *dispatch = &worker->dispatch;
-	struct run *last = worker->last_serial == request->serial ? &request->runs.items[worker->run] : NULL;
-	bool goes_on = last && last->when.end_ns == worker->known_ns &&
-		       now_ns - last->when.end_ns < SAME_RUN_NS;
-	if (!goes_on)
-		worker_catch_up(worker, now_ns);
 	worker->request = request;
 	request->workers++;
 	profile_set_route(worker->server->tracker->context->profile, worker->tid,
 			  request->route->method, request->route->name);
-	if (goes_on) {
-		last->when.end_ns = OPEN_END;
-		return last->lead_ns;
-	}
+}
 
+bool run_resume(struct worker *worker, struct request *request, uint64_t since_ns)
+{
+	struct run *run = worker->last_serial == request->serial ? &request->runs.items[worker->run] : NULL;
+	if (!run || run->when.end_ns < since_ns)
+		return false;
+	take_up(worker, request);
+	run_add_history(worker, (struct interval){ run->when.end_ns, OPEN_END });
+	run->when.end_ns = OPEN_END;
+	return true;
+}
+
+uint64_t run_begin(struct worker *worker, struct request *request, uint64_t now_ns)
+{
+	const struct dispatch *dispatch = &worker->dispatch;
+	worker_catch_up(worker, now_ns);
+	take_up(worker, request);
 	bool is_new = !request->settled_ns;
 	worker->run = (uint32_t)request->runs.count;
 	struct run *run = array_add(&request->runs);
@@ -133,6 +140,7 @@ void run_end(struct worker *worker, uint64_t now_ns)
 	worker->request = NULL;
 	worker->last_serial = request->serial;
 	worker->dispatch.spent = true;
+	worker->dispatch.timer = 0;
 	profile_set_route(worker->server->tracker->context->profile, worker->tid, NULL, NULL);
 }
 
@@ -146,7 +154,7 @@ static void change_activity(struct worker *worker, const struct record *record)
 	struct request *request = request_at(worker->server, &path);
 	if (request != worker->request) {
 		run_end(worker, record->time_ns);
-		if (request)
+		if (request && !run_resume(worker, request, sub_or_zero(record->time_ns, SAME_RUN_NS)))
 			run_begin(worker, request, record->time_ns);
 	}
 	if (request)

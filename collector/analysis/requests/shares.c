@@ -55,6 +55,17 @@ void run_add_piece(struct request *request, uint32_t index, struct stretch stret
 	run->last_piece = (uint32_t)request->pieces.count;
 }
 
+void run_add_history(struct worker *worker, struct interval when)
+{
+	timeline_for_each(stretch, &worker->history, when) {
+		struct stretch part = *stretch;
+		part.when = interval_common(part.when, when);
+		// In a piece, a lock's site and thread would be read as its holder's.
+		run_add_piece(worker->request, worker->run,
+			      part.cause == CAUSE_LOCK ? (struct stretch){ part.when, .cause = CAUSE_LOCK } : part);
+	}
+}
+
 ORDER(compare_weights, struct share, COMPARE(b->weight, a->weight) ?: COMPARE(a->id, b->id));
 
 void run_add_shared(struct request *request, uint32_t run, struct stretch stretch,

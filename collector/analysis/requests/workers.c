@@ -49,14 +49,11 @@ static void add(struct worker *worker, uint64_t until_ns, struct stretch stretch
 	if (!worker->request || worker->lock)
 		return;
 	if (stretch.cause == CAUSE_LOCK)
-		return lock_charge_sleep(worker, &stretch);
-	if (!shared)
-		return run_add_piece(worker->request, worker->run, stretch);
-	timeline_for_each(part, &worker->history, stretch.when) {
-		struct stretch own = *part;
-		own.when = interval_common(own.when, stretch.when);
-		run_add_piece(worker->request, worker->run, own);
-	}
+		lock_charge_sleep(worker, &stretch);
+	else if (shared)
+		run_add_history(worker, stretch.when);
+	else
+		run_add_piece(worker->request, worker->run, stretch);
 }
 
 static void add_plain(struct worker *worker, uint64_t until_ns, enum cause cause)
