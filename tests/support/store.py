@@ -29,8 +29,9 @@ class Store:
         if database:
             self.get("/seed")
 
-    def get(self, path: str) -> str:
-        with _DIRECT.open(self.url + path, timeout=TIMEOUT) as response:
+    def get(self, path: str, **headers) -> str:
+        request = urllib.request.Request(self.url + path, headers=headers)
+        with _DIRECT.open(request, timeout=TIMEOUT) as response:
             return response.read().decode()
 
     def call(self, path: str, count: int, at_once: int = 1, pause: float = 0) -> list[int]:

@@ -16,7 +16,7 @@ static void put_json(struct json *json, const char *key, const struct episode *e
 	episode_open_json(json, key, "request", episode->process);
 	json_put_boolean(json, "incomplete", episode->incomplete);
 	json_put_number(json, "duration_ns", episode->duration_ns);
-	episode_put_causes(json, episode->type->causes, episode->causes_ns);
+	episode_put_causes(json, "causes_ns", episode->type->causes, episode->causes_ns);
 	json_put_text(json, "verdict", causes[episode->verdict].name);
 	json_put_text(json, "sentence", episode->sentence);
 	episode_put_culprits(json, episode);

@@ -6,7 +6,7 @@ static void check(struct error *err)
 		abort();
 }
 
-static void keep(struct script *script, struct buffer *text)
+void script_keep(struct script *script, struct buffer *text)
 {
 	json_array_append_new(script->lines,
 			      must(json_loads(buffer_text(text), JSON_ALLOW_NUL, NULL)));
@@ -17,14 +17,14 @@ static void keep_episode(void *script, const struct episode *episode)
 {
 	struct buffer text = { 0 };
 	episode->type->put_json(&(struct json){ .out = &text }, NULL, episode, true);
-	keep(script, &text);
+	script_keep(script, &text);
 }
 
 static void keep_summary(void *script, const struct pause_summary *summary)
 {
 	struct buffer text = { 0 };
 	pause_summary_put_json(&(struct json){ .out = &text }, summary);
-	keep(script, &text);
+	script_keep(script, &text);
 }
 
 struct script *script_create(enum scheduling_detail scheduling, struct script_options options)

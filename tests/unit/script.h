@@ -29,6 +29,7 @@ struct script_options {
 
 struct script *script_create(enum scheduling_detail scheduling, struct script_options options);
 void script_destroy(struct script *script);
+void script_keep(struct script *script, struct buffer *json); // As a line. It frees the buffer.
 json_t *script_finish(struct script *script); // Returns the first line, borrowed.
 
 void script_builtin(struct script *script, uint64_t us, enum record_kind kind, uint32_t tid,

@@ -205,7 +205,6 @@ static void give_up(struct request *request, uint64_t now_ns)
 		list_unfinished(request, now_ns);
 	take_out_of_flight(request, now_ns);
 	request_destroy(request);
-	tracker->given_up++;
 }
 
 void flight_start(struct worker *worker, const struct record *record, uint64_t key,
@@ -218,7 +217,7 @@ void flight_start(struct worker *worker, const struct record *record, uint64_t k
 	struct request *request = map_get(&server->requests, key);
 	if (request)
 		give_up(request, now_ns);
-	while (tracker->in_flight.bytes > MAX_IN_FLIGHT_BYTES)
+	for (; tracker->in_flight.bytes > MAX_IN_FLIGHT_BYTES; tracker->given_up++)
 		give_up(tracker->in_flight.oldest, now_ns);
 
 	request = must_put(&server->requests, key, must_new(struct request));

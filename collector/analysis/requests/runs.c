@@ -179,7 +179,7 @@ static struct dispatch dispatch_of_new_item(struct worker *worker, uint64_t work
 		dispatch.run = worker->run;
 	} else if (!worker->in_pool) {
 		dispatch.source_tid = worker->tid;
-		if (now_ns < worker->resumed_ns + FRESHLY_WOKEN_NS)
+		if (worker->resumed_ns && now_ns < worker->resumed_ns + FRESHLY_WOKEN_NS)
 			add_hop_to(&dispatch, (struct hop){ worker->ready_ns, 0, worker->tid });
 	} else if (work_id == worker->dispatch.work_id) {
 		dispatch.source_tid = worker->dispatch.source_tid; // It calls for help with the same work.

@@ -5,6 +5,8 @@
 #include "collector/diagnostics/ipc_message.h"
 
 #define OWN_FAILURE_EXIT_CODE 125
+#define FEWER_SAMPLES_HZ 249
+#define FEWER_WAITS_NS (500 * NS_PER_US)
 
 void recording_options_deinit(struct recording_options *options)
 {
@@ -18,8 +20,8 @@ void recording_options_deinit(struct recording_options *options)
 
 void recording_take_fewer_stacks(struct recording_config *config)
 {
-	config->frequency_hz = 249;
-	config->min_wait_ns = 500 * NS_PER_US;
+	config->frequency_hz = FEWER_SAMPLES_HZ;
+	config->min_wait_ns = FEWER_WAITS_NS;
 }
 
 static struct error *add_pid(void *context, const char *value)
@@ -144,8 +146,8 @@ struct error *recording_options_parse(struct recording_options *options, int arg
 		{ "resume-runtime", .toggle = &config->keep_suspended, .names = true_is_off },
 		{ "runtime-stacks", .toggle = &config->no_runtime_stacks, .names = true_is_off },
 		{ "keep-literals", .flag = &config->keep_literals },
-		{ "min-wait", .ns = &config->min_wait_ns },
-		{ "frequency", .u32 = &config->frequency_hz, .min = 1, .max = 20000 },
+		{ "min-wait", .ns = &config->min_wait_ns, .given = &options->min_wait },
+		{ "frequency", .u32 = &config->frequency_hz, .min = 1, .max = 20000, .given = &options->frequency },
 		{ "ring-size", .read = set_ring_size, .context = &config->ring_size },
 		{ "duration", .ns = &options->recorder.duration_ns,
 		  .if_empty = "must be more than zero" },
@@ -211,6 +213,10 @@ struct error *recording_options_finish(struct recording_options *options,
 	if (config->block_when_full)
 		config->session = SESSION_STREAM;
 	config->long_waits_named = config->long_waits;
+	if (config->requests && options->named_events) {
+		config->frequency_hz = options->frequency ? config->frequency_hz : FEWER_SAMPLES_HZ;
+		config->min_wait_ns = options->min_wait ? config->min_wait_ns : FEWER_WAITS_NS;
+	}
 	if ((!options->named_events || options->adds_presets) && default_presets &&
 	    *default_presets)
 		TRY(presets_apply(config, default_presets));

@@ -23,6 +23,7 @@ struct recording_options {
 	const char
 		*named_events; // The first of --providers, --profile, --clrevents, --perf-events.
 	bool adds_presets; // By --profile +NAME, which keeps the defaults.
+	const char *frequency, *min_wait; // Not NULL if given.
 	bool has_presets; // By any --profile.
 	const char *clr_events, *clr_level;
 	ARRAY(const char *) allowed_ids, denied_ids;

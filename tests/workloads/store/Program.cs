@@ -4,6 +4,7 @@
 //   --backend URL, --grpc URL   another instance, for its outgoing calls; /proxy/* goes there too
 //   --database CONNECTION       PostgreSQL
 //   --threads N                 the least that the pool starts without delay
+//   --log true                  warnings, on the console
 //   --certificate FILE --key FILE
 
 using System.Diagnostics;
@@ -14,6 +15,8 @@ using Store;
 var builder = WebApplication.CreateBuilder(args);
 var settings = builder.Configuration;
 builder.Logging.ClearProviders();
+if (settings["log"] != null)
+    builder.Logging.AddConsole().SetMinimumLevel(LogLevel.Warning);
 builder.WebHost.ConfigureKestrel(kestrel =>
 {
     var loopback = System.Net.IPAddress.Loopback;
