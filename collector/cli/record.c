@@ -268,6 +268,8 @@ COMMAND(record, .summary = "Record runtime and kernel events into one trace", .r
 	"      --runtime-stacks true|false\n"
 	"                            whether runtimes attach stacks to their events\n"
 	"      --keep-literals       leave query strings and SQL as they are in requests\n"
+	"      --diagnostic-source true|false\n"
+	"                            whether requests get a status, a trace id and EF Core's SQL\n"
 	"      --buffersize MB       the buffer inside each runtime; default by its memory limit\n"
 	"      --buffering-mode Drop|Block\n"
 	"                            what a runtime does when that is full; Block needs .NET 11\n"

@@ -57,6 +57,7 @@ struct recording_config {
 	bool keep_suspended; // --resume-runtime false
 	bool no_runtime_stacks; // Spare the runtime its own stack walk for each event.
 	bool keep_literals; // Leave query strings and SQL as they are in the events of requests.
+	bool no_diagnostic_source; // For requests.
 	bool requests_if_served; // Follow none in a process that runs without ASP.NET Core.
 
 	bool cpu_sampling, sched, thread_time, long_waits, thread_stacks, page_faults;

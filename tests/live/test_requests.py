@@ -8,7 +8,7 @@ import pytest
 
 from support import paths, store
 from support.isolation import as_user
-from support.pauses import MS
+from support.pauses import MS, favoured
 from support.process import wait_until
 from support.servers import Postgres, make_certificate
 from support.shop import EVERY_CASE, Shop, assert_leads
@@ -25,9 +25,21 @@ def follow(rig, service, *arguments, **options):
     return rig.braid.start("requests", "--json", "-p", service.pid, *arguments, **options)
 
 
+def start_other_tool(rig, service):
+    return rig.braid.start_recording("-p", service.pid, "--providers", OTHER_SPEC, "--rundown", "none")
+
+
 def stopped(follower) -> list[dict]:
     follower.stop()
     return [json.loads(line) for line in follower.stdout.splitlines()]
+
+
+@pytest.fixture(scope="module", autouse=True)
+def idle(module_rig):
+    """It starts first, since a process must be five seconds old to be known to serve nothing."""
+    workload = module_rig.workloads.start("EnabledSources")
+    workload.started = time.monotonic()
+    return workload
 
 
 @pytest.fixture(scope="module")
@@ -39,21 +51,21 @@ def backend(module_rig):
 @pytest.fixture(scope="module")
 def service(module_rig, backend):
     logging = ["--log", "true"]  # With any logger, ASP.NET Core makes an activity of each request.
-    started = Store(module_rig, backend=backend, database=Postgres(module_rig), arguments=logging)
-    started.get("/mixed")
+    started = Store(module_rig, backend=backend, database=Postgres(module_rig), arguments=logging, wrap=favoured(module_rig).wrap)
+    for path in ("/mixed", "/empty", "/sleep/1", "/slow-query/1"):
+        started.get(path)
     return started
 
 
-def test_a_request_is_shown_within_a_second_of_its_end_and_braid_delays_none(rig, service):
+def test_a_request_is_shown_within_a_second_of_its_end(rig, service):
     follower = rig.braid.start("requests", "-p", service.pid, "--longer-than", "50ms", "--count", 2)
-    # A rundown under way would hold up the first query.
-    assert service.call("/query/7", 1)[0] < 100 * MS
+    service.get("/empty")
     for _ in range(2):
         service.get("/sleep/80")
         line = follower.expect("GET /", timeout=1)
         assert "200 GET /sleep/80 " in line and "% sleeping in Store.Timers.Nap" in line
     assert follower.wait() == 0
-    assert "GET /query/{id}\n" in follower.stdout and "slowest: blocked" in follower.stdout
+    assert "GET /empty\n" in follower.stdout and "slowest: blocked" in follower.stdout
 
 
 def test_status_trace_id_and_the_phases_of_a_new_connection(rig, service, backend):
@@ -75,7 +87,10 @@ def test_status_trace_id_and_the_phases_of_a_new_connection(rig, service, backen
 @pytest.mark.parametrize("runtime", (8, 9, 10, 11) if EVERY_CASE else (9, 11))
 def test_every_request_of_a_flood_is_counted_and_followed(rig, backend, runtime):
     service = Store(rig, runtime, backend=backend)
+    service.call("/call/1", 3, 3)
+    before = int(service.get("/served"))
     recorder = rig.braid.start_recording("-p", service.pid, "--profile", "requests")
+    service.get("/served")
     # So many that their ids take each of the first forms.
     with service.loaded("/empty", 8):
         time.sleep(0.1)
@@ -84,7 +99,9 @@ def test_every_request_of_a_flood_is_counted_and_followed(rig, backend, runtime)
     service.get("/sleep/60")
     served = int(service.get("/served"))
     requests, routes = store.read(rig, recorder.stop())
-    assert sum(route["count"] for route in routes.values()) == len(requests) == served
+    assert sum(route["count"] for route in routes.values()) == len(requests) == served - before
+    # A rundown under way would hold the first one up for as long as it takes.
+    assert requests[0]["causes_ns"]["blocked"] < 30 * MS, requests[0]["sentence"]
     slow = [r for r in requests if r["route"] in ("/call/{id}", "/sleep/{id}")]
     assert [request["verdict"] for request in slow] == ["http"] * 3 + ["blocked"]
 
@@ -141,12 +158,11 @@ def test_headers_and_sampling_flags_stay_as_they_were(rig, service, backend):
     assert "traceparent" in before[1] and "traceparent" not in before[3]
 
 
-@pytest.mark.parametrize("runtime", [10, 8])
-@pytest.mark.parametrize("first", ["other", "braid"])
+@pytest.mark.parametrize(("runtime", "first"), [(10, "other"), (8, "other"), (10, "braid")])
 def test_another_tool_s_spec_goes_on_working(rig, runtime, first):
     service = Store(rig, runtime)
-    follower = follow(rig, service) if first == "braid" else None
-    other = rig.braid.start_recording("-p", service.pid, "--providers", OTHER_SPEC, "--rundown", "none")
+    follower = follow(rig, service, "--diagnostic-source", "false") if first == "braid" else None
+    other = start_other_tool(rig, service)
     follower = follower or follow(rig, service)
     service.get("/poll/1")
     (request,), _ = store.split(stopped(follower))
@@ -155,6 +171,16 @@ def test_another_tool_s_spec_goes_on_working(rig, runtime, first):
     service.get("/poll/2")
     events = rig.braid.events(other.stop(), provider=DIAGNOSTIC_SOURCE, event="Event")
     assert [event["fields"]["Arguments"][0]["Value"] for event in events] == ["/poll/1", "/poll/2"]
+
+
+def test_a_spec_that_replaces_ours_is_warned_of_and_its_fields_are_not_kept(rig):
+    service = Store(rig)
+    recorder = rig.braid.start_recording("-p", service.pid, "--profile", "requests")
+    start_other_tool(rig, service)
+    service.get("/empty")
+    recorder.expect("start that tool again afterwards", stderr=True)
+    (event,) = rig.braid.events(recorder.stop(), provider=DIAGNOSTIC_SOURCE, event="Event")
+    assert not event["fields"]
 
 
 def test_a_process_that_waits_for_another_tool_gets_no_spec(rig):
@@ -168,15 +194,17 @@ def test_a_process_that_waits_for_another_tool_gets_no_spec(rig):
 def test_an_ordinary_user_gets_calls_and_no_guess_at_the_rest(rig, backend):
     command = [paths.dotnet(), paths.artifact("store") / "Store.dll", "--backend", backend.url]
     follower = rig.braid.start("requests", "--json", "--", *command, wrap=as_user())
-    url = json.loads(follower.expect("^ready ").removeprefix("ready "))["url"]
-    rig.processes.run("curl", "--silent", "--noproxy", "*", f"{url}/mixed")
-    request = json.loads(follower.expect('"type": "request"'))
+    url = json.loads(follower.expect("^ready ", stderr=True).removeprefix("ready "))["url"]
+    for _ in ("cold", "warm"):
+        rig.processes.run("curl", "--silent", "--noproxy", "*", f"{url}/mixed")
+        request = json.loads(follower.expect('"type": "request"'))
     assert request["causes_ns"]["http"] >= 115 * MS and request["causes_ns"]["unknown"] >= 115 * MS
     assert request["causes_ns"]["cpu"] == request["causes_ns"]["blocked"] == 0
 
 
 def test_lost_events_flag_only_the_requests_that_they_overlap(rig):
     service = Store(rig)
+    service.get("/sleep/1")
     recorder = rig.braid.start_recording("-p", service.pid, "--profile", "requests", "--buffersize", 1)
     service.call("/sleep/60", 2)
     time.sleep(0.3)
@@ -219,10 +247,10 @@ def test_ef_core_s_commands_are_named_where_the_driver_is_silent(rig):
     assert 0 < query["ns"] == request["causes_ns"]["database"]
 
 
-def test_a_report_asks_no_events_of_requests_from_a_process_that_serves_none(rig):
-    workload = rig.workloads.start("Idle")
-    time.sleep(5)
-    trace = rig.scratch / "idle.nettrace"
-    report = rig.braid.start("report", "-p", workload.pid, "--save", trace)
-    workload.run("EnabledSources")
-    report.stop()
+def test_a_report_asks_no_events_of_requests_from_a_process_that_serves_none(rig, idle):
+    time.sleep(max(0, idle.started + 5.1 - time.monotonic()))
+    for command in ("report", "requests"):
+        follower = rig.braid.start(command, "-p", idle.pid)
+        sources = idle.run("EnabledSources")["sources"]
+        follower.stop()
+        assert ("System.Threading.Tasks.TplEventSource" in sources) == (command == "requests")

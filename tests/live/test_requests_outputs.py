@@ -38,7 +38,7 @@ def test_a_route_selects_samples_allocations_and_exceptions(braid, trace):
 def test_pprof_selects_by_route(rig, trace):
     profile = rig.scratch / "cpu.pb.gz"
     rig.braid.run("convert", trace, "--format", "pprof", "-o", profile)
-    env = {"HOME": rig.scratch, "GOTOOLCHAIN": "local"}
+    env = {"HOME": rig.scratch, "GOCACHE": rig.scratch / "go"}
     command = ["go", "tool", "pprof", "-top", "-sample_index=cpu", "-tagfocus=route=/compute/", profile]
     top = rig.processes.run(*command, env=env).stdout
     assert "Prices.Compute" in top and "Prices.Allocate" not in top

@@ -5,8 +5,12 @@ namespace Workloads;
 /// <summary>Gives the names of the EventSources that a session has turned on.</summary>
 sealed class EnabledSources : Scenario
 {
-    public override Result Run(Options options) => new()
+    public override Result Run(Options options)
     {
-        ["sources"] = EventSource.GetSources().Where(source => source.IsEnabled()).Select(source => source.Name).ToList(),
-    };
+        Task.Run(() => { }).Wait(); // The source of tasks is made by the first.
+        return new()
+        {
+            ["sources"] = EventSource.GetSources().Where(source => source.IsEnabled()).Select(source => source.Name).ToList(),
+        };
+    }
 }

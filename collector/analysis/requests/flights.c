@@ -7,7 +7,7 @@
 #define MAX_HELD_BYTES (12 * MIB)
 #define MAX_REQUEST_BYTES (256 * KIB)
 // Long enough for a pause to be explained, and for most losses to be noticed.
-#define HOLD_LIVE_NS (300 * NS_PER_MS)
+#define HOLD_LIVE_NS (250 * NS_PER_MS)
 #define HOLD_NS (30 * NS_PER_S)
 
 static void list_add(struct request_list *list, struct request *request, size_t bytes)

@@ -145,6 +145,7 @@ struct error *recording_options_parse(struct recording_options *options, int arg
 		{ "buffering-mode", .toggle = &config->block_when_full, .names = buffering_modes },
 		{ "resume-runtime", .toggle = &config->keep_suspended, .names = true_is_off },
 		{ "runtime-stacks", .toggle = &config->no_runtime_stacks, .names = true_is_off },
+		{ "diagnostic-source", .toggle = &config->no_diagnostic_source, .names = true_is_off },
 		{ "keep-literals", .flag = &config->keep_literals },
 		{ "min-wait", .ns = &config->min_wait_ns, .given = &options->min_wait },
 		{ "frequency", .u32 = &config->frequency_hz, .min = 1, .max = 20000, .given = &options->frequency },

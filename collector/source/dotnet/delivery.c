@@ -3,6 +3,7 @@
 #include <ctype.h>
 #include <xxhash.h>
 
+#include "collector/base/log.h"
 #include "collector/clr/counters.h"
 #include "collector/clr/events.h"
 #include "collector/clr/providers.h"
@@ -124,6 +125,18 @@ bool delivery_has_seen_counter(void *context, const char *provider, const char *
 	return map_get(&runtime->known_counters, key_of_counter(provider, name));
 }
 
+static void trim_for_requests(struct delivery *delivery, const struct route *route, struct record *record)
+{
+	record->frame_count = 0; // Before .NET 9 a runtime sends stacks unasked.
+	record->payload = request_event_redact(route->to_redact, record->payload, &delivery->redacted);
+	if (route->to_redact != DIAGNOSTIC_EVENT || record->payload.size || delivery->warned_of_spec)
+		return;
+	delivery->warned_of_spec = true;
+	log_warning("another tool has set its own DiagnosticSource spec in pid %u. The runtime drops "
+		    "that when this recording ends, so start that tool again afterwards",
+		    delivery->runtime->pid);
+}
+
 void delivery_push(struct delivery *delivery, struct route *route, struct merger_input *input,
 		   struct record *record)
 {
@@ -143,11 +156,8 @@ void delivery_push(struct delivery *delivery, struct route *route, struct merger
 		merger_lose(input, "suppressed", 1, time_ns, time_ns);
 		return;
 	}
-	if (route->for_requests) {
-		record->frame_count = 0; // Before .NET 9 a runtime sends stacks unasked.
-		record->payload = request_event_redact(route->to_redact, record->payload,
-						       &delivery->redacted);
-	}
+	if (route->for_requests)
+		trim_for_requests(delivery, route, record);
 	if (delivery->local_tids && runtime->thread_ids.foreign)
 		thread_ids_translate(&runtime->thread_ids, input, record);
 	merger_push(input, record);

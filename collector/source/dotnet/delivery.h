@@ -22,6 +22,7 @@ struct delivery {
 	bool local_tids; // Tids are those of the process's own PID namespace, as in streams.
 	struct map routes; // By the index of the schema.
 	struct buffer redacted;
+	bool warned_of_spec;
 };
 
 void delivery_deinit(struct delivery *delivery);

@@ -51,6 +51,8 @@ void request_guard_apply(const struct runtime *runtime, struct provider_list *pr
 	if (providers->count && runtime->source->config->requests_if_served &&
 	    serves_nothing(runtime->endpoint->pid))
 		providers_deinit(providers);
+	if (runtime->source->config->no_diagnostic_source)
+		providers_remove(providers, PROVIDER_DIAGNOSTIC_SOURCE);
 	// A process has one spec for this source, and the last to be set replaces it for good.
 	if (!providers_find(providers, PROVIDER_DIAGNOSTIC_SOURCE) || !may_have_another_tool(runtime))
 		return;
