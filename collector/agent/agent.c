@@ -75,8 +75,9 @@ static void apply_rules(struct agent *agent, struct agent_config *config)
 			    json_string(config->allow_memory_dumps ? "true" : "false"));
 	json_object_del(settings, "requests");
 	if (config->max_routes)
-		json_object_set_new(settings, "requests",
-				    json_deep_copy(json_object_get(config->as_written, "requests")));
+		json_object_set_new(
+			settings, "requests",
+			json_deep_copy(json_object_get(config->as_written, "requests")));
 	scoped_buffer struct buffer text = { 0 };
 	struct json change = { .out = &text };
 	json_open(&change, NULL, '{');

@@ -260,7 +260,8 @@ static void count_by_route(struct statistics *statistics, const struct episode *
 	if (member && statistics->max_routes)
 		count_episode(tally_of_route(member->series, episode->type,
 					     text_printable(episode->method).text,
-					     text_printable(episode->route).text, statistics->max_routes),
+					     text_printable(episode->route).text,
+					     statistics->max_routes),
 			      episode);
 }
 
@@ -348,7 +349,8 @@ static void append_causes(struct buffer *out, const char *name, const char *labe
 
 static void append_family(struct buffer *out, struct statistics *statistics,
 			  const struct episode_type *type, const char *name,
-			  void (*append)(struct buffer *, const char *, const char *, const struct tally *))
+			  void (*append)(struct buffer *, const char *, const char *,
+					 const struct tally *))
 {
 	scoped_buffer struct buffer labels = { 0 };
 	array_for_each(series, &statistics->series) {

@@ -19,7 +19,8 @@ struct metric {
 // What a run gives to its analyses. Only those run that yield something for which it has a taker.
 struct analysis_context {
 	struct trace *trace;
-	const struct analysis *only; // If not NULL, this runs, and no other but the one that it watches.
+	const struct analysis
+		*only; // If not NULL, this runs, and no other but the one that it watches.
 	bool endless; // Bounds memory: the dead are forgotten.
 	bool prompt; // Treats a file as live: for a pipe.
 	uint64_t lanes_from_ns; // Episodes at least this long get lanes; 0 gives none any.

@@ -51,7 +51,8 @@ void episode_deinit(struct episode *episode)
 
 size_t culprit_memory(const struct culprit *culprit)
 {
-	size_t bytes = text_memory(culprit->name) + text_memory(culprit->title) + array_memory(&culprit->stack);
+	size_t bytes = text_memory(culprit->name) + text_memory(culprit->title) +
+		       array_memory(&culprit->stack);
 	array_for_each(frame, &culprit->stack)
 		bytes += text_memory(frame->module) + text_memory(frame->name);
 	return bytes + (culprit->pod ? KIB + text_memory(culprit->pod->labels_json) : 0);

@@ -26,7 +26,8 @@ void episode_open_json(struct json *json, const char *key, const char *type,
 	put_pod(json, process->pod);
 }
 
-void episode_put_causes(struct json *json, const char *key, uint32_t set, const uint64_t causes_ns[CAUSE_COUNT])
+void episode_put_causes(struct json *json, const char *key, uint32_t set,
+			const uint64_t causes_ns[CAUSE_COUNT])
 {
 	json_open(json, key, '{');
 	for_each_cause(cause, set)
@@ -36,7 +37,8 @@ void episode_put_causes(struct json *json, const char *key, uint32_t set, const 
 
 static void put_culprit(struct json *json, const struct culprit *culprit)
 {
-	static const char *const kinds[] = { "cgroup", "process", "thread", "method", "call", "pause" };
+	static const char *const kinds[] = { "cgroup", "process", "thread",
+					     "method", "call",	  "pause" };
 	json_put_text(json, "kind", kinds[culprit->kind]);
 	json_put_text(json, "cause", causes[culprit->cause].name);
 	if (culprit->kind == CULPRIT_PROCESS || culprit->kind == CULPRIT_THREAD)

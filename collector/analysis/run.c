@@ -103,9 +103,8 @@ struct sink *analyses_create(const struct analysis_context *context)
 	run->context = *context;
 	run->context.prompt |= context->trace->live;
 	run->context.preview = context->only ? NULL : preview;
-	run->without_takers = (struct analysis_context){
-		context->trace, .endless = true, .prompt = true, .preview = preview_only
-	};
+	run->without_takers = (struct analysis_context){ context->trace, .endless = true,
+							 .prompt = true, .preview = preview_only };
 	for_each_analysis(type)
 		if (is_wanted(context, type))
 			start(run, type, &run->context);

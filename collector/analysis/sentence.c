@@ -78,7 +78,7 @@ static void say_run_queue(struct buffer *out, const struct episode *episode)
 }
 
 void episode_say_cause(struct buffer *out, const struct episode *episode, enum cause cause,
-		      const char *work)
+		       const char *work)
 {
 	const struct cause_properties *words = &causes[cause];
 	const struct culprit *culprit =

@@ -71,10 +71,11 @@ static struct error *convert(struct convert_command *command)
 	bool keeps_events = format == NETTRACE_FORMAT || format->export == EXPORT_PERFETTO;
 	bool slices = keeps_events && (filter->pids.count || filter->process_name ||
 				       filter->from_ns || filter->to_ns);
-	if (keeps_events && (filter->tids.count || files->conversion.options.by))
-		return error_usage("--tid and --by choose among stacks; %s keeps whole processes, "
-				   "and takes -p, -n, --from and --to",
-				   format->name);
+	if (keeps_events && (filter->tids.count || filter->route || files->conversion.options.by))
+		return error_usage(
+			"--tid, --route and --by choose among stacks; %s keeps whole processes, "
+			"and takes -p, -n, --from and --to",
+			format->name);
 	if (slices) {
 		TRY(find_pids(command));
 		options.from_ns = filter->from_ns;

@@ -126,8 +126,9 @@ static struct error *read_baseline(struct request *request)
 	struct side *side = &request->baseline;
 	side->options = (struct report_options){
 		.title = request->baseline_path,
-		.filter = { .process_name = own->filter.process_name, .route = own->filter.route,
- .event = own->filter.event },
+		.filter = { .process_name = own->filter.process_name,
+			    .route = own->filter.route,
+			    .event = own->filter.event },
 	};
 	struct replay_options options = { request->input.replay_options.identity_path,
 					  .need_names = true };

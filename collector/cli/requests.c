@@ -7,8 +7,10 @@ static struct error *add_pair(void *context, const char *value)
 {
 	const char *slash = strrchr(value, '/');
 	if (!slash || slash == value || !slash[1])
-		return error_usage("'%s' is not of the form PROVIDER/NAME, as in Shop-Jobs/Invoice for "
-				   "the events InvoiceStart and InvoiceStop", value);
+		return error_usage(
+			"'%s' is not of the form PROVIDER/NAME, as in Shop-Jobs/Invoice for "
+			"the events InvoiceStart and InvoiceStop",
+			value);
 	size_t size = strlen(slash + 1);
 	if (size > strlen("Start") && span_ends_with(span_of(value), "Start"))
 		size -= strlen("Start");
@@ -75,4 +77,5 @@ static const char help[] =
 	"  braid requests app.nettrace --route '/cart/*' --details\n"
 	"  braid requests -n Worker --activity Shop-Jobs/Invoice\n";
 
-COMMAND(requests, .summary = "Explain every request, from a file or live", .run = run, .help = help);
+COMMAND(requests, .summary = "Explain every request, from a file or live", .run = run,
+	.help = help);

@@ -218,14 +218,17 @@ uint64_t clr_suspension_reason(const struct record *record, uint32_t pointer_siz
 	return field_read(&event, "Reason").integer;
 }
 
-struct contention_start contention_start_read(const struct trace *trace, const struct record *record)
+struct contention_start contention_start_read(const struct trace *trace,
+					      const struct record *record)
 {
 	struct field_reader event = event_fields(record, trace->pointer_size);
 	uint64_t address = field_read(&event, "LockID").integer;
 	uint32_t owner = (uint32_t)field_read(&event, "LockOwnerThreadID").integer;
 	// From .NET 11 on the owner is a managed id, which nothing relates to a thread.
-	if (!owner || strtoul(model_process(trace->model, record->pid)->runtime_version, NULL, 10) >= 11)
+	if (!owner ||
+	    strtoul(model_process(trace->model, record->pid)->runtime_version, NULL, 10) >= 11)
 		return (struct contention_start){ address, 0 };
 	return (struct contention_start){ address,
-					  model_translate_tid(trace->model, record->pid, owner) ?: owner };
+					  model_translate_tid(trace->model, record->pid, owner)
+						  ?: owner };
 }

@@ -93,7 +93,8 @@ struct contention_start {
 	uint32_t owner_tid; // 0 if unknown.
 };
 
-struct contention_start contention_start_read(const struct trace *trace, const struct record *record);
+struct contention_start contention_start_read(const struct trace *trace,
+					      const struct record *record);
 
 // Sets the heap limit and its origin. False if the record is not a rundown's GC/SettingsRundown.
 bool clr_read_gc_settings(const struct record *record, uint32_t pointer_size,

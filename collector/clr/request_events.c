@@ -31,9 +31,11 @@ static const struct {
 	uint64_t keywords;
 	const char *arguments;
 } sources[] = {
-	{ REQUESTS_WATCHED, 4, PROVIDER_TASKS, TASKS_FLOW_ACTIVITIES | TASKS_TELL_ACTIVITIES, NULL },
+	{ REQUESTS_WATCHED, 4, PROVIDER_TASKS, TASKS_FLOW_ACTIVITIES | TASKS_TELL_ACTIVITIES,
+	  NULL },
 	{ REQUESTS_WATCHED, 4, PROVIDER_HOSTING, 0, NULL },
-	{ REQUESTS_WATCHED, 4, PROVIDER_HTTP, 0x1000, NULL }, // Any keyword but that of stack traces.
+	{ REQUESTS_WATCHED, 4, PROVIDER_HTTP, 0x1000,
+	  NULL }, // Any keyword but that of stack traces.
 	{ REQUESTS_WATCHED, 4, PROVIDER_NPGSQL, 0, NULL },
 	{ REQUESTS_WATCHED, 4, PROVIDER_SQL_CLIENT, 0x1, NULL },
 	{ REQUESTS_POOLED, 5, PROVIDER_POOL, 0x12, NULL },
@@ -91,16 +93,17 @@ void request_providers_add(struct provider_list *list, enum request_detail detai
 {
 	for (size_t i = 0; i < ARRAY_SIZE(sources); i++)
 		if (sources[i].from <= detail)
-			add_source(list, (struct provider){ (char *)sources[i].name,
-							    sources[i].keywords ?: UINT64_MAX,
-							    sources[i].level,
-							    .arguments = (char *)sources[i].arguments });
+			add_source(list,
+				   (struct provider){ (char *)sources[i].name,
+						      sources[i].keywords ?: UINT64_MAX,
+						      sources[i].level,
+						      .arguments = (char *)sources[i].arguments });
 }
 
 void request_providers_add_source(struct provider_list *list, const char *name)
 {
-	add_source(list, (struct provider){ (char *)name, UINT64_MAX,
-					    .level = PROVIDER_DEFAULT_LEVEL });
+	add_source(list,
+		   (struct provider){ (char *)name, UINT64_MAX, .level = PROVIDER_DEFAULT_LEVEL });
 }
 
 void request_providers_set_aside(struct provider_list *list, struct provider_list *aside)

@@ -135,8 +135,9 @@ static struct span read_name(struct span text, size_t at)
 	do {
 		uint8_t first = byte_at(text, ++at);
 		bool quoted = first == '"' || first == '`' || first == '[';
-		size_t end = quoted ? skip_past(text, at + 1, first == '[' ? (uint8_t *)"]" : &first, 1)
-				    : skip_word(text, at);
+		size_t end =
+			quoted ? skip_past(text, at + 1, first == '[' ? (uint8_t *)"]" : &first, 1)
+			       : skip_word(text, at);
 		if (end <= at + (quoted ? 2 : 0))
 			break;
 		part = (struct span){ text.data + at + quoted, end - at - (quoted ? 2 : 0) };

@@ -86,7 +86,8 @@ static const char *keep_route(struct episode_list *list, const struct episode *e
 {
 	uint64_t key = route_key(episode->method, episode->route);
 	return map_get(&list->routes, key)
-		       ?: must_put(&list->routes, key, must_format("%s %s", episode->method, episode->route));
+		       ?: must_put(&list->routes, key,
+				   must_format("%s %s", episode->method, episode->route));
 }
 
 void episode_list_add(struct episode_list *list, const struct episode *episode)

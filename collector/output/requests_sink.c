@@ -47,7 +47,7 @@ static void append_request(struct requests_sink *self, const struct episode *epi
 	struct buffer *out = &self->out;
 	buffer_printf(out, "%9.3f %7u %6s ", (double)episode->offset_ns / NS_PER_S,
 		      episode->process->pid,
-		      request->status ? text_format("%u", request->status).text
+		      request->status	? text_format("%u", request->status).text
 		      : request->failed ? "failed"
 					: "-");
 	text_append_printable(out, span_of(episode->sentence));
@@ -58,7 +58,8 @@ static void append_request(struct requests_sink *self, const struct episode *epi
 		buffer_u8(out, '\n');
 	}
 	if (self->options.details && *request->trace_id)
-		buffer_printf(out, EPISODE_INDENT "trace %s\n", text_printable(request->trace_id).text);
+		buffer_printf(out, EPISODE_INDENT "trace %s\n",
+			      text_printable(request->trace_id).text);
 	if (self->options.details)
 		episode_append_details(out, episode);
 }
@@ -78,7 +79,8 @@ static void on_request(void *taker, const struct episode *episode)
 	if (!is_wanted(self, episode))
 		return;
 	if (!self->options.json && !self->printed)
-		buffer_printf(&self->out, "%9s %7s %6s %s\n", "TIME (s)", "PID", "STATUS", "REQUEST");
+		buffer_printf(&self->out, "%9s %7s %6s %s\n", "TIME (s)", "PID", "STATUS",
+			      "REQUEST");
 	self->unexplained |= episode->scheduling == SCHEDULING_NONE;
 	if (++self->printed == self->options.count) {
 		self->sink.done = true;
@@ -94,7 +96,8 @@ static void on_unfinished(void *taker, const struct episode *episode)
 		return;
 	if (!self->options.json && !self->unfinished)
 		buffer_puts(&self->out, "\nNot ended, the oldest first\n");
-	if (++self->unfinished <= MOST_UNFINISHED_ROWS || self->options.json || self->options.details)
+	if (++self->unfinished <= MOST_UNFINISHED_ROWS || self->options.json ||
+	    self->options.details)
 		put_request(self, episode);
 }
 
@@ -111,7 +114,8 @@ static void append_route(struct requests_sink *self, const struct route_summary 
 	bool ended = summary->all.count;
 	if (self->serial != summary->process->serial) {
 		episode_append_process(out, summary->process);
-		buffer_printf(out, "\n%9s %9s %9s %9s  %s\n", "COUNT", "P50", "P99", "WORST", "ROUTE");
+		buffer_printf(out, "\n%9s %9s %9s %9s  %s\n", "COUNT", "P50", "P99", "WORST",
+			      "ROUTE");
 		self->serial = summary->process->serial;
 	}
 	buffer_printf(out, "%9s %9s %9s %9s  %s %s", text_count(summary->all.count).text,
@@ -122,7 +126,8 @@ static void append_route(struct requests_sink *self, const struct route_summary 
 	if (summary->unfinished)
 		buffer_printf(out, "; %s not ended", text_count(summary->unfinished).text);
 	if (summary->incomplete)
-		buffer_printf(out, "; events were lost during %s", text_count(summary->incomplete).text);
+		buffer_printf(out, "; events were lost during %s",
+			      text_count(summary->incomplete).text);
 	buffer_u8(out, '\n');
 	if (ended)
 		append_part(out, "typical", &summary->typical);
@@ -140,7 +145,8 @@ static void on_route(void *taker, const struct route_summary *summary)
 	if (self->options.json) {
 		route_summary_put_json(&(struct json){ .out = &self->out }, summary);
 	} else {
-		if (!self->shown_routes && self->unfinished > MOST_UNFINISHED_ROWS && !self->options.details)
+		if (!self->shown_routes && self->unfinished > MOST_UNFINISHED_ROWS &&
+		    !self->options.details)
 			buffer_printf(&self->out, "%s more; --details shows all\n",
 				      text_count(self->unfinished - MOST_UNFINISHED_ROWS).text);
 		append_route(self, summary);
@@ -175,15 +181,18 @@ static struct error *finish(struct sink *sink, uint64_t end_ns)
 		log_warning("none of %s matches --route; without it, the routes are listed",
 			    text_counted(self->seen, "request").text);
 	else if (!self->seen && model_config(self->trace->model)->requests)
-		log_warning("no request began%s while the trace ran; other work than ASP.NET Core's "
-			    "is named with --activity",
-			    self->options.pids.count ? " in the selected processes" : "");
+		log_warning(
+			"no request began%s while the trace ran; other work than ASP.NET Core's "
+			"is named with --activity",
+			self->options.pids.count ? " in the selected processes" : "");
 	else if (!self->seen)
 		log_warning("no requests; they come with --profile requests");
 	if (self->lost)
-		log_warning("%s events were lost; requests may be missing", text_count(self->lost).text);
+		log_warning("%s events were lost; requests may be missing",
+			    text_count(self->lost).text);
 	if (self->unexplained && !self->trace->live)
-		log_info("a thread's own time needs scheduler data: record as root, with the profile "
+		log_info("a thread's own time needs scheduler data: record as root, with the "
+			 "profile "
 			 "requests");
 	return err;
 }

@@ -130,7 +130,9 @@ def test_ps_and_all_connect_to_no_socket_outside_their_namespaces(braid, workloa
 def test_requests_are_followed_by_user_events_from_a_container(rig):
     service = Store(rig, wrap=container())
     service.get("/timer/1")
-    recorder = rig.braid.start_recording("-p", service.pid, "--profile", "requests", *BY_USER_EVENTS)
+    recorder = rig.braid.start_recording(
+        "-p", service.pid, "--profile", "requests", *BY_USER_EVENTS
+    )
     for path in ("/timer/1", "/timer/2000", "/sleep/2000"):
         service.get(path)
     service.get("/empty")

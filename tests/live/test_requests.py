@@ -26,7 +26,9 @@ def follow(rig, service, *arguments, **options):
 
 
 def start_other_tool(rig, service):
-    return rig.braid.start_recording("-p", service.pid, "--providers", OTHER_SPEC, "--rundown", "none")
+    return rig.braid.start_recording(
+        "-p", service.pid, "--providers", OTHER_SPEC, "--rundown", "none"
+    )
 
 
 def stopped(follower) -> list[dict]:
@@ -51,7 +53,13 @@ def backend(module_rig):
 @pytest.fixture(scope="module")
 def service(module_rig, backend):
     logging = ["--log", "true"]  # With any logger, ASP.NET Core makes an activity of each request.
-    started = Store(module_rig, backend=backend, database=Postgres(module_rig), arguments=logging, wrap=favoured(module_rig).wrap)
+    started = Store(
+        module_rig,
+        backend=backend,
+        database=Postgres(module_rig),
+        arguments=logging,
+        wrap=favoured(module_rig).wrap,
+    )
     for path in ("/mixed", "/empty", "/sleep/1", "/slow-query/1"):
         started.get(path)
     return started
@@ -81,7 +89,9 @@ def test_status_trace_id_and_the_phases_of_a_new_connection(rig, service, backen
     (call,) = [each for each in fresh["culprits"] if each["kind"] == "call"]
     assert call["name"] == secure.removeprefix("https://") + "/poll/{id}"
     assert call["phases_ns"]["tls"] > 0 and sum(call["phases_ns"].values()) < call["ns"] - 25 * MS
-    assert "SELECT TOP ? id FROM [dbo].[Users] WHERE pin = ?" in [c["name"] for c in sql["culprits"]]
+    assert "SELECT TOP ? id FROM [dbo].[Users] WHERE pin = ?" in [
+        c["name"] for c in sql["culprits"]
+    ]
 
 
 @pytest.mark.parametrize("runtime", (8, 9, 10, 11) if EVERY_CASE else (9, 11))
@@ -129,14 +139,18 @@ def test_another_pair_of_events_can_be_named(rig, service):
     service.call("/job/60", 3)
     wait_until(lambda: follower.stdout.count("\n") == 3, "the jobs")
     jobs, routes = store.split(stopped(follower))
-    assert [(job["verdict"], culprit_of(job)["title"]) for job in jobs] == [("blocked", "Store.Timers.Nap")] * 3
+    assert [(job["verdict"], culprit_of(job)["title"]) for job in jobs] == [
+        ("blocked", "Store.Timers.Nap")
+    ] * 3
     assert (routes["monthly"]["method"], routes["monthly"]["count"]) == ("Invoice", 3)
     refused = rig.braid.run("requests", "-p", service.pid, "--activity", "Invoice", code=2)
     assert "PROVIDER/NAME" in refused.stderr
 
 
 def test_literals_are_kept_if_asked_for(rig, service):
-    recorder = rig.braid.start_recording("-p", service.pid, "--profile", "request-watch", "--keep-literals")
+    recorder = rig.braid.start_recording(
+        "-p", service.pid, "--profile", "request-watch", "--keep-literals"
+    )
     service.get("/slow-query/60")
     trace = recorder.stop()
     assert "hunter2" in rig.braid.run("events", trace).stdout
@@ -148,7 +162,9 @@ def test_headers_and_sampling_flags_stay_as_they_were(rig, service, backend):
     quiet = Store(rig, backend=backend)
 
     def observe() -> list[str]:
-        return [each.get(path) for each in (service, quiet) for path in ("/headers", "/headers/sent")]
+        return [
+            each.get(path) for each in (service, quiet) for path in ("/headers", "/headers/sent")
+        ]
 
     before = observe()
     follower = follow(rig, service, "-p", quiet.pid)
@@ -205,7 +221,9 @@ def test_an_ordinary_user_gets_calls_and_no_guess_at_the_rest(rig, backend):
 def test_lost_events_flag_only_the_requests_that_they_overlap(rig):
     service = Store(rig)
     service.get("/sleep/1")
-    recorder = rig.braid.start_recording("-p", service.pid, "--profile", "requests", "--buffersize", 1)
+    recorder = rig.braid.start_recording(
+        "-p", service.pid, "--profile", "requests", "--buffersize", 1
+    )
     service.call("/sleep/60", 2)
     time.sleep(0.3)
     with service.loaded("/empty", 16):
@@ -232,7 +250,11 @@ def test_a_report_finds_slow_repeated_and_stuck_requests(rig, service):
     )
     assert (slow["route"], slow["cause"]) == ("/call/{id}", "http")
     assert (repeated["route"], repeated["calls_per_request"]) == ("/cart/{id}", 30)
-    assert (stuck["route"], stuck["count"], stuck["where"]) == ("/never", 2, "awaiting in AwaitForever")
+    assert (stuck["route"], stuck["count"], stuck["where"]) == (
+        "/never",
+        2,
+        "awaiting in AwaitForever",
+    )
     assert found["requests"]["worst"][0]["route"] == "/call/{id}"
 
 
@@ -243,7 +265,9 @@ def test_ef_core_s_commands_are_named_where_the_driver_is_silent(rig):
     shop.get("/products/8")
     (request,), _ = store.split(stopped(follower))
     (query,) = [each for each in request["culprits"] if each["kind"] == "call"]
-    assert (query["cause"], query["count"]) == ("database", 1) and 'FROM "Products"' in query["name"]
+    assert (query["cause"], query["count"]) == ("database", 1) and 'FROM "Products"' in query[
+        "name"
+    ]
     assert 0 < query["ns"] == request["causes_ns"]["database"]
 
 

@@ -64,7 +64,9 @@ def made(module_rig, servers, request):
     for path, _, at_once in OWN_DELAYS:
         service.call(path.replace("70", "1"), at_once, at_once)
     with recorded(module_rig, service, servers["backend"]) as made:
-        made.seen = {path: service.call(path, count, at_once) for path, count, at_once in OWN_DELAYS}
+        made.seen = {
+            path: service.call(path, count, at_once) for path, count, at_once in OWN_DELAYS
+        }
         with service.loaded("/recount/80", 2):
             service.call("/reserve/7", 20, 10)
     made.backend = servers["backend"]
@@ -124,11 +126,16 @@ def test_both_ends_of_a_grpc_call_and_of_a_proxy_are_explained(made, module_rig)
     assert_explained(made.requests, "/proxy/poll/{id}", "http", made.backend.address)
     behind, routes = store.read(module_rig, made.trace, "-p", made.backend.pid)
     assert_explained(behind, "/store.Rates/Quote", "blocked", "Store.Timers.Nap")
-    assert (routes["/store.Rates/Quote"]["method"], routes["/store.Rates/Quote"]["count"]) == ("POST", 20)
+    assert (routes["/store.Rates/Quote"]["method"], routes["/store.Rates/Quote"]["count"]) == (
+        "POST",
+        20,
+    )
 
 
 def median_ms(made, route: str, cause: str) -> float:
-    return statistics.median(r["causes_ns"][cause] for r in made.requests if r["route"] == route) / MS
+    return (
+        statistics.median(r["causes_ns"][cause] for r in made.requests if r["route"] == route) / MS
+    )
 
 
 def test_four_delays_in_a_row_are_split(made):
@@ -151,7 +158,9 @@ def test_counts_and_lengths_are_the_client_s(made):
     for path, seen in made.seen.items():
         ours = [request for request in made.requests if request["path"] == path]
         assert len(ours) == made.routes[ours[0]["route"]]["count"] == len(seen), path
-        for length, theirs in zip(sorted(r["duration_ns"] for r in ours), sorted(seen), strict=True):
+        for length, theirs in zip(
+            sorted(r["duration_ns"] for r in ours), sorted(seen), strict=True
+        ):
             assert length < theirs + MS, path
         assert made.routes[ours[0]["route"]]["p50_ns"] > 0.7 * statistics.median_low(seen), path
     assert not any(request["incomplete"] for request in made.requests)

@@ -39,7 +39,15 @@ def test_pprof_selects_by_route(rig, trace):
     profile = rig.scratch / "cpu.pb.gz"
     rig.braid.run("convert", trace, "--format", "pprof", "-o", profile)
     env = {"HOME": rig.scratch, "GOCACHE": rig.scratch / "go"}
-    command = ["go", "tool", "pprof", "-top", "-sample_index=cpu", "-tagfocus=route=/compute/", profile]
+    command = [
+        "go",
+        "tool",
+        "pprof",
+        "-top",
+        "-sample_index=cpu",
+        "-tagfocus=route=/compute/",
+        profile,
+    ]
     top = rig.processes.run(*command, env=env).stdout
     assert "Prices.Compute" in top and "Prices.Allocate" not in top
 
@@ -47,7 +55,9 @@ def test_pprof_selects_by_route(rig, trace):
 def test_perfetto_gets_a_span_for_each_with_its_causes_in_it(rig, trace):
     output = rig.scratch / "timeline.json"
     rig.braid.run("convert", trace, "--format", "perfetto", "-o", output)
-    events = [e for e in json.loads(output.read_text())["traceEvents"] if e.get("cat") == "requests"]
+    events = [
+        e for e in json.loads(output.read_text())["traceEvents"] if e.get("cat") == "requests"
+    ]
     (mixed,) = [e for e in events if (e["ph"], e["name"]) == ("b", "GET /mixed")]
     own = [event for event in events if event["id2"] == mixed["id2"]]
     assert [event["ts"] for event in own] == sorted(event["ts"] for event in own)
@@ -62,7 +72,10 @@ def test_a_click_in_the_page_s_scatter_opens_that_request(rig, trace):
     page = Browser(rig)
     page.open(path.as_uri())
     assert page.evaluate(f"{nodes('circle.request')}.length") == 6
-    click(page, f"{nodes('circle.request')}.sort((a, b) => a.cy.baseVal.value - b.cy.baseVal.value)[1]")
+    click(
+        page,
+        f"{nodes('circle.request')}.sort((a, b) => a.cy.baseVal.value - b.cy.baseVal.value)[1]",
+    )
     assert text_of(page, "#episode-sentence").startswith("GET /mixed ")
     assert "status 200" in text_of(page, "#episode-facts")
     for lane in ("What it finished with", "computing", "awaiting", "in outgoing calls", "blocked"):
@@ -81,11 +94,19 @@ def test_the_agent_follows_requests_only_once_it_is_told_to(rig):
 
     def count(route: str) -> float:
         name = "braid_request_seconds_count"
-        return sum(value for each, labels, value in agent.metrics() if (each, labels.get("route")) == (name, route))
+        return sum(
+            value
+            for each, labels, value in agent.metrics()
+            if (each, labels.get("route")) == (name, route)
+        )
 
     slow = {"longer_than": "100ms", "route": "/sleep/*"}
     rules = [
-        rule("asleep", {"slow_request": slow | {"verdict": "blocked"}}, {"enable": {"profile": "requests", "for": "1m"}}),
+        rule(
+            "asleep",
+            {"slow_request": slow | {"verdict": "blocked"}},
+            {"enable": {"profile": "requests", "for": "1m"}},
+        ),
         rule("saved", {"slow_request": slow | {"longer_than": "200ms"}}, "snapshot"),
         rule("busy", {"slow_request": slow | {"verdict": "cpu"}}, "snapshot"),
     ]
@@ -99,7 +120,9 @@ def test_the_agent_follows_requests_only_once_it_is_told_to(rig):
     agent.wait(lambda: count("[other]") == 3, "the rest")
     assert (count("/sleep/{id}"), count("/timer/{id}")) == (2, 1)
     assert agent.metric("braid_request_seconds_bucket", route="/sleep/{id}", le="0.1") == 0
-    blocked = agent.metric("braid_request_cause_seconds_total", route="/sleep/{id}", cause="blocked")
+    blocked = agent.metric(
+        "braid_request_cause_seconds_total", route="/sleep/{id}", cause="blocked"
+    )
     assert blocked == pytest.approx(0.3, rel=0.1)
     assert [agent.fired(each["name"]) for each in rules] == [1, 0, 0]
 

@@ -61,8 +61,8 @@ static struct sink *create_sink(struct trace *trace)
 
 struct script *request_script_create(enum scheduling_detail scheduling, bool live)
 {
-	return script_create(scheduling,
-			     (struct script_options){ .endless = live, .create_sink = create_sink });
+	return script_create(
+		scheduling, (struct script_options){ .endless = live, .create_sink = create_sink });
 }
 
 static void make_guid(uint8_t guid[NETTRACE_GUID_SIZE], uint32_t activity)
@@ -100,7 +100,8 @@ void script_request_event(struct script *script, uint64_t us, uint32_t tid, uint
 			utf8_to_utf16(&payload, span_of(va_arg(values, const char *)));
 			buffer_le16(&payload, 0);
 		} else if (*layout == 'd') {
-			buffer_append(&payload, &(double){ va_arg(values, double) }, sizeof(double));
+			buffer_append(&payload, &(double){ va_arg(values, double) },
+				      sizeof(double));
 		} else {
 			buffer_append(&payload, &(uint64_t){ va_arg(values, unsigned) },
 				      *layout == 'i' ? 4 : 8);
@@ -154,9 +155,11 @@ static void play_event(struct script *s, uint64_t us, uint32_t tid, enum request
 			script_take_up(s, us, tid, activity & ~0xffu);
 		script_request_event(s, us, tid, activity & ~0xffu, event, "ss", "GET", "/a/7");
 	} else if (event == OPERATION_BEGIN || event == OPERATION_END) {
-		script_request_event(s, us, tid, activity, event, "is", value % 4, "Async: <A>d__1");
+		script_request_event(s, us, tid, activity, event, "is", value % 4,
+				     "Async: <A>d__1");
 	} else if (event >= POOL_ENQUEUE && event <= TIMER_FIRED) {
-		script_request_event(s, us, tid, activity, event, "lisii", value % 4, 1, "", 1, value / 32);
+		script_request_event(s, us, tid, activity, event, "lisii", value % 4, 1, "", 1,
+				     value / 32);
 	} else if (event == DIAGNOSTIC_EVENT) {
 		uint8_t raw[] = "\0\0\0\0\2\0C\0o\0m\0m\0a\0n\0d\0T\0e\0x\0t\0\0\0a\0\0\0"
 				"T\0i\0c\0k\0s\0\0\0009\0009\0009\0009\0\0";
@@ -171,8 +174,9 @@ size_t request_script_play_soup(struct span bytes)
 	struct cursor c = cursor_of(bytes.data, bytes.size);
 	uint8_t mode = cursor_u8(&c);
 	struct script *s = request_script_create(mode % 3, mode & 4);
-	script_builtin(s, 1, RECORD_CODE, SCRIPT_PID,
-		       &(struct code_info){ 0, 0x1000, 128, span_of("Shop"), .name = span_of("A.B()") });
+	script_builtin(
+		s, 1, RECORD_CODE, SCRIPT_PID,
+		&(struct code_info){ 0, 0x1000, 128, span_of("Shop"), .name = span_of("A.B()") });
 	for (uint64_t us = 1; cursor_left(&c);) {
 		uint8_t kind = cursor_u8(&c) % 64, when = cursor_u8(&c), value = cursor_u8(&c);
 		uint32_t tid = 101 + when % 4;
@@ -180,20 +184,22 @@ size_t request_script_play_soup(struct span bytes)
 		if (kind && kind < ARRAY_SIZE(types) && kind != ACTIVITY_CHANGE)
 			play_event(s, us, tid, kind, value, &c);
 		else if (kind < 44)
-			script_take_up(s, us, tid, value % 4 ? ACTIVITY(value % 4, value / 4 % 3) : 0);
+			script_take_up(s, us, tid,
+				       value % 4 ? ACTIVITY(value % 4, value / 4 % 3) : 0);
 		else
 			play_other(s, us, tid, kind - 44, value);
 	}
 	script_finish(s);
 	size_t index, count = 0;
 	json_t *line, *ns;
-	json_array_foreach(s->lines, index, line) {
+	json_array_foreach(s->lines, index, line)
+	{
 		const char *cause;
 		json_int_t left_ns = json_integer_value(json_object_get(line, "duration_ns"));
 		if (!json_object_get(line, "path"))
 			continue;
-		json_object_foreach(json_object_get(line, "causes_ns"), cause, ns)
-			left_ns -= json_integer_value(ns);
+		json_object_foreach(json_object_get(line, "causes_ns"), cause, ns) left_ns -=
+			json_integer_value(ns);
 		if (left_ns)
 			abort();
 		count++;

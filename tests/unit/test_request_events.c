@@ -28,8 +28,8 @@ static void literals_leave_sql(void **state)
 		{ "SELECT /* a /* nested */ secret */ 1", "SELECT ?", "" },
 		{ "SELECT 'a\\'b', 'secret' FROM t", "SELECT ?", "" },
 		{ "SELECT 'no end", "SELECT ?", "" },
-		{ "SELECT x FROM (SELECT x FROM inner_one) q", "SELECT x FROM (SELECT x FROM inner_one) q",
-		  "inner_one" },
+		{ "SELECT x FROM (SELECT x FROM inner_one) q",
+		  "SELECT x FROM (SELECT x FROM inner_one) q", "inner_one" },
 		{ "", "", "" },
 	};
 	for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
@@ -42,9 +42,20 @@ static void literals_leave_sql(void **state)
 
 static void no_random_statement_keeps_a_string(void **state)
 {
-	static const char *const parts[] = { "SELECT ", "x", ", ", "(", ")", " 12 ", " $1 ", "\n",
-					     " 'secret' ", " 'a''secret' ", " E'\\'secret' ",
-					     " $q$ 'secret $q$ ", " /* secret */ ", " -- secret\n",
+	static const char *const parts[] = { "SELECT ",
+					     "x",
+					     ", ",
+					     "(",
+					     ")",
+					     " 12 ",
+					     " $1 ",
+					     "\n",
+					     " 'secret' ",
+					     " 'a''secret' ",
+					     " E'\\'secret' ",
+					     " $q$ 'secret $q$ ",
+					     " /* secret */ ",
+					     " -- secret\n",
 					     " \"it's\" " };
 	for (unsigned seed = 0; seed < 2000; seed++) {
 		scoped_buffer struct buffer sql = { 0 };
@@ -93,7 +104,8 @@ static void what_another_tool_s_spec_brings_is_dropped(void **state)
 	PUT_TEXTS(&payload, "Microsoft.AspNetCore", "Start");
 	buffer_le16(&payload, 2);
 	PUT_TEXTS(&payload, "StatusCode", "200", "QueryString", "?key=secret");
-	assert_int_equal(request_event_redact(DIAGNOSTIC_EVENT, buffer_span(&payload), &storage).size, 0);
+	assert_int_equal(
+		request_event_redact(DIAGNOSTIC_EVENT, buffer_span(&payload), &storage).size, 0);
 }
 
 static void a_provider_that_the_user_names_is_the_user_s(void **state)
@@ -105,7 +117,8 @@ static void a_provider_that_the_user_names_is_the_user_s(void **state)
 		assert_null(presets_apply(&config, orders[i]));
 		scoped(session_plan_deinit) struct session_plan plan;
 		session_plan_init(&plan, &config, true, SESSION_STREAM);
-		const struct provider *source = providers_find(&plan.streamed, PROVIDER_DIAGNOSTIC_SOURCE);
+		const struct provider *source =
+			providers_find(&plan.streamed, PROVIDER_DIAGNOSTIC_SOURCE);
 		assert_non_null(strstr(source->arguments, "SqlClientDiagnosticListener"));
 		assert_null(strstr(source->arguments, "EndRequest"));
 		const struct provider *tasks = providers_find(&plan.streamed, PROVIDER_TASKS);

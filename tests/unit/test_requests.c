@@ -77,31 +77,35 @@ static void assert_split(const json_t *request, const char *wanted)
 	scoped_buffer struct buffer out = { 0 };
 	const char *cause;
 	json_t *ns;
-	json_object_foreach(json_object_get(request, "causes_ns"), cause, ns)
-		if (json_integer_value(ns))
-			buffer_printf(&out, "%s%s %g", out.size ? ", " : "", cause,
-				      (double)json_integer_value(ns) / NS_PER_MS);
+	json_object_foreach(json_object_get(request, "causes_ns"), cause,
+			    ns) if (json_integer_value(ns))
+		buffer_printf(&out, "%s%s %g", out.size ? ", " : "", cause,
+			      (double)json_integer_value(ns) / NS_PER_MS);
 	assert_string_equal(buffer_text(&out), wanted);
 }
 
 static void a_thread_s_time_is_split_by_what_the_scheduler_saw(void **state)
 {
 	SCRIPT(SCHEDULING_FULL);
-	script_builtin(s, 1, RECORD_PROCESS, NEIGHBOUR, &(struct process_info){ .name = span_of("indexer") });
+	script_builtin(s, 1, RECORD_PROCESS, NEIGHBOUR,
+		       &(struct process_info){ .name = span_of("indexer") });
 	script_builtin(s, 1, RECORD_CGROUP, 0, &(struct cgroup_info){ 9, 20, 100, span_of("/a") });
 	script_switch(s, 500, (struct script_switch){ .to = A });
 	start(s, 1 * MS, A, FIRST, "/cart/7");
-	script_builtin(s, 11 * MS, RECORD_STALL, A, &(struct stall){ 0, 4 * NS_PER_MS, 3 * NS_PER_MS, 1 });
-	script_switch(s, 21 * MS, (struct script_switch){ .to = NEIGHBOUR, .leaving = THREAD_IO_WAIT });
+	script_builtin(s, 11 * MS, RECORD_STALL, A,
+		       &(struct stall){ 0, 4 * NS_PER_MS, 3 * NS_PER_MS, 1 });
+	script_switch(s, 21 * MS,
+		      (struct script_switch){ .to = NEIGHBOUR, .leaving = THREAD_IO_WAIT });
 	script_builtin(s, 191 * MS, RECORD_THROTTLE, A, &(struct throttle){ 0, 30 * NS_PER_MS, 9 });
 	script_switch(s, 191 * MS, (struct script_switch){ .to = A, .woken_us = 71 * MS });
 	stop(s, 201 * MS, A, FIRST);
 	const json_t *request = script_finish(s);
 	assert_split(request, "cpu 27, throttled 30, run_queue 90, disk 50, page_faults 3");
 	assert_string_equal(text(request, "route"), "/cart/{id}");
-	assert_string_equal(text(request, "sentence"),
-			    "GET /cart/7  200 ms: 45% waiting for a CPU held by indexer (600); 25% "
-			    "waiting for storage; 15% throttled by the 0.2-CPU limit of /a; 14% computing");
+	assert_string_equal(
+		text(request, "sentence"),
+		"GET /cart/7  200 ms: 45% waiting for a CPU held by indexer (600); 25% "
+		"waiting for storage; 15% throttled by the 0.2-CPU limit of /a; 14% computing");
 }
 
 static void a_call_s_phases_are_told_apart_and_the_pool_s_wait_from_it(void **state)
@@ -151,7 +155,8 @@ static void of_a_timer_a_call_and_a_task_only_the_last_counts(void **state)
 	stop(s, 211 * MS, A, FIRST);
 	const json_t *request = script_finish(s);
 	assert_split(request, "cpu 2, thread_pool 8, await 200");
-	assert_string_equal(text(request, "sentence"), "GET /  210 ms: 95% awaiting a timer in Linger");
+	assert_string_equal(text(request, "sentence"),
+			    "GET /  210 ms: 95% awaiting a timer in Linger");
 }
 
 static void a_thread_that_blocks_on_its_own_task_gives_way_to_it(void **state)
@@ -163,7 +168,8 @@ static void a_thread_that_blocks_on_its_own_task_gives_way_to_it(void **state)
 	script_switch(s, 3 * MS, (struct script_switch){ .leaving = THREAD_SLEEPING });
 	event(s, 10 * MS, B, 0, POOL_DEQUEUE, "l", 1);
 	script_take_up(s, 10 * MS, B, FIRST);
-	script_switch(s, 100 * MS, (struct script_switch){ .to = A, .woken_us = 100 * MS, .waker = B });
+	script_switch(s, 100 * MS,
+		      (struct script_switch){ .to = A, .woken_us = 100 * MS, .waker = B });
 	stop(s, 101 * MS, A, FIRST);
 	assert_split(script_finish(s), "cpu 92, thread_pool 8");
 }
@@ -194,13 +200,15 @@ static void a_lock_s_holder_is_who_woke_the_waiter_if_the_runtime_does_not_say(v
 	script_builtin(s, 1, RECORD_CONFIG, 0,
 		       &(struct config_info){ .sample_period_ns = NS_PER_MS, SCHEDULING_FULL });
 	script_builtin(s, 1, RECORD_CODE, SCRIPT_PID,
-		       &(struct code_info){ 0, 0x1000, 16, span_of("Shop"), .name = span_of("Stock.Recount(int32)") });
+		       &(struct code_info){ 0, 0x1000, 16, span_of("Shop"),
+					    .name = span_of("Stock.Recount(int32)") });
 	start(s, 1 * MS, A, FIRST, "/");
 	script_switch(s, 1 * MS, (struct script_switch){ .to = A });
 	script_event(s, 2 * MS, A, CLR_CONTENTION_START, 0, 1, 0, 0, 0, 0, 0);
 	script_switch(s, 2 * MS, (struct script_switch){ .to = B, .leaving = THREAD_SLEEPING });
 	script_sample(s, 50 * MS, B, 0x1004);
-	script_switch(s, 95 * MS, (struct script_switch){ .to = A, .woken_us = 92 * MS, .waker = B });
+	script_switch(s, 95 * MS,
+		      (struct script_switch){ .to = A, .woken_us = 92 * MS, .waker = B });
 	script_event(s, 95 * MS, A, CLR_CONTENTION_STOP, 0);
 	stop(s, 96 * MS, A, FIRST);
 	const json_t *request = script_finish(s);
@@ -239,13 +247,16 @@ static void a_loss_flags_those_that_it_overlaps_and_no_other(void **state)
 	stop(s, 12 * MS, A, SECOND);
 	start(s, 13 * MS, A, ACTIVITY(3, 0), "/lost-its-end");
 	script_event(s, 14 * MS, A, CLR_CONTENTION_START, 0, 1, 0, 0, 0, 0, 0);
-	script_builtin(s, 20 * MS, RECORD_LOSS, A,
-		       &(struct loss){ 9, 10 * NS_PER_MS, 20 * NS_PER_MS, .source = span_of("stream") });
+	script_builtin(
+		s, 20 * MS, RECORD_LOSS, A,
+		&(struct loss){ 9, 10 * NS_PER_MS, 20 * NS_PER_MS, .source = span_of("stream") });
 	start(s, 30 * MS, A, ACTIVITY(4, 0), "/after");
 	stop(s, 40 * MS, A, ACTIVITY(4, 0));
 	script_finish(s);
 	for (size_t i = 0; i < 4; i++)
-		assert_int_equal(json_is_true(json_object_get(json_array_get(s->lines, i), "incomplete")), i % 2);
+		assert_int_equal(
+			json_is_true(json_object_get(json_array_get(s->lines, i), "incomplete")),
+			i % 2);
 	assert_split(json_array_get(s->lines, 2), "cpu 10");
 	assert_true(json_is_true(json_object_get(json_array_get(s->lines, 3), "unfinished")));
 }
@@ -300,7 +311,8 @@ static void routes_set_the_slowest_beside_the_typical_and_are_bounded(void **sta
 		stop(s, ++us, A, ACTIVITY(i, 0));
 	}
 	script_finish(s);
-	const json_t *cart = json_array_get(s->lines, 3000), *users = json_array_get(s->lines, 3001);
+	const json_t *cart = json_array_get(s->lines, 3000),
+		     *users = json_array_get(s->lines, 3001);
 	assert_int_equal(number(cart, "count"), 200);
 	assert_int_equal(number(cart, "p50_ns"), NS_PER_MS);
 	assert_int_equal(number(cart, "max_ns"), 501 * NS_PER_MS);
@@ -342,7 +354,8 @@ int main(void)
 		cmocka_unit_test(of_a_timer_a_call_and_a_task_only_the_last_counts),
 		cmocka_unit_test(a_thread_that_blocks_on_its_own_task_gives_way_to_it),
 		cmocka_unit_test(the_wait_before_the_start_counts_as_far_as_it_is_certain),
-		cmocka_unit_test(a_lock_s_holder_is_who_woke_the_waiter_if_the_runtime_does_not_say),
+		cmocka_unit_test(
+			a_lock_s_holder_is_who_woke_the_waiter_if_the_runtime_does_not_say),
 		cmocka_unit_test(a_pause_counts_only_if_it_held_the_request_up),
 		cmocka_unit_test(a_loss_flags_those_that_it_overlaps_and_no_other),
 		cmocka_unit_test(what_was_not_recorded_is_unknown),

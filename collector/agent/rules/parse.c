@@ -217,7 +217,8 @@ static struct error *read_condition(struct setting setting, void *out)
 	when->below = -INFINITY;
 	when->severity = SEVERITY_WARNING;
 	bool of_requests = when->test && when->episodes->by_route;
-	const struct setting_key *keys = when->test ? episode_keys[when->test->form] : condition_keys[kind];
+	const struct setting_key *keys =
+		when->test ? episode_keys[when->test->form] : condition_keys[kind];
 	TRY(setting_mapping(value, of_requests ? request_keys : keys, when));
 	if (of_requests)
 		settle_request(when);

@@ -108,7 +108,7 @@ void profile_destroy(struct profile *profile)
 	array_deinit(&profile->wakeups);
 	steps_destroy(profile->steps);
 	struct builder *b = builder_of(profile);
-	struct map *maps[] = { &b->frames,  &b->stacks,	 &b->processes, &b->threads,
+	struct map *maps[] = { &b->frames,  &b->stacks,	 &b->processes,	 &b->threads,
 			       &b->weights, &b->wakeups, &b->known_code, &b->routes };
 	for (size_t i = 0; i < ARRAY_SIZE(maps); i++)
 		map_deinit(maps[i]);

@@ -157,7 +157,8 @@ void profile_add_open_wait(struct profile *profile, const struct record *record,
 			   const struct measure *measure);
 
 // From now on a thread works for a request of this route; or, with NULLs, for none.
-void profile_set_route(struct profile *profile, uint32_t tid, const char *method, const char *route);
+void profile_set_route(struct profile *profile, uint32_t tid, const char *method,
+		       const char *route);
 
 // For analyses that count something of their own. The index of the record's process, or
 // PROFILE_NONE if the filter leaves the record out.

@@ -11,7 +11,8 @@ static uint64_t weight_key(const struct profile_weight *weight)
 		       "a weight's key has room for a thread of each process, too");
 	uint32_t owner = weight->thread * PROFILE_MAX_MEASURES + weight->measure;
 	uint32_t kind = (owner * ACTIVITY_COUNT + weight->activity) << 2;
-	uint64_t key = index_pair(kind | weight->in_work_item << 1 | weight->unfinished, weight->stack);
+	uint64_t key =
+		index_pair(kind | weight->in_work_item << 1 | weight->unfinished, weight->stack);
 	return weight->route ? XXH3_64bits_withSeed(&key, sizeof(key), weight->route) : key;
 }
 

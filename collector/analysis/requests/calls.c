@@ -22,7 +22,8 @@ static struct call *open_call_at(struct request *request, const struct activity_
 void calls_note_activity(struct worker *worker, const struct activity_path *path)
 {
 	struct request *request = worker->request;
-	const struct call *call = activity_key(path) == request->key ? NULL : open_call_at(request, path);
+	const struct call *call =
+		activity_key(path) == request->key ? NULL : open_call_at(request, path);
 	struct run *run = &request->runs.items[worker->run];
 	if (!call)
 		return;
@@ -89,7 +90,8 @@ static struct call *query_that_ends(const struct worker *worker, struct request 
 	return oldest;
 }
 
-static void add_diagnostic(struct worker *worker, struct request *request, const struct record *record)
+static void add_diagnostic(struct worker *worker, struct request *request,
+			   const struct record *record)
 {
 	struct tracker *tracker = worker->server->tracker;
 	struct diagnostic_event event = diagnostic_event_read(record->payload);
@@ -116,12 +118,14 @@ static void add_phase(struct call *call, enum request_event event, const struct 
 		double ms = value_read(&payload, NETTRACE_DOUBLE).real;
 		if (ms > 0 && ms < LONGEST_QUEUE_MS)
 			call->phases[CALL_CONNECTION_WAIT] =
-				(struct interval){ sub_or_zero(now_ns, (uint64_t)(ms * NS_PER_MS)), now_ns };
+				(struct interval){ sub_or_zero(now_ns, (uint64_t)(ms * NS_PER_MS)),
+						   now_ns };
 		return;
 	}
-	struct interval *phase = &call->phases[event == DNS_START || event == DNS_STOP	 ? CALL_DNS
-					       : event == TLS_START || event == TLS_STOP ? CALL_TLS
-											 : CALL_CONNECT];
+	struct interval *phase =
+		&call->phases[event == DNS_START || event == DNS_STOP	? CALL_DNS
+			      : event == TLS_START || event == TLS_STOP ? CALL_TLS
+									: CALL_CONNECT];
 	if (event == DNS_START || event == TLS_START || event == CONNECT_START)
 		*phase = (struct interval){ phase->start_ns ?: now_ns, OPEN_END };
 	else if (phase->start_ns)
@@ -134,8 +138,8 @@ void calls_write(struct worker *worker, enum request_event event, const struct r
 	struct tracker *tracker = worker->server->tracker;
 	struct call begun = { .when = { record->time_ns, OPEN_END }, .key = activity_key(path) };
 	if (event == HTTP_START)
-		return add_call(worker, request, CAUSE_HTTP, name_http_call(tracker, record->payload),
-				begun);
+		return add_call(worker, request, CAUSE_HTTP,
+				name_http_call(tracker, record->payload), begun);
 	if (event == NPGSQL_START || event == SQL_CLIENT_START)
 		return add_call(worker, request, CAUSE_DATABASE,
 				name_query(tracker, query_read(event, record->payload)), begun);

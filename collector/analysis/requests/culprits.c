@@ -24,7 +24,8 @@ static void add_culprit(struct request *request, const struct share *share, uint
 	if (share->site)
 		copy_site(culprit, share->site);
 	if (share->cause == CAUSE_CPU || share->cause == CAUSE_PAGE_FAULTS) {
-		culprit->doing = share->cause == CAUSE_CPU ? causes[CAUSE_CPU].phrase : "in page faults";
+		culprit->doing =
+			share->cause == CAUSE_CPU ? causes[CAUSE_CPU].phrase : "in page faults";
 	} else if (share->cause == CAUSE_LOCK) {
 		culprit->kind = CULPRIT_THREAD;
 		culprit->tid = (uint32_t)share->id;
@@ -36,9 +37,13 @@ static void add_culprit(struct request *request, const struct share *share, uint
 		culprit->start_ns = share->id;
 		culprit->name = must_strdup("");
 	} else if (share->cause == CAUSE_THROTTLED) {
-		const struct cgroup *cgroup = model_find_cgroup(request->server->tracker->model, share->id);
-		*culprit = (struct culprit){ CULPRIT_CGROUP,	 share->cause, ns,
-					     .cgroup_id = share->id, .quota_us = cgroup ? cgroup->quota_us : 0,
+		const struct cgroup *cgroup =
+			model_find_cgroup(request->server->tracker->model, share->id);
+		*culprit = (struct culprit){ CULPRIT_CGROUP,
+					     share->cause,
+					     ns,
+					     .cgroup_id = share->id,
+					     .quota_us = cgroup ? cgroup->quota_us : 0,
 					     .period_us = cgroup ? cgroup->period_us : 0 };
 	} else if (share->cause == CAUSE_AWAIT && share->id) {
 		culprit->doing = "awaiting a timer";
@@ -64,14 +69,16 @@ static void gather_methods(const struct request *request, struct share_list *met
 {
 	uint64_t stackless_ns = request->told.episode.causes_ns[CAUSE_DISK], sampled = 0;
 	array_for_each(share, &request->shares) {
-		stackless_ns = sub_or_zero(stackless_ns, share->cause == CAUSE_DISK ? share->weight : 0);
+		stackless_ns =
+			sub_or_zero(stackless_ns, share->cause == CAUSE_DISK ? share->weight : 0);
 		sampled += is_sample_of_disk(share) ? share->weight : 0;
 	}
 	array_for_each(share, &request->shares) {
 		*array_add(methods) = *share;
 		if (is_sample_of_disk(share))
-			*array_add(methods) = (struct share){ CAUSE_DISK, share->site, 0,
-							      scaled(stackless_ns, share->weight, sampled) };
+			*array_add(methods) =
+				(struct share){ CAUSE_DISK, share->site, 0,
+						scaled(stackless_ns, share->weight, sampled) };
 	}
 	array_sort(methods, compare_shares);
 	array_for_each(share, methods) {
@@ -96,9 +103,10 @@ static void add_shares(struct request *request)
 	array_for_each(share, methods) {
 		enum cause cause = share->cause;
 		// Stacks are a sample of these.
-		uint64_t ns = cause == CAUSE_CPU || cause == CAUSE_DISK
-				      ? scaled(episode->causes_ns[cause], share->weight, totals[cause])
-				      : share->weight;
+		uint64_t ns =
+			cause == CAUSE_CPU || cause == CAUSE_DISK
+				? scaled(episode->causes_ns[cause], share->weight, totals[cause])
+				: share->weight;
 		// Each of many neighbours may be small, and all of them one rival.
 		if (ns && (cause == CAUSE_RUN_QUEUE ||
 			   (percent_of(ns, episode->duration_ns) >= LEAST_PERCENT &&
@@ -126,8 +134,9 @@ void request_name_pauses(struct request *request)
 {
 	const __auto_type pauses = &request->server->pauses;
 	array_for_each(culprit, &request->told.episode.culprits) {
-		size_t at = culprit->kind == CULPRIT_PAUSE ? timeline_find(pauses, culprit->start_ns)
-							   : pauses->count;
+		size_t at = culprit->kind == CULPRIT_PAUSE
+				    ? timeline_find(pauses, culprit->start_ns)
+				    : pauses->count;
 		if (at == pauses->count || pauses->items[at].when.start_ns != culprit->start_ns ||
 		    !pauses->items[at].sentence)
 			continue;

@@ -90,14 +90,15 @@ static void judge_slow(struct server *server, const struct suspect *suspect)
 		buffer_puts(&draft.sentence, queues ? "a connection for " : "");
 		say_callee(&draft.sentence, callee->cause, callee->name, 1);
 	}
-	buffer_puts(&draft.advice,
-		    queues ? "The pool of connections is used up. Hold each for less time, or allow "
-			     "more: MaxConnectionsPerServer, or Maximum Pool Size for a database."
-		    : callee->cause == CAUSE_DATABASE
-			    ? "The time goes in the database or on the way to it. Look at the "
-			      "query's plan, and at the locks that it waits for."
-			    : "The time goes in that service or on the way to it. Look there; or "
-			      "cache its answer, or make the call beside other work.");
+	buffer_puts(
+		&draft.advice,
+		queues ? "The pool of connections is used up. Hold each for less time, or allow "
+			 "more: MaxConnectionsPerServer, or Maximum Pool Size for a database."
+		: callee->cause == CAUSE_DATABASE
+			? "The time goes in the database or on the way to it. Look at the "
+			  "query's plan, and at the locks that it waits for."
+			: "The time goes in that service or on the way to it. Look there; or "
+			  "cache its answer, or make the call beside other work.");
 	draft_yield(&draft);
 }
 
@@ -111,10 +112,11 @@ static void judge_repeats(struct server *server, const struct suspect *suspect)
 	say_callee(&draft.sentence, callee->cause, callee->name, callee->count / callee->requests);
 	buffer_printf(&draft.sentence, " in each request, which take %u%% of its time",
 		      percent_of(callee->ns, suspect->route_ns));
-	buffer_puts(&draft.advice, callee->cause == CAUSE_DATABASE
-					   ? "Fetch the rows in one query: with a join or a list of "
-					     "keys, or in EF Core with Include."
-					   : "Ask for all the items in one call, or cache them.");
+	buffer_puts(&draft.advice,
+		    callee->cause == CAUSE_DATABASE
+			    ? "Fetch the rows in one query: with a join or a list of "
+			      "keys, or in EF Core with Include."
+			    : "Ask for all the items in one call, or cache them.");
 	draft_yield(&draft);
 }
 
@@ -130,8 +132,9 @@ static void judge_stuck(struct server *server, const struct route *route)
 	buffer_printf(&draft.sentence, "%s of %s %s did not end; after %s the oldest was %s",
 		      text_counted(figures->stuck, "request").text, route->method, route->name,
 		      text_duration(figures->oldest_ns).text, figures->stuck_where);
-	buffer_puts(&draft.advice, "Unless the route is meant to stay open, find out what should have "
-				   "ended that wait, and give it a timeout.");
+	buffer_puts(&draft.advice,
+		    "Unless the route is meant to stay open, find out what should have "
+		    "ended that wait, and give it a timeout.");
 	draft_yield(&draft);
 }
 

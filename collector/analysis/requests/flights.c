@@ -67,7 +67,8 @@ static void request_destroy(struct request *request)
 static void lay_down(struct request *request, uint64_t now_ns)
 {
 	for (size_t i = 0; request->workers && i < request->runs.count; i++) {
-		struct worker *worker = map_get(&request->server->workers, request->runs.items[i].tid);
+		struct worker *worker =
+			map_get(&request->server->workers, request->runs.items[i].tid);
 		if (worker && worker->request == request)
 			run_end(worker, now_ns ?: worker->known_ns);
 	}
@@ -80,9 +81,10 @@ static void take_out_of_flight(struct request *request, uint64_t now_ns)
 	list_remove(&request->server->tracker->in_flight, request);
 }
 
-#define array_shrink(array)                                                                  \
-	((array)->capacity = (array)->count ?: 1,                                            \
-	 (array)->items = must(realloc((array)->items, (array)->capacity * sizeof(*(array)->items))))
+#define array_shrink(array)                       \
+	((array)->capacity = (array)->count ?: 1, \
+	 (array)->items =                         \
+		 must(realloc((array)->items, (array)->capacity * sizeof(*(array)->items))))
 
 // Charges its time so far as if it ended now, and keeps only what is still under way.
 static void settle_so_far(struct request *request, uint64_t now_ns)
@@ -187,7 +189,8 @@ void flights_list_unfinished(struct tracker *tracker, const struct server *only,
 
 void flights_drop(struct tracker *tracker, const struct server *only)
 {
-	for (struct request *request = tracker->in_flight.oldest, *newer; request; request = newer) {
+	for (struct request *request = tracker->in_flight.oldest, *newer; request;
+	     request = newer) {
 		newer = request->newer;
 		if (only && request->server != only)
 			continue;
@@ -275,9 +278,9 @@ void flights_release(struct tracker *tracker, uint64_t now_ns)
 {
 	const struct analysis_context *context = tracker->context;
 	uint64_t due_ns = sub_or_zero(now_ns, context->prompt ? HOLD_LIVE_NS : HOLD_NS);
-	for (struct request *request;
-	     (request = tracker->held.oldest) &&
-	     (now_ns == OPEN_END || request->settled_ns <= due_ns || tracker->held.bytes > MAX_HELD_BYTES);) {
+	for (struct request *request; (request = tracker->held.oldest) &&
+				      (now_ns == OPEN_END || request->settled_ns <= due_ns ||
+				       tracker->held.bytes > MAX_HELD_BYTES);) {
 		list_remove(&tracker->held, request);
 		tracker->released_ns = request->settled_ns;
 		conclude(request);

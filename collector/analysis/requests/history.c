@@ -21,7 +21,8 @@ static bool may_grow(const struct worker *worker)
 	size_t count = worker->history.count;
 	if (count < ASSURED_STRETCHES)
 		return true;
-	return count < MAX_STRETCHES && worker->server->tracker->history_bytes < MAX_HISTORY_BYTES &&
+	return count < MAX_STRETCHES &&
+	       worker->server->tracker->history_bytes < MAX_HISTORY_BYTES &&
 	       worker->history.items[count / 2].when.end_ns + LONGEST_HISTORY_NS > worker->known_ns;
 }
 

@@ -35,8 +35,10 @@ void lock_begin_wait(struct worker *worker, const struct record *record)
 {
 	struct server *server = worker->server;
 	lock_end_wait(worker, 0);
-	struct contention_start start = contention_start_read(server->tracker->context->trace, record);
-	struct lock *lock = map_get_or_make(&server->locks, start.address, struct lock, .address = start.address);
+	struct contention_start start =
+		contention_start_read(server->tracker->context->trace, record);
+	struct lock *lock = map_get_or_make(&server->locks, start.address, struct lock,
+					    .address = start.address);
 	if (!lock->waiters++)
 		*array_add(&lock->tenures) = (struct tenure){ { 0, OPEN_END }, 0 };
 	if (start.owner_tid)

@@ -14,7 +14,8 @@ struct walk {
 	bool ended; // So calls and methods that have not are no part of it.
 	uint64_t cursor_ns; // All after this has been charged.
 	uint32_t tid; // Of the run that it is in, or 0.
-	const struct stretch *sleeper; // A thread of the request that waits for what is being charged.
+	const struct stretch
+		*sleeper; // A thread of the request that waits for what is being charged.
 	struct interval pool_wait; // The longest.
 	uint64_t pool_ns;
 	size_t first_span;
@@ -27,7 +28,8 @@ struct debt {
 	const struct site *site;
 	uint64_t id;
 	const struct call *call;
-	uint64_t waits_from_ns, waits_until_ns; // If it is a wait: when it could have ended, and did.
+	uint64_t waits_from_ns,
+		waits_until_ns; // If it is a wait: when it could have ended, and did.
 };
 
 static void note_span(struct walk *walk, struct interval when, const struct debt *debt)
@@ -41,7 +43,8 @@ static void note_span(struct walk *walk, struct interval when, const struct debt
 		walk->has_last = true;
 	}
 	__auto_type spans = &request->told.episode.critical_path;
-	struct path_span *later = spans->count > walk->first_span ? &spans->items[spans->count - 1] : NULL;
+	struct path_span *later =
+		spans->count > walk->first_span ? &spans->items[spans->count - 1] : NULL;
 	if (later && later->cause == span.cause && later->tid == span.tid)
 		later->start_ns = span.start_ns;
 	else if (request->server->tracker->context->paths && spans->count < MAX_SPANS)
@@ -57,8 +60,8 @@ static void charge_call(struct request *request, const struct call *call, struct
 	// Connecting includes looking the name up, and the wait for a connection includes all.
 	ns[CALL_CONNECT] -= interval_length(interval_common(
 		interval_common(call->phases[CALL_CONNECT], call->phases[CALL_DNS]), when));
-	ns[CALL_CONNECTION_WAIT] =
-		sub_or_zero(ns[CALL_CONNECTION_WAIT], ns[CALL_DNS] + ns[CALL_CONNECT] + ns[CALL_TLS]);
+	ns[CALL_CONNECTION_WAIT] = sub_or_zero(ns[CALL_CONNECTION_WAIT],
+					       ns[CALL_DNS] + ns[CALL_CONNECT] + ns[CALL_TLS]);
 	for (int phase = 0; phase < CALL_PHASE_COUNT; phase++)
 		callee->phases_ns[phase] += ns[phase];
 	callee->ns += interval_length(when);
@@ -77,7 +80,8 @@ static void charge_plainly(struct walk *walk, uint64_t from_ns, const struct deb
 	if (debt->call)
 		charge_call(request, debt->call, when);
 	else if (debt->cause != CAUSE_CPU && (debt->site || debt->id))
-		share_add(&request->shares, (struct share){ debt->cause, debt->site, debt->id, ns });
+		share_add(&request->shares,
+			  (struct share){ debt->cause, debt->site, debt->id, ns });
 	if (debt->cause == CAUSE_THREAD_POOL) {
 		walk->pool_ns += ns;
 		if (ns > interval_length(walk->pool_wait))
@@ -149,13 +153,18 @@ static void charge_await(struct walk *walk, uint64_t from_ns, uint64_t due_ns)
 	if (from_ns >= walk->cursor_ns)
 		return;
 	struct debt debt = { walk->request->followed ? CAUSE_AWAIT : CAUSE_UNKNOWN,
-			     find_awaiter(walk), due_ns != 0, NULL, due_ns, walk->cursor_ns };
+			     find_awaiter(walk),
+			     due_ns != 0,
+			     NULL,
+			     due_ns,
+			     walk->cursor_ns };
 	if (debt.site && debt.site->awaits_connection)
 		return charge_driver_pool(walk, from_ns);
 	const struct stretch *sleeper = walk->sleeper;
 	if (sleeper && sleeper->when.start_ns < walk->cursor_ns)
 		charge(walk, max_u64(from_ns, sleeper->when.start_ns),
-		       &(struct debt){ CAUSE_BLOCKED, sleeper->site, 0, NULL, due_ns, walk->cursor_ns });
+		       &(struct debt){ CAUSE_BLOCKED, sleeper->site, 0, NULL, due_ns,
+				       walk->cursor_ns });
 	charge(walk, from_ns, &debt);
 }
 
@@ -182,7 +191,8 @@ static void charge_own_time(struct walk *walk, const struct piece *piece, uint64
 {
 	const struct stretch *stretch = &piece->stretch;
 	struct debt debt = { .cause = stretch->cause };
-	uint64_t ns = sub_or_zero(walk->cursor_ns, from_ns), whole_ns = interval_length(stretch->when);
+	uint64_t ns = sub_or_zero(walk->cursor_ns, from_ns),
+		 whole_ns = interval_length(stretch->when);
 	if (!ns)
 		return;
 	if (debt.cause == CAUSE_THROTTLED)
@@ -204,19 +214,21 @@ static void charge_own_time(struct walk *walk, const struct piece *piece, uint64
 	charge(walk, from_ns, &debt);
 	if (debt.cause == CAUSE_CPU && debt.site)
 		share_add(&walk->request->shares,
-			   (struct share){ CAUSE_CPU, debt.site,
-					   .weight = scaled(stretch->samples * NS_PER_MS,
-							    *own_ns - before_ns, whole_ns) });
+			  (struct share){ CAUSE_CPU, debt.site,
+					  .weight = scaled(stretch->samples * NS_PER_MS,
+							   *own_ns - before_ns, whole_ns) });
 }
 
-static void charge_piece(struct walk *walk, uint32_t run, const struct piece *piece, uint64_t from_ns)
+static void charge_piece(struct walk *walk, uint32_t run, const struct piece *piece,
+			 uint64_t from_ns)
 {
-	for (const struct call *call;
-	     walk->cursor_ns > from_ns && (call = find_call_within(walk, run, &piece->stretch)) &&
-	     call->when.end_ns > from_ns;) {
+	for (const struct call *call; walk->cursor_ns > from_ns &&
+				      (call = find_call_within(walk, run, &piece->stretch)) &&
+				      call->when.end_ns > from_ns;) {
 		charge_own_time(walk, piece, min_u64(call->when.end_ns, walk->cursor_ns));
 		struct debt debt = debt_of_call(walk, call);
-		debt.waits_until_ns = piece->stretch.cause == CAUSE_CPU ? 0 : piece->stretch.when.end_ns;
+		debt.waits_until_ns =
+			piece->stretch.cause == CAUSE_CPU ? 0 : piece->stretch.when.end_ns;
 		charge(walk, max_u64(call->when.start_ns, from_ns), &debt);
 	}
 	charge_own_time(walk, piece, from_ns);
@@ -248,11 +260,14 @@ static uint32_t charge_run(struct walk *walk, uint32_t index, uint64_t from_ns)
 		at = piece->previous;
 		charge(walk, max_u64(piece->stretch.when.end_ns, from_ns),
 		       &(struct debt){ .cause = CAUSE_UNKNOWN });
-		uint32_t waker = walk->cursor_ns > from_ns ? find_waker(walk, &piece->stretch) : NO_RUN;
+		uint32_t waker =
+			walk->cursor_ns > from_ns ? find_waker(walk, &piece->stretch) : NO_RUN;
 		if (waker != NO_RUN) {
 			walk->sleeper = &piece->stretch;
-			charge(walk, max_u64(min_u64(request->runs.items[waker].when.end_ns, walk->cursor_ns),
-					     piece->stretch.when.start_ns),
+			charge(walk,
+			       max_u64(min_u64(request->runs.items[waker].when.end_ns,
+					       walk->cursor_ns),
+				       piece->stretch.when.start_ns),
 			       &(struct debt){ CAUSE_BLOCKED, .site = piece->stretch.site });
 			return waker;
 		}
@@ -268,8 +283,8 @@ static const struct call *find_call_before(const struct walk *walk, const struct
 	const struct request *request = walk->request;
 	const struct call *best = NULL;
 	array_for_each(call, &request->calls) {
-		if (call->when.start_ns >= run->when.start_ns || call->when.end_ns < run->when.start_ns ||
-		    !counts(walk, call->when))
+		if (call->when.start_ns >= run->when.start_ns ||
+		    call->when.end_ns < run->when.start_ns || !counts(walk, call->when))
 			continue;
 		if (call->key && call->key == run->first_call)
 			return call;
@@ -372,8 +387,8 @@ static void blame_pool(struct walk *walk)
 		total += share->weight;
 	array_for_each(share, weights)
 		share_add(&walk->request->shares,
-			   (struct share){ CAUSE_THREAD_POOL, share->site,
-					   .weight = scaled(walk->pool_ns, share->weight, total) });
+			  (struct share){ CAUSE_THREAD_POOL, share->site,
+					  .weight = scaled(walk->pool_ns, share->weight, total) });
 	weights->count = 0;
 }
 
@@ -389,8 +404,9 @@ void request_settle(struct request *request, uint32_t index, uint64_t now_ns, bo
 	for (size_t steps = 2 * (request->runs.count + request->pieces.count);
 	     steps && index != NO_RUN && walk.cursor_ns > request->settled_ns; steps--) {
 		const struct run *run = &request->runs.items[index];
-		struct edge edge = run->lead_ns > request->settled_ns ? find_edge(&walk, run, index)
-								      : (struct edge){ .run = NO_RUN };
+		struct edge edge = run->lead_ns > request->settled_ns
+					   ? find_edge(&walk, run, index)
+					   : (struct edge){ .run = NO_RUN };
 		uint32_t waker = charge_run(&walk, index, max_u64(run->lead_ns, edge.time_ns));
 		index = waker != NO_RUN ? waker : cross_edge(&walk, edge);
 	}

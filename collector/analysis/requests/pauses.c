@@ -14,7 +14,8 @@ void server_see_suspension(struct server *server, const struct record *record)
 			last->when.end_ns = record->time_ns;
 		return;
 	}
-	uint64_t reason = clr_suspension_reason(record, server->tracker->context->trace->pointer_size);
+	uint64_t reason =
+		clr_suspension_reason(record, server->tracker->context->trace->pointer_size);
 	if (open || !CLR_SUSPENDS_FOR_GC(reason))
 		return;
 	if (pauses->count == MAX_PAUSES) {

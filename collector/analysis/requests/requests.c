@@ -43,10 +43,11 @@ static void start(struct worker *worker, const struct record *record, const char
 	// Providers are turned on one by one, so the first few may lack what the others have.
 	server->doubtful_starts = key && key == worker->activity ? 0 : server->doubtful_starts + 1;
 	if (server->doubtful_starts == 20)
-		warn_once(server, key ? "does not say which thread works for which request, so only "
-					"calls and GC pauses are told apart; record with --profile requests"
-				      : "gives its requests no activity ids, so they cannot be "
-					"followed; record with --profile requests");
+		warn_once(server,
+			  key ? "does not say which thread works for which request, so only "
+				"calls and GC pauses are told apart; record with --profile requests"
+			      : "gives its requests no activity ids, so they cannot be "
+				"followed; record with --profile requests");
 	path->size = min_u64(path->size, MAX_PATH_SIZE);
 	if (key)
 		flight_start(worker, record, key, method, buffer_text(path));
@@ -88,7 +89,8 @@ static void write_pair(struct tracker *tracker, const struct record *record)
 			continue;
 		tracker->path.size = 0;
 		if (type->field_count)
-			fields_find_text(type, record->payload, type->fields[0].name, &tracker->path);
+			fields_find_text(type, record->payload, type->fields[0].name,
+					 &tracker->path);
 		return start(worker, record, pair->name, &tracker->path);
 	}
 }
@@ -150,7 +152,8 @@ static void write_loss(struct tracker *tracker, const struct record *record)
 	flights_flag(tracker, record->pid, lost);
 	tracker->late_losses += tracker->released_ns > loss.from_ns;
 	map_for_each_value(struct server, server, &tracker->servers)
-		if (record->pid ? record->pid == server->process.pid : !span_equals(loss.source, "sched"))
+		if (record->pid ? record->pid == server->process.pid
+				: !span_equals(loss.source, "sched"))
 			server_forget_what_was_under_way(server, lost, record->time_ns);
 }
 
@@ -164,7 +167,8 @@ static void advance(void *state, uint64_t time_ns)
 	tracker->next_sweep_ns = time_ns + SWEEP_INTERVAL_NS;
 	sched_history_forget(&tracker->losses, sub_or_zero(time_ns, REMEMBER_LOSSES_NS));
 	array_for_each(server, &tracker->all_servers) {
-		const struct process *process = model_find_process(tracker->model, (*server)->process.pid);
+		const struct process *process =
+			model_find_process(tracker->model, (*server)->process.pid);
 		if (!(*server)->gone && (!process || process->serial != (*server)->process.serial))
 			server_end(*server, time_ns);
 	}
@@ -181,7 +185,8 @@ static struct error *write_record(void *state, const struct record *record)
 	if (likely(!tracker->all_servers.count) && kind != RECORD_OTHER && kind != RECORD_LOSS)
 		return NULL;
 	struct worker *worker = NULL;
-	struct server *server = kind == RECORD_OTHER ? NULL : map_get(&tracker->servers, record->pid);
+	struct server *server =
+		kind == RECORD_OTHER ? NULL : map_get(&tracker->servers, record->pid);
 	if (kind == RECORD_OTHER) {
 		worker = write_event(tracker, record);
 	} else if (BIT(kind) & KERNEL_KINDS) {
@@ -227,11 +232,14 @@ static void finish(void *state, uint64_t end_ns)
 	if (tracker->context->endless)
 		return;
 	if (tracker->given_up)
-		log_warning("so many requests were in flight that the oldest %s were not followed to "
-			    "their ends", text_count(tracker->given_up).text);
+		log_warning(
+			"so many requests were in flight that the oldest %s were not followed to "
+			"their ends",
+			text_count(tracker->given_up).text);
 	if (tracker->late_losses && tracker->context->only)
 		log_warning("news of %s came late, so some requests that overlap one may not be "
-			    "marked as incomplete", text_counted(tracker->late_losses, "gap").text);
+			    "marked as incomplete",
+			    text_counted(tracker->late_losses, "gap").text);
 }
 
 static void conclude(void *state)
@@ -254,8 +262,9 @@ static void inherit(void *state, void *earlier_state)
 		struct record now = { tracker->context->trace->start_ns +
 					      tracker->context->profile->filter->from_ns,
 				      .pid = server->process.pid, .tid = server->process.pid };
-		server->profile_index = server->gone ? PROFILE_NONE
-						     : profile_process_of(tracker->context->profile, &now);
+		server->profile_index =
+			server->gone ? PROFILE_NONE
+				     : profile_process_of(tracker->context->profile, &now);
 	}
 	array_take_each(server, &tracker->all_servers, (*server)->gone)
 		server_destroy(*server);
@@ -278,7 +287,8 @@ static void destroy(void *state)
 	map_deinit(&tracker->workers);
 	map_deinit_freeing(&tracker->frames);
 	sched_history_deinit(&tracker->losses);
-	struct buffer *buffers[] = { &tracker->text, &tracker->more_text, &tracker->method, &tracker->path };
+	struct buffer *buffers[] = { &tracker->text, &tracker->more_text, &tracker->method,
+				     &tracker->path };
 	for (size_t i = 0; i < ARRAY_SIZE(buffers); i++)
 		buffer_deinit(buffers[i]);
 	free_all(tracker->spare_item, tracker);

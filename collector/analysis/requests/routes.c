@@ -23,7 +23,8 @@ static bool is_id(struct span segment)
 	}
 	// A gRPC service or a file has a version or a year in its name.
 	bool dotted = letters && memchr(segment.data, '.', segment.size);
-	return (digits && !letters) || (letters == hex_letters && digits + letters >= LEAST_HASH_SIZE) ||
+	return (digits && !letters) ||
+	       (letters == hex_letters && digits + letters >= LEAST_HASH_SIZE) ||
 	       (digits >= LEAST_DIGITS && (!dotted || digits > letters));
 }
 
@@ -31,7 +32,8 @@ static struct span take_segment(struct span *path)
 {
 	const uint8_t *slash = memchr(path->data, '/', path->size);
 	struct span segment = { path->data, slash ? (size_t)(slash - path->data) : path->size };
-	*path = (struct span){ path->data + segment.size + !!slash, path->size - segment.size - !!slash };
+	*path = (struct span){ path->data + segment.size + !!slash,
+			       path->size - segment.size - !!slash };
 	return segment;
 }
 
@@ -85,7 +87,8 @@ struct route *route_of(struct server *server, const char *method, const char *pa
 		return route;
 	fold_names(server, &named, buffer_span(&folded));
 	const char *name = buffer_text(&named);
-	if (server->routes.count >= MAX_ROUTES && !map_get(&server->routes, route_key(method, name)))
+	if (server->routes.count >= MAX_ROUTES &&
+	    !map_get(&server->routes, route_key(method, name)))
 		method = name = OTHER_ROUTE;
 	return map_get_or_make(&server->routes, route_key(method, name), struct route,
 			       must_strdup(method), .name = must_strdup(name));
@@ -141,7 +144,8 @@ static struct route_part part_between(const struct route *route, uint64_t first,
 	uint64_t rank = 0;
 	array_for_each(band, &route->figures.bands) {
 		const struct route_part *part = &band->part;
-		uint64_t count = sub_or_zero(min_u64(rank + part->count, end), max_u64(rank, first));
+		uint64_t count =
+			sub_or_zero(min_u64(rank + part->count, end), max_u64(rank, first));
 		sum.count += count;
 		for_each_cause(cause, REQUEST_CAUSES) {
 			uint64_t ns = scaled(part->causes_ns[cause], count, part->count);

@@ -26,7 +26,8 @@ static uint64_t certainly_due(const struct worker *worker, uint64_t now_ns)
 	const struct worker *source = map_get(&worker->server->workers, dispatch->source_tid);
 	if (!source || !source->off_cpu || !dispatch->hop_count)
 		return now_ns;
-	return min_u64(max_u64(source->left_ns, dispatch->hops[dispatch->hop_count - 1].from_ns), now_ns);
+	return min_u64(max_u64(source->left_ns, dispatch->hops[dispatch->hop_count - 1].from_ns),
+		       now_ns);
 }
 
 // Until a thread takes an item, whatever keeps it from a CPU delays the item, and whatever else it
@@ -71,7 +72,8 @@ static void add_lead(struct worker *worker, uint64_t from_ns, uint64_t now_ns)
 	}
 }
 
-static void find_parent(const struct dispatch *dispatch, const struct request *request, struct run *run)
+static void find_parent(const struct dispatch *dispatch, const struct request *request,
+			struct run *run)
 {
 	if (dispatch->request == request->serial) {
 		run->parent = dispatch->run;
@@ -98,7 +100,8 @@ static void take_up(struct worker *worker, struct request *request)
 
 bool run_resume(struct worker *worker, struct request *request, uint64_t since_ns)
 {
-	struct run *run = worker->last_serial == request->serial ? &request->runs.items[worker->run] : NULL;
+	struct run *run =
+		worker->last_serial == request->serial ? &request->runs.items[worker->run] : NULL;
 	if (!run || run->when.end_ns < since_ns)
 		return false;
 	take_up(worker, request);
@@ -119,12 +122,13 @@ uint64_t run_begin(struct worker *worker, struct request *request, uint64_t now_
 	if (dispatch->hop_count && !is_new)
 		run->lead_ns = dispatch->hops[0].from_ns;
 	else if (dispatch->hop_count && !dispatch->spent && !dispatch->timer)
-		run->lead_ns = dispatch->source_tid ? certainly_due(worker, now_ns) : dispatch->certain_ns;
+		run->lead_ns =
+			dispatch->source_tid ? certainly_due(worker, now_ns) : dispatch->certain_ns;
 	find_parent(dispatch, request, run);
 	if (run->parent != NO_RUN)
 		run->last_call = request->runs.items[run->parent].last_call;
-	run->lead_ns = min_u64(max_u64(run->lead_ns, max_u64(run->timer_due_ns, request->settled_ns)),
-			       now_ns);
+	run->lead_ns = min_u64(
+		max_u64(run->lead_ns, max_u64(run->timer_due_ns, request->settled_ns)), now_ns);
 	add_lead(worker, run->lead_ns, now_ns);
 	return run->lead_ns;
 }
@@ -154,7 +158,8 @@ static void change_activity(struct worker *worker, const struct record *record)
 	struct request *request = request_at(worker->server, &path);
 	if (request != worker->request) {
 		run_end(worker, record->time_ns);
-		if (request && !run_resume(worker, request, sub_or_zero(record->time_ns, SAME_RUN_NS)))
+		if (request &&
+		    !run_resume(worker, request, sub_or_zero(record->time_ns, SAME_RUN_NS)))
 			run_begin(worker, request, record->time_ns);
 	}
 	if (request)
@@ -171,7 +176,8 @@ static void add_hop_to(struct dispatch *dispatch, struct hop hop)
 	dispatch->hops[dispatch->hop_count++] = hop;
 }
 
-static struct dispatch dispatch_of_new_item(struct worker *worker, uint64_t work_id, uint64_t now_ns)
+static struct dispatch dispatch_of_new_item(struct worker *worker, uint64_t work_id,
+					    uint64_t now_ns)
 {
 	struct dispatch dispatch = { .certain_ns = now_ns };
 	if (worker->request) {
@@ -182,7 +188,8 @@ static struct dispatch dispatch_of_new_item(struct worker *worker, uint64_t work
 		if (worker->resumed_ns && now_ns < worker->resumed_ns + FRESHLY_WOKEN_NS)
 			add_hop_to(&dispatch, (struct hop){ worker->ready_ns, 0, worker->tid });
 	} else if (work_id == worker->dispatch.work_id) {
-		dispatch.source_tid = worker->dispatch.source_tid; // It calls for help with the same work.
+		dispatch.source_tid =
+			worker->dispatch.source_tid; // It calls for help with the same work.
 	} else if (!worker->dispatch.spent || worker->dispatch.source_tid) {
 		dispatch = worker->dispatch;
 		dispatch.certain_ns = certainly_due(worker, now_ns);
@@ -243,7 +250,8 @@ static void set_timer(struct worker *worker, uint64_t id, struct cursor *rest, u
 	if (request->timers.count == MAX_TIMERS)
 		array_remove(&request->timers, 0, MAX_TIMERS / 2);
 	struct timer *timer = NULL;
-	for (size_t i = sub_or_zero(request->timers.count, RECENT_TIMERS); i < request->timers.count; i++)
+	for (size_t i = sub_or_zero(request->timers.count, RECENT_TIMERS);
+	     i < request->timers.count; i++)
 		timer = request->timers.items[i].id == id ? &request->timers.items[i] : timer;
 	*(timer ?: array_add(&request->timers)) =
 		(struct timer){ id, now_ns, now_ns + delay_ms * NS_PER_MS, worker->run };

@@ -16,7 +16,8 @@ struct server *server_of(struct tracker *tracker, uint32_t pid)
 
 void server_refresh(struct server *server)
 {
-	const struct process *process = model_find_process(server->tracker->model, server->process.pid);
+	const struct process *process =
+		model_find_process(server->tracker->model, server->process.pid);
 	if (!process || process->serial != server->process.serial)
 		return;
 	episode_process_deinit(&server->process);
@@ -56,7 +57,8 @@ void server_forget_what_was_under_way(struct server *server, struct interval los
 		worker_charge_open(worker, now_ns);
 		lock_end_wait(worker, 0);
 	}
-	struct seen_pause *last = server->pauses.count ? &server->pauses.items[server->pauses.count - 1] : NULL;
+	struct seen_pause *last =
+		server->pauses.count ? &server->pauses.items[server->pauses.count - 1] : NULL;
 	if (last && last->when.end_ns == OPEN_END && last->when.start_ns <= lost.end_ns)
 		last->when.end_ns = max_u64(last->when.start_ns, lost.start_ns);
 }
@@ -106,7 +108,8 @@ void server_yield_routes(struct server *server)
 	array_for_each(summary, &summaries) {
 		if (tracker->options.on_route)
 			tracker->options.on_route(context->taker, summary);
-		if (context->on_remark && summary->all.count && summary < summaries.items + ROUTES_IN_REMARKS)
+		if (context->on_remark && summary->all.count &&
+		    summary < summaries.items + ROUTES_IN_REMARKS)
 			remark_on(context, summary);
 	}
 	array_deinit(&summaries);

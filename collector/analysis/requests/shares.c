@@ -62,7 +62,9 @@ void run_add_history(struct worker *worker, struct interval when)
 		part.when = interval_common(part.when, when);
 		// In a piece, a lock's site and thread would be read as its holder's.
 		run_add_piece(worker->request, worker->run,
-			      part.cause == CAUSE_LOCK ? (struct stretch){ part.when, .cause = CAUSE_LOCK } : part);
+			      part.cause == CAUSE_LOCK
+				      ? (struct stretch){ part.when, .cause = CAUSE_LOCK }
+				      : part);
 	}
 }
 

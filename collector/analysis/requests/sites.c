@@ -22,7 +22,9 @@ struct known_frame {
 static const struct known_frame *know_frame(struct tracker *tracker, struct frame frame,
 					    uint64_t address)
 {
-	uint64_t key = frame.symbol ? frame.symbol->serial : frame.mapping ? frame.mapping->serial : 0;
+	uint64_t key = frame.symbol    ? frame.symbol->serial
+		       : frame.mapping ? frame.mapping->serial
+				       : 0;
 	struct known_frame *known = map_get(&tracker->frames, key);
 	if (known)
 		return known;
@@ -35,8 +37,8 @@ static const struct known_frame *know_frame(struct tracker *tracker, struct fram
 		struct known_frame,
 		XXH3_64bits_withSeed(name, strlen(name), XXH3_64bits(module, strlen(module))),
 		frame_signs(name, module, role), role,
-		.syncs = role != ROLE_APPLICATION && (strcasestr(name, "fsync") ||
-						      strstr(name, "FlushToDisk")),
+		.syncs = role != ROLE_APPLICATION &&
+			 (strcasestr(name, "fsync") || strstr(name, "FlushToDisk")),
 		.pools_connections = role == ROLE_LIBRARY && (strstr(name, "PoolingDataSource") ||
 							      strstr(name, "DbConnectionPool")));
 	return must_put(&tracker->frames, key, known);
@@ -109,7 +111,8 @@ const struct site *site_of_stack(struct server *server, const struct record *rec
 	if (!blocked_ns && activity != WAIT_FOR_DISK)
 		activity = ACTIVITY_APPLICATION;
 	uint32_t first = blocked_ns ? 0 : stack.site;
-	uint32_t end = blocked_ns || stack.reading.has_application ? record->frame_count : first + 1;
+	uint32_t end =
+		blocked_ns || stack.reading.has_application ? record->frame_count : first + 1;
 	uint64_t key = activity + (blocked_ns			   ? stack.whole_hash
 				   : stack.reading.has_application ? ~stack.outer_hash
 								   : stack.site_hash);
@@ -187,9 +190,9 @@ const struct site *site_of_awaits(struct server *server, const struct site *cons
 	for (size_t i = 0; i < count; i++) {
 		site->awaits_connection |= methods[i]->awaits_connection;
 		site->streams |= methods[i]->streams;
-		*array_add(&site->method.stack) = (struct culprit_frame){
-			.module = must_strdup(""), .name = must_strdup(methods[i]->method.name)
-		};
+		*array_add(&site->method.stack) =
+			(struct culprit_frame){ .module = must_strdup(""),
+						.name = must_strdup(methods[i]->method.name) };
 	}
 	return count_site(server, site);
 }

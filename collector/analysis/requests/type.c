@@ -37,7 +37,8 @@ const struct episode_type request_type = {
 	.metric = "braid_request",
 	.length_help = "How long requests took, by route.",
 	.causes_help = "Time in requests, by route and cause.",
-	.conditions = (const struct episode_condition[]){ { "slow_request", BY_LENGTH, NULL }, { 0 } },
+	.conditions =
+		(const struct episode_condition[]){ { "slow_request", BY_LENGTH, NULL }, { 0 } },
 	.put_json = put_json,
 };
 

@@ -13,11 +13,13 @@ void say_callee(struct buffer *out, enum cause cause, const char *name, uint64_t
 		return buffer_printf(out, "a call of %s", name);
 	if (cause == CAUSE_HTTP)
 		return buffer_printf(out, "%s calls of %s", text_count(count).text, name);
-	buffer_puts(out, count == 1 ? "a query" : text_format("%s queries", text_count(count).text).text);
+	buffer_puts(out, count == 1 ? "a query"
+				    : text_format("%s queries", text_count(count).text).text);
 	if (table.size)
 		buffer_printf(out, " of %.*s", (int)table.size, (const char *)table.data);
 	else if (*name)
-		buffer_printf(out, " (%.*s%s)", SHOWN_SQL, name, strlen(name) > SHOWN_SQL ? "..." : "");
+		buffer_printf(out, " (%.*s%s)", SHOWN_SQL, name,
+			      strlen(name) > SHOWN_SQL ? "..." : "");
 }
 
 static void say_call(struct buffer *out, const struct culprit *call)
@@ -31,8 +33,8 @@ static void say_call(struct buffer *out, const struct culprit *call)
 	say_callee(out, call->cause, call->name, call->count);
 	for (int phase = 0; phase < CALL_PHASE_COUNT; phase++)
 		if (call->phases_ns[phase] && call->phases_ns[phase] >= call->ns / 4)
-			buffer_printf(out, ", %s of it %s", text_duration(call->phases_ns[phase]).text,
-				      phases[phase]);
+			buffer_printf(out, ", %s of it %s",
+				      text_duration(call->phases_ns[phase]).text, phases[phase]);
 }
 
 // These causes lie in what others did.
@@ -41,9 +43,11 @@ static void say_call(struct buffer *out, const struct culprit *call)
 static void say_blame(struct buffer *out, const struct culprit *culprit)
 {
 	if (culprit->kind == CULPRIT_PAUSE)
-		buffer_printf(out, *culprit->name ? "in a pause of %s" : "in one pause%s", culprit->name);
+		buffer_printf(out, *culprit->name ? "in a pause of %s" : "in one pause%s",
+			      culprit->name);
 	else if (culprit->cause == CAUSE_THREAD_POOL)
-		buffer_printf(out, "while its threads were %s in %s", culprit->doing, culprit->title);
+		buffer_printf(out, "while its threads were %s in %s", culprit->doing,
+			      culprit->title);
 	else if (culprit->title)
 		buffer_printf(out, "held by %s, which was %s", culprit->title, culprit->doing);
 	else
@@ -64,13 +68,16 @@ static void say_culprit(struct buffer *out, const struct culprit *culprit)
 	else if (!culprit->title)
 		buffer_puts(out, culprit->doing);
 	else
-		buffer_printf(out, span_starts_with(span_of(culprit->doing), "in ") ? "%s, from %s" : "%s in %s",
+		buffer_printf(out,
+			      span_starts_with(span_of(culprit->doing), "in ") ? "%s, from %s"
+									       : "%s in %s",
 			      culprit->doing, culprit->title);
 }
 
 static void say_cause(struct buffer *out, const struct episode *episode, enum cause cause)
 {
-	const struct culprit *culprit = array_find(first, &episode->culprits, first->cause == cause);
+	const struct culprit *culprit =
+		array_find(first, &episode->culprits, first->cause == cause);
 	uint64_t ns = episode->causes_ns[cause];
 	if (cause == CAUSE_RUN_QUEUE || cause == CAUSE_THROTTLED)
 		return episode_say_cause(out, episode, cause, NULL);
@@ -95,7 +102,8 @@ char *request_sentence(const struct request *request)
 	struct buffer *out = &request->server->tracker->text;
 	out->size = 0;
 	buffer_printf(out, "%s %s  %s%s: ", episode->method, request->told.path,
-		      text_duration(episode->duration_ns).text, request->told.where ? " so far" : "");
+		      text_duration(episode->duration_ns).text,
+		      request->told.where ? " so far" : "");
 	uint32_t left = REQUEST_CAUSES;
 	enum cause next = episode->verdict;
 	for (int i = 0; i < MOST_CAUSES; i++) {
@@ -122,8 +130,10 @@ char *request_whereabouts(const struct request *request)
 	struct culprit culprit = site ? site->method : (struct culprit){ 0 };
 	culprit.cause = request->last.cause;
 	if (request->last_callee)
-		culprit = (struct culprit){ CULPRIT_CALL, culprit.cause, .count = 1,
-					    .name = request->callees.items[request->last_callee - 1].name };
+		culprit = (struct culprit){
+			CULPRIT_CALL, culprit.cause, .count = 1,
+			.name = request->callees.items[request->last_callee - 1].name
+		};
 	if (culprit.name)
 		say_culprit(&out, &culprit);
 	else

@@ -13,9 +13,9 @@ static void share_among_cpu_holders(struct worker *worker, struct stretch wait)
 	if (worker->cpu < tracker->cpus.count)
 		timeline_for_each(holder, &tracker->cpus.items[worker->cpu].holders, wait.when)
 			share_add(&tracker->weights,
-				   (struct share){ .id = holder->pid,
-						   .weight = interval_length(interval_common(
-							   holder->when, wait.when)) });
+				  (struct share){ .id = holder->pid,
+						  .weight = interval_length(interval_common(
+							  holder->when, wait.when)) });
 	uint64_t total = 0, given = 0;
 	struct interval whole = wait.when;
 	array_for_each(share, &tracker->weights)
@@ -149,9 +149,11 @@ static void hand_over_cpu(struct tracker *tracker, const struct record *record, 
 	if (record->cpu >= MAX_CPU_COUNT)
 		return;
 	struct cpu_history *cpu = array_at(&tracker->cpus, record->cpu);
-	const struct thread *thread = tid == cpu->tid ? NULL : model_find_thread(tracker->model, tid);
+	const struct thread *thread =
+		tid == cpu->tid ? NULL : model_find_thread(tracker->model, tid);
 	uint32_t pid = tid == cpu->tid ? cpu->pid : thread ? thread->process->pid : tid;
-	struct cpu_holder *last = cpu->holders.count ? &cpu->holders.items[cpu->holders.count - 1] : NULL;
+	struct cpu_holder *last =
+		cpu->holders.count ? &cpu->holders.items[cpu->holders.count - 1] : NULL;
 	if (last && last->pid == pid) {
 		last->when.end_ns = record->time_ns;
 	} else {
@@ -165,7 +167,8 @@ static void hand_over_cpu(struct tracker *tracker, const struct record *record, 
 	cpu->tid = record->tid;
 }
 
-static void add_switch(struct tracker *tracker, struct worker *entering, const struct record *record)
+static void add_switch(struct tracker *tracker, struct worker *entering,
+		       const struct record *record)
 {
 	struct context_switch change;
 	if (!builtin_decode(record, &change))
@@ -210,10 +213,11 @@ static void add_stall(struct worker *worker, const struct record *record)
 		struct piece *piece = &request->pieces.items[at - 1];
 		if (piece->stretch.when.end_ns <= span.start_ns)
 			break;
-		if (BIT(piece->stretch.cause) & (BIT(CAUSE_CPU) | BIT(CAUSE_BLOCKED) | BIT(CAUSE_DISK)))
-			piece->fault_ns += scaled(
-				interval_length(interval_common(piece->stretch.when, span)),
-				stall.duration_ns, span_ns);
+		if (BIT(piece->stretch.cause) &
+		    (BIT(CAUSE_CPU) | BIT(CAUSE_BLOCKED) | BIT(CAUSE_DISK)))
+			piece->fault_ns +=
+				scaled(interval_length(interval_common(piece->stretch.when, span)),
+				       stall.duration_ns, span_ns);
 		at = piece->previous;
 	}
 }

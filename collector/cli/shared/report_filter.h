@@ -13,14 +13,14 @@
 	"                            only this stretch, counted from the trace's start\n"
 
 // Rows of a table of options, without -p and -n.
-#define REPORT_FILTER_OPTIONS(options)                                                  \
-	{ "by", .text = &(options)->by, .if_empty = "needs a measure or an event" },    \
+#define REPORT_FILTER_OPTIONS(options)                                                        \
+	{ "by", .text = &(options)->by, .if_empty = "needs a measure or an event" },          \
 		{ "route", .text = &(options)->filter.route, .if_empty = "needs a pattern" }, \
-		{ "tid", .ids = &(options)->filter.tids, .min = 1, .max = UINT32_MAX }, \
-		{ "from", .ns = &(options)->filter.from_ns },                           \
-	{                                                                               \
-		"to", .ns = &(options)->filter.to_ns,                                   \
-		      .if_empty = "must be later than the trace's start"                \
+		{ "tid", .ids = &(options)->filter.tids, .min = 1, .max = UINT32_MAX },       \
+		{ "from", .ns = &(options)->filter.from_ns },                                 \
+	{                                                                                     \
+		"to", .ns = &(options)->filter.to_ns,                                         \
+		      .if_empty = "must be later than the trace's start"                      \
 	}
 
 // Checks them, and takes a --by that is no measure for an event.

@@ -98,7 +98,8 @@ struct error *trace_input_run(struct trace_input *input, struct sink *sink, int 
 	return err;
 }
 
-struct error *trace_input_run_naming_pods(struct trace_input *input, struct sink *sink, int *exit_code)
+struct error *trace_input_run_naming_pods(struct trace_input *input, struct sink *sink,
+					  int *exit_code)
 {
 	if (input->path)
 		return trace_input_run(input, sink, exit_code);

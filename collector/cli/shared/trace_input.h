@@ -36,5 +36,6 @@ struct error *trace_input_open(struct trace_input *input, const char *default_pr
 			       struct trace **trace, int *exit_code);
 struct error *trace_input_run(struct trace_input *input, struct sink *sink, int *exit_code);
 // A file already has the records of its pods; this adds them to a live recording.
-struct error *trace_input_run_naming_pods(struct trace_input *input, struct sink *sink, int *exit_code);
+struct error *trace_input_run_naming_pods(struct trace_input *input, struct sink *sink,
+					  int *exit_code);
 void trace_input_deinit(struct trace_input *input);

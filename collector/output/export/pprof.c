@@ -148,7 +148,8 @@ static void write_sample(struct writer *writer, const struct profile_weight *wei
 				  PPROF__LABEL__INIT };
 	if (weight->route) {
 		labels[2].key = string_index(writer, "route");
-		labels[2].text = string_index(writer, profile->routes.items[weight->route - 1].name);
+		labels[2].text =
+			string_index(writer, profile->routes.items[weight->route - 1].name);
 	}
 	int64_t values[1 + PROFILE_MAX_MEASURES] = { 0 };
 	if (profile->measures.items[weight->measure]->sampled)

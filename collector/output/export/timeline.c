@@ -228,7 +228,8 @@ static void write_span(struct timeline *self, const struct episode *episode)
 	struct short_text name = text_format("%s %s", episode->method, episode->route);
 	self->spans++;
 	struct json *json = begin_span_event(self, episode, "b", name.text, episode->start_ns);
-	episode->type->put_json(&(struct json){ .out = json_put(json, "args") }, NULL, episode, false);
+	episode->type->put_json(&(struct json){ .out = json_put(json, "args") }, NULL, episode,
+				false);
 	json_close(json, "}");
 	array_for_each(span, &episode->critical_path) {
 		const char *cause = causes[span->cause].name;
@@ -325,8 +326,11 @@ struct sink *timeline_create(struct trace *trace, struct output *output)
 	self->trace = trace;
 	self->calls = (struct sampled_calls){ .trace = trace, .put = write_call, .context = self };
 	output_stream_init(&self->stream, output);
-	self->analyses = analyses_create(&(struct analysis_context){
-		.trace = trace, .endless = true, .paths = true, .on_episode = write_episode, .taker = self });
+	self->analyses = analyses_create(&(struct analysis_context){ .trace = trace,
+								     .endless = true,
+								     .paths = true,
+								     .on_episode = write_episode,
+								     .taker = self });
 	json_open(&self->stream.json, NULL, '{');
 	json_put_text(&self->stream.json, "displayTimeUnit", "ms");
 	json_open(&self->stream.json, "traceEvents", '[');

@@ -12,7 +12,8 @@ void episode_append_stack(struct buffer *out, const struct culprit *culprit)
 	// A method's stack is shown from a little below it, and not from deep in the kernel.
 	size_t first = 0;
 	while (culprit->title && first + FRAMES_BELOW < culprit->stack.count &&
-	       !culprit->stack.items[first + FRAMES_BELOW].managed && culprit->stack.items[first].address)
+	       !culprit->stack.items[first + FRAMES_BELOW].managed &&
+	       culprit->stack.items[first].address)
 		first++;
 	for (size_t i = first; i < culprit->stack.count && i < first + SHOWN_FRAMES; i++) {
 		const struct culprit_frame *frame = &culprit->stack.items[i];
@@ -32,7 +33,7 @@ void episode_append_stack(struct buffer *out, const struct culprit *culprit)
 }
 
 void episode_append_causes(struct buffer *out, const uint64_t causes_ns[CAUSE_COUNT],
-			  uint64_t total_ns)
+			   uint64_t total_ns)
 {
 	const char *separator = "";
 	for (int cause = 0; cause < CAUSE_COUNT; cause++) {
@@ -52,7 +53,8 @@ void episode_append_details(struct buffer *out, const struct episode *episode)
 	episode_append_causes(out, episode->causes_ns, episode->duration_ns);
 	array_for_each(culprit, &episode->culprits) {
 		buffer_printf(out, EPISODE_INDENT "%s %s: %s", causes[culprit->cause].name,
-			      text_duration(culprit->ns).text, text_printable(culprit->title ?: culprit->name).text);
+			      text_duration(culprit->ns).text,
+			      text_printable(culprit->title ?: culprit->name).text);
 		if (culprit->kind == CULPRIT_PROCESS || culprit->kind == CULPRIT_THREAD)
 			buffer_printf(out, " (%u)", culprit->tid ?: culprit->pid);
 		if (culprit->doing)

@@ -125,16 +125,20 @@ bool delivery_has_seen_counter(void *context, const char *provider, const char *
 	return map_get(&runtime->known_counters, key_of_counter(provider, name));
 }
 
-static void trim_for_requests(struct delivery *delivery, const struct route *route, struct record *record)
+static void trim_for_requests(struct delivery *delivery, const struct route *route,
+			      struct record *record)
 {
 	record->frame_count = 0; // Before .NET 9 a runtime sends stacks unasked.
-	record->payload = request_event_redact(route->to_redact, record->payload, &delivery->redacted);
-	if (route->to_redact != DIAGNOSTIC_EVENT || record->payload.size || delivery->warned_of_spec)
+	record->payload =
+		request_event_redact(route->to_redact, record->payload, &delivery->redacted);
+	if (route->to_redact != DIAGNOSTIC_EVENT || record->payload.size ||
+	    delivery->warned_of_spec)
 		return;
 	delivery->warned_of_spec = true;
-	log_warning("another tool has set its own DiagnosticSource spec in pid %u. The runtime drops "
-		    "that when this recording ends, so start that tool again afterwards",
-		    delivery->runtime->pid);
+	log_warning(
+		"another tool has set its own DiagnosticSource spec in pid %u. The runtime drops "
+		"that when this recording ends, so start that tool again afterwards",
+		delivery->runtime->pid);
 }
 
 void delivery_push(struct delivery *delivery, struct route *route, struct merger_input *input,

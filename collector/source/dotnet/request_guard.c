@@ -54,7 +54,8 @@ void request_guard_apply(const struct runtime *runtime, struct provider_list *pr
 	if (runtime->source->config->no_diagnostic_source)
 		providers_remove(providers, PROVIDER_DIAGNOSTIC_SOURCE);
 	// A process has one spec for this source, and the last to be set replaces it for good.
-	if (!providers_find(providers, PROVIDER_DIAGNOSTIC_SOURCE) || !may_have_another_tool(runtime))
+	if (!providers_find(providers, PROVIDER_DIAGNOSTIC_SOURCE) ||
+	    !may_have_another_tool(runtime))
 		return;
 	providers_remove(providers, PROVIDER_DIAGNOSTIC_SOURCE);
 	if (!runtime->source->config->requests_if_served)

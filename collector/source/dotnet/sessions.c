@@ -218,7 +218,8 @@ struct error *sessions_start_standing(struct runtime *runtime, bool first,
 	}
 	struct error *err = plan.gc.count ? start_gc_stream(runtime, &plan) : NULL;
 	if (plan.requests.count)
-		runtime->requests_claim = claims_add(runtime, &plan.requests, (struct claim){ .standing = true });
+		runtime->requests_claim =
+			claims_add(runtime, &plan.requests, (struct claim){ .standing = true });
 	claim = claim ?: add_main_claim(runtime, &providers, &plan, rundown);
 
 	unsigned command = runtime->user_events ? COLLECT_WITH_FILTERS : 0;
@@ -250,7 +251,8 @@ void sessions_start_requests(struct runtime *runtime)
 	if (claim && !runtime->leaving)
 		providers_copy(&providers, &claims_find(runtime, claim)->providers);
 	pthread_mutex_unlock(&runtime->source->lock);
-	struct error *err = providers.count ? start_requests_stream(runtime, claim, &providers, true) : NULL;
+	struct error *err =
+		providers.count ? start_requests_stream(runtime, claim, &providers, true) : NULL;
 	if (err && !error_means_gone(err))
 		log_warning("the requests of pid %" PRIu32 " cannot be followed: %s", runtime->pid,
 			    err->message);
