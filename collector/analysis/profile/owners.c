@@ -1,5 +1,4 @@
 // The processes, threads and routes of a profile, and which of them its filter lets through.
-#include "collector/analysis/episode.h"
 #include "collector/analysis/profile/builder.h"
 #include "collector/model/names.h"
 
@@ -63,22 +62,6 @@ bool profile_filter_has_process(const struct profile_filter *filter, uint32_t pi
 	return ids_allow(&filter->pids, pid) &&
 	       (!filter->process_name || strcmp(filter->process_name, name) == 0 ||
 		strcmp(filter->process_name, title) == 0);
-}
-
-void profile_set_route(struct profile *profile, uint32_t tid, const char *method, const char *route)
-{
-	if (!profile)
-		return;
-	struct builder *b = builder_of(profile);
-	uint32_t index = PROFILE_NONE;
-	uint64_t key = route ? route_key(method, route) : 0;
-	if (route && !index_find(&b->routes, key, &index)) {
-		*array_add(&profile->routes) =
-			(struct profile_route){ must_strdup(method), must_strdup(route),
-						route_matches(b->filter.route, method, route) };
-		index = index_remember(&b->routes, key, profile->routes.count - 1);
-	}
-	watch_of(b, tid)->route = index + 1;
 }
 
 uint32_t route_of_thread(const struct builder *b, uint32_t tid)

@@ -1,4 +1,5 @@
 // Follows what the runtime says that its threads are doing, and what a trace has recorded.
+#include "collector/analysis/episode.h"
 #include "collector/analysis/profile/builder.h"
 #include "collector/clr/events.h"
 #include "collector/model/names.h"
@@ -14,6 +15,22 @@ struct suspension {
 struct thread_watch *watch_of(struct builder *b, uint32_t tid)
 {
 	return map_get_or_make(&b->watches, tid, struct thread_watch, .doing = DOING_NOTHING);
+}
+
+void profile_set_route(struct profile *profile, uint32_t tid, const char *method, const char *route)
+{
+	if (!profile)
+		return;
+	struct builder *b = builder_of(profile);
+	uint32_t index = PROFILE_NONE;
+	uint64_t key = route ? route_key(method, route) : 0;
+	if (route && !index_find(&b->routes, key, &index)) {
+		*array_add(&profile->routes) =
+			(struct profile_route){ must_strdup(method), must_strdup(route),
+						route_matches(b->filter.route, method, route) };
+		index = index_remember(&b->routes, key, profile->routes.count - 1);
+	}
+	watch_of(b, tid)->route = index + 1;
 }
 
 enum doing doing_of(struct builder *b, const struct record *record, uint64_t blocked_ns)
