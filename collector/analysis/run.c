@@ -115,8 +115,10 @@ struct sink *analyses_create(const struct analysis_context *context)
 
 void *analyses_only_state(struct sink *analyses)
 {
-	struct run *run = run_of(analyses);
-	return array_find(each, &run->instances, each->type == run->context.only)->state;
+	const struct instance *instance = run_of(analyses)->instances.items;
+	while (instance->type != run_of(analyses)->context.only)
+		instance++;
+	return instance->state;
 }
 
 void analyses_inherit(struct sink *analyses, struct sink *earlier)

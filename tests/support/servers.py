@@ -8,8 +8,8 @@ import random
 import signal
 import socket
 import ssl
-import urllib.parse
 import tempfile
+import urllib.parse
 from pathlib import Path
 
 import yaml

@@ -86,7 +86,7 @@ def culprit_of(request: dict) -> dict:
 
 
 def assert_explained(requests: list[dict], route: str, verdict: str, culprit: str) -> list[dict]:
-    """Of a route's requests over 50 ms, 95% have the verdict, and a culprit with that in its name."""
+    """Of a route's requests over 50 ms, 95% have the verdict, and a culprit named like that."""
     slow = [r for r in requests if r["route"] == route and r["duration_ns"] > 50 * NS_PER_MS]
     assert len(slow) >= 10, f"{route} has {len(slow)} slow requests"
     wrong = [

@@ -45,7 +45,7 @@ static void note_span(struct walk *walk, struct interval when, const struct debt
 	__auto_type spans = &request->told.episode.critical_path;
 	struct path_span *later =
 		spans->count > walk->first_span ? &spans->items[spans->count - 1] : NULL;
-	if (later && later->cause == span.cause && later->tid == span.tid)
+	if (spans->count > walk->first_span && later->cause == span.cause && later->tid == span.tid)
 		later->start_ns = span.start_ns;
 	else if (request->server->tracker->context->paths && spans->count < MAX_SPANS)
 		*array_add(spans) = span;

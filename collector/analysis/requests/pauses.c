@@ -8,7 +8,7 @@ void server_see_suspension(struct server *server, const struct record *record)
 {
 	__auto_type pauses = &server->pauses;
 	struct seen_pause *last = pauses->count ? &pauses->items[pauses->count - 1] : NULL;
-	bool open = last && last->when.end_ns == OPEN_END;
+	bool open = pauses->count && last->when.end_ns == OPEN_END;
 	if (record->schema->type.id == CLR_GC_RESTART_END) {
 		if (open)
 			last->when.end_ns = record->time_ns;

@@ -49,7 +49,8 @@ void run_add_piece(struct request *request, uint32_t index, struct stretch stret
 {
 	struct run *run = &request->runs.items[index];
 	struct piece *last = run->last_piece ? &request->pieces.items[run->last_piece - 1] : NULL;
-	if (!interval_length(stretch.when) || (last && stretch_extend(&last->stretch, &stretch)))
+	if (!interval_length(stretch.when) ||
+	    (run->last_piece && stretch_extend(&last->stretch, &stretch)))
 		return;
 	*array_add(&request->pieces) = (struct piece){ stretch, .previous = run->last_piece };
 	run->last_piece = (uint32_t)request->pieces.count;

@@ -154,7 +154,7 @@ static void hand_over_cpu(struct tracker *tracker, const struct record *record, 
 	uint32_t pid = tid == cpu->tid ? cpu->pid : thread ? thread->process->pid : tid;
 	struct cpu_holder *last =
 		cpu->holders.count ? &cpu->holders.items[cpu->holders.count - 1] : NULL;
-	if (last && last->pid == pid) {
+	if (cpu->holders.count && last->pid == pid) {
 		last->when.end_ns = record->time_ns;
 	} else {
 		if (cpu->holders.count == MAX_CPU_HOLDERS)
