@@ -5,7 +5,6 @@
 #define ANALYSES(X) \
 	X(time) \
 	X(gc) \
-	X(requests) \
 	X(exceptions) \
 	X(allocations) \
 	X(contention) \
@@ -13,6 +12,7 @@
 	X(cpu) \
 	X(jit) \
 	X(threads) \
+	X(requests) \
 	X(heap)
 #define DECLARE(name) extern const struct analysis name##_analysis;
 #define LIST(name) &name##_analysis,
