@@ -109,8 +109,8 @@ static struct error *refuse_serialized(struct cursor c, bool input_ended)
 	static const char heap_dump[] = "GCHeapDump";
 	size_t size = min_u64(cursor_left(&c), FIRST_TYPE_WITHIN);
 	if (memmem(c.data + c.offset, size, heap_dump, strlen(heap_dump)))
-		return error_new("this is a heap dump, not a trace: open it in PerfView or Visual "
-				 "Studio, or with `dotnet-gcdump report`");
+		return error_new("this is a heap dump, not a trace: `braid report` reads it, as do "
+				 "PerfView, Visual Studio and `dotnet-gcdump report`");
 	if (size < FIRST_TYPE_WITHIN && !input_ended)
 		return NULL;
 	return error_new(

@@ -5,11 +5,13 @@
 #include "collector/base/text.h"
 #include "collector/cli/shared/dump_command.h"
 #include "collector/model/names.h"
+#include "collector/output/heap/heap_report.h"
 
 #define DEFAULT_TOP 20
 
 static void put_json(struct json *json, const struct dump_command *command,
-		     const struct gcdump_summary *summary, size_t rows)
+		     const struct gcdump_summary *summary, size_t rows,
+		     const struct heap_report *suspects)
 {
 	json_open(json, NULL, '{');
 	json_put_number(json, "pid", command->endpoint->pid);
@@ -28,7 +30,12 @@ static void put_json(struct json *json, const struct dump_command *command,
 		json_put_number(json, "bytes", type->bytes);
 		json_close(json, "}");
 	}
-	json_close(json, "]}\n");
+	json_close(json, "]");
+	if (suspects)
+		heap_report_put_suspects(suspects, json);
+	else
+		json_put_raw(json, "suspects", NULL);
+	json_close(json, "}\n");
 }
 
 static void put_table(struct buffer *out, const struct gcdump_summary *summary, size_t rows)
@@ -47,15 +54,18 @@ static void put_table(struct buffer *out, const struct gcdump_summary *summary, 
 }
 
 static void report(const struct dump_command *command, const struct gcdump_summary *summary,
-		   uint64_t top, bool json)
+		   uint64_t top, bool json, const struct heap_report *suspects)
 {
+	FILE *stream = strcmp(command->path, "-") == 0 ? stderr : stdout;
 	scoped_buffer struct buffer out = { 0 };
 	size_t rows = min_u64(top ?: json ? UINT64_MAX : DEFAULT_TOP, summary->types.count);
 	if (json)
-		put_json(&(struct json){ .out = &out }, command, summary, rows);
+		put_json(&(struct json){ .out = &out }, command, summary, rows, suspects);
 	else
 		put_table(&out, summary, rows);
-	fputs(buffer_text(&out), strcmp(command->path, "-") == 0 ? stderr : stdout);
+	fputs(buffer_text(&out), stream);
+	if (suspects && !json)
+		heap_report_print_suspects(suspects, stream);
 	fflush(stdout);
 	log_info("wrote %s: all %s objects (%s) of %s types; the walk paused the target for %s",
 		 command->path, text_count(summary->objects).text, text_size(summary->bytes).text,
@@ -66,11 +76,12 @@ static struct error *run(int argc, char **argv, int *exit_code)
 {
 	struct gcdump_options options = { 0 };
 	uint64_t top = 0;
-	bool json = false;
+	bool json = false, no_suspects = false;
 	const struct command_option table[] = {
 		{ "buffersize", .u32 = &options.buffer_mb, .min = 1, .max = GCDUMP_MAX_BUFFER_MB },
 		{ "top", .u64 = &top, .min = 1, .max = UINT32_MAX },
 		{ "json", .flag = &json },
+		{ "no-suspects", .flag = &no_suspects },
 		{ 0 },
 	};
 	scoped(dump_command_deinit) struct dump_command command = { 0 };
@@ -79,6 +90,8 @@ static struct error *run(int argc, char **argv, int *exit_code)
 
 	options.timeout_ns = command.timeout_ns;
 	options.cancel = command.cancel;
+	scoped(retention_deinit) struct retention retention = { 0 };
+	options.graph = no_suspects ? NULL : &retention.dump;
 	scoped(gcdump_summary_deinit) struct gcdump_summary summary = { 0 };
 	log_status("walking the heap of pid %u", command.endpoint->pid);
 	struct error *err = gcdump_take(command.endpoint, &options, command.output, &summary);
@@ -89,7 +102,15 @@ static struct error *run(int argc, char **argv, int *exit_code)
 			"the dump checked for loss");
 	TRY(dump_command_explain(&command, err));
 	TRY(output_finish(command.output));
-	report(&command, &summary, top, json);
+	bool has_graph = retention.dump.count;
+	if (has_graph)
+		TRY(retention_analyse(&retention, &(struct retention_options){ 0 }));
+	else if (!no_suspects)
+		log_warning(
+			"braid has too little memory here to look for suspects; run `braid report` "
+			"on the file elsewhere");
+	report(&command, &summary, top, json,
+	       has_graph ? &(struct heap_report){ .retention = &retention } : NULL);
 	return NULL;
 }
 
@@ -97,10 +118,13 @@ static const char help[] =
 	"Usage: braid gcdump TARGET [-o FILE] [OPTIONS]\n\n"
 	"Forces a full collection, and writes the live objects, their references and the\n"
 	"roots for PerfView, Visual Studio or dotnet-gcdump. The target is paused meanwhile.\n"
-	"A dump that is not proved complete is not written.\n\n" DUMP_TARGET_HELP "\nOptions:\n"
+	"A dump that is not proved complete is not written. It ends with the largest types and\n"
+	"the suspects for a leak; `braid report FILE` says more.\n\n" DUMP_TARGET_HELP
+	"\nOptions:\n"
 	"  -o, --output FILE         default NAME_yyyyMMdd_HHmmss.gcdump; - is standard output\n"
 	"      --top N               show N types; default 20, or all with --json\n"
-	"      --json                print the totals as one JSON object\n"
+	"      --json                print the totals and the suspects as one JSON object\n"
+	"      --no-suspects         save the time and memory that finding them takes\n"
 	"      --buffersize MB       the buffer inside the target; by default, enough for its\n"
 	"                            heap, within half of the memory that it has left\n"
 	"      --timeout TIME        give up on the target after this long; default 5m\n\n"
@@ -109,4 +133,4 @@ static const char help[] =
 	"  braid gcdump -n Shop --json | jq '.types[0]'\n";
 
 COMMAND(gcdump, .run = run,
-	.summary = "Write the graph of a managed heap, and show its largest types", .help = help);
+	.summary = "Write the graph of a managed heap, and show what keeps it alive", .help = help);

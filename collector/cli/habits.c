@@ -27,7 +27,8 @@ static const struct habit {
 		  "`braid counters TARGET --counters NAME` shows all that a source or meter has" },
 	{ "gcdump", "collect", .command = "gcdump" },
 	{ "gcdump", "ps", .command = "ps" },
-	{ "gcdump", "report", .advice = "`braid gcdump TARGET` prints the largest types" },
+	{ "gcdump", "report",
+	  .advice = "`braid report FILE` reads a heap dump, and `braid gcdump TARGET` takes one" },
 };
 
 struct error *habits_translate(int *argc, char ***argv)

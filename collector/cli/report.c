@@ -1,6 +1,7 @@
 // braid report: what is wrong, and where the time went.
 #include "collector/analysis/profile/ranking.h"
 #include "collector/base/log.h"
+#include "collector/cli/report_heap.h"
 #include "collector/cli/shared/report_filter.h"
 #include "collector/cli/shared/trace_input.h"
 #include "collector/clr/providers.h"
@@ -19,7 +20,7 @@ struct side {
 
 struct request {
 	struct trace_input input;
-	const char *html_path, *save_path, *baseline_path;
+	const char *html_path, *save_path, *baseline_path, *heap_type;
 	bool json;
 	struct side now, baseline;
 	struct replay *baseline_replay;
@@ -107,6 +108,7 @@ static struct error *parse(struct request *request, int argc, char **argv)
 		{ "top", .u64 = &options->top, .min = 1, .max = UINT32_MAX },
 		{ "sort", .read = set_order, .context = options },
 		{ "method", .text = &options->method, .if_empty = "needs a name" },
+		{ "type", .text = &request->heap_type, .if_empty = "needs a name" },
 		{ 0 },
 	};
 	request->input.name_selects = true;
@@ -192,6 +194,12 @@ static struct error *run(int argc, char **argv, int *exit_code)
 {
 	scoped(request_deinit) struct request request = { 0 };
 	TRY(parse(&request, argc, argv));
+	if (is_heap_dump(request.input.path))
+		return report_heap(&(struct heap_request){ &request.input, &request.now.options,
+							   request.html_path, request.baseline_path,
+							   request.heap_type, request.json });
+	if (request.heap_type)
+		return error_usage("--type is for a heap dump, which `braid gcdump` takes");
 	if (request.baseline_path)
 		TRY(read_baseline(&request));
 	struct trace *trace;
@@ -232,11 +240,12 @@ static const char help[] =
 	"  -p PID, -n NAME           with a FILE: only these processes\n" SYMBOLS_OPTION_HELP
 	"      --identity FILE       the key of an encrypted FILE\n\n" TARGET_HELP
 	"With a target, the options of `braid record` apply, such as --duration. To cost less,\n"
-	"--frequency defaults to 249 here, and --min-wait to 500us.\n\n"
+	"--frequency defaults to 249 here, and --min-wait to 500us.\n\n" REPORT_HEAP_HELP
 	"Examples:\n"
 	"  braid report -p 1234\n"
 	"  braid report -p 1234 --duration 30s --save app.nettrace --html app.html\n"
 	"  braid report app.nettrace --by alloc\n"
+	"  braid report new.gcdump --baseline old.gcdump\n"
 	"  braid report new.nettrace --baseline old.nettrace\n"
 	"  braid report app.nettrace -p 1234 --from 10s --to 12s --method Cart.Add\n";
 

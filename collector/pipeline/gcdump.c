@@ -1,15 +1,18 @@
 #include "collector/pipeline/gcdump.h"
 
+#include <sys/stat.h>
 #include <sys/utsname.h>
 
+#include "collector/analysis/heap/full_names.h"
 #include "collector/base/clock.h"
 #include "collector/base/text.h"
 #include "collector/diagnostics/buffer_budget.h"
 #include "collector/diagnostics/dumps/heap_session.h"
 #include "collector/output/export/gcdump_file.h"
-#include "collector/platform/procfs.h"
+#include "collector/platform/files/procfs_target.h"
 
 #define DEFAULT_TIMEOUT_NS (300 * NS_PER_S)
+#define METADATA_TIMEOUT_NS (5 * NS_PER_S)
 
 // For types, roots and the rundown.
 #define BUFFER_BASE (16 * MIB)
@@ -17,6 +20,8 @@
 #define BUFFER_FOR_UNSEEN_TARGET (1024 * MIB)
 #define OWN_RESERVE (32 * MIB) // For types, and for the recording of an agent, which goes on.
 #define MEMORY_FOR_A_GRAPH_BYTE 3 // The graph, the file's form of it, and a margin.
+#define ANALYSIS_BYTES_AN_OBJECT 48
+#define ANALYSIS_BYTES_A_REFERENCE 12
 
 struct dump {
 	struct ipc_endpoint *endpoint;
@@ -24,7 +29,7 @@ struct dump {
 	struct gcdump_summary *summary;
 	struct trace trace; // A session has no model, only a size of pointers.
 	struct sink *analysis;
-	const struct heap_walk *walk;
+	struct heap_walk *walk;
 	struct memory_use memory;
 	uint64_t own_room;
 	bool buffer_was_cut; // To fit the target's room.
@@ -97,6 +102,27 @@ static struct error *walk_heap(struct dump *dump)
 	return overflowed(dump);
 }
 
+static int open_assembly(void *root_fd, const char *path)
+{
+	return *path == '/' ? procfs_open_in_root(*(int *)root_fd, path, S_IFREG) : -1;
+}
+
+static void find_full_names(const struct dump *dump)
+{
+	scoped_fd int root_fd = procfs_open_root(dump->endpoint->pid);
+	struct assembly_opener opener = { open_assembly, &root_fd,
+					  clock_now_ns() + METADATA_TIMEOUT_NS };
+	heap_walk_find_full_names(dump->walk, &opener);
+}
+
+static bool can_analyse(const struct dump *dump)
+{
+	const struct gcdump_summary *summary = dump->summary;
+	return summary->objects * ANALYSIS_BYTES_AN_OBJECT +
+		       summary->references * ANALYSIS_BYTES_A_REFERENCE <=
+	       dump->own_room;
+}
+
 static struct error *write_dump(const struct dump *dump, struct output *output)
 {
 	struct utsname system = { 0 };
@@ -110,7 +136,11 @@ static struct error *write_dump(const struct dump *dump, struct output *output)
 		.unix_ns = clock_unix_ns(),
 		.resident_bytes = dump->memory.resident,
 	};
-	return gcdump_file_write(dump->walk, &origin, output);
+	scoped(gcdump_nodes_deinit) struct gcdump_nodes nodes = { 0 };
+	gcdump_nodes_build(dump->walk, &nodes);
+	TRY(gcdump_file_write(dump->walk, &nodes, &origin, output));
+	struct heap_dump *graph = dump->options->graph;
+	return graph && can_analyse(dump) ? gcdump_nodes_to_dump(&nodes, graph) : NULL;
 }
 
 static struct error *take(struct dump *dump, struct output *output)
@@ -123,6 +153,7 @@ static struct error *take(struct dump *dump, struct output *output)
 	summary->objects = dump->walk->graph.object_count;
 	summary->references = dump->walk->graph.reference_count;
 	summary->bytes = dump->walk->bytes;
+	find_full_names(dump);
 	heap_types_total(&dump->walk->types, &summary->types);
 	TRY(write_dump(dump, output));
 	const _Atomic bool *cancel = dump->options->cancel;

@@ -2,6 +2,7 @@
 // prints nothing. Any thread, but one dump of a process at a time.
 #pragma once
 
+#include "collector/analysis/heap/retention/dump.h"
 #include "collector/analysis/heap/types.h"
 #include "collector/diagnostics/ipc.h"
 #include "collector/platform/output/output.h"
@@ -14,6 +15,7 @@ struct gcdump_options {
 	// Optional. Once it is set the call fails with ECANCELED, as soon as the target has
 	// resumed.
 	const _Atomic bool *cancel;
+	struct heap_dump *graph; // Optional. Gets the graph, if braid has the memory to analyse it.
 };
 
 struct gcdump_summary {

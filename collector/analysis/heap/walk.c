@@ -17,6 +17,7 @@ enum {
 };
 
 #define STATIC_PER_THREAD 1
+#define TYPE_IS_ARRAY 8
 #define MAX_COLLECTIONS 10000
 
 // The items of a series are too many to read by name; clr/layouts.c has their fields.
@@ -34,7 +35,9 @@ static void destroy(void *state)
 	heap_types_deinit(&walk->types);
 	for (size_t kind = 0; kind < HEAP_ROOT_KINDS; kind++)
 		array_deinit(&walk->roots[kind]);
-	array_deinit_freeing_member(&walk->statics, field);
+	array_for_each(root, &walk->statics)
+		free_all(root->field, root->owner);
+	array_deinit(&walk->statics);
 	array_deinit(&walk->dependents);
 	array_deinit(&walk->collections);
 	free(walk);
@@ -57,7 +60,15 @@ static void read_type(struct heap_walk *walk, struct field_reader *type)
 {
 	uint64_t id = field_read(type, "TypeID").integer;
 	uint64_t module_id = field_read(type, "ModuleID").integer;
-	heap_types_set_name(&walk->types, id, module_id, take_text(walk, type, "Name"));
+	uint32_t token = field_read(type, "TypeNameID").integer;
+	bool is_array = field_read(type, "Flags").integer & TYPE_IS_ARRAY;
+	struct heap_type *named =
+		heap_types_set_name(&walk->types, id, module_id, take_text(walk, type, "Name"));
+	named->token = token;
+	if (field_read(type, "TypeParameterCount").integer && is_array) {
+		struct cursor parameters = type->c;
+		named->element_id = cursor_le64(&parameters);
+	}
 }
 
 static enum heap_root_kind root_kind(uint8_t place, uint32_t flags)
@@ -107,7 +118,7 @@ static void read_static(struct heap_walk *walk, struct field_reader *root)
 	utf16_to_utf8(&field, take_text(walk, root, "FieldName"));
 	if (object)
 		*array_add(&walk->statics) = (struct heap_static){ must_strdup(buffer_text(&field)),
-								   object, per_thread };
+								   NULL, object, per_thread };
 }
 
 static struct error *read_object(struct heap_walk *walk, struct cursor *c)
@@ -209,7 +220,10 @@ static struct error *read_event(struct heap_walk *walk, const struct record *rec
 static void read_module(struct heap_walk *walk, struct field_reader *event)
 {
 	uint64_t id = field_read(event, "ModuleID").integer;
-	heap_types_set_module(&walk->types, id, take_text(walk, event, "ModuleILPath"));
+	struct span path = take_text(walk, event, "ModuleILPath");
+	struct field_reader newer = *event; // An old version of the event ends here.
+	heap_types_set_module(&walk->types, id, path,
+			      field_read(&newer, "ManagedPdbSignature").bytes);
 }
 
 static const char *exceeded_limit(const struct heap_walk *walk)

@@ -31,7 +31,8 @@ enum heap_series {
 };
 
 struct heap_static {
-	char *field; // The runtime does not say of which class.
+	char *field;
+	char *owner; // Its class, which the runtime does not say; or NULL.
 	uint64_t object;
 	bool per_thread;
 };

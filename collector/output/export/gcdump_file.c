@@ -1,20 +1,10 @@
 #include "collector/output/export/gcdump_file.h"
 
-#include "collector/output/export/gcdump_nodes.h"
+#include "collector/analysis/heap/retention/dump_file.h"
 #include "nettrace/base/utf.h"
-
-// Of Microsoft's FastSerialization.
-enum tag {
-	TAG_NULL = 1,
-	TAG_BEGIN_OBJECT = 4,
-	TAG_END_OBJECT = 6,
-	TAG_BYTE = 8,
-};
 
 #define CHUNK_SIZE (256 * KIB)
 #define FLOAT_ONE 0x3f800000u
-#define TICKS_AT_UNIX_EPOCH UINT64_C(621355968000000000)
-#define NS_PER_TICK 100
 
 struct file {
 	struct output *output;
@@ -59,13 +49,14 @@ static void put_string(struct buffer *out, const char *text)
 static void begin_object(struct buffer *out, const char *type, uint32_t version,
 			 uint32_t oldest_reader)
 {
-	buffer_u8(out, TAG_BEGIN_OBJECT);
-	buffer_u8(out, TAG_BEGIN_OBJECT); // Its type is an object too, whose own type is null.
-	buffer_u8(out, TAG_NULL);
+	buffer_u8(out, GCDUMP_TAG_BEGIN_OBJECT);
+	buffer_u8(out,
+		  GCDUMP_TAG_BEGIN_OBJECT); // Its type is an object too, whose own type is null.
+	buffer_u8(out, GCDUMP_TAG_NULL);
 	buffer_le32(out, version);
 	buffer_le32(out, oldest_reader);
 	put_string(out, type);
-	buffer_u8(out, TAG_END_OBJECT);
+	buffer_u8(out, GCDUMP_TAG_END_OBJECT);
 }
 
 static void put_head(struct buffer *out, const struct heap_walk *walk,
@@ -110,30 +101,40 @@ static struct error *put_addresses(struct file *file, const uint64_t *addresses,
 	return NULL;
 }
 
-static void put_tail(struct file *file, bool is_64_bit, const struct gcdump_origin *origin)
+static void make_log(struct buffer *log, const struct gcdump_nodes *nodes)
+{
+	buffer_puts(log, GCDUMP_LOG_BY_BRAID BRAID_VERSION "." GCDUMP_LOG_FULL_NAMES);
+	array_for_each(type, &nodes->types)
+		if (type->full_name && !strchr(type->full_name, '\n'))
+			buffer_printf(log, "%td %s\n", type - nodes->types.items, type->full_name);
+	must_be_whole(log);
+}
+
+static void put_tail(struct file *file, bool is_64_bit, const char *log,
+		     const struct gcdump_origin *origin)
 {
 	struct buffer *out = &file->pending;
-	buffer_u8(out, TAG_BYTE);
+	buffer_u8(out, GCDUMP_TAG_BYTE);
 	buffer_u8(out, is_64_bit);
-	buffer_u8(out, TAG_END_OBJECT);
+	buffer_u8(out, GCDUMP_TAG_END_OBJECT);
 
 	buffer_u8(out, is_64_bit);
 	buffer_le32(out, FLOAT_ONE); // Counts and sizes are not samples: they scale by one.
 	buffer_le32(out, FLOAT_ONE);
-	buffer_u8(out, TAG_NULL); // No JavaScript heap,
-	buffer_u8(out, TAG_NULL); // and no list of segments.
-	put_string(out, "Taken by braid " BRAID_VERSION ".");
-	buffer_le64(out, TICKS_AT_UNIX_EPOCH + origin->unix_ns / NS_PER_TICK);
+	buffer_u8(out, GCDUMP_TAG_NULL); // No JavaScript heap,
+	buffer_u8(out, GCDUMP_TAG_NULL); // and no list of segments.
+	put_string(out, log);
+	buffer_le64(out, GCDUMP_TICKS_AT_UNIX_EPOCH + origin->unix_ns / GCDUMP_NS_PER_TICK);
 	put_string(out, origin->host);
 	put_string(out, origin->process_name);
 	buffer_le32(out, origin->pid);
 	buffer_le64(out, 0); // Committed memory, a notion of Windows.
 	buffer_le64(out, origin->resident_bytes);
 	buffer_le32(out, 0); // No scale for each type.
-	buffer_u8(out, TAG_END_OBJECT);
+	buffer_u8(out, GCDUMP_TAG_END_OBJECT);
 
 	// An empty table of forward references, and the two pointers that lead back to it.
-	buffer_u8(out, TAG_END_OBJECT);
+	buffer_u8(out, GCDUMP_TAG_END_OBJECT);
 	uint32_t table = file->written + out->size;
 	buffer_le32(out, 0);
 	buffer_le32(out, table);
@@ -145,9 +146,11 @@ static struct error *write_file(struct file *file, const struct heap_walk *walk,
 				const struct gcdump_origin *origin)
 {
 	put_head(&file->pending, walk, nodes);
+	scoped_buffer struct buffer log = { 0 };
+	make_log(&log, nodes);
 	uint64_t tables = nodes->count * (sizeof(uint32_t) + sizeof(uint64_t));
 	if (nodes->blob.size > INT32_MAX ||
-	    file->pending.size + tables + nodes->blob.size + MIB > UINT32_MAX)
+	    file->pending.size + tables + nodes->blob.size + 2 * log.size + MIB > UINT32_MAX)
 		return error_new("the heap is too large for the 32-bit offsets of a .gcdump file");
 	TRY(put_nodes(file, nodes));
 	buffer_le32(&file->pending, nodes->count);
@@ -156,17 +159,15 @@ static struct error *write_file(struct file *file, const struct heap_walk *walk,
 		TRY(put_addresses(file, addresses, heap_run_addresses(run, addresses)));
 	}
 	TRY(put_addresses(file, nodes->further_addresses.items, nodes->further_addresses.count));
-	put_tail(file, walk->trace->pointer_size != 4, origin);
+	put_tail(file, walk->trace->pointer_size != 4, buffer_text(&log), origin);
 	return drain(file);
 }
 
-struct error *gcdump_file_write(const struct heap_walk *walk, const struct gcdump_origin *origin,
-				struct output *output)
+struct error *gcdump_file_write(const struct heap_walk *walk, const struct gcdump_nodes *nodes,
+				const struct gcdump_origin *origin, struct output *output)
 {
-	scoped(gcdump_nodes_deinit) struct gcdump_nodes nodes = { 0 };
-	gcdump_nodes_build(walk, &nodes);
 	struct file file = { .output = output };
-	struct error *err = write_file(&file, walk, &nodes, origin);
+	struct error *err = write_file(&file, walk, nodes, origin);
 	buffer_deinit(&file.pending);
 	return err;
 }

@@ -1,7 +1,7 @@
 // Writes the .gcdump file that PerfView, Visual Studio and dotnet-gcdump read.
 #pragma once
 
-#include "collector/analysis/heap/walk.h"
+#include "collector/output/export/gcdump_nodes.h"
 #include "collector/platform/output/output.h"
 
 struct gcdump_origin {
@@ -11,6 +11,6 @@ struct gcdump_origin {
 	uint64_t resident_bytes;
 };
 
-// The walk must have passed heap_walk_check. Writes nothing if the file would pass 4 GiB.
-struct error *gcdump_file_write(const struct heap_walk *walk, const struct gcdump_origin *origin,
-				struct output *output);
+// The nodes are those of the walk. Writes nothing if the file would pass 4 GiB.
+struct error *gcdump_file_write(const struct heap_walk *walk, const struct gcdump_nodes *nodes,
+				const struct gcdump_origin *origin, struct output *output);

@@ -87,7 +87,7 @@ size_t gcdump_nodes_next(const struct gcdump_nodes *nodes, size_t offset)
 
 static uint32_t add_type(struct builder *builder, char *name, const char *module, int32_t size)
 {
-	*array_add(&builder->nodes->types) = (struct gcdump_type){ name, module, size };
+	*array_add(&builder->nodes->types) = (struct stored_type){ name, NULL, module, size };
 	return builder->nodes->types.count - 1;
 }
 
@@ -103,6 +103,7 @@ static uint32_t file_type(struct builder *builder, uint32_t walk_type, int32_t s
 		*index = add_type(builder,
 				  must_format("%s%s", type->name, size_suffixes[size_class]),
 				  heap_types_module(types, type), size);
+		builder->nodes->types.items[*index].full_name = copy_or_null(type->full_name);
 	}
 	return *index;
 }
@@ -215,6 +216,9 @@ static void put_roots(struct builder *builder)
 		put_group(builder, group);
 	array_for_each(root, &walk->statics) {
 		begin_root(builder, must_format("[static var %s]", root->field), 1);
+		if (root->owner)
+			builder->nodes->types.items[builder->nodes->types.count - 1].full_name =
+				must_format("[static var %s.%s]", root->owner, root->field);
 		put_reference(builder, root->object);
 	}
 }
@@ -248,9 +252,26 @@ void gcdump_nodes_build(const struct heap_walk *walk, struct gcdump_nodes *nodes
 	array_deinit(&builder.dependents);
 }
 
+struct error *gcdump_nodes_to_dump(const struct gcdump_nodes *nodes, struct heap_dump *dump)
+{
+	struct stored_graph stored = {
+		.types = nodes->types.items,
+		.type_count = nodes->types.count,
+		.blob = buffer_span(&nodes->blob),
+		.first_offset = nodes->first_offset,
+		.count = nodes->count,
+		.root = nodes->root,
+		.by_braid = true,
+		.has_full_names = true,
+	};
+	return heap_dump_build(dump, &stored);
+}
+
 void gcdump_nodes_deinit(struct gcdump_nodes *nodes)
 {
-	array_deinit_freeing_member(&nodes->types, name);
+	array_for_each(type, &nodes->types)
+		free_all(type->name, type->full_name);
+	array_deinit(&nodes->types);
 	buffer_deinit(&nodes->blob);
 	array_deinit(&nodes->further_addresses);
 }

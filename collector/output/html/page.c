@@ -1,12 +1,7 @@
 #include "collector/output/html/page.h"
 
 #include "collector/output/html/data.h"
-
-// scripts/make/html.mk makes this file depend on them.
-#define INCLUDE(name) ".incbin \"collector/output/html/" name "\"\n"
-#define EMBED(symbol, files)                                                          \
-	__asm__(".pushsection .rodata\n" #symbol ":\n" files ".byte 0\n.popsection"); \
-	extern const char symbol[] __attribute__((visibility("hidden")))
+#include "collector/output/html/embed.h"
 
 EMBED(page_markup, INCLUDE("report.html"));
 EMBED(page_style, INCLUDE("report.css"));
@@ -99,24 +94,11 @@ static void put_data(struct output_stream *page, const struct report *report)
 	json_close(json, "}");
 }
 
-// Copies the markup up to a placeholder, and returns what follows that.
-static const char *copy_until(struct buffer *out, const char *markup, const char *placeholder)
-{
-	const char *found = strstr(markup, placeholder);
-	buffer_append(out, markup, (size_t)(found - markup));
-	return found + strlen(placeholder);
-}
-
 struct error *html_report_write(const struct report *report, struct output *output)
 {
 	scoped(output_stream_deinit) struct output_stream page;
 	output_stream_init(&page, output);
-	const char *rest = copy_until(&page.pending, page_markup, "/* style */");
-	buffer_puts(&page.pending, page_style);
-	rest = copy_until(&page.pending, rest, "/* data */");
+	const char *rest = html_begin(&page, page_markup, page_style);
 	put_data(&page, report);
-	rest = copy_until(&page.pending, rest, "/* script */");
-	buffer_puts(&page.pending, page_script);
-	buffer_puts(&page.pending, rest);
-	return output_stream_finish(&page);
+	return html_finish(&page, rest, page_script);
 }

@@ -8,8 +8,7 @@
 // Tables that only matter for the widths of columns.
 enum {
 	FIELD_PTR = 0x03,
-	FIELD,
-	METHOD_PTR,
+	METHOD_PTR = 0x05,
 	PARAM_PTR = 0x07,
 	PARAM,
 	INTERFACE_IMPL,
@@ -77,8 +76,8 @@ static const struct {
 	uint64_t tables;
 } coded_indexes[] = {
 	[TYPE_DEF_OR_REF] = { 2, ANY_TYPE },
-	[HAS_CONSTANT] = { 2, TABLE_BIT(FIELD) | TABLE_BIT(PARAM) | TABLE_BIT(PROPERTY) },
-	[HAS_CUSTOM_ATTRIBUTE] = { 5, ANY_TYPE | ANY_METHOD | ANY_SCOPE | TABLE_BIT(FIELD) |
+	[HAS_CONSTANT] = { 2, TABLE_BIT(ECMA_FIELD) | TABLE_BIT(PARAM) | TABLE_BIT(PROPERTY) },
+	[HAS_CUSTOM_ATTRIBUTE] = { 5, ANY_TYPE | ANY_METHOD | ANY_SCOPE | TABLE_BIT(ECMA_FIELD) |
 					      TABLE_BIT(PARAM) | TABLE_BIT(INTERFACE_IMPL) |
 					      TABLE_BIT(DECL_SECURITY) | TABLE_BIT(PROPERTY) |
 					      TABLE_BIT(EVENT) | TABLE_BIT(STAND_ALONE_SIG) |
@@ -87,14 +86,14 @@ static const struct {
 					      TABLE_BIT(MANIFEST_RESOURCE) |
 					      TABLE_BIT(GENERIC_PARAM) | TABLE_BIT(METHOD_SPEC) |
 					      TABLE_BIT(GENERIC_PARAM_CONSTRAINT) },
-	[HAS_FIELD_MARSHAL] = { 1, TABLE_BIT(FIELD) | TABLE_BIT(PARAM) },
+	[HAS_FIELD_MARSHAL] = { 1, TABLE_BIT(ECMA_FIELD) | TABLE_BIT(PARAM) },
 	[HAS_DECL_SECURITY] = { 2, TABLE_BIT(ECMA_TYPE_DEF) | TABLE_BIT(ECMA_METHOD_DEF) |
 					   TABLE_BIT(ECMA_ASSEMBLY) },
 	[MEMBER_REF_PARENT] = { 3, ANY_TYPE | TABLE_BIT(ECMA_MODULE_REF) |
 					   TABLE_BIT(ECMA_METHOD_DEF) },
 	[HAS_SEMANTICS] = { 1, TABLE_BIT(EVENT) | TABLE_BIT(PROPERTY) },
 	[METHOD_DEF_OR_REF] = { 1, ANY_METHOD },
-	[MEMBER_FORWARDED] = { 1, TABLE_BIT(FIELD) | TABLE_BIT(ECMA_METHOD_DEF) },
+	[MEMBER_FORWARDED] = { 1, TABLE_BIT(ECMA_FIELD) | TABLE_BIT(ECMA_METHOD_DEF) },
 	[IMPLEMENTATION] = { 2, TABLE_BIT(FILE_TABLE) | TABLE_BIT(ECMA_ASSEMBLY_REF) |
 					TABLE_BIT(EXPORTED_TYPE) },
 	[CUSTOM_ATTRIBUTE_TYPE] = { 3, ANY_METHOD },
@@ -104,9 +103,9 @@ static const struct {
 static const uint8_t table_columns[ECMA_TABLE_COUNT][ECMA_MAX_COLUMNS] = {
 	[ECMA_MODULE] = { U16, STRING, GUID, GUID, GUID },
 	[ECMA_TYPE_REF] = { RESOLUTION_SCOPE, STRING, STRING },
-	[ECMA_TYPE_DEF] = { U32, STRING, STRING, TYPE_DEF_OR_REF, FIELD, ECMA_METHOD_DEF },
-	[FIELD_PTR] = { FIELD },
-	[FIELD] = { U16, STRING, BLOB },
+	[ECMA_TYPE_DEF] = { U32, STRING, STRING, TYPE_DEF_OR_REF, ECMA_FIELD, ECMA_METHOD_DEF },
+	[FIELD_PTR] = { ECMA_FIELD },
+	[ECMA_FIELD] = { U16, STRING, BLOB },
 	[METHOD_PTR] = { ECMA_METHOD_DEF },
 	[ECMA_METHOD_DEF] = { U32, U16, U16, STRING, BLOB, PARAM },
 	[PARAM_PTR] = { PARAM },
@@ -118,7 +117,7 @@ static const uint8_t table_columns[ECMA_TABLE_COUNT][ECMA_MAX_COLUMNS] = {
 	[FIELD_MARSHAL] = { HAS_FIELD_MARSHAL, BLOB },
 	[DECL_SECURITY] = { U16, HAS_DECL_SECURITY, BLOB },
 	[CLASS_LAYOUT] = { U16, U32, ECMA_TYPE_DEF },
-	[FIELD_LAYOUT] = { U32, FIELD },
+	[FIELD_LAYOUT] = { U32, ECMA_FIELD },
 	[STAND_ALONE_SIG] = { BLOB },
 	[EVENT_MAP] = { ECMA_TYPE_DEF, EVENT },
 	[EVENT_PTR] = { EVENT },
@@ -131,7 +130,7 @@ static const uint8_t table_columns[ECMA_TABLE_COUNT][ECMA_MAX_COLUMNS] = {
 	[ECMA_MODULE_REF] = { STRING },
 	[ECMA_TYPE_SPEC] = { BLOB },
 	[IMPL_MAP] = { U16, MEMBER_FORWARDED, STRING, ECMA_MODULE_REF },
-	[FIELD_RVA] = { U32, FIELD },
+	[FIELD_RVA] = { U32, ECMA_FIELD },
 	[ENC_LOG] = { U32, U32 },
 	[ENC_MAP] = { U32 },
 	[ECMA_ASSEMBLY] = { U32, U16, U16, U16, U16, U32, BLOB, STRING, STRING },
@@ -229,6 +228,25 @@ bool ecma_open(struct ecma *ecma, struct file_part metadata)
 	return valid;
 }
 
+bool ecma_take_row(const struct ecma *ecma, enum ecma_table table, struct cursor *rows,
+		   struct ecma_row *out)
+{
+	const uint8_t *widths = ecma->layout[table].widths;
+	*out = (struct ecma_row){ 0 };
+	for (int i = 0; i < ECMA_MAX_COLUMNS && widths[i]; i++)
+		out->columns[i] = widths[i] == 4 ? cursor_le32(rows) : cursor_le16(rows);
+	return !rows->failed;
+}
+
+struct cursor ecma_load_table(const struct ecma *ecma, enum ecma_table table, size_t max_size,
+			      struct buffer *storage)
+{
+	__auto_type layout = &ecma->layout[table];
+	uint64_t size = (uint64_t)layout->row_count * layout->row_size;
+	return file_part_load(file_part_slice(ecma->tables, layout->offset, size), max_size,
+			      storage);
+}
+
 bool ecma_row(const struct ecma *ecma, enum ecma_table table, uint32_t row, struct ecma_row *out)
 {
 	__auto_type layout = &ecma->layout[table];
@@ -238,10 +256,7 @@ bool ecma_row(const struct ecma *ecma, enum ecma_table table, uint32_t row, stru
 	struct cursor c = file_part_read(ecma->tables,
 					 layout->offset + (uint64_t)(row - 1) * layout->row_size,
 					 storage, layout->row_size);
-	*out = (struct ecma_row){ 0 };
-	for (int i = 0; i < ECMA_MAX_COLUMNS && layout->widths[i]; i++)
-		out->columns[i] = layout->widths[i] == 4 ? cursor_le32(&c) : cursor_le16(&c);
-	return !c.failed;
+	return ecma_take_row(ecma, table, &c, out);
 }
 
 bool ecma_append_cell(const struct ecma *ecma, enum ecma_table table, uint32_t row, int column,

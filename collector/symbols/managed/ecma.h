@@ -8,6 +8,7 @@ enum ecma_table {
 	ECMA_MODULE = 0x00,
 	ECMA_TYPE_REF = 0x01,
 	ECMA_TYPE_DEF = 0x02,
+	ECMA_FIELD = 0x04,
 	ECMA_METHOD_DEF = 0x06,
 	ECMA_MEMBER_REF = 0x0a,
 	ECMA_MODULE_REF = 0x1a,
@@ -26,7 +27,10 @@ enum {
 	ECMA_TYPE_REF_SCOPE = 0,
 	ECMA_TYPE_NAME = 1, // Of definitions and references alike.
 	ECMA_TYPE_NAMESPACE = 2,
+	ECMA_TYPE_DEF_FIELDS = 4,
 	ECMA_TYPE_DEF_METHODS = 5,
+	ECMA_FIELD_FLAGS = 0,
+	ECMA_FIELD_NAME = 1,
 	ECMA_METHOD_DEF_NAME = 3,
 	ECMA_METHOD_DEF_SIGNATURE = 4,
 	ECMA_MEMBER_REF_NAME = 1,
@@ -58,6 +62,11 @@ struct ecma_row {
 // Every function fails on malformed metadata. There is nothing to release.
 bool ecma_open(struct ecma *ecma, struct file_part metadata); // Failing, it has no rows.
 bool ecma_row(const struct ecma *ecma, enum ecma_table table, uint32_t row, struct ecma_row *out);
+// To go through a whole table with one read. The cursor has failed if the table is empty.
+struct cursor ecma_load_table(const struct ecma *ecma, enum ecma_table table, size_t max_size,
+			      struct buffer *storage);
+bool ecma_take_row(const struct ecma *ecma, enum ecma_table table, struct cursor *rows,
+		   struct ecma_row *out);
 // Appends the string that a cell points to.
 bool ecma_append_cell(const struct ecma *ecma, enum ecma_table table, uint32_t row, int column,
 		      struct buffer *out);
