@@ -20,37 +20,37 @@ static const struct wording {
 	const char *cause; // The title of the step that is to blame follows it, if there is one.
 	const char *advice;
 } wordings[SUSPECT_KINDS] = {
-	[SUSPECT_EVENT] = { "as event handlers of ",
+	[SUSPECT_EVENT] = { "held as event handlers of ",
 			    "An event keeps its subscribers alive. Unsubscribe with -= when a "
 			    "subscriber is done." },
-	[SUSPECT_STATIC] = { "by the ",
-			     "What a static field holds is never collected. If this is a cache, "
-			     "bound its size or let its entries expire." },
-	[SUSPECT_TIMER] = { "by a timer that is still scheduled",
+	[SUSPECT_STATIC] = { "held by the ", "Nothing is collected that a static field leads to. "
+					     "If this is a cache, "
+					     "bound its size or let its entries expire." },
+	[SUSPECT_TIMER] = { "held by a timer that is still scheduled",
 			    "A scheduled timer keeps its callback's target and its state alive. "
 			    "Dispose it, or the CancellationTokenSource that it is for." },
-	[SUSPECT_FINALIZER] = { "in the finalizer queue",
+	[SUSPECT_FINALIZER] = { "held in the finalizer queue",
 				"The dump's own collection queues objects too. If a second dump "
 				"still has these, the one finalizer thread is blocked or behind: "
 				"`braid stacks` shows where." },
-	[SUSPECT_LOAD_CONTEXT] = { "with a collectible AssemblyLoadContext, which cannot unload "
-				   "meanwhile",
-				   "A context unloads only after Unload(), and once nothing "
-				   "outside "
-				   "it refers to its objects, types or assemblies. Drop the "
-				   "reference on this path." },
-	[SUSPECT_WEAK_TABLE] = { "as values of a ConditionalWeakTable",
+	[SUSPECT_LOAD_CONTEXT] = { "so a collectible AssemblyLoadContext cannot unload",
+				   "A context unloads only after Unload(), and once none of its "
+				   "objects, types or "
+				   "assemblies is referred to from outside: each leads to its "
+				   "LoaderAllocator. Drop "
+				   "the reference on this path." },
+	[SUSPECT_WEAK_TABLE] = { "held as values of a ConditionalWeakTable",
 				 "A value lives as long as its key. Remove the entry, or let go of "
 				 "the key." },
-	[SUSPECT_ASYNC] = { "by the task of ",
+	[SUSPECT_ASYNC] = { "held by the task of ",
 			    "An async method keeps its variables until what it awaits is complete. "
 			    "Complete or cancel that, or wait with a timeout." },
-	[SUSPECT_LOCAL] = { "by a local variable of a running method", NULL },
-	[SUSPECT_HANDLE] = { "by a GC handle",
+	[SUSPECT_LOCAL] = { "held by a local variable of a running method", NULL },
+	[SUSPECT_HANDLE] = { "held by a GC handle",
 			     "Free the GCHandle. But an object[] right under a handle is usually "
 			     "the runtime's own, for static fields of generic classes or of "
 			     "threads." },
-	[SUSPECT_OTHER] = { "under ", NULL },
+	[SUSPECT_OTHER] = { "held under ", NULL },
 };
 
 struct short_text text_size_change(int64_t bytes)
@@ -135,6 +135,19 @@ static struct cause find_cause(const struct retention *retention, const struct s
 		       : cause;
 }
 
+// In a service the root is often far off, behind the host and its container of services.
+static uint32_t nearest_owner(const struct retention *retention, const struct suspect *suspect)
+{
+	uint32_t owner = 0;
+	array_for_each(step, &suspect->path)
+		if (*step < suspect->pile &&
+		    dump_type_is_application(retention_group_type(retention, *step)) &&
+		    retention_group(retention, *step)->type !=
+			    retention_group(retention, suspect->pile)->type)
+			owner = *step;
+	return owner;
+}
+
 void suspect_explain(const struct retention *retention, struct suspect *suspect)
 {
 	list_path(retention, suspect);
@@ -155,9 +168,15 @@ void suspect_explain(const struct retention *retention, struct suspect *suspect)
 	scoped_free char *step =
 		cause.step ? dump_type_title(retention_group_type(retention, cause.step)) : NULL;
 	if (cause.kind == SUSPECT_ASYNC && cause.step == suspect->group)
-		buffer_puts(&text, "as the tasks of those calls.");
+		buffer_puts(&text, "as the tasks of those calls");
 	else
-		buffer_printf(&text, "held %s%s.", wordings[cause.kind].cause, step ?: "");
+		buffer_printf(&text, "%s%s", wordings[cause.kind].cause, step ?: "");
+	uint32_t owner = nearest_owner(retention, suspect);
+	if (owner && owner != cause.step) {
+		scoped_free char *name = dump_type_title(retention_group_type(retention, owner));
+		buffer_printf(&text, ", through %s", name);
+	}
+	buffer_u8(&text, '.');
 	suspect->kind = cause.kind;
 	suspect->sentence = must_span_dup(must_be_whole(&text));
 	suspect->advice = wordings[cause.kind].advice;

@@ -26,9 +26,15 @@ static void add_up(struct retention *retention)
 	array_for_each(type, &retention->dump.types) {
 		retention->now.count += type->role == NODE_OBJECT ? type->now.count : 0;
 		retention->now.bytes += type->now.bytes;
-		retention->missing_count += type->role == NODE_MISSING ? type->now.count : 0;
 		retention->load_contexts +=
 			strcmp(type->name, LOADER_ALLOCATOR) ? 0 : type->now.count;
+	}
+	// A local variable may point to what is no object at all, and that is not missing.
+	for (uint32_t i = PATH_TOP + 1; i < retention->paths.groups.count; i++) {
+		const struct path_group *group = retention_group(retention, i);
+		if (retention_group_type(retention, i)->role == NODE_MISSING &&
+		    retention_group_type(retention, group->parent)->role != NODE_LOCAL)
+			retention->missing_count += group->now.count;
 	}
 	path_for_each_child(root, &retention->paths,
 			    PATH_TOP) if (retention_group_type(retention, root)->role ==

@@ -13,12 +13,18 @@
 #define FAR 10 // A factor that makes one thing far more than another.
 #define MAX_LINKS 8 // From a pile to the objects that it is for.
 
+// Or a single object that is large.
+struct pile {
+	uint32_t group;
+	uint64_t weight;
+};
+
 struct chooser {
 	struct retention *retention;
 	const struct heap_paths *paths;
 	uint64_t *weights; // The bytes in each group and under it.
 	uint64_t least;
-	ARRAY(uint32_t) piles; // Or single objects that are large.
+	ARRAY(struct pile) piles;
 };
 
 static bool is_named(const struct retention *retention, uint32_t group, const char *name)
@@ -120,25 +126,65 @@ static bool inner_piles_win(const struct chooser *c, uint32_t group, size_t firs
 	bool yields = is_pile && !is_leak_itself(c, group);
 	uint64_t weight = 0;
 	for (size_t i = first; i < c->piles.count; i++) {
-		uint32_t inner = c->piles.items[i];
+		uint32_t inner = c->piles.items[i].group;
 		if (!is_pile || hangs_on_few(c, inner, group) ||
 		    (yields && fan_out(c, inner) > FAR * count_of(c, group)))
-			weight += c->weights[inner];
+			weight += c->piles.items[i].weight;
 	}
-	return is_pile ? 2 * weight >= c->weights[group] : weight && weight >= bytes_of(c, group);
+	if (is_pile)
+		return 2 * weight >= c->weights[group];
+	return weight && 4 * weight >= bytes_of(c, group); // A table may outweigh small items.
+}
+
+static int64_t retained_by(const struct chooser *c, uint32_t group)
+{
+	return GROWTH(retention_group(c->retention, group), retained);
+}
+
+// Many small subscribers may all refer to one large object, which is then on their path but not
+// theirs. They are a pile beside it.
+static void add_beside_inner(struct chooser *c, uint32_t group, size_t first)
+{
+	uint64_t rest = c->weights[group];
+	for (size_t i = first; i < c->piles.count; i++)
+		rest -= c->piles.items[i].weight;
+	if (fan_out(c, group) >= LEAST_FAN_OUT && rest >= c->least &&
+	    retained_by(c, group) <= (int64_t)rest && is_leak_itself(c, group))
+		*array_add(&c->piles) = (struct pile){ group, rest };
+}
+
+// The description of the runtime's own events is built when a dump's session starts.
+static bool is_blameless(const struct chooser *c, uint32_t group)
+{
+	const struct dump_type *type = retention_group_type(c->retention, group);
+	return type->role == NODE_UNROOTED || strstr(type->name, "EventSource+EventMetadata") ||
+	       !strcmp(type->name, "EventMetadata[]");
+}
+
+static void weigh(struct chooser *c, uint32_t group)
+{
+	c->weights[group] = bytes_of(c, group);
+	path_for_each_child(child, c->paths, group)
+	{
+		if (!is_blameless(c, child))
+			weigh(c, child);
+		c->weights[group] += c->weights[child];
+	}
 }
 
 static void find_piles(struct chooser *c, uint32_t group)
 {
 	size_t first = c->piles.count;
-	path_for_each_child(child, c->paths,
-			    group) if (c->weights[child] >= c->least &&
-				       retention_group_type(c->retention, child)->role !=
-					       NODE_UNROOTED) find_piles(c, child);
-	if (!is_object(c, group) || inner_piles_win(c, group, first))
+	path_for_each_child(child, c->paths, group) if (c->weights[child] >= c->least)
+		find_piles(c, child);
+	if (!is_object(c, group))
 		return;
+	if (inner_piles_win(c, group, first)) {
+		add_beside_inner(c, group, first);
+		return;
+	}
 	c->piles.count = first;
-	*array_add(&c->piles) = group;
+	*array_add(&c->piles) = (struct pile){ group, c->weights[group] };
 }
 
 static void add_suspect(struct retention *retention, uint32_t index, uint32_t pile)
@@ -160,15 +206,15 @@ static uint32_t weak_table_under(const struct chooser *c, uint32_t group)
 }
 
 // Adds the first objects of the application's own on the ways down, and returns their weight.
-static uint64_t add_own_objects(struct chooser *c, uint32_t group, uint32_t pile, int links)
+static uint64_t add_own_objects(struct chooser *c, uint32_t group, struct pile pile, int links)
 {
 	const struct dump_type *type = retention_group_type(c->retention, group);
-	if (FAR * c->weights[group] < c->weights[pile] || links > MAX_LINKS ||
-	    hangs_on_few(c, group, pile))
+	if (FAR * c->weights[group] < pile.weight || links > MAX_LINKS ||
+	    hangs_on_few(c, group, pile.group))
 		return 0;
 	bool is_own = dump_type_is_application(type) && !group_is_handlers(c->retention, group);
 	if ((is_own || dump_type_is_async(type)) && !weak_table_under(c, group)) {
-		add_suspect(c->retention, group, pile);
+		add_suspect(c->retention, group, pile.group);
 		return c->weights[group];
 	}
 	uint64_t weight = 0;
@@ -192,16 +238,34 @@ static uint32_t past_links(const struct chooser *c, uint32_t group)
 	return group;
 }
 
-static void add_suspects_of_pile(struct chooser *c, uint32_t pile)
+// Objects that share what they hold, with each other or with others, retain little of it.
+static uint32_t real_owner(const struct chooser *c, uint32_t group)
+{
+	uint32_t best = group;
+	if (2 * retained_by(c, group) >= (int64_t)c->weights[group])
+		return best;
+	path_for_each_child(child, c->paths, group)
+	{
+		uint32_t owner = c->weights[child] >= c->least ? real_owner(c, child) : group;
+		if (is_object(c, owner) && retained_by(c, owner) > retained_by(c, best))
+			best = owner;
+	}
+	return best;
+}
+
+static void add_suspects_of_pile(struct chooser *c, struct pile pile)
 {
 	size_t first = c->retention->suspects.count;
-	bool is_pile = fan_out(c, pile) >= LEAST_FAN_OUT;
+	bool is_pile = fan_out(c, pile.group) >= LEAST_FAN_OUT;
 	// A few small keys of the application's do not name a cache of large arrays.
-	uint64_t weight = is_pile ? add_own_objects(c, pile, pile, 0) : 0;
-	if (weight && (4 * weight >= c->weights[pile] || is_leak_itself(c, pile)))
+	uint64_t weight = is_pile ? add_own_objects(c, pile.group, pile, 0) : 0;
+	if (weight && (4 * weight >= pile.weight || is_leak_itself(c, pile.group)))
 		return;
 	c->retention->suspects.count = first;
-	add_suspect(c->retention, is_pile ? past_links(c, pile) : pile, pile);
+	uint32_t group = pile.group;
+	if (pile.weight == c->weights[group]) // Else what lies under it is another pile's.
+		group = real_owner(c, is_pile ? past_links(c, group) : group);
+	add_suspect(c->retention, group, pile.group);
 }
 
 // Objects with two paths may take one in the baseline, and the other now.
@@ -217,6 +281,9 @@ ORDER(by_rank, struct suspect, COMPARE(b->rank, a->rank) ?: COMPARE(a->group, b-
 static void keep_largest(struct retention *retention, size_t count)
 {
 	array_sort(&retention->suspects, by_rank);
+	uint32_t last = PATH_TOP; // Two piles may lead to one group.
+	array_keep(suspect, &retention->suspects,
+		   suspect->group != last && (last = suspect->group));
 	retention->suspects.count = min_u64(retention->suspects.count, count);
 }
 
@@ -227,15 +294,15 @@ void suspects_find(struct retention *retention)
 	struct chooser c = { .retention = retention,
 			     .paths = &retention->paths,
 			     .weights = weights };
-	for (size_t group = count; --group;)
-		weights[parent_of(&c, group)] += weights[group] += bytes_of(&c, group);
+	weigh(&c, PATH_TOP);
 	c.least = max_u64(weights[PATH_TOP] / LEAST_SHARE, LEAST_BYTES);
 	find_piles(&c, PATH_TOP);
 	array_for_each(pile, &c.piles)
 		add_suspects_of_pile(&c, *pile);
 	array_deinit(&c.piles);
 	array_keep(suspect, &retention->suspects,
-		   suspect->rank > 0 && !has_only_moved(retention, suspect->group));
+		   suspect->rank >= (int64_t)c.least / 4 &&
+			   !has_only_moved(retention, suspect->group));
 	keep_largest(retention, MAX_SUSPECTS);
 }
 
