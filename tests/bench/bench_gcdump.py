@@ -27,6 +27,7 @@ def bench_gcdump(rig):
 
     contenders = {
         "braid": lambda: measured(ours, rig.braid.path, "gcdump"),
+        "--no-suspects": lambda: measured(ours, rig.braid.path, "gcdump", "--no-suspects"),
         "dotnet-gcdump": lambda: measured(theirs, *paths.tool("dotnet-gcdump"), "collect"),
     }
     results = measure.interleave(contenders, rounds=3)
@@ -37,3 +38,40 @@ def bench_gcdump(rig):
     for name, file in [("braid", ours), ("dotnet-gcdump", theirs)]:
         found = gcdump.report(rig.processes, file)["Workloads.HeapNode", "Workload.dll"]
         print(f"  the file of {name} holds {found:,} of the {NODES:,} objects")
+
+
+def bench_heap_report(rig):
+    """What keeps that heap alive, a tenth of it, and a list as long."""
+    heaps = {
+        "braid": ("Heap", {"nodes": NODES}),
+        "braid, a tenth": ("Heap", {"nodes": NODES // 10}),
+        "braid, a list": ("Leak", {"kind": "list", "count": NODES}),
+    }
+    files, objects = {}, {}
+    for number, (name, (scenario, options)) in enumerate(heaps.items()):
+        workload = rig.workloads.start(scenario, **options)
+        workload.run()
+        files[name] = rig.scratch / f"{number}.gcdump"
+        (summary,) = rig.braid.json_lines("gcdump", "-p", workload.pid, "-o", files[name])
+        objects[name] = summary["objects"]
+        workload.quit()
+
+    def contender(heap, *program):
+        def measured():
+            meter = measure.Meter(rig.scratch)
+            run = rig.processes.run(*program, "report", files[heap], wrap=meter.wrap, timeout=700)
+            assert "Workloads." in run.stdout
+            used = meter.read()
+            return used | {"bytes an object": used["peak MiB"] * measure.MIB / objects[heap]}
+
+        return measured
+
+    contenders = {name: contender(name, rig.braid.path) for name in heaps}
+    contenders["dotnet-gcdump"] = contender("braid", *paths.tool("dotnet-gcdump"))
+    results = measure.interleave(contenders)
+    results.show(peer="dotnet-gcdump")
+    measure.target("CPU s", results.median("braid", "CPU s"), at_most=10)
+    measure.target("bytes an object", results.median("braid", "bytes an object"), at_most=64)
+    for metric in ["CPU s", "peak MiB"]:
+        share = results.ratio("braid, a tenth", "braid", metric)
+        measure.target(f"{metric} of a tenth, as a share", share, at_most=0.1)

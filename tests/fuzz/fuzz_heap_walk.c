@@ -1,4 +1,5 @@
 // The input is a run of events: an id, a 16-bit size and a payload.
+#include "collector/analysis/heap/full_names.h"
 #include "collector/output/export/gcdump_nodes.h"
 #include "tests/fuzz/seeds.h"
 #include "tests/unit/heap_events.h"
@@ -27,6 +28,11 @@ static struct error *read_walk(struct heap_walk *walk, struct cursor *c)
 	return heap_walk_check(walk, &pause_ns);
 }
 
+static int open_nothing(void *context, const char *path)
+{
+	return -1;
+}
+
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
 	scoped(heap_events_end) struct heap_walk *walk = heap_events_begin();
@@ -38,12 +44,15 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	}
 	scoped(heap_totals_deinit) struct heap_totals totals = { 0 };
 	scoped(gcdump_nodes_deinit) struct gcdump_nodes nodes = { 0 };
+	heap_walk_find_full_names(walk,
+				  &(struct assembly_opener){ open_nothing, NULL, UINT64_MAX });
 	heap_types_total(&walk->types, &totals);
 	gcdump_nodes_build(walk, &nodes);
 	size_t offset = nodes.first_offset;
 	for (uint32_t i = 0; i < nodes.count; i++)
 		offset = gcdump_nodes_next(&nodes, offset);
-	if (offset != nodes.blob.size)
+	scoped(heap_dump_deinit) struct heap_dump dump = { 0 };
+	if (offset != nodes.blob.size || gcdump_nodes_to_dump(&nodes, &dump))
 		abort();
 	return 0;
 }

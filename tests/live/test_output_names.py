@@ -72,9 +72,9 @@ def test_a_format_that_is_given_beats_the_name(braid, scratch, recorded):
     assert CHECKS["x.speedscope.json"]((scratch / "x.json").read_bytes())
 
 
-@pytest.mark.parametrize("command", ["report", "info", "gc", "events", "convert", "slice", "merge"])
+@pytest.mark.parametrize("command", ["info", "gc", "events", "convert", "slice", "merge"])
 def test_a_heap_dump_is_told_from_a_trace(braid, recorded, command):
     output = ["-o", "out.nettrace"] if command in ("convert", "slice", "merge") else []
     told = braid.run(command, recorded / "x.gcdump", *output, code=1).stderr
     assert "a heap dump" in told
-    assert "dotnet-gcdump report" in told
+    assert "braid report" in told and "dotnet-gcdump report" in told

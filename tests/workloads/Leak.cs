@@ -29,7 +29,7 @@ sealed class Leak : Scenario
             "finalizer" => Abandon,
             "context" => LoadPlugin,
             "weak_table" => Annotate,
-            "async" => (_, _) => _ = LeakCheckout.PayAsync(Reply.Task),
+            "async" => Await,
             "list" => (_, _) => head = new LeakLink(head),
             "namesakes" => AddEntries,
             string other => throw new ArgumentException($"no leak is named {other}"),
@@ -100,13 +100,18 @@ sealed class Leak : Scenario
             Notes.Remove(key);
     }
 
-    static void AddEntries(int number, bool repaired)
+    // Of two calls one waits, and one is complete but its task is kept. LogAsync waits every other time.
+    static void Await(int number, bool repaired)
     {
-        Entries.AddRange(new object[] { new LeakOrders.Entry(), new LeakUsers.Entry(), new LeakUsers.Entry() });
-        _ = LeakOrders.SaveAsync(Reply.Task);
-        _ = LeakUsers.SaveAsync(Reply.Task);
-        _ = LeakUsers.SaveAsync(Reply.Task);
+        var answered = new TaskCompletionSource();
+        Entries.Add(LeakCheckout.PayAsync(answered.Task));
+        _ = LeakCheckout.PayAsync(repaired ? answered.Task : Reply.Task);
+        LeakCheckout.LogAsync(repaired || number % 2 == 0 ? answered.Task : Reply.Task).AsTask();
+        answered.SetResult();
     }
+
+    static void AddEntries(int number, bool repaired) =>
+        Entries.AddRange(new object[] { new LeakOrders.Entry(), new LeakUsers.Entry(), new LeakUsers.Entry() });
 }
 
 abstract class LeakPayload
@@ -172,6 +177,9 @@ static class LeakCheckout
         await reply;
         GC.KeepAlive(session);
     }
+
+    [AsyncMethodBuilder(typeof(PoolingAsyncValueTaskMethodBuilder))]
+    public static async ValueTask LogAsync(Task reply) => await reply;
 }
 
 sealed class LeakLink(LeakLink next)
@@ -182,13 +190,9 @@ sealed class LeakLink(LeakLink next)
 static class LeakOrders
 {
     public sealed class Entry;
-
-    public static async Task SaveAsync(Task reply) => await reply;
 }
 
 static class LeakUsers
 {
     public sealed class Entry;
-
-    public static async Task SaveAsync(Task reply) => await reply;
 }

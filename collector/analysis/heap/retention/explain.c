@@ -97,13 +97,17 @@ static struct cause root_cause(const struct retention *retention, uint32_t root)
 }
 
 // A host has one async method, event or weak table on the path to nearly everything. So those
-// count only where they are about as many as the suspect's objects, or are what piles up.
+// count only where they are what piles up, or lead to the suspect's objects about one to one.
 static bool is_about(const struct retention *retention, const struct suspect *suspect,
 		     uint32_t step)
 {
-	uint64_t count = retention_group(retention, step)->now.count;
-	return step >= suspect->pile ||
-	       (count > 1 && 2 * count >= retention_group(retention, suspect->group)->now.count);
+	uint64_t wanted = max_u64(retention_group(retention, suspect->group)->now.count / 2, 2);
+	for (uint32_t at = suspect->group; step < suspect->pile && at >= step;
+	     at = retention_group(retention, at)->parent)
+		if (retention_group_type(retention, at)->role == NODE_OBJECT &&
+		    retention_group(retention, at)->now.count < wanted)
+			return false;
+	return true;
 }
 
 static struct cause find_cause(const struct retention *retention, const struct suspect *suspect)

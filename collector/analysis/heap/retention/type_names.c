@@ -12,6 +12,12 @@ static struct span stem(const char *name)
 	return (struct span){ (const uint8_t *)name, size };
 }
 
+static bool ends_in_parts(struct span text, const char *parts)
+{
+	size_t before = text.size - strlen(parts);
+	return span_ends_with(text, parts) && (!before || strchr(".+ ", text.data[before - 1]));
+}
+
 static bool is_library(const struct dump_type *type)
 {
 	const char *module = *type->module ? type->module : type->name;
@@ -37,8 +43,11 @@ bool dump_type_is_application(const struct dump_type *type)
 
 bool dump_type_is_async(const struct dump_type *type)
 {
-	return type->role == NODE_OBJECT && span_ends_with(stem(type->name), "StateMachineBox") &&
-	       span_ends_with(span_of(type->name), ">");
+	struct span name = stem(type->name);
+	// The second is that of a pooling builder.
+	return type->role == NODE_OBJECT && span_ends_with(span_of(type->name), ">") &&
+	       (span_ends_with(name, "AsyncStateMachineBox") ||
+		ends_in_parts(name, "StateMachineBox"));
 }
 
 bool dump_type_is_link(const struct dump_type *type)
@@ -89,18 +98,13 @@ char *dump_type_title(const struct dump_type *type)
 		scoped_free char *method = dump_type_async_method(type);
 		return must_format("async %s", method);
 	}
-	if (type->role != NODE_OBJECT || strchr(type->name, ' '))
+	if (type->role != NODE_OBJECT)
 		return must_strdup(type->name);
 	scoped_free char *name = runtime_name(type->name);
 	scoped_buffer struct buffer title = { 0 };
 	type_append_title(&title, name);
-	return must_span_dup(must_be_whole(&title));
-}
-
-static bool ends_in_parts(struct span text, const char *parts)
-{
-	size_t before = text.size - strlen(parts);
-	return span_ends_with(text, parts) && (!before || strchr(".+ ", text.data[before - 1]));
+	bool has_none = span_equals(must_be_whole(&title), name);
+	return has_none ? must_strdup(type->name) : must_span_dup(buffer_span(&title));
 }
 
 bool dump_type_is_named(const struct dump_type *type, const char *name)
