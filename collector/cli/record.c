@@ -249,6 +249,7 @@ COMMAND(record, .summary = "Record runtime and kernel events into one trace", .r
 	"\n"
 	"What to record, by default " DEFAULT_PRESETS ":\n"
 	"      --profile NAME,...    those, or gc-verbose, exceptions, jit, allocations, database,\n"
+	"                            requests, request-watch,\n"
 	"                            dotnet-sampled-thread-time, sched, thread-time, page-faults;\n"
 	"                            +NAME adds to the default\n"
 	"      --providers LIST      Name[:keywords[:level[:key=value;...]]],...\n"

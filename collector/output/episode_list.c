@@ -4,20 +4,42 @@
 
 #define MAX_DETAILS_SIZE (12 * MIB)
 
+struct listed_route {
+	uint64_t detail_from_ns; // As for the list.
+	size_t details;
+	char name[]; // The `kind` of its points.
+};
+
 ORDER(compare_details, struct episode_detail,
       COMPARE(b->point.duration_ns, a->point.duration_ns)
 	      ?: COMPARE(a->point.number, b->point.number));
 
-static void drop_last_detail(struct episode_list *list)
+static void drop_detail(struct episode_list *list, struct episode_detail *detail)
 {
-	struct episode_detail *detail = &list->details.items[--list->details.count];
 	list->details_size -= detail->size;
 	free_all(detail->sentence, detail->json, detail->lanes_json);
+}
+
+static void drop_last_detail(struct episode_list *list)
+{
+	drop_detail(list, &list->details.items[--list->details.count]);
+}
+
+static bool is_one_too_many(const struct episode_detail *detail)
+{
+	struct listed_route *route = CONTAINER_OF(detail->point.kind, struct listed_route, name);
+	if (++route->details == REPORT_DETAILS_OF_A_ROUTE)
+		route->detail_from_ns = detail->point.duration_ns;
+	return route->details > REPORT_DETAILS_OF_A_ROUTE;
 }
 
 void episode_list_trim(struct episode_list *list)
 {
 	array_sort(&list->details, compare_details);
+	map_for_each_value(struct listed_route, route, &list->routes)
+		route->details = 0;
+	array_take_each(detail, &list->details, list->routes.count && is_one_too_many(detail))
+		drop_detail(list, detail);
 	while (list->details.count > REPORT_MAX_DETAILS || list->details_size > MAX_DETAILS_SIZE)
 		drop_last_detail(list);
 	if (list->details.count == REPORT_MAX_DETAILS)
@@ -82,21 +104,26 @@ static void add_point(struct episode_list *list, const struct episode_point *poi
 	*array_add(&list->points) = *point;
 }
 
-static const char *keep_route(struct episode_list *list, const struct episode *episode)
+static struct listed_route *route_of(struct episode_list *list, const struct episode *episode)
 {
 	uint64_t key = route_key(episode->method, episode->route);
-	return map_get(&list->routes, key)
-		       ?: must_put(&list->routes, key,
-				   must_format("%s %s", episode->method, episode->route));
+	struct listed_route *route = map_get(&list->routes, key);
+	if (route)
+		return route;
+	size_t size = strlen(episode->method) + strlen(episode->route) + 2;
+	route = must(calloc(1, sizeof(*route) + size));
+	snprintf(route->name, size, "%s %s", episode->method, episode->route);
+	return must_put(&list->routes, key, route);
 }
 
 void episode_list_add(struct episode_list *list, const struct episode *episode)
 {
+	const struct listed_route *route = episode->route ? route_of(list, episode) : NULL;
 	struct episode_point point = {
 		.number = list->count++,
 		.offset_ns = episode->offset_ns,
 		.duration_ns = episode->duration_ns,
-		.kind = episode->route ? keep_route(list, episode) : episode->kind,
+		.kind = route ? route->name : episode->kind,
 		.process = process_index(list, episode->process),
 		.verdict = episode->verdict,
 	};
@@ -104,7 +131,8 @@ void episode_list_add(struct episode_list *list, const struct episode *episode)
 	memcpy(point.facts, episode->facts, sizeof(point.facts));
 	list->total_ns += episode->duration_ns;
 	add_point(list, &point);
-	if (episode->duration_ns >= list->detail_from_ns)
+	if (episode->duration_ns >=
+	    max_u64(list->detail_from_ns, route ? route->detail_from_ns : 0))
 		add_detail(list, episode, &point);
 }
 

@@ -23,6 +23,7 @@ struct episode_detail {
 
 #define REPORT_MAX_POINTS 50000
 #define REPORT_MAX_DETAILS 1000
+#define REPORT_DETAILS_OF_A_ROUTE 100 // Else one slow route would have them all.
 
 struct listed_process {
 	uint32_t pid;

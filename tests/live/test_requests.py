@@ -199,6 +199,16 @@ def test_a_spec_that_replaces_ours_is_warned_of_and_its_fields_are_not_kept(rig)
     assert not event["fields"]
 
 
+@pytest.mark.parametrize("runtime", [10, 8])
+def test_the_application_s_own_listener_goes_on_hearing(rig, runtime):
+    service = Store(rig, runtime, arguments=["--listen", "true"])
+    assert service.get("/heard") == "1"
+    follower = follow(rig, service)
+    assert service.get("/heard") == "2"
+    assert len(store.split(stopped(follower))[0]) == 1 and "an EventListener" in follower.stderr
+    assert service.get("/heard") == "3"
+
+
 def test_a_process_that_waits_for_another_tool_gets_no_spec(rig):
     service = Store(rig, env={"DOTNET_DiagnosticPorts": f"{rig.scratch}/monitor.sock,nosuspend"})
     follower = follow(rig, service)

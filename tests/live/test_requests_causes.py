@@ -25,6 +25,8 @@ OWN_DELAYS = [
     ("/fsync/60", 20, 1),
     ("/timer/70", 20, 10),
     ("/call/70", 20, 10),
+    ("/body/70", 10, 10),
+    ("/handed-over/55", 10, 1),
     ("/narrow/20", 20, 10),
     ("/slow-query/70", 20, 5),
     ("/sync-query/70", 20, 5),
@@ -99,6 +101,14 @@ def test_fsync_waits_for_the_disk(made):
 
 def test_a_slow_backend_is_named(made):
     assert_explained(made.requests, "/call/{id}", "http", f"{made.backend.address}/poll/{{id}}")
+
+
+def test_a_slow_body_is_its_call_s(made):
+    assert_explained(made.requests, "/body/{id}", "http", "/trickle/{id}")
+
+
+def test_a_worker_that_is_awaited_is_no_wait_for_the_pool(made):
+    assert_explained(made.requests, "/handed-over/{id}", "await", "HandOver")
 
 
 def test_the_wait_for_a_connection_is_told_from_the_call(made):
@@ -220,7 +230,8 @@ def test_an_innocent_route_is_starved_by_another_s_result(rig, runtime):
     service = Store(rig, runtime, wrap=favoured(rig).wrap)
     service.get("/result/1")
     with recorded(rig, service) as made, service.loaded("/result/300", 40):
-        service.call("/empty", 20, 20, pause=0.2)
+        seen = service.call("/empty", 20, 20, pause=0.2)
     found = assert_explained(made.requests, "/empty", "thread_pool", "Store.Timers.WaitForResult")
+    assert len(found) >= 0.95 * sum(ns > 100 * MS for ns in seen)
     assert "blocked on a task in Store.Timers.WaitForResult" in found[0]["sentence"]
     assert all(request["before_start_ns"] > request["duration_ns"] / 2 for request in found)

@@ -194,6 +194,31 @@ static void the_wait_before_the_start_counts_as_far_as_it_is_certain(void **stat
 	assert_split(json_array_get(s->lines, 1), "cpu 1");
 }
 
+static void behind_a_backlog_requests_are_matched_with_the_wakings_that_brought_them(void **state)
+{
+	SCRIPT(SCHEDULING_FULL);
+	event(s, 1, A, 0, POOL_DEQUEUE, "l", 9);
+	for (uint64_t us = 100 * MS; us <= 300 * MS; us += 100 * MS) {
+		script_switch(s, us, (struct script_switch){ .to = ENGINE, .woken_us = us });
+		if (us == 100 * MS)
+			event(s, us, ENGINE, 0, POOL_ENQUEUE, "l", 1);
+		script_switch(s, us, (struct script_switch){ .leaving = THREAD_SLEEPING });
+	}
+	event(s, 1000 * MS, A, 0, POOL_DEQUEUE, "l", 1);
+	for (unsigned i = 1; i <= 3; i++) {
+		event(s, 1000 * MS, A, 0, POOL_ENQUEUE, "l", 10 + i);
+		event(s, 1000 * MS, B, 0, POOL_DEQUEUE, "l", 10 + i);
+		start(s, 1000 * MS, B, ACTIVITY(i, 0), "/");
+		stop(s, 1000 * MS, B, ACTIVITY(i, 0));
+	}
+	assert_split(script_finish(s), "thread_pool 900");
+	assert_int_equal(number(json_array_get(s->lines, 0), "estimated_ns"), 200 * NS_PER_MS);
+	assert_non_null(strstr(text(json_array_get(s->lines, 0), "sentence"), "estimated"));
+	assert_split(json_array_get(s->lines, 1), "thread_pool 800");
+	assert_split(json_array_get(s->lines, 2), "thread_pool 700");
+	assert_int_equal(number(json_array_get(s->lines, 2), "estimated_ns"), 0);
+}
+
 static void a_lock_s_holder_is_who_woke_the_waiter_if_the_runtime_does_not_say(void **state)
 {
 	SCRIPT(SCHEDULING_FULL);
@@ -354,6 +379,8 @@ int main(void)
 		cmocka_unit_test(of_a_timer_a_call_and_a_task_only_the_last_counts),
 		cmocka_unit_test(a_thread_that_blocks_on_its_own_task_gives_way_to_it),
 		cmocka_unit_test(the_wait_before_the_start_counts_as_far_as_it_is_certain),
+		cmocka_unit_test(
+			behind_a_backlog_requests_are_matched_with_the_wakings_that_brought_them),
 		cmocka_unit_test(
 			a_lock_s_holder_is_who_woke_the_waiter_if_the_runtime_does_not_say),
 		cmocka_unit_test(a_pause_counts_only_if_it_held_the_request_up),

@@ -67,6 +67,8 @@ static struct buffer *name_query(struct tracker *tracker, struct span utf16_sql)
 	tracker->text.size = tracker->more_text.size = 0;
 	utf16_to_utf8(&tracker->more_text, utf16_sql);
 	sql_append_redacted(&tracker->text, must_be_whole(&tracker->more_text));
+	if (!tracker->text.size)
+		buffer_puts(&tracker->text, "[no text]"); // As of a batch.
 	return &tracker->text;
 }
 

@@ -54,6 +54,7 @@ static void add_culprit(struct request *request, const struct share *share, uint
 static bool is_same_method(const struct share *a, const struct share *b)
 {
 	return a->site && b->site && a->cause == b->cause &&
+	       (a->cause != CAUSE_AWAIT || a->id == b->id) &&
 	       strcmp(a->site->method.name, b->site->method.name) == 0;
 }
 

@@ -6,6 +6,7 @@
 #define SLOW_CALL_NS (100 * NS_PER_MS)
 #define SLOW_CALL_PERCENT 50
 #define LEAST_REPEATS 10
+#define MOST_OF_A_TYPE 5 // In a process.
 #define STUCK_NS (2 * NS_PER_S)
 #define STUCK_TIMES_THE_LONGEST 3
 
@@ -13,6 +14,7 @@ enum {
 	SLOW_DEPENDENCY,
 	REPEATED_CALLS,
 	STUCK_REQUESTS,
+	NO_FINDING,
 };
 
 const struct finding_type request_findings[] = {
@@ -44,8 +46,9 @@ void route_note_unfinished(struct route *route, const struct request *request)
 	figures->stuck_json = must_strdup(buffer_text(&json));
 }
 
-// The worst of its kind in a process.
 struct suspect {
+	unsigned type;
+	uint64_t weight;
 	const struct route *route;
 	const struct callee *callee;
 	uint64_t route_ns;
@@ -87,8 +90,12 @@ static void judge_slow(struct server *server, const struct suspect *suspect)
 	if (strcmp(callee->name, DRIVER_POOL) == 0) {
 		buffer_puts(&draft.sentence, DRIVER_POOL);
 	} else {
-		buffer_puts(&draft.sentence, queues ? "a connection for " : "");
 		say_callee(&draft.sentence, callee->cause, callee->name, 1);
+		if (queues)
+			buffer_printf(&draft.sentence, ", %s of it for a connection",
+				      text_duration(callee->phases_ns[CALL_CONNECTION_WAIT] /
+						    callee->requests)
+					      .text);
 	}
 	buffer_puts(
 		&draft.advice,
@@ -138,40 +145,53 @@ static void judge_stuck(struct server *server, const struct route *route)
 	draft_yield(&draft);
 }
 
-static void keep_worse(struct suspect *worst, struct suspect other)
+ORDER(compare_suspects, struct suspect,
+      COMPARE(a->type, b->type) ?: COMPARE(b->weight, a->weight) ?: strcmp(a->route->name, b->route->name));
+
+static unsigned type_of(const struct callee *callee, uint64_t route_ns)
 {
-	if (!worst->callee || other.callee->ns > worst->callee->ns)
-		*worst = other;
+	if (strcmp(callee->name, "[other]") == 0)
+		return NO_FINDING;
+	if (callee->count >= LEAST_REPEATS * callee->requests)
+		return REPEATED_CALLS;
+	return callee->requests >= LEAST_REQUESTS &&
+			       callee->ns >= SLOW_CALL_NS * callee->requests &&
+			       percent_of(callee->ns, route_ns) >= SLOW_CALL_PERCENT
+		       ? SLOW_DEPENDENCY
+		       : NO_FINDING;
 }
 
 void server_judge(struct server *server)
 {
-	struct suspect slow = { 0 }, repeated = { 0 };
-	const struct route *stuck = NULL;
+	ARRAY(struct suspect) suspects = { 0 };
+	unsigned counts[NO_FINDING] = { 0 };
 	if (server->profile_index == PROFILE_NONE)
 		return;
 	map_for_each_value(struct route, route, &server->routes) {
 		struct route_summary summary;
 		route_summarize(server, route, &summary);
 		array_for_each(callee, &route->figures.callees) {
-			struct suspect suspect = { route, callee, summary.all.total_ns };
-			if (strcmp(callee->name, "[other]") == 0)
-				continue;
-			if (callee->count >= LEAST_REPEATS * callee->requests &&
-			    strcmp(callee->name, DRIVER_POOL) != 0)
-				keep_worse(&repeated, suspect);
-			else if (callee->requests >= LEAST_REQUESTS &&
-				 callee->ns >= SLOW_CALL_NS * callee->requests &&
-				 percent_of(callee->ns, summary.all.total_ns) >= SLOW_CALL_PERCENT)
-				keep_worse(&slow, suspect);
+			unsigned type = type_of(callee, summary.all.total_ns);
+			if (type != NO_FINDING)
+				*array_add(&suspects) =
+					(struct suspect){ type, callee->ns, route, callee,
+							  summary.all.total_ns };
 		}
-		if (route->figures.stuck > (stuck ? stuck->figures.stuck : 0))
-			stuck = route;
+		if (route->figures.stuck)
+			*array_add(&suspects) =
+				(struct suspect){ STUCK_REQUESTS, route->figures.stuck,
+						  .route = route };
 	}
-	if (slow.callee)
-		judge_slow(server, &slow);
-	if (repeated.callee)
-		judge_repeats(server, &repeated);
-	if (stuck)
-		judge_stuck(server, stuck);
+	array_sort(&suspects, compare_suspects);
+	array_for_each(suspect, &suspects) {
+		if (counts[suspect->type]++ >= MOST_OF_A_TYPE)
+			continue;
+		if (suspect->type == SLOW_DEPENDENCY)
+			judge_slow(server, suspect);
+		else if (suspect->type == REPEATED_CALLS)
+			judge_repeats(server, suspect);
+		else
+			judge_stuck(server, suspect->route);
+	}
+	array_deinit(&suspects);
 }

@@ -78,8 +78,7 @@ void history_weigh(const struct worker *worker, struct interval when, uint64_t i
 
 static bool occupies(const struct stretch *stretch)
 {
-	return stretch->cause == CAUSE_CPU ||
-	       (stretch->cause != CAUSE_THROTTLED && stretch->site && stretch->site->in_work_item);
+	return stretch->cause != CAUSE_THROTTLED && stretch->site && stretch->site->in_work_item;
 }
 
 // A wait has a stack only once it ends. Until then the last one on the same route stands in.

@@ -14,16 +14,25 @@
 #define NO_RUN UINT32_MAX
 #define OPEN_END UINT64_MAX
 #define MAX_HOPS 4
+#define DRIVER_COMMAND "a command that its driver does not tell of, such as COMMIT"
 #define DRIVER_POOL "a connection from the driver's pool" // As the name of a call.
 // Shorter waits are not worth a look at who caused them.
 #define LEAST_BLAMED_NS (200 * NS_PER_US)
+
+// What only the names of methods show a wait to be for. Of two, the later one holds.
+enum unseen_call {
+	UNSEEN_NONE,
+	UNSEEN_BODY, // Of a response, whose call has ended with its headers.
+	UNSEEN_COMMAND, // Of a database's driver, such as a commit.
+	UNSEEN_CONNECTION, // From that driver's pool.
+};
 
 // A place in the code, and what a thread did there. It lives as long as its process's state.
 struct site {
 	struct culprit method; // Its name, title, stack and `doing`.
 	enum activity activity;
 	bool in_work_item; // Of the thread pool.
-	bool awaits_connection; // From a database driver's pool.
+	enum unseen_call call;
 	bool streams; // It serves a connection that is meant to stay open.
 };
 
@@ -150,9 +159,11 @@ struct dispatch {
 	uint64_t request; // The serial of the one whose run queued the first hop, or 0.
 	uint64_t timer; // That fired, plus one; or 0.
 	uint64_t work_id;
+	uint64_t root_ns; // Its reason came about no sooner.
 	uint64_t certain_ns; // By then the last hop's reason had come about.
 	uint32_t run;
-	uint32_t source_tid; // If a thread outside the pool queued the last hop, for many at once.
+	uint32_t source_tid; // The thread outside the pool that it goes back to, or 0.
+	bool shared; // The last hop is that thread's item, which may serve many.
 	uint8_t hop_count;
 	bool spent; // The thread has since worked for a request.
 };
@@ -175,6 +186,10 @@ struct worker {
 	uint32_t run;
 	uint64_t last_serial; // Of the request that it last laid down, if `run` may yet go on.
 	struct dispatch dispatch;
+	bool is_source; // It queues work from outside the pool.
+	ARRAY(uint64_t) wakings; // If so: those that no run has been matched with.
+	struct interval backlog; // From when an item of it waited long, until that is worked off.
+	uint64_t backlog_id;
 	struct lock *lock; // That it waits for, or NULL.
 	uint64_t lock_ns;
 };
@@ -293,6 +308,14 @@ void worker_charge_open(struct worker *worker, uint64_t now_ns); // Whatever it 
 // Takes the kernel's records, also those of no server. Returns the record's thread, or NULL.
 struct worker *workers_write(struct tracker *tracker, struct server *server,
 			     const struct record *record);
+
+// dispatch.c
+void dispatch_note_waking(struct worker *worker, uint64_t woken_ns); // Of a source.
+void dispatch_enqueue(struct worker *worker, uint64_t work_id, uint64_t now_ns);
+void dispatch_dequeue(struct worker *worker, uint64_t work_id, uint64_t now_ns);
+// For a run that begins: from when it was due, and its pieces from some time until now.
+uint64_t dispatch_due_ns(struct worker *worker, struct request *request, uint64_t now_ns);
+void dispatch_add_lead(struct worker *worker, uint64_t from_ns, uint64_t now_ns);
 
 // runs.c
 // Returns from when the work was due; a new request has no runs yet.

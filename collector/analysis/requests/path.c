@@ -111,15 +111,35 @@ static struct debt debt_of_call(const struct walk *walk, const struct call *call
 			      .waits_until_ns = walk->cursor_ns };
 }
 
-static void charge_driver_pool(struct walk *walk, uint64_t from_ns)
+// False if it is not known to be one.
+static bool charge_unseen_call(struct walk *walk, const struct site *site, uint64_t from_ns)
 {
-	struct callees *callees = &walk->request->callees;
-	struct callee *callee = callees_find_or_add(callees, CAUSE_DATABASE, DRIVER_POOL);
-	struct call call = { .callee = (uint32_t)(callee - callees->items) };
-	call.phases[CALL_CONNECTION_WAIT].end_ns = OPEN_END;
-	callee->count++;
+	struct request *request = walk->request;
+	struct callees *callees = &request->callees;
+	enum unseen_call kind = site ? site->call : UNSEEN_NONE;
+	struct call call = { .callee = UINT32_MAX };
+	if (kind == UNSEEN_BODY) {
+		array_for_each(made, &request->calls)
+			if (callees->items[made->callee].cause == CAUSE_HTTP &&
+			    made->when.end_ns <= walk->cursor_ns)
+				call.callee = made->callee;
+		// Its call was settled long ago.
+		for (uint32_t i = callees->count;
+		     i-- && !request->calls.count && call.callee == UINT32_MAX;)
+			call.callee = callees->items[i].cause == CAUSE_HTTP ? i : UINT32_MAX;
+	} else if (kind) {
+		struct callee *callee = callees_find_or_add(
+			callees, CAUSE_DATABASE,
+			kind == UNSEEN_CONNECTION ? DRIVER_POOL : DRIVER_COMMAND);
+		call.callee = (uint32_t)(callee - callees->items);
+		call.phases[CALL_CONNECTION_WAIT].end_ns = kind == UNSEEN_CONNECTION ? OPEN_END : 0;
+		callee->count = 1; // Only waits are seen, and one may take several.
+	}
+	if (call.callee == UINT32_MAX)
+		return false;
 	struct debt debt = debt_of_call(walk, &call);
 	charge(walk, from_ns, &debt);
+	return true;
 }
 
 static bool counts(const struct walk *walk, struct interval when)
@@ -158,8 +178,9 @@ static void charge_await(struct walk *walk, uint64_t from_ns, uint64_t due_ns)
 			     NULL,
 			     due_ns,
 			     walk->cursor_ns };
-	if (debt.site && debt.site->awaits_connection)
-		return charge_driver_pool(walk, from_ns);
+	if ((!due_ns || (debt.site && debt.site->call == UNSEEN_CONNECTION)) &&
+	    charge_unseen_call(walk, debt.site, from_ns))
+		return;
 	const struct stretch *sleeper = walk->sleeper;
 	if (sleeper && sleeper->when.start_ns < walk->cursor_ns)
 		charge(walk, max_u64(from_ns, sleeper->when.start_ns),
@@ -206,8 +227,8 @@ static void charge_own_time(struct walk *walk, const struct piece *piece, uint64
 	// The kernel ends these two, pause or not; the thread then waits for the GC in another.
 	if (debt.cause == CAUSE_DISK || (debt.cause == CAUSE_BLOCKED && !stretch->other))
 		debt.waits_from_ns = stretch->when.end_ns;
-	if (debt.cause == CAUSE_BLOCKED && debt.site && debt.site->awaits_connection)
-		return charge_driver_pool(walk, from_ns);
+	if (debt.cause == CAUSE_BLOCKED && charge_unseen_call(walk, debt.site, from_ns))
+		return;
 	charge(walk, walk->cursor_ns - scaled(ns, piece->fault_ns, whole_ns),
 	       &(struct debt){ CAUSE_PAGE_FAULTS, .site = debt.site });
 	uint64_t *own_ns = &walk->request->told.episode.causes_ns[debt.cause], before_ns = *own_ns;

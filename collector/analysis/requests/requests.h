@@ -16,6 +16,7 @@ struct request_episode {
 	char *path;
 	char *where; // Of one that has not ended; else NULL.
 	uint64_t before_start_ns; // The part of it before the server's first event.
+	uint64_t estimated_ns; // The first part of that, in which it may not have arrived yet.
 	uint32_t status; // 0 if unknown.
 	char trace_id[33]; // Or empty.
 	bool failed; // An exception left the application.

@@ -2,13 +2,10 @@
 #include "collector/analysis/profile/profile.h"
 #include "collector/analysis/requests/internal.h"
 
-#define MAX_QUEUED 32768 // Of all processes.
 #define RECENT_TIMERS 8
 #define MAX_TIMERS 512
 // Continuations that follow one another lay a request down and take it up again.
 #define SAME_RUN_NS (100 * NS_PER_US)
-// A thread that has run for longer was not woken for what it does now.
-#define FRESHLY_WOKEN_NS NS_PER_MS
 
 struct request *request_at(const struct server *server, const struct activity_path *path)
 {
@@ -16,60 +13,6 @@ struct request *request_at(const struct server *server, const struct activity_pa
 	for (unsigned i = path->depth; i-- && !request;)
 		request = map_get(&server->requests, path->keys[i]);
 	return request;
-}
-
-// The thread that waits on sockets queues one item for all their events. Ours may have come after
-// that, but not after this thread last ran.
-static uint64_t certainly_due(const struct worker *worker, uint64_t now_ns)
-{
-	const struct dispatch *dispatch = &worker->dispatch;
-	const struct worker *source = map_get(&worker->server->workers, dispatch->source_tid);
-	if (!source || !source->off_cpu || !dispatch->hop_count)
-		return now_ns;
-	return min_u64(max_u64(source->left_ns, dispatch->hops[dispatch->hop_count - 1].from_ns),
-		       now_ns);
-}
-
-// Until a thread takes an item, whatever keeps it from a CPU delays the item, and whatever else it
-// does is the pool's wait.
-static void add_hop(struct worker *worker, const struct hop *hop, struct interval when)
-{
-	struct request *request = worker->request;
-	const struct worker *taker = map_get(&worker->server->workers, hop->tid);
-	struct interval queued = { when.start_ns, min_u64(hop->taken_ns, when.end_ns) };
-	uint64_t told_ns = when.start_ns;
-	if (taker && interval_length(when) >= LEAST_BLAMED_NS) {
-		timeline_for_each(stretch, &taker->history, when) {
-			struct stretch part = *stretch;
-			part.when = interval_common(part.when, when);
-			if (part.cause != CAUSE_RUN_QUEUE && part.cause != CAUSE_THROTTLED) {
-				part.when.start_ns = max_u64(part.when.start_ns, queued.end_ns);
-				if (part.cause != CAUSE_CPU || !interval_length(part.when))
-					continue;
-			}
-			run_add_piece(request, worker->run,
-				      (struct stretch){ { told_ns, part.when.start_ns },
-							.cause = CAUSE_THREAD_POOL });
-			run_add_piece(request, worker->run, part);
-			told_ns = part.when.end_ns;
-		}
-	}
-	run_add_piece(request, worker->run,
-		      (struct stretch){ { told_ns, when.end_ns }, .cause = CAUSE_THREAD_POOL });
-}
-
-static void add_lead(struct worker *worker, uint64_t from_ns, uint64_t now_ns)
-{
-	const struct dispatch *dispatch = &worker->dispatch;
-	for (unsigned i = 0; i < dispatch->hop_count; i++) {
-		struct hop hop = dispatch->hops[i];
-		bool last = i + 1 == dispatch->hop_count;
-		struct interval when = { max_u64(hop.from_ns, from_ns),
-					 last ? now_ns : dispatch->hops[i + 1].from_ns };
-		hop.taken_ns = last && dispatch->spent ? now_ns : hop.taken_ns;
-		if (interval_length(when))
-			add_hop(worker, &hop, when);
-	}
 }
 
 static void find_parent(const struct dispatch *dispatch, const struct request *request,
@@ -115,21 +58,16 @@ uint64_t run_begin(struct worker *worker, struct request *request, uint64_t now_
 	const struct dispatch *dispatch = &worker->dispatch;
 	worker_catch_up(worker, now_ns);
 	take_up(worker, request);
-	bool is_new = !request->settled_ns;
 	worker->run = (uint32_t)request->runs.count;
 	struct run *run = array_add(&request->runs);
 	*run = (struct run){ { now_ns, OPEN_END }, now_ns, .tid = worker->tid, .parent = NO_RUN };
-	if (dispatch->hop_count && !is_new)
-		run->lead_ns = dispatch->hops[0].from_ns;
-	else if (dispatch->hop_count && !dispatch->spent && !dispatch->timer)
-		run->lead_ns =
-			dispatch->source_tid ? certainly_due(worker, now_ns) : dispatch->certain_ns;
+	run->lead_ns = dispatch_due_ns(worker, request, now_ns);
 	find_parent(dispatch, request, run);
 	if (run->parent != NO_RUN)
 		run->last_call = request->runs.items[run->parent].last_call;
 	run->lead_ns = min_u64(
 		max_u64(run->lead_ns, max_u64(run->timer_due_ns, request->settled_ns)), now_ns);
-	add_lead(worker, run->lead_ns, now_ns);
+	dispatch_add_lead(worker, run->lead_ns, now_ns);
 	return run->lead_ns;
 }
 
@@ -164,78 +102,6 @@ static void change_activity(struct worker *worker, const struct record *record)
 	}
 	if (request)
 		calls_note_activity(worker, &path);
-}
-
-static void add_hop_to(struct dispatch *dispatch, struct hop hop)
-{
-	if (dispatch->hop_count == MAX_HOPS) {
-		memmove(dispatch->hops, dispatch->hops + 1, sizeof(dispatch->hops) - sizeof(hop));
-		dispatch->hop_count--;
-		dispatch->request = 0;
-	}
-	dispatch->hops[dispatch->hop_count++] = hop;
-}
-
-static struct dispatch dispatch_of_new_item(struct worker *worker, uint64_t work_id,
-					    uint64_t now_ns)
-{
-	struct dispatch dispatch = { .certain_ns = now_ns };
-	if (worker->request) {
-		dispatch.request = worker->request->serial;
-		dispatch.run = worker->run;
-	} else if (!worker->in_pool) {
-		dispatch.source_tid = worker->tid;
-		if (worker->resumed_ns && now_ns < worker->resumed_ns + FRESHLY_WOKEN_NS)
-			add_hop_to(&dispatch, (struct hop){ worker->ready_ns, 0, worker->tid });
-	} else if (work_id == worker->dispatch.work_id) {
-		dispatch.source_tid =
-			worker->dispatch.source_tid; // It calls for help with the same work.
-	} else if (!worker->dispatch.spent || worker->dispatch.source_tid) {
-		dispatch = worker->dispatch;
-		dispatch.certain_ns = certainly_due(worker, now_ns);
-		dispatch.source_tid = 0;
-		dispatch.spent = false;
-	}
-	dispatch.work_id = work_id;
-	add_hop_to(&dispatch, (struct hop){ .from_ns = now_ns });
-	return dispatch;
-}
-
-static void enqueue(struct worker *worker, uint64_t work_id, uint64_t now_ns)
-{
-	struct server *server = worker->server;
-	struct tracker *tracker = server->tracker;
-	struct dispatch *item = map_get(&server->queued, work_id);
-	if (!item) {
-		// Tasks that are run inline leave the queue without a word, and pile up here.
-		if (tracker->queued_count >= MAX_QUEUED) {
-			tracker->queued_count -= server->queued.count;
-			map_deinit_freeing(&server->queued);
-		}
-		item = must_put(&server->queued, work_id,
-				take_ptr(&tracker->spare_item) ?: must_new(struct dispatch));
-		tracker->queued_count++;
-	}
-	*item = dispatch_of_new_item(worker, work_id, now_ns);
-}
-
-static void dequeue(struct worker *worker, uint64_t work_id, uint64_t now_ns)
-{
-	struct tracker *tracker = worker->server->tracker;
-	struct dispatch *item = map_remove(&worker->server->queued, work_id);
-	// Between items a thread has no activity, though it does not say so if that one had ended.
-	run_end(worker, now_ns);
-	lock_end_wait(worker, 0);
-	worker->activity = worker->last_serial = 0;
-	worker->in_pool = true;
-	worker->dispatch = item ? *item : (struct dispatch){ .work_id = work_id };
-	if (!item)
-		return;
-	worker->dispatch.hops[item->hop_count - 1].taken_ns = now_ns;
-	worker->dispatch.hops[item->hop_count - 1].tid = worker->tid;
-	tracker->queued_count--;
-	free(tracker->spare_item);
-	tracker->spare_item = item;
 }
 
 static void set_timer(struct worker *worker, uint64_t id, struct cursor *rest, uint64_t now_ns)
@@ -283,9 +149,13 @@ void runs_write(struct worker *worker, enum request_event event, const struct re
 	if (event == ACTIVITY_CHANGE) {
 		change_activity(worker, record);
 	} else if (event == POOL_ENQUEUE) {
-		enqueue(worker, cursor_le64(&payload), now_ns);
+		dispatch_enqueue(worker, cursor_le64(&payload), now_ns);
 	} else if (event == POOL_DEQUEUE) {
-		dequeue(worker, cursor_le64(&payload), now_ns);
+		// Between items a thread has no activity, though it may not say so.
+		run_end(worker, now_ns);
+		lock_end_wait(worker, 0);
+		worker->activity = worker->last_serial = 0;
+		dispatch_dequeue(worker, cursor_le64(&payload), now_ns);
 	} else if (event == TIMER_SET) {
 		uint64_t id = cursor_le64(&payload);
 		set_timer(worker, id, &payload, now_ns);

@@ -30,7 +30,8 @@ static void worker_destroy(struct worker *worker)
 	lock_end_wait(worker, 0);
 	if (map_get(&tracker->workers, worker->tid) == worker)
 		map_remove(&tracker->workers, worker->tid);
-	tracker->history_bytes -= array_memory(&worker->history);
+	tracker->history_bytes -= array_memory(&worker->history) + array_memory(&worker->wakings);
+	array_deinit(&worker->wakings);
 	array_deinit(&worker->history);
 	array_deinit(&worker->throttles);
 	free(worker);

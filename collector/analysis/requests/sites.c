@@ -16,8 +16,18 @@ struct known_frame {
 	uint64_t hash;
 	signs shown;
 	enum frame_role role;
-	bool syncs, pools_connections;
+	bool syncs;
+	enum unseen_call call;
 };
+
+static enum unseen_call call_in_frame(const char *name, const char *module)
+{
+	if (strcmp(module, "Npgsql") != 0 && !span_ends_with(span_of(module), ".Data.SqlClient"))
+		return UNSEEN_NONE;
+	return strstr(name, "PoolingDataSource") || strstr(name, "DbConnectionPool")
+		       ? UNSEEN_CONNECTION
+		       : UNSEEN_COMMAND;
+}
 
 static const struct known_frame *know_frame(struct tracker *tracker, struct frame frame,
 					    uint64_t address)
@@ -39,8 +49,7 @@ static const struct known_frame *know_frame(struct tracker *tracker, struct fram
 		frame_signs(name, module, role), role,
 		.syncs = role != ROLE_APPLICATION &&
 			 (strcasestr(name, "fsync") || strstr(name, "FlushToDisk")),
-		.pools_connections = role == ROLE_LIBRARY && (strstr(name, "PoolingDataSource") ||
-							      strstr(name, "DbConnectionPool")));
+		.call = call_in_frame(name, module));
 	return must_put(&tracker->frames, key, known);
 }
 
@@ -68,7 +77,8 @@ struct stack_summary {
 	struct stack_reading reading;
 	uint32_t site; // The index of the frame.
 	uint64_t outer_hash, site_hash, whole_hash;
-	bool has_site, syncs, pools_connections;
+	bool has_site, syncs;
+	enum unseen_call call;
 };
 
 static struct stack_summary read_stack(struct server *server, struct process *process,
@@ -85,7 +95,9 @@ static struct stack_summary read_stack(struct server *server, struct process *pr
 		stack_reading_add(&stack.reading, known->role, known->shown);
 		stack.whole_hash = (stack.whole_hash ^ stack.whole_hash >> 31) * 31 + known->hash;
 		stack.syncs |= known->syncs;
-		stack.pools_connections |= known->pools_connections;
+		// A driver's frames lie above the application's where it has completed a task.
+		stack.call = known->role == ROLE_APPLICATION ? UNSEEN_NONE
+							     : max_u64(stack.call, known->call);
 		if (known->role >= best && frame.symbol && frame.symbol->module) {
 			best = known->role;
 			stack.has_site = true;
@@ -113,9 +125,10 @@ const struct site *site_of_stack(struct server *server, const struct record *rec
 	uint32_t first = blocked_ns ? 0 : stack.site;
 	uint32_t end =
 		blocked_ns || stack.reading.has_application ? record->frame_count : first + 1;
-	uint64_t key = activity + (blocked_ns			   ? stack.whole_hash
-				   : stack.reading.has_application ? ~stack.outer_hash
-								   : stack.site_hash);
+	uint64_t key = 2 * activity + stack_reading_in_work_item(&stack.reading) +
+		       (blocked_ns			? stack.whole_hash
+			: stack.reading.has_application ? ~stack.outer_hash
+							: stack.site_hash);
 	struct site *site = map_get(&server->sites, key);
 	if (site)
 		return site;
@@ -127,7 +140,7 @@ const struct site *site_of_stack(struct server *server, const struct record *rec
 		return NULL;
 	site->activity = activity;
 	site->in_work_item = stack_reading_in_work_item(&stack.reading);
-	site->awaits_connection = blocked_ns && stack.pools_connections;
+	site->call = blocked_ns ? stack.call : UNSEEN_NONE;
 	site->method.doing = activity == WAIT_FOR_DISK && stack.syncs ? "in fsync"
 			     : activity == WAIT_IDLE		      ? "blocked"
 								      : activities[activity].phrase;
@@ -148,6 +161,13 @@ static bool has_any(const char *text, const char *const *parts)
 const struct site *site_of_operation(struct server *server, struct span utf16_name)
 {
 	static const char *const of_pools[] = { "<<Get>g__RentAsync|", "<OpenNewConnector>", NULL };
+	static const char *const of_bodies[] = { "<FillAsync>",
+						 "<ReadAsyncCore>",
+						 "<ReadDataAsync>",
+						 "<ReadBufferedAsyncCore>",
+						 "<CopyToUntilEofAsync>",
+						 "<CopyToContentLengthAsync>",
+						 NULL };
 	static const char *const of_streams[] = { "WebSocket", "<ReceiveAsyncPrivate>",
 						  "<DispatchMessagesAsync>", "<ProcessSocketAsync>",
 						  NULL };
@@ -168,7 +188,10 @@ const struct site *site_of_operation(struct server *server, struct span utf16_na
 	own += span_starts_with(span_of(own), "_.") || span_starts_with(span_of(own), "_+") ? 2 : 0;
 	if (!(site = add_site(server, key, own, own)))
 		return NULL;
-	site->awaits_connection = has_any(machine, of_pools);
+	site->call = has_any(machine, of_pools)			   ? UNSEEN_CONNECTION
+		     : strstr(machine, "<ExecuteInternalCommand>") ? UNSEEN_COMMAND
+		     : has_any(machine, of_bodies)		   ? UNSEEN_BODY
+								   : UNSEEN_NONE;
 	site->streams = has_any(machine, of_streams);
 	if (strstr(machine, "<WaitUntilCountOrTimeoutAsync>"))
 		site->activity = WAIT_FOR_SEMAPHORE;
@@ -188,7 +211,7 @@ const struct site *site_of_awaits(struct server *server, const struct site *cons
 		return NULL;
 	site->method.doing = in_semaphore ? "awaiting a semaphore" : "awaiting";
 	for (size_t i = 0; i < count; i++) {
-		site->awaits_connection |= methods[i]->awaits_connection;
+		site->call = max_u64(site->call, methods[i]->call);
 		site->streams |= methods[i]->streams;
 		*array_add(&site->method.stack) =
 			(struct culprit_frame){ .module = must_strdup(""),

@@ -19,6 +19,7 @@ static void put_json(struct json *json, const char *key, const struct episode *e
 	json_put_number(json, "offset_ns", episode->offset_ns);
 	json_put_number(json, "duration_ns", episode->duration_ns);
 	json_put_number(json, "before_start_ns", request->before_start_ns);
+	json_put_number(json, "estimated_ns", request->estimated_ns);
 	json_put_text(json, "verdict", causes[episode->verdict].name);
 	json_put_text(json, "sentence", episode->sentence);
 	episode_put_causes(json, "causes_ns", REQUEST_CAUSES, episode->causes_ns);

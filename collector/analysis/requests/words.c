@@ -9,6 +9,8 @@
 void say_callee(struct buffer *out, enum cause cause, const char *name, uint64_t count)
 {
 	struct span table = sql_first_table(span_of(name));
+	if (cause == CAUSE_DATABASE && strcmp(name, DRIVER_COMMAND) == 0)
+		return buffer_puts(out, name);
 	if (cause == CAUSE_HTTP && count == 1)
 		return buffer_printf(out, "a call of %s", name);
 	if (cause == CAUSE_HTTP)
@@ -118,6 +120,8 @@ char *request_sentence(const struct request *request)
 	}
 	if (episode->verdict == CAUSE_UNKNOWN && !episode->scheduling)
 		buffer_puts(out, " (no scheduler data)");
+	if (percent_of(request->told.estimated_ns, episode->duration_ns) >= LEAST_PERCENT)
+		buffer_puts(out, " (its arrival is estimated)");
 	if (episode->incomplete)
 		buffer_puts(out, " (events were lost)");
 	return must_strdup(buffer_text(out));

@@ -129,6 +129,8 @@ static void switch_in(struct worker *worker, const struct record *record,
 		worker->cpu = record->cpu;
 	if (!preempted)
 		add_sleep(worker, record, change, woken_ns);
+	if (!preempted && worker->is_source && !worker->in_pool)
+		dispatch_note_waking(worker, woken_ns);
 	array_for_each(throttle, &worker->throttles) {
 		add_plain(worker, min_u64(throttle->when.start_ns, now_ns), CAUSE_RUN_QUEUE);
 		add(worker, min_u64(throttle->when.end_ns, now_ns), *throttle);

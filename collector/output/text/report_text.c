@@ -33,7 +33,9 @@ static void print_heading(const struct sheet *sheet)
 	if (report->profile->overflowed)
 		sheet_say(sheet,
 			  "There are too many distinct stacks or threads; later ones are merged.");
-	if (!report->profile->weights.count)
+	if (filter->route && !array_find(route, &report->profile->routes, route->wanted))
+		sheet_say(sheet, "No route matches; `braid requests` lists them.");
+	else if (!report->profile->weights.count)
 		sheet_say(sheet, "No samples or waits match. They are recorded by the profiles "
 				 "cpu-sampling, sched and thread-time.");
 }

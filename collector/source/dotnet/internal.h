@@ -82,6 +82,7 @@ struct runtime {
 	bool had_counters, had_meters;
 
 	_Atomic bool learns_counters;
+	_Atomic bool has_listener, rundown_is_whole; // An EventListener, as its rundown shows.
 	struct meter_guard meter_guard;
 	struct schema_holder types;
 	pthread_mutex_t methods_lock;

@@ -8,6 +8,7 @@
 #include "collector/diagnostics/plan.h"
 #include "collector/diagnostics/session.h"
 #include "collector/platform/thread.h"
+#include "collector/source/dotnet/request_guard.h"
 #include "collector/source/dotnet/settings.h"
 
 // Each keeps its methods in memory until the modules have come.
@@ -50,6 +51,7 @@ static void push_code(void *context, uint64_t time_ns, const struct code_info *c
 {
 	struct rundown *rundown = context;
 	await_merger(rundown);
+	request_guard_note_method(rundown->runtime, code->name);
 	uint32_t pid = rundown->runtime->pid;
 	merger_push_builtin(rundown->input, RECORD_CODE,
 			    code->reason == CODE_EXISTING ? rundown->time_ns : time_ns, pid, pid,
@@ -152,10 +154,12 @@ static void finish(struct rundown *rundown, struct error *err)
 	if (err && !error_means_gone(err) && err->kind != ERROR_DAMAGED)
 		log_warning("pid %" PRIu32 ": methods compiled earlier may lack their names: %s",
 			    runtime->pid, err->message);
+	bool whole = !err && rundown->begun_ns;
 	error_free(err);
 	pthread_mutex_lock(&runtime->methods_lock);
 	method_events_flush(runtime->methods, true, push_code, rundown);
 	pthread_mutex_unlock(&runtime->methods_lock);
+	runtime->rundown_is_whole = whole;
 	merger_close_input(rundown->input);
 
 	SCOPED_LOCK(&source->lock);

@@ -251,6 +251,9 @@ void sessions_start_requests(struct runtime *runtime)
 	if (claim && !runtime->leaving)
 		providers_copy(&providers, &claims_find(runtime, claim)->providers);
 	pthread_mutex_unlock(&runtime->source->lock);
+	request_guard_apply_late(runtime, &providers,
+				 runtime->rundown_is_whole || (runtime->arrival == BY_LAUNCH_PORT &&
+							       !runtime->attached));
 	struct error *err =
 		providers.count ? start_requests_stream(runtime, claim, &providers, true) : NULL;
 	if (err && !error_means_gone(err))

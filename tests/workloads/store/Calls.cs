@@ -15,6 +15,12 @@ sealed class Tax(string backend, string grpc)
 
     public Task<string> GetByOneConnection(string path) => narrow.GetStringAsync(backend + path);
 
+    public async Task GetAsItComes(string path)
+    {
+        using var response = await wide.GetAsync(backend + path, HttpCompletionOption.ResponseHeadersRead);
+        await response.Content.CopyToAsync(Stream.Null);
+    }
+
     public static async Task<string> GetByNewConnection(string url)
     {
         var handler = new SocketsHttpHandler();

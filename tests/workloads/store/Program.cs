@@ -5,6 +5,7 @@
 //   --database CONNECTION       PostgreSQL
 //   --threads N                 the least that the pool starts without delay
 //   --log true                  warnings, on the console
+//   --listen true               to DiagnosticSource, with a spec of its own
 //   --certificate FILE --key FILE
 
 using System.Diagnostics;
@@ -34,6 +35,7 @@ var backend = settings["backend"] ?? "http://127.0.0.1:1";
 var tax = new Tax(backend, settings["grpc"] ?? backend);
 var lines = new Lines(settings["database"] ?? "Host=127.0.0.1;Port=1");
 var stock = new Stock();
+var listener = settings["listen"] == null ? null : new Listener();
 
 long served = 0;
 app.Use((context, next) =>
@@ -63,6 +65,13 @@ app.MapGet("/reserve/{id}", stock.Reserve);
 
 app.MapGet("/call/{ms}", (int ms) => tax.Get($"/poll/{ms}?token=hunter2"));
 app.MapGet("/narrow/{ms}", (int ms) => tax.GetByOneConnection($"/poll/{ms}"));
+app.MapGet("/body/{ms}", (int ms) => tax.GetAsItComes($"/trickle/{ms}"));
+app.MapGet("/trickle/{ms}", async (int ms, HttpResponse response) =>
+{
+    await response.WriteAsync("first");
+    await response.Body.FlushAsync();
+    await Task.Delay(ms);
+});
 app.MapGet("/fresh", (string url) => Tax.GetByNewConnection(url));
 app.MapGet("/quote/{ms}", tax.Quote);
 app.MapGrpcService<RateService>();
@@ -92,6 +101,8 @@ app.MapGet("/outlive", async () =>
     await Timers.Linger(100);
 });
 app.MapGet("/job/{ms}", Jobs.Enqueue);
+app.MapGet("/handed-over/{ms}", Jobs.HandOver);
+app.MapGet("/heard", () => listener?.Heard);
 
 await app.StartAsync();
 var urls = app.Urls.ToArray();

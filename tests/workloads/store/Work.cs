@@ -124,7 +124,8 @@ sealed class Stock
 sealed class Jobs : EventSource
 {
     static readonly Jobs Log = new();
-    static readonly Channel<int> Queue = Channel.CreateUnbounded<int>();
+    static readonly Channel<(int, TaskCompletionSource)> Queue =
+        Channel.CreateUnbounded<(int, TaskCompletionSource)>();
 
     static Jobs()
     {
@@ -138,16 +139,44 @@ sealed class Jobs : EventSource
     [Event(2)]
     public void InvoiceStop() => WriteEvent(2);
 
-    public static void Enqueue(int ms) => Queue.Writer.TryWrite(ms);
+    public static void Enqueue(int ms) => Queue.Writer.TryWrite((ms, new()));
+
+    public static async Task HandOver(int ms)
+    {
+        var done = new TaskCompletionSource();
+        Queue.Writer.TryWrite((ms, done));
+        await done.Task;
+    }
 
     static async Task Work()
     {
-        await foreach (var ms in Queue.Reader.ReadAllAsync())
+        await foreach (var (ms, done) in Queue.Reader.ReadAllAsync())
         {
             Log.InvoiceStart("monthly");
             await Task.Yield();
             Timers.Nap(ms);
             Log.InvoiceStop();
+            done.SetResult();
         }
+    }
+}
+
+sealed class Listener : EventListener
+{
+    public int Heard;
+
+    protected override void OnEventSourceCreated(EventSource source)
+    {
+        if (source.Name == "Microsoft-Diagnostics-DiagnosticSource")
+            EnableEvents(source, EventLevel.Informational, (EventKeywords)0x802, new Dictionary<string, string?>
+            {
+                ["FilterAndPayloadSpecs"] = "Microsoft.AspNetCore/Microsoft.AspNetCore.Hosting.BeginRequest",
+            });
+    }
+
+    protected override void OnEventWritten(EventWrittenEventArgs written)
+    {
+        if (written.EventName == "Event")
+            Interlocked.Increment(ref Heard);
     }
 }
