@@ -37,6 +37,7 @@ $(BUILD)/bench/merge_sources: $(patsubst %.c,$(BUILD)/obj/%.o,tests/bench/merge_
 .PHONY: test-findings test-requests
 test-requests: all
 	BRAID_EVERY_CASE=1 /usr/bin/python3 -m pytest --quiet tests/live/test_requests*.py
+	/usr/bin/python3 -m pytest --quiet tests/guest/long_requests.py
 
 test-findings: all
 	BRAID_EVERY_CASE=1 /usr/bin/python3 -m pytest --quiet tests/live/test_findings*.py

@@ -6,10 +6,9 @@ from pathlib import Path
 
 import pytest
 
-from support import fake_runtime, store
+from support import fake_runtime
 from support.diagnostics import CLR, NUMBERED, counted_gcs, gc_numbers, numbers_by_pid, warnings
 from support.isolation import container, namespaces
-from support.store import Store
 
 SHAPES = ("--providers", "Braid-Shapes,Braid-Described::5", "--clrevents", "gc+exception")
 BY_USER_EVENTS = ("--session", "user-events")
@@ -125,19 +124,3 @@ def test_ps_and_all_connect_to_no_socket_outside_their_namespaces(braid, workloa
     assert fake_runtime.commands(outer) == []
     assert {outer.pid, inner.pid} <= {row["pid"] for row in braid.json_lines("ps")}
     assert fake_runtime.commands(outer)
-
-
-def test_requests_are_followed_by_user_events_from_a_container(rig):
-    service = Store(rig, wrap=container())
-    service.get("/timer/1")
-    recorder = rig.braid.start_recording(
-        "-p", service.pid, "--profile", "requests", *BY_USER_EVENTS
-    )
-    for path in ("/timer/1", "/timer/2000", "/sleep/2000"):
-        service.get(path)
-    service.get("/empty")
-    trace = recorder.stop()
-    assert set(sessions(rig.braid, trace, service.pid)) == {"user_events"}
-    (_, timer, sleep, *_), _ = store.read(rig, trace)
-    assert "awaiting a timer in Linger" in timer["sentence"]
-    assert "sleeping in Store.Timers.Nap" in sleep["sentence"]

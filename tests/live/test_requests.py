@@ -108,6 +108,7 @@ def test_every_request_of_a_flood_is_counted_and_followed(rig, backend, runtime)
     service.call("/call/60", 3, 3)
     service.get("/sleep/60")
     served = int(service.get("/served"))
+    time.sleep(0.2)  # A response may be sent before its request's last event.
     requests, routes = store.read(rig, recorder.stop())
     assert sum(route["count"] for route in routes.values()) == len(requests) == served - before
     # A rundown under way would hold the first one up for as long as it takes.

@@ -8,14 +8,16 @@ import yaml
 from support.agent import Agent, rule
 from support.browser import Browser
 from support.page import click, nodes, text_of
+from support.pauses import favoured
 from support.store import Store
 
 
 @pytest.fixture(scope="module")
 def trace(module_rig):
-    service = Store(module_rig, backend=Store(module_rig))
+    service = Store(module_rig, backend=Store(module_rig), wrap=favoured(module_rig).wrap)
     paths = ("/compute/150", "/allocate/300000", "/throw/20", "/mixed", "/timer/500", "/empty")
     service.get("/mixed")
+    service.get("/compute/1")
     presets = ("--profile", "requests,allocations,exceptions")
     recorder = module_rig.braid.start_recording("-p", service.pid, *presets)
     for path in paths:

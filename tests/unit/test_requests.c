@@ -96,8 +96,8 @@ static void a_thread_s_time_is_split_by_what_the_scheduler_saw(void **state)
 		       &(struct stall){ 0, 4 * NS_PER_MS, 3 * NS_PER_MS, 1 });
 	script_switch(s, 21 * MS,
 		      (struct script_switch){ .to = NEIGHBOUR, .leaving = THREAD_IO_WAIT });
-	script_builtin(s, 191 * MS, RECORD_THROTTLE, A, &(struct throttle){ 0, 30 * NS_PER_MS, 9 });
 	script_switch(s, 191 * MS, (struct script_switch){ .to = A, .woken_us = 71 * MS });
+	script_builtin(s, 191 * MS, RECORD_THROTTLE, A, &(struct throttle){ 0, 30 * NS_PER_MS, 9 });
 	stop(s, 201 * MS, A, FIRST);
 	const json_t *request = script_finish(s);
 	assert_split(request, "cpu 27, throttled 30, run_queue 90, disk 50, page_faults 3");
@@ -174,11 +174,11 @@ static void a_thread_that_blocks_on_its_own_task_gives_way_to_it(void **state)
 	assert_split(script_finish(s), "cpu 92, thread_pool 8");
 }
 
-static void the_wait_before_the_start_counts_as_far_as_it_is_certain(void **state)
+static void the_wait_before_the_start_counts_and_says_what_is_estimated(void **state)
 {
 	SCRIPT(SCHEDULING_FULL);
 	event(s, 1, A, 0, POOL_DEQUEUE, "l", 9);
-	script_switch(s, 10 * MS, (struct script_switch){ .to = ENGINE });
+	script_switch(s, 10 * MS, (struct script_switch){ .to = ENGINE, .woken_us = 10 * MS });
 	event(s, 10 * MS, ENGINE, 0, POOL_ENQUEUE, "l", 1);
 	// It may have added this request's socket to the item at any time until now.
 	script_switch(s, 40 * MS, (struct script_switch){ .leaving = THREAD_SLEEPING });
@@ -189,8 +189,9 @@ static void the_wait_before_the_start_counts_as_far_as_it_is_certain(void **stat
 	// The next on the connection did not wait for that item.
 	start(s, 122 * MS, B, SECOND, "/");
 	stop(s, 123 * MS, B, SECOND);
-	assert_split(script_finish(s), "cpu 1, thread_pool 80");
-	assert_int_equal(number(json_array_get(s->lines, 0), "before_start_ns"), 80 * NS_PER_MS);
+	assert_split(script_finish(s), "cpu 1, thread_pool 110");
+	assert_int_equal(number(json_array_get(s->lines, 0), "before_start_ns"), 110 * NS_PER_MS);
+	assert_int_equal(number(json_array_get(s->lines, 0), "estimated_ns"), 30 * NS_PER_MS);
 	assert_split(json_array_get(s->lines, 1), "cpu 1");
 }
 
@@ -378,7 +379,7 @@ int main(void)
 		cmocka_unit_test(a_call_s_phases_are_told_apart_and_the_pool_s_wait_from_it),
 		cmocka_unit_test(of_a_timer_a_call_and_a_task_only_the_last_counts),
 		cmocka_unit_test(a_thread_that_blocks_on_its_own_task_gives_way_to_it),
-		cmocka_unit_test(the_wait_before_the_start_counts_as_far_as_it_is_certain),
+		cmocka_unit_test(the_wait_before_the_start_counts_and_says_what_is_estimated),
 		cmocka_unit_test(
 			behind_a_backlog_requests_are_matched_with_the_wakings_that_brought_them),
 		cmocka_unit_test(

@@ -1,8 +1,8 @@
 // Follows work through the thread pool's queue, to tell how long a run had been due.
 //
-// The thread that watches sockets is a source: it queues one item for all their events, and does
-// not say which socket woke it. So for a request that it brings, only a range of arrivals is
-// certain.
+// The thread that watches sockets is a source. Before .NET 11 it queues one item for all their
+// events, and does not say which socket woke it. So for a request that it brings, only a range of
+// arrivals is certain.
 #include "collector/analysis/requests/internal.h"
 
 #define MAX_QUEUED 32768 // Of all processes.
@@ -57,7 +57,7 @@ static uint64_t take_waking(struct worker *worker, uint64_t latest_ns)
 static void drop_if_stale(struct worker *worker, uint64_t now_ns)
 {
 	struct dispatch *dispatch = &worker->dispatch;
-	if (!dispatch->hop_count || dispatch->shared || (dispatch->timer && !dispatch->spent))
+	if (!dispatch->hop_count || dispatch->direct || (dispatch->timer && !dispatch->spent))
 		return;
 	struct interval since = { dispatch->hops[dispatch->hop_count - 1].taken_ns, now_ns };
 	uint64_t own_ns = interval_length(since);
@@ -142,14 +142,17 @@ static void add_hop_to(struct dispatch *dispatch, struct hop hop)
 	dispatch->hops[dispatch->hop_count++] = hop;
 }
 
-// An item of a source may find the events that piled up behind an earlier one.
-static struct dispatch dispatch_of_source(struct server *server, uint32_t tid, uint64_t work_id,
-					  uint64_t from_ns)
+// A source's item queues itself again for help, which finds the events that piled up behind it.
+static struct dispatch dispatch_of_help(const struct dispatch *first, uint64_t now_ns)
 {
-	const struct worker *source = map_get(&server->workers, tid);
-	if (source && source->backlog_id == work_id && from_ns < source->backlog.end_ns)
-		from_ns = min_u64(from_ns, source->backlog.start_ns);
-	return (struct dispatch){ .root_ns = from_ns, .source_tid = tid, .shared = true };
+	const struct hop *hop = &first->hops[first->hop_count - 1];
+	uint64_t until_ns = hop->taken_ns >= hop->from_ns + BACKLOG_NS ? hop->taken_ns + BACKLOG_NS
+								       : first->backlog_until_ns;
+	return (struct dispatch){ .root_ns = now_ns < until_ns ? first->root_ns : now_ns,
+				  .backlog_until_ns = until_ns,
+				  .source_tid = first->source_tid,
+				  .direct = true,
+				  .shared = true };
 }
 
 static struct dispatch dispatch_of_new_item(struct worker *worker, uint64_t work_id,
@@ -164,21 +167,24 @@ static struct dispatch dispatch_of_new_item(struct worker *worker, uint64_t work
 		if (fresh && !worker->is_source)
 			dispatch_note_waking(worker, worker->ready_ns);
 		worker->is_source = true;
-		dispatch = dispatch_of_source(worker->server, worker->tid, work_id,
-					      fresh ? worker->ready_ns : now_ns);
+		dispatch =
+			(struct dispatch){ .root_ns = fresh ? worker->ready_ns : now_ns,
+					   .certain_ns = now_ns,
+					   .source_tid = worker->tid,
+					   .direct = true,
+					   .shared = work_id == (worker->last_work_id ?: work_id) };
+		worker->last_work_id = work_id;
 		if (fresh)
 			add_hop_to(&dispatch, (struct hop){ worker->ready_ns, 0, worker->tid });
 	} else if (work_id == worker->dispatch.work_id && worker->dispatch.shared) {
-		// It calls for help with the same work.
-		dispatch = dispatch_of_source(worker->server, worker->dispatch.source_tid, work_id,
-					      now_ns);
+		dispatch = dispatch_of_help(&worker->dispatch, now_ns);
 	} else {
 		drop_if_stale(worker, now_ns);
 		if (worker->dispatch.hop_count) {
 			dispatch = worker->dispatch;
 			dispatch.certain_ns =
-				dispatch.shared ? certainly_due(worker, now_ns) : now_ns;
-			dispatch.shared = dispatch.spent = false;
+				dispatch.direct ? certainly_due(worker, now_ns) : now_ns;
+			dispatch.direct = dispatch.shared = dispatch.spent = false;
 		}
 	}
 	dispatch.work_id = work_id;
@@ -214,12 +220,6 @@ void dispatch_dequeue(struct worker *worker, uint64_t work_id, uint64_t now_ns)
 		return;
 	worker->dispatch.hops[item->hop_count - 1].taken_ns = now_ns;
 	worker->dispatch.hops[item->hop_count - 1].tid = worker->tid;
-	struct worker *source =
-		item->shared ? map_get(&worker->server->workers, item->source_tid) : NULL;
-	if (source && now_ns > item->hops[item->hop_count - 1].from_ns + BACKLOG_NS) {
-		source->backlog = (struct interval){ item->hops[0].from_ns, now_ns + BACKLOG_NS };
-		source->backlog_id = work_id;
-	}
 	tracker->queued_count--;
 	free(tracker->spare_item);
 	tracker->spare_item = item;

@@ -160,10 +160,11 @@ struct dispatch {
 	uint64_t timer; // That fired, plus one; or 0.
 	uint64_t work_id;
 	uint64_t root_ns; // Its reason came about no sooner.
+	uint64_t backlog_until_ns; // A shared one: until then older events may be left.
 	uint64_t certain_ns; // By then the last hop's reason had come about.
 	uint32_t run;
 	uint32_t source_tid; // The thread outside the pool that it goes back to, or 0.
-	bool shared; // The last hop is that thread's item, which may serve many.
+	bool direct, shared; // The last hop is that thread's item; and one that serves many.
 	uint8_t hop_count;
 	bool spent; // The thread has since worked for a request.
 };
@@ -187,9 +188,8 @@ struct worker {
 	uint64_t last_serial; // Of the request that it last laid down, if `run` may yet go on.
 	struct dispatch dispatch;
 	bool is_source; // It queues work from outside the pool.
+	uint64_t last_work_id;
 	ARRAY(uint64_t) wakings; // If so: those that no run has been matched with.
-	struct interval backlog; // From when an item of it waited long, until that is worked off.
-	uint64_t backlog_id;
 	struct lock *lock; // That it waits for, or NULL.
 	uint64_t lock_ns;
 };
@@ -239,6 +239,8 @@ struct tracker {
 	struct map servers; // By pid.
 	ARRAY(struct server *) all_servers; // With those that have gone.
 	struct map workers; // By tid.
+	struct worker *resuming; // It has been switched in, and its wait has yet to be charged.
+	uint16_t resuming_cpu;
 	struct request_list in_flight, held;
 	ARRAY(struct cpu_history) cpus;
 	struct sched_history losses;
@@ -305,6 +307,8 @@ void lock_end_wait(struct worker *worker, uint64_t owned_ns); // 0 if it did not
 // workers.c
 void worker_catch_up(struct worker *worker, uint64_t now_ns); // It is seen to run.
 void worker_charge_open(struct worker *worker, uint64_t now_ns); // Whatever it does.
+// Call it before each record, and with NULL at the end.
+void workers_settle(struct tracker *tracker, const struct record *next);
 // Takes the kernel's records, also those of no server. Returns the record's thread, or NULL.
 struct worker *workers_write(struct tracker *tracker, struct server *server,
 			     const struct record *record);

@@ -185,6 +185,10 @@ static struct error *write_record(void *state, const struct record *record)
 	if (likely(!tracker->all_servers.count) && kind != RECORD_OTHER && kind != RECORD_LOSS)
 		return NULL;
 	struct worker *worker = NULL;
+	struct worker *resumed = tracker->resuming;
+	workers_settle(tracker, record);
+	if (resumed && !tracker->resuming && resumed->request)
+		flight_bound(resumed->request, resumed->resumed_ns);
 	struct server *server =
 		kind == RECORD_OTHER ? NULL : map_get(&tracker->servers, record->pid);
 	if (kind == RECORD_OTHER) {
@@ -203,7 +207,7 @@ static struct error *write_record(void *state, const struct record *record)
 	} else if (server) {
 		server_refresh(server);
 	}
-	if (worker && worker->request)
+	if (worker && worker->request && !tracker->resuming)
 		flight_bound(worker->request, record->time_ns);
 	advance(tracker, record->time_ns);
 	return NULL;
@@ -224,6 +228,7 @@ void requests_cut(struct tracker *tracker, const struct episode *last)
 static void finish(void *state, uint64_t end_ns)
 {
 	struct tracker *tracker = state;
+	workers_settle(tracker, NULL);
 	flights_release(tracker, OPEN_END);
 	if (!tracker->cut_ns)
 		flights_list_unfinished(tracker, NULL, end_ns);

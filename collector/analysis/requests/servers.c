@@ -28,6 +28,8 @@ static void worker_destroy(struct worker *worker)
 {
 	struct tracker *tracker = worker->server->tracker;
 	lock_end_wait(worker, 0);
+	if (tracker->resuming == worker)
+		tracker->resuming = NULL;
 	if (map_get(&tracker->workers, worker->tid) == worker)
 		map_remove(&tracker->workers, worker->tid);
 	tracker->history_bytes -= array_memory(&worker->history) + array_memory(&worker->wakings);

@@ -131,18 +131,32 @@ static void switch_in(struct worker *worker, const struct record *record,
 		add_sleep(worker, record, change, woken_ns);
 	if (!preempted && worker->is_source && !worker->in_pool)
 		dispatch_note_waking(worker, woken_ns);
+	worker->seen_site = NULL;
+	worker->off_cpu = false;
+	worker->left_as = THREAD_SLEEPING;
+	worker->ready_ns = woken_ns;
+	worker->resumed_ns = now_ns;
+	worker->server->tracker->resuming = worker;
+	worker->server->tracker->resuming_cpu = record->cpu;
+}
+
+// A throttle has the time of the switch that ends its wait, and may come after that.
+void workers_settle(struct tracker *tracker, const struct record *next)
+{
+	struct worker *worker = tracker->resuming;
+	if (!worker || (next && next->time_ns == worker->resumed_ns &&
+			(record_kind(next) == RECORD_THROTTLE ||
+			 (record_kind(next) == RECORD_STALL && next->tid != worker->tid))))
+		return;
+	uint64_t now_ns = worker->resumed_ns;
 	array_for_each(throttle, &worker->throttles) {
 		add_plain(worker, min_u64(throttle->when.start_ns, now_ns), CAUSE_RUN_QUEUE);
 		add(worker, min_u64(throttle->when.end_ns, now_ns), *throttle);
 	}
 	add_plain(worker, now_ns, CAUSE_RUN_QUEUE);
 	worker->throttles.count = 0;
-	worker->seen_site = NULL;
-	worker->off_cpu = false;
-	worker->left_as = THREAD_SLEEPING;
-	worker->cpu = record->cpu;
-	worker->ready_ns = woken_ns;
-	worker->resumed_ns = now_ns;
+	worker->cpu = tracker->resuming_cpu;
+	tracker->resuming = NULL;
 }
 
 // Switches are recorded while a target waits for a CPU, so whoever leaves it then has held it.

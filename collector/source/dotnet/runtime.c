@@ -231,9 +231,11 @@ static struct error *start_sessions(struct runtime *runtime, bool first)
 		rundown_start(runtime, hold, time_ns);
 	else
 		merger_close_input(hold);
-	if (runtime->requests_claim)
+	if (runtime->requests_claim) {
 		await_rundown(runtime);
-	sessions_start_requests(runtime);
+		sessions_start_requests(runtime);
+		await_providers(runtime);
+	}
 	return err;
 }
 
