@@ -55,7 +55,7 @@ def bench_empty_route(rig):
     target("us added to an empty route", traced - untraced, at_most=20)
 
 
-def bench_one_query(rig):
+def bench_one_npgsql_query(rig):
     """By Npgsql, from PostgreSQL."""
     database = Postgres(rig)
     traced, untraced = compare(rig, lambda: Store(rig, database=database), "/query/7")
