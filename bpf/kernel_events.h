@@ -56,6 +56,10 @@ struct life_event {
 			__u64 id;
 			__u32 quota_us, period_us;
 		} limit;
+		struct {
+			__u32 status; // As wait() gives it.
+			__u32 oom_victim;
+		} exit;
 	};
 	__u64 start_ns; // Of the process.
 };

@@ -101,6 +101,8 @@ struct signal_struct {
 	struct {
 		int counter;
 	} live;
+	int group_exit_code;
+	struct mm_struct *oom_mm;
 };
 
 struct mm_struct {
@@ -117,7 +119,7 @@ struct task_struct {
 	struct sched_entity se;
 	bool throttled;
 	struct mm_struct *mm;
-	int exit_state;
+	int exit_state, exit_code;
 	unsigned int in_execve : 1;
 	unsigned int in_iowait : 1;
 	unsigned int frozen : 1;

@@ -181,6 +181,17 @@ int BPF_PROG(on_exec, struct task_struct *task)
 	return 0;
 }
 
+static __always_inline void report_exit(const struct task_struct *task)
+{
+	struct life_event *event = life_reserve(sizeof(*event));
+	if (!event)
+		return;
+	describe(event, task, LIFE_PROCESS_EXIT);
+	event->exit.status = task->signal->group_exit_code ?: task->exit_code;
+	event->exit.oom_victim = BPF_CORE_READ(task, signal, oom_mm) != NULL;
+	bpf_ringbuf_submit(event, BPF_RB_NO_WAKEUP);
+}
+
 SEC("tp_btf/sched_process_exit")
 int BPF_PROG(on_exit, struct task_struct *task)
 {
@@ -192,8 +203,11 @@ int BPF_PROG(on_exit, struct task_struct *task)
 		track_try(task, pid);
 	bool last = !task->signal->live.counter;
 	__u32 named = last ? pid : task_tid(task);
-	if (marks_of(table, pid))
-		report(task, last ? LIFE_PROCESS_EXIT : LIFE_THREAD_EXIT, task->comm);
+	__u32 marks = marks_of(table, pid);
+	if (marks && last)
+		report_exit(task);
+	else if (marks)
+		report(task, LIFE_THREAD_EXIT, task->comm);
 	else if (named_tasks[named % NAMED_COUNT].tid == named)
 		report(task, last ? LIFE_BYSTANDER_EXIT : LIFE_BYSTANDER_THREAD_EXIT, task->comm);
 	return 0;

@@ -1,6 +1,8 @@
 // Captures the current thread for the unwinder: its kernel frames, its user registers, and its
 // user stack from the stack pointer to the stack's top. Most stacks take a few KiB, so copying
 // exactly that costs less than perf's fixed 8 KiB, and still reaches the root of the deep ones.
+#include <linux/bpf_perf_event.h>
+
 #include "bpf/budget.h"
 #include "bpf/pending_switch.h"
 #include "bpf/targets.h"
@@ -13,6 +15,7 @@ char LICENSE[] SEC("license") = "Dual MIT/GPL";
 
 #define FAULT_WINDOW_NS (256 * 1000 * 1000)
 #define FAULTS_PER_STRIDE 32
+#define TOUCH_WINDOW_NS (1000 * 1000 * 1000)
 
 // 20,000 a second, and a tenth of a second ahead of that.
 #define TRACEPOINT_COST_NS (50 * 1000)
@@ -20,6 +23,12 @@ char LICENSE[] SEC("license") = "Dual MIT/GPL";
 
 struct fault_rate {
 	__u64 since_ns, count;
+};
+
+// In faults.
+struct touch_rate {
+	__u64 since_ns, count;
+	__u64 gap, left; // From the last touch that was taken to the next.
 };
 
 struct draft {
@@ -56,10 +65,21 @@ struct {
 	__type(value, struct fault_rate);
 } fault_rates SEC(".maps");
 
+struct {
+	__uint(type, BPF_MAP_TYPE_PERCPU_ARRAY);
+	__uint(max_entries, 1);
+	__type(key, __u32);
+	__type(value, struct touch_rate);
+} touch_rates SEC(".maps");
+
+const volatile __u32 touch_marks; // Those that a process must have.
+const volatile __u32 touches_per_stride = 1;
 const volatile __u32 ring_bytes;
 const volatile __u32 switch_drafts, tracepoint_drafts; // The index of the first.
 
 __u64 lost_samples, lost_switches, lost_faults;
+__u64 touch_period; // The faults that each run stands for; the collector sets it.
+__u64 touch_runs; // Roughly, since CPUs do not take turns.
 bool place_wanted;
 static __u64 tracepoints_paid_ns;
 
@@ -256,6 +276,44 @@ SEC("perf_event")
 int take_major_fault(void *context)
 {
 	return take_fault(context, 1);
+}
+
+// Thins faults out as take_fault does, but by gaps that vary only a little. So a burst is weighed
+// nearly exactly, and no loop keeps step with the samples.
+SEC("perf_event")
+int take_touch(struct bpf_perf_event_data *context)
+{
+	struct stack_switch event = {};
+	__u32 draft_index = 0;
+	__u64 period = touch_period;
+	touch_runs++;
+	const struct target_table *table = target_table_get();
+	struct touch_rate *rate = bpf_map_lookup_elem(&touch_rates, &draft_index);
+	if (!table || !rate || !current_target(&event.pid, &event.tid) ||
+	    !(marks_of(table, event.pid) & touch_marks))
+		return 0;
+	event.time_ns = bpf_ktime_get_ns();
+	if (event.time_ns - rate->since_ns > TOUCH_WINDOW_NS)
+		*rate = (struct touch_rate){ .since_ns = event.time_ns };
+	rate->count += period;
+	rate->gap += period;
+	if (rate->gap < rate->left)
+		return 0;
+	__u64 faults = rate->gap, stride = 1 + rate->count / touches_per_stride;
+	rate->gap = 0;
+	rate->left = stride / 2 + bpf_get_prandom_u32() % stride;
+	struct draft *draft = find_draft(&draft_index);
+	if (draft) {
+		draft->head.event = event;
+		draft->head.cpu = bpf_get_smp_processor_id();
+		draft->head.flags = STACK_TOUCH;
+		draft->head.count = faults;
+		draft->head.address = context->addr;
+		draft->head.kernel_frame_count = 0;
+	}
+	if (!draft || submit(draft_index))
+		__sync_fetch_and_add(&lost_faults, 1);
+	return 0;
 }
 
 // perf records the event itself, so one that is passed over here only keeps its poorer stack.

@@ -27,6 +27,7 @@ enum stack_flag {
 	STACK_FAULT = 1 << 3,
 	STACK_MAJOR_FAULT = 1 << 4, // With STACK_FAULT.
 	STACK_TRACEPOINT = 1 << 5, // Without kernel frames: perf records those with the event.
+	STACK_TOUCH = 1 << 6, // Without kernel frames.
 };
 
 // Followed by the kernel's frames, then the bytes of each region.
@@ -39,4 +40,5 @@ struct stack_event {
 	__u32 kernel_frame_count;
 	__u16 cpu, flags;
 	__u64 count; // Of the faults that it stands for.
+	__u64 address; // Of a touch.
 };

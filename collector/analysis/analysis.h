@@ -88,6 +88,7 @@ const struct measure *measure_named(const char *name); // Or by its alias. NULL 
 // A sink that runs the analyses. It copies the context; what that points to must outlive it.
 struct sink *analyses_create(const struct analysis_context *context);
 void *analyses_only_state(struct sink *analyses); // That of `only`, for a view of its own.
+void *analyses_state_of(struct sink *analyses, const struct analysis *type); // NULL unless it runs.
 // For a new run with the same takers, which goes on where `earlier` has finished.
 void analyses_inherit(struct sink *analyses, struct sink *earlier);
 

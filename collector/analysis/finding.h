@@ -6,6 +6,8 @@
 
 // What a trace has, of all that findings rest on.
 enum recorded {
+	RECORDED_MEMORY = 1 << 16,
+	RECORDED_HEAP_SIZES = 1 << 17, // Memory, and collections beside it.
 	RECORDED_CPU = 1 << 0,
 	RECORDED_SWITCHES = 1 << 1,
 	RECORDED_QUOTAS = 1 << 2,

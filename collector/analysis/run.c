@@ -121,6 +121,12 @@ void *analyses_only_state(struct sink *analyses)
 	return instance->state;
 }
 
+void *analyses_state_of(struct sink *analyses, const struct analysis *type)
+{
+	struct instance *found = array_find(each, &run_of(analyses)->instances, each->type == type);
+	return found ? found->state : NULL;
+}
+
 void analyses_inherit(struct sink *analyses, struct sink *earlier)
 {
 	const struct instance *former = run_of(earlier)->instances.items;

@@ -13,6 +13,7 @@
 	X(jit) \
 	X(threads) \
 	X(requests) \
+	X(memory) \
 	X(heap)
 #define DECLARE(name) extern const struct analysis name##_analysis;
 #define LIST(name) &name##_analysis,

@@ -32,6 +32,7 @@ static const struct preset {
 	} providers[2];
 	bool cpu_sampling, sched, thread_time, long_waits, thread_stacks, page_faults;
 	enum request_detail requests;
+	bool memory, page_touches;
 } presets[] = {
 	{ "dotnet-common", "GC, loader, JIT, exception and threading events",
 	  .providers = { { PROVIDER_CLR, CLR_COMMON_KEYWORDS, 4, NULL } } },
@@ -68,6 +69,10 @@ static const struct preset {
 	{ "thread-stacks", "Every thread's stack, at the start and at the end",
 	  .thread_stacks = true },
 	{ "page-faults", "A sample of page faults, with their stacks", .page_faults = true },
+	{ "memory", "Who owns the resident memory, and what limits it", .memory = true },
+	{ "memory-growth", "The same, collections, and the stacks that touch new memory",
+	  .providers = { { PROVIDER_CLR, KEYWORD_GC, 4, NULL } }, .memory = true,
+	  .page_touches = true },
 };
 
 static void preset_apply(struct recording_config *config, const struct preset *preset)
@@ -85,6 +90,8 @@ static void preset_apply(struct recording_config *config, const struct preset *p
 	config->long_waits |= preset->long_waits;
 	config->thread_stacks |= preset->thread_stacks;
 	config->page_faults |= preset->page_faults;
+	config->memory |= preset->memory;
+	config->page_touches |= preset->page_touches;
 }
 
 static struct error *unknown_preset(const char *name)

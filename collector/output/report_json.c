@@ -1,5 +1,6 @@
 // The report as one JSON object.
 #include "collector/output/baseline.h"
+#include "collector/output/memory/view.h"
 #include "collector/output/report.h"
 
 #define MAX_MATCHES 100
@@ -277,6 +278,7 @@ void report_print_json(const struct report *report, FILE *file)
 	array_for_each(list, &report->episodes)
 		if (list->count || list->type->always_shown)
 			put_episodes(report, list, json);
+	memory_put_list(json, "memory", memory_of(report->analyses));
 	if (report->options->baseline)
 		put_changes(report, report->options->baseline, json);
 	json_close(json, "}\n");

@@ -23,6 +23,8 @@
 #include "collector/platform/launch.h"
 #include "collector/source/dotnet/source.h"
 #include "collector/source/kernel/source.h"
+#include "collector/source/memory/source.h"
+#include "collector/source/memory/touch_inbox.h"
 #include "collector/symbols/live_namer.h"
 #include "collector/symbols/module_store.h"
 
@@ -48,6 +50,7 @@
 enum {
 	SOURCE_KERNEL,
 	SOURCE_DOTNET,
+	SOURCE_MEMORY,
 	SOURCE_COUNT
 };
 
@@ -117,6 +120,7 @@ static struct error *prepare(struct recorder *recorder)
 
 	context->schemas = schemas_create();
 	context->modules = module_store_create();
+	context->touches = touch_inbox_create();
 	context->merger = merger_create(&(struct merger_options){
 		.memory_budget = MERGE_MEMORY,
 		.max_wait_ns = MERGE_MAX_WAIT_NS,
@@ -219,7 +223,7 @@ static struct error *finish_sources(struct recorder *recorder)
 static bool has_run_its_course(struct recorder *recorder)
 {
 	for (size_t i = 0; i < SOURCE_COUNT; i++)
-		if (recorder->sources[i]->failed)
+		if (recorder->sources[i] && recorder->sources[i]->failed)
 			return true;
 	if (recorder->launch)
 		return launch_has_ended(recorder->launch, &recorder->exit_code);
@@ -296,9 +300,11 @@ static struct error *start_sources(struct recorder *recorder, struct merger_inpu
 	TRY(dotnet_source_start(&recorder->context, &recorder->dotnet));
 	recorder->sources[SOURCE_DOTNET] = dotnet_source_base(recorder->dotnet);
 	if (recorder->launch)
-		return launch_release(recorder->launch);
+		TRY(launch_release(recorder->launch));
+	if (recorder->context.config->memory)
+		TRY(memory_source_start(&recorder->context, &recorder->sources[SOURCE_MEMORY]));
 	// Only now is it known which processes have a runtime.
-	if (!recorder->options.no_first_look)
+	if (!recorder->launch && !recorder->options.no_first_look)
 		kernel_source_look_at_threads(*kernel, 0);
 	return NULL;
 }
@@ -460,6 +466,7 @@ void recorder_destroy(struct recorder *recorder)
 	model_destroy(recorder->trace.model);
 	live_namer_destroy(recorder->namer);
 	module_store_destroy(recorder->context.modules);
+	touch_inbox_destroy(recorder->context.touches);
 	merger_destroy(recorder->context.merger);
 	schemas_destroy(recorder->context.schemas);
 	targets_destroy(recorder->context.targets);

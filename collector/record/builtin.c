@@ -6,7 +6,7 @@
 #include "collector/base/memory.h"
 #include "collector/record/stored.h"
 
-#define MAX_FIELDS 12
+#define MAX_FIELDS 24
 // Keeps a payload of several long spans within the 64 KiB that TraceEvent reads.
 #define MAX_SPAN_SIZE (16 * KIB)
 #define MAX_JSON_SIZE (60 * KIB)
@@ -128,6 +128,37 @@ static const struct layout layouts[RECORD_KIND_COUNT] = {
 	[RECORD_FAULT_SAMPLE] = { PROVIDER_BRAID, "PageFault", 21, OF(fault_sample), {
 		NUMBER(fault_sample, count, "Count"),
 		NUMBER(fault_sample, major, "Major") } },
+	[RECORD_MEMORY] = { PROVIDER_BRAID, "Memory", 22, OF(memory_reading), {
+		NUMBER(memory_reading, resident, "Resident"),
+		NUMBER(memory_reading, swapped, "Swapped"),
+		NUMBER(memory_reading, limit, "Limit"),
+		NUMBER(memory_reading, limit_version, "LimitCgroupVersion"),
+		TEXT(memory_reading, limit_cgroup, "LimitCgroup"),
+		NUMBER(memory_reading, used, "Used"),
+		NUMBER(memory_reading, anonymous, "Anonymous"),
+		NUMBER(memory_reading, tmpfs, "Tmpfs"),
+		NUMBER(memory_reading, page_cache, "PageCache"),
+		NUMBER(memory_reading, basis, "Basis"),
+		NUMBER(memory_reading, owners[OWNER_GC_HEAP], "GcHeap"),
+		NUMBER(memory_reading, owners[OWNER_NATIVE_HEAP], "NativeHeap"),
+		NUMBER(memory_reading, owners[OWNER_RUNTIME], "Runtime"),
+		NUMBER(memory_reading, owners[OWNER_STACKS], "Stacks"),
+		NUMBER(memory_reading, owners[OWNER_FILES], "Files"),
+		NUMBER(memory_reading, owners[OWNER_OTHER], "Other"),
+		NUMBER(memory_reading, gc_committed, "GcCommitted"),
+		NUMBER(memory_reading, main_arena, "MainArena"),
+		NUMBER(memory_reading, thread_arenas, "ThreadArenas"),
+		NUMBER(memory_reading, thread_arena_count, "ThreadArenaCount"),
+		NUMBER(memory_reading, threads, "Threads") } },
+	[RECORD_PAGE_TOUCH] = { PROVIDER_BRAID, "PageTouch", 23, OF(page_touch), {
+		NUMBER(page_touch, step, "Step"),
+		NUMBER(page_touch, address, "Address"),
+		NUMBER(page_touch, bytes, "Bytes"),
+		NUMBER(page_touch, owner, "Owner") } },
+	[RECORD_EXIT_STATUS] = { PROVIDER_BRAID, "ExitStatus", 24, OF(exit_status), {
+		NUMBER(exit_status, code, "Code"),
+		NUMBER(exit_status, signal, "Signal"),
+		NUMBER(exit_status, oom_killed, "OomKilled") } },
 	[RECORD_CONFIG] = { PROVIDER_BRAID, "Configuration", 14, OF(config_info), {
 		TEXT(config_info, json, "Json"),
 		NUMBER(config_info, sample_period_ns, "SamplePeriodNs"),
@@ -159,6 +190,9 @@ const struct kind_properties record_kinds[RECORD_KIND_COUNT] = {
 	[RECORD_STEAL] = { STORED_CHANNEL_SCHEDULING, OURS },
 	[RECORD_THREAD_STACK] = { STORED_CHANNEL_SAMPLES, OURS },
 	[RECORD_FAULT_SAMPLE] = { STORED_CHANNEL_SAMPLES, OURS },
+	[RECORD_MEMORY] = { STORED_CHANNEL_SAMPLES, OURS },
+	[RECORD_PAGE_TOUCH] = { STORED_CHANNEL_SAMPLES, OURS },
+	[RECORD_EXIT_STATUS] = { STORED_CHANNEL_DECLARATIONS, OURS },
 	[RECORD_PROCESS] = { DECLARATION, .life_cycle = true },
 	[RECORD_PROCESS_EXIT] = { DECLARATION, .life_cycle = true },
 	[RECORD_THREAD_START] = { DECLARATION, .life_cycle = true },

@@ -76,6 +76,60 @@ struct fault_sample {
 	uint64_t major; // 1 if it waited for storage.
 };
 
+// Whose resident memory a mapping is. Stored traces depend on the order.
+enum memory_owner {
+	OWNER_GC_HEAP,
+	OWNER_NATIVE_HEAP, // malloc's, and any other private memory that has no file.
+	OWNER_RUNTIME,
+	OWNER_STACKS,
+	OWNER_FILES,
+	OWNER_OTHER,
+	OWNER_COUNT,
+};
+
+enum owners_basis {
+	OWNERS_UNKNOWN,
+	OWNERS_COUNTED,
+	OWNERS_SAMPLED, // From a part of its pages.
+};
+
+// RECORD_MEMORY: a reading of the record's process, in bytes.
+struct memory_reading {
+	uint64_t resident, swapped;
+	// Of its limits, the one with the least room. `limit` is 0 if none could be read.
+	uint64_t limit;
+	uint64_t limit_version; // Of the cgroup; 0 if the limit is the machine's memory.
+	struct span limit_cgroup;
+	uint64_t used; // What counts against it, but for the page cache.
+	uint64_t anonymous, tmpfs, page_cache; // Of all who share it.
+
+	uint64_t basis; // enum owners_basis. Without one, the rest is 0.
+	uint64_t owners[OWNER_COUNT];
+	uint64_t gc_committed;
+	uint64_t main_arena, thread_arenas; // Parts of the native heap.
+	uint64_t thread_arena_count, threads;
+};
+
+enum touch_step {
+	TOUCH_MADE, // A sampled page fault, with its stack.
+	TOUCH_KEPT, // The page of the latest such fault at this address was still there.
+	TOUCH_RELEASED, // It is gone, or a later fault has taken its place.
+};
+
+// RECORD_PAGE_TOUCH
+struct page_touch {
+	uint64_t step; // enum touch_step
+	uint64_t address; // Of the page.
+	uint64_t bytes; // That it stands for. Until it is kept, each fault counts as one page.
+	uint64_t owner; // enum memory_owner; only of TOUCH_KEPT.
+};
+
+// RECORD_EXIT_STATUS: how the record's process ended. It comes just before its exit.
+struct exit_status {
+	uint64_t code, signal;
+	uint64_t oom_killed; // 1 if the kernel killed it for want of memory.
+};
+
 enum process_reason {
 	PROCESS_EXISTING, // It ran before we first saw it.
 	PROCESS_FORKED, // It takes its parent's mappings, and whatever is left empty here.
@@ -246,13 +300,16 @@ union builtin_fields {
 	struct runtime_settings settings;
 	struct thread_stack thread_stack;
 	struct fault_sample fault_sample;
+	struct memory_reading memory;
+	struct page_touch touch;
+	struct exit_status exit_status;
 };
 
 // clang-format off
 #define BUILTIN_STRUCTS(X) X(cpu_sample) X(context_switch) X(throttle) X(stall) X(process_info) \
 	X(thread_info) X(mapping_info) X(code_info) X(cgroup_info) X(pod_info) X(session_info) \
 	X(config_info) X(clock_info) X(loss) X(steal) X(runtime_settings) X(thread_stack) \
-	X(fault_sample)
+	X(fault_sample) X(memory_reading) X(page_touch) X(exit_status)
 #define BUILTIN_TAG(type) TAG_##type,
 #define BUILTIN_CASE(type) , struct type *: TAG_##type
 enum builtin_tag { TAG_NONE, TAG_ANY, BUILTIN_STRUCTS(BUILTIN_TAG) };

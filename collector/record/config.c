@@ -13,7 +13,7 @@ void recording_config_init(struct recording_config *config)
 bool recording_config_has_stacks(const struct recording_config *config)
 {
 	return config->cpu_sampling || recording_config_has_wait_stacks(config) ||
-	       config->thread_stacks || config->page_faults;
+	       config->thread_stacks || config->page_faults || config->page_touches;
 }
 
 bool recording_config_has_more_stacks(const struct recording_config *config,
@@ -21,5 +21,5 @@ bool recording_config_has_more_stacks(const struct recording_config *config,
 {
 	return config->thread_time > than->thread_time ||
 	       config->long_waits > recording_config_has_wait_stacks(than) ||
-	       config->thread_stacks > than->thread_stacks;
+	       config->thread_stacks > than->thread_stacks || config->page_touches > than->page_touches;
 }

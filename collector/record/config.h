@@ -65,6 +65,8 @@ struct recording_config {
 	bool long_waits_named; // Not only among the defaults, so that their lack is worth a
 			       // warning.
 	uint64_t look_interval_ns; // Of thread stacks between the start and the end; 0 for none.
+	bool memory, page_touches;
+	bool memory_in_background; // Only of .NET processes, and less often.
 	uint32_t frequency_hz;
 	uint64_t min_wait_ns;
 	ARRAY(char *) perf_events; // "system:name"
@@ -72,7 +74,7 @@ struct recording_config {
 };
 
 #define DEFAULT_PRESETS "dotnet-common,gc-collect,contention,cpu-sampling,long-waits,thread-stacks"
-#define REPORT_PRESETS DEFAULT_PRESETS ",thread-time,allocations,requests"
+#define REPORT_PRESETS DEFAULT_PRESETS ",thread-time,allocations,requests,memory-growth"
 
 // Sets the defaults: no target and no events.
 void recording_config_init(struct recording_config *config);

@@ -38,6 +38,9 @@ enum record_kind {
 	RECORD_SETTINGS,
 	RECORD_THREAD_STACK,
 	RECORD_FAULT_SAMPLE,
+	RECORD_MEMORY,
+	RECORD_PAGE_TOUCH,
+	RECORD_EXIT_STATUS,
 	// Universal.System events read from a file. Writers declare afresh from the model.
 	RECORD_UNIVERSAL_SYSTEM,
 	RECORD_CLR,
@@ -46,6 +49,8 @@ enum record_kind {
 	RECORD_OTHER,
 	RECORD_KIND_COUNT,
 };
+
+_Static_assert(RECORD_KIND_COUNT <= 32, "sets of kinds have 32 bits");
 
 // Channel n, from 1 on, is bit n - 1 of enum channel.
 enum stored_channel {

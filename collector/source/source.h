@@ -8,6 +8,7 @@
 struct dotnet_source;
 struct launch_port;
 struct module_store;
+struct touch_inbox;
 
 // It, and all that it points to, outlives the sources.
 struct source_context {
@@ -20,6 +21,7 @@ struct source_context {
 	struct schemas *schemas;
 	struct merger *merger;
 	struct module_store *modules;
+	struct touch_inbox *touches;
 	struct launch_port *launch_port; // NULL unless a command is launched.
 	// Another recording of this program, whose ways of reaching runtimes are used too; or NULL.
 	struct dotnet_source *parent_source;

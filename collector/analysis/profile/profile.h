@@ -160,6 +160,16 @@ void profile_add_open_wait(struct profile *profile, const struct record *record,
 void profile_set_route(struct profile *profile, uint32_t tid, const char *method,
 		       const char *route);
 
+// For what is weighed only later: the thread and the stack of a record.
+struct profile_mark {
+	uint32_t thread, stack;
+	uint64_t time_ns;
+};
+
+bool profile_mark(struct profile *profile, const struct record *record, struct profile_mark *mark);
+void profile_add_marked(struct profile *profile, struct profile_mark mark,
+			const struct measure *measure, uint64_t value, const char *label);
+
 // For analyses that count something of their own. The index of the record's process, or
 // PROFILE_NONE if the filter leaves the record out.
 uint32_t profile_process_of(struct profile *profile, const struct record *record);

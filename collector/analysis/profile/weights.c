@@ -150,6 +150,26 @@ void profile_add(struct profile *profile, const struct record *record,
 	add_weight(b, weight, record->time_ns, 0);
 }
 
+bool profile_mark(struct profile *profile, const struct record *record, struct profile_mark *mark)
+{
+	struct builder *b = builder_of(profile);
+	struct thread *thread = is_within(b, record) ? wanted_thread(b, record) : NULL;
+	if (thread)
+		*mark = (struct profile_mark){ intern_thread(b, thread),
+					       profile_stack_of(profile, record), record->time_ns };
+	return thread;
+}
+
+void profile_add_marked(struct profile *profile, struct profile_mark mark,
+			const struct measure *measure, uint64_t value, const char *label)
+{
+	struct builder *b = builder_of(profile);
+	struct profile_weight weight = { mark.thread, stack_push_label(b, mark.stack, label),
+					 measure_index(profile, measure), .value = value,
+					 .count = 1 };
+	add_weight(b, weight, mark.time_ns, 0);
+}
+
 uint32_t profile_stack_of(struct profile *profile, const struct record *record)
 {
 	struct builder *b = builder_of(profile);

@@ -1,4 +1,5 @@
 // The report for a terminal: its heading, the order of its parts, processes and episodes.
+#include "collector/output/memory/view.h"
 #include "collector/output/text/internal.h"
 
 #define USUAL_PROCESSES 10
@@ -118,6 +119,8 @@ void report_print_text(const struct report *report, FILE *out)
 		return print_changes(sheet);
 	if (whole)
 		print_processes(sheet);
+	if (whole)
+		memory_print_brief(&sheet->terminal, memory_of(report->analyses));
 	for (unsigned which = 0; which < report->profile->measures.count; which++)
 		if (report->profile->values[which] && report_shows_measure(report, which))
 			print_measure(sheet, which);

@@ -89,6 +89,7 @@ bool procfs_parse_mapping(const char *line, struct procfs_mapping *mapping)
 	mapping->end = take_number(&at, 16, ' ');
 	if (!at || strnlen(at, permissions_size) < permissions_size)
 		return false;
+	mapping->accessible = strncmp(at, "---", 3) != 0;
 	mapping->executable = at[2] == 'x';
 	at += permissions_size;
 	mapping->file_offset = take_number(&at, 16, ' ');
@@ -103,29 +104,45 @@ bool procfs_parse_mapping(const char *line, struct procfs_mapping *mapping)
 }
 
 // Leaves a line that is not whole yet.
-static void visit_lines(struct buffer *text, procfs_mapping_visitor *visit, void *context)
+static void visit_lines(struct buffer *text, procfs_line_visitor *visit, void *context)
 {
 	char *line = (char *)text->data, *end = line + text->size;
 	for (char *newline; (newline = memchr(line, '\n', (size_t)(end - line)));
 	     line = newline + 1) {
-		struct procfs_mapping mapping;
 		*newline = '\0';
-		if (procfs_parse_mapping(line, &mapping))
-			visit(context, &mapping);
+		visit(context, line);
 	}
 	text->size = (size_t)(end - line);
 	memmove(text->data, line, text->size);
 }
 
-bool procfs_mappings(uint32_t pid, procfs_mapping_visitor *visit, void *context)
+bool procfs_lines(uint32_t pid, const char *name, procfs_line_visitor *visit, void *context)
 {
-	scoped_fd int fd = procfs_open(pid, "maps");
+	scoped_fd int fd = procfs_open(pid, name);
 	scoped_buffer struct buffer text = { 0 };
 	ssize_t got = fd < 0 ? -1 : (ssize_t)MEMORY_PART_SIZE;
 	for (uint64_t offset = 0; got == MEMORY_PART_SIZE; offset += MEMORY_PART_SIZE)
 		if ((got = read_memory_part(&text, pid, fd, offset)) > 0)
 			visit_lines(&text, visit, context);
 	return got >= 0;
+}
+
+struct mapping_walk {
+	procfs_mapping_visitor *visit;
+	void *context;
+};
+
+static void visit_mapping(void *context, const char *line)
+{
+	const struct mapping_walk *walk = context;
+	struct procfs_mapping mapping;
+	if (procfs_parse_mapping(line, &mapping))
+		walk->visit(walk->context, &mapping);
+}
+
+bool procfs_mappings(uint32_t pid, procfs_mapping_visitor *visit, void *context)
+{
+	return procfs_lines(pid, "maps", visit_mapping, &(struct mapping_walk){ visit, context });
 }
 
 int procfs_open_root(uint32_t pid)

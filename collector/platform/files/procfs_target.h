@@ -15,10 +15,14 @@ char *procfs_join_arguments(struct span arguments);
 // One variable of the environment that the process started with, or NULL.
 char *procfs_environment_value(uint32_t pid, const char *name);
 
+typedef void procfs_line_visitor(void *context, const char *line);
+// Visits the lines of a file such as "smaps".
+bool procfs_lines(uint32_t pid, const char *name, procfs_line_visitor *visit, void *context);
+
 struct procfs_mapping {
 	uint64_t start, end, file_offset;
 	uint64_t device, inode;
-	bool executable;
+	bool accessible, executable;
 	const char *path; // As /proc shows it, with any " (deleted)"; "" for anonymous memory.
 };
 

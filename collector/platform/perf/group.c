@@ -158,6 +158,16 @@ void perf_group_disable(struct perf_group *group)
 			ioctl(group->cpus[cpu].fds[i], PERF_EVENT_IOC_DISABLE, 0);
 }
 
+void perf_group_set_period(struct perf_group *group, uint64_t period)
+{
+	for (size_t i = 0; i < group->options.event_count; i++) {
+		group->events[i].sample_period = period;
+		for (unsigned cpu = 0; cpu < group->cpu_count; cpu++)
+			if (group->cpus[cpu].fds)
+				ioctl(group->cpus[cpu].fds[i], PERF_EVENT_IOC_PERIOD, &period);
+	}
+}
+
 static void take_record(void *context, const struct perf_event_header *header, struct cursor *body)
 {
 	struct drain *drain = context;

@@ -109,6 +109,7 @@ static struct error *start_stage(struct kernel_source *kernel, const struct obst
 	kernel->stage_config.thread_time &= !no->bpf;
 	kernel->stage_config.long_waits &= !no->bpf;
 	kernel->stage_config.page_faults &= !no->perf;
+	kernel->stage_config.page_touches &= !no->perf && !no->bpf;
 	kernel->stage_context = *kernel->context;
 	kernel->stage_context.config = &kernel->stage_config;
 	return stack_stage_start(&kernel->stage_context, kernel->programs, &kernel->stage);

@@ -102,6 +102,7 @@ static struct merger_input *input_of(const struct stack_output *output, enum rec
 	case RECORD_TARGET_SWITCH:
 		return output->switches;
 	case RECORD_FAULT_SAMPLE:
+	case RECORD_PAGE_TOUCH:
 		return output->faults;
 	case RECORD_THREAD_STACK:
 		return output->threads;

@@ -25,6 +25,7 @@ struct raw_sample {
 		struct context_switch context_switch;
 		struct thread_stack thread_stack;
 		struct fault_sample fault;
+		struct page_touch touch;
 	} fields;
 	struct span kernel_frames; // 64-bit addresses, innermost first.
 	enum user_state user_state;

@@ -14,6 +14,7 @@
 #include "collector/source/kernel/pace.h"
 #include "collector/source/kernel/skeleton.h"
 #include "collector/source/kernel/types.h"
+#include "collector/source/stacks/touch_events.h"
 #include "stacks.skel.h"
 #include "stacks_5_10.skel.h"
 
@@ -28,6 +29,8 @@
 #define LEAST_SHARES_FOR_MANY 4
 // Room for CPUs that come online later: this many, or as many as are online if that is more.
 #define LEAST_SPARE_PLACES 16
+#define TOUCHES_PER_STRIDE 32
+#define TOUCHES_PER_STRIDE_IN_BACKGROUND 8
 
 _Static_assert(sizeof(struct stacks_bpf__bss) == sizeof(struct stacks_5_10_bpf__bss),
 	       "both builds have the same variables");
@@ -38,6 +41,7 @@ struct sample_programs {
 	struct bpf_link *switch_link;
 	struct ring_buffer *ring;
 	struct perf_group *faults;
+	struct touch_events touches;
 	int fault_program_fds[2];
 	uint64_t reported_samples, reported_switches, reported_faults;
 	uint32_t place_count, places_taken;
@@ -58,7 +62,7 @@ static size_t choose_ring_size(const struct recording_config *config)
 				: 0);
 	bool alone = config->target.command || config->target.pids.count == 1;
 	size_t wanted = per_cpu * max_u64(cpu_online_count(), alone ? 1 : LEAST_SHARES_FOR_MANY);
-	wanted = max_u64(wanted, config->long_waits ? RING_SIZE_FOR_LONG_WAITS : MIN_RING_SIZE);
+	wanted = max_u64(wanted, config->long_waits || config->page_touches ? RING_SIZE_FOR_LONG_WAITS : MIN_RING_SIZE);
 	wanted = config->ring_size ?: min_u64(wanted, MAX_RING_SIZE);
 	size_t size = (size_t)getpagesize();
 	while (size < wanted)
@@ -109,7 +113,7 @@ static void configure(struct sample_programs *programs, const struct recording_c
 		min_u64(online + max_u64(online, LEAST_SPARE_PLACES), cpu_possible_count());
 	bool waits = recording_config_has_wait_stacks(config);
 	bool tracepoints = config->perf_events.count;
-	unsigned sample_drafts = config->cpu_sampling || config->page_faults || tracepoints
+	unsigned sample_drafts = config->cpu_sampling || config->page_faults || config->page_touches || tracepoints
 					 ? programs->place_count
 					 : 0;
 	unsigned tracepoint_drafts = tracepoints ? programs->place_count : 0;
@@ -124,6 +128,10 @@ static void configure(struct sample_programs *programs, const struct recording_c
 	bpf_program__set_autoload(skeleton->progs.take_sample, config->cpu_sampling);
 	bpf_program__set_autoload(skeleton->progs.take_minor_fault, config->page_faults);
 	bpf_program__set_autoload(skeleton->progs.take_major_fault, config->page_faults);
+	bpf_program__set_autoload(skeleton->progs.take_touch, config->page_touches);
+	skeleton->rodata->touch_marks = config->target.all ? MARK_SCHEDULING : MARK_TARGET;
+	skeleton->rodata->touches_per_stride =
+		config->memory_in_background ? TOUCHES_PER_STRIDE_IN_BACKGROUND : TOUCHES_PER_STRIDE;
 	bpf_program__set_autoload(skeleton->progs.at_tracepoint, tracepoints);
 	bpf_program__set_autoload(skeleton->progs.at_system_call, tracepoints);
 	bool has_exit = waits && btf__find_by_name_kind(types, "btf_trace_sched_exit_tp",
@@ -150,6 +158,11 @@ static void set_fields(struct raw_sample *sample, const struct stack_event *even
 		sample->kind = RECORD_FAULT_SAMPLE;
 		sample->fields.fault =
 			(struct fault_sample){ event->count, !!(event->flags & STACK_MAJOR_FAULT) };
+	} else if (event->flags & STACK_TOUCH) {
+		uint64_t page = (uint64_t)getpagesize();
+		sample->kind = RECORD_PAGE_TOUCH;
+		sample->fields.touch = (struct page_touch){ TOUCH_MADE, .address = event->address & -page, .bytes =
+							    event->count * page };
 	}
 }
 
@@ -233,6 +246,7 @@ void sample_programs_destroy(struct sample_programs *programs)
 		return;
 	bpf_link__destroy(programs->switch_link);
 	perf_group_close(programs->faults);
+	perf_group_close(programs->touches.group);
 	ring_buffer__free(programs->ring);
 	stacks_bpf__destroy(programs->skeleton);
 	free(programs);
@@ -284,6 +298,16 @@ struct error *sample_programs_take_faults(struct sample_programs *programs)
 	return perf_group_open(&options, &programs->faults);
 }
 
+struct error *sample_programs_take_touches(struct sample_programs *programs)
+{
+	programs->touches = (struct touch_events){
+		.program_fds[0] = bpf_program__fd(programs->skeleton->progs.take_touch),
+		.period = &programs->skeleton->bss->touch_period,
+		.runs = &programs->skeleton->bss->touch_runs,
+	};
+	return touch_events_open(&programs->touches);
+}
+
 int sample_programs_attach(const struct sample_programs *programs,
 			   const struct nettrace_type *tracepoint)
 {
@@ -314,6 +338,8 @@ void sample_programs_stop(struct sample_programs *programs)
 {
 	if (programs->faults)
 		perf_group_disable(programs->faults);
+	if (programs->touches.group)
+		perf_group_disable(programs->touches.group);
 }
 
 uint64_t sample_programs_drain(struct sample_programs *programs, struct sample_consumer *consumer)
@@ -325,6 +351,8 @@ uint64_t sample_programs_drain(struct sample_programs *programs, struct sample_c
 		hand_out_places(programs);
 	if (programs->faults)
 		perf_group_follow_cpus(programs->faults, clock_now_ns());
+	if (programs->touches.group)
+		touch_events_tend(&programs->touches, clock_now_ns());
 	bool more = ring_buffer__consume(programs->ring) < 0;
 	uint64_t samples = __atomic_load_n(&bss->lost_samples, __ATOMIC_RELAXED);
 	uint64_t switches = __atomic_load_n(&bss->lost_switches, __ATOMIC_RELAXED);

@@ -9,6 +9,7 @@
 #include "collector/platform/files/proxy.h"
 #include "collector/platform/probes.h"
 #include "collector/platform/thread.h"
+#include "collector/source/memory/touch_inbox.h"
 #include "collector/source/stacks/look_schedule.h"
 #include "collector/source/stacks/output.h"
 #include "collector/source/stacks/samples_bpf.h"
@@ -46,6 +47,9 @@ struct stack_stage {
 static void take_sample(struct sample_consumer *consumer, const struct raw_sample *sample)
 {
 	struct stack_stage *stage = CONTAINER_OF(consumer, struct stack_stage, consumer);
+	if (sample->kind == RECORD_PAGE_TOUCH &&
+	    !touch_inbox_add(stage->context->touches, sample->pid, &sample->fields.touch))
+		return;
 	// perf gives pid 0 for the idle task, and for what is outside our PID namespace.
 	if (stage->programs ||
 	    (sample->pid && targets_contains(stage->context->targets, sample->pid)))
@@ -156,12 +160,19 @@ static void start_faults(struct stack_stage *stage)
 	     "page faults will not be sampled", perf_remedy);
 }
 
+static void start_touches(struct stack_stage *stage)
+{
+	warn(stage->programs ? sample_programs_take_touches(stage->programs)
+			     : error_new("that takes BPF; `braid doctor` says more"),
+	     "the growth of memory will have no stacks", perf_remedy);
+}
+
 static void start_capturing(struct stack_stage *stage, const struct kernel_programs *shared)
 {
 	const struct recording_config *config = stage->context->config;
 	bool waits = recording_config_has_wait_stacks(config);
 	if (shared &&
-	    (config->cpu_sampling || waits || config->page_faults || config->perf_events.count))
+	    (config->cpu_sampling || waits || config->page_faults || config->page_touches || config->perf_events.count))
 		warn(sample_programs_load(config, shared, stage->epoll_fd, &stage->programs),
 		     effect_without_programs(config), bpf_remedy);
 	if (waits && stage->programs)
@@ -170,6 +181,8 @@ static void start_capturing(struct stack_stage *stage, const struct kernel_progr
 		start_clock(stage);
 	if (config->page_faults)
 		start_faults(stage);
+	if (config->page_touches)
+		start_touches(stage);
 	if (config->thread_stacks)
 		stage->looks = look_schedule_create(stage->context, shared, &stage->consumer);
 }

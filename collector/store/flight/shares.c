@@ -50,6 +50,7 @@ static uint32_t owner_of(const struct model *model, const struct record *record)
 		return NOBODY;
 	case RECORD_PROCESS:
 	case RECORD_PROCESS_EXIT:
+	case RECORD_EXIT_STATUS:
 	case RECORD_POD:
 		// Kept for .NET processes. Those of others can go, as a fork storm makes many.
 		return owner == FLIGHT_OTHERS ? owner : NOBODY;

@@ -1,6 +1,7 @@
 #include "collector/source/kernel/lifecycle/events.h"
 
 #include <sys/sysmacros.h>
+#include <sys/wait.h>
 
 #include "bpf/kernel_events.h"
 #include "collector/platform/files/procfs_target.h"
@@ -97,6 +98,19 @@ static void apply_details(struct lifecycle_table *table, struct tracked *process
 	}
 }
 
+// Not of every process that ends well: a fork storm has many.
+static void tell_status(struct lifecycle_table *table, const struct tracked *process,
+			const struct life_event *event)
+{
+	uint32_t status = event->exit.status;
+	struct exit_status end = { .code = WEXITSTATUS(status), .signal = WTERMSIG(status) };
+	// The kernel also takes as its victim one that is ending anyway.
+	end.oom_killed = event->exit.oom_victim && end.signal == SIGKILL;
+	if (process->hinted || end.signal)
+		lifecycle_emit(table, RECORD_EXIT_STATUS, event->time_ns, process->pid,
+			       process->pid, &end);
+}
+
 static void apply_to_target(struct lifecycle_table *table, struct tracked *process,
 			    const struct life_event *event)
 {
@@ -116,6 +130,9 @@ static void apply_to_target(struct lifecycle_table *table, struct tracked *proce
 		lifecycle_thread_exit(table, process, event->time_ns, event->tid);
 		break;
 	case LIFE_PROCESS_EXIT:
+		tell_status(table, process, event);
+		lifecycle_exit(table, process, event->time_ns);
+		break;
 	case LIFE_BYSTANDER_EXIT: // It ended before its mark was set.
 		lifecycle_exit(table, process, event->time_ns);
 		break;
