@@ -266,6 +266,9 @@ static void *supervise(void *argument)
 	uint64_t stopping_ns = clock_now_ns();
 	// While the runtimes still report the code that they compile.
 	kernel_source_look_at_threads(recorder->sources[SOURCE_KERNEL], LAST_LOOK_PATIENCE_NS);
+	// The last look at memory judges the last touches.
+	if (recorder->context.config->page_touches)
+		kernel_source_flush_stacks(recorder->sources[SOURCE_KERNEL]);
 	note_clock(recorder);
 	recorder->source_error = finish_sources(recorder);
 	recorder->stopped_ns = clock_now_ns();

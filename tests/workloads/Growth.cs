@@ -1,3 +1,4 @@
+using System.Diagnostics;
 using System.IO.MemoryMappedFiles;
 using System.Runtime.CompilerServices;
 using System.Runtime.InteropServices;
@@ -28,9 +29,10 @@ sealed unsafe class Growth : Scenario
             string other => throw new ArgumentException(other),
         };
         churning = true;
-        var churner = new Thread(() => Churn(options.Int("churn_mb", 0) * MiB));
+        double churnNs = 0;
+        var churner = new Thread(() => churnNs = Churn(options.Int("churn_mb", 0) * MiB));
         churner.Start();
-        var clock = System.Diagnostics.Stopwatch.StartNew();
+        var clock = Stopwatch.StartNew();
         for (int done = 1; done <= total && !Stopping; done++)
         {
             step();
@@ -42,18 +44,22 @@ sealed unsafe class Growth : Scenario
         if (options.Bool("free"))
             undo.ForEach(action => action());
         Kept.Add(undo);
-        return new Result { ["gen2_gcs"] = GC.CollectionCount(2) };
+        return new Result { ["ns_a_churned_page"] = churnNs };
     }
 
     [MethodImpl(MethodImplOptions.NoInlining)]
-    static void Churn(int size)
+    static double Churn(int size)
     {
-        while (size > 0 && churning)
+        var clock = Stopwatch.StartNew();
+        long pages = 0;
+        for (; size > 0 && churning; pages += size / 4096)
         {
             IntPtr memory = Marshal.AllocHGlobal(size);
-            new Span<byte>((void*)memory, size).Fill(1);
+            for (int at = 0; at < size; at += 4096)
+                ((byte*)memory)[at] = 1;
             Marshal.FreeHGlobal(memory);
         }
+        return clock.Elapsed.TotalMilliseconds * 1e6 / Math.Max(pages, 1);
     }
 
     [MethodImpl(MethodImplOptions.NoInlining)]
@@ -139,5 +145,21 @@ sealed unsafe class Arenas : Scenario
         foreach (IntPtr block in blocks.OrderBy(address => (long)address).SkipLast(1))
             Marshal.FreeHGlobal(block);
         Thread.Sleep(Timeout.Infinite);
+    }
+}
+
+/// <summary>Maps and unmaps memory over and over, and tells the longest turn. seconds=1</summary>
+sealed class Mapping : Scenario
+{
+    public override Result Run(Options options)
+    {
+        long longest = 0;
+        for (var running = For(options.Double("seconds", 1)); running();)
+        {
+            long began = Stopwatch.GetTimestamp();
+            Marshal.FreeHGlobal(Marshal.AllocHGlobal(64 << 20));
+            longest = Math.Max(longest, Stopwatch.GetTimestamp() - began);
+        }
+        return new Result { ["longest_ms"] = 1000.0 * longest / Stopwatch.Frequency };
     }
 }

@@ -17,6 +17,12 @@ struct touch {
 	unsigned owner;
 };
 
+static void count_release(struct process_memory *memory, const struct touch *touch)
+{
+	uint64_t count = MAP_NUMBER(map_get(&memory->releases, touch->mark.stack));
+	must_put(&memory->releases, touch->mark.stack, MAP_VALUE(count + 1));
+}
+
 void growth_note_touch(struct memory_state *state, struct process_memory *memory,
 		       const struct record *record)
 {
@@ -31,32 +37,53 @@ void growth_note_touch(struct memory_state *state, struct process_memory *memory
 	} else if (step.step == TOUCH_MADE && profile_mark(profile, record, &mark)) {
 		state->touch_count += !touch;
 		memory->has_touches = true;
+		if (touch)
+			count_release(memory, touch);
 		*map_get_or_make(&memory->touches, step.address, struct touch, .bytes = 0) =
 			(struct touch){ mark, step.bytes, OWNER_UNKNOWN };
 	} else if (touch && step.step == TOUCH_KEPT && step.owner < OWNER_COUNT) {
 		touch->bytes = step.bytes;
 		touch->owner = (unsigned)step.owner;
 	} else if (touch && step.step == TOUCH_RELEASED) {
+		count_release(memory, touch);
 		free(map_remove(&memory->touches, step.address));
 		state->touch_count--;
 	}
 }
 
-// An owner's stacks get no more than it has grown: new pages may only have replaced older ones.
+// Whether its stack has given back more than it kept. Then its page may well be another's by now,
+// who came to the same address between two looks.
+static bool is_doubtful(const struct process_memory *memory, const struct map *kept,
+			const struct touch *touch)
+{
+	return MAP_NUMBER(map_get(&memory->releases, touch->mark.stack)) >
+	       MAP_NUMBER(map_get(kept, touch->mark.stack));
+}
+
+// An owner's stacks get no more than it has grown, since new pages may only have replaced older
+// ones; and the doubtful get what the others leave.
 void growth_add_to_profile(struct profile *profile, const struct process_memory *memory)
 {
-	double sums[OWNER_COUNT + 1] = { 0 }, shares[OWNER_COUNT + 1] = { 0 };
+	scoped(map_deinit) struct map kept = { 0 };
 	map_for_each_value(const struct touch, touch, &memory->touches)
-		sums[touch->owner] += (double)touch->bytes;
+		must_put(&kept, touch->mark.stack,
+			 MAP_VALUE(MAP_NUMBER(map_get(&kept, touch->mark.stack)) + 1));
+	double sums[OWNER_COUNT + 1][2] = { 0 }, shares[OWNER_COUNT + 1][2] = { 0 };
+	map_for_each_value(const struct touch, touch, &memory->touches)
+		sums[touch->owner][is_doubtful(memory, &kept, touch)] += (double)touch->bytes;
 	for (unsigned owner = 0; owner < OWNER_COUNT; owner++) {
-		double growth = (double)owner_growth(memory, owner);
-		if (growth >= LEAST_GROWTH)
-			shares[owner] = growth < sums[owner] ? growth / sums[owner] : 1;
+		double left = (double)owner_growth(memory, owner);
+		for (unsigned doubtful = 0; doubtful < 2 && left >= LEAST_GROWTH; doubtful++) {
+			double sum = sums[owner][doubtful];
+			shares[owner][doubtful] = left < sum ? left / sum : 1;
+			left -= sum;
+		}
 	}
 	// No look has checked these, but they are what the process did when memory ran out.
-	shares[OWNER_UNKNOWN] = (double)memory->end.oom_killed;
+	shares[OWNER_UNKNOWN][false] = (double)memory->end.oom_killed;
 	map_for_each_value(const struct touch, touch, &memory->touches) {
-		uint64_t bytes = (uint64_t)((double)touch->bytes * shares[touch->owner]);
+		double share = shares[touch->owner][is_doubtful(memory, &kept, touch)];
+		uint64_t bytes = (uint64_t)((double)touch->bytes * share);
 		if (bytes)
 			profile_add_marked(profile, touch->mark, growth_measures, bytes,
 					   owner_words[touch->owner].name);

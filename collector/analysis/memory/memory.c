@@ -60,6 +60,7 @@ static void clear(struct memory_state *state, struct process_memory *memory)
 	array_deinit(&memory->heap.occupied.points);
 	state->touch_count -= memory->touches.count;
 	map_deinit_freeing(&memory->touches);
+	map_deinit(&memory->releases);
 	free(memory->limit_cgroup);
 	*memory = (struct process_memory){ .process = memory->process };
 }

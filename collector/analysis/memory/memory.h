@@ -50,6 +50,7 @@ struct process_memory {
 	struct trend owners[OWNER_COUNT];
 	struct heap_history heap;
 	struct map touches; // By address.
+	struct map releases; // How many touches of each stack were given back.
 	bool has_touches, ended;
 	struct exit_status end;
 };

@@ -21,6 +21,7 @@ struct grower_list memory_rank_growers(const struct profile *profile, uint32_t p
 			touched.site = site->index;
 			*array_add(&growers) = (struct grower){
 				owner, site->index, selection_top(profile, &touched, BY_STACK).index,
+ selection_top(profile, &touched, BY_THREAD).index,
 				site->total
 			};
 		}
@@ -65,6 +66,7 @@ static void put_growth(struct json *json, const struct profile *profile,
 			json_put_text(json, "source", site->source);
 			json_put_text(json, "owner", owner_words[grower->owner].name);
 			json_put_number(json, "bytes", grower->bytes);
+			json_put_text(json, "thread", profile->threads.items[grower->thread].name);
 			json_put_text(json, "library", memory_library_of(profile, grower->stack));
 			put_stack(json, profile, grower->stack);
 		}

@@ -144,8 +144,10 @@ static void print_growers(const struct terminal *terminal, const struct profile 
 		const struct profile_frame *site = &profile->frames.items[grower->site];
 		if (grower->bytes < growers.items[0].bytes / 100)
 			break;
+		// In a runtime, a native site is only the start of one of its own threads.
+		bool nameless = site->kind != FRAME_MANAGED && profile->processes.items[memory->process].dotnet;
 		terminal_row(terminal, text_format("  %10s    ", text_size(grower->bytes).text).text,
-			     site->title,
+			     nameless ? text_format("[thread %s]", profile->threads.items[grower->thread].name).text : site->title,
 			     text_format("%s%s(%s)", site->source ?: "", site->source ? " " : "",
 					 owner_words[grower->owner].title)
 				     .text);

@@ -7,7 +7,8 @@
 // One method's part in one owner's growth.
 struct grower {
 	unsigned owner;
-	uint32_t site, stack; // The latter is its heaviest.
+	uint32_t site;
+	uint32_t stack, thread; // Its heaviest.
 	uint64_t bytes;
 };
 

@@ -168,6 +168,11 @@ void kernel_source_look_at_threads(struct source *source, uint64_t patience_ns)
 	stack_stage_look(kernel_of(source)->stage, patience_ns);
 }
 
+void kernel_source_flush_stacks(struct source *source)
+{
+	stack_stage_flush(kernel_of(source)->stage);
+}
+
 enum scheduling_detail kernel_source_scheduling(struct source *source)
 {
 	const struct kernel_source *kernel = kernel_of(source);

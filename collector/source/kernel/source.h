@@ -11,6 +11,7 @@ struct error *kernel_source_start(const struct source_context *context, struct s
 
 // Takes every thread's stack, if the configuration asks for those, and waits so long for that.
 void kernel_source_look_at_threads(struct source *source, uint64_t patience_ns);
+void kernel_source_flush_stacks(struct source *source); // As stack_stage_flush.
 
 // What was obtained, which may be less than was asked for.
 enum scheduling_detail kernel_source_scheduling(struct source *source);

@@ -15,7 +15,7 @@
 void watched_memory_deinit(struct watched_memory *process)
 {
 	limit_place_deinit(&process->place);
-	array_deinit(&process->touches.followed);
+	touches_deinit(&process->touches);
 }
 
 uint64_t memory_resident_now(uint32_t pid)

@@ -14,13 +14,12 @@
 #define ARENA_HEAP_SIZE (64 * MIB)
 #define LEAST_GC_RESERVATION (32 * MIB)
 #define VAST_RESERVATION (256 * MIB)
+#define SEGMENT_LEAD (8 * KIB) // By which the segments of .NET 6 start early.
 #define LARGEST_GUARD (8 * KIB)
 // Before Linux 6.7 a stack merges with a block above it, and that is mostly the block's.
 #define LARGEST_STACK (16 * MIB)
 #define LARGEST_RUNTIME_PART (4 * MIB)
 #define HEAP_BYTES_PER_TABLE_BYTE 32 // The largest of the GC's tables, with room to spare.
-#define HUGE_PAGE_SIZE (2 * MIB)
-#define FAULT_AROUND_SIZE (64 * KIB)
 
 static uint64_t size_of(const struct region *region)
 {
@@ -59,7 +58,7 @@ static void add_mapping(struct region_list *regions, const struct procfs_mapping
 		region->form = REGION_MAIN_ARENA;
 	} else if (*mapping->path && !span_starts_with(span_of(mapping->path), "[anon:")) {
 		region->owner = owner_of_path(mapping->path);
-		region->has_file = region->owner == OWNER_FILES;
+		region->file = region->owner == OWNER_FILES ? mapping->inode ^ mapping->device << 40 : 0;
 	} else if (mapping->executable) {
 		region->form = REGION_CODE;
 	} else {
@@ -97,12 +96,17 @@ static bool continues(const struct region_list *regions, size_t index, enum regi
 	       regions->items[index].start == regions->items[index - 1].end;
 }
 
+static bool is_region_start(uint64_t address)
+{
+	return address % MIB == 0 || (address + SEGMENT_LEAD) % MIB == 0;
+}
+
 // Parts in use that the kernel could not merge belong together if each starts on a MiB.
 static struct piece piece_at(const struct region_list *regions, size_t index)
 {
 	struct piece piece = { index, index + 1, .start_address = regions->items[index].start };
 	while (continues(regions, piece.reserved, REGION_ANONYMOUS) &&
-	       piece.start_address % MIB == 0)
+	       is_region_start(piece.start_address))
 		piece.reserved++;
 	piece.end = piece.reserved;
 	if (continues(regions, piece.end, REGION_RESERVED))
@@ -120,8 +124,8 @@ static bool is_like_arena(const struct piece *piece)
 static bool is_like_gc_regions(const struct region_list *regions, const struct piece *piece)
 {
 	const struct region *last = &regions->items[piece->end - 1];
-	return piece->start_address % MIB == 0 && piece->reserved < piece->end &&
-	       (piece->end_address % MIB == 0 || size_of(last) >= VAST_RESERVATION);
+	return is_region_start(piece->start_address) && piece->reserved < piece->end &&
+	       (is_region_start(piece->end_address) || size_of(last) >= VAST_RESERVATION);
 }
 
 static void give(struct region_list *regions, size_t first, size_t end, enum memory_owner owner)
@@ -224,7 +228,7 @@ const struct region *regions_find(const struct region_list *regions, uint64_t ad
 
 uint64_t region_bytes_per_fault(const struct region *region)
 {
-	uint64_t small = region->has_file ? FAULT_AROUND_SIZE : (uint64_t)getpagesize();
+	uint64_t small = (uint64_t)getpagesize();
 	uint64_t faults =
 		region->huge / HUGE_PAGE_SIZE + (region->resident - region->huge + small - 1) / small;
 	return faults ? region->resident / faults : small;

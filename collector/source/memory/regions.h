@@ -5,6 +5,7 @@
 #include "collector/record/builtin.h"
 
 #define MAX_REGIONS 262144 // Four times what Linux allows by default.
+#define HUGE_PAGE_SIZE (2 * MIB)
 
 enum region_form {
 	REGION_NAMED, // Its path tells its owner.
@@ -20,7 +21,7 @@ struct region {
 	uint64_t resident, huge; // The second is the part of the first that is in huge pages.
 	enum region_form form;
 	enum memory_owner owner;
-	bool has_file;
+	uint64_t file; // Tells the files of OWNER_FILES apart; else 0.
 };
 
 // In the order of their addresses. Release it with array_deinit.
@@ -36,4 +37,4 @@ void regions_classify(struct region_list *regions, bool has_runtime);
 // Sets the reading's resident size, its owners and their parts.
 void regions_add_up(const struct region_list *regions, struct memory_reading *reading);
 const struct region *regions_find(const struct region_list *regions, uint64_t address); // Or NULL.
-uint64_t region_bytes_per_fault(const struct region *region); // On average.
+uint64_t region_bytes_per_fault(const struct region *region); // On average, unless it has a file.

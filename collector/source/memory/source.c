@@ -10,6 +10,7 @@
 #define LEAST_CHANGE_PERCENT 1
 #define GREAT_CHANGE_PERCENT 10
 #define NEAR_LIMIT_PERCENT 80
+#define FIRST_ROUND_PATIENCE_MS 250
 // 56 bytes each.
 #define MAX_TOUCHES_OF_A_PROCESS 8192
 #define MAX_TOUCHES_OF_ALL 65536
@@ -40,6 +41,7 @@ struct memory_source {
 	struct map subjects; // By pid.
 	uint64_t round, deadline_ns;
 	bool warned;
+	_Atomic bool has_looked;
 };
 
 static bool differs(uint64_t now, uint64_t before, unsigned percent)
@@ -162,6 +164,7 @@ static uint64_t run_round(void *context)
 	map_for_each_value(struct subject, subject, &self->subjects)
 		if (!self->ticker.stopping)
 			visit(self, subject, false);
+	self->has_looked = true;
 	return self->schedule->tick_ns;
 }
 
@@ -197,5 +200,9 @@ struct error *memory_source_start(const struct source_context *context, struct s
 		.ticker = { run_round, self, .ready_fd = -1 },
 	};
 	*out = &self->source;
-	return ticker_start(&self->ticker, "braid-memory");
+	TRY(ticker_start(&self->ticker, "braid-memory"));
+	// Growth counts from the first look, so the recording should not be said to run before it.
+	for (int ms = 0; ms < FIRST_ROUND_PATIENCE_MS && !self->has_looked; ms++)
+		clock_sleep_ns(NS_PER_MS);
+	return NULL;
 }

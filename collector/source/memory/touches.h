@@ -11,11 +11,15 @@ struct followed_touch {
 	bool gone;
 };
 
-// All zeros follows none. Release `followed` with array_deinit.
+// All zeros follows none.
 struct touches {
 	ARRAY(struct followed_touch) followed; // By address.
 	uint64_t made;
+	struct map files; // What each has gained, by the `file` of its regions.
+	bool knows_files;
 };
+
+void touches_deinit(struct touches *touches);
 
 // Whether the page at that address is there. Addresses ascend; `ahead` is the last one that is near.
 typedef bool page_test(void *context, uint64_t address, uint64_t ahead);

@@ -24,6 +24,7 @@
 #define STAGE_NICENESS (-5)
 // For a target's files and memory: well within what the rings hold.
 #define STAGE_PATIENCE_NS (30 * NS_PER_MS)
+#define FLUSH_PATIENCE_MS 200
 
 struct stack_stage {
 	const struct source_context *context;
@@ -38,6 +39,7 @@ struct stack_stage {
 	pthread_t thread;
 	int epoll_fd, wake_fd;
 	_Atomic bool stopping, finishing;
+	_Atomic uint64_t drains;
 
 	// The feeding thread's.
 	bool has_changes;
@@ -79,6 +81,7 @@ static bool drain(struct stack_stage *stage, bool last)
 		sample_clock_drain(stage->clock, &stage->consumer);
 		sample_clock_follow_cpus(stage->clock, now_ns);
 	}
+	stage->drains++;
 	// After the samples, which still need the mappings that a look would leave behind.
 	bool looking = look(stage, last);
 	stack_output_publish(stage->output, min_u64(now_ns, reached_ns) - ARRIVAL_MARGIN_NS,
@@ -248,6 +251,16 @@ void stack_stage_look(struct stack_stage *stage, uint64_t patience_ns)
 	look_schedule_ask(stage->looks);
 	eventfd_write(stage->wake_fd, 1);
 	look_schedule_await(stage->looks, patience_ns);
+}
+
+void stack_stage_flush(struct stack_stage *stage)
+{
+	// One may be under way, and have missed the last samples.
+	uint64_t wanted = stage->drains + 2;
+	for (int ms = 0; ms < FLUSH_PATIENCE_MS && stage->drains < wanted; ms++) {
+		eventfd_write(stage->wake_fd, 1);
+		clock_sleep_ns(NS_PER_MS);
+	}
 }
 
 void stack_stage_feed(struct stack_stage *stage, const struct record *record)
