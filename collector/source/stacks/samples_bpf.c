@@ -246,7 +246,7 @@ void sample_programs_destroy(struct sample_programs *programs)
 		return;
 	bpf_link__destroy(programs->switch_link);
 	perf_group_close(programs->faults);
-	perf_group_close(programs->touches.group);
+	touch_events_close(&programs->touches);
 	ring_buffer__free(programs->ring);
 	stacks_bpf__destroy(programs->skeleton);
 	free(programs);
@@ -298,12 +298,14 @@ struct error *sample_programs_take_faults(struct sample_programs *programs)
 	return perf_group_open(&options, &programs->faults);
 }
 
-struct error *sample_programs_take_touches(struct sample_programs *programs)
+struct error *sample_programs_take_touches(struct sample_programs *programs, const struct recording_config *config)
 {
+	int fd = bpf_program__fd(programs->skeleton->progs.take_touch);
 	programs->touches = (struct touch_events){
-		.program_fds[0] = bpf_program__fd(programs->skeleton->progs.take_touch),
+		.program_fds = { fd, fd },
 		.period = &programs->skeleton->bss->touch_period,
 		.runs = &programs->skeleton->bss->touch_runs,
+		.may_rest = !kernel_wants_scheduling(config) && !config->page_faults,
 	};
 	return touch_events_open(&programs->touches);
 }
@@ -338,8 +340,7 @@ void sample_programs_stop(struct sample_programs *programs)
 {
 	if (programs->faults)
 		perf_group_disable(programs->faults);
-	if (programs->touches.group)
-		perf_group_disable(programs->touches.group);
+	touch_events_close(&programs->touches);
 }
 
 uint64_t sample_programs_drain(struct sample_programs *programs, struct sample_consumer *consumer)
@@ -351,8 +352,7 @@ uint64_t sample_programs_drain(struct sample_programs *programs, struct sample_c
 		hand_out_places(programs);
 	if (programs->faults)
 		perf_group_follow_cpus(programs->faults, clock_now_ns());
-	if (programs->touches.group)
-		touch_events_tend(&programs->touches, clock_now_ns());
+	touch_events_tend(&programs->touches, clock_now_ns());
 	bool more = ring_buffer__consume(programs->ring) < 0;
 	uint64_t samples = __atomic_load_n(&bss->lost_samples, __ATOMIC_RELAXED);
 	uint64_t switches = __atomic_load_n(&bss->lost_switches, __ATOMIC_RELAXED);

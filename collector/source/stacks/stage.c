@@ -165,7 +165,7 @@ static void start_faults(struct stack_stage *stage)
 
 static void start_touches(struct stack_stage *stage)
 {
-	warn(stage->programs ? sample_programs_take_touches(stage->programs)
+	warn(stage->programs ? sample_programs_take_touches(stage->programs, stage->context->config)
 			     : error_new("that takes BPF; `braid doctor` says more"),
 	     "the growth of memory will have no stacks", perf_remedy);
 }

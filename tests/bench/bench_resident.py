@@ -24,7 +24,7 @@ def bench_memory_growth(rig):
     def watched() -> dict:
         command = ["memory", "-p", workload.pid, "--duration", "1h", "--json"]
         watcher = rig.braid.start(*command, wrap=on_cpus(0))
-        workload.run(seconds=SLICE_SECONDS, free=1)  # The runtime lists its methods meanwhile.
+        workload.run(seconds=1, free=1)  # The runtime lists its methods meanwhile.
         used = cpu_seconds(watcher.pid)
         ns = churn()
         used = cpu_seconds(watcher.pid) - used
