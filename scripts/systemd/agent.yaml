@@ -9,3 +9,8 @@ rules:
     when: {gc_pause: {longer_than: 100ms}}
     do: [{snapshot: {after: 2s}}]
     limit: {count: 5, per: 1h}
+  - name: killed
+    when:
+      process_exit: {oom_killed: true, signal: [SIGABRT, SIGSEGV, SIGBUS, SIGILL, SIGFPE]}
+    do: [snapshot]
+    limit: {count: 5, per: 1h}

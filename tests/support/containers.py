@@ -23,11 +23,15 @@ class Containers:
 
     def start(self, pod_uid: str, scenario: str, **options):
         """Returns the workload and the container's id."""
+        command = self.rig.workloads.command(scenario, controlled=True, **options)
+        return self.start_program(pod_uid, command, paths.artifact("workload"))
+
+    def start_program(self, pod_uid: str, command: list, directory: Path, memory: int = 0):
+        """`directory` has the program, and `memory` is its limit, with no swap beside it."""
         container_id = secrets.token_hex(32)
         bundle = self.rig.scratch / container_id[:12]
         (bundle / "rootfs").mkdir(parents=True)
-        command = self.rig.workloads.command(scenario, controlled=True, **options)
-        shared = [*HOST_DIRECTORIES, paths.dotnet().parent, paths.artifact("workload")]
+        shared = [*HOST_DIRECTORIES, paths.dotnet().parent, directory]
         parent = self.group.path.name
         if self.group.version == 2:
             parent = str(self.group.path).removeprefix("/sys/fs/cgroup")
@@ -53,6 +57,7 @@ class Containers:
                     {"type": kind} for kind in ("pid", "mount", "ipc", "uts", "network")
                 ],
                 "cgroupsPath": f"{parent}/kubepods/burstable/pod{pod_uid}/{container_id}",
+                "resources": {"memory": {"limit": memory, "swap": memory}} if memory else {},
             },
         }
         (bundle / "config.json").write_text(json.dumps(spec))

@@ -37,6 +37,14 @@ def tool(name: str) -> list:
     return ["env", f"DOTNET_ROOT={dotnet().parent}", _installed(cache() / "tools" / name)]
 
 
+def garnet(runtime: int) -> list:
+    """The command of Garnet's server, on .NET 8 or 10."""
+    if runtime == 10:
+        return tool("garnet-server")
+    program = _installed(cache() / "garnet8/garnet-server")
+    return ["env", f"DOTNET_ROOT={dotnet(runtime).parent}", program]
+
+
 @functools.cache
 def artifact(name: str) -> Path:
     """The directory of one of scripts/artifact's programs, built if need be."""

@@ -1,5 +1,6 @@
 #include "collector/agent/actions/snapshot_gaps.h"
 
+#include "collector/agent/actions/snapshot_memory.h"
 #include "collector/base/text.h"
 #include "collector/output/review.h"
 #include "collector/store/flight/shares.h"
@@ -23,6 +24,7 @@ void snapshot_extent_deinit(struct snapshot_extent *extent)
 		free_all(gap->source, gap->reason);
 	array_deinit(&extent->missing);
 	finding_list_deinit(&extent->findings);
+	free(take_ptr(&extent->memory_json));
 }
 
 static void add_gap(struct snapshot_extent *extent, const struct loss *loss)
@@ -157,6 +159,9 @@ struct error *snapshot_describe(const struct trace *origin, uint64_t window_ns,
 	for (size_t i = 0; i < count; i++)
 		describe_ends(origin, window_ns, hold, extents[i]);
 	TRY(read_losses(origin, hold, extents, count));
+	for (size_t i = 0; i < count; i++)
+		if (extents[i]->wants_memory)
+			TRY(snapshot_describe_memory(origin, hold, extents[i]->cause, &extents[i]->memory_json));
 	return read_findings(origin, hold, extents, count);
 }
 
@@ -174,6 +179,8 @@ void snapshot_extent_put_json(struct json *json, const struct snapshot_extent *e
 	}
 	json_for_each(json, "findings", finding, &extent->findings)
 		finding_put_json(json, NULL, finding);
+	if (extent->wants_memory)
+		json_put_raw(json, "memory", extent->memory_json);
 }
 
 void snapshot_append_lack(struct buffer *text, const struct snapshot_extent *extent)

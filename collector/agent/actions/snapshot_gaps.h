@@ -12,11 +12,13 @@ struct snapshot_gap {
 struct snapshot_extent {
 	const struct flight_claim *cause; // Its pid is 0 if every process matters.
 	uint64_t until_ns; // How far it should reach.
+	bool wants_memory;
 
 	uint64_t from_ns, to_ns;
 	bool holds_cause;
 	ARRAY(struct snapshot_gap) missing;
 	struct finding_list findings;
+	char *memory_json; // Or NULL.
 };
 
 void snapshot_extent_deinit(struct snapshot_extent *extent);

@@ -6,7 +6,7 @@
 
 #define IN_CONFIG(member) .offset = offsetof(struct agent_config, member)
 #define DEFAULT_ADDRESS "127.0.0.1:52323"
-#define STANDING_PROFILES "gc-collect,sched,cpu-sampling"
+#define STANDING_PROFILES "gc-collect,sched,cpu-sampling,memory"
 #define DEFAULT_MAX_ROUTES 50
 #define MAX_SIZE_IN_A_TRACE (48 * KIB)
 #define DEFAULT_FREQUENCY_HZ 19 // A prime, so that it keeps step with no timer.
@@ -221,6 +221,7 @@ static struct error *read_root(struct setting root, struct agent_config *config)
 	recording->cpu_sampling = recording->frequency_hz;
 	recording->long_waits_named = recording->long_waits;
 	recording->look_interval_ns = FINDING_WINDOW_NS;
+	recording->memory_in_background = true;
 	config->use_kubernetes |= config->only_pods;
 	array_for_each(rule, &config->rules)
 		TRY(condition_select_counter(&rule->when, &config->counters));

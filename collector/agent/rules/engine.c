@@ -9,6 +9,7 @@
 #include "collector/clr/events.h"
 #include "collector/clr/providers.h"
 #include "collector/clr/request_events.h"
+#include "collector/output/memory/view.h"
 
 // Values come each second, but those of a histogram only while it is in use.
 #define SERIES_GONE_NS (5 * NS_PER_S)
@@ -21,6 +22,7 @@ struct usage {
 // Of one rule in one process.
 struct progress {
 	bool matches, busy;
+	bool spent; // It has fired since memory went above its bound.
 	struct usage usage;
 	uint64_t rested_until_ns;
 	struct recent counted;
@@ -32,6 +34,7 @@ struct progress {
 
 struct watched {
 	struct process process; // A copy.
+	bool ended;
 	struct progress *progress; // As many as there are rules.
 };
 
@@ -374,6 +377,47 @@ void rules_on_finding(struct rules *rules, const struct finding *finding, uint64
 	}
 }
 
+void rules_on_memory(struct rules *rules, uint64_t serial, const struct memory_reading *reading,
+		     uint64_t time_ns)
+{
+	SCOPED_LOCK(&rules->lock);
+	struct watched *subject = map_get(&rules->subjects, serial);
+	for (size_t i = 0; subject && i < rules->list.count; i++) {
+		struct pairing at = pair(rules, subject, i);
+		const struct condition *when = &at.rule->when;
+		if (!at.progress->matches || when->kind != WHEN_MEMORY)
+			continue;
+		bool above = memory_is_above(&when->memory, reading);
+		at.progress->since_ns = above ? at.progress->since_ns ?: time_ns : 0;
+		at.progress->spent &= above;
+		if (!above || at.progress->spent || time_ns - at.progress->since_ns < when->for_ns ||
+		    !admits(at, time_ns))
+			continue;
+		scoped_buffer struct buffer sentence = { 0 };
+		memory_append_cause(&sentence, reading);
+		fire(at, time_ns, (struct firing){ .memory = reading, .sentence = buffer_text(&sentence) });
+		at.progress->spent = at.progress->busy;
+	}
+}
+
+void rules_on_exit(struct rules *rules, uint64_t serial, const struct exit_status *status,
+		   uint64_t time_ns)
+{
+	SCOPED_LOCK(&rules->lock);
+	struct watched *subject = map_get(&rules->subjects, serial);
+	if (!subject || subject->ended)
+		return;
+	subject->ended = true;
+	scoped_buffer struct buffer sentence = { 0 };
+	exit_append_cause(&sentence, status);
+	for (size_t i = 0; i < rules->list.count; i++) {
+		struct pairing at = pair(rules, subject, i);
+		if (at.progress->matches && at.rule->when.kind == WHEN_PROCESS_EXIT &&
+		    exit_is_chosen(&at.rule->when.exit, status) && admits(at, time_ns))
+			fire(at, time_ns, (struct firing){ .exit = status, .sentence = buffer_text(&sentence) });
+	}
+}
+
 // Returns when it is next due.
 static uint64_t advance_schedule(struct pairing at, uint64_t now_ns)
 {
@@ -432,7 +476,7 @@ const char *firing_sentence(const struct firing *firing)
 {
 	return firing->episode	 ? firing->episode->sentence
 	       : firing->finding ? firing->finding->sentence
-				 : NULL;
+				 : firing->sentence;
 }
 
 void firing_put_cause(struct json *json, const struct firing *firing)
@@ -446,6 +490,10 @@ void firing_put_cause(struct json *json, const struct firing *firing)
 	} else if (firing->episode) {
 		firing->episode->type->put_json(json, firing->episode->type->noun, firing->episode,
 						false);
+	} else if (firing->memory) {
+		memory_put_cause(json, firing->memory);
+	} else if (firing->exit) {
+		exit_status_put_members(json, firing->exit);
 	} else if (firing->counter) {
 		json_put_text(json, "provider", when->provider);
 		json_put_text(json, "name", when->name);

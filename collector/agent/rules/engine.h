@@ -17,6 +17,9 @@ struct firing {
 	const struct counter_value *counter;
 	const struct nettrace_type *event;
 	const struct finding *finding;
+	const struct memory_reading *memory;
+	const struct exit_status *exit;
+	const char *sentence; // For the last two conditions, whose exit may be unknown.
 };
 
 const char *firing_sentence(const struct firing *firing); // Or NULL.
@@ -53,6 +56,11 @@ void rules_on_event(struct rules *rules, uint64_t serial, const struct nettrace_
 // One that was made in that stretch of time.
 void rules_on_finding(struct rules *rules, const struct finding *finding, uint64_t from_ns,
 		      uint64_t to_ns);
+void rules_on_memory(struct rules *rules, uint64_t serial, const struct memory_reading *reading,
+		     uint64_t time_ns);
+// Only the first call for a process counts. `status` is NULL if it is not known.
+void rules_on_exit(struct rules *rules, uint64_t serial, const struct exit_status *status,
+		   uint64_t time_ns);
 // Returns when a schedule is next due, or UINT64_MAX.
 uint64_t rules_advance(struct rules *rules, uint64_t now_ns);
 // The actions of a firing have ended. What happened before now_ns, such as the GC of a heap dump,

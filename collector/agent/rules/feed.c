@@ -35,6 +35,20 @@ static void offer_event(struct rule_feed *self, const struct record *record)
 			       event_type_of(record, self->trace->pointer_size), record->time_ns);
 }
 
+static void offer_memory_or_exit(struct rule_feed *self, const struct record *record)
+{
+	const struct process *process = model_find_process(self->trace->model, record->pid);
+	enum record_kind kind = record_kind(record);
+	union builtin_fields fields;
+	if (!process || !builtin_decode(record, &fields))
+		return;
+	if (kind == RECORD_MEMORY)
+		rules_on_memory(self->rules, process->serial, &fields.memory, record->time_ns);
+	else
+		rules_on_exit(self->rules, process->serial,
+			      kind == RECORD_EXIT_STATUS ? &fields.exit_status : NULL, record->time_ns);
+}
+
 static void take_latest_config(struct rule_feed *self)
 {
 	config_release(self->config);
@@ -60,6 +74,9 @@ static struct error *write_record(struct sink *sink, const struct record *record
 		rule_feed_track(self, process, record->time_ns);
 	else if (record_kind(record) == RECORD_CLR || record_kind(record) == RECORD_OTHER)
 		offer_event(self, record);
+	else if (BIT(record_kind(record)) &
+		 (BIT(RECORD_MEMORY) | BIT(RECORD_EXIT_STATUS) | BIT(RECORD_PROCESS_EXIT)))
+		offer_memory_or_exit(self, record);
 	return finding_watch_write(&self->findings, record);
 }
 

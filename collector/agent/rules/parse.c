@@ -20,7 +20,7 @@
 #define NO_KEYS ((const struct setting_key[]){ { 0 } })
 
 static const char *const condition_names[] = { "counter", "event", "process_start", "schedule",
-					       "finding" };
+					       "finding", "memory", "process_exit" };
 static const char *const action_names[] = { "snapshot", "enable",   "disable", "trace",
 					    "gcdump",	"coredump", "stacks",  NULL };
 
@@ -102,6 +102,7 @@ static struct error *read_severity(struct setting setting, void *out)
 
 void condition_add_presets(const struct condition *when, struct recording_config *config)
 {
+	config->page_touches |= when->kind == WHEN_MEMORY || when->kind == WHEN_PROCESS_EXIT;
 	if (when->kind != WHEN_FINDING)
 		return;
 	for_each_finding_type(type)
@@ -167,6 +168,10 @@ static const struct setting_key *const condition_keys[] = {
 		     { "for", setting_period, IN_CONDITION(for_ns) }),
 	[WHEN_FINDING] = KEYS({ "id", add_finding_id, .list = true },
 			      { "severity", read_severity, IN_CONDITION(severity) }),
+	[WHEN_MEMORY] = KEYS({ "above", setting_memory_bound, IN_CONDITION(memory), .required = true },
+			     { "for", setting_duration, IN_CONDITION(for_ns) }),
+	[WHEN_PROCESS_EXIT] = KEYS({ "oom_killed", setting_oom_choice, IN_CONDITION(exit.oom) },
+				   { "signal", setting_signal, IN_CONDITION(exit.signals), .list = true }),
 };
 
 static struct error *settle_counter(struct condition *when)
@@ -275,7 +280,7 @@ static struct error *add_action(struct setting setting, void *out)
 	*action = action_with_defaults(kind);
 	TRY(setting_mapping(value, action_keys[kind], action));
 	struct recording_config *events = &action->events;
-	bool kernel_events = events->sched || recording_config_has_stacks(events);
+	bool kernel_events = events->sched || events->memory || recording_config_has_stacks(events);
 	// Of that one preset, the runtime's part can be switched.
 	if (kind != ACTION_TRACE && kernel_events && !events->requests)
 		return setting_error(value,

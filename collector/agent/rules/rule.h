@@ -2,6 +2,7 @@
 #pragma once
 
 #include "collector/agent/config/setting.h"
+#include "collector/agent/rules/memory.h"
 #include "collector/analysis/analysis.h"
 #include "collector/clr/counters.h"
 #include "collector/diagnostics/dumps/coredump.h"
@@ -21,6 +22,8 @@ enum condition_kind {
 	WHEN_PROCESS_START,
 	WHEN_SCHEDULE,
 	WHEN_FINDING,
+	WHEN_MEMORY,
+	WHEN_PROCESS_EXIT,
 	WHEN_EPISODE, // One of the conditions that the analyses offer.
 };
 
@@ -41,6 +44,8 @@ struct condition {
 	struct provider_list providers; // Of an event, or that findings or requests need.
 	ARRAY(const struct finding_type *) findings; // None is any.
 	unsigned severity; // The least, of enum severity.
+	struct memory_bound memory;
+	struct exit_choice exit;
 };
 
 enum action_kind {
@@ -89,7 +94,7 @@ const char *action_name(enum action_kind kind);
 // Adds the counter that a condition looks at, if any.
 struct error *condition_select_counter(const struct condition *when,
 				       struct counter_selection *selection);
-// Adds the presets that a condition's findings need.
+// Adds the presets that a condition's findings or its summary need.
 void condition_add_presets(const struct condition *when, struct recording_config *config);
 struct action action_with_defaults(enum action_kind kind);
 void action_deinit(struct action *action);

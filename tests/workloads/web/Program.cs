@@ -20,6 +20,7 @@ app.MapGet("/slow", (int sleep, int spin) =>
     for (long end = Environment.TickCount64 + spin; Environment.TickCount64 < end;) { }
     return "done";
 });
+app.MapGet("/thumbnail", () => Thumbnails.Render());
 app.MapGet("/stats", () => new
 {
     Orders = Interlocked.Read(ref orders),
@@ -44,5 +45,17 @@ record Order(int Id, Line[] Lines, decimal Total)
     {
         Line[] lines = [.. Enumerable.Range(1, 20).Select(i => new Line($"product-{id + i}", i, i * 1.25m))];
         return new Order(id, lines, lines.Sum(line => line.Quantity * line.Price));
+    }
+}
+
+static class Thumbnails
+{
+    /// <summary>Leaks a MiB of native memory.</summary>
+    [System.Runtime.CompilerServices.MethodImpl(System.Runtime.CompilerServices.MethodImplOptions.NoInlining)]
+    public static unsafe int Render()
+    {
+        var pixels = new Span<byte>(System.Runtime.InteropServices.NativeMemory.Alloc(1 << 20), 1 << 20);
+        pixels.Fill(0x7f);
+        return pixels.Length;
     }
 }
