@@ -122,7 +122,7 @@ static __always_inline __u32 lasting_pid(const struct task_struct *task)
 	if (pid || !own_namespace.level || !READ(task, exit_state))
 		return pid;
 	const struct thread_track *track = track_find(task);
-	return track ? track->pid : 0;
+	return track ? *(const volatile __u32 *)&track->pid : 0;
 }
 
 static __always_inline __u32 lasting_tid(const struct task_struct *task)
@@ -131,7 +131,9 @@ static __always_inline __u32 lasting_tid(const struct task_struct *task)
 	if (tid || !own_namespace.level || !READ(task, exit_state))
 		return tid;
 	const struct thread_track *track = track_find(task);
-	return track ? track->tid : 0;
+	// Volatile, or the compiler may make one load of this and the task's, which the verifier
+	// refuses.
+	return track ? *(const volatile __u32 *)&track->tid : 0;
 }
 
 // Bystanders that user space was told of, by the low bits of their tid. One that is pushed out is

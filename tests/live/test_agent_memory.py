@@ -47,7 +47,7 @@ def test_a_service_that_is_killed_in_its_container_leaves_one_snapshot(rig):
     assert max(told["owners_bytes"], key=told["owners_bytes"].get) == "native_heap"
     assert told["growth"]["methods"][0]["name"] == "Thumbnails.Render"
     assert "256 MiB" in assert_leads(told, "memory_limit", "Thumbnails.Render")["sentence"]
-    text = rig.braid.run("memory", snapshot).stdout
+    text = " ".join(rig.braid.run("memory", snapshot).stdout.split())
     assert "OOM killer" in text and "Thumbnails.Render" in text
     agent.stop()
     assert agent.artifacts() == [snapshot]
@@ -65,7 +65,7 @@ def test_each_way_to_end_fires_its_own_rules(rig):
     agent = Agent(rig, group, rules=rules)
     agent.wait_for_processes(3)
     agent.wait(lambda: agent.metric("braid_memory_resident_bytes"), "a look at their memory")
-    crashing.signal(signal.SIGABRT)
+    crashing.go("Ending", how="fail_fast")
     shot.signal(signal.SIGKILL)
     leaving.quit()
     agent.wait(lambda: len(agent.artifacts("any")) == 3, "three exits")

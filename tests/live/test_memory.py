@@ -3,6 +3,7 @@
 import json
 import socket
 import time
+from pathlib import Path
 
 import pytest
 
@@ -26,23 +27,25 @@ def look(rig, pid: int) -> dict:
     return told
 
 
-def assert_heap_is_the_runtimes(rig, told: dict) -> None:
-    """Its own count of what is committed includes its tables, and is as of the last GC."""
-    command = ["counters", "-p", told["pid"], "--counters", "System.Runtime[gc-committed]"]
-    committed = rig.braid.json_lines(*command, "--duration", "1.8s")[-1]["value"] * 1e6
-    heap = told["gc_heap"]
-    assert heap["committed_bytes"] == pytest.approx(committed, rel=0.1, abs=8 * MIB)
-    assert heap["live_bytes"] > 0
-    assert 0 < told["owners_bytes"]["gc_heap"] <= heap["committed_bytes"]
+def committed_after_a_gc(rig, shop: Shop) -> int:
+    """By the runtime's own count, without its tables."""
+    recorder = rig.braid.start_recording("-p", shop.pid, "--profile", "gc-collect", "--rundown", "none")
+    shop.get("/exports/tidy")
+    events = rig.braid.events(recorder.stop(), event="GC/DynamicEvent")
+    usage = [each["fields"] for each in events if each["fields"]["Name"] == "CommittedUsage"][-1]
+    return sum(size for name, size in usage.items() if name.startswith("TotalCommitted"))
 
 
 @pytest.mark.parametrize(("runtime", "env"), GCS)
 def test_the_owners_of_a_service_add_up(rig, runtime, env):
     shop = Shop(rig, runtime, env=env)
-    for path in ("/products/7", "/exports/csv", "/exports/tidy"):
+    for path in ("/products/7", "/exports/csv"):
         shop.get(path)
+    committed = committed_after_a_gc(rig, shop)
     told = look(rig, shop.pid)
-    assert_heap_is_the_runtimes(rig, told)
+    heap = told["gc_heap"]
+    assert heap["committed_bytes"] == pytest.approx(committed, rel=0.1, abs=2 * MIB)
+    assert 0 < heap["live_bytes"] < heap["committed_bytes"]
     assert all(told["owners_bytes"][owner] for owner in memory.OWNERS)
     assert 0 < told["native_heap"]["thread_arenas"] < told["threads"] + 16
 
@@ -57,7 +60,7 @@ def test_the_owners_of_garnet_add_up(rig, runtime, env):
     wait_until(lambda: "PONG" in rig.processes.run(*client, "ping", code=None).stdout, "Garnet")
     fill = ["-t", "set", "-r", 10**9, "-n", 25_000, "-d", 4096, "-P", 16, "-q"]
     rig.processes.run("redis-benchmark", "-p", port, *fill)
-    maps = open(f"/proc/{server.pid}/maps").read()
+    maps = Path(f"/proc/{server.pid}/maps").read_text()
     assert f"Microsoft.NETCore.App/{runtime}." in maps
     owners = look(rig, server.pid)["owners_bytes"]
     assert owners["gc_heap"] + owners["native_heap"] > 25_000 * 4096

@@ -96,17 +96,34 @@ static bool continues(const struct region_list *regions, size_t index, enum regi
 	       regions->items[index].start == regions->items[index - 1].end;
 }
 
+static bool is_stack(const struct region_list *regions, size_t index)
+{
+	const struct region *region = &regions->items[index];
+	return index && continues(regions, index, REGION_ANONYMOUS) &&
+	       region[-1].form == REGION_RESERVED && size_of(region - 1) <= LARGEST_GUARD &&
+	       size_of(region) <= LARGEST_STACK;
+}
+
+static bool is_arena_heap(const struct region_list *regions, size_t index)
+{
+	const struct region *region = &regions->items[index];
+	// Heaps that are full to the last page merge with the next.
+	bool has_rest = continues(regions, index + 1, REGION_RESERVED);
+	return region->start % ARENA_HEAP_SIZE == 0 && region[has_rest].end % ARENA_HEAP_SIZE == 0 &&
+	       (!has_rest || size_of(region + 1) < ARENA_HEAP_SIZE);
+}
+
 static bool is_region_start(uint64_t address)
 {
 	return address % MIB == 0 || (address + SEGMENT_LEAD) % MIB == 0;
 }
 
-// Parts in use that the kernel could not merge belong together if each starts on a MiB.
+// Parts in use that the kernel could not merge belong together if the first starts a region.
 static struct piece piece_at(const struct region_list *regions, size_t index)
 {
 	struct piece piece = { index, index + 1, .start_address = regions->items[index].start };
 	while (continues(regions, piece.reserved, REGION_ANONYMOUS) &&
-	       is_region_start(piece.start_address))
+	       is_region_start(piece.start_address) && !is_arena_heap(regions, piece.reserved))
 		piece.reserved++;
 	piece.end = piece.reserved;
 	if (continues(regions, piece.end, REGION_RESERVED))
@@ -152,23 +169,6 @@ static size_t claim_gc_chain(struct region_list *regions, size_t first)
 	return max_u64(end, piece_at(regions, first).reserved);
 }
 
-static bool is_stack(const struct region_list *regions, size_t index)
-{
-	const struct region *region = &regions->items[index];
-	return index && continues(regions, index, REGION_ANONYMOUS) &&
-	       region[-1].form == REGION_RESERVED && size_of(region - 1) <= LARGEST_GUARD &&
-	       size_of(region) <= LARGEST_STACK;
-}
-
-static bool is_arena_heap(const struct region_list *regions, size_t index)
-{
-	const struct region *region = &regions->items[index];
-	// Heaps that are full to the last page merge with the next.
-	bool has_rest = continues(regions, index + 1, REGION_RESERVED);
-	return region->start % ARENA_HEAP_SIZE == 0 && region[has_rest].end % ARENA_HEAP_SIZE == 0 &&
-	       (!has_rest || size_of(region + 1) < ARENA_HEAP_SIZE);
-}
-
 static uint64_t gc_committed(const struct region_list *regions)
 {
 	uint64_t bytes = 0;
@@ -186,7 +186,7 @@ bool regions_show_runtime(const struct region_list *regions)
 void regions_classify(struct region_list *regions, bool has_runtime)
 {
 	for (size_t i = 0; has_runtime && i < regions->count;)
-		i = regions->items[i].form == REGION_ANONYMOUS ? claim_gc_chain(regions, i) : i + 1;
+		i = regions->items[i].form == REGION_ANONYMOUS && !is_stack(regions, i) ? claim_gc_chain(regions, i) : i + 1;
 	uint64_t largest_part =
 		max_u64(LARGEST_RUNTIME_PART, gc_committed(regions) / HEAP_BYTES_PER_TABLE_BYTE);
 	for (size_t i = 0; i < regions->count; i++) {
