@@ -105,6 +105,19 @@ static void add_event(struct buffer *out, enum clr_event id, uint8_t tid, uint32
 	add_rest(out, tid, (struct span){ (const uint8_t *)words, sizeof(words) });
 }
 
+// It grows until it is killed.
+static void add_memory(struct buffer *out, uint8_t tid)
+{
+	struct memory_reading reading = { .limit = 4096 * MIB, .limit_version = 2, .limit_cgroup = span_of("/a"),
+					  .basis = OWNERS_COUNTED, .gc_committed = MIB };
+	for (uint64_t i = 0; i < 4; i++) {
+		reading.used = reading.resident = reading.owners[OWNER_NATIVE_HEAP] = i * 1024 * MIB;
+		add_builtin(out, RECORD_MEMORY, tid, &reading);
+		add_builtin(out, RECORD_PAGE_TOUCH, tid, &(struct page_touch){ i % 3, 4096, MIB, OWNER_NATIVE_HEAP });
+	}
+	add_builtin(out, RECORD_EXIT_STATUS, tid, &(struct exit_status){ 0, 9, 1 });
+}
+
 // One pause, in which the GC's thread loses its CPU, is throttled and faults.
 void fuzz_make_seeds(void)
 {
@@ -131,6 +144,7 @@ void fuzz_make_seeds(void)
 		&(struct config_info){ span_of("{}"), NS_PER_MS, .scheduling = SCHEDULING_FULL });
 	add_builtin(&run, RECORD_PROCESS, GC, &(struct process_info){ .name = span_of("shop") });
 	add_builtin(&run, RECORD_CGROUP, 0, &(struct cgroup_info){ 1, 20, 100, span_of("/a") });
+	add_memory(&run, GC);
 	add_builtin(&run, RECORD_TARGET_SWITCH, GC, &(struct context_switch){ 0 });
 	add_event(&run, CLR_GC_SUSPEND_BEGIN, GC, 1);
 	add_builtin(&run, RECORD_SUSPEND_SIGNAL, OTHER, NULL);

@@ -164,17 +164,16 @@ static void put_file(const char *directory, const char *name, const char *text)
 
 static void the_limit_with_the_least_room_counts(void **state)
 {
-	scoped(scratch_directory_remove) char *top = scratch_directory_make();
-	struct short_text pod = text_format("%s/pod", top), app = text_format("%s/pod/app", top);
-	put_file(pod.text, "memory.max", "9000000\n");
-	put_file(pod.text, "memory.current", "8900000\n");
-	put_file(pod.text, "memory.stat",
+	char pod[] = "./pod", app[] = "./pod/app", path[] = "/pod/app";
+	put_file(pod, "memory.max", "9000000\n");
+	put_file(pod, "memory.current", "8900000\n");
+	put_file(pod, "memory.stat",
 		 "anon 5000000\nfile 3500000\nshmem 3000000\ninactive_file 300000\nactive_file 200000\n");
-	put_file(app.text, "memory.max", "max\n");
-	put_file(app.text, "memory.high", "6000000\n");
-	put_file(app.text, "memory.current", "1000000\n");
-	put_file(app.text, "memory.stat", "anon 1000000\n");
-	struct limit_place place = { app.text, (char *)"/pod/app" };
+	put_file(app, "memory.max", "max\n");
+	put_file(app, "memory.high", "6000000\n");
+	put_file(app, "memory.current", "1000000\n");
+	put_file(app, "memory.stat", "anon 1000000\n");
+	struct limit_place place = { app, path };
 	struct memory_reading reading = { 0 };
 	limit_read(&place, &reading);
 	assert_true(span_equals(reading.limit_cgroup, "/pod"));
@@ -183,7 +182,7 @@ static void the_limit_with_the_least_room_counts(void **state)
 	assert_int_equal(reading.tmpfs, 3000000);
 	assert_int_equal(reading.page_cache, 500000);
 
-	put_file(app.text, "memory.current", "5900000\n");
+	put_file(app, "memory.current", "5900000\n");
 	reading = (struct memory_reading){ 0 };
 	limit_read(&place, &reading);
 	assert_true(span_equals(reading.limit_cgroup, "/pod/app"));
@@ -199,5 +198,5 @@ int main(void)
 		cmocka_unit_test(a_fault_weighs_what_it_brought),
 		cmocka_unit_test(the_limit_with_the_least_room_counts),
 	};
-	return cmocka_run_group_tests(tests, NULL, NULL);
+	return cmocka_run_group_tests(tests, enter_scratch_directory, leave_scratch_directory);
 }
