@@ -83,17 +83,18 @@ static struct error *present(const struct request *request)
 {
 	const struct memory_state *state = memory_review_conclude(request->review);
 	if (!state->processes.count)
-		return error_new(request->input.path
-					 ? "the trace has no readings of such a process's memory; "
-					   "record with --profile +memory-growth"
-					 : "no memory could be read: the target has ended, or has no "
-					   "runtime under --all");
+		return error_new(
+			request->input.path
+				? "the trace has no readings of such a process's memory; "
+				  "record with --profile +memory-growth"
+				: "no memory could be read: the target has ended, or has no "
+				  "runtime under --all");
 	struct terminal terminal = terminal_of(stdout);
 	array_for_each(memory, &state->processes) {
 		scoped_buffer struct buffer line = { 0 };
 		if (request->json)
-			memory_review_put_json(&(struct json){ .out = &line }, NULL, request->review,
-					       *memory, request->growth);
+			memory_review_put_json(&(struct json){ .out = &line }, NULL,
+					       request->review, *memory, request->growth);
 		if (request->json || memory != state->processes.items)
 			puts(buffer_text(&line));
 		if (!request->json)
@@ -111,14 +112,15 @@ static struct error *run(int argc, char **argv, int *exit_code)
 	scoped(request_deinit) struct request request = { .patience.advance = stop_when_known };
 	TRY(parse(&request, argc, argv));
 	struct trace *trace;
-	TRY(trace_input_open(&request.input, request.growth ? memory_analysis.presets : "gc-collect",
-			     &trace, exit_code));
+	TRY(trace_input_open(&request.input,
+			     request.growth ? memory_analysis.presets : "gc-collect", &trace,
+			     exit_code));
 	request.review = memory_review_create(trace, &request.filter);
 	struct tee tee;
 	struct sink *both[] = { request.review->analyses, &request.patience, NULL };
-	struct error *damage =
-		request.growth ? trace_input_run(&request.input, both[0], exit_code)
-			       : recorder_run(request.input.recorder, tee_init(&tee, both));
+	struct error *damage = request.growth
+				       ? trace_input_run(&request.input, both[0], exit_code)
+				       : recorder_run(request.input.recorder, tee_init(&tee, both));
 	if (damage && damage->kind != ERROR_DAMAGED)
 		return damage;
 	return error_first(present(&request), damage);

@@ -21,5 +21,6 @@ bool recording_config_has_more_stacks(const struct recording_config *config,
 {
 	return config->thread_time > than->thread_time ||
 	       config->long_waits > recording_config_has_wait_stacks(than) ||
-	       config->thread_stacks > than->thread_stacks || config->page_touches > than->page_touches;
+	       config->thread_stacks > than->thread_stacks ||
+	       config->page_touches > than->page_touches;
 }

@@ -40,4 +40,4 @@ test-requests: all
 	/usr/bin/python3 -m pytest --quiet tests/guest/long_requests.py
 
 test-findings: all
-	BRAID_EVERY_CASE=1 /usr/bin/python3 -m pytest --quiet tests/live/test_findings*.py
+	BRAID_EVERY_CASE=1 /usr/bin/python3 -m pytest --quiet tests/live/test_findings*.py tests/live/test_memory_growth.py

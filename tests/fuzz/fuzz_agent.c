@@ -25,7 +25,8 @@ void fuzz_make_seeds(void)
 		"database}}}\n",
 		"targets: {all: true}\nrules:\n"
 		"- {name: a, when: {memory: {above: 90%, for: 1s}}, do: snapshot}\n"
-		"- {name: b, when: {process_exit: {oom_killed: true, signal: [SEGV, 6]}}, do: snapshot}\n",
+		"- {name: b, when: {process_exit: {oom_killed: true, signal: [SEGV, 6]}}, do: "
+		"snapshot}\n",
 		"{\"providers\": [{\"name\": \"A\", \"keywords\": \"0xF\", \"eventLevel\": "
 		"\"Error\", "
 		"\"arguments\": {\"k\": \"v\"}, \"providerName\": \"A\", \"counterNames\": "

@@ -108,12 +108,17 @@ static void add_event(struct buffer *out, enum clr_event id, uint8_t tid, uint32
 // It grows until it is killed.
 static void add_memory(struct buffer *out, uint8_t tid)
 {
-	struct memory_reading reading = { .limit = 4096 * MIB, .limit_version = 2, .limit_cgroup = span_of("/a"),
-					  .basis = OWNERS_COUNTED, .gc_committed = MIB };
+	struct memory_reading reading = { .limit = 4096 * MIB,
+					  .limit_version = 2,
+					  .limit_cgroup = span_of("/a"),
+					  .basis = OWNERS_COUNTED,
+					  .gc_committed = MIB };
 	for (uint64_t i = 0; i < 4; i++) {
-		reading.used = reading.resident = reading.owners[OWNER_NATIVE_HEAP] = i * 1024 * MIB;
+		reading.used = reading.resident = reading.owners[OWNER_NATIVE_HEAP] =
+			i * 1024 * MIB;
 		add_builtin(out, RECORD_MEMORY, tid, &reading);
-		add_builtin(out, RECORD_PAGE_TOUCH, tid, &(struct page_touch){ i % 3, 4096, MIB, OWNER_NATIVE_HEAP });
+		add_builtin(out, RECORD_PAGE_TOUCH, tid,
+			    &(struct page_touch){ i % 3, 4096, MIB, OWNER_NATIVE_HEAP });
 	}
 	add_builtin(out, RECORD_EXIT_STATUS, tid, &(struct exit_status){ 0, 9, 1 });
 }

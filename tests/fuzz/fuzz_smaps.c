@@ -7,7 +7,8 @@ void fuzz_make_seeds(void)
 	static const char *const seeds[] = {
 		"7f0000000000-7f0000021000 rw-p 00000000 00:00 0 \nRss:   28 kB\n"
 		"7f0000021000-7f0004000000 ---p 00000000 00:00 0 \n"
-		"7f0004000000-7f0004400000 rw-p 00000000 00:00 0 \nRss: 4096 kB\nAnonHugePages: 2048 kB\n"
+		"7f0004000000-7f0004400000 rw-p 00000000 00:00 0 \nRss: 4096 kB\nAnonHugePages: "
+		"2048 kB\n"
 		"7f0004400000-7f0104000000 ---p 00000000 00:00 0 \n",
 		"1000-2000 ---p 00000000 00:00 0 \n2000-802000 rw-p 00000000 00:00 0 \nRss: 8 kB\n"
 		"900000-a00000 r-xs 00001000 00:01 42  /memfd:doublemapper (deleted)\nRss: 64 kB\n"

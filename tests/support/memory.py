@@ -9,6 +9,8 @@ from support import paths
 
 MIB = 1 << 20
 OWNERS = {"gc_heap", "native_heap", "runtime", "stacks", "files", "other"}
+WORKSTATION, SERVER = {"DOTNET_gcServer": "0"}, {"DOTNET_gcServer": "1"}
+GCS = [(10, WORKSTATION), (8, SERVER), (10, SERVER), (8, WORKSTATION)]
 # By the option `how` of the scenario Growth: the owner, and the method.
 LEAKS = {
     "hglobal": ("native_heap", "Workloads.Growth.LeakHGlobal"),
@@ -40,13 +42,18 @@ def watch(rig, workload, command: str = "memory", **options) -> dict:
     return json.loads(watcher.stdout)
 
 
-def assert_owners_add_up(told: dict, before: int, after: int) -> None:
-    """Beside the kernel's own count, from before and after the look."""
+def look(rig, pid: int) -> dict:
+    """What `braid memory` says, which must agree with the kernel's own count."""
+    before = resident(pid)
+    (told,) = rig.braid.json_lines("memory", "-p", pid)
+    after = resident(pid)
     owners = told["owners_bytes"]
     assert set(owners) == OWNERS
     assert sum(owners.values()) == told["resident_bytes"]
     assert 0.98 * min(before, after) <= told["resident_bytes"] <= 1.02 * max(before, after)
     assert owners["other"] <= 0.1 * told["resident_bytes"]
+    assert told["growth"] is None
+    return told
 
 
 def assert_leaked(told: dict, how: str, size: int = 200 * MIB) -> None:

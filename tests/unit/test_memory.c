@@ -45,13 +45,17 @@ static struct record make(struct fixture *f, enum record_kind kind, const void *
 static void start(struct fixture *f, uint64_t now_ms)
 {
 	*f = (struct fixture){
-		.trace = { .pointer_size = 8, .schemas = schemas_create(), .model = model_create(NULL) },
+		.trace = { .pointer_size = 8,
+			   .schemas = schemas_create(),
+			   .model = model_create(NULL) },
 		.now_ms = now_ms,
 		.reading = { .basis = OWNERS_COUNTED, .limit = 1024 * MIB * 1024 },
 	};
 	struct process *process = model_process(f->trace.model, PID);
-	model_add_symbol(f->trace.model, process, 0x10, 1, span_of("App.Leak()"), span_of("App"), span_of(""));
-	model_add_symbol(f->trace.model, process, 0x20, 1, span_of("App.Busy()"), span_of("App"), span_of(""));
+	model_add_symbol(f->trace.model, process, 0x10, 1, span_of("App.Leak()"), span_of("App"),
+			 span_of(""));
+	model_add_symbol(f->trace.model, process, 0x20, 1, span_of("App.Busy()"), span_of("App"),
+			 span_of(""));
 	f->review = memory_review_create(&f->trace, NULL);
 }
 
@@ -66,11 +70,13 @@ static void look(struct fixture *f, enum memory_owner owner, uint64_t mib)
 	f->now_ms += STEP_MS;
 }
 
-static void touch(struct fixture *f, uint64_t code, uint64_t page, uint64_t mib, enum touch_step last)
+static void touch(struct fixture *f, uint64_t code, uint64_t page, uint64_t mib,
+		  enum touch_step last)
 {
 	for (enum touch_step step = TOUCH_MADE; step <= last; step++) {
-		struct record record = make(f, RECORD_PAGE_TOUCH,
-					    &(struct page_touch){ step, page << 12, mib * MIB, OWNER_NATIVE_HEAP });
+		struct record record = make(
+			f, RECORD_PAGE_TOUCH,
+			&(struct page_touch){ step, page << 12, mib * MIB, OWNER_NATIVE_HEAP });
 		record.frames = &code;
 		record.frame_count = step == TOUCH_MADE;
 		feed(f, record);
@@ -80,8 +86,9 @@ static void touch(struct fixture *f, uint64_t code, uint64_t page, uint64_t mib,
 static void send_event(struct fixture *f, enum clr_event id)
 {
 	struct nettrace_type type = { .provider = PROVIDER_CLR, .name = "", .id = id };
-	feed(f, (struct record){ f->now_ms * NS_PER_MS, schemas_intern(f->trace.schemas, &type, ORIGIN_STREAM),
-				 PID, PID, .payload = buffer_span(&f->payload) });
+	feed(f, (struct record){ f->now_ms * NS_PER_MS,
+				 schemas_intern(f->trace.schemas, &type, ORIGIN_STREAM), PID, PID,
+				 .payload = buffer_span(&f->payload) });
 }
 
 static void put_zeros(struct buffer *payload, size_t count)
@@ -226,7 +233,8 @@ static struct short_text growers(const struct fixture *f)
 	struct grower_list list = memory_rank_growers(f->review->profile, 0, 9);
 	struct short_text text = { 0 };
 	array_for_each(each, &list)
-		text = text_format("%s%s %s %u;", text.text, f->review->profile->frames.items[each->site].title,
+		text = text_format("%s%s %s %u;", text.text,
+				   f->review->profile->frames.items[each->site].title,
 				   owner_words[each->owner].name, (unsigned)(each->bytes / MIB));
 	array_deinit(&list);
 	return text;
@@ -259,15 +267,16 @@ static void a_kill_names_the_limit_and_the_last_touches(void **state)
 	assert_string_equal(conclude(&f).text, "critical memory_limit");
 	assert_string_equal(growers(&f).text, "App.Leak unknown 150;");
 	const struct finding *finding = f.review->findings.items;
-	assert_non_null(strstr(finding->sentence, "the limit of 256 MiB on /system.slice/shop.service"));
+	assert_non_null(
+		strstr(finding->sentence, "the limit of 256 MiB on /system.slice/shop.service"));
 	assert_non_null(strstr(finding->sentence, "App.Leak"));
 	assert_non_null(strstr(finding->advice, "MemoryMax=384M in shop.service"));
 }
 
 static struct error *parse_condition(const char *when, struct agent_config **config)
 {
-	struct short_text text =
-		text_format("targets: {all: true}\nrules: [{name: a, when: %s, do: snapshot}]", when);
+	struct short_text text = text_format(
+		"targets: {all: true}\nrules: [{name: a, when: %s, do: snapshot}]", when);
 	return config_parse(span_of(text.text), config);
 }
 

@@ -22,8 +22,8 @@
 static void add_region(struct region_list *regions, uint64_t start, uint64_t size, const char *mode,
 		       const char *path, uint64_t resident)
 {
-	regions_add_line(regions, text_format("%" PRIx64 "-%" PRIx64 " %s 00000000 00:01 %d  %s", start,
-					      start + size, mode, *path == '/' ? 9 : 0, path)
+	regions_add_line(regions, text_format("%" PRIx64 "-%" PRIx64 " %s 00000000 00:01 %d  %s",
+					      start, start + size, mode, *path == '/' ? 9 : 0, path)
 					  .text);
 	regions_add_line(regions, text_format("Rss:  %" PRIu64 " kB", resident / KIB).text);
 }
@@ -61,7 +61,8 @@ static void anonymous_memory_is_told_by_its_layout(void **state)
 		{ "an aligned stack right under an arena", "_57340 " STACK ARENA, "sa" },
 		{ "an aligned block right under an arena", "_49152 +16384 " ARENA, "na" },
 		{ "a stack right under the GC's regions", "_24572 " STACK GC_RANGE, "sggg" },
-		{ "a leak right under the GC's tables", "_4 +204876 -24020 +80 -420 " GC_RANGE, "nrggg" },
+		{ "a leak right under the GC's tables", "_4 +204876 -24020 +80 -396 " GC_RANGE,
+		  "nrggg" },
 		{ "the segments of .NET 6", "_65528 +9544 -252600 +72 -131008 ", "gg" },
 		{ "a small reservation", "+192 -3904 ", "r" },
 		{ "a stack that merged with a block", "-4 +212992 ", "n" },
@@ -107,17 +108,17 @@ static struct short_text review(struct touches *touches, const struct region_lis
 	struct touch_list made = { 0 }, steps = { 0 };
 	for (char *rest = (char *)pairs; *rest;) {
 		uint64_t page = strtoull(rest, &rest, 10), faults = strtoull(rest + 1, &rest, 10);
-		*array_add(&made) =
-			(struct page_touch){ .address = BASE + page * PAGE, .bytes = faults * PAGE };
+		*array_add(&made) = (struct page_touch){ .address = BASE + page * PAGE,
+							 .bytes = faults * PAGE };
 	}
-	touches_review(touches, &made, regions, 3, is_below, &(uint64_t){ BASE + resident_pages * PAGE },
-		       &steps);
+	touches_review(touches, &made, regions, 3, is_below,
+		       &(uint64_t){ BASE + resident_pages * PAGE }, &steps);
 	struct short_text text = { 0 };
 	array_for_each(step, &steps) {
 		uint64_t page = (step->address - BASE) / PAGE;
-		text = step->step == TOUCH_KEPT
-			       ? text_format("%s+%" PRIu64 ":%" PRIu64, text.text, page, step->bytes / KIB)
-			       : text_format("%s-%" PRIu64, text.text, page);
+		text = step->step == TOUCH_KEPT ? text_format("%s+%" PRIu64 ":%" PRIu64, text.text,
+							      page, step->bytes / KIB)
+						: text_format("%s-%" PRIu64, text.text, page);
 	}
 	array_deinit(&made);
 	array_deinit(&steps);
@@ -149,7 +150,8 @@ static void a_fault_weighs_what_it_brought(void **state)
 	assert_string_equal(review(&touches, &regions, 9999, "0x1").text, "+0:2048");
 	regions.items[1].resident += MIB;
 	assert_string_equal(review(&touches, &regions, 9999, "").text, "");
-	assert_string_equal(review(&touches, &regions, 9999, "2048x1 3000x3").text, "+2048:256+3000:768");
+	assert_string_equal(review(&touches, &regions, 9999, "2048x1 3000x3").text,
+			    "+2048:256+3000:768");
 	assert_string_equal(review(&touches, &regions, 9999, "4000x1").text, "+4000:4");
 	array_deinit(&regions);
 }
@@ -168,7 +170,8 @@ static void the_limit_with_the_least_room_counts(void **state)
 	put_file(pod, "memory.max", "9000000\n");
 	put_file(pod, "memory.current", "8900000\n");
 	put_file(pod, "memory.stat",
-		 "anon 5000000\nfile 3500000\nshmem 3000000\ninactive_file 300000\nactive_file 200000\n");
+		 "anon 5000000\nfile 3500000\nshmem 3000000\ninactive_file 300000\nactive_file "
+		 "200000\n");
 	put_file(app, "memory.max", "max\n");
 	put_file(app, "memory.high", "6000000\n");
 	put_file(app, "memory.current", "1000000\n");

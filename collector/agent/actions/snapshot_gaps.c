@@ -161,7 +161,8 @@ struct error *snapshot_describe(const struct trace *origin, uint64_t window_ns,
 	TRY(read_losses(origin, hold, extents, count));
 	for (size_t i = 0; i < count; i++)
 		if (extents[i]->wants_memory)
-			TRY(snapshot_describe_memory(origin, hold, extents[i]->cause, &extents[i]->memory_json));
+			TRY(snapshot_describe_memory(origin, hold, extents[i]->cause,
+						     &extents[i]->memory_json));
 	return read_findings(origin, hold, extents, count);
 }
 

@@ -28,9 +28,11 @@ struct error *snapshot_describe_memory(const struct trace *origin, const struct 
 		err ? NULL : find_subject(memory_review_conclude(review), cause);
 	scoped_buffer struct buffer text = { 0 };
 	if (memory)
-		memory_review_put_json(&(struct json){ .out = &text, .style = JSON_INDENTED, .depth = 1 },
-				       NULL, review, memory, true);
-	*json_text = memory ? must_strdup(buffer_text(&text) + strspn(buffer_text(&text), "\n ")) : NULL;
+		memory_review_put_json(
+			&(struct json){ .out = &text, .style = JSON_INDENTED, .depth = 1 }, NULL,
+			review, memory, true);
+	*json_text =
+		memory ? must_strdup(buffer_text(&text) + strspn(buffer_text(&text), "\n ")) : NULL;
 	memory_review_destroy(review);
 	return err;
 }

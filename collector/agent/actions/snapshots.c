@@ -148,7 +148,8 @@ struct error *capture_snapshot(const struct task *task, struct summary *summary)
 	uint64_t now_ns = clock_now_ns();
 	scoped(snapshot_extent_deinit) struct snapshot_extent extent = {
 		.cause = task->claim,
-		.wants_memory = task->rule && (task->rule->when.kind == WHEN_MEMORY || task->rule->when.kind == WHEN_PROCESS_EXIT),
+		.wants_memory = task->rule && (task->rule->when.kind == WHEN_MEMORY ||
+					       task->rule->when.kind == WHEN_PROCESS_EXIT),
 		.until_ns = min_u64(max_u64(due_ns, task->previous_end_ns), now_ns)
 	};
 	struct request request = { task, &extent, false };

@@ -390,12 +390,13 @@ void rules_on_memory(struct rules *rules, uint64_t serial, const struct memory_r
 		bool above = memory_is_above(&when->memory, reading);
 		at.progress->since_ns = above ? at.progress->since_ns ?: time_ns : 0;
 		at.progress->spent &= above;
-		if (!above || at.progress->spent || time_ns - at.progress->since_ns < when->for_ns ||
-		    !admits(at, time_ns))
+		if (!above || at.progress->spent ||
+		    time_ns - at.progress->since_ns < when->for_ns || !admits(at, time_ns))
 			continue;
 		scoped_buffer struct buffer sentence = { 0 };
 		memory_append_cause(&sentence, reading);
-		fire(at, time_ns, (struct firing){ .memory = reading, .sentence = buffer_text(&sentence) });
+		fire(at, time_ns,
+		     (struct firing){ .memory = reading, .sentence = buffer_text(&sentence) });
 		at.progress->spent = at.progress->busy;
 	}
 }
@@ -414,7 +415,8 @@ void rules_on_exit(struct rules *rules, uint64_t serial, const struct exit_statu
 		struct pairing at = pair(rules, subject, i);
 		if (at.progress->matches && at.rule->when.kind == WHEN_PROCESS_EXIT &&
 		    exit_is_chosen(&at.rule->when.exit, status) && admits(at, time_ns))
-			fire(at, time_ns, (struct firing){ .exit = status, .sentence = buffer_text(&sentence) });
+			fire(at, time_ns,
+			     (struct firing){ .exit = status, .sentence = buffer_text(&sentence) });
 	}
 }
 

@@ -46,7 +46,8 @@ static void offer_memory_or_exit(struct rule_feed *self, const struct record *re
 		rules_on_memory(self->rules, process->serial, &fields.memory, record->time_ns);
 	else
 		rules_on_exit(self->rules, process->serial,
-			      kind == RECORD_EXIT_STATUS ? &fields.exit_status : NULL, record->time_ns);
+			      kind == RECORD_EXIT_STATUS ? &fields.exit_status : NULL,
+			      record->time_ns);
 }
 
 static void take_latest_config(struct rule_feed *self)

@@ -44,22 +44,24 @@ struct error *setting_signal(struct setting setting, void *out)
 	}
 	for (unsigned signal = 1; signal <= LAST_SIGNAL; signal++) {
 		struct short_text name = memory_signal_name(signal);
-		if (!strcasecmp(text, name.text) || !strcasecmp(text_format("SIG%s", text).text, name.text) ||
+		if (!strcasecmp(text, name.text) ||
+		    !strcasecmp(text_format("SIG%s", text).text, name.text) ||
 		    !strcmp(text, text_format("%u", signal).text)) {
 			*signals |= UINT64_C(1) << (signal - 1);
 			return NULL;
 		}
 	}
-	return setting_error(setting,
-			     "'%s' is not a signal; give a name such as SIGSEGV, a number, or `any`",
-			     text);
+	return setting_error(
+		setting, "'%s' is not a signal; give a name such as SIGSEGV, a number, or `any`",
+		text);
 }
 
 bool memory_is_above(const struct memory_bound *bound, const struct memory_reading *reading)
 {
 	if (bound->resident)
 		return reading->resident > bound->resident;
-	return reading->limit && (double)reading->used * 100 > (double)reading->limit * bound->percent;
+	return reading->limit &&
+	       (double)reading->used * 100 > (double)reading->limit * bound->percent;
 }
 
 bool exit_is_chosen(const struct exit_choice *choice, const struct exit_status *status)

@@ -19,7 +19,7 @@
 #define KEYS(...) ((const struct setting_key[]){ __VA_ARGS__, { 0 } })
 #define NO_KEYS ((const struct setting_key[]){ { 0 } })
 
-static const char *const condition_names[] = { "counter", "event", "process_start", "schedule",
+static const char *const condition_names[] = { "counter", "event",  "process_start", "schedule",
 					       "finding", "memory", "process_exit" };
 static const char *const action_names[] = { "snapshot", "enable",   "disable", "trace",
 					    "gcdump",	"coredump", "stacks",  NULL };
@@ -168,10 +168,12 @@ static const struct setting_key *const condition_keys[] = {
 		     { "for", setting_period, IN_CONDITION(for_ns) }),
 	[WHEN_FINDING] = KEYS({ "id", add_finding_id, .list = true },
 			      { "severity", read_severity, IN_CONDITION(severity) }),
-	[WHEN_MEMORY] = KEYS({ "above", setting_memory_bound, IN_CONDITION(memory), .required = true },
-			     { "for", setting_duration, IN_CONDITION(for_ns) }),
-	[WHEN_PROCESS_EXIT] = KEYS({ "oom_killed", setting_oom_choice, IN_CONDITION(exit.oom) },
-				   { "signal", setting_signal, IN_CONDITION(exit.signals), .list = true }),
+	[WHEN_MEMORY] =
+		KEYS({ "above", setting_memory_bound, IN_CONDITION(memory), .required = true },
+		     { "for", setting_duration, IN_CONDITION(for_ns) }),
+	[WHEN_PROCESS_EXIT] =
+		KEYS({ "oom_killed", setting_oom_choice, IN_CONDITION(exit.oom) },
+		     { "signal", setting_signal, IN_CONDITION(exit.signals), .list = true }),
 };
 
 static struct error *settle_counter(struct condition *when)

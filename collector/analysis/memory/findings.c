@@ -47,7 +47,6 @@ static uint64_t least_growth(const struct process_memory *memory, enum memory_ow
 	return max_u64(least, memory->last.resident / 100 * LEAST_GROWTH_PERCENT);
 }
 
-
 static void say_toucher(struct draft *draft, struct selection *touched, const char *lead)
 {
 	const struct profile *profile = draft->context->profile;
@@ -57,8 +56,8 @@ static void say_toucher(struct draft *draft, struct selection *touched, const ch
 		return;
 	json_put_number(&draft->evidence, "method_bytes", site.total);
 	draft_say_site(draft,
-		       text_format("%s about %s, %u%% of what was sampled, was first touched in", lead,
-				   text_size(site.total).text, percent_of(site.total, whole))
+		       text_format("%s about %s, %u%% of what was sampled, was first touched in",
+				   lead, text_size(site.total).text, percent_of(site.total, whole))
 			       .text,
 		       site.index);
 	const char *library =
@@ -106,7 +105,8 @@ static void judge_heap(const struct analysis_context *context, const struct proc
 	bool proven = heap->proven_growth >= max_u64(least / 2, verdict.growth / 4);
 	uint64_t now = heap->latest.size_in_all - heap->latest.free_in_all;
 	uint64_t bytes = max_u64(verdict.growth, sub_or_zero(now, heap->least_occupied));
-	uint64_t heap_limit = context->profile->processes.items[memory->process].settings.heap_limit;
+	uint64_t heap_limit =
+		context->profile->processes.items[memory->process].settings.heap_limit;
 	struct draft draft;
 	draft_begin(&draft, context, &memory_findings[HEAP_GROWTH], memory->process,
 		    share_of(bytes, 2 * memory->last.resident));
@@ -142,14 +142,16 @@ static void advise_on_owner(struct buffer *advice, enum memory_owner owner)
 	static const char *const texts[OWNER_COUNT] = {
 		[OWNER_GC_HEAP] = "Find what holds the objects, with `braid gcdump`.",
 		[OWNER_NATIVE_HEAP] =
-			"Free what that code allocates: dispose the objects that wrap native memory, "
+			"Free what that code allocates: dispose the objects that wrap native "
+			"memory, "
 			"and pair AllocHGlobal and NativeMemory.Alloc with their Free. A heap dump "
 			"will not show this memory.",
 		[OWNER_RUNTIME] = "The runtime keeps making code or types. Keep and reuse compiled "
 				  "expressions, regular expressions and XmlSerializers, and load "
 				  "plug-ins into a collectible AssemblyLoadContext.",
-		[OWNER_STACKS] = "Threads pile up, or go ever deeper: `braid stacks` shows what they "
-				 "are doing.",
+		[OWNER_STACKS] =
+			"Threads pile up, or go ever deeper: `braid stacks` shows what they "
+			"are doing.",
 		[OWNER_FILES] = "Dispose views of mapped files once they are read. The kernel can "
 				"drop pages of a file on disk, but not those of tmpfs or /dev/shm.",
 		[OWNER_OTHER] = "Unmap shared memory when done with it.",
@@ -187,9 +189,11 @@ static void say_users(struct draft *draft, const struct process_memory *memory)
 {
 	const struct memory_reading *now = &memory->latest, *last = &memory->last;
 	enum memory_owner largest = memory_largest_owner(last);
-	json_put_text(&draft->evidence, "owner", memory->first_ns ? owner_words[largest].name : NULL);
+	json_put_text(&draft->evidence, "owner",
+		      memory->first_ns ? owner_words[largest].name : NULL);
 	if (memory->first_ns)
-		buffer_printf(&draft->sentence, ". At the last look it had %s, %s of that in the %s",
+		buffer_printf(&draft->sentence,
+			      ". At the last look it had %s, %s of that in the %s",
 			      text_size(last->resident).text, text_size(last->owners[largest]).text,
 			      owner_words[largest].title);
 	// The runtime's code is in shared memory, which counts as tmpfs.
@@ -201,8 +205,9 @@ static void say_users(struct draft *draft, const struct process_memory *memory)
 		buffer_printf(&draft->sentence, "; other processes had at least %s",
 			      text_size(others).text);
 	if (tmpfs > max_u64(last->owners[largest], others))
-		buffer_puts(&draft->advice, "Delete files from tmpfs, such as /dev/shm or an emptyDir "
-					    "in memory: they count against the limit.");
+		buffer_puts(&draft->advice,
+			    "Delete files from tmpfs, such as /dev/shm or an emptyDir "
+			    "in memory: they count against the limit.");
 	else if (memory->first_ns && others <= last->owners[largest])
 		advise_on_owner(&draft->advice, largest);
 	else
@@ -240,10 +245,11 @@ static bool is_near_limit(const struct memory_reading *now)
 static void judge_limit(const struct analysis_context *context, const struct process_memory *memory)
 {
 	const struct memory_reading *now = &memory->latest;
-	uint64_t heap_limit = context->profile->processes.items[memory->process].settings.heap_limit;
+	uint64_t heap_limit =
+		context->profile->processes.items[memory->process].settings.heap_limit;
 	bool killed = memory->end.oom_killed, near = is_near_limit(now);
-	bool heap_full = heap_limit && memory->heap.live_after_full >=
-					       heap_limit / 100 * NEAR_HEAP_LIMIT_PERCENT;
+	bool heap_full = heap_limit &&
+			 memory->heap.live_after_full >= heap_limit / 100 * NEAR_HEAP_LIMIT_PERCENT;
 	if (!killed && !near && !heap_full)
 		return;
 	struct draft draft;
@@ -255,8 +261,9 @@ static void judge_limit(const struct analysis_context *context, const struct pro
 	json_put_text(&draft.evidence, "cgroup", now->limit_version ? memory->limit_cgroup : NULL);
 	json_put_known(&draft.evidence, "heap_limit_bytes", heap_limit, heap_limit);
 	if (killed)
-		buffer_puts(&draft.sentence, now->limit ? "The kernel killed it for want of memory, under "
-							: "The kernel killed it for want of memory");
+		buffer_puts(&draft.sentence,
+			    now->limit ? "The kernel killed it for want of memory, under "
+				       : "The kernel killed it for want of memory");
 	else if (near)
 		buffer_printf(&draft.sentence, "%s are in use, %u%% of ", text_size(now->used).text,
 			      percent_of(now->used, now->limit));

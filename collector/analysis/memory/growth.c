@@ -96,7 +96,8 @@ bool memory_select_growth(const struct profile *profile, uint32_t process, unsig
 	*selection = selection_of(profile_find_measure(profile, growth_measures->name), process);
 	scoped_ranking struct ranking labels = selection_rank(profile, selection, BY_LABEL);
 	const struct ranked *label = array_find(
-		each, &labels, !strcmp(profile->frames.items[each->index].name, owner_words[owner].name));
+		each, &labels,
+		!strcmp(profile->frames.items[each->index].name, owner_words[owner].name));
 	selection->label = label ? label->index : 0;
 	return label;
 }

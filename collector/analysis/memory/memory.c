@@ -164,7 +164,8 @@ static struct error *write_record(void *context, const struct record *record)
 		kind == RECORD_MEMORY || (state->processes.count && is_of_interest(record))
 			? model_find_process(state->context->trace->model, record->pid)
 			: NULL;
-	struct process_memory *memory = process ? map_get(&state->by_serial, process->serial) : NULL;
+	struct process_memory *memory =
+		process ? map_get(&state->by_serial, process->serial) : NULL;
 	if (process && kind == RECORD_MEMORY)
 		note_reading(state, process, record);
 	else if (!memory || !profile_time_within(state->context->profile, record->time_ns,
@@ -185,7 +186,8 @@ static struct error *write_record(void *context, const struct record *record)
 }
 
 ORDER(largest_first, struct process_memory *,
-      COMPARE((*b)->latest.resident, (*a)->latest.resident) ?: COMPARE((*a)->process, (*b)->process));
+      COMPARE((*b)->latest.resident, (*a)->latest.resident)
+	      ?: COMPARE((*a)->process, (*b)->process));
 
 static void finish(void *context, uint64_t end_ns)
 {
@@ -196,9 +198,9 @@ static void finish(void *context, uint64_t end_ns)
 		(*memory)->end.oom_killed = !!(*memory)->end.oom_killed;
 		growth_add_to_profile(profile, *memory);
 		if ((*memory)->first_ns)
-			profile->recorded |= RECORDED_MEMORY | (profile->recorded & RECORDED_GC
-									? RECORDED_HEAP_SIZES
-									: 0);
+			profile->recorded |=
+				RECORDED_MEMORY |
+				(profile->recorded & RECORDED_GC ? RECORDED_HEAP_SIZES : 0);
 	}
 }
 

@@ -48,7 +48,8 @@ struct trend_verdict trend_judge(const struct trend *trend, uint64_t end_ns)
 			late = floor;
 	}
 	uint64_t growth = at_end - floor;
-	return (struct trend_verdict){ growth,
-				       growth && at_end - late >= growth / LEAST_LATE_PART &&
-					       largest_step <= growth / 100 * LARGEST_STEP_PERCENT };
+	return (struct trend_verdict){
+		growth, growth && at_end - late >= growth / LEAST_LATE_PART &&
+				largest_step <= growth / 100 * LARGEST_STEP_PERCENT
+	};
 }

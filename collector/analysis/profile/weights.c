@@ -164,8 +164,10 @@ void profile_add_marked(struct profile *profile, struct profile_mark mark,
 			const struct measure *measure, uint64_t value, const char *label)
 {
 	struct builder *b = builder_of(profile);
-	struct profile_weight weight = { .thread = mark.thread, .stack = stack_push_label(b, mark.stack, label),
-					 .measure = measure_index(profile, measure), .value = value,
+	struct profile_weight weight = { .thread = mark.thread,
+					 .stack = stack_push_label(b, mark.stack, label),
+					 .measure = measure_index(profile, measure),
+					 .value = value,
 					 .count = 1 };
 	add_weight(b, weight, mark.time_ns, 0);
 }

@@ -19,11 +19,11 @@ struct grower_list memory_rank_growers(const struct profile *profile, uint32_t p
 		ranking_limit(&sites, most);
 		array_for_each(site, &sites) {
 			touched.site = site->index;
-			*array_add(&growers) = (struct grower){
-				owner, site->index, selection_top(profile, &touched, BY_STACK).index,
- selection_top(profile, &touched, BY_THREAD).index,
-				site->total
-			};
+			*array_add(&growers) =
+				(struct grower){ owner, site->index,
+						 selection_top(profile, &touched, BY_STACK).index,
+						 selection_top(profile, &touched, BY_THREAD).index,
+						 site->total };
 		}
 	}
 	array_sort(&growers, largest_first);
@@ -51,7 +51,8 @@ static void put_growth(struct json *json, const struct profile *profile,
 {
 	json_open(json, "growth", '{');
 	json_put_number(json, "duration_ns", memory->last_ns - memory->first_ns);
-	put_signed(json, "resident_bytes", (int64_t)(memory->last.resident - memory->first.resident));
+	put_signed(json, "resident_bytes",
+		   (int64_t)(memory->last.resident - memory->first.resident));
 	json_open(json, "owners_bytes", '{');
 	for (unsigned owner = 0; owner < OWNER_COUNT; owner++)
 		put_signed(json, owner_words[owner].name, owner_growth(memory, owner));
@@ -94,7 +95,8 @@ static void put_gc_heap(struct json *json, const struct process_memory *memory, 
 	json_open(json, "generations", '{');
 	for (unsigned i = 0; i < GENERATION_COUNT; i++) {
 		json_open(json, generation_names[i], '{');
-		put_sizes(json, heap->time_ns, heap->free_by_generation, heap->sizes[i], heap->free[i]);
+		put_sizes(json, heap->time_ns, heap->free_by_generation, heap->sizes[i],
+			  heap->free[i]);
 		json_close(json, "}");
 	}
 	json_close(json, "}}");
@@ -166,7 +168,8 @@ void memory_put_members(struct json *json, const struct profile *profile,
 void exit_status_put_members(struct json *json, const struct exit_status *status)
 {
 	json_put_known(json, "code", !status->signal, status->code);
-	json_put_text(json, "signal", status->signal ? memory_signal_name(status->signal).text : NULL);
+	json_put_text(json, "signal",
+		      status->signal ? memory_signal_name(status->signal).text : NULL);
 	json_put_boolean(json, "oom_killed", status->oom_killed);
 }
 

@@ -10,8 +10,9 @@
 static struct short_text change_text(int64_t bytes)
 {
 	uint64_t size = (uint64_t)(bytes < 0 ? -bytes : bytes);
-	return size < LEAST_SHOWN_CHANGE ? text_format("%s", "")
-					 : text_format("%c%s", bytes < 0 ? '-' : '+', text_size(size).text);
+	return size < LEAST_SHOWN_CHANGE
+		       ? text_format("%s", "")
+		       : text_format("%c%s", bytes < 0 ? '-' : '+', text_size(size).text);
 }
 
 static void say_gc_heap(struct buffer *text, const struct process_memory *memory)
@@ -42,7 +43,8 @@ static void print_detail(const struct terminal *terminal, const struct process_m
 	if (owner == OWNER_GC_HEAP)
 		say_gc_heap(&text, memory);
 	else if (owner == OWNER_NATIVE_HEAP)
-		buffer_printf(&text, "%s in malloc's main arena, %s in %s for threads, %s mapped apart",
+		buffer_printf(&text,
+			      "%s in malloc's main arena, %s in %s for threads, %s mapped apart",
 			      text_size(last->main_arena).text, text_size(last->thread_arenas).text,
 			      text_counted(last->thread_arena_count, "arena").text,
 			      text_size(sub_or_zero(last->owners[owner], arenas)).text);
@@ -102,12 +104,13 @@ static void print_limit(const struct terminal *terminal, const struct memory_rea
 	buffer_printf(&text, "In use: %s, %u%% of ", text_size(now->used).text,
 		      percent_of(now->used, now->limit));
 	memory_say_limit(&text, now);
-	buffer_printf(&text,
-		      ". Of that, processes have %s, tmpfs and shared memory %s, and the kernel %s. "
-		      "Another %s is page cache, which gives way.",
-		      text_size(now->anonymous).text, text_size(now->tmpfs).text,
-		      text_size(sub_or_zero(now->used, now->anonymous + now->tmpfs)).text,
-		      text_size(now->page_cache).text);
+	buffer_printf(
+		&text,
+		". Of that, processes have %s, tmpfs and shared memory %s, and the kernel %s. "
+		"Another %s is page cache, which gives way.",
+		text_size(now->anonymous).text, text_size(now->tmpfs).text,
+		text_size(sub_or_zero(now->used, now->anonymous + now->tmpfs)).text,
+		text_size(now->page_cache).text);
 	fputc('\n', terminal->out);
 	terminal_wrap(terminal, "", buffer_text(&text));
 }
@@ -125,8 +128,10 @@ static void print_calls(const struct terminal *terminal, const struct profile *p
 		const struct profile_frame *frame = &profile->frames.items[frames[--depth]];
 		if (frame->named || strcmp(frame->module, module) != 0) {
 			terminal_row(terminal, "                  ",
-				     frame->named ? frame->title : text_format("[%s]", frame->module).text,
-				     frame->named && frame->kind == FRAME_NATIVE ? frame->module : NULL);
+				     frame->named ? frame->title
+						  : text_format("[%s]", frame->module).text,
+				     frame->named && frame->kind == FRAME_NATIVE ? frame->module
+										 : NULL);
 			shown++;
 		}
 		module = frame->module;
@@ -145,9 +150,14 @@ static void print_growers(const struct terminal *terminal, const struct profile 
 		if (grower->bytes < growers.items[0].bytes / 100)
 			break;
 		// In a runtime, a native site is only the start of one of its own threads.
-		bool nameless = site->kind != FRAME_MANAGED && profile->processes.items[memory->process].dotnet;
-		terminal_row(terminal, text_format("  %10s    ", text_size(grower->bytes).text).text,
-			     nameless ? text_format("[thread %s]", profile->threads.items[grower->thread].name).text : site->title,
+		bool nameless = site->kind != FRAME_MANAGED &&
+				profile->processes.items[memory->process].dotnet;
+		terminal_row(terminal,
+			     text_format("  %10s    ", text_size(grower->bytes).text).text,
+			     nameless ? text_format("[thread %s]",
+						    profile->threads.items[grower->thread].name)
+						.text
+				      : site->title,
 			     text_format("%s%s(%s)", site->source ?: "", site->source ? " " : "",
 					 owner_words[grower->owner].title)
 				     .text);

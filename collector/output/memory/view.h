@@ -18,12 +18,14 @@ struct grower_list {
 };
 
 // The largest first. Release it with array_deinit.
-struct grower_list memory_rank_growers(const struct profile *profile, uint32_t process, size_t most);
+struct grower_list memory_rank_growers(const struct profile *profile, uint32_t process,
+				       size_t most);
 
 // The members of a process's object. Without `growth` that key is null.
 void memory_put_members(struct json *json, const struct profile *profile,
 			const struct process_memory *memory, bool growth);
-void memory_put_list(struct json *json, const char *key, const struct memory_state *state); // If any.
+void memory_put_list(struct json *json, const char *key,
+		     const struct memory_state *state); // If any.
 void exit_status_put_members(struct json *json, const struct exit_status *status);
 
 void memory_print(const struct terminal *terminal, const struct profile *profile,

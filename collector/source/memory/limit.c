@@ -55,7 +55,8 @@ static void consider(struct span directory, struct span path, uint64_t machine,
 				read_number(directory, "memory.high"));
 	if (!limit || limit >= machine)
 		return;
-	uint64_t charged = read_number(directory, first ? "memory.usage_in_bytes" : "memory.current");
+	uint64_t charged =
+		read_number(directory, first ? "memory.usage_in_bytes" : "memory.current");
 	scoped_buffer struct buffer text = { 0 };
 	if (charged == UINT64_MAX ||
 	    !procfs_read(&text, "%.*s/memory.stat", (int)directory.size, directory.data))

@@ -100,8 +100,8 @@ static void regions_deinit(struct region_list *regions)
 	array_deinit(regions);
 }
 
-bool memory_look(struct watched_memory *process, const struct touch_list *made,
-		 size_t room, struct memory_reading *reading, struct touch_list *steps)
+bool memory_look(struct watched_memory *process, const struct touch_list *made, size_t room,
+		 struct memory_reading *reading, struct touch_list *steps)
 {
 	limit_place_find(&process->place, process->pid);
 	if (!memory_glance(process, reading))

@@ -22,5 +22,5 @@ uint64_t memory_resident_now(uint32_t pid); // Cheap; 0 if it is gone.
 // Without owners, and without touching the process's memory map.
 bool memory_glance(struct watched_memory *process, struct memory_reading *reading);
 // With owners. It also appends the steps of touches, of which it follows `room` at most.
-bool memory_look(struct watched_memory *process, const struct touch_list *made,
-		 size_t room, struct memory_reading *reading, struct touch_list *steps);
+bool memory_look(struct watched_memory *process, const struct touch_list *made, size_t room,
+		 struct memory_reading *reading, struct touch_list *steps);

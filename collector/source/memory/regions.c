@@ -58,7 +58,8 @@ static void add_mapping(struct region_list *regions, const struct procfs_mapping
 		region->form = REGION_MAIN_ARENA;
 	} else if (*mapping->path && !span_starts_with(span_of(mapping->path), "[anon:")) {
 		region->owner = owner_of_path(mapping->path);
-		region->file = region->owner == OWNER_FILES ? mapping->inode ^ mapping->device << 40 : 0;
+		region->file =
+			region->owner == OWNER_FILES ? mapping->inode ^ mapping->device << 40 : 0;
 	} else if (mapping->executable) {
 		region->form = REGION_CODE;
 	} else {
@@ -109,7 +110,8 @@ static bool is_arena_heap(const struct region_list *regions, size_t index)
 	const struct region *region = &regions->items[index];
 	// Heaps that are full to the last page merge with the next.
 	bool has_rest = continues(regions, index + 1, REGION_RESERVED);
-	return region->start % ARENA_HEAP_SIZE == 0 && region[has_rest].end % ARENA_HEAP_SIZE == 0 &&
+	return region->start % ARENA_HEAP_SIZE == 0 &&
+	       region[has_rest].end % ARENA_HEAP_SIZE == 0 &&
 	       (!has_rest || size_of(region + 1) < ARENA_HEAP_SIZE);
 }
 
@@ -186,7 +188,9 @@ bool regions_show_runtime(const struct region_list *regions)
 void regions_classify(struct region_list *regions, bool has_runtime)
 {
 	for (size_t i = 0; has_runtime && i < regions->count;)
-		i = regions->items[i].form == REGION_ANONYMOUS && !is_stack(regions, i) ? claim_gc_chain(regions, i) : i + 1;
+		i = regions->items[i].form == REGION_ANONYMOUS && !is_stack(regions, i)
+			    ? claim_gc_chain(regions, i)
+			    : i + 1;
 	uint64_t largest_part =
 		max_u64(LARGEST_RUNTIME_PART, gc_committed(regions) / HEAP_BYTES_PER_TABLE_BYTE);
 	for (size_t i = 0; i < regions->count; i++) {
@@ -229,7 +233,7 @@ const struct region *regions_find(const struct region_list *regions, uint64_t ad
 uint64_t region_bytes_per_fault(const struct region *region)
 {
 	uint64_t small = (uint64_t)getpagesize();
-	uint64_t faults =
-		region->huge / HUGE_PAGE_SIZE + (region->resident - region->huge + small - 1) / small;
+	uint64_t faults = region->huge / HUGE_PAGE_SIZE +
+			  (region->resident - region->huge + small - 1) / small;
 	return faults ? region->resident / faults : small;
 }

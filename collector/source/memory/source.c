@@ -10,7 +10,7 @@
 #define LEAST_CHANGE_PERCENT 1
 #define GREAT_CHANGE_PERCENT 10
 #define NEAR_LIMIT_PERCENT 80
-#define FIRST_ROUND_PATIENCE_MS 250
+#define FIRST_ROUND_PATIENCE_NS (2 * NS_PER_S)
 // 56 bytes each.
 #define MAX_TOUCHES_OF_A_PROCESS 8192
 #define MAX_TOUCHES_OF_ALL 65536
@@ -75,9 +75,10 @@ static bool look(struct memory_source *self, struct subject *subject)
 	struct memory_reading reading;
 	bool seen = memory_look(&subject->memory, &made, room, &reading, &steps);
 	if (!seen && (errno == EACCES || errno == EPERM) && !self->warned) {
-		log_warning("the owners of the memory of pid %u are not known: reading its mappings "
-			    "takes its user, or CAP_SYS_PTRACE",
-			    pid);
+		log_warning(
+			"the owners of the memory of pid %u are not known: reading its mappings "
+			"takes its user, or CAP_SYS_PTRACE",
+			pid);
 		self->warned = true;
 	}
 	if (seen)
@@ -98,7 +99,8 @@ static bool look_is_due(const struct memory_source *self, const struct subject *
 			   max_u64(schedule->rest, schedule->rest_for_each * self->subjects.count);
 	bool changed = differs(resident, subject->looked_resident, LEAST_CHANGE_PERCENT);
 	if (schedule == &in_background && changed &&
-	    (subject->near_limit || differs(resident, subject->looked_resident, GREAT_CHANGE_PERCENT)))
+	    (subject->near_limit ||
+	     differs(resident, subject->looked_resident, GREAT_CHANGE_PERCENT)))
 		rest_ns /= HASTE;
 	return !subject->looked_ns ||
 	       (since_ns >= rest_ns && (changed || since_ns >= schedule->look_ns));
@@ -109,9 +111,7 @@ static void visit(struct memory_source *self, struct subject *subject, bool last
 	uint64_t resident = memory_resident_now(subject->memory.pid), now_ns = clock_now_ns();
 	if (!resident)
 		return;
-	if ((last ||
-	     look_is_due(self, subject, resident, now_ns)) &&
-	    look(self, subject))
+	if ((last || look_is_due(self, subject, resident, now_ns)) && look(self, subject))
 		return;
 	struct memory_reading reading;
 	if ((subject->near_limit || now_ns - subject->glanced_ns >= self->schedule->glance_ns ||
@@ -202,7 +202,8 @@ struct error *memory_source_start(const struct source_context *context, struct s
 	*out = &self->source;
 	TRY(ticker_start(&self->ticker, "braid-memory"));
 	// Growth counts from the first look, so the recording should not be said to run before it.
-	for (int ms = 0; ms < FIRST_ROUND_PATIENCE_MS && !self->has_looked; ms++)
+	uint64_t until_ns = clock_now_ns() + FIRST_ROUND_PATIENCE_NS;
+	while (self->schedule == &in_foreground && !self->has_looked && clock_now_ns() < until_ns)
 		clock_sleep_ns(NS_PER_MS);
 	return NULL;
 }

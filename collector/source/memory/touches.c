@@ -23,16 +23,17 @@ static void measure_files(struct touches *touches, const struct region_list *reg
 	struct map files = { 0 };
 	array_for_each(region, regions)
 		if (region->file)
-			map_get_or_make(&files, region->file, struct file_gain, .resident = 0)->resident +=
-				region->resident;
+			map_get_or_make(&files, region->file, struct file_gain, .resident = 0)
+				->resident += region->resident;
 	map_for_each(slot, &files) {
 		struct file_gain *now = slot->value;
 		const struct file_gain *before =
 			map_get(&touches->files, slot->key) ?: &(struct file_gain){ 0 };
 		// A sample may come a look later than its pages.
 		if (touches->knows_files)
-			now->unclaimed = sub_or_zero(now->resident + (before->faults ? 0 : before->unclaimed),
-						     before->resident);
+			now->unclaimed = sub_or_zero(
+				now->resident + (before->faults ? 0 : before->unclaimed),
+				before->resident);
 	}
 	map_deinit_freeing(&touches->files);
 	touches->files = files;
@@ -69,12 +70,14 @@ static void mark_gone(struct touches *touches, const struct region_list *regions
 	struct followed_touch *all = touches->followed.items;
 	for (size_t i = 0, ahead = 0; i < touches->followed.count; i++) {
 		uint64_t address = all[i].touch.address;
-		while (ahead + 1 < touches->followed.count && all[ahead + 1].touch.address < address + NEAR)
+		while (ahead + 1 < touches->followed.count &&
+		       all[ahead + 1].touch.address < address + NEAR)
 			ahead++;
 		const struct region *region = regions_find(regions, address);
 		all[i].gone = all[i].gone || !region || region->form == REGION_RESERVED ||
 			      !is_there(context, address, all[ahead].touch.address);
-		struct file_gain *file = all[i].gone ? NULL : map_get(&touches->files, region->file);
+		struct file_gain *file =
+			all[i].gone ? NULL : map_get(&touches->files, region->file);
 		if (file && all[i].touch.step == TOUCH_MADE)
 			file->faults += faults_of(&all[i]);
 	}
@@ -106,10 +109,12 @@ void touches_review(struct touches *touches, const struct touch_list *made,
 	array_for_each(each, &touches->followed) {
 		uint64_t address = each->touch.address;
 		// A step is about the latest touch at its address.
-		if (each + 1 < touches->followed.items + touches->followed.count && each[1].touch.address == address)
+		if (each + 1 < touches->followed.items + touches->followed.count &&
+		    each[1].touch.address == address)
 			continue;
 		if (each->gone)
-			*array_add(steps) = (struct page_touch){ TOUCH_RELEASED, .address = address };
+			*array_add(steps) =
+				(struct page_touch){ TOUCH_RELEASED, .address = address };
 		else if (each->touch.step == TOUCH_MADE)
 			*array_add(steps) = keep(touches, each, regions_find(regions, address));
 	}

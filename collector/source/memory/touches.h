@@ -21,7 +21,8 @@ struct touches {
 
 void touches_deinit(struct touches *touches);
 
-// Whether the page at that address is there. Addresses ascend; `ahead` is the last one that is near.
+// Whether the page at that address is there. Addresses ascend; `ahead` is the last one that is
+// near.
 typedef bool page_test(void *context, uint64_t address, uint64_t ahead);
 
 // Takes in new touches, and appends a step for each touch whose state has changed. Beyond `room`

@@ -62,7 +62,9 @@ static size_t choose_ring_size(const struct recording_config *config)
 				: 0);
 	bool alone = config->target.command || config->target.pids.count == 1;
 	size_t wanted = per_cpu * max_u64(cpu_online_count(), alone ? 1 : LEAST_SHARES_FOR_MANY);
-	wanted = max_u64(wanted, config->long_waits || config->page_touches ? RING_SIZE_FOR_LONG_WAITS : MIN_RING_SIZE);
+	wanted = max_u64(wanted, config->long_waits || config->page_touches
+					 ? RING_SIZE_FOR_LONG_WAITS
+					 : MIN_RING_SIZE);
 	wanted = config->ring_size ?: min_u64(wanted, MAX_RING_SIZE);
 	size_t size = (size_t)getpagesize();
 	while (size < wanted)
@@ -113,9 +115,10 @@ static void configure(struct sample_programs *programs, const struct recording_c
 		min_u64(online + max_u64(online, LEAST_SPARE_PLACES), cpu_possible_count());
 	bool waits = recording_config_has_wait_stacks(config);
 	bool tracepoints = config->perf_events.count;
-	unsigned sample_drafts = config->cpu_sampling || config->page_faults || config->page_touches || tracepoints
-					 ? programs->place_count
-					 : 0;
+	unsigned sample_drafts =
+		config->cpu_sampling || config->page_faults || config->page_touches || tracepoints
+			? programs->place_count
+			: 0;
 	unsigned tracepoint_drafts = tracepoints ? programs->place_count : 0;
 	unsigned switch_drafts = waits ? programs->place_count : 0;
 	bpf_map__set_max_entries(skeleton->maps.draft_places, cpu_possible_count());
@@ -130,8 +133,9 @@ static void configure(struct sample_programs *programs, const struct recording_c
 	bpf_program__set_autoload(skeleton->progs.take_major_fault, config->page_faults);
 	bpf_program__set_autoload(skeleton->progs.take_touch, config->page_touches);
 	skeleton->rodata->touch_marks = config->target.all ? MARK_SCHEDULING : MARK_TARGET;
-	skeleton->rodata->touches_per_stride =
-		config->memory_in_background ? TOUCHES_PER_STRIDE_IN_BACKGROUND : TOUCHES_PER_STRIDE;
+	skeleton->rodata->touches_per_stride = config->memory_in_background
+						       ? TOUCHES_PER_STRIDE_IN_BACKGROUND
+						       : TOUCHES_PER_STRIDE;
 	bpf_program__set_autoload(skeleton->progs.at_tracepoint, tracepoints);
 	bpf_program__set_autoload(skeleton->progs.at_system_call, tracepoints);
 	bool has_exit = waits && btf__find_by_name_kind(types, "btf_trace_sched_exit_tp",
@@ -161,8 +165,9 @@ static void set_fields(struct raw_sample *sample, const struct stack_event *even
 	} else if (event->flags & STACK_TOUCH) {
 		uint64_t page = (uint64_t)getpagesize();
 		sample->kind = RECORD_PAGE_TOUCH;
-		sample->fields.touch = (struct page_touch){ TOUCH_MADE, .address = event->address & -page, .bytes =
-							    event->count * page };
+		sample->fields.touch =
+			(struct page_touch){ TOUCH_MADE, .address = event->address & -page,
+					     .bytes = event->count * page };
 	}
 }
 
@@ -298,7 +303,8 @@ struct error *sample_programs_take_faults(struct sample_programs *programs)
 	return perf_group_open(&options, &programs->faults);
 }
 
-struct error *sample_programs_take_touches(struct sample_programs *programs, const struct recording_config *config)
+struct error *sample_programs_take_touches(struct sample_programs *programs,
+					   const struct recording_config *config)
 {
 	int fd = bpf_program__fd(programs->skeleton->progs.take_touch);
 	programs->touches = (struct touch_events){

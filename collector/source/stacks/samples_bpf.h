@@ -17,7 +17,8 @@ int sample_programs_sampler_fd(const struct sample_programs *programs); // For a
 // From now on, submits the switches that the scheduler's program hands over.
 struct error *sample_programs_take_switches(struct sample_programs *programs);
 struct error *sample_programs_take_faults(struct sample_programs *programs);
-struct error *sample_programs_take_touches(struct sample_programs *programs, const struct recording_config *config);
+struct error *sample_programs_take_touches(struct sample_programs *programs,
+					   const struct recording_config *config);
 void sample_programs_stop(struct sample_programs *programs); // Ends those.
 // Takes the user stack at that tracepoint until the descriptor is closed; -1 if it cannot. Any
 // thread.

@@ -174,8 +174,8 @@ static void start_capturing(struct stack_stage *stage, const struct kernel_progr
 {
 	const struct recording_config *config = stage->context->config;
 	bool waits = recording_config_has_wait_stacks(config);
-	if (shared &&
-	    (config->cpu_sampling || waits || config->page_faults || config->page_touches || config->perf_events.count))
+	if (shared && (config->cpu_sampling || waits || config->page_faults ||
+		       config->page_touches || config->perf_events.count))
 		warn(sample_programs_load(config, shared, stage->epoll_fd, &stage->programs),
 		     effect_without_programs(config), bpf_remedy);
 	if (waits && stage->programs)

@@ -76,7 +76,8 @@ static void count(struct touch_events *events, uint64_t elapsed_ns, uint64_t now
 	*events->period = weight_of(events);
 	// A rest that was too long is made up for, so that the weight is right on average.
 	events->rest_owed_ns =
-		events->in_storm ? events->rest_owed_ns + (int64_t)elapsed_ns * (STORM_WEIGHT - 1) : 0;
+		events->in_storm ? events->rest_owed_ns + (int64_t)elapsed_ns * (STORM_WEIGHT - 1)
+				 : 0;
 	if (events->rest_owed_ns > 0)
 		perf_group_close(take_ptr(&events->group));
 }
