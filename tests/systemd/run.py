@@ -102,7 +102,7 @@ def check_reload(service: Service, workload) -> None:
     pid = service.show("MainPID")
     change_config(rules=[{"nme": "misspelt"}])
     service.control("reload", code=1)
-    assert list(service.get("/collectionrules")) == ["long-pause"]
+    assert list(service.get("/collectionrules")) == ["long-pause", "killed"]
 
     change_config(rules=[rule("late", {"gc_count": {"after": 1}}, {"snapshot": {"after": "100s"}})])
     service.control("reload")

@@ -8,7 +8,7 @@
 // A process of this age still loads, compiles and fills its pools.
 #define YOUNG_NS (60 * NS_PER_S)
 #define ALLOWANCE_OF_THE_YOUNG 4
-#define ALLOWANCE_OF_CODE 2
+#define ALLOWANCE_OF_CODE 4
 #define LEAST_STEP (64 * MIB) // Worth telling of, even though growth has stopped.
 #define SOON_NS (600 * NS_PER_S)
 #define NEAR_LIMIT_PERCENT 90

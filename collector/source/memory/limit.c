@@ -2,6 +2,8 @@
 
 #include "collector/platform/cgroup/cgroup.h"
 
+#define FULL_MACHINE_PERCENT 90
+
 void limit_place_deinit(struct limit_place *place)
 {
 	free_all(take_ptr(&place->directory), take_ptr(&place->path));
@@ -62,10 +64,12 @@ static void consider(struct span directory, struct span path, uint64_t machine,
 	    !procfs_read(&text, "%.*s/memory.stat", (int)directory.size, directory.data))
 		return;
 	uint64_t cache = keyed(&text, first ? "total_active_file" : "active_file") +
-			 keyed(&text, first ? "total_inactive_file" : "inactive_file");
+			 keyed(&text, first ? "total_inactive_file" : "inactive_file") +
+			 keyed(&text, "slab_reclaimable");
 	uint64_t used = sub_or_zero(charged, cache);
-	// A cgroup's limit is of more interest than a machine that still has half of its memory.
-	bool machine_has_room = !reading->limit_version && reading->used < reading->limit / 2;
+	// A cgroup's limit is of more interest than a machine that is not nearly full.
+	bool machine_has_room = !reading->limit_version &&
+				reading->used < reading->limit / 100 * FULL_MACHINE_PERCENT;
 	if (!machine_has_room && reading->limit &&
 	    sub_or_zero(limit, used) >= sub_or_zero(reading->limit, reading->used))
 		return;
