@@ -11,13 +11,13 @@ struct request {
 	struct trace_input input;
 	bool json, growth;
 	struct profile_filter filter;
-	struct memory_review *review;
+	struct review *review;
 	struct sink patience; // Ends a look once all is known.
 };
 
 static void request_deinit(struct request *request)
 {
-	memory_review_destroy(request->review);
+	review_destroy(request->review);
 	trace_input_deinit(&request->input);
 }
 
@@ -115,7 +115,7 @@ static struct error *run(int argc, char **argv, int *exit_code)
 	TRY(trace_input_open(&request.input,
 			     request.growth ? memory_analysis.presets : "gc-collect", &trace,
 			     exit_code));
-	request.review = memory_review_create(trace, &request.filter);
+	request.review = review_create_for(trace, &request.filter, &memory_analysis);
 	struct tee tee;
 	struct sink *both[] = { request.review->analyses, &request.patience, NULL };
 	struct error *damage = request.growth

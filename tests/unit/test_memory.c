@@ -18,7 +18,7 @@
 
 struct fixture {
 	struct trace trace;
-	struct memory_review *review;
+	struct review *review;
 	struct buffer payload;
 	uint64_t now_ms;
 	struct memory_reading reading;
@@ -26,7 +26,7 @@ struct fixture {
 
 static void fixture_deinit(struct fixture *f)
 {
-	memory_review_destroy(f->review);
+	review_destroy(f->review);
 	model_destroy(f->trace.model);
 	schemas_destroy(f->trace.schemas);
 	buffer_deinit(&f->payload);
@@ -56,7 +56,7 @@ static void start(struct fixture *f, uint64_t now_ms)
 			 span_of(""));
 	model_add_symbol(f->trace.model, process, 0x20, 1, span_of("App.Busy()"), span_of("App"),
 			 span_of(""));
-	f->review = memory_review_create(&f->trace, NULL);
+	f->review = review_create_for(&f->trace, NULL, &memory_analysis);
 }
 
 #define FIXTURE(f, now_ms)                       \

@@ -22,7 +22,8 @@ struct error *snapshot_describe_memory(const struct trace *origin, const struct 
 	TRY(segments_reading_init(&reading, origin, hold->segments, hold->count, true));
 	uint32_t pid = cause->pid;
 	struct profile_filter filter = { .pids = { &pid, 1, 1 } };
-	struct memory_review *review = memory_review_create(replay_trace(reading.replay), &filter);
+	struct review *review =
+		review_create_for(replay_trace(reading.replay), &filter, &memory_analysis);
 	struct error *err = replay_run(reading.replay, review->analyses);
 	const struct process_memory *memory =
 		err ? NULL : find_subject(memory_review_conclude(review), cause);
@@ -33,6 +34,6 @@ struct error *snapshot_describe_memory(const struct trace *origin, const struct 
 			review, memory, true);
 	*json_text =
 		memory ? must_strdup(buffer_text(&text) + strspn(buffer_text(&text), "\n ")) : NULL;
-	memory_review_destroy(review);
+	review_destroy(review);
 	return err;
 }

@@ -32,6 +32,14 @@ const struct finding_type memory_findings[] = {
 	{ 0 },
 };
 
+static enum memory_owner largest_owner(const struct memory_reading *reading)
+{
+	enum memory_owner largest = 0;
+	for (unsigned owner = 0; owner < OWNER_COUNT; owner++)
+		largest = reading->owners[owner] > reading->owners[largest] ? owner : largest;
+	return largest;
+}
+
 static uint64_t watched_ns(const struct process_memory *memory)
 {
 	return memory->last_ns - memory->first_ns;
@@ -121,10 +129,10 @@ static void judge_heap(const struct analysis_context *context, const struct proc
 		   min_u64(room_of(memory), heap_limit ? sub_or_zero(heap_limit, now) : UINT64_MAX),
 		   proven);
 	buffer_printf(&draft.advice,
-		      "%sFind what holds the objects: take `braid gcdump -p %u` twice, and compare "
+		      "%sFind what holds the objects: take `braid gcdump` twice, and compare "
 		      "them with `braid report NEW.gcdump --baseline OLD.gcdump`. The method that "
 		      "touches new pages allocates much, but need not be what keeps it.",
-		      proven ? "" : "Watch for longer, with --duration. ", draft.finding.pid);
+		      proven ? "" : "Watch for longer, with --duration. ");
 	draft_yield(&draft);
 }
 
@@ -188,7 +196,7 @@ static void judge_native(const struct analysis_context *context,
 static void say_users(struct draft *draft, const struct process_memory *memory)
 {
 	const struct memory_reading *now = &memory->latest, *last = &memory->last;
-	enum memory_owner largest = memory_largest_owner(last);
+	enum memory_owner largest = largest_owner(last);
 	json_put_text(&draft->evidence, "owner",
 		      memory->first_ns ? owner_words[largest].name : NULL);
 	if (memory->first_ns)
@@ -222,7 +230,7 @@ static void advise_on_limit(struct draft *draft, const struct process_memory *me
 		&draft->context->profile->processes.items[memory->process];
 	const struct memory_reading *now = &memory->latest;
 	if (process->settings.heap_limit_origin == HEAP_LIMIT_CONFIGURED &&
-	    memory_largest_owner(&memory->last) == OWNER_GC_HEAP)
+	    largest_owner(&memory->last) == OWNER_GC_HEAP)
 		buffer_printf(&draft->advice, " GCHeapHardLimit is set to %s.",
 			      text_size(process->settings.heap_limit).text);
 	if (!now->limit_version)

@@ -1,50 +1,15 @@
 // Gathers each process's readings, and hands the rest to the other files here.
-#include <inttypes.h>
-#include <signal.h>
-
 #include "collector/analysis/memory/internal.h"
 #include "collector/clr/events.h"
 
 #define MAX_PROCESSES 4096 // At most 30 KiB each.
 #define LARGEST_SIZE (UINT64_C(1) << 56)
 
-const struct owner_words owner_words[OWNER_COUNT + 1] = {
-	[OWNER_GC_HEAP] = { "gc_heap", "GC heap" },
-	[OWNER_NATIVE_HEAP] = { "native_heap", "native heap" },
-	[OWNER_RUNTIME] = { "runtime", "runtime" },
-	[OWNER_STACKS] = { "stacks", "thread stacks" },
-	[OWNER_FILES] = { "files", "mapped files" },
-	[OWNER_OTHER] = { "other", "other memory" },
-	[OWNER_UNKNOWN] = { "unknown", "after the last look" },
-};
-
 static const struct metric metrics[] = {
 	{ "braid_memory_resident_bytes", "Resident memory by its owner, as of the last look.",
 	  .gauge = true, .label = "owner" },
 	{ 0 },
 };
-
-enum memory_owner memory_largest_owner(const struct memory_reading *reading)
-{
-	enum memory_owner largest = 0;
-	for (unsigned owner = 0; owner < OWNER_COUNT; owner++)
-		largest = reading->owners[owner] > reading->owners[largest] ? owner : largest;
-	return largest;
-}
-
-void memory_say_limit(struct buffer *out, const struct memory_reading *reading)
-{
-	if (!reading->limit_version)
-		return buffer_printf(out, "the machine's %s", text_size(reading->limit).text);
-	buffer_printf(out, "the limit of %s on ", text_size(reading->limit).text);
-	buffer_append(out, reading->limit_cgroup.data, reading->limit_cgroup.size);
-}
-
-struct short_text memory_signal_name(uint64_t signal)
-{
-	const char *name = signal < NSIG ? sigabbrev_np((int)signal) : NULL;
-	return name ? text_format("SIG%s", name) : text_format("signal %" PRIu64, signal);
-}
 
 static void *create(const struct analysis_context *context)
 {

@@ -81,7 +81,6 @@ static inline int64_t owner_growth(const struct process_memory *memory, enum mem
 	return (int64_t)(memory->last.owners[owner] - memory->first.owners[owner]);
 }
 
-enum memory_owner memory_largest_owner(const struct memory_reading *reading);
 // "the limit of 512 MiB on /shop/cart", or "the machine's 16 GiB".
 void memory_say_limit(struct buffer *out, const struct memory_reading *reading);
 struct short_text memory_signal_name(uint64_t signal); // "SIGSEGV"

@@ -23,9 +23,9 @@ void trend_add(struct trend *trend, uint64_t time_ns, uint64_t bytes)
 	if (trend->points.count == MAX_POINTS)
 		thin(trend);
 	size_t count = trend->points.count;
-	struct trend_point *last = count > 1 ? &trend->points.items[count - 1] : NULL;
-	if (last && time_ns < last->time_ns + trend->least_gap_ns)
-		last->bytes = min_u64(last->bytes, bytes);
+	struct trend_point *points = trend->points.items;
+	if (count > 1 && time_ns < points[count - 1].time_ns + trend->least_gap_ns)
+		points[count - 1].bytes = min_u64(points[count - 1].bytes, bytes);
 	else
 		*array_add(&trend->points) = (struct trend_point){ time_ns, bytes };
 }
