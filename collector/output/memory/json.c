@@ -175,7 +175,7 @@ void exit_status_put_members(struct json *json, const struct exit_status *status
 
 void memory_put_list(struct json *json, const char *key, const struct memory_state *state)
 {
-	if (!state->processes.count)
+	if (!state || !state->processes.count)
 		return;
 	json_for_each_object(json, key, memory, &state->processes)
 		memory_put_members(json, state->context->profile, *memory, true);

@@ -179,7 +179,7 @@ void memory_print(const struct terminal *terminal, const struct profile *profile
 
 void memory_print_brief(const struct terminal *terminal, const struct memory_state *state)
 {
-	for (size_t i = 0; i < min_u64(state->processes.count, PROCESSES_IN_BRIEF); i++) {
+	for (size_t i = 0; state && i < min_u64(state->processes.count, PROCESSES_IN_BRIEF); i++) {
 		fputc('\n', terminal->out);
 		print_heading(terminal, state->context->profile, state->processes.items[i], true,
 			      "Memory of ");

@@ -30,4 +30,5 @@ void exit_status_put_members(struct json *json, const struct exit_status *status
 
 void memory_print(const struct terminal *terminal, const struct profile *profile,
 		  const struct process_memory *memory, bool growth);
+// This and memory_put_list accept NULL.
 void memory_print_brief(const struct terminal *terminal, const struct memory_state *state);
