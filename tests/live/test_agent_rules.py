@@ -31,6 +31,7 @@ def listening(agent, workload) -> None:
 def test_a_long_pause_saves_what_came_before_it(rig, group, traceevent):
     workload = rig.workloads.start("Gcs", live_mb=150, wrap=group.wrap)
     workload.run("CpuSplit", seconds=0.2)  # Compiled before there is an agent.
+    workload.run("Gcs", count=2)  # Else the next small GC has some of that heap to promote.
     long_pause = {"gc_pause": {"longer_than": "15ms"}}
     agent = Agent(
         rig,
