@@ -86,6 +86,14 @@ def test_the_first_suspect_names_the_leak(rig, kind, runtime, env):
         assert first["path"][0].endswith("ConditionalWeakTable" if knows_no_keys else root)
 
 
+def test_handlers_are_known_in_the_wrappers_of_dotnet_11(rig):
+    count, name, told_as, _ = LEAKS["event"]
+    workload = rig.workloads.start("Leak", runtime=11, kind="event", count=count)
+    workload.run()
+    first = report(rig, dump(rig, workload))["suspects"][0]
+    assert (first["type"], first["kind"]) == (f"Workloads.{name}", told_as)
+
+
 def test_following_the_advice_leaves_no_suspect_of_ours(rig):
     workload = rig.workloads.start("Leak", fixed=1)
     for kind, (count, *_) in LEAKS.items():

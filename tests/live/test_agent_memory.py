@@ -102,3 +102,14 @@ def test_a_bound_on_memory_fires_once_and_the_owners_are_scraped(rig):
     config.write_text(yaml.safe_dump({"targets": {"all": True}, "rules": rules[:1]}))
     (firing,) = rig.braid.json_lines("agent", "-c", config, "--replay", snapshot)
     assert firing["cause"] == summary["cause"]
+
+
+def test_a_share_is_also_one_of_the_gc_s_own_limit(rig):
+    group = rig.cgroups.create()
+    env = {"DOTNET_GCHeapHardLimit": f"{128 * MIB:x}"}
+    workload = rig.workloads.start("Growth", how="managed", mb=105, env=env, wrap=group.wrap)
+    agent = Agent(rig, group, rules=[rule("share", {"memory": {"above": "75%"}}, "snapshot")])
+    agent.wait(lambda: agent.metric("braid_memory_resident_bytes"), "a look at its memory")
+    workload.run()
+    _, summary = agent.wait_for_artifact("share")
+    assert "of its own limit" in summary["cause"]["explanation"]

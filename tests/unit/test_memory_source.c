@@ -60,6 +60,7 @@ static void anonymous_memory_is_told_by_its_layout(void **state)
 		{ "the same among others", "+68 -32700 +4 -32764 " ARENA "+4 -1048572 ", "gggg" },
 		{ "an aligned stack right under an arena", "_57340 " STACK ARENA, "sa" },
 		{ "an aligned block right under an arena", "_49152 +16384 " ARENA, "na" },
+		{ "an aligned block right under a stack", "_16376 +40964 " STACK "_4 ", "ns" },
 		{ "a stack right under the GC's regions", "_24572 " STACK GC_RANGE, "sggg" },
 		{ "a leak right under the GC's tables", "_4 +204876 -24020 +80 -396 " GC_RANGE,
 		  "nrggg" },

@@ -34,6 +34,7 @@ struct progress {
 
 struct watched {
 	struct process process; // A copy.
+	struct heap_use heap;
 	bool ended;
 	struct progress *progress; // As many as there are rules.
 };
@@ -378,23 +379,25 @@ void rules_on_finding(struct rules *rules, const struct finding *finding, uint64
 }
 
 void rules_on_memory(struct rules *rules, uint64_t serial, const struct memory_reading *reading,
-		     uint64_t time_ns)
+		     uint64_t heap_limit, uint64_t time_ns)
 {
 	SCOPED_LOCK(&rules->lock);
 	struct watched *subject = map_get(&rules->subjects, serial);
+	if (subject && reading->basis)
+		subject->heap = (struct heap_use){ reading->owners[OWNER_GC_HEAP], heap_limit };
 	for (size_t i = 0; subject && i < rules->list.count; i++) {
 		struct pairing at = pair(rules, subject, i);
 		const struct condition *when = &at.rule->when;
 		if (!at.progress->matches || when->kind != WHEN_MEMORY)
 			continue;
-		bool above = memory_is_above(&when->memory, reading);
+		bool above = memory_is_above(&when->memory, reading, subject->heap);
 		at.progress->since_ns = above ? at.progress->since_ns ?: time_ns : 0;
 		at.progress->spent &= above;
 		if (!above || at.progress->spent ||
 		    time_ns - at.progress->since_ns < when->for_ns || !admits(at, time_ns))
 			continue;
 		scoped_buffer struct buffer sentence = { 0 };
-		memory_append_cause(&sentence, reading);
+		memory_append_cause(&sentence, reading, subject->heap);
 		fire(at, time_ns,
 		     (struct firing){ .memory = reading, .sentence = buffer_text(&sentence) });
 		at.progress->spent = at.progress->busy;

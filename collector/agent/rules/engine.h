@@ -57,7 +57,7 @@ void rules_on_event(struct rules *rules, uint64_t serial, const struct nettrace_
 void rules_on_finding(struct rules *rules, const struct finding *finding, uint64_t from_ns,
 		      uint64_t to_ns);
 void rules_on_memory(struct rules *rules, uint64_t serial, const struct memory_reading *reading,
-		     uint64_t time_ns);
+		     uint64_t heap_limit, uint64_t time_ns);
 // Only the first call for a process counts. `status` is NULL if it is not known.
 void rules_on_exit(struct rules *rules, uint64_t serial, const struct exit_status *status,
 		   uint64_t time_ns);

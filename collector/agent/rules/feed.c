@@ -43,7 +43,8 @@ static void offer_memory_or_exit(struct rule_feed *self, const struct record *re
 	if (!process || !builtin_decode(record, &fields))
 		return;
 	if (kind == RECORD_MEMORY)
-		rules_on_memory(self->rules, process->serial, &fields.memory, record->time_ns);
+		rules_on_memory(self->rules, process->serial, &fields.memory,
+				process->settings.heap_limit, record->time_ns);
 	else
 		rules_on_exit(self->rules, process->serial,
 			      kind == RECORD_EXIT_STATUS ? &fields.exit_status : NULL,

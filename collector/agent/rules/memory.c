@@ -56,12 +56,19 @@ struct error *setting_signal(struct setting setting, void *out)
 		text);
 }
 
-bool memory_is_above(const struct memory_bound *bound, const struct memory_reading *reading)
+static bool exceeds(uint64_t used, uint64_t limit, const struct memory_bound *bound)
+{
+	return limit && (double)used * 100 > (double)limit * bound->percent;
+}
+
+// In a container the GC stops at three quarters of the limit, so a managed leak never fills that.
+bool memory_is_above(const struct memory_bound *bound, const struct memory_reading *reading,
+		     struct heap_use heap)
 {
 	if (bound->resident)
 		return reading->resident > bound->resident;
-	return reading->limit &&
-	       (double)reading->used * 100 > (double)reading->limit * bound->percent;
+	return exceeds(reading->used, reading->limit, bound) ||
+	       exceeds(heap.used, heap.limit, bound);
 }
 
 bool exit_is_chosen(const struct exit_choice *choice, const struct exit_status *status)
@@ -75,8 +82,12 @@ bool exit_is_chosen(const struct exit_choice *choice, const struct exit_status *
 	return status->signal - 1 < LAST_SIGNAL && choice->signals >> (status->signal - 1) & 1;
 }
 
-void memory_append_cause(struct buffer *out, const struct memory_reading *reading)
+void memory_append_cause(struct buffer *out, const struct memory_reading *reading,
+			 struct heap_use heap)
 {
+	if (percent_of(heap.used, heap.limit) > percent_of(reading->used, reading->limit))
+		buffer_printf(out, "the GC's heap has %s, %u%% of its own limit; ",
+			      text_size(heap.used).text, percent_of(heap.used, heap.limit));
 	buffer_printf(out, "%s are resident", text_size(reading->resident).text);
 	if (!reading->limit)
 		return;

@@ -1,4 +1,6 @@
 // Memory that keeps growing, and limits that are near or were hit.
+#include <signal.h>
+
 #include "collector/analysis/memory/internal.h"
 #include "collector/analysis/profile/draft.h"
 
@@ -73,6 +75,8 @@ static void say_toucher(struct draft *draft, struct selection *touched, const ch
 	json_put_text(&draft->evidence, "library", library);
 	if (library)
 		buffer_printf(&draft->sentence, ", through %s", library);
+	if (draft->finding.type == &memory_findings[HEAP_GROWTH])
+		buffer_puts(&draft->sentence, ", which need not be what keeps it");
 }
 
 // With the sentence's end, since what it says of the limit decides the severity.
@@ -130,8 +134,8 @@ static void judge_heap(const struct analysis_context *context, const struct proc
 		   proven);
 	buffer_printf(&draft.advice,
 		      "%sFind what holds the objects: take `braid gcdump` twice, and compare "
-		      "them with `braid report NEW.gcdump --baseline OLD.gcdump`. The method that "
-		      "touches new pages allocates much, but need not be what keeps it.",
+		      "them with `braid report NEW.gcdump --baseline OLD.gcdump`. New pages go to "
+		      "whatever allocates most, garbage too.",
 		      proven ? "" : "Watch for longer, with --duration. ");
 	draft_yield(&draft);
 }
@@ -258,11 +262,12 @@ static void judge_limit(const struct analysis_context *context, const struct pro
 	bool killed = memory->end.oom_killed, near = is_near_limit(now);
 	bool heap_full = heap_limit &&
 			 memory->heap.live_after_full >= heap_limit / 100 * NEAR_HEAP_LIMIT_PERCENT;
+	bool aborted = heap_full && memory->end.signal == SIGABRT;
 	if (!killed && !near && !heap_full)
 		return;
 	struct draft draft;
 	draft_begin(&draft, context, &memory_findings[MEMORY_LIMIT], memory->process,
-		    killed ? 1 : 0);
+		    killed || aborted);
 	json_put_boolean(&draft.evidence, "oom_killed", killed);
 	json_put_known(&draft.evidence, "limit_bytes", now->limit, now->limit);
 	json_put_known(&draft.evidence, "used_bytes", now->limit, now->used);
@@ -284,10 +289,16 @@ static void judge_limit(const struct analysis_context *context, const struct pro
 			      text_size(heap_limit).text);
 	if (now->limit && (killed || near))
 		memory_say_limit(&draft.sentence, now);
+	if (aborted)
+		buffer_puts(&draft.sentence,
+			    "; it then aborted, as a runtime does for an unhandled exception");
 	say_users(&draft, memory);
 	struct selection touched = selection_of(
 		profile_find_measure(context->profile, growth_measures->name), memory->process);
-	say_toucher(&draft, &touched, ". Of its new memory");
+	// A little new memory did not fill the limit.
+	if (selection_total(context->profile, &touched).value >= now->limit / 100 ||
+	    !now->limit_version)
+		say_toucher(&draft, &touched, ". Of its new memory");
 	advise_on_limit(&draft, memory);
 	draft_yield(&draft);
 }

@@ -51,12 +51,12 @@ void growth_note_touch(struct memory_state *state, struct process_memory *memory
 	}
 }
 
-// Whether its stack has given back more than it kept. Then its page may well be another's by now,
-// who came to the same address between two looks.
+// Whether its stack has given back much of what it touched. Then its page may well be another's by
+// now, who came to the same address between two looks.
 static bool is_doubtful(const struct process_memory *memory, const struct map *kept,
 			const struct touch *touch)
 {
-	return MAP_NUMBER(map_get(&memory->releases, touch->mark.stack)) >
+	return 4 * MAP_NUMBER(map_get(&memory->releases, touch->mark.stack)) >
 	       MAP_NUMBER(map_get(kept, touch->mark.stack));
 }
 

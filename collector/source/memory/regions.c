@@ -158,14 +158,16 @@ static void give(struct region_list *regions, size_t first, size_t end, enum mem
 static size_t claim_gc_chain(struct region_list *regions, size_t first)
 {
 	size_t end = first;
+	bool has_room = false; // A block of malloc's may have a stack's guard right behind it.
 	for (size_t at = first; at == first || continues(regions, at, REGION_ANONYMOUS);) {
 		struct piece piece = piece_at(regions, at);
 		if (!is_like_gc_regions(regions, &piece) || (at == first && is_like_arena(&piece)))
 			break;
 		at = piece.end;
 		end = is_like_arena(&piece) ? end : at;
+		has_room |= end == at && size_of(&regions->items[at - 1]) > LARGEST_GUARD;
 	}
-	if (end > first &&
+	if (has_room &&
 	    regions->items[end - 1].end - regions->items[first].start >= LEAST_GC_RESERVATION)
 		give(regions, first, end, OWNER_GC_HEAP);
 	return max_u64(end, piece_at(regions, first).reserved);

@@ -29,7 +29,8 @@ static const struct schedule {
 struct subject {
 	struct watched_memory memory;
 	uint64_t looked_ns, looked_resident, glanced_ns, glanced_resident;
-	bool near_limit;
+	uint64_t glanced_used;
+	bool near_limit, filling; // The latter if the use of its limit rose fast, by whatever.
 	uint64_t round; // In which it was last a target.
 };
 
@@ -64,6 +65,8 @@ static void publish(struct memory_source *self, struct subject *subject,
 	merger_close_input(input);
 	subject->glanced_ns = now_ns;
 	subject->glanced_resident = reading->resident;
+	subject->filling = reading->used > subject->glanced_used + reading->limit / 100;
+	subject->glanced_used = reading->used;
 	subject->near_limit = reading->used > reading->limit / 100 * NEAR_LIMIT_PERCENT;
 }
 
@@ -114,7 +117,8 @@ static void visit(struct memory_source *self, struct subject *subject, bool last
 	if ((last || look_is_due(self, subject, resident, now_ns)) && look(self, subject))
 		return;
 	struct memory_reading reading;
-	if ((subject->near_limit || now_ns - subject->glanced_ns >= self->schedule->glance_ns ||
+	if ((subject->near_limit || subject->filling ||
+	     now_ns - subject->glanced_ns >= self->schedule->glance_ns ||
 	     differs(resident, subject->glanced_resident, LEAST_CHANGE_PERCENT)) &&
 	    memory_glance(&subject->memory, &reading))
 		publish(self, subject, &reading, &(struct touch_list){ 0 });

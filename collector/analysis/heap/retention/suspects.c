@@ -10,6 +10,7 @@
 #define LEAST_BYTES (32 * KIB)
 #define LEAST_SHARE 50 // A fiftieth of the heap, or of its growth.
 #define LEAST_FAN_OUT 3
+#define CONTEXT_WEIGHT (64 * KIB) // For its code and types, which are outside the heap.
 #define FAR 10 // A factor that makes one thing far more than another.
 #define MAX_LINKS 8 // From a pile to the objects that it is for.
 
@@ -40,9 +41,12 @@ bool group_is_handlers(const struct retention *retention, uint32_t group)
 	const struct dump_type *type = retention_group_type(retention, group);
 	bool sized_so =
 		type->now.bytes == 64 * type->now.count || type->now.bytes == 32 * type->now.count;
-	return is_named(retention, handlers->parent, OBJECT_ARRAY) &&
+	// From .NET 11 on, the array has a type of its own.
+	bool wrapped = is_named(retention, handlers->parent, "System.Delegate+Wrapper[]") ||
+		       is_named(retention, handlers->parent, "Wrapper[]");
+	return (wrapped || is_named(retention, handlers->parent, OBJECT_ARRAY)) &&
 	       retention_group(retention, array->parent)->type == handlers->type &&
-	       type->role == NODE_OBJECT && (sized_so || dump_type_is_link(type));
+	       type->role == NODE_OBJECT && (wrapped || sized_so || dump_type_is_link(type));
 }
 
 // The recursions end at PATH_MAX_DEPTH.
@@ -164,6 +168,8 @@ static bool is_blameless(const struct chooser *c, uint32_t group)
 static void weigh(struct chooser *c, uint32_t group)
 {
 	c->weights[group] = bytes_of(c, group);
+	if (is_named(c->retention, group, LOADER_ALLOCATOR))
+		c->weights[group] += count_of(c, group) * CONTEXT_WEIGHT;
 	path_for_each_child(child, c->paths, group)
 	{
 		if (!is_blameless(c, child))
@@ -300,6 +306,9 @@ void suspects_find(struct retention *retention)
 	array_for_each(pile, &c.piles)
 		add_suspects_of_pile(&c, *pile);
 	array_deinit(&c.piles);
+	array_for_each(suspect, &retention->suspects)
+		if (group_holds_contexts(retention, suspect->group))
+			suspect->rank = (int64_t)weights[suspect->group];
 	array_keep(suspect, &retention->suspects,
 		   suspect->rank >= (int64_t)c.least / 4 &&
 			   !has_only_moved(retention, suspect->group));
