@@ -236,6 +236,8 @@ def test_lost_events_flag_only_the_requests_that_they_overlap(rig):
         "-p", service.pid, "--profile", "requests", "--buffersize", 1
     )
     service.call("/sleep/60", 2)
+    # A loss is known only to lie between two events of a thread: these bound it on both sides.
+    service.call("/timer/60", 8, 8)
     time.sleep(0.3)
     with service.loaded("/empty", 16):
         time.sleep(1)
@@ -245,9 +247,14 @@ def test_lost_events_flag_only_the_requests_that_they_overlap(rig):
     service.call("/sleep/60", 2)
     trace = recorder.stop()
     requests, routes = store.read(rig, trace)
-    assert rig.braid.info(trace)["lost"] > 0 and routes["/empty"]["incomplete"] > 0
-    sleeps = [(r["incomplete"], r["verdict"]) for r in requests if r["route"] == "/sleep/{id}"]
-    assert sleeps == [(False, "blocked")] * 4
+    losses = [(loss["from_ns"], loss["to_ns"]) for loss in rig.braid.info(trace)["losses"]]
+    assert losses and routes["/empty"]["incomplete"] > 0
+    sleeps = [request for request in requests if request["route"] == "/sleep/{id}"]
+    assert [request["verdict"] for request in sleeps] == ["blocked"] * 4
+    for request in sleeps:
+        start, end = request["start_ns"], request["start_ns"] + request["duration_ns"]
+        assert request["incomplete"] == any(since < end and start < to for since, to in losses)
+    assert not all(request["incomplete"] for request in sleeps)
 
 
 def test_a_report_finds_slow_repeated_and_stuck_requests(rig, service):

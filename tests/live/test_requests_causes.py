@@ -22,7 +22,7 @@ ROOMY_POOL = ("--threads", "32")
 OWN_DELAYS = [
     ("/compute/55", 20, 1),
     ("/sleep/70", 20, 5),
-    ("/fsync/60", 20, 1),
+    ("/fsync/160", 20, 1),  # Long enough that a GC of the crowd is not most of it.
     ("/timer/70", 20, 10),
     ("/call/70", 20, 10),
     ("/body/70", 10, 10),

@@ -6,8 +6,9 @@
 #define MAX_IN_FLIGHT_BYTES (16 * MIB)
 #define MAX_HELD_BYTES (12 * MIB)
 #define MAX_REQUEST_BYTES (256 * KIB)
-// Long enough for a pause to be explained, and for most losses to be noticed.
-#define HOLD_LIVE_NS (250 * NS_PER_MS)
+// Long enough for a busy runtime to tell of a loss; and for a pause to be explained.
+#define HOLD_LIVE_NS (100 * NS_PER_MS)
+#define HOLD_LIVE_PAUSED_NS (250 * NS_PER_MS)
 #define HOLD_NS (30 * NS_PER_S)
 
 static void list_add(struct request_list *list, struct request *request, size_t bytes)
@@ -274,12 +275,19 @@ void flight_stop(struct worker *worker, uint64_t key, uint64_t now_ns)
 	list_add(&tracker->held, request, request_memory(request));
 }
 
+static uint64_t due_ns(const struct tracker *tracker, const struct request *request)
+{
+	if (!tracker->context->prompt)
+		return request->settled_ns + HOLD_NS;
+	bool paused = request->told.episode.causes_ns[CAUSE_GC_PAUSE];
+	return request->settled_ns + (paused ? HOLD_LIVE_PAUSED_NS : HOLD_LIVE_NS);
+}
+
 void flights_release(struct tracker *tracker, uint64_t now_ns)
 {
 	const struct analysis_context *context = tracker->context;
-	uint64_t due_ns = sub_or_zero(now_ns, context->prompt ? HOLD_LIVE_NS : HOLD_NS);
 	for (struct request *request; (request = tracker->held.oldest) &&
-				      (now_ns == OPEN_END || request->settled_ns <= due_ns ||
+				      (now_ns == OPEN_END || due_ns(tracker, request) <= now_ns ||
 				       tracker->held.bytes > MAX_HELD_BYTES);) {
 		list_remove(&tracker->held, request);
 		tracker->released_ns = request->settled_ns;
