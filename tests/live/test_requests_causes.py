@@ -2,6 +2,7 @@
 
 import contextlib
 import statistics
+import time
 from concurrent.futures import ThreadPoolExecutor
 from types import SimpleNamespace
 
@@ -70,7 +71,8 @@ def made(module_rig, servers, request):
             path: service.call(path, count, at_once) for path, count, at_once in OWN_DELAYS
         }
         with service.loaded("/recount/80", 2):
-            service.call("/reserve/7", 20, 10)
+            time.sleep(0.2)  # Until the lock is held.
+            service.call("/reserve/7", 60, 10)
     made.backend = servers["backend"]
     service.process.close()
     return made
@@ -230,7 +232,9 @@ def test_an_innocent_route_is_starved_by_another_s_result(rig, runtime):
     service = Store(rig, runtime, wrap=favoured(rig).wrap)
     service.get("/result/1")
     with recorded(rig, service) as made, service.loaded("/result/300", 40):
-        seen = service.call("/empty", 20, 20, pause=0.2)
+        time.sleep(0.2)
+        # Arrivals at one instant share a waking: a limit that docs/requests.md states.
+        seen = service.call("/empty", 40, 40, pause=0.005)
     found = assert_explained(made.requests, "/empty", "thread_pool", "Store.Timers.WaitForResult")
     assert len(found) >= 0.95 * sum(ns > 100 * MS for ns in seen)
     assert "blocked on a task in Store.Timers.WaitForResult" in found[0]["sentence"]

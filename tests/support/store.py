@@ -35,10 +35,10 @@ class Store:
             return response.read().decode()
 
     def call(self, path: str, count: int, at_once: int = 1, pause: float = 0) -> list[int]:
-        """Returns how long each took, in nanoseconds."""
+        """Returns how long each took, in nanoseconds. The nth is sent after n + 1 pauses."""
 
-        def timed(_) -> int:
-            time.sleep(pause)
+        def timed(nth: int) -> int:
+            time.sleep((nth + 1) * pause)
             start = time.monotonic_ns()
             self.get(path)
             return time.monotonic_ns() - start
