@@ -13,6 +13,7 @@
 #define MAX_PROCESS_INFOS 6 // One for each session of ours that may end while this one lasts.
 // A stream that has been quiet for this long is looked at only on every second tick.
 #define QUIET_AFTER_NS NS_PER_S
+#define LEARNING_FOR_NS (5 * NS_PER_S)
 #define MODEST_EVENTS_A_TICK 250
 #define MAX_RECENT_EVENTS (32 * MODEST_EVENTS_A_TICK)
 #define CLOCK_TOLERANCE_NS NS_PER_S
@@ -241,6 +242,12 @@ bool stream_read_once(struct stream *stream)
 bool stream_is_modest(const struct stream *stream)
 {
 	return !stream->blocking && stream->recent_events < 4 * MODEST_EVENTS_A_TICK;
+}
+
+bool stream_is_learning(const struct stream *stream, uint64_t now_ns)
+{
+	return stream->watch.count && !stream->watch.settled_ns && !stream->recent_events &&
+	       now_ns < stream->opened_ns + LEARNING_FOR_NS;
 }
 
 void stream_tick(struct stream *stream)

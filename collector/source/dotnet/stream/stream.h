@@ -52,6 +52,8 @@ void stream_abandon(struct stream *stream);
 bool stream_read_once(struct stream *stream);
 // Whether its recent rate of events is low.
 bool stream_is_modest(const struct stream *stream);
+// It is young and has little to send, and its thread has yet to be seen idle.
+bool stream_is_learning(const struct stream *stream, uint64_t now_ns);
 // Moves the watermark as far as is safe.
 void stream_tick(struct stream *stream);
 // Hands the stream back to its runtime's thread.

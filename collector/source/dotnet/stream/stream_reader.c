@@ -123,6 +123,14 @@ static void tick_all(struct stream_reader *reader)
 	}
 }
 
+static bool is_early(const struct stream_reader *reader, uint64_t now_ns)
+{
+	array_for_each(stream, &reader->streams)
+		if (stream_is_learning(*stream, now_ns))
+			return true;
+	return now_ns < reader->early_until_ns;
+}
+
 static void *run(void *context)
 {
 	struct stream_reader *reader = context;
@@ -132,9 +140,8 @@ static void *run(void *context)
 			continue;
 		tick_all(reader);
 		uint64_t now_ns = clock_now_ns();
-		tick_ns = now_ns +
-			  pace_wait_ns(reader->source->context->pace,
-				       now_ns < reader->early_until_ns ? EARLY_TICK_NS : TICK_NS);
+		tick_ns = now_ns + pace_wait_ns(reader->source->context->pace,
+						is_early(reader, now_ns) ? EARLY_TICK_NS : TICK_NS);
 	}
 	return NULL;
 }
