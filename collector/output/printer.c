@@ -15,7 +15,10 @@ struct error *printer_write(struct sink *sink, struct buffer *text)
 	must_be_whole(text);
 	size_t size = text->size;
 	text->size = 0;
-	return !size || fwrite(text->data, 1, size, stdout) == size ? NULL : handle_failure(sink);
+	if (size && fwrite(text->data, 1, size, stdout) != size)
+		return handle_failure(sink);
+	// A sink that is done is not advanced, and stopping a recording takes a while.
+	return sink->done ? printer_flush(sink) : NULL;
 }
 
 struct error *printer_flush(struct sink *sink)
