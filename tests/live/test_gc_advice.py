@@ -32,7 +32,7 @@ def test_fewer_heaps_fit_a_limit(rig, runtime):
         group = favoured(rig)
         env = SERVER_GC | {"DOTNET_PROCESSOR_COUNT": 2} | env
         wrap = group.wrap + on_cpus(BOTH_CPUS)
-        options = {"count": 5, "runtime": runtime}
+        options = {"count": 15, "runtime": runtime}
         workload = rig.workloads.start("SharedHeap", env=env, wrap=wrap, **options)
         group.limit_cpu(20_000, 20_000)
         return summarize(rig, workload)

@@ -83,7 +83,7 @@ static class Timers
 
 static class Journal
 {
-    static readonly byte[] Entry = new byte[4096];
+    static readonly byte[] Entry = new byte[1 << 20]; // Only waits of some length have stacks.
 
     [MethodImpl(NoInlining)]
     public static int Commit(int ms)
@@ -93,6 +93,7 @@ static class Journal
             FileShare.None, 0, FileOptions.DeleteOnClose);
         for (var clock = Stopwatch.StartNew(); clock.ElapsedMilliseconds < ms;)
         {
+            file.Position = 0;
             file.Write(Entry);
             file.Flush(flushToDisk: true);
         }
