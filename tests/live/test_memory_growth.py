@@ -9,9 +9,8 @@ from support import memory
 from support.memory import MIB, assert_leaked, start_leaker, watch
 from support.shop import EVERY_CASE, assert_leads
 
-pytestmark = pytest.mark.mostly_waits
 
-
+# Alone: faults elsewhere on the machine thin the samples, and a mapped file has few faults.
 @pytest.mark.parametrize(
     ("runtime", "how"),
     [(runtime, how) for how in memory.LEAKS for runtime in (10, 8)]
@@ -28,6 +27,7 @@ def test_a_leak_has_its_owner_its_method_and_its_finding(rig, runtime, how):
 
 
 @pytest.mark.parametrize("how", ["hglobal", "library", "file"])
+@pytest.mark.mostly_waits
 def test_what_is_given_back_is_no_growth(rig, how):
     told = watch(rig, start_leaker(rig, how), seconds=2, free=1)
     growth = told["growth"]
@@ -36,6 +36,7 @@ def test_what_is_given_back_is_no_growth(rig, how):
     assert told["findings"] == []
 
 
+@pytest.mark.mostly_waits
 def test_a_heap_that_warms_up_is_no_leak(rig):
     workload = start_leaker(rig, "managed")
     watcher = rig.braid.start("memory", "-p", workload.pid, "--duration", "1h", "--json")
@@ -48,6 +49,7 @@ def test_a_heap_that_warms_up_is_no_leak(rig):
     assert told["findings"] == []
 
 
+@pytest.mark.mostly_waits
 def test_fewer_arenas_as_advised_take_less(rig):
     told = watch(rig, rig.workloads.start("Arenas", env={"MALLOC_ARENA_MAX": "64"}))
     assert "MALLOC_ARENA_MAX=2" in assert_leads(told, "native_growth")["advice"]
@@ -57,6 +59,7 @@ def test_fewer_arenas_as_advised_take_less(rig):
     assert advised["owners_bytes"]["native_heap"] < told["owners_bytes"]["native_heap"] / 3
 
 
+@pytest.mark.mostly_waits
 def test_a_report_has_the_growth_and_its_file_has_the_same(rig, traceevent):
     workload = start_leaker(rig, "hglobal")
     saved = rig.scratch / "saved.nettrace"
