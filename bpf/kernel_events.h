@@ -3,7 +3,7 @@
 
 #include <linux/types.h>
 
-#include "bpf/target_table.h"
+#include "bpf/watch_table.h"
 
 #define TASK_NAME_SIZE 16
 
@@ -19,6 +19,7 @@ struct kernel_settings {
 
 	__u32 new_marks; // Without MARK_SCHEDULING, only .NET processes get that.
 	__u8 scheduling, long_waits;
+	__u8 all_faults; // As in a watch, for a process that has none.
 	__u32 max_tracks;
 	__u64 min_wait_ns; // From which every wait gets its stack.
 };
@@ -86,6 +87,7 @@ enum slot_kind {
 	SLOT_OTHER_SWITCH,
 	SLOT_THROTTLE,
 	SLOT_SUSPEND_SIGNAL,
+	SLOT_TOTALS,
 	SLOT_BYSTANDER_PROCESS,
 	SLOT_BYSTANDER_THREAD,
 };
@@ -113,6 +115,9 @@ struct sched_slot {
 			__u64 ended_ago_ns, duration_ns, cgroup_id;
 		} throttle;
 		struct {
+			__u64 blocked_ns, ready_ns, running_ns;
+		} totals; // `previous_state` is the number of switches.
+		struct {
 			char name[TASK_NAME_SIZE];
 			__u64 start_ns;
 		} bystander;
@@ -126,6 +131,10 @@ struct slot_range {
 // Each line of the cache has one writer, but for `waiting`.
 struct cpu_state {
 	__u64 head, lost;
+	__u64 spent_ns; // By the programs.
+	__u64 switched_ns; // The last switch that was recorded.
+	__u32 dice;
+	__u32 timed_faults, other_faults;
 	struct slot_range ring; // Fixed before the programs are attached.
 	__u32 waiting; // Not 0 while threads of targets wait to run here.
 	__u64 tail __attribute__((aligned(64)));

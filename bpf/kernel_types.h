@@ -93,8 +93,14 @@ struct cfs_rq___5_15 {
 };
 
 struct sched_entity {
+	__u64 sum_exec_runtime;
 	struct sched_entity *parent;
 	struct cfs_rq *cfs_rq;
+};
+
+struct sched_info {
+	unsigned long pcount;
+	__u64 run_delay, last_arrival, last_queued;
 };
 
 struct signal_struct {
@@ -117,6 +123,7 @@ struct task_struct {
 	struct thread_info thread_info;
 	unsigned int __state;
 	struct sched_entity se;
+	struct sched_info sched_info;
 	bool throttled;
 	struct mm_struct *mm;
 	int exit_state, exit_code;

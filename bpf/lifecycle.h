@@ -2,11 +2,13 @@
 #pragma once
 
 #include "bpf/life_events.h"
+#include "bpf/thinning.h"
 
 #include <bpf/bpf_tracing.h>
 
 // It changes when the cgroup is removed and made again.
 __u64 recorded_cgroup_id;
+bool can_thin;
 
 // Run once by the collector itself.
 SEC("raw_tp")
@@ -16,6 +18,7 @@ int learn_namespace(void *context)
 	const struct pid *pid = READ(self, thread_pid);
 	own_namespace.level = READ(pid, level);
 	own_namespace.address = pid_number_at(pid, own_namespace.level).pid_namespace;
+	can_thin = kernel_can_thin();
 	return 0;
 }
 
@@ -152,7 +155,7 @@ int BPF_PROG(on_rename, struct task_struct *task, const char *new_name)
 		if (!marks)
 			return 0;
 		if (name[0] == '.' && name[1] == 'N' && name[2] == 'E' && name[3] == 'T')
-			marks_set(table, pid, MARK_TARGET | MARK_SCHEDULING);
+			marks_add_scheduling(table, pid);
 		report(task, LIFE_THREAD_NAME, name);
 		return 0;
 	}

@@ -12,13 +12,7 @@
 
 // A wake-up this long before a thread went to sleep was not meant for that sleep.
 #define STALE_WAKE_NS (50 * US)
-
-struct {
-	__uint(type, BPF_MAP_TYPE_ARRAY);
-	__uint(map_flags, BPF_F_MMAPABLE);
-	__type(key, __u32);
-	__type(value, struct cpu_state);
-} cpu_states SEC(".maps");
+#define LONGEST_HOLD_NS (10 * MS) // Within the lag of the reader's watermark.
 
 struct {
 	__uint(type, BPF_MAP_TYPE_ARRAY);
@@ -38,9 +32,13 @@ struct here {
 	__u64 now;
 };
 
-static __always_inline struct cpu_state *state_of(__u32 cpu)
+// Leaves the time for later, since most runs need none.
+static __always_inline bool here_init(struct here *here)
 {
-	return bpf_map_lookup_elem(&cpu_states, &cpu);
+	here->table = target_table_get();
+	here->cpu = bpf_get_smp_processor_id();
+	here->state = state_of(here->cpu);
+	return here->table && here->state;
 }
 
 static __always_inline struct sched_slot *slot_reserve(const struct here *here, __u32 kind,
@@ -148,41 +146,46 @@ static __always_inline __u32 task_cpu(const struct task_struct *task)
 	return ((const struct task_struct___5_15 *)task)->cpu;
 }
 
-static __always_inline struct thread_track *woken_track(struct here *here, struct task_struct *task)
-{
-	here->table = target_table_get();
-	__u32 pid = here->table ? task_pid(task) : 0;
-	if (!pid || !(marks_of(here->table, pid) & MARK_SCHEDULING))
-		return NULL;
-	return track_get(task, pid);
-}
-
 static __always_inline void note_wake(struct here *here, struct thread_track *track,
-				      const struct task_struct *task, bool by_interrupt)
+				      const struct task_struct *task, bool by_interrupt,
+				      enum keeping keeping)
 {
 	struct task_struct *waker = current_task();
-	here->cpu = bpf_get_smp_processor_id();
-	here->state = state_of(here->cpu);
-	if (READ(waker, pid) == task->pid || !here->state)
+	if (READ(waker, pid) == task->pid)
 		return;
 	here->now = bpf_ktime_get_ns();
 	__u32 waker_pid = by_interrupt ? 0 : lasting_pid(waker);
 	track->waker_tid = waker_pid ? introduce(here, waker, waker_pid) : 0;
 	track->woken_ns = here->now;
 	// One that was preempted on its way to sleep is waiting already.
-	if (!track->preempted_on)
+	if (!track->preempted)
 		throttle_wait_begins(&track->throttle, task, here->now, true);
-	begin_waiting(&track->woken_on, task_cpu(task));
+	if (keeping == KEEP_ALL)
+		begin_waiting(&track->woken_on, task_cpu(task));
+}
+
+static __always_inline void report_wake(struct here *here, struct task_struct *task)
+{
+	__u32 pid = task_pid(task), marks = marks_of(here->table, pid);
+	if (!(marks & MARK_SCHEDULING))
+		return;
+	enum keeping keeping = thin_wake(watch_of(pid, marks), task);
+	struct thread_track *track = keeping ? track_get(task, pid) : NULL;
+	if (track)
+		note_wake(here, track, task,
+			  in_interrupt(current_task(), preempt_count.offset, preempt_count.wide),
+			  keeping);
 }
 
 SEC("tp_btf/sched_waking")
 int BPF_PROG(on_waking, struct task_struct *task)
 {
 	struct here here;
-	struct thread_track *track = woken_track(&here, task);
-	if (track)
-		note_wake(&here, track, task,
-			  in_interrupt(current_task(), preempt_count.offset, preempt_count.wide));
+	if (!here_init(&here))
+		return 0;
+	__u64 begun_ns = own_time_begin(here.state);
+	report_wake(&here, task);
+	own_time_end(here.state, begun_ns);
 	return 0;
 }
 
@@ -190,9 +193,11 @@ SEC("tp_btf/sched_wakeup_new")
 int BPF_PROG(on_first_wake, struct task_struct *task)
 {
 	struct here here;
-	struct thread_track *track = woken_track(&here, task);
+	__u32 pid = here_init(&here) ? task_pid(task) : 0;
+	struct thread_track *track =
+		pid && marks_of(here.table, pid) & MARK_SCHEDULING ? track_get(task, pid) : NULL;
 	if (track) {
-		note_wake(&here, track, task, false);
+		note_wake(&here, track, task, false, KEEP_ALL);
 		track->switched_out_ns = track->woken_ns;
 	}
 	return 0;
@@ -202,27 +207,34 @@ SEC("tp_btf/sched_migrate_task")
 int BPF_PROG(on_migration, struct task_struct *task, int cpu)
 {
 	const struct cpu_state *state = state_of(task_cpu(task));
-	struct thread_track *track = state && state->waiting ? track_find(task) : NULL;
-	if (track && (track->woken_on || track->preempted_on)) {
-		if (end_waiting(&track->woken_on))
-			begin_waiting(&track->woken_on, cpu);
-		if (end_waiting(&track->preempted_on))
-			begin_waiting(&track->preempted_on, cpu);
-		throttle_task_moves(&track->throttle, task, cpu);
-	}
+	struct thread_track *track =
+		state && (state->waiting || is_held_by_quota(task)) ? track_find(task) : NULL;
+	if (!track)
+		return 0;
+	if (end_waiting(&track->woken_on))
+		begin_waiting(&track->woken_on, cpu);
+	if (end_waiting(&track->preempted_on))
+		begin_waiting(&track->preempted_on, cpu);
+	throttle_task_moves(&track->throttle, task, cpu);
 	return 0;
 }
 
 static __always_inline void switch_out(const struct here *here, struct task_struct *task, __u32 pid,
-				       __u32 state)
+				       __u32 state, bool watched, enum keeping keeping)
 {
 	struct thread_track *track = track_get(task, pid);
 	if (!track)
 		return;
+	if (kernel_can_thin())
+		track->left_runs = task->sched_info.pcount;
+	if (watched)
+		track_catch_up(track, task);
 	track->switched_out_ns = here->now;
-	track->left_for_storage = state == LEFT_IO_WAIT || state == LEFT_UNINTERRUPTIBLE;
+	track->left_for_storage = waits_for_storage(state);
+	track->preempted = state == LEFT_RUNNABLE;
 	if (state == LEFT_RUNNABLE) {
-		begin_waiting(&track->preempted_on, here->cpu);
+		if (keeping == KEEP_ALL)
+			begin_waiting(&track->preempted_on, here->cpu);
 		throttle_wait_begins(&track->throttle, task, here->now, false);
 	} else {
 		end_waiting(&track->preempted_on); // If its last switch in was not seen.
@@ -231,6 +243,19 @@ static __always_inline void switch_out(const struct here *here, struct task_stru
 	}
 	stall_switch_out(track, task, state, here->now);
 	steal_switch_out(track, task, here->now);
+}
+
+// A thread that a pause waits for may have lost its CPU, unrecorded, before the pause began.
+static __always_inline void adopt_preempted(const struct here *here, struct thread_track *track,
+					    const struct task_struct *task)
+{
+	struct wait_note *note = note_of(task);
+	if (!kernel_can_thin() || !note->skippable || !note_is_current(note, task) ||
+	    note->left_as != LEFT_RUNNABLE)
+		return;
+	note->skippable = false;
+	throttle_wait_begins(&track->throttle, task, here->now, false);
+	begin_waiting(&track->woken_on, task_cpu(task));
 }
 
 static __always_inline void report_throttle(const struct here *here, struct thread_track *track,
@@ -251,22 +276,88 @@ static __always_inline void report_throttle(const struct here *here, struct thre
 	slot_submit(here);
 }
 
-// Fills in the wait that ends, and returns whether that may have been for storage.
-static __always_inline bool switch_in(const struct here *here, struct task_struct *task,
-				      struct stack_switch *change)
+static __always_inline void read_tracked_wait(const struct thread_track *track, __u64 now,
+					      struct stack_switch *change)
 {
-	struct thread_track *track = track_get(task, change->pid);
-	if (!track)
-		return false;
-	__u64 now = here->now, out_ns = track->switched_out_ns;
+	__u64 out_ns = track->switched_out_ns;
 	change->off_ns = out_ns && out_ns < now ? now - out_ns : 0;
-	if (track->preempted_on) {
+	if (track->preempted) {
 		change->ready_ns = change->off_ns;
 	} else if (track->woken_ns > track->switched_in_ns && track->woken_ns < now) {
 		change->ready_ns = now - (track->woken_ns > out_ns ? track->woken_ns : out_ns);
 		change->waker_tid = track->waker_tid;
 	}
+}
+
+// What ran, slept and waited between the last recorded switch in and the wait that ends now.
+static __always_inline void report_totals(const struct here *here, const struct thread_track *track,
+					  const struct totals_track *totals,
+					  const struct stack_switch *change)
+{
+	const struct totals_track *before = &track->totals;
+	__u32 skipped = totals->runs - before->runs - 1;
+	struct sched_slot *slot = before->runs && skipped && change->off_ns
+					  ? slot_reserve(here, SLOT_TOTALS, track->pid, track->tid)
+					  : NULL;
+	if (!slot)
+		return;
+	__s64 running_ns = totals->running_ns - before->running_ns;
+	__s64 ready_ns = totals->delay_ns - before->delay_ns - change->ready_ns;
+	ready_ns = ready_ns > 0 ? ready_ns : 0;
+	__s64 blocked_ns =
+		here->now - change->off_ns - track->switched_in_ns - running_ns - ready_ns;
+	slot->previous_state = skipped;
+	slot->totals.running_ns = running_ns;
+	slot->totals.ready_ns = ready_ns;
+	slot->totals.blocked_ns = blocked_ns > 0 ? blocked_ns : 0;
+	slot_submit(here);
+}
+
+// Under a watch, the start of the wait or its wake-up may have gone unrecorded.
+static __always_inline void complete_wait(const struct here *here, struct thread_track *track,
+					  const struct task_struct *task, __u64 clock,
+					  struct stack_switch *change)
+{
+	__u32 runs = task->sched_info.pcount;
+	const struct wait_note *note = note_of(task);
+	struct totals_track totals = { task->se.sum_exec_runtime, delay_until(task, clock),
+				       runs + 1 };
+	__u64 queued_ns = totals.delay_ns - task->sched_info.run_delay;
+	if (track->left_runs != runs) {
+		struct noted_wait wait = { 0, queued_ns };
+		if (note_is_current(note, task))
+			wait = note_read(note, task, clock);
+		change->off_ns = wait.off_ns;
+		if (note->left_as == LEFT_RUNNABLE || track->woken_ns + wait.off_ns < here->now)
+			change->waker_tid = 0;
+		if (!change->waker_tid)
+			change->ready_ns = wait.ready_ns;
+		track->left_for_storage = waits_for_storage(note->left_as);
+		track->stall = (struct stall_track){ 0 };
+	} else if (!change->ready_ns) {
+		change->ready_ns = queued_ns;
+	}
+	if (change->off_ns && change->ready_ns > change->off_ns)
+		change->ready_ns = change->off_ns;
+	report_totals(here, track, &totals, change);
+	track->totals = totals;
+	track->seen_runs = totals.runs;
+}
+
+// Fills in the wait that ends, and returns whether that may have been for storage. `clock` is the
+// scheduler's, or 0 without a watch.
+static __always_inline bool switch_in(const struct here *here, struct task_struct *task,
+				      __u64 clock, struct stack_switch *change)
+{
+	struct thread_track *track = track_get(task, change->pid);
+	if (!track)
+		return false;
+	__u64 now = here->now;
+	read_tracked_wait(track, now, change);
+	if (kernel_can_thin() && clock)
+		complete_wait(here, track, task, clock, change);
 	track->switched_in_ns = now;
+	track->preempted = false;
 	end_waits(track);
 	throttle_leave_queue(&track->throttle, task, now);
 	if (kernel_throttles() && track->throttle.duration_ns && change->ready_ns)
@@ -309,48 +400,79 @@ static __always_inline void forget_wait(struct task_struct *task)
 		end_waits(track);
 }
 
-static __always_inline void report_switch(bool preempted, struct task_struct *previous,
-					  struct task_struct *next)
+// Readers take the thread that leaves to have held the CPU since the last recorded switch. After a
+// long wait that nobody followed, this says since when it really has.
+static __always_inline void report_hold(const struct here *here, const struct task_struct *holder,
+					__u32 pid, __u64 clock, const struct stack_switch *change)
 {
-	struct here here = { .table = target_table_get(), .cpu = bpf_get_smp_processor_id() };
-	here.state = state_of(here.cpu);
-	if (!here.table || !here.state)
+	__u64 held_ns = clock - holder->sched_info.last_arrival;
+	if (change->ready_ns < LONG_WAIT_NS || held_ns >= change->ready_ns || !change->previous_tid)
 		return;
+	struct here then = *here;
+	then.now -= held_ns < LONGEST_HOLD_NS ? held_ns : LONGEST_HOLD_NS;
+	if (then.now > here->state->switched_ns + STALE_WAKE_NS)
+		submit_switch(&then, SLOT_OTHER_SWITCH,
+			      &(struct stack_switch){ .pid = pid, .tid = change->previous_tid });
+}
+
+static __always_inline void report_switch(struct here *here, bool preempted,
+					  struct task_struct *previous, struct task_struct *next)
+{
 	__u32 previous_pid = lasting_pid(previous);
 	__u32 next_pid = lasting_pid(next);
-	bool previous_traced = marks_of(here.table, previous_pid) & MARK_SCHEDULING;
-	bool next_traced = marks_of(here.table, next_pid) & MARK_SCHEDULING;
-	if (!previous_traced && !next_traced && !here.state->waiting)
+	__u32 previous_marks = marks_of(here->table, previous_pid);
+	__u32 next_marks = marks_of(here->table, next_pid);
+	if (!((previous_marks | next_marks) & MARK_SCHEDULING) && !here->state->waiting)
 		return;
 
-	here.now = bpf_ktime_get_ns();
+	__u32 left_as = leaving_state(previous, preempted);
+	enum keeping keeping = KEEP_NOTHING;
+	if (previous_marks & MARK_SCHEDULING)
+		keeping =
+			thin_switch_out(watch_of(previous_pid, previous_marks), previous, left_as);
+	struct process_watch *watch = watch_of(next_pid, next_marks);
+	__u64 clock = watch && kernel_can_thin() ? scheduler_clock(previous) : 0;
+	bool next_kept = next_marks & MARK_SCHEDULING && thin_keeps_switch_in(watch, next, clock);
+	if (!keeping && !next_kept && !here->state->waiting)
+		return;
+
+	here->now = bpf_ktime_get_ns();
 	struct stack_switch change = {
-		.time_ns = here.now,
-		.previous_tid = introduce(&here, previous, previous_pid),
-		.previous_state = leaving_state(previous, preempted),
-		.tid = introduce(&here, next, next_pid),
+		.time_ns = here->now,
+		.previous_tid = introduce(here, previous, previous_pid),
+		.previous_state = left_as,
+		.tid = introduce(here, next, next_pid),
 	};
 	change.pid = next_pid ?: change.tid;
-	if (previous_traced)
-		switch_out(&here, previous, previous_pid, change.previous_state);
+	if (keeping)
+		switch_out(here, previous, previous_pid, left_as,
+			   previous_marks >> MARK_WATCH_SHIFT, keeping);
 	bool for_storage = false;
-	if (next_traced)
-		for_storage = switch_in(&here, next, &change);
+	if (next_kept)
+		for_storage = switch_in(here, next, clock, &change);
 	else
 		forget_wait(next);
+	if (kernel_can_thin() && clock)
+		report_hold(here, previous, previous_pid ?: change.previous_tid, clock, &change);
+	here->state->switched_ns = here->now;
 	if (hand_over_switches && change.off_ns && wait_gets_stack(&change, for_storage))
 		hand_over(&change);
 	else
-		submit_switch(&here, next_traced ? SLOT_TARGET_SWITCH : SLOT_OTHER_SWITCH, &change);
+		submit_switch(here, next_kept ? SLOT_TARGET_SWITCH : SLOT_OTHER_SWITCH, &change);
 }
 
 SEC("tp_btf/sched_switch")
 int BPF_PROG(on_switch, bool preempted, struct task_struct *previous, struct task_struct *next)
 {
-	report_switch(preempted, previous, next);
+	struct here here;
+	if (!here_init(&here))
+		return 0;
+	__u64 begun_ns = own_time_begin(here.state);
+	report_switch(&here, preempted, previous, next);
 	if (!preempted && task_state(previous) & TASK_DEAD) {
 		forget_wait(previous);
 		track_remove(previous);
 	}
+	own_time_end(here.state, begun_ns);
 	return 0;
 }

@@ -18,10 +18,16 @@ int BPF_PROG(on_signal, int number, void *info, struct task_struct *task, int to
 	if ((number != SIGRTMIN_OF_GLIBC && number != SIGRTMIN_OF_MUSL) || to_process ||
 	    READ(sender, tgid) != task->tgid || task->exit_state)
 		return 0;
-	struct here here = { .cpu = bpf_get_smp_processor_id() };
-	struct thread_track *track = woken_track(&here, task);
-	here.state = state_of(here.cpu);
-	if (!track || !here.state)
+	struct here here;
+	__u32 pid = here_init(&here) ? task_pid(task) : 0;
+	__u32 marks = pid ? marks_of(here.table, pid) : 0;
+	if (!(marks & MARK_SCHEDULING))
+		return 0;
+	struct process_watch *watch = watch_of(pid, marks);
+	if (watch && !pause_look(watch) && watch->thinned)
+		return 0;
+	struct thread_track *track = track_get(task, pid);
+	if (!track)
 		return 0;
 	here.now = bpf_ktime_get_ns();
 	// After a switch it may be the first signal of another suspension.
@@ -29,6 +35,8 @@ int BPF_PROG(on_signal, int number, void *info, struct task_struct *task, int to
 	    track->switched_out_ns < track->signalled_ns)
 		return 0;
 	track->signalled_ns = here.now;
+	if (watch)
+		adopt_preempted(&here, track, task);
 	if (slot_reserve(&here, SLOT_SUSPEND_SIGNAL, track->pid, track->tid))
 		slot_submit(&here);
 	return 0;

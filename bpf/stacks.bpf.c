@@ -4,9 +4,11 @@
 #include <linux/bpf_perf_event.h>
 
 #include "bpf/budget.h"
+#include "bpf/own_time.h"
 #include "bpf/pending_switch.h"
 #include "bpf/targets.h"
 #include "bpf/user_stack.h"
+#include "bpf/watches.h"
 
 #define KERNEL_BYTES (STACK_KERNEL_FRAMES * sizeof(__u64))
 #define MAX_BYTES (KERNEL_BYTES + STACK_INNER_BYTES + STACK_OUTER_BYTES)
@@ -202,7 +204,11 @@ __noinline int submit(__u32 draft_index)
 	// The reader comes by itself several times a second. Wake it for each eighth of the ring.
 	__u64 wake =
 		(used + size) / eighth > used / eighth ? BPF_RB_FORCE_WAKEUP : BPF_RB_NO_WAKEUP;
-	return (int)bpf_ringbuf_output(&stack_ring, draft, size, wake);
+	int result = (int)bpf_ringbuf_output(&stack_ring, draft, size, wake);
+	struct cpu_state *state = state_of(head->cpu);
+	if (state)
+		state->spent_ns += bpf_ktime_get_ns() - head->event.time_ns;
+	return result;
 }
 
 // This CPU's, among those from `*index` on.
@@ -238,10 +244,15 @@ SEC("perf_event")
 int take_sample(void *context)
 {
 	struct stack_switch event = {};
-	if (!current_target(&event.pid, &event.tid))
+	const struct target_table *table = target_table_get();
+	if (!table || !current_target(&event.pid, &event.tid))
+		return 0;
+	const struct process_watch *watch = watch_of(event.pid, marks_of(table, event.pid));
+	__u32 stride = watch ? watch->sample_stride : 0;
+	if (stride && bpf_get_prandom_u32() % stride)
 		return 0;
 	event.time_ns = bpf_ktime_get_ns();
-	if (capture(context, &event, 0, 0, 0))
+	if (capture(context, &event, 0, stride, 0))
 		__sync_fetch_and_add(&lost_samples, 1);
 	return 0;
 }

@@ -39,6 +39,6 @@ struct stack_event {
 	__u32 region_size[2];
 	__u32 kernel_frame_count;
 	__u16 cpu, flags;
-	__u64 count; // Of the faults that it stands for.
+	__u64 count; // Of the faults or samples that it stands for; 0 is 1.
 	__u64 address; // Of a touch.
 };

@@ -6,7 +6,8 @@
 #pragma once
 
 #include "arch_registers.h"
-#include "bpf/thread_track.h"
+#include "bpf/own_time.h"
+#include "bpf/thinning.h"
 
 #define STALL_SPAN_NS MS
 #define LONG_STALL_NS (100 * US) // Reported at once, since no later event may come to flush it.
@@ -17,7 +18,14 @@ struct {
 	__uint(type, BPF_MAP_TYPE_RINGBUF);
 } stall_ring SEC(".maps");
 
+// The collector turns the programs for the ends of faults off while only others would pay for
+// them. A record here asks for them again.
+struct {
+	__uint(type, BPF_MAP_TYPE_RINGBUF);
+} bell_ring SEC(".maps");
+
 __u64 stalls_lost;
+bool fault_ends_rest;
 
 VERIFIED_ONCE_IF_ABLE int stall_report(struct thread_track *track, __u64 now)
 {
@@ -86,11 +94,45 @@ static __always_inline void stall_switch_in(struct thread_track *track, __u64 re
 	stall->since_ns = now;
 }
 
-static __always_inline struct thread_track *current_track(struct task_struct *task)
+// For a running thread under a watch: what its track held is void after unrecorded switches.
+static __always_inline void track_catch_up(struct thread_track *track,
+					   const struct task_struct *task)
+{
+	__u32 runs = kernel_can_thin() ? READ(task, sched_info.pcount) : 0;
+	if (track->seen_runs == runs)
+		return;
+	track->seen_runs = runs;
+	track->stall = (struct stall_track){ 0 };
+	track->steal.queue = 0;
+}
+
+enum holdup {
+	HOLDUP_BEGINS, // A wait for memory.
+	HOLDUP_ENDS,
+	HOLDUP_STEAL,
+};
+
+// NULL unless that is recorded of the running thread now.
+static __always_inline struct thread_track *current_track(struct task_struct *task,
+							  enum holdup holdup)
 {
 	const struct target_table *table = target_table_get();
 	__u32 pid = table ? task_pid(task) : 0;
-	return pid && marks_of(table, pid) & MARK_SCHEDULING ? track_get(task, pid) : NULL;
+	__u32 marks = pid ? marks_of(table, pid) : 0;
+	if (!(marks & MARK_SCHEDULING))
+		return NULL;
+	struct process_watch *watch = watch_of(pid, marks);
+	bool always = holdup == HOLDUP_STEAL ? !watch || !watch->thinned
+		      : watch		     ? watch->all_faults
+					     : settings.all_faults;
+	if (!always &&
+	    !(watch && (holdup == HOLDUP_ENDS ? watch->paused_until_ns != 0 : pause_look(watch))))
+		return NULL;
+	struct thread_track *track =
+		holdup == HOLDUP_ENDS ? track_find(task) : track_get(task, pid);
+	if (track && watch)
+		track_catch_up(track, task);
+	return track;
 }
 
 static __always_inline void stall_begins(struct thread_track *track, __u64 now)
@@ -112,29 +154,51 @@ static __always_inline void stall_ends(struct thread_track *track, __u32 kind)
 		stall_report(track, now);
 }
 
-SEC("raw_tp/page_fault_user")
-int on_fault(void *context)
+static __always_inline void fault_begins(struct cpu_state *state)
 {
 	struct task_struct *task = current_task();
-	struct thread_track *track = current_track(task);
+	struct thread_track *track = current_track(task, HOLDUP_BEGINS);
 	if (!track)
-		return 0;
+		return;
+	state->timed_faults++;
+	if (fault_ends_rest) {
+		fault_ends_rest = false;
+		bpf_ringbuf_output(&bell_ring, &track->pid, sizeof(track->pid),
+				   BPF_RB_FORCE_WAKEUP);
+	}
 	track->stall.nested = 0;
 	stall_begins(track, bpf_ktime_get_ns());
 	track->stall.fault_sp = user_sp(task);
 	track->stall.fault_ip = user_ip(task);
+}
+
+SEC("raw_tp/page_fault_user")
+int on_fault(void *context)
+{
+	struct cpu_state *state = state_of(bpf_get_smp_processor_id());
+	if (!state)
+		return 0;
+	__u64 begun_ns = own_time_begin(state);
+	fault_begins(state);
+	own_time_end(state, begun_ns);
 	return 0;
 }
 
 // The end of a fault has no tracepoint, but perf counts it as minor or major.
 static __always_inline int fault_ends(__u32 kind)
 {
+	struct cpu_state *state = state_of(bpf_get_smp_processor_id());
+	if (!state)
+		return 0;
+	__u64 begun_ns = own_time_begin(state);
 	struct task_struct *task = current_task();
-	struct thread_track *track = track_find(task);
+	struct thread_track *track = current_track(task, HOLDUP_ENDS);
+	state->other_faults += !track;
 	if (track && still_in_fault(&track->stall, task)) {
 		stall_ends(track, kind);
 		track->stall.fault_ip = 0;
 	}
+	own_time_end(state, begun_ns);
 	return 0;
 }
 
@@ -153,7 +217,7 @@ int on_major_fault(void *context)
 static __always_inline int nested_begins(__u32 kind)
 {
 	struct task_struct *task = current_task();
-	struct thread_track *track = current_track(task);
+	struct thread_track *track = current_track(task, HOLDUP_BEGINS);
 	if (!track || track->stall.nested)
 		return 0;
 	__u64 now = bpf_ktime_get_ns();

@@ -77,7 +77,7 @@ SEC("raw_tp")
 int on_timer(void *context)
 {
 	struct task_struct *task = current_task();
-	struct thread_track *track = current_track(task);
+	struct thread_track *track = current_track(task, HOLDUP_STEAL);
 	if (track)
 		steal_look(track, task, bpf_ktime_get_ns());
 	return 0;

@@ -10,6 +10,7 @@
 enum mark {
 	MARK_TARGET = 1,
 	MARK_SCHEDULING = 2, // Its switches and stalls are recorded.
+	// The other bits lead to its watch: see watch_table.h.
 };
 
 // The collector's PID namespace: its address in the kernel, and its depth.
@@ -50,4 +51,12 @@ static inline void marks_set(struct target_table *table, __u32 pid, __u32 marks)
 #else
 	__atomic_store_n(&table->marks[pid], marks, __ATOMIC_RELAXED);
 #endif
+}
+
+// Does nothing to a process that is no target.
+static inline void marks_add_scheduling(struct target_table *table, __u32 pid)
+{
+	__u32 marks = marks_of(table, pid);
+	if (marks && !(marks & MARK_SCHEDULING))
+		marks_set(table, pid, marks | MARK_SCHEDULING);
 }

@@ -11,6 +11,11 @@ static __always_inline __u32 task_state(const struct task_struct *task)
 	return ((const struct task_struct___5_10 *)task)->state;
 }
 
+static __always_inline bool waits_for_storage(__u32 left_as)
+{
+	return left_as == LEFT_IO_WAIT || left_as == LEFT_UNINTERRUPTIBLE;
+}
+
 static __always_inline __u32 leaving_state(const struct task_struct *task, bool preempted)
 {
 	__u32 state = task_state(task);

@@ -44,17 +44,26 @@ struct steal_track {
 	__u64 queue; // Its address; 0 while the thread is not known to run.
 };
 
+// The scheduler's totals at the last switch in that was recorded.
+struct totals_track {
+	__u64 running_ns, delay_ns;
+	__u32 runs; // 0 if unknown.
+};
+
 struct thread_track {
 	__u32 pid, tid; // Kept for when the task has given them up.
 	__u64 switched_in_ns, switched_out_ns, woken_ns, signalled_ns;
 	__u32 waker_tid;
-	bool left_for_storage;
+	// How often it had run when it was last seen to run, and to leave. Only under a watch.
+	__u32 seen_runs, left_runs;
+	bool preempted, left_for_storage;
 	// A CPU that counts it as waiting, plus one; else 0. Apart, since a waker may set the first
 	// while the thread's own CPU sets the second.
 	__u32 woken_on, preempted_on;
 	struct throttle_track throttle;
 	struct stall_track stall;
 	struct steal_track steal;
+	struct totals_track totals;
 };
 
 // By the task's address. All entries exist from the start: the programs run under the locks of the

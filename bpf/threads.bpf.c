@@ -20,10 +20,6 @@ struct bpf_iter__task {
 	struct task_struct *task;
 };
 
-struct sched_info {
-	unsigned long long last_arrival;
-};
-
 struct sched_entity___runs {
 	__u64 sum_exec_runtime, prev_sum_exec_runtime;
 };

@@ -46,7 +46,7 @@ struct analysis_context {
 struct analysis {
 	const char *name;
 	const char *presets; // Those of --profile that record what it needs.
-	uint32_t kinds; // A bit for each enum record_kind that `write` is to see.
+	uint64_t kinds; // A bit for each enum record_kind that `write` is to see.
 
 	// What it yields. The lists end with a zeroed entry, and each may be NULL.
 	const struct episode_type *episodes;

@@ -27,6 +27,7 @@ struct measure {
 	const char *alias; // For --by, beside its name; or NULL.
 	const char *preset; // Of --profile, which records it.
 	uint32_t recorded; // Of enum recorded: with this, a 0 is one.
+	uint32_t subjects; // The bit of the enum detail_subject that it rests on, or 0.
 	const char *shown_with; // The name of a measure whose --by shows this too; or NULL.
 };
 

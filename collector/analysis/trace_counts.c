@@ -26,6 +26,7 @@ void trace_counts_deinit(struct trace_counts *counts)
 	array_deinit(&counts->providers);
 	array_deinit(&counts->losses);
 	map_deinit(&counts->by_pid);
+	omissions_deinit(&counts->omissions);
 }
 
 static struct counted_process *note_process(struct trace_counts *counts,
@@ -95,6 +96,7 @@ void trace_counts_prepare(struct trace_counts *counts, const struct record *reco
 	counts->current = note_process(counts, model_process(counts->trace->model, record->pid));
 	counts->current_pid = record->pid;
 	note_config(counts, record->time_ns);
+	omissions_write(&counts->omissions, counts->trace, record);
 	if (record_kind(record) == RECORD_LOSS)
 		note_loss(counts, record);
 }
@@ -132,6 +134,7 @@ void trace_counts_finish(struct trace_counts *counts, uint64_t end_ns)
 		note_process(counts, slot->value);
 	array_sort(&counts->processes, by_pid_then_age);
 	count_providers(counts);
+	omissions_finish(&counts->omissions, counts->trace->start_ns, counts->end_ns);
 }
 
 uint64_t trace_counts_provider_count(const struct trace_counts *counts, const char *name)

@@ -1,7 +1,7 @@
 // Counts what a trace holds: events by process and by type, losses, and changes of configuration.
 #pragma once
 
-#include "collector/model/trace.h"
+#include "collector/analysis/omissions.h"
 
 #define ORIGIN_COUNT (ORIGIN_TRACEPOINT + 1)
 
@@ -41,6 +41,7 @@ struct trace_counts {
 	ARRAY(struct counted_provider) providers; // By name; filled by trace_counts_finish.
 	ARRAY(struct counted_loss) losses; // One for each source, reason and process.
 	ARRAY(struct counted_config) configs;
+	struct omissions omissions;
 
 	struct map by_pid;
 	struct counted_process *current, ignored;

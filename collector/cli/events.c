@@ -29,6 +29,8 @@ static struct error *run(int argc, char **argv, int *exit_code)
 		{ 0 },
 	};
 	TRY(trace_input_parse(&input, argc, argv, table));
+	// It is there to show every event.
+	input.recording.config.budget.storm_share = 0;
 	if (filter.to_ns && filter.to_ns <= filter.from_ns)
 		return error_usage("--to must be later than --from");
 	TRY(gc_schema_load(input.gc_schema_path, &schema));

@@ -123,6 +123,7 @@ static void put_lists(struct json *json, const struct trace_counts *counts)
 		json_put_reparsed(json, "settings", config->json);
 	}
 
+	omissions_put_json(json, &counts->omissions);
 	json_for_each_object(json, "losses", loss, &counts->losses) {
 		json_put_text(json, "source", loss->source);
 		json_put_text(json, "reason", loss->reason);
@@ -204,6 +205,12 @@ static void write_text(struct info_command *command, const struct error *damage)
 		buffer_printf(out, "  from %s: ",
 			      text_duration(sub_or_zero(config->time_ns, trace->start_ns)).text);
 		text_append_printable(out, span_of(config->json));
+		buffer_u8(out, '\n');
+	}
+	buffer_puts(out, counts->omissions.list.count ? "\nLeft out to bound the cost\n" : "");
+	array_for_each(omission, &counts->omissions.list) {
+		buffer_puts(out, "  ");
+		omission_append_text(out, omission, trace->start_ns);
 		buffer_u8(out, '\n');
 	}
 	buffer_puts(out, counts->losses.count ? "\nLosses\n" : "");

@@ -106,6 +106,9 @@ static struct error *parse_arguments(struct record_command *command, int argc, c
 	TRY(recording_options_parse(&command->options, argc, argv, table));
 	TRY(recording_options_finish(&command->options, DEFAULT_PRESETS));
 	TRY(choose_format(command));
+	// The one event that is waited for may be of any kind.
+	if (command->stop.provider)
+		command->options.config.budget.kept_keywords = UINT64_MAX;
 	return check_stop_condition(command);
 }
 
@@ -274,6 +277,8 @@ COMMAND(record, .summary = "Record runtime and kernel events into one trace", .r
 	"      --buffersize MB       the buffer inside each runtime; default by its memory limit\n"
 	"      --buffering-mode Drop|Block\n"
 	"                            what a runtime does when that is full; Block needs .NET 11\n"
+	"      --budget PERCENT|off  record less rather than cost more of one core; by default\n"
+	"                            only in a storm, and never what --providers names\n"
 	"      --ring-size SIZE      each buffer in the kernel, such as 8MiB\n"
 	"      --resume-runtime true|false\n"
 	"                            whether to resume runtimes that wait at the diagnostic port\n"

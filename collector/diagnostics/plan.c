@@ -286,6 +286,37 @@ void session_plan_init_replacement(struct session_plan *plan, const struct recor
 		providers_deinit(&plan->streamed);
 }
 
+static void clear_keywords(struct provider_list *providers, uint64_t keywords)
+{
+	struct provider *clr = providers_find(providers, PROVIDER_CLR);
+	if (clr && !(clr->keywords &= ~keywords))
+		providers_remove(providers, PROVIDER_CLR);
+}
+
+void plan_take_out(struct provider_list *asked, struct provider_list *claimed, uint64_t keyword,
+		   bool can_filter)
+{
+	const struct provider *wanted = providers_find(claimed, PROVIDER_CLR);
+	const struct provider *got = providers_find(asked, PROVIDER_CLR);
+	// As add_allocation_ticks left it. The GC's own events have another stream.
+	bool ticks = keyword == KEYWORD_ALLOCATION_SAMPLING && !can_filter && wanted && got &&
+		     wanted->level < LEVEL_VERBOSE && got->level >= LEVEL_VERBOSE;
+	clear_keywords(asked, keyword | (ticks ? KEYWORD_GC : 0));
+	clear_keywords(claimed, keyword);
+}
+
+void plan_frequent_session(struct provider_list *asked, const struct provider *clr, bool can_filter,
+			   bool only_to_count)
+{
+	providers_join(asked, clr);
+	if (!can_filter)
+		add_allocation_ticks(asked->items);
+	// Those of catch and finally blocks have the names of methods, which take long to make.
+	if (can_filter && only_to_count && clr->keywords == KEYWORD_EXCEPTION)
+		for (uint32_t id = CLR_EXCEPTION_CATCH_START; id <= CLR_EXCEPTION_STOP; id++)
+			set_passes(asked->items, id, false);
+}
+
 void session_plan_deinit(struct session_plan *plan)
 {
 	providers_deinit(&plan->streamed);

@@ -46,6 +46,15 @@ void session_plan_init_replacement(struct session_plan *plan,
 				   const struct recording_config *config);
 void session_plan_deinit(struct session_plan *plan);
 
+// Takes a keyword of frequent_events.h out of a session: of what the runtime is `asked` for, and of
+// what is `claimed` for the trace.
+void plan_take_out(struct provider_list *asked, struct provider_list *claimed, uint64_t keyword,
+		   bool can_filter);
+// What to ask for in a session for that keyword alone. With `only_to_count`, the least that will
+// do.
+void plan_frequent_session(struct provider_list *asked, const struct provider *clr, bool can_filter,
+			   bool only_to_count);
+
 // Ids of the events that tell of a collection, and of the one whose stack shows who caused it.
 extern const uint32_t plan_gc_ids[], plan_gc_trigger_id;
 extern const size_t plan_gc_id_count;

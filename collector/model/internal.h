@@ -41,3 +41,4 @@ void address_space_unmap(struct model *model, struct process *process, uint64_t 
 			 uint64_t end);
 void address_space_apply_code(struct model *model, struct process *process,
 			      const struct code_info *code);
+void process_apply_detail(struct process *process, const struct detail *detail);

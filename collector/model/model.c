@@ -246,6 +246,7 @@ static void apply_process(struct model *model, const struct record *record,
 		process->session_command = 0;
 		process->gc_joins = process->gc_events = false;
 		process->settings = (struct runtime_settings){ 0 };
+		memset(process->details, 0, sizeof(process->details));
 		changed = true;
 	}
 	if (info->start_ns && !process->start_ns) {
@@ -418,6 +419,9 @@ static void apply_declaration(struct model *model, const struct record *record)
 		break;
 	case RECORD_SETTINGS:
 		apply_settings(model_process(model, record->pid), &info.settings);
+		break;
+	case RECORD_DETAIL:
+		process_apply_detail(model_process(model, record->pid), &info.detail);
 		break;
 	case RECORD_SESSION:
 		apply_session(model_process(model, record->pid), &info.session);

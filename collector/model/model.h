@@ -63,6 +63,7 @@ struct process {
 	bool gc_joins, gc_events;
 	struct runtime_settings settings; // All zeros until they are known.
 	uint32_t info_version; // Grows when anything above changes.
+	struct detail details[DETAIL_SUBJECTS]; // All zeros until something is left out.
 	// Grows when an address may resolve differently from before.
 	uint32_t layout_version;
 
@@ -143,6 +144,15 @@ const struct map *model_processes(const struct model *model); // By pid.
 // The latest RECORD_CONFIG, all zeros before the first, and how many there have been.
 const struct config_info *model_config(const struct model *model);
 uint32_t model_config_version(const struct model *model);
+
+// How much of a subject is being recorded of a process; all of it, if that is not known.
+enum detail_level model_detail(const struct model *model, uint32_t pid,
+			       enum detail_subject subject);
+// How many events or samples of that subject the record stands for: right on average, and never 0.
+uint64_t model_stands_for(const struct model *model, const struct record *record,
+			  enum detail_subject subject);
+// The CPU time that a sample of the process stands for; 0 if the trace does not state it.
+uint64_t model_sample_period_ns(const struct model *model, uint32_t pid);
 
 // A copy of what is known about a process, without its mappings, symbols and threads, for those
 // who need it after the model has forgotten it. Deinit accepts all zeros.

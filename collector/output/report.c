@@ -49,6 +49,7 @@ static struct error *write_record(struct sink *sink, const struct record *record
 		report->cut_short |= span_equals(loss.reason, LOSS_CUT_SHORT) &&
 				     ids_allow(&report->options->filter.pids, record->pid);
 	}
+	omissions_write(&report->omissions, report->trace, record);
 	return report->analyses->write(report->analyses, record);
 }
 
@@ -68,6 +69,10 @@ static struct error *finish(struct sink *sink, uint64_t end_ns)
 	report->to_ns =
 		min_u64(sub_or_zero(end_ns, report->trace->start_ns), filter->to_ns ?: UINT64_MAX);
 	report->from_ns = min_u64(filter->from_ns, report->to_ns);
+	omissions_finish(&report->omissions, report->trace->start_ns + report->from_ns,
+			 report->trace->start_ns + report->to_ns);
+	array_keep(omission, &report->omissions.list,
+		   array_find(process, &report->profile->processes, process->pid == omission->pid));
 	return NULL;
 }
 
@@ -80,6 +85,7 @@ static void destroy(struct sink *sink)
 		episode_list_deinit(list);
 	array_deinit(&report->episodes);
 	finding_list_deinit(&report->findings);
+	omissions_deinit(&report->omissions);
 	free(report);
 }
 
@@ -124,6 +130,12 @@ const struct profile_process *report_only_process(const struct report *report)
 bool report_shows_measure(const struct report *report, unsigned which)
 {
 	return measure_is_chosen(report->profile->measures.items[which], report->options->by);
+}
+
+bool report_thins(const struct report *report, const struct measure *measure)
+{
+	return array_find(omission, &report->omissions.list,
+			  measure->subjects & BIT(omission->subject));
 }
 
 // Why nothing could be checked, or NULL.

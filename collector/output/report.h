@@ -1,6 +1,7 @@
 // Gathers what `braid report` shows: all that the analyses yield, and the losses.
 #pragma once
 
+#include "collector/analysis/omissions.h"
 #include "collector/analysis/profile/profile.h"
 #include "collector/output/episode_list.h"
 
@@ -23,6 +24,7 @@ struct report {
 	uint64_t from_ns, to_ns; // The part of the trace that it covers, as offsets.
 	uint64_t lost;
 	bool cut_short; // More is missing than `lost` counts.
+	struct omissions omissions;
 	bool damaged; // For the caller to set.
 
 	struct sink *analyses;
@@ -36,6 +38,8 @@ struct report *report_create(struct trace *trace, const struct report_options *o
 
 const struct profile_process *report_only_process(const struct report *report); // NULL of several.
 bool report_shows_measure(const struct report *report, unsigned which);
+// Whether a budget left some of its records out.
+bool report_thins(const struct report *report, const struct measure *measure);
 bool report_has_checked(const struct report *report, const struct finding_type *type);
 // "GC pauses, locks"; and "allocation (--profile +allocations)". Either may be empty.
 void report_append_checked(struct buffer *out, const struct report *report);

@@ -246,7 +246,9 @@ static void put_measure(const struct report *report, unsigned which, struct json
 	put_value(json, "total", report->profile, which, report->profile->values[which]);
 	json_put_number(json, "count", report->profile->counts[which]);
 	const struct measure *measure = report->profile->measures.items[which];
-	json_put_boolean(json, "estimated", measure->estimated || measure->sampled || report->lost);
+	json_put_boolean(json, "estimated",
+			 measure->estimated || measure->sampled || report->lost ||
+				 report_thins(report, measure));
 	if (measure->sampled || measure->waits)
 		put_activities(report, which, json);
 	if (measure->label)
@@ -266,6 +268,7 @@ void report_print_json(const struct report *report, FILE *file)
 	json_put_boolean(json, "overflowed", report->profile->overflowed);
 	json_put_number(json, "lost", report->lost);
 	json_put_boolean(json, "cut_short", report->cut_short);
+	omissions_put_json(json, &report->omissions);
 	json_put_number(json, "offset_ns", report->from_ns);
 	json_put_number(json, "duration_ns", report->to_ns - report->from_ns);
 	put_findings(report, json);

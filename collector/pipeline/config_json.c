@@ -64,6 +64,10 @@ void config_append_json(struct buffer *out, const struct recording_config *confi
 	json_put_text(json, "scheduling", scheduling_names[obtained->scheduling]);
 	if (config->thread_time)
 		json_put_number(json, "min_wait_ns", config->min_wait_ns);
+	if (config->budget.share)
+		buffer_printf(json_put(json, "budget_percent"), "%g", 100 * config->budget.share);
+	if (config->faults_in_pauses)
+		json_put_text(json, "stalls", "in_pauses");
 	if (change_json)
 		json_put_raw(json, "change", change_json);
 	json_close(json, "}");

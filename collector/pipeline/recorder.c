@@ -14,6 +14,7 @@
 #include "collector/clr/providers.h"
 #include "collector/clr/request_events.h"
 #include "collector/diagnostics/ports/guardian.h"
+#include "collector/pipeline/budget/governor.h"
 #include "collector/pipeline/bystanders.h"
 #include "collector/pipeline/config_json.h"
 #include "collector/pipeline/lent_stacks.h"
@@ -23,6 +24,7 @@
 #include "collector/platform/launch.h"
 #include "collector/source/dotnet/source.h"
 #include "collector/source/kernel/source.h"
+#include "collector/source/kernel/watches.h"
 #include "collector/source/memory/source.h"
 #include "collector/source/memory/touch_inbox.h"
 #include "collector/symbols/live_namer.h"
@@ -67,6 +69,7 @@ struct recorder {
 	struct stop_signals watch;
 	struct source *sources[SOURCE_COUNT];
 	struct dotnet_source *dotnet;
+	struct governor *governor;
 	struct config_info obtained;
 
 	pthread_t supervisor;
@@ -121,6 +124,7 @@ static struct error *prepare(struct recorder *recorder)
 	context->schemas = schemas_create();
 	context->modules = module_store_create();
 	context->touches = touch_inbox_create();
+	context->watches = watches_create(context->config, context->targets);
 	context->merger = merger_create(&(struct merger_options){
 		.memory_budget = MERGE_MEMORY,
 		.max_wait_ns = MERGE_MAX_WAIT_NS,
@@ -208,6 +212,7 @@ static struct error *finish_sources(struct recorder *recorder)
 	bool rundown = recorder->context.config->rundown == RUNDOWN_END;
 	uint64_t deadline_ns =
 		clock_now_ns() + (rundown ? STOP_WITH_RUNDOWN_DEADLINE_NS : STOP_DEADLINE_NS);
+	governor_stop(recorder->governor);
 	// The runtimes first, so that all of their events have the kernel's around them.
 	struct error *err = NULL;
 	for (size_t i = SOURCE_COUNT; i--;) {
@@ -302,6 +307,8 @@ static struct error *start_sources(struct recorder *recorder, struct merger_inpu
 	push_config(recorder, input, recorder->trace.start_ns, NULL);
 	TRY(dotnet_source_start(&recorder->context, &recorder->dotnet));
 	recorder->sources[SOURCE_DOTNET] = dotnet_source_base(recorder->dotnet);
+	recorder->governor =
+		governor_create(&recorder->context, recorder->trace.model, recorder->dotnet);
 	if (recorder->launch)
 		TRY(launch_release(recorder->launch));
 	if (recorder->context.config->memory)
@@ -377,6 +384,7 @@ static bool deliver_batch(struct recorder *recorder, struct delivery *delivery)
 		if (record->flags & RECORD_INTERNAL)
 			continue;
 		delivery->last_ns = record->time_ns;
+		governor_write(recorder->governor, record);
 		check_sink(recorder, delivery, delivery->sink->write(delivery->sink, record));
 	}
 	return true;
@@ -404,6 +412,7 @@ static void deliver(struct recorder *recorder, struct delivery *delivery)
 		if (now_ns < advance_due_ns)
 			continue;
 		advance_due_ns = now_ns + TICK_MS * NS_PER_MS / 2;
+		governor_advance(recorder->governor, merger_position(merger), now_ns);
 		module_store_advance(recorder->context.modules, merger_position(merger));
 		bystanders_sweep(&recorder->bystanders, recorder->trace.model,
 				 merger_position(merger), now_ns);
@@ -469,6 +478,8 @@ void recorder_destroy(struct recorder *recorder)
 	model_destroy(recorder->trace.model);
 	live_namer_destroy(recorder->namer);
 	module_store_destroy(recorder->context.modules);
+	governor_destroy(recorder->governor);
+	watches_destroy(recorder->context.watches);
 	touch_inbox_destroy(recorder->context.touches);
 	merger_destroy(recorder->context.merger);
 	schemas_destroy(recorder->context.schemas);
@@ -495,6 +506,11 @@ struct targets *recorder_targets(struct recorder *recorder)
 struct dotnet_source *recorder_dotnet(struct recorder *recorder)
 {
 	return recorder->dotnet;
+}
+
+struct governor *recorder_governor(struct recorder *recorder)
+{
+	return recorder->governor;
 }
 
 bool recorder_lacks_kernel_events(const struct recorder *recorder)

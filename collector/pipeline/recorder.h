@@ -7,6 +7,7 @@
 
 struct recorder;
 struct dotnet_source;
+struct governor;
 struct targets;
 
 struct recorder_options {
@@ -51,6 +52,7 @@ struct trace *recorder_trace(struct recorder *recorder);
 // For callers that add sessions of their own, until recorder_run returns.
 struct targets *recorder_targets(struct recorder *recorder);
 struct dotnet_source *recorder_dotnet(struct recorder *recorder);
+struct governor *recorder_governor(struct recorder *recorder); // After the start.
 bool recorder_stopping(const struct recorder *recorder);
 // Writes a RECORD_CONFIG: the recording's own settings, and under "change" this JSON value.
 // Any thread.

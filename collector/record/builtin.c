@@ -159,6 +159,15 @@ static const struct layout layouts[RECORD_KIND_COUNT] = {
 		NUMBER(exit_status, code, "Code"),
 		NUMBER(exit_status, signal, "Signal"),
 		NUMBER(exit_status, oom_killed, "OomKilled") } },
+	[RECORD_DETAIL] = { PROVIDER_BRAID, "Detail", 25, OF(detail), {
+		NUMBER(detail, subject, "Subject"),
+		NUMBER(detail, level, "Level"),
+		NUMBER(detail, weight, "Weight") } },
+	[RECORD_TOTALS] = { PROVIDER_BRAID, "Totals", 26, OF(totals), {
+		NUMBER(totals, switches, "Switches"),
+		NUMBER(totals, running_ns, "RunningNs"),
+		NUMBER(totals, ready_ns, "ReadyNs"),
+		NUMBER(totals, blocked_ns, "BlockedNs") } },
 	[RECORD_CONFIG] = { PROVIDER_BRAID, "Configuration", 14, OF(config_info), {
 		TEXT(config_info, json, "Json"),
 		NUMBER(config_info, sample_period_ns, "SamplePeriodNs"),
@@ -188,6 +197,7 @@ const struct kind_properties record_kinds[RECORD_KIND_COUNT] = {
 	[RECORD_SUSPEND_SIGNAL] = { STORED_CHANNEL_SCHEDULING, OURS },
 	[RECORD_STALL] = { STORED_CHANNEL_SCHEDULING, OURS },
 	[RECORD_STEAL] = { STORED_CHANNEL_SCHEDULING, OURS },
+	[RECORD_TOTALS] = { STORED_CHANNEL_SCHEDULING, OURS },
 	[RECORD_THREAD_STACK] = { STORED_CHANNEL_SAMPLES, OURS },
 	[RECORD_FAULT_SAMPLE] = { STORED_CHANNEL_SAMPLES, OURS },
 	[RECORD_MEMORY] = { STORED_CHANNEL_SAMPLES, OURS },
@@ -205,6 +215,7 @@ const struct kind_properties record_kinds[RECORD_KIND_COUNT] = {
 	[RECORD_POD] = { DECLARATION },
 	[RECORD_SESSION] = { DECLARATION },
 	[RECORD_SETTINGS] = { DECLARATION },
+	[RECORD_DETAIL] = { DECLARATION },
 	[RECORD_CONFIG] = { DECLARATION },
 	[RECORD_CLOCK] = { STORED_CHANNEL_DECLARATIONS, OURS },
 	[RECORD_LOSS] = { STORED_CHANNEL_DECLARATIONS, OURS },
@@ -216,6 +227,10 @@ const struct kind_properties record_kinds[RECORD_KIND_COUNT] = {
 };
 
 const char *const scheduling_names[] = { "none", "switches", "full" };
+const char *const detail_subject_names[] = { "exceptions", "contention", "allocations", "switches",
+					     "samples" };
+const char *const detail_level_names[] = { "full", "few_stacks", "sampled", "in_pauses",
+					   "long_waits" };
 
 // Derived from the layouts once, and constant after that.
 static struct schema builtins[RECORD_KIND_COUNT];

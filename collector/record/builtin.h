@@ -130,6 +130,45 @@ struct exit_status {
 	uint64_t oom_killed; // 1 if the kernel killed it for want of memory.
 };
 
+// What a budget can record less of. Stored traces depend on the order, and on that of the levels.
+enum detail_subject {
+	DETAIL_EXCEPTIONS,
+	DETAIL_CONTENTION,
+	DETAIL_ALLOCATIONS,
+	DETAIL_SWITCHES,
+	DETAIL_SAMPLES,
+	DETAIL_SUBJECTS,
+};
+
+enum detail_level {
+	DETAIL_FULL,
+	DETAIL_FEW_STACKS, // Every event, and the stacks of some.
+	DETAIL_SAMPLED, // Some, which stand for the rest.
+	DETAIL_IN_PAUSES, // Of switches: outside GC pauses only long waits, throttling and totals.
+	DETAIL_LONG_WAITS, // The same within pauses too.
+	DETAIL_LEVELS,
+};
+
+extern const char *const detail_subject_names[], *const detail_level_names[];
+
+#define DETAIL_ONE 1000
+
+// RECORD_DETAIL: how much of one subject is recorded of the record's process from now on.
+struct detail {
+	uint64_t subject; // enum detail_subject
+	uint64_t level; // enum detail_level
+	// Under DETAIL_SAMPLED: what each record stands for, in units of DETAIL_ONE; 0 if none
+	// comes.
+	uint64_t weight;
+};
+
+// RECORD_TOTALS: what the record's thread did between its last recorded switch in, and the start of
+// the wait that the next one ends. That comes at the same time.
+struct totals {
+	uint64_t switches; // That were not recorded.
+	uint64_t running_ns, ready_ns, blocked_ns;
+};
+
 enum process_reason {
 	PROCESS_EXISTING, // It ran before we first saw it.
 	PROCESS_FORKED, // It takes its parent's mappings, and whatever is left empty here.
@@ -303,13 +342,15 @@ union builtin_fields {
 	struct memory_reading memory;
 	struct page_touch touch;
 	struct exit_status exit_status;
+	struct detail detail;
+	struct totals totals;
 };
 
 // clang-format off
 #define BUILTIN_STRUCTS(X) X(cpu_sample) X(context_switch) X(throttle) X(stall) X(process_info) \
 	X(thread_info) X(mapping_info) X(code_info) X(cgroup_info) X(pod_info) X(session_info) \
 	X(config_info) X(clock_info) X(loss) X(steal) X(runtime_settings) X(thread_stack) \
-	X(fault_sample) X(memory_reading) X(page_touch) X(exit_status)
+	X(fault_sample) X(memory_reading) X(page_touch) X(exit_status) X(detail) X(totals)
 #define BUILTIN_TAG(type) TAG_##type,
 #define BUILTIN_CASE(type) , struct type *: TAG_##type
 enum builtin_tag { TAG_NONE, TAG_ANY, BUILTIN_STRUCTS(BUILTIN_TAG) };

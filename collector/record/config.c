@@ -1,5 +1,10 @@
 #include "collector/record/config.h"
 
+#include <strings.h>
+
+#define LEAST_PERCENT 0.1
+#define MOST_PERCENT 100000
+
 const char *const session_choice_names[] = { "auto", "user-events", "stream", NULL };
 const char *const rundown_choice_names[] = { "start", "end", "none", NULL };
 
@@ -8,6 +13,25 @@ void recording_config_init(struct recording_config *config)
 	*config = (struct recording_config){ .frequency_hz = 999,
 					     .min_wait_ns = 100 * NS_PER_US,
 					     .target.port_max_connections = 256 };
+}
+
+struct error *budget_parse(struct budget *budget, const char *text)
+{
+	*budget = (struct budget){ 0 };
+	if (strcasecmp(text, "off") == 0)
+		return NULL;
+	char *end = NULL;
+	double percent = strtod(text, &end);
+	size_t digits = strspn(text, "0123456789.");
+	end += strspn(end, " ");
+	if (!digits || strspn(text + digits, " %") != strlen(text + digits) ||
+	    (*end && strcmp(end, "%") != 0) || percent < LEAST_PERCENT || percent > MOST_PERCENT)
+		return error_usage(
+			"'%s' is neither a percentage of one core from %g to %d, such as "
+			"2 or 0.5%%, nor off",
+			text, LEAST_PERCENT, MOST_PERCENT);
+	budget->share = percent / 100;
+	return NULL;
 }
 
 bool recording_config_has_stacks(const struct recording_config *config)

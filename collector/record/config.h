@@ -2,6 +2,7 @@
 #pragma once
 
 #include "collector/base/memory.h"
+#include "nettrace/base/error.h"
 
 struct provider {
 	char *name;
@@ -46,6 +47,21 @@ struct target_spec {
 	uint32_t port_max_connections;
 };
 
+// What recording may cost. With all zeros nothing is ever left out.
+struct budget {
+	double share; // Of one core, for all of it; 0 for no such bound.
+	double storm_share; // Of a process's CPU time, for one subject of it; 0 for no such bound.
+	uint64_t kept_keywords; // The runtime's events that were asked for by name.
+};
+
+static inline bool budget_is_on(const struct budget *budget)
+{
+	return budget->share > 0 || budget->storm_share > 0;
+}
+
+// "2", "0.5%" or "off". It takes the place of any default.
+struct error *budget_parse(struct budget *budget, const char *text);
+
 struct recording_config {
 	struct target_spec target;
 
@@ -71,6 +87,8 @@ struct recording_config {
 	uint64_t min_wait_ns;
 	ARRAY(char *) perf_events; // "system:name"
 	size_t ring_size; // Of each kernel ring; 0 chooses.
+	struct budget budget;
+	bool faults_in_pauses; // Waits for memory are timed only in GC pauses.
 };
 
 #define DEFAULT_PRESETS "dotnet-common,gc-collect,contention,cpu-sampling,long-waits,thread-stacks"

@@ -41,6 +41,8 @@ enum record_kind {
 	RECORD_MEMORY,
 	RECORD_PAGE_TOUCH,
 	RECORD_EXIT_STATUS,
+	RECORD_DETAIL,
+	RECORD_TOTALS,
 	// Universal.System events read from a file. Writers declare afresh from the model.
 	RECORD_UNIVERSAL_SYSTEM,
 	RECORD_CLR,
@@ -50,7 +52,7 @@ enum record_kind {
 	RECORD_KIND_COUNT,
 };
 
-_Static_assert(RECORD_KIND_COUNT <= 32, "sets of kinds have 32 bits");
+_Static_assert(RECORD_KIND_COUNT <= 64, "sets of kinds have 64 bits");
 
 // Channel n, from 1 on, is bit n - 1 of enum channel.
 enum stored_channel {

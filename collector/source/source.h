@@ -9,6 +9,7 @@ struct dotnet_source;
 struct launch_port;
 struct module_store;
 struct touch_inbox;
+struct watches;
 
 // It, and all that it points to, outlives the sources.
 struct source_context {
@@ -22,6 +23,7 @@ struct source_context {
 	struct merger *merger;
 	struct module_store *modules;
 	struct touch_inbox *touches;
+	struct watches *watches;
 	struct launch_port *launch_port; // NULL unless a command is launched.
 	// Another recording of this program, whose ways of reaching runtimes are used too; or NULL.
 	struct dotnet_source *parent_source;

@@ -99,6 +99,9 @@ static void restate_process(struct encoder *encoder, const struct process *proce
 				process->session_command, process->gc_joins, process->gc_events });
 	if (runtime_settings_are_known(&process->settings))
 		restate(encoder, RECORD_SETTINGS, pid, pid, &process->settings);
+	for (size_t i = 0; i < DETAIL_SUBJECTS; i++)
+		if (process->details[i].level)
+			restate(encoder, RECORD_DETAIL, pid, pid, &process->details[i]);
 }
 
 void encoder_use_process(struct encoder *encoder, const struct process *process)

@@ -233,6 +233,19 @@ bool named_file_find_extent(struct named_file *file, const struct file_use *use,
 	return true;
 }
 
+int64_t named_file_find_trap_cell(struct named_file *file, const struct file_use *use,
+				  uint64_t offset)
+{
+	file->fd = use->fd;
+	uint64_t address;
+	bool native = file->elf && elf_file_address_of(file->elf, offset, &address);
+	const struct image *image = native ? NULL : image_at(file, offset);
+	uint32_t rva, cell = image ? r2r_find_trap_cell(&image->pe) : 0;
+	return cell && pe_rva_of(&image->pe, offset - image->pe.file.offset, &rva)
+		       ? (int64_t)cell - rva
+		       : 0;
+}
+
 const char *named_file_describe(struct named_file *file, const struct file_use *use,
 				struct extent mapped, struct buffer *json)
 {

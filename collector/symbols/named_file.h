@@ -42,6 +42,10 @@ bool named_file_find(struct named_file *file, const struct file_use *use, uint64
 // Where in the file the native function around the offset lies, whether or not it has a name.
 bool named_file_find_extent(struct named_file *file, const struct file_use *use, uint64_t offset,
 			    struct extent *code);
+// How far r2r_find_trap_cell lies from the byte at an offset, once that image is loaded; 0 if the
+// offset is in no image that has one.
+int64_t named_file_find_trap_cell(struct named_file *file, const struct file_use *use,
+				  uint64_t offset);
 // For a mapping of that part of the file: appends its SymbolMetadata, if it has any, and returns
 // its build id or "".
 const char *named_file_describe(struct named_file *file, const struct file_use *use,

@@ -129,7 +129,7 @@ static void destroy(void *state)
 
 const struct analysis trial_analysis = {
 	.name = "trial",
-	.kinds = UINT32_MAX,
+	.kinds = UINT64_MAX,
 	.episodes = &request_type,
 	.findings = findings,
 	.create = create,

@@ -7,6 +7,7 @@
 // count grew to 64 bits.
 #define INTERRUPT_MASK 0x00ff0100u
 #define WIDE_INTERRUPT_MASK 0xff000100u
+#define SYSCALL_YIELD 24
 
 struct pt_regs___entry {
 	unsigned long orig_ax, ip, sp;
@@ -40,6 +41,12 @@ static __always_inline bool in_system_call(struct task_struct *task)
 {
 	const struct pt_regs___entry *registers = user_registers(task);
 	return (long)READ(registers, orig_ax) >= 0;
+}
+
+static __always_inline bool is_yielding(struct task_struct *task)
+{
+	const struct pt_regs___entry *registers = user_registers(task);
+	return READ(registers, orig_ax) == SYSCALL_YIELD;
 }
 
 // The preempt count is a per-CPU variable, which many kernels do not list by name. It lies

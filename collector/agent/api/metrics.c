@@ -8,6 +8,7 @@
 #include "collector/agent/artifacts/output_watch.h"
 #include "collector/agent/statistics.h"
 #include "collector/base/log.h"
+#include "collector/pipeline/budget/governor.h"
 #include "collector/platform/procfs.h"
 #include "collector/platform/targets.h"
 #include "collector/store/flight/flight.h"
@@ -138,6 +139,27 @@ static void append_own_cost(struct buffer *out)
 		      count_descriptors());
 }
 
+static void append_spending(struct buffer *out, struct agent *agent)
+{
+	struct spending spending = governor_spending(recorder_governor(agent->recorder));
+	append_metric(out, "braid_bpf_seconds_total",
+		      "The time that the agent's BPF programs took.",
+		      (double)spending.bpf_ns / NS_PER_S);
+	append_metric(out, "braid_target_cost_seconds_total",
+		      "An estimate of what exceptions, contention and allocations cost to send.",
+		      (double)spending.in_targets_ns / NS_PER_S);
+	if (spending.budget)
+		append_metric(out, "braid_budget_cores",
+			      "What those two and the agent's CPU time may add up to.",
+			      spending.budget);
+	metric_append_header(out, "braid_reduced_processes", "gauge",
+			     "Processes of which less is recorded, to keep to the budget.");
+	for (enum detail_subject subject = 0; subject < DETAIL_SUBJECTS; subject++)
+		buffer_printf(out, "braid_reduced_processes{subject=\"%s\"} %llu\n",
+			      detail_subject_names[subject],
+			      (unsigned long long)spending.reduced[subject]);
+}
+
 static void append_storage(struct buffer *out, struct agent *agent)
 {
 	struct flight_usage ring = flight_usage(agent->flight);
@@ -186,6 +208,7 @@ void route_metrics(void *context, struct http_request *request)
 	append_storage(&text, agent);
 	append_health(&text, agent);
 	append_own_cost(&text);
+	append_spending(&text, agent);
 	append_metric(&text, "braid_lag_seconds", "How far the recording is behind the present.",
 		      (double)agent_sink_lag_ns(agent->sink) / NS_PER_S);
 	append_metric(&text, "braid_config_reload_failures_total", "Reloads that were refused.",

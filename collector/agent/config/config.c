@@ -2,11 +2,16 @@
 
 #include "collector/base/text.h"
 #include "collector/clr/providers.h"
+#include "collector/platform/cpus.h"
 #include "collector/store/nettrace_sink.h"
 
 #define IN_CONFIG(member) .offset = offsetof(struct agent_config, member)
 #define DEFAULT_ADDRESS "127.0.0.1:52323"
 #define STANDING_PROFILES "gc-collect,sched,cpu-sampling,memory"
+#define LEAST_BUDGET 0.01
+#define CPUS_OF_THE_LEAST_BUDGET 4
+// On a large node the budget alone would let one process pay for all.
+#define STORM_SHARE 0.04
 #define DEFAULT_MAX_ROUTES 50
 #define MAX_SIZE_IN_A_TRACE (48 * KIB)
 #define DEFAULT_FREQUENCY_HZ 19 // A prime, so that it keeps step with no timer.
@@ -90,6 +95,21 @@ static struct error *read_frequency(struct setting setting, void *out)
 static struct error *read_session(struct setting setting, void *out)
 {
 	return setting_choice(setting, session_choice_names, out);
+}
+
+static struct error *read_budget(struct setting setting, void *out)
+{
+	const char *text;
+	TRY(setting_string(setting, &text));
+	// What YAML 1.1 makes of off, and so what tools write back.
+	return setting_wrap(setting, budget_parse(out, strcasecmp(text, "false") ? text : "off"));
+}
+
+static struct budget default_budget(void)
+{
+	double further = (double)sub_or_zero(cpu_online_count(), CPUS_OF_THE_LEAST_BUDGET);
+	return (struct budget){ .share = LEAST_BUDGET * (1 + further / 4),
+				.storm_share = STORM_SHARE };
 }
 
 static const struct setting_key flight_recorder_keys[] = {
@@ -201,6 +221,7 @@ static struct error *read_root(struct setting root, struct agent_config *config)
 		{ "diagnostic_port", .keys = port_keys },
 		{ "http", .read = read_http },
 		{ "flight_recorder", .keys = flight_recorder_keys },
+		{ "budget", read_budget, IN_CONFIG(recording.budget) },
 		{ "requests", .read = read_requests },
 		{ "output", .keys = output_keys },
 		{ "kubernetes", .read = read_kubernetes },
@@ -222,6 +243,9 @@ static struct error *read_root(struct setting root, struct agent_config *config)
 	recording->long_waits_named = recording->long_waits;
 	recording->look_interval_ns = FINDING_WINDOW_NS;
 	recording->memory_in_background = true;
+	// Requests wait for memory at any time.
+	recording->faults_in_pauses =
+		budget_is_on(&recording->budget) && !recording->requests && !recording->thread_time;
 	config->use_kubernetes |= config->only_pods;
 	array_for_each(rule, &config->rules)
 		TRY(condition_select_counter(&rule->when, &config->counters));
@@ -244,6 +268,7 @@ struct error *config_parse(struct span text, struct agent_config **out)
 		.upload = { .region = "us-east-1" }, .max_operations = 3, .references = 1);
 	recording_config_init(&config->recording);
 	config->recording.frequency_hz = DEFAULT_FREQUENCY_HZ;
+	config->recording.budget = default_budget();
 	struct setting root;
 	struct error *err = setting_load(text, &config->document, &root) ?: read_root(root, config);
 	if (err)

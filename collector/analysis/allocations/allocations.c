@@ -21,10 +21,11 @@ enum {
 static const struct measure measures[] = {
 	[ALL] = { "allocations", &unit_bytes, "Allocations", "allocated", "Allocations", "sample",
 		  "type", .estimated = true, .alias = "alloc", .preset = "allocations",
-		  .recorded = RECORDED_ALLOCATIONS },
+		  .recorded = RECORDED_ALLOCATIONS, .subjects = BIT(DETAIL_ALLOCATIONS) },
 	[LARGE] = { "large_allocations", &unit_bytes, "Large objects", "large", "Large objects",
 		    "sample", "type", .estimated = true, .alias = "large", .preset = "allocations",
-		    .recorded = RECORDED_ALLOCATIONS, .shown_with = "allocations" },
+		    .recorded = RECORDED_ALLOCATIONS, .shown_with = "allocations",
+		    .subjects = BIT(DETAIL_ALLOCATIONS) },
 	{ 0 },
 };
 
@@ -72,9 +73,11 @@ static struct error *write_record(void *state, const struct record *record)
 	}
 	if (event.c.failed || !bytes)
 		return NULL;
-	profile_add(self->context->profile, record, &measures[ALL], bytes, type);
+	uint64_t times = model_stands_for(self->context->trace->model, record, DETAIL_ALLOCATIONS);
+	profile_add_thinned(self->context->profile, record, &measures[ALL], bytes, type, times);
 	if (large)
-		profile_add(self->context->profile, record, &measures[LARGE], bytes, type);
+		profile_add_thinned(self->context->profile, record, &measures[LARGE], bytes, type,
+				    times);
 	return NULL;
 }
 

@@ -65,6 +65,7 @@ static void begin_wait(struct contention *self, const struct record *record)
 				       .frame_count = count, .frames = wait->frames };
 	wait->lock = lock;
 	wait->exit_ns = 0;
+	wait->times = model_stands_for(self->context->trace->model, record, DETAIL_CONTENTION);
 	for (uint32_t i = 0; i < count; i++)
 		wait->frames[i] = i + 1 == count && count < record->frame_count ? FRAME_CUT
 										: record->frames[i];
@@ -77,9 +78,11 @@ static void count_wait(struct contention *self, const struct lock_wait *wait, ui
 	struct record end = wait->start;
 	end.time_ns = max_u64(end_ns, end.time_ns);
 	if (!wait->exit_ns)
-		(ended ? profile_add_stretch : profile_add_unfinished)(
-			self->context->profile, &end, &contention_measures[MEASURE_WAITERS],
-			end.time_ns - wait->start.time_ns, lock_label(wait->lock).text);
+		profile_add_stretch(self->context->profile, &end,
+				    &contention_measures[MEASURE_WAITERS],
+				    (struct profile_stretch){ end.time_ns - wait->start.time_ns,
+							      lock_label(wait->lock).text, !ended,
+							      wait->times });
 }
 
 static void end_wait(struct contention *self, const struct record *record)
@@ -110,7 +113,8 @@ static void add_holding(struct contention *self, const struct record *record)
 	if (!lock || lock->owner_tid != record->tid || (own_wait && own_wait->lock == lock))
 		return;
 	union builtin_fields fields;
-	uint64_t ns = model_config(self->context->trace->model)->sample_period_ns ?: NS_PER_MS;
+	const struct model *model = self->context->trace->model;
+	uint64_t ns = model_sample_period_ns(model, record->pid) ?: NS_PER_MS;
 	if (record_kind(record) == RECORD_TARGET_SWITCH && builtin_decode(record, &fields))
 		ns = fields.context_switch.off_ns -
 		     min_u64(fields.context_switch.ready_ns, fields.context_switch.off_ns);
@@ -118,9 +122,27 @@ static void add_holding(struct contention *self, const struct record *record)
 		ns = fields.thread_stack.waited_ns;
 	ns = min_u64(ns, sub_or_zero(record->time_ns, lock->owned_ns));
 	if (ns)
-		profile_add_stretch(self->context->profile, record,
-				    &contention_measures[MEASURE_HOLDERS], ns,
-				    lock_label(lock).text);
+		profile_add_stretch(
+			self->context->profile, record, &contention_measures[MEASURE_HOLDERS],
+			(struct profile_stretch){
+				ns, lock_label(lock).text,
+				.times = model_stands_for(model, record, DETAIL_CONTENTION) });
+}
+
+// Of one process, or with a pid of 0 of all. They count up to `counted_until_ns`, unless that is 0.
+static void forget_waits(struct contention *self, uint32_t pid, uint64_t counted_until_ns)
+{
+	struct id_list tids = { 0 };
+	map_for_each_value(const struct lock_wait, wait, &self->waits) {
+		if (pid && wait->start.pid != pid)
+			continue;
+		*array_add(&tids) = wait->start.tid;
+		if (counted_until_ns)
+			count_wait(self, wait, counted_until_ns, true);
+	}
+	array_for_each(tid, &tids)
+		forget_wait(self, *tid);
+	array_deinit(&tids);
 }
 
 // The end of any of its waits may be among what was lost. A stream that is cut short lacks only
@@ -131,13 +153,15 @@ static void take_loss(struct contention *self, const struct record *record)
 	if (!builtin_decode(record, &loss) || span_equals(loss.reason, LOSS_CUT_SHORT) ||
 	    (!record->pid && !span_equals(loss.source, "user_events")))
 		return;
-	struct id_list tids = { 0 };
-	map_for_each_value(const struct lock_wait, wait, &self->waits)
-		if (wait->start.pid == record->pid || !record->pid)
-			*array_add(&tids) = wait->start.tid;
-	array_for_each(tid, &tids)
-		forget_wait(self, *tid);
-	array_deinit(&tids);
+	forget_waits(self, record->pid, 0);
+}
+
+static void take_detail(struct contention *self, const struct record *record)
+{
+	struct detail detail;
+	if (record->pid && builtin_decode(record, &detail) && detail.subject == DETAIL_CONTENTION &&
+	    !detail.weight)
+		forget_waits(self, record->pid, record->time_ns);
 }
 
 static void forget_exited(struct contention *self)
@@ -169,6 +193,8 @@ static struct error *write_record(void *state, const struct record *record)
 				exit_in_wait(self, wait, record->time_ns);
 	} else if (kind == RECORD_LOSS) {
 		take_loss(self, record);
+	} else if (kind == RECORD_DETAIL) {
+		take_detail(self, record);
 	} else {
 		add_holding(self, record);
 	}
@@ -197,7 +223,7 @@ const struct analysis contention_analysis = {
 	.presets = "contention,thread-time",
 	.kinds = BIT(RECORD_CLR) | BIT(RECORD_CPU_SAMPLE) | BIT(RECORD_MANAGED_SAMPLE) |
 		 BIT(RECORD_TARGET_SWITCH) | BIT(RECORD_THREAD_STACK) | BIT(RECORD_THREAD_EXIT) |
-		 BIT(RECORD_PROCESS_EXIT) | BIT(RECORD_LOSS),
+		 BIT(RECORD_PROCESS_EXIT) | BIT(RECORD_LOSS) | BIT(RECORD_DETAIL),
 	.measures = contention_measures,
 	.findings = contention_findings,
 	.create = create,

@@ -28,6 +28,7 @@ struct lock_wait {
 	struct record start; // Its frames are those below; it has no payload.
 	struct contended_lock *lock;
 	uint64_t exit_ns; // Of its thread, or 0. It is then counted, and kept only to show a cycle.
+	uint64_t times; // The waits that it stands for.
 	uint64_t frames[];
 };
 

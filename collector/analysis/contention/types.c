@@ -6,11 +6,11 @@
 const struct measure contention_measures[] = {
 	[MEASURE_WAITERS] = { "contention", &unit_ns, "Waits for locks", "contention", "Contention",
 			      "wait", "lock", .preset = "contention",
-			      .recorded = RECORDED_CONTENTION },
+			      .recorded = RECORDED_CONTENTION, .subjects = BIT(DETAIL_CONTENTION) },
 	[MEASURE_HOLDERS] = { "lock_holders", &unit_ns, "Holders of those locks", "holding",
 			      "Lock holders", "sample", "lock", .estimated = true,
 			      .alias = "holders", .preset = "contention,thread-time",
-			      .shown_with = "contention" },
+			      .shown_with = "contention", .subjects = BIT(DETAIL_CONTENTION) },
 	{ 0 },
 };
 

@@ -44,7 +44,7 @@ static struct error *write_record(void *state, const struct record *record)
 const struct analysis events_analysis = {
 	.name = "events",
 	.presets = "page-faults",
-	.kinds = UINT32_MAX,
+	.kinds = UINT64_MAX,
 	.measures = measures,
 	.write = write_record,
 };

@@ -8,7 +8,8 @@
 
 static const struct measure measures[] = {
 	{ "exceptions", &unit_count, "Exceptions", "exceptions", "Exceptions", .label = "type",
-	  .preset = "exceptions", .recorded = RECORDED_EXCEPTIONS },
+	  .preset = "exceptions", .recorded = RECORDED_EXCEPTIONS,
+	  .subjects = BIT(DETAIL_EXCEPTIONS) },
 	{ 0 },
 };
 
@@ -33,10 +34,11 @@ static struct error *write_record(void *state, const struct record *record)
 	scoped_buffer struct buffer text = { 0 };
 	const char *type = event_read_name(&event, "ExceptionType", &text);
 
-	profile_add(context->profile, record, measures, 1, type);
+	uint64_t times = model_stands_for(context->trace->model, record, DETAIL_EXCEPTIONS);
+	profile_add_thinned(context->profile, record, measures, 1, type, times);
 	const struct process *process = model_find_process(context->trace->model, record->pid);
 	if (process)
-		yield_metric(context, metrics, process->serial, type, 1);
+		yield_metric(context, metrics, process->serial, type, times);
 	return NULL;
 }
 

@@ -281,7 +281,7 @@ static void destroy(void *state)
 const struct analysis gc_analysis = {
 	.name = "gc",
 	.presets = "gc-collect,sched,cpu-sampling",
-	.kinds = UINT32_MAX, // Any record may show that a pause is due.
+	.kinds = UINT64_MAX, // Any record may show that a pause is due.
 	.episodes = &pause_type,
 	.metrics = gc_metrics,
 	.findings = gc_findings,

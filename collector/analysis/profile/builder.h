@@ -14,7 +14,7 @@ struct thread_watch {
 	uint64_t open_from_ns, open_seen_ns;
 };
 
-// Each map but the last two holds indexes plus one.
+// Each map but the last three holds indexes plus one.
 struct builder {
 	struct profile profile;
 	struct trace *trace;
@@ -23,6 +23,7 @@ struct builder {
 	struct map known_code; // Frames by symbol or address, which spares hashing their names.
 	struct map watches; // By tid.
 	struct map suspensions; // By pid: the latest for a GC.
+	struct map stand_ins;
 	struct buffer name;
 	uint32_t cut_frame, no_stack_frame, ready_frame, other_frame;
 	uint64_t clr_keywords; // That the configuration asks for.
@@ -82,6 +83,10 @@ void add_weight(struct builder *b, struct profile_weight added, uint64_t time_ns
 struct profile_weight weight_of(struct builder *b, struct thread *thread,
 				const struct record *record, const struct measure *measure,
 				uint64_t blocked_ns);
+
+// stand_ins.c: remembers the weight's stack, or replaces the lack of one.
+void stand_in(struct builder *b, const struct record *record, enum detail_subject subject,
+	      const char *label, struct profile_weight *weight);
 
 // waits.c
 void close_waits(struct builder *b);

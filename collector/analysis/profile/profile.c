@@ -114,6 +114,7 @@ void profile_destroy(struct profile *profile)
 		map_deinit(maps[i]);
 	map_deinit_freeing(&b->watches);
 	map_deinit_freeing(&b->suspensions);
+	map_deinit_freeing(&b->stand_ins);
 	buffer_deinit(&b->name);
 	free_all(profile->by_process, b);
 }

@@ -143,12 +143,24 @@ struct error *profile_check_measure(const struct profile *profile, const char *n
 // measure has those.
 void profile_add(struct profile *profile, const struct record *record,
 		 const struct measure *measure, uint64_t value, const char *label);
+// The same for one of a subject of the budget, which stands for `times` like it.
+void profile_add_thinned(struct profile *profile, const struct record *record,
+			 const struct measure *measure, uint64_t value, const char *label,
+			 uint64_t times);
+
+struct profile_stretch {
+	uint64_t length_ns;
+	const char *label;
+	bool unfinished; // A wait that has not ended.
+	uint64_t times; // As above; 0 unless it is of such a subject.
+};
+
 // A record that stands for the time before it, which is cut to fit the filter.
 void profile_add_stretch(struct profile *profile, const struct record *record,
-			 const struct measure *measure, uint64_t length_ns, const char *label);
-// The same for a wait that has not ended.
-void profile_add_unfinished(struct profile *profile, const struct record *record,
-			    const struct measure *measure, uint64_t length_ns, const char *label);
+			 const struct measure *measure, struct profile_stretch stretch);
+// The waits of a RECORD_TOTALS.
+void profile_add_totals(struct profile *profile, const struct record *record,
+			const struct measure *measure);
 // The wait that a switch ends, blocked and runnable apart, and who ended it.
 void profile_add_wait(struct profile *profile, const struct record *record,
 		      const struct measure *measure);

@@ -88,6 +88,30 @@ void profile_add_wait(struct profile *profile, const struct record *record,
 		add_ready(b, weight, record, wait.ready_ns);
 }
 
+void profile_add_totals(struct profile *profile, const struct record *record,
+			const struct measure *measure)
+{
+	struct totals totals;
+	if (!profile || !builtin_decode(record, &totals))
+		return;
+	struct builder *b = builder_of(profile);
+	// Where in that time they fell is not known, so a filter takes its share of them.
+	uint64_t span_ns = totals.running_ns + totals.ready_ns + totals.blocked_ns;
+	uint64_t within_ns = time_within(b, record->time_ns, span_ns, 0);
+	struct thread *thread = within_ns ? wanted_thread(b, record) : NULL;
+	if (!thread)
+		return;
+	double share = (double)within_ns / (double)span_ns;
+	struct profile_weight weight = weight_of(b, thread, record, measure, 1);
+	weight.count = totals.switches;
+	weight.value = (uint64_t)(share * (double)totals.blocked_ns);
+	add_weight(b, weight, record->time_ns, span_ns);
+	weight.count = 0;
+	weight.value = (uint64_t)(share * (double)totals.ready_ns);
+	if (weight.value)
+		add_ready(b, weight, record, span_ns);
+}
+
 void profile_add_open_wait(struct profile *profile, const struct record *record,
 			   const struct measure *measure)
 {

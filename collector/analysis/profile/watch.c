@@ -173,6 +173,22 @@ static void forget_doings(struct builder *b, const struct record *record)
 	free(map_remove(&b->suspensions, record->pid));
 }
 
+// The end of a wait for a lock may fall outside the short session that has its start.
+static void note_detail(struct builder *b, const struct record *record)
+{
+	struct detail detail;
+	if (!builtin_decode(record, &detail) || detail.subject != DETAIL_CONTENTION ||
+	    detail.weight)
+		return;
+	const struct process *process = model_find_process(b->trace->model, record->pid);
+	for (const struct thread *thread = process ? process->threads : NULL; thread;
+	     thread = thread->next) {
+		struct thread_watch *watch = map_get(&b->watches, thread->tid);
+		if (watch && watch->doing == DOING_LOCK)
+			watch->doing = DOING_NOTHING;
+	}
+}
+
 void profile_watch(struct profile *profile, const struct record *record)
 {
 	struct builder *b = builder_of(profile);
@@ -203,6 +219,8 @@ void profile_watch(struct profile *profile, const struct record *record)
 		return free(map_remove(&b->watches, record->tid));
 	case RECORD_PROCESS_EXIT:
 		return end_process(b, record);
+	case RECORD_DETAIL:
+		return note_detail(b, record);
 	case RECORD_LOSS:
 		return forget_doings(b, record);
 	default:

@@ -98,14 +98,28 @@ struct profile_weight weight_of(struct builder *b, struct thread *thread,
 	return weight;
 }
 
-static void add_stretch(struct profile *profile, const struct record *record,
-			const struct measure *measure, uint64_t length_ns, const char *label,
-			bool unfinished)
+static void add_labelled(struct builder *b, struct profile_weight weight,
+			 const struct record *record, struct profile_stretch stretch)
+{
+	const struct measure *measure = b->profile.measures.items[weight.measure];
+	if (measure->label)
+		weight.stack = stack_push_label(b, weight.stack, stretch.label);
+	if (stretch.times) {
+		stand_in(b, record, __builtin_ctz(measure->subjects), stretch.label, &weight);
+		weight.value *= stretch.times;
+		// The count of what is estimated anyway says how good the estimate is.
+		weight.count = measure->estimated ? 1 : stretch.times;
+	}
+	add_weight(b, weight, record->time_ns, stretch.length_ns);
+}
+
+void profile_add_stretch(struct profile *profile, const struct record *record,
+			 const struct measure *measure, struct profile_stretch stretch)
 {
 	if (!profile)
 		return;
 	struct builder *b = builder_of(profile);
-	uint64_t ns = time_within(b, record->time_ns, length_ns, 0);
+	uint64_t ns = time_within(b, record->time_ns, stretch.length_ns, 0);
 	struct thread *thread = ns || is_within(b, record) ? wanted_thread(b, record) : NULL;
 	if (!thread)
 		return;
@@ -114,28 +128,15 @@ static void add_stretch(struct profile *profile, const struct record *record,
 	bool runs = kind == RECORD_CPU_SAMPLE || (kind == RECORD_MANAGED_SAMPLE &&
 						  cursor_le32(&payload) == SAMPLE_IN_MANAGED_CODE);
 	struct profile_weight weight =
-		weight_of(b, thread, record, measure, runs ? 0 : length_ns ?: 1);
+		weight_of(b, thread, record, measure, runs ? 0 : stretch.length_ns ?: 1);
 	weight.value = ns;
-	weight.unfinished = unfinished;
-	if (measure->label)
-		weight.stack = stack_push_label(b, weight.stack, label);
-	add_weight(b, weight, record->time_ns, length_ns);
+	weight.unfinished = stretch.unfinished;
+	add_labelled(b, weight, record, stretch);
 }
 
-void profile_add_stretch(struct profile *profile, const struct record *record,
-			 const struct measure *measure, uint64_t length_ns, const char *label)
-{
-	add_stretch(profile, record, measure, length_ns, label, false);
-}
-
-void profile_add_unfinished(struct profile *profile, const struct record *record,
-			    const struct measure *measure, uint64_t length_ns, const char *label)
-{
-	add_stretch(profile, record, measure, length_ns, label, true);
-}
-
-void profile_add(struct profile *profile, const struct record *record,
-		 const struct measure *measure, uint64_t value, const char *label)
+void profile_add_thinned(struct profile *profile, const struct record *record,
+			 const struct measure *measure, uint64_t value, const char *label,
+			 uint64_t times)
 {
 	if (!profile)
 		return;
@@ -145,9 +146,13 @@ void profile_add(struct profile *profile, const struct record *record,
 		return;
 	struct profile_weight weight = weight_of(b, thread, record, measure, 0);
 	weight.value = value;
-	if (measure->label)
-		weight.stack = stack_push_label(b, weight.stack, label);
-	add_weight(b, weight, record->time_ns, 0);
+	add_labelled(b, weight, record, (struct profile_stretch){ .label = label, .times = times });
+}
+
+void profile_add(struct profile *profile, const struct record *record,
+		 const struct measure *measure, uint64_t value, const char *label)
+{
+	profile_add_thinned(profile, record, measure, value, label, 0);
 }
 
 bool profile_mark(struct profile *profile, const struct record *record, struct profile_mark *mark)

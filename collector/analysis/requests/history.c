@@ -62,8 +62,9 @@ static void weigh(const struct worker *worker, const struct stretch *stretch, st
 	if (stretch->cause == CAUSE_THROTTLED || !stretch->site)
 		return;
 	if (stretch->cause == CAUSE_CPU)
-		ns = scaled(stretch->samples * model_config(tracker->model)->sample_period_ns, ns,
-			    interval_length(stretch->when));
+		ns = scaled(stretch->samples * model_sample_period_ns(tracker->model,
+								      worker->server->process.pid),
+			    ns, interval_length(stretch->when));
 	share_add(&tracker->weights, (struct share){ .site = stretch->site, .id = id, ns });
 }
 

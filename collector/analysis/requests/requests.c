@@ -141,6 +141,20 @@ static void write_runtime_event(struct server *server, const struct record *reco
 		lock_end_wait(worker, record->time_ns);
 }
 
+// The end of a wait for a lock may not come now.
+static void write_detail(struct server *server, const struct record *record)
+{
+	struct detail detail;
+	if (!builtin_decode(record, &detail) || detail.subject != DETAIL_CONTENTION ||
+	    detail.weight)
+		return;
+	map_for_each_value(struct worker, worker, &server->workers) {
+		if (worker->lock)
+			lock_charge_wait(worker, max_u64(worker->known_ns, worker->lock_ns));
+		lock_end_wait(worker, 0);
+	}
+}
+
 static void write_loss(struct tracker *tracker, const struct record *record)
 {
 	struct loss loss;
@@ -200,6 +214,8 @@ static struct error *write_record(void *state, const struct record *record)
 		write_loss(tracker, record);
 	} else if (server && kind == RECORD_CLR) {
 		write_runtime_event(server, record);
+	} else if (server && kind == RECORD_DETAIL) {
+		write_detail(server, record);
 	} else if (server && kind == RECORD_THREAD_EXIT) {
 		server_forget_worker(worker_of(server, record->tid), record->time_ns);
 	} else if (server && kind == RECORD_PROCESS_EXIT) {
@@ -302,9 +318,9 @@ static void destroy(void *state)
 const struct analysis requests_analysis = {
 	.name = "requests",
 	.presets = "requests",
-	.kinds = KERNEL_KINDS | BIT(RECORD_OTHER) | BIT(RECORD_CLR) | BIT(RECORD_LOSS) |
-		 BIT(RECORD_THREAD_EXIT) | BIT(RECORD_PROCESS_EXIT) | BIT(RECORD_PROCESS) |
-		 BIT(RECORD_POD),
+	.kinds = KERNEL_KINDS | BIT(RECORD_DETAIL) | BIT(RECORD_OTHER) | BIT(RECORD_CLR) |
+		 BIT(RECORD_LOSS) | BIT(RECORD_THREAD_EXIT) | BIT(RECORD_PROCESS_EXIT) |
+		 BIT(RECORD_PROCESS) | BIT(RECORD_POD),
 	.episodes = &request_type,
 	.findings = request_findings,
 	.gives_routes = true,

@@ -56,8 +56,16 @@ static void add(struct worker *worker, uint64_t until_ns, struct stretch stretch
 		run_add_piece(worker->request, worker->run, stretch);
 }
 
+// Then a thread that is not known to wait may be waiting all the same.
+static bool is_thinned(const struct worker *worker)
+{
+	return model_detail(worker->server->tracker->model, worker->server->process.pid,
+			    DETAIL_SWITCHES);
+}
+
 static void add_plain(struct worker *worker, uint64_t until_ns, enum cause cause)
 {
+	cause = cause == CAUSE_CPU && is_thinned(worker) ? CAUSE_UNKNOWN : cause;
 	add(worker, until_ns, (struct stretch){ .cause = cause });
 }
 
@@ -244,6 +252,13 @@ static void add_sample(struct worker *worker, const struct record *record)
 		end_absence(worker, record->time_ns);
 	if (!tracker_sees_switches(worker->server->tracker))
 		return;
+	// Only as much is known to be CPU time as the sample stands for.
+	if (is_thinned(worker))
+		add_plain(worker,
+			  sub_or_zero(record->time_ns,
+				      model_sample_period_ns(worker->server->tracker->model,
+							     record->pid)),
+			  CAUSE_UNKNOWN);
 	const struct site *site = site_of_stack(worker->server, record, 0);
 	add(worker, record->time_ns, (struct stretch){ .site = site, .samples = 1, CAUSE_CPU });
 }

@@ -6,6 +6,7 @@
 
 struct switching {
 	struct interval when;
+	struct interval thinned, unwatched; // The latest of each. The second is in pauses too.
 	uint64_t serial;
 	bool exited;
 };
@@ -108,7 +109,7 @@ void sched_history_mark(struct sched_history *history, const struct record *reco
 		add(history, EVENT_MARK, record)->mark = mark;
 }
 
-static void note_switching(struct sched_history *history, const struct record *record)
+static struct switching *note_switching(struct sched_history *history, const struct record *record)
 {
 	struct switching *known = map_get(&history->switching, record->pid);
 	if (unlikely(!known || known->exited)) {
@@ -121,6 +122,26 @@ static void note_switching(struct sched_history *history, const struct record *r
 						     .serial = serial };
 	}
 	known->when.end_ns = record->time_ns;
+	return known;
+}
+
+static void set_lasting(struct interval *interval, bool lasts, const struct record *record)
+{
+	uint64_t time_ns = record->flags & RECORD_RESTATED ? 0 : record->time_ns;
+	if (lasts && interval->end_ns != UINT64_MAX)
+		*interval = (struct interval){ time_ns, UINT64_MAX };
+	else if (!lasts && interval->end_ns == UINT64_MAX)
+		interval->end_ns = record->time_ns;
+}
+
+static void note_detail(struct sched_history *history, const struct record *record)
+{
+	struct detail detail;
+	if (!builtin_decode(record, &detail) || detail.subject != DETAIL_SWITCHES)
+		return;
+	struct switching *known = note_switching(history, record);
+	set_lasting(&known->thinned, detail.level != DETAIL_FULL, record);
+	set_lasting(&known->unwatched, detail.level == DETAIL_LONG_WAITS, record);
 }
 
 static void keep(struct sched_history *history, const struct record *record)
@@ -156,6 +177,13 @@ void sched_history_write(struct sched_history *history, const struct record *rec
 		if (record->schema->type.field_count < FIELDS_OF_OUR_SWITCHES)
 			return;
 		note_switching(history, record);
+	} else if (kind == RECORD_DETAIL) {
+		note_detail(history, record);
+	} else if (kind == RECORD_PROCESS && (known = map_get(&history->switching, record->pid)) &&
+		   !(record->flags & RECORD_RESTATED) &&
+		   !model_detail(history->model, record->pid, DETAIL_SWITCHES)) { // After an exec.
+		set_lasting(&known->thinned, false, record);
+		set_lasting(&known->unwatched, false, record);
 	} else if (kind == RECORD_PROCESS_EXIT &&
 		   (known = map_get(&history->switching, record->pid))) {
 		known->exited = true;
@@ -195,10 +223,18 @@ enum scheduling_detail sched_history_covers(const struct sched_history *history,
 	enum scheduling_detail stated = model_config(history->model)->scheduling;
 	bool recorded = known && ((native && stated) || (known->when.start_ns <= when.start_ns &&
 							 known->when.end_ns >= when.end_ns));
+	recorded = recorded && !interval_length(interval_common(known->unwatched, when));
 	*forgotten = recorded && when.start_ns < history->whole_from_ns;
 	if (!recorded)
 		return SCHEDULING_NONE;
 	return stated == SCHEDULING_FULL ? SCHEDULING_FULL : SCHEDULING_SWITCHES;
+}
+
+bool sched_history_is_thinned(const struct sched_history *history, uint32_t pid,
+			      struct interval when)
+{
+	const struct switching *known = map_get(&history->switching, pid);
+	return known && interval_length(interval_common(known->thinned, when));
 }
 
 ORDER(compare_starts, struct interval, COMPARE(a->start_ns, b->start_ns));

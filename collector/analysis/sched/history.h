@@ -85,6 +85,9 @@ void sched_history_forget(struct sched_history *history, uint64_t before_ns);
 // of our own recording. *forgotten says that the history no longer has all of it.
 enum scheduling_detail sched_history_covers(const struct sched_history *history, uint32_t pid,
 					    struct interval when, bool native, bool *forgotten);
+// Whether its switches were recorded only from when the kernel saw that it was paused.
+bool sched_history_is_thinned(const struct sched_history *history, uint32_t pid,
+			      struct interval when);
 // Whether any events of it are known to be lost, and for how long switches were.
 bool sched_history_has_gap(const struct sched_history *history, uint32_t pid, struct interval when,
 			   uint64_t *unwatched_ns);

@@ -139,10 +139,11 @@ static void switch_in(const struct thread_states *states, struct timeline *threa
 {
 	uint64_t woken_ns = sub_or_zero(event->time_ns, event->ready_ns);
 	if (thread->place != PLACE_OFF_CPU) {
-		// If it left within the interval, that switch was lost; a new thread never left.
+		// If it left within the interval, that switch was lost, or came before the
+		// kernel could know of the pause. A new thread never left.
 		bool is_new = event->waker_tid && event->off_ns == event->ready_ns;
 		if ((event->off_ns && !is_new) || thread->place == PLACE_ON_CPU)
-			extend(states, thread, STATE_UNKNOWN,
+			extend(states, thread, states->thinned ? STATE_RUNNING : STATE_UNKNOWN,
 			       sub_or_zero(event->time_ns, event->off_ns));
 		thread->left_as = THREAD_SLEEPING;
 	}
@@ -298,6 +299,7 @@ void thread_states_build(struct thread_states *states, const struct sched_histor
 	states->thread_count = states->marks.count = 0;
 	states->pid = pid;
 	states->when = when;
+	states->thinned = sched_history_is_thinned(history, pid, when);
 
 	for (size_t i = 0; i < tid_count; i++)
 		add_thread(states, tids[i]);

@@ -62,6 +62,7 @@ struct cpu_timeline {
 struct thread_states {
 	uint32_t pid;
 	struct interval when;
+	bool thinned;
 	size_t thread_count; // Of `threads`; the rest are spare.
 	ARRAY(struct timeline) threads;
 	struct map by_tid;

@@ -17,8 +17,8 @@ static const struct measure measures[] = {
 		  .running = true, .always_shown = true, .preset = "cpu-sampling",
 		  .recorded = RECORDED_CPU },
 	[OFF_CPU] = { "off_cpu", &unit_ns, "Off-CPU time", "off CPU", "Off-CPU time", "wait",
-		      .waits = true, .always_shown = true, .alias = "wait",
-		      .preset = "thread-time" },
+		      .waits = true, .always_shown = true, .alias = "wait", .preset = "thread-time",
+		      .subjects = BIT(DETAIL_SWITCHES) },
 	[MANAGED] = { "managed", &unit_ns, "Time in managed code", "managed", "In managed code",
 		      "sample", .sampled = true, .running = true, .stands_in = true,
 		      .always_shown = true, .preset = "dotnet-sampled-thread-time",
@@ -34,7 +34,7 @@ static const struct measure measures[] = {
 static uint64_t sample_period_ns(const struct trace *trace, const struct record *record)
 {
 	struct cpu_sample sample;
-	return model_config(trace->model)->sample_period_ns
+	return model_sample_period_ns(trace->model, record->pid)
 		       ?: (builtin_decode(record, &sample) ? sample.weight ?: 1 : 1) * NS_PER_MS;
 }
 
@@ -64,7 +64,7 @@ static void add_managed_sample(struct timing *timing, const struct record *recor
 		samplers_weigh(&timing->samplers, record->pid, record->tid, record->time_ns,
 			       context->trace->managed_sample_period_ns ?: NS_PER_MS);
 	profile_add_stretch(context->profile, record, &measures[managed ? MANAGED : EXTERNAL],
-			    weight_ns, NULL);
+			    (struct profile_stretch){ .length_ns = weight_ns });
 }
 
 static void note_loss(struct timing *timing, const struct record *record)
@@ -86,6 +86,8 @@ static struct error *write_record(void *state, const struct record *record)
 			    sample_period_ns(context->trace, record), NULL);
 	else if (kind == RECORD_TARGET_SWITCH)
 		profile_add_wait(context->profile, record, &measures[OFF_CPU]);
+	else if (kind == RECORD_TOTALS)
+		profile_add_totals(context->profile, record, &measures[OFF_CPU]);
 	else if (kind == RECORD_THREAD_STACK)
 		profile_add_open_wait(context->profile, record, &measures[OFF_CPU]);
 	else if (kind == RECORD_MANAGED_SAMPLE)
@@ -106,7 +108,7 @@ const struct analysis time_analysis = {
 	.presets = "cpu-sampling,thread-time",
 	.kinds = BIT(RECORD_CPU_SAMPLE) | BIT(RECORD_TARGET_SWITCH) | BIT(RECORD_MANAGED_SAMPLE) |
 		 BIT(RECORD_LOSS) | BIT(RECORD_CONFIG) | BIT(RECORD_SESSION) |
-		 BIT(RECORD_PROCESS_EXIT) | BIT(RECORD_THREAD_STACK),
+		 BIT(RECORD_PROCESS_EXIT) | BIT(RECORD_THREAD_STACK) | BIT(RECORD_TOTALS),
 	.measures = measures,
 	.create = create,
 	.write = write_record,

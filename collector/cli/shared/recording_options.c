@@ -3,8 +3,10 @@
 #include "collector/base/text.h"
 #include "collector/clr/providers.h"
 #include "collector/diagnostics/ipc_message.h"
+#include "collector/record/schema.h"
 
 #define OWN_FAILURE_EXIT_CODE 125
+#define STORM_SHARE 0.1
 #define FEWER_SAMPLES_HZ 249
 #define FEWER_WAITS_NS (500 * NS_PER_US)
 
@@ -61,6 +63,7 @@ struct error *target_options_parse(struct recording_options *options, int argc, 
 {
 	options->recorder.stop_on_enter = true;
 	recording_config_init(&options->config);
+	options->config.budget.storm_share = STORM_SHARE;
 	if (options->change_defaults)
 		options->change_defaults(&options->config);
 	struct target_spec *target = &options->config.target;
@@ -107,9 +110,24 @@ static struct error *set_ring_size(void *size, const char *text)
 	return NULL;
 }
 
-static struct error *add_providers(void *providers, const char *value)
+static void keep_named(struct recording_options *options, const struct provider_list *named)
 {
-	return providers_parse(providers, value);
+	const struct provider *clr = providers_find(named, PROVIDER_CLR);
+	options->named_keywords |= clr ? clr->keywords : 0;
+}
+
+static struct error *add_providers(void *context, const char *value)
+{
+	struct recording_options *options = context;
+	scoped(providers_deinit) struct provider_list named = { 0 };
+	TRY(providers_parse(&named, value));
+	keep_named(options, &named);
+	return providers_parse(&options->config.providers, value);
+}
+
+static struct error *set_budget(void *budget, const char *value)
+{
+	return budget_parse(budget, value);
 }
 
 static struct error *add_presets(void *context, const char *value)
@@ -130,8 +148,7 @@ struct error *recording_options_parse(struct recording_options *options, int arg
 	struct recording_config *config = &options->config;
 	const char **named = &options->named_events;
 	const struct command_option table[] = {
-		{ "providers", .read = add_providers, .context = &config->providers,
-		  .given = named },
+		{ "providers", .read = add_providers, .context = options, .given = named },
 		{ "profile", .read = add_presets, .context = options },
 		{ "clrevents", .once = &options->clr_events, .given = named },
 		{ "clreventlevel", .once = &options->clr_level },
@@ -152,6 +169,7 @@ struct error *recording_options_parse(struct recording_options *options, int arg
 		{ "frequency", .u32 = &config->frequency_hz, .min = 1, .max = 20000,
 		  .given = &options->frequency },
 		{ "ring-size", .read = set_ring_size, .context = &config->ring_size },
+		{ "budget", .read = set_budget, .context = &config->budget },
 		{ "duration", .ns = &options->recorder.duration_ns,
 		  .if_empty = "must be more than zero" },
 		{ .given = &options->first_given, .more = own },
@@ -187,10 +205,16 @@ static struct error *finish_providers(struct recording_options *options)
 	struct provider_list *providers = &options->config.providers;
 	if (options->clr_level && !options->clr_events)
 		return error_usage("--clreventlevel goes with --clrevents");
+	scoped(providers_deinit) struct provider_list named = { 0 };
 	if (options->clr_events)
-		TRY(error_wrap(providers_add_clr_events(providers, options->clr_events,
-							options->clr_level),
-			       "--clrevents"));
+		TRY(error_wrap(
+			providers_add_clr_events(&named, options->clr_events, options->clr_level),
+			"--clrevents"));
+	keep_named(options, &named);
+	array_for_each(provider, &named)
+		providers_add(providers, provider->name, provider->keywords, provider->level, NULL);
+	if (!options->config.budget.share)
+		options->config.budget.kept_keywords |= options->named_keywords;
 	array_for_each(text, &options->allowed_ids)
 		TRY(error_wrap(providers_filter_ids(providers, *text, true), "--event-ids"));
 	array_for_each(text, &options->denied_ids)

@@ -25,6 +25,7 @@ struct recording_options {
 	bool adds_presets; // By --profile +NAME, which keeps the defaults.
 	const char *frequency, *min_wait; // Not NULL if given.
 	bool has_presets; // By any --profile.
+	uint64_t named_keywords; // The runtime's, by --providers and --clrevents.
 	const char *clr_events, *clr_level;
 	ARRAY(const char *) allowed_ids, denied_ids;
 	char *port_path;

@@ -76,6 +76,19 @@ static void print_losses(const struct trace_counts *counts)
 		log_warning("`braid info` lists the other losses");
 }
 
+static void print_omissions(const struct trace_counts *counts)
+{
+	const struct omissions *omissions = &counts->omissions;
+	for (size_t i = 0; i < min_u64(omissions->list.count, MAX_LINES); i++) {
+		scoped_buffer struct buffer line = { 0 };
+		omission_append_text(&line, &omissions->list.items[i], counts->trace->start_ns);
+		log_info("to bound the cost, %s", buffer_text(&line));
+	}
+	if (omissions->list.count)
+		log_info("%s--budget off records all",
+			 omissions->list.count > MAX_LINES ? "`braid info` lists the rest; " : "");
+}
+
 static bool has_tracepoint_events(const struct trace_counts *counts, const char *pattern)
 {
 	array_for_each(type, &counts->types) {
@@ -120,5 +133,6 @@ void recording_summary_print(const struct trace_counts *counts,
 {
 	print_processes(counts);
 	warn_of_silence(counts, config);
+	print_omissions(counts);
 	print_losses(counts);
 }

@@ -76,7 +76,8 @@ void sampled_calls_write(struct sampled_calls *calls, const struct record *recor
 	else if (kind == RECORD_PROCESS_EXIT)
 		samplers_forget(&calls->samplers, record->pid);
 	else if (kind == RECORD_CPU_SAMPLE)
-		add_sample(calls, record, config->sample_period_ns ?: NS_PER_MS);
+		add_sample(calls, record,
+			   model_sample_period_ns(calls->trace->model, record->pid) ?: NS_PER_MS);
 	// The two kinds have different stacks, and would break each other's calls up.
 	else if (kind == RECORD_MANAGED_SAMPLE && !config->sample_period_ns)
 		add_sample(calls, record, weigh_managed(calls, record));

@@ -25,6 +25,7 @@ struct timeline {
 	struct trace *trace;
 	struct output_stream stream;
 	struct map named_processes, named_threads; // By id, to the serial and version last written.
+	struct map paused; // By pid.
 	ARRAY(struct cpu_state) cpus;
 	struct sampled_calls calls;
 	struct buffer scratch;
@@ -143,6 +144,29 @@ static void end_occupancy(struct timeline *self, uint16_t cpu, uint64_t end_ns)
 				"cpu", cpu);
 }
 
+// Else a thread of it may leave its CPU and come back unrecorded.
+static bool is_followed(const struct timeline *self, uint32_t pid)
+{
+	enum detail_level level = model_detail(self->trace->model, pid, DETAIL_SWITCHES);
+	return level == DETAIL_FULL || (level == DETAIL_IN_PAUSES && map_get(&self->paused, pid));
+}
+
+static void note_pause(struct timeline *self, const struct record *record)
+{
+	if (record->schema->type.id == CLR_GC_SUSPEND_BEGIN)
+		must_put(&self->paused, record->pid, self);
+	if (record->schema->type.id != CLR_GC_RESTART_END)
+		return;
+	map_remove(&self->paused, record->pid);
+	for (size_t cpu = 0; !is_followed(self, record->pid) && cpu < self->cpus.count; cpu++) {
+		struct cpu_state *state = &self->cpus.items[cpu];
+		if (!state->is_target || state->pid != record->pid)
+			continue;
+		end_occupancy(self, (uint16_t)cpu, record->time_ns);
+		*state = (struct cpu_state){ record->time_ns, .named = true };
+	}
+}
+
 static void write_switch(struct timeline *self, const struct record *record)
 {
 	struct context_switch fields;
@@ -150,9 +174,13 @@ static void write_switch(struct timeline *self, const struct record *record)
 		return;
 	struct cpu_state *state = array_at(&self->cpus, record->cpu);
 	uint64_t now_ns = record->time_ns, ready_since_ns = sub_or_zero(now_ns, fields.ready_ns);
-	if (state->watched && state->tid && state->tid == fields.previous_tid)
+	const struct thread *previous =
+		model_find_thread(self->trace->model, (uint32_t)fields.previous_tid);
+	bool followed = is_followed(self, record->pid);
+	bool previous_followed = !previous || is_followed(self, previous->process->pid);
+	if (state->watched && state->tid && state->tid == fields.previous_tid && previous_followed)
 		end_occupancy(self, record->cpu, now_ns);
-	else if (fields.previous_tid && fields.ready_ns)
+	else if (fields.previous_tid && fields.ready_ns && followed)
 		write_occupancy(self, record->cpu, (uint32_t)fields.previous_tid,
 				max_u64(ready_since_ns, state->since_ns), now_ns);
 
@@ -167,10 +195,11 @@ static void write_switch(struct timeline *self, const struct record *record)
 		.since_ns = now_ns,
 		.pid = record->pid,
 		.tid = record->tid,
-		.is_target = is_target,
+		.is_target = is_target && followed,
 		.named = state->named,
-		.watched =
-			is_target || !state->is_target || fields.previous_state == THREAD_RUNNABLE,
+		.watched = followed && (is_target || (previous_followed &&
+						      (!state->is_target ||
+						       fields.previous_state == THREAD_RUNNABLE))),
 	};
 }
 
@@ -279,7 +308,11 @@ static struct error *write_record(struct sink *sink, const struct record *record
 		write_switch(self, record);
 		break;
 	case RECORD_CLR:
+		note_pause(self, record);
+		write_instant(self, record);
+		break;
 	case RECORD_OTHER:
+	case RECORD_DETAIL:
 	case RECORD_THROTTLE:
 	case RECORD_STALL:
 	case RECORD_STEAL:
@@ -300,7 +333,7 @@ static struct error *finish(struct sink *sink, uint64_t end_ns)
 	TRY(sink_finish(self->analyses, end_ns));
 	sampled_calls_finish(&self->calls);
 	for (size_t cpu = 0; cpu < self->cpus.count; cpu++)
-		if (self->cpus.items[cpu].is_target)
+		if (self->cpus.items[cpu].is_target && is_followed(self, self->cpus.items[cpu].pid))
 			end_occupancy(self, (uint16_t)cpu, end_ns);
 	json_close(&self->stream.json, "]}\n");
 	return output_stream_finish(&self->stream);
@@ -313,6 +346,7 @@ static void destroy(struct sink *sink)
 	output_stream_deinit(&self->stream);
 	map_deinit(&self->named_processes);
 	map_deinit(&self->named_threads);
+	map_deinit(&self->paused);
 	array_deinit(&self->cpus);
 	sampled_calls_deinit(&self->calls);
 	buffer_deinit(&self->scratch);

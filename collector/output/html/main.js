@@ -38,6 +38,8 @@ function drawHeader() {
     filterWords(),
     data.damaged && "The trace is cut or damaged. This is what could be read.",
     data.lost && `${count(data.lost)} events were lost, so figures may be too low.`,
+    ...data.leftOut.slice(0, 3).map((what) => `To bound the cost, ${what}.`),
+    data.leftOut.length > 3 && "More was left out; `braid info` lists it.",
     data.baseline?.lost && `${count(data.baseline.lost)} events were lost in the baseline.`,
     data.cutShort && "A stream was cut short, so the last events of its process may be missing.",
     data.merged && "There are too many distinct stacks or threads; later ones are merged.",

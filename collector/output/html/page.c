@@ -33,6 +33,11 @@ static void put_side(struct output_stream *page, const struct report *report)
 	struct json *json = &page->json;
 	json_put_printable(json, "title", report->options->title);
 	json_put_number(json, "lost", report->lost);
+	json_for_each(json, "leftOut", omission, &report->omissions.list) {
+		scoped_buffer struct buffer text = { 0 };
+		omission_append_text(&text, omission, report->trace->start_ns);
+		json_put_text(json, NULL, buffer_text(&text));
+	}
 	put_list(page, "findings", finding, &report->findings, put_finding(json, finding));
 	html_put_profile(page, report->profile);
 }

@@ -4,6 +4,7 @@
 
 #define USUAL_PROCESSES 10
 #define USUAL_EPISODES 3
+#define USUAL_OMISSIONS 3
 
 static void print_heading(const struct sheet *sheet)
 {
@@ -31,6 +32,14 @@ static void print_heading(const struct sheet *sheet)
 	if (report->cut_short)
 		sheet_say(sheet, "A stream was cut short, so the last events of its process may be "
 				 "missing.");
+	for (size_t i = 0; i < min_u64(report->omissions.list.count, USUAL_OMISSIONS); i++) {
+		text.size = 0;
+		omission_append_text(&text, &report->omissions.list.items[i],
+				     report->trace->start_ns);
+		sheet_say(sheet, "To bound the cost, %s.", buffer_text(&text));
+	}
+	if (report->omissions.list.count > USUAL_OMISSIONS)
+		sheet_say(sheet, "More was left out; `braid info` lists it.");
 	if (report->profile->overflowed)
 		sheet_say(sheet,
 			  "There are too many distinct stacks or threads; later ones are merged.");

@@ -41,9 +41,9 @@ static void print_heading(const struct sheet *sheet, unsigned which)
 	double seconds = (double)(profile->duration_ns ?: 1) / NS_PER_S;
 	scoped_buffer struct buffer text = { 0 };
 	buffer_printf(&text, "%s: %s%s", measure->title,
-		      measure->estimated    ? "about "
-		      : sheet->report->lost ? "at least "
-					    : "",
+		      measure->estimated || report_thins(sheet->report, measure) ? "about "
+		      : sheet->report->lost					 ? "at least "
+										 : "",
 		      measure->unit->format(whole).text);
 	if (measure->waits)
 		buffer_puts(&text, " with idle threads");

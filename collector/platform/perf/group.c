@@ -150,12 +150,23 @@ void perf_group_close(struct perf_group *group)
 	free_all(group->cpus, group->events, group);
 }
 
-void perf_group_disable(struct perf_group *group)
+static void set_disabled(struct perf_group *group, bool disabled)
 {
-	group->disabled = true;
+	group->disabled = disabled;
 	for (unsigned cpu = 0; cpu < group->cpu_count; cpu++)
 		for (size_t i = 0; group->cpus[cpu].fds && i < group->options.event_count; i++)
-			ioctl(group->cpus[cpu].fds[i], PERF_EVENT_IOC_DISABLE, 0);
+			ioctl(group->cpus[cpu].fds[i],
+			      disabled ? PERF_EVENT_IOC_DISABLE : PERF_EVENT_IOC_ENABLE, 0);
+}
+
+void perf_group_disable(struct perf_group *group)
+{
+	set_disabled(group, true);
+}
+
+void perf_group_enable(struct perf_group *group)
+{
+	set_disabled(group, false);
 }
 
 void perf_group_set_period(struct perf_group *group, uint64_t period)

@@ -33,6 +33,7 @@ typedef void perf_item_handler(void *context, const struct perf_item *item, stru
 struct error *perf_group_open(const struct perf_group_options *options, struct perf_group **out);
 void perf_group_close(struct perf_group *group); // Accepts NULL. Tracepoints make it slow.
 void perf_group_disable(struct perf_group *group);
+void perf_group_enable(struct perf_group *group);
 void perf_group_set_period(struct perf_group *group, uint64_t period); // Of every event.
 
 // Returns how full the fullest ring was, in percent.

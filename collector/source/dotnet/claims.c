@@ -37,6 +37,14 @@ void claims_release(struct runtime *runtime, uint64_t serial)
 	pthread_cond_signal(&runtime->changed);
 }
 
+uint64_t claims_open_window(struct runtime *runtime, uint64_t serial)
+{
+	SCOPED_LOCK(&runtime->source->lock);
+	// Before the time is taken, so that no later event is judged by the old decision.
+	runtime->source->claims_version++;
+	return claims_find(runtime, serial)->from_ns = clock_now_ns();
+}
+
 void claims_withdraw(struct runtime *runtime, uint64_t serial)
 {
 	SCOPED_LOCK(&runtime->source->lock);

@@ -10,6 +10,8 @@ uint64_t claims_add(struct runtime *runtime, const struct provider_list *provide
 // Moves it to just after the claim `earlier`, ahead of all later ones.
 void claims_put_behind(struct runtime *runtime, uint64_t serial, uint64_t earlier);
 void claims_withdraw(struct runtime *runtime, uint64_t serial); // Its session did not start.
+// Returns the time from which the window's events are taken.
+uint64_t claims_open_window(struct runtime *runtime, uint64_t serial);
 
 // These need it held.
 struct claim *claims_find(struct runtime *runtime, uint64_t serial);

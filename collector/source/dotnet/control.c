@@ -134,6 +134,20 @@ void dotnet_source_renew_counters(struct dotnet_source *source, uint32_t pid)
 	requests_add(runtime, REQUEST_COUNTERS, &old->providers);
 }
 
+void dotnet_source_set_detail(struct dotnet_source *source, uint32_t pid,
+			      enum detail_subject subject, enum detail_level level,
+			      uint64_t period_ns)
+{
+	SCOPED_LOCK(&source->lock);
+	struct runtime *runtime = map_get(&source->runtimes, pid);
+	if (!runtime || runtime->frequent[subject].wanted == level)
+		return;
+	runtime->frequent[subject].wanted = level;
+	runtime->frequent[subject].period_ns = period_ns;
+	runtime->frequent[subject].due_ns = 1;
+	pthread_cond_signal(&runtime->changed);
+}
+
 struct error *dotnet_source_disable(struct dotnet_source *source, uint32_t pid,
 				    const struct provider_list *providers, bool disabled)
 {

@@ -37,6 +37,7 @@ static void decide(struct delivery *delivery, struct route *route)
 			if (brings_by_itself(claim, schema) ||
 			    providers_keep(&claim->providers, schema))
 				route->until_ns = claim->until_ns;
+			route->from_ns = claim->window ? claim->from_ns : route->from_ns;
 			route->names_code =
 				(schema->kind == RECORD_CLR ? claim->names : claim->rundown) &&
 				method_events_reads(schema);
@@ -45,8 +46,16 @@ static void decide(struct delivery *delivery, struct route *route)
 			route->for_requests = provider && provider->for_requests;
 			break;
 		}
-		if (brings_by_itself(claim, schema) || providers_select(&claim->providers, schema))
+		if (!claim->window && (brings_by_itself(claim, schema) ||
+				       providers_select(&claim->providers, schema)))
 			route->from_ns = max_u64(route->from_ns, claim->until_ns);
+	}
+	array_for_each(claim, &runtime->claims) {
+		if (!claim->window || claim->serial == delivery->claim || claim->from_ns == NEVER ||
+		    !providers_select(&claim->providers, schema))
+			continue;
+		route->window_from_ns = claim->from_ns;
+		route->window_until_ns = claim->until_ns;
 	}
 	if (route->for_requests && !source->config->keep_literals)
 		route->to_redact = request_event_of(&schema->type);
@@ -153,7 +162,8 @@ void delivery_push(struct delivery *delivery, struct route *route, struct merger
 	if (unlikely(route->is_counter) && runtime->learns_counters)
 		note_counter(runtime, record);
 	uint64_t time_ns = record->time_ns;
-	if (unlikely(time_ns < route->from_ns || time_ns >= route->until_ns))
+	if (unlikely(time_ns < route->from_ns || time_ns >= route->until_ns ||
+		     (time_ns < route->window_until_ns && time_ns >= route->window_from_ns)))
 		return;
 	if (unlikely(time_ns < route->suppressed_until_ns &&
 		     time_ns >= route->suppressed_from_ns)) {

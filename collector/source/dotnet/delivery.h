@@ -13,6 +13,7 @@ struct route {
 	bool for_requests;
 	enum request_event to_redact;
 	uint64_t from_ns, until_ns; // Events outside this are unwanted, or come by another session.
+	uint64_t window_from_ns, window_until_ns; // Events within this come by another, too.
 	uint64_t suppressed_from_ns, suppressed_until_ns;
 };
 

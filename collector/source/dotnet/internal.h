@@ -14,6 +14,7 @@
 #include "collector/diagnostics/ports/listener.h"
 #include "collector/diagnostics/startup.h"
 #include "collector/source/dotnet/candidates.h"
+#include "collector/source/dotnet/frequent.h"
 #include "collector/source/dotnet/source.h"
 #include "collector/source/dotnet/suppressions.h"
 #include "collector/source/dotnet/thread_ids.h"
@@ -32,7 +33,9 @@ struct claim {
 	bool names; // Its method and module events name the process's code.
 	bool rundown; // So does a rundown at its end.
 	bool gc_joins;
-	uint64_t until_ns;
+	bool frequent; // One of frequent.h's.
+	bool window; // It goes before all others, from `from_ns` on.
+	uint64_t from_ns, until_ns;
 	unsigned sessions; // Those that have yet to end.
 };
 
@@ -71,6 +74,7 @@ struct runtime {
 	const char *session_kinds;
 	unsigned command;
 	struct runtime_settings settings; // As last declared.
+	struct frequent_kind frequent[FREQUENT_KINDS];
 
 	// Its own thread's.
 	bool paused;
@@ -80,6 +84,7 @@ struct runtime {
 	uint64_t requests_claim; // Of a stream that has yet to start, or 0.
 	struct startup_watch startup[2]; // Indexed by startup_watch.patient.
 	bool had_counters, had_meters;
+	bool flag_sought;
 
 	_Atomic bool learns_counters;
 	_Atomic bool has_listener, rundown_is_whole; // An EventListener, as its rundown shows.

@@ -9,6 +9,7 @@
 #include "collector/platform/procfs.h"
 #include "collector/platform/thread.h"
 #include "collector/source/dotnet/claims.h"
+#include "collector/source/dotnet/pause_flag.h"
 #include "collector/source/dotnet/requests.h"
 #include "collector/source/dotnet/rundown.h"
 #include "collector/source/dotnet/sessions.h"
@@ -23,7 +24,6 @@
 #define HALTED_LOOK_INTERVAL_NS (100 * NS_PER_MS)
 #define UNSEEN_LOOK_INTERVAL_NS (5 * NS_PER_S)
 #define RESUME_PATIENCE_NS (30 * NS_PER_S)
-#define FIRST_VERSION_TO_ANSWER_EARLY 11
 #define MAX_ANCESTORS 64
 #define PATIENCE_WITH_THE_TARGETS_NS (300 * NS_PER_MS)
 
@@ -182,17 +182,6 @@ static void resume_where_waiting(struct runtime *runtime)
 	}
 }
 
-// From .NET 11 on, a runtime answers before it has turned the providers on. It serves one command
-// at a time, so the answer to another one tells that it has.
-static void await_providers(struct runtime *runtime)
-{
-	struct runtime_info info = { 0 };
-	if (runtime->info.major_version >= FIRST_VERSION_TO_ANSWER_EARLY)
-		error_free(ipc_runtime_info(runtime->endpoint, clock_now_ns() + IPC_PATIENCE_NS,
-					    &info));
-	runtime_info_deinit(&info);
-}
-
 // A rundown holds a lock that some EventSources take for their first event of a kind. Requests
 // would wait for it.
 static void await_rundown(struct runtime *runtime)
@@ -226,7 +215,7 @@ static struct error *start_sessions(struct runtime *runtime, bool first)
 	pthread_mutex_unlock(&runtime->source->lock);
 	resume_where_waiting(runtime);
 	if (!err)
-		await_providers(runtime);
+		sessions_await_providers(runtime);
 	if (hold && !err)
 		rundown_start(runtime, hold, time_ns);
 	else
@@ -234,7 +223,7 @@ static struct error *start_sessions(struct runtime *runtime, bool first)
 	if (runtime->requests_claim) {
 		await_rundown(runtime);
 		sessions_start_requests(runtime);
-		await_providers(runtime);
+		sessions_await_providers(runtime);
 	}
 	return err;
 }
@@ -256,7 +245,7 @@ static bool has_work(const struct runtime *runtime, uint64_t *wake_ns)
 {
 	bool work = runtime->leaving || runtime->executed || runtime->floods_rings ||
 		    runtime->waiting_ports.count || (runtime->pauses > 0) != runtime->paused;
-	*wake_ns = min_u64(*wake_ns, requests_due_ns(runtime));
+	*wake_ns = min_u64(*wake_ns, min_u64(requests_due_ns(runtime), frequent_due_ns(runtime)));
 	array_for_each(item, &runtime->streams) {
 		const struct stream *stream = *item;
 		work |= stream->ended || (stream->stop_wanted && !stream->give_up_ns);
@@ -292,6 +281,7 @@ static struct work await_work(struct runtime *runtime)
 static void pause_standing(struct runtime *runtime)
 {
 	sessions_stop_standing(runtime, clock_now_ns() + IPC_PATIENCE_NS);
+	frequent_reset(runtime);
 	SCOPED_LOCK(&runtime->source->lock);
 	requests_withdraw(runtime, requests_find_kind(runtime, REQUEST_STANDING));
 	array_for_each(claim, &runtime->claims)
@@ -303,14 +293,12 @@ static void pause_standing(struct runtime *runtime)
 // All processes share the kernel's rings, so one that floods them would cost the others events.
 static void leave_rings(struct runtime *runtime)
 {
-	struct error *err = sessions_replace_user_events(runtime);
+	struct error *err = sessions_leave_rings(runtime);
 	if (err) {
 		log_debug("pid %" PRIu32 " stays with user_events: %s", runtime->pid, err->message);
 		error_free(err);
 		return;
 	}
-	await_providers(runtime);
-	sessions_end_user_events(runtime);
 	log_info("pid %" PRIu32 " is streamed from now on: its events could crowd those of other "
 		 "processes out of the kernel's rings",
 		 runtime->pid);
@@ -319,8 +307,10 @@ static void leave_rings(struct runtime *runtime)
 static struct error *serve(struct runtime *runtime)
 {
 	for (bool ended = false; !ended;) {
-		if (clock_now_ns() >= runtime->settings_due_ns)
+		if (clock_now_ns() >= runtime->settings_due_ns) {
 			settings_declare(runtime);
+			pause_flag_find(runtime, runtime->settings_due_ns == NEVER);
+		}
 		struct work work = await_work(runtime);
 		resume_where_waiting(runtime);
 		if (work.leave || (work.verify && !is_still_there(runtime)))
@@ -335,8 +325,10 @@ static struct error *serve(struct runtime *runtime)
 		if (work.leave_rings && runtime->user_events)
 			leave_rings(runtime);
 		TRY(sessions_tend(runtime, &ended));
-		if (!ended)
+		if (!ended) {
 			TRY(requests_tend(runtime));
+			frequent_tend(runtime);
+		}
 	}
 	return NULL;
 }
@@ -441,6 +433,8 @@ static void *run(void *context)
 	struct error *err = NULL;
 	if (admit(runtime) && await_running(runtime)) {
 		err = identify(runtime);
+		if (!err && runtime->source->config->faults_in_pauses)
+			pause_flag_find(runtime, false);
 		err = err ?: start_sessions(runtime, true);
 	}
 	// After a timeout, resuming would be slow too: warn first, and let retire() resume it.

@@ -11,10 +11,12 @@
 #include "collector/diagnostics/stream_reading.h"
 #include "collector/source/dotnet/claims.h"
 #include "collector/source/dotnet/request_guard.h"
+#include "collector/source/dotnet/requests.h"
 #include "collector/source/dotnet/stream/stream_reader.h"
 #include "collector/source/dotnet/user_events/user_events.h"
 
 #define MAX_STREAMS 20
+#define FIRST_VERSION_TO_ANSWER_EARLY 11
 #define PATIENCE_WITH_THE_HALTED_NS (200 * NS_PER_MS)
 #define LONGEST_PAUSE_IN_A_BACKLOG_NS (300 * NS_PER_MS)
 #define ONE_FLUSH_NS (110 * NS_PER_MS)
@@ -132,8 +134,8 @@ static struct error *start_standing_stream(struct runtime *runtime, uint64_t cla
 			  runtime->info.version);
 }
 
-static struct error *start_side_stream(struct runtime *runtime, uint64_t claim,
-				       struct session_options options)
+struct error *sessions_start_side(struct runtime *runtime, uint64_t claim,
+				  struct session_options options)
 {
 	unsigned command = 0;
 	struct error *err = start_stream(runtime, claim, options, &command);
@@ -148,17 +150,17 @@ static struct error *start_names_stream(struct runtime *runtime, const struct se
 	uint64_t claim = claims_add(runtime, &(struct provider_list){ NULL, 0, 0 },
 				    (struct claim){ .standing = true, .names = true });
 	struct session_options options = { .providers = &plan->names, .use = BUFFER_NAMES };
-	return start_side_stream(runtime, claim, options);
+	return sessions_start_side(runtime, claim, options);
 }
 
 // Call it before add_main_claim: an event that both streams bring is taken from the earlier claim.
 static struct error *start_gc_stream(struct runtime *runtime, const struct session_plan *plan)
 {
 	uint64_t claim = claims_add(runtime, &plan->gc, (struct claim){ .standing = true });
-	return start_side_stream(runtime, claim,
-				 (struct session_options){ .providers = &plan->gc,
-							   .use = BUFFER_GC,
-							   .stacks = plan->stacks });
+	return sessions_start_side(runtime, claim,
+				   (struct session_options){ .providers = &plan->gc,
+							     .use = BUFFER_GC,
+							     .stacks = plan->stacks });
 }
 
 // They come by the dozen for each request, and a stack would cost several times the event.
@@ -172,7 +174,7 @@ static struct error *start_requests_stream(struct runtime *runtime, uint64_t cla
 		.buffer_mb = standing ? config->buffer_mb : 0,
 		.block_when_full = standing && config->block_when_full,
 	};
-	return start_side_stream(runtime, claim, options);
+	return sessions_start_side(runtime, claim, options);
 }
 
 static uint64_t add_main_claim(struct runtime *runtime, const struct provider_list *providers,
@@ -288,7 +290,7 @@ struct error *sessions_add(struct runtime *runtime, const struct provider_list *
 		.stacks = !config->no_runtime_stacks,
 		.block_when_full = standing && config->block_when_full,
 	};
-	return start_side_stream(runtime, claim, options);
+	return sessions_start_side(runtime, claim, options);
 }
 
 static struct error *take_over(struct runtime *runtime, const struct provider_list *providers,
@@ -299,10 +301,21 @@ static struct error *take_over(struct runtime *runtime, const struct provider_li
 	uint64_t claim = claims_add(runtime, providers, (struct claim){ .standing = true });
 	claims_put_behind(runtime, claim, runtime->user_events_claim);
 	struct session_options options = { .providers = providers, .use = use, .stacks = stacks };
-	return start_side_stream(runtime, claim, options);
+	return sessions_start_side(runtime, claim, options);
 }
 
-struct error *sessions_replace_user_events(struct runtime *runtime)
+// From .NET 11 on, a runtime answers before it has turned the providers on. It serves one command
+// at a time, so the answer to another one tells that it has.
+void sessions_await_providers(struct runtime *runtime)
+{
+	struct runtime_info info = { 0 };
+	if (runtime->info.major_version >= FIRST_VERSION_TO_ANSWER_EARLY)
+		error_free(ipc_runtime_info(runtime->endpoint, clock_now_ns() + IPC_PATIENCE_NS,
+					    &info));
+	runtime_info_deinit(&info);
+}
+
+static struct error *replace_user_events(struct runtime *runtime)
 {
 	scoped(session_plan_deinit) struct session_plan plan;
 	session_plan_init_replacement(&plan, runtime->source->config);
@@ -310,7 +323,7 @@ struct error *sessions_replace_user_events(struct runtime *runtime)
 	return take_over(runtime, &plan.streamed, BUFFER_EVENTS, plan.stacks);
 }
 
-void sessions_end_user_events(struct runtime *runtime)
+static void end_user_events(struct runtime *runtime)
 {
 	struct merger_input *input = merger_add_input(runtime->source->context->merger, "session",
 						      runtime->pid, INPUT_ESSENTIAL, 0);
@@ -322,6 +335,70 @@ void sessions_end_user_events(struct runtime *runtime)
 	claims_release(runtime, runtime->user_events_claim);
 	pthread_mutex_unlock(&runtime->source->lock);
 	user_events_close(take_ptr(&runtime->user_events), clock_now_ns() + IPC_PATIENCE_NS);
+}
+
+struct error *sessions_leave_rings(struct runtime *runtime)
+{
+	TRY(replace_user_events(runtime));
+	sessions_await_providers(runtime);
+	end_user_events(runtime);
+	return NULL;
+}
+
+// A stream of the configuration or of a rule that has the keyword, and a copy of its claim.
+static struct stream *find_stream_with(struct runtime *runtime, uint64_t keyword,
+				       struct claim *copy)
+{
+	SCOPED_LOCK(&runtime->source->lock);
+	array_for_each(item, &runtime->streams) {
+		const struct claim *claim = claims_find(runtime, (*item)->delivery.claim);
+		const struct request *request = requests_find(runtime, claim->request);
+		const struct provider *clr = providers_find(&(*item)->providers, PROVIDER_CLR);
+		if (!clr || !(clr->keywords & keyword) || (*item)->stop_wanted || (*item)->ended ||
+		    claim->frequent ||
+		    !(claim->standing || (request && request->kind == REQUEST_EVENTS)))
+			continue;
+		*copy = (struct claim){ .request = claim->request,
+					.standing = claim->standing,
+					.names = claim->names,
+					.gc_joins = claim->gc_joins };
+		providers_copy(&copy->providers, &claim->providers);
+		return *item;
+	}
+	return NULL;
+}
+
+// The old stream runs on until the new one does, so that no other event is missed.
+static struct error *restart_without(struct runtime *runtime, const struct stream *old,
+				     struct claim like, uint64_t keyword)
+{
+	scoped(providers_deinit) struct provider_list claimed = like.providers;
+	scoped(providers_deinit) struct provider_list asked = { 0 };
+	providers_copy(&asked, &old->providers);
+	plan_take_out(&asked, &claimed, keyword,
+		      runtime->info.major_version >= FIRST_VERSION_WITH_FILTERS);
+	if (asked.count) {
+		like.providers = (struct provider_list){ 0 };
+		uint64_t claim = claims_add(runtime, &claimed, like);
+		claims_put_behind(runtime, claim, old->delivery.claim);
+		struct session_options options = old->options;
+		options.providers = &asked;
+		TRY(sessions_start_side(runtime, claim, options));
+	}
+	sessions_await_providers(runtime);
+	SCOPED_LOCK(&runtime->source->lock);
+	claims_release(runtime, old->delivery.claim);
+	return NULL;
+}
+
+struct error *sessions_take_out(struct runtime *runtime, uint64_t keyword)
+{
+	if (runtime->user_events && keyword == KEYWORD_CONTENTION)
+		TRY(sessions_leave_rings(runtime));
+	struct claim like;
+	for (const struct stream *old; (old = find_stream_with(runtime, keyword, &like));)
+		TRY(restart_without(runtime, old, like, keyword));
+	return NULL;
 }
 
 static bool has_meters(struct runtime *runtime, const struct stream *stream)

@@ -10,10 +10,16 @@ struct error *sessions_start_standing(struct runtime *runtime, bool first,
 				      struct provider_list *waiting);
 // On the runtime's thread. Starts the stream for requests, if the one above left a claim for it.
 void sessions_start_requests(struct runtime *runtime);
-// On the runtime's thread. The first starts streams for what comes by user_events under `auto`.
-// Call the second once the runtime has turned them on: from then on their events are used.
-struct error *sessions_replace_user_events(struct runtime *runtime);
-void sessions_end_user_events(struct runtime *runtime);
+// On the runtime's thread. Starts a stream for a new claim, which is withdrawn if that fails.
+struct error *sessions_start_side(struct runtime *runtime, uint64_t claim,
+				  struct session_options options);
+// On the runtime's thread. Returns once the runtime has turned on what it was asked for.
+void sessions_await_providers(struct runtime *runtime);
+// On the runtime's thread. Replaces what comes by user_events under `auto` with streams.
+struct error *sessions_leave_rings(struct runtime *runtime);
+// On the runtime's thread. Replaces the sessions of the configuration and of rules that have this
+// keyword of the runtime's by ones without it.
+struct error *sessions_take_out(struct runtime *runtime, uint64_t keyword);
 // On the runtime's thread. Ends its user_events session, and asks for the end of its stream.
 void sessions_stop_standing(struct runtime *runtime, uint64_t deadline_ns);
 // On the runtime's thread. Starts a further stream, for the request with that handle.

@@ -44,6 +44,12 @@ void dotnet_source_subscribe(struct dotnet_source *source, uint32_t pid,
 // Starts the subscribed counters afresh.
 void dotnet_source_renew_counters(struct dotnet_source *source, uint32_t pid);
 
+// Records less of a kind of frequent.h, or all again. Its short sessions come once in `period_ns`.
+// The trace tells when that takes effect.
+void dotnet_source_set_detail(struct dotnet_source *source, uint32_t pid,
+			      enum detail_subject subject, enum detail_level level,
+			      uint64_t period_ns);
+
 // Drops a process's events that these providers select by name, keywords, level and ids, and
 // counts them as lost with the reason `suppressed`. With no providers, it stops the recording's
 // own sessions there; they start again as streams. Calls add up: each lasts until one with the same

@@ -77,6 +77,7 @@ static struct error *choose_settings(const struct recording_config *config, uint
 		.scheduling = kernel_wants_scheduling(config),
 		.max_tracks = kernel_wants_scheduling(config) ? tracks : 1,
 		.long_waits = config->long_waits,
+		.all_faults = !config->faults_in_pauses,
 		.min_wait_ns = config->thread_time ? config->min_wait_ns : UINT64_MAX,
 	};
 	// The kernel cuts names, so a longer one is matched only by a look at /proc.
@@ -119,6 +120,7 @@ static void size_maps(struct kernel_bpf *skeleton, const struct recording_config
 	uint32_t stall_size = settings->scheduling ? STALL_RING_SIZE : 4 * KIB;
 	bpf_map__set_max_entries(skeleton->maps.life_ring, chosen ?: LIFE_RING_SIZE);
 	bpf_map__set_max_entries(skeleton->maps.stall_ring, chosen ?: stall_size);
+	bpf_map__set_max_entries(skeleton->maps.bell_ring, (uint32_t)getpagesize());
 	bpf_map__set_max_entries(skeleton->maps.cpu_states, cpu_possible_count());
 	bpf_map__set_max_entries(skeleton->maps.sched_slots, slot_count);
 	bpf_map__set_max_entries(skeleton->maps.thread_tracks, settings->max_tracks);
@@ -158,10 +160,13 @@ static struct error *reach_maps(struct kernel_programs *programs)
 	programs->stall_ring_fd = bpf_map__fd(skeleton->maps.stall_ring);
 	programs->stall_ring_size = bpf_map__max_entries(skeleton->maps.stall_ring);
 	programs->stalls_lost = &skeleton->bss->stalls_lost;
+	programs->bell_ring_fd = bpf_map__fd(skeleton->maps.bell_ring);
+	programs->fault_ends_rest = &skeleton->bss->fault_ends_rest;
 	programs->hand_over_switches = &skeleton->bss->hand_over_switches;
 	programs->untracked = &skeleton->bss->untracked;
 	programs->cgroup_id = &skeleton->bss->recorded_cgroup_id;
 	if (!(programs->table = map_array(skeleton->maps.target_table)) ||
+	    !(programs->watches = map_array(skeleton->maps.watches)) ||
 	    !(programs->cpus = map_array(skeleton->maps.cpu_states)) ||
 	    !(programs->slots = map_array(skeleton->maps.sched_slots)))
 		return error_from_errno(errno, "mapping BPF memory");
@@ -169,6 +174,7 @@ static struct error *reach_maps(struct kernel_programs *programs)
 	if (bpf_prog_test_run_opts(bpf_program__fd(skeleton->progs.learn_namespace), &run) < 0)
 		return error_from_errno(errno, "running a BPF program");
 	programs->own_namespace = skeleton->bss->own_namespace;
+	programs->can_thin = skeleton->bss->can_thin;
 	return NULL;
 }
 
@@ -263,6 +269,9 @@ static struct error *load(struct kernel_programs *programs, const struct recordi
 	if (kernel_bpf__load(skeleton))
 		return error_from_errno(errno, "loading the BPF programs");
 	TRY(reach_maps(programs));
+	struct error *unsafe = kernel_version_check_user_reads(&system);
+	programs->reads_user_memory = !unsafe;
+	error_free(unsafe);
 	for (unsigned cpu = 0; cpu < cpu_possible_count(); cpu++)
 		programs->cpus[cpu].ring = rings[cpu];
 	return attach_all(programs);
@@ -296,6 +305,8 @@ void kernel_programs_destroy(struct kernel_programs *programs)
 	struct kernel_bpf *skeleton = programs->skeleton;
 	if (programs->table)
 		munmap(programs->table, mapped_size(skeleton->maps.target_table));
+	if (programs->watches)
+		munmap(programs->watches, mapped_size(skeleton->maps.watches));
 	if (programs->cpus)
 		munmap(programs->cpus, mapped_size(skeleton->maps.cpu_states));
 	if (programs->slots)

@@ -28,6 +28,10 @@ struct kernel_programs {
 	const volatile __u64 *stalls_lost;
 	volatile bool *hand_over_switches;
 	struct perf_group *fault_ends; // NULL if faults cannot be timed.
+	int bell_ring_fd;
+	volatile bool *fault_ends_rest;
+	struct process_watch *watches;
+	bool can_thin, reads_user_memory;
 
 	struct kernel_bpf *skeleton;
 	int fault_program_fds[2];

@@ -4,6 +4,7 @@
 
 #include "collector/platform/cpus.h"
 #include "collector/platform/ticker.h"
+#include "collector/source/kernel/fault_ends.h"
 #include "collector/source/kernel/sched_records.h"
 
 // No CPU switches faster, so a ring of n slots takes at least n times this to fill.
@@ -21,6 +22,7 @@ struct sched_bpf {
 	struct sched_records records;
 	struct kernel_input stalls;
 	struct ring_buffer *stall_ring;
+	struct fault_ends fault_ends;
 	uint64_t switches_lost, stalls_lost, untracked; // Those that were reported.
 	uint32_t smallest_ring; // Of the CPUs that were used so far.
 	uint64_t last_round_ns;
@@ -82,6 +84,7 @@ static uint64_t run_round(void *context)
 	struct sched_bpf *sched = context;
 	struct kernel_programs *programs = sched->programs;
 	uint64_t now_ns = clock_now_ns(), fullest = 0, lost = 0;
+	fault_ends_tend(&sched->fault_ends, now_ns);
 	for (unsigned cpu = 0; cpu < cpu_possible_count(); cpu++) {
 		fullest = max_u64(fullest, drain_cpu(sched, cpu));
 		lost += __atomic_load_n(&programs->cpus[cpu].lost, __ATOMIC_RELAXED);
@@ -95,8 +98,6 @@ static uint64_t run_round(void *context)
 	int stall_count = ring_buffer__consume(sched->stall_ring);
 	kernel_input_publish(&sched->stalls, now_ns,
 			     growth(&sched->stalls_lost, *programs->stalls_lost));
-	if (programs->fault_ends)
-		perf_group_follow_cpus(programs->fault_ends, now_ns);
 	uint64_t stall_bytes =
 		stall_count > 0 ? (uint64_t)stall_count * sizeof(struct stall_event) : 0;
 	return next_round_ns(sched, growth(&sched->last_round_ns, now_ns),
@@ -122,6 +123,9 @@ struct error *sched_bpf_start(const struct source_context *context,
 	sched->records.in = kernel_input_open(context, "sched", INPUT_ESSENTIAL);
 	sched->stalls = kernel_input_open(context, "stalls", INPUT_ESSENTIAL);
 	sched->ticker = (struct ticker){ .round = run_round, .context = sched, .ready_fd = -1 };
+	sched->fault_ends.programs = programs;
+	if (context->config->faults_in_pauses)
+		sched->ticker.ready_fd = fault_ends_let_rest(&sched->fault_ends);
 	struct error *err = ticker_start(&sched->ticker, "braid-sched");
 	if (err)
 		sched_bpf_finish(sched);
@@ -139,5 +143,6 @@ void sched_bpf_finish(struct sched_bpf *sched)
 	sched_records_deinit(&sched->records);
 	merger_close_input(sched->stalls.input);
 	ring_buffer__free(sched->stall_ring);
+	fault_ends_deinit(&sched->fault_ends);
 	free(sched);
 }

@@ -61,6 +61,11 @@ void sched_records_push(struct sched_records *records, const struct sched_slot *
 					     slot->throttle.duration_ns, slot->throttle.cgroup_id };
 		record = builtin_record(RECORD_THROTTLE, slot->time_ns, slot->pid, slot->tid,
 					&throttle, &records->payload);
+	} else if (slot->kind == SLOT_TOTALS) {
+		struct totals totals = { slot->previous_state, slot->totals.running_ns,
+					 slot->totals.ready_ns, slot->totals.blocked_ns };
+		record = builtin_record(RECORD_TOTALS, slot->time_ns, slot->pid, slot->tid, &totals,
+					&records->payload);
 	} else if (slot->kind == SLOT_SUSPEND_SIGNAL) {
 		record = builtin_record(RECORD_SUSPEND_SIGNAL, slot->time_ns, slot->pid, slot->tid,
 					NULL, &records->payload);

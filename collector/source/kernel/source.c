@@ -6,6 +6,7 @@
 #include "collector/source/kernel/sched_bpf.h"
 #include "collector/source/kernel/sched_perf.h"
 #include "collector/source/kernel/tracepoints.h"
+#include "collector/source/kernel/watches.h"
 #include "collector/source/stacks/stage.h"
 
 // Any part may be NULL.
@@ -56,6 +57,7 @@ static void *release(void *context)
 static struct error *finish(struct source *source)
 {
 	struct kernel_source *kernel = kernel_of(source);
+	watches_use(kernel->context->watches, NULL);
 	lifecycle_finish(kernel->lifecycle);
 	sched_bpf_finish(kernel->sched_bpf);
 	sched_perf_finish(kernel->sched_perf);
@@ -122,6 +124,7 @@ static struct error *start_parts(struct kernel_source *kernel, struct obstacles 
 	no->perf = probe_perf();
 	no->bpf = kernel_programs_start(config, targets_launched_pid(context->targets),
 					&kernel->programs);
+	watches_use(context->watches, kernel->programs);
 	TRY(start_stage(kernel, no));
 	kernel_programs_forget_types(kernel->programs);
 	if (!no->bpf && kernel_wants_scheduling(config)) {

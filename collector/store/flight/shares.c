@@ -44,6 +44,7 @@ static uint32_t owner_of(const struct model *model, const struct record *record)
 	case RECORD_CGROUP:
 	case RECORD_SESSION:
 	case RECORD_SETTINGS:
+	case RECORD_DETAIL:
 	case RECORD_CONFIG:
 	case RECORD_CLOCK:
 	case RECORD_LOSS:

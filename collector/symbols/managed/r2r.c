@@ -13,10 +13,16 @@
 #define MAX_HANDLERS 4096 // Of one method.
 #define MAX_SIGNATURE_SIZE 2048
 #define COMPONENT_SIZE 16
+#define IMPORT_SECTION_SIZE 20
+#define MAX_IMPORT_SECTIONS 16
+#define MAX_EAGER_IMPORTS 256
+#define IMPORTS_ARE_EAGER 1
+#define TRAP_SIGNATURE 0x031a // The bytes for a helper, and for IndirectTrapThreads.
 #define CORE_LIBRARY_NAME "System.Private.CoreLib"
 
 enum section {
 	SECTION_FIRST = 100,
+	SECTION_IMPORTS = 101,
 	SECTION_FUNCTIONS = 102,
 	SECTION_DEFINITIONS = 103,
 	SECTION_INSTANCES = 109,
@@ -159,19 +165,65 @@ static bool read_cold_pair(const struct r2r *image, uint32_t index, uint32_t *co
 	return !c.failed;
 }
 
-struct r2r *r2r_open(const struct pe *pe)
+// False if the file is no ReadyToRun image for this machine.
+static bool read_header(const struct pe *pe, uint32_t *version, struct sections *sections)
 {
 	uint8_t storage[8];
 	struct file_part header = pe_part_from(pe, pe_native_header(pe));
 	struct cursor c = file_part_read(header, 0, storage, sizeof(storage));
 	if (cursor_le32(&c) != R2R_MAGIC || pe->machine != R2R_MACHINE)
-		return NULL;
-	uint32_t version = (uint32_t)cursor_le16(&c) << 16;
-	version |= cursor_le16(&c);
+		return false;
+	*version = (uint32_t)cursor_le16(&c) << 16;
+	*version |= cursor_le16(&c);
+	*sections = read_sections(file_part_slice(header, c.offset, header.size - c.offset));
+	return true;
+}
 
+static uint32_t find_trap_among(const struct pe *pe, struct cursor section)
+{
+	struct pe_directory cells = pe_read_directory(&section);
+	uint16_t flags = cursor_le16(&section);
+	cursor_u8(&section); // The type.
+	uint8_t cell_size = cursor_u8(&section);
+	struct file_part list = pe_part_from(pe, cursor_le32(&section));
+	if (!(flags & IMPORTS_ARE_EAGER) || cell_size != sizeof(uint64_t))
+		return 0;
+	uint8_t storage[MAX_EAGER_IMPORTS * sizeof(uint32_t)];
+	struct cursor signatures = file_part_read_some(list, 0, storage, sizeof(storage));
+	for (uint32_t at = 0; at < cells.size && cursor_left(&signatures); at += cell_size) {
+		uint8_t bytes[2];
+		struct cursor signature = file_part_read(pe_part_from(pe, cursor_le32(&signatures)),
+							 0, bytes, sizeof(bytes));
+		if (cursor_le16(&signature) == TRAP_SIGNATURE)
+			return cells.rva + at;
+	}
+	return 0;
+}
+
+uint32_t r2r_find_trap_cell(const struct pe *pe)
+{
+	uint32_t version, cell = 0;
+	struct sections sections;
+	if (!read_header(pe, &version, &sections))
+		return 0;
+	uint8_t storage[MAX_IMPORT_SECTIONS * IMPORT_SECTION_SIZE];
+	struct cursor c =
+		file_part_read_some(pe_part(pe, sections.of[SECTION_IMPORTS - SECTION_FIRST]), 0,
+				    storage, sizeof(storage));
+	while (!cell && cursor_left(&c) >= IMPORT_SECTION_SIZE)
+		cell = find_trap_among(pe, cursor_sub(&c, IMPORT_SECTION_SIZE));
+	return cell;
+}
+
+struct r2r *r2r_open(const struct pe *pe)
+{
+	uint32_t version;
+	struct sections sections;
+	if (!read_header(pe, &version, &sections))
+		return NULL;
 	struct r2r *image = must_new(struct r2r);
 	image->pe = *pe;
-	image->sections = read_sections(file_part_slice(header, c.offset, header.size - c.offset));
+	image->sections = sections;
 	image->functions = section_part(image, SECTION_FUNCTIONS);
 	image->function_count = min_u64(image->functions.size / R2R_FUNCTION_SIZE, MAX_FUNCTIONS);
 	image->owners = must_new_array(uint32_t, image->function_count);

@@ -14,6 +14,9 @@ size_t r2r_memory(const struct r2r *image);
 // Of a method that r2r_find named: 0 unless the image's own assembly defines it.
 uint32_t r2r_token(const struct r2r *image, const struct method_name *name);
 
+// The cell that the runtime fills with the address of its pause flag, as an RVA; 0 without one.
+uint32_t r2r_find_trap_cell(const struct pe *pe);
+
 // Names the method whose code, with that of its exception handlers, is around the address.
 // `name` must be empty.
 bool r2r_find(struct r2r *image, uint32_t rva, struct assembly_set *others,

@@ -42,6 +42,9 @@ struct error *stream_open(struct runtime *runtime, uint64_t claim,
 	struct stream *stream = must_new(struct stream);
 	stream->delivery = (struct delivery){ runtime, claim, .local_tids = true };
 	stream->session.fd = stream->stop_fd = -1;
+	stream->options = *options;
+	stream->options.providers = &stream->providers;
+	providers_copy(&stream->providers, options->providers);
 	stream->blocking = options->block_when_full;
 	stream->clock_offset_ns = runtime->clock_offset_ns;
 	start_watching(stream, runtime);
@@ -70,6 +73,7 @@ void stream_destroy(struct stream *stream)
 	nettrace_reader_destroy(stream->reader);
 	flush_watch_deinit(&stream->watch);
 	drops_deinit(&stream->drops);
+	providers_deinit(&stream->providers);
 	delivery_deinit(&stream->delivery);
 	ipc_session_deinit(&stream->session);
 	close_fd(&stream->stop_fd);

@@ -9,6 +9,8 @@
 struct stream {
 	struct delivery delivery;
 	struct ipc_session session;
+	struct session_options options; // As it was started, with `providers` for its list.
+	struct provider_list providers;
 	bool standing, blocking;
 	bool only_names; // It runs beside the stream that has the events.
 	bool has_events; // Some of what it brings goes into the trace.

@@ -98,8 +98,8 @@ static void follow_present(struct lifecycle_table *table, uint32_t pid)
 		return;
 	if (!map_get(&table->processes, pid) && pid != table->held_pid)
 		adopt(table, pid, PROCESS_EXISTING);
-	if (targets_is_dotnet(targets, pid) && marks_of(table->marks, pid))
-		marks_set(table->marks, pid, MARK_TARGET | MARK_SCHEDULING);
+	if (targets_is_dotnet(targets, pid))
+		marks_add_scheduling(table->marks, pid);
 }
 
 // Only once the events up to the removal are applied: they mean nothing without their process.

@@ -54,8 +54,7 @@ static void hint_dotnet(struct lifecycle_table *table, struct tracked *process)
 	if (process->hinted)
 		return;
 	process->hinted = true;
-	if (marks_of(table->marks, process->pid))
-		marks_set(table->marks, process->pid, MARK_TARGET | MARK_SCHEDULING);
+	marks_add_scheduling(table->marks, process->pid);
 	targets_announce(table->context->targets, process->pid, TARGET_MAY_BE_DOTNET);
 }
 

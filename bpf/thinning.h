@@ -1,0 +1,149 @@
+// Decides which switches of a thinned process are recorded, without a hash or a clock of ours.
+//
+// A thread that leaves its CPU unrecorded only gets a note. When it is back, the note and the
+// scheduler's own statistics tell how long it waited, and how much of that for a CPU.
+#pragma once
+
+#include "arch_registers.h"
+#include "bpf/pauses.h"
+#include "bpf/task_state.h"
+#include "bpf/throttle.h"
+#include "bpf/wait_budget.h"
+
+#define NOTE_COUNT 16384
+// A thread's first switch in each stretch of 2^30 ns is recorded, and brings its totals.
+#define TOTALS_SHIFT 30
+#define THINNED_WAIT_COST_NS (1000 * MS / 200)
+#define WEIGHT_OF_A_CPU 8
+
+// Times are on the scheduler's clock.
+struct wait_note {
+	__u64 left_at, delay_ns;
+	__u32 kernel_tid, runs;
+	__u8 left_as;
+	bool skippable; // Else the wait is in the thread's track, or the note is old.
+};
+
+// By the low bits of the tid. A thread that finds another's note has its switches recorded.
+static struct wait_note wait_notes[NOTE_COUNT];
+
+struct noted_wait {
+	__u64 off_ns, ready_ns;
+};
+
+static __always_inline bool kernel_can_thin(void)
+{
+	return bpf_core_field_exists(struct task_struct, sched_info) &&
+	       bpf_core_field_exists(struct cfs_rq, rq);
+}
+
+static __always_inline __u64 scheduler_clock(const struct task_struct *task)
+{
+	return task->se.cfs_rq->rq->clock;
+}
+
+static __always_inline struct wait_note *note_of(const struct task_struct *task)
+{
+	return &wait_notes[(__u32)task->pid % NOTE_COUNT];
+}
+
+// Of the wait that the thread is in.
+static __always_inline bool note_is_current(const struct wait_note *note,
+					    const struct task_struct *task)
+{
+	return note->kernel_tid == task->pid && note->runs == (__u32)task->sched_info.pcount;
+}
+
+// All its time in run queues, for a thread that is about to run.
+static __always_inline __u64 delay_until(const struct task_struct *task, __u64 clock)
+{
+	__u64 queued_at = task->sched_info.last_queued;
+	return task->sched_info.run_delay +
+	       (queued_at && queued_at < clock ? clock - queued_at : 0);
+}
+
+static __always_inline struct noted_wait note_read(const struct wait_note *note,
+						   const struct task_struct *task, __u64 clock)
+{
+	__u64 off_ns = clock > note->left_at ? clock - note->left_at : 1;
+	__u64 ready_ns = delay_until(task, clock) - note->delay_ns;
+	bool only_ready = note->left_as == LEFT_RUNNABLE || ready_ns > off_ns;
+	return (struct noted_wait){ off_ns, only_ready ? off_ns : ready_ns };
+}
+
+static __always_inline bool is_held_by_quota(const struct task_struct *task)
+{
+	if (kernel_throttles_tasks())
+		return task->throttled;
+	return kernel_throttles() && task->se.cfs_rq->throttle_count > 0;
+}
+
+enum keeping {
+	KEEP_NOTHING,
+	KEEP_WAIT, // The thread's own wait.
+	KEEP_ALL, // Also who has the CPU meanwhile.
+};
+
+static __always_inline enum keeping thin_switch_out(struct process_watch *watch,
+						    struct task_struct *task, __u32 state)
+{
+	if (!watch || !kernel_can_thin())
+		return KEEP_ALL;
+	// Idle threads of the pool yield without end. Within a pause, something else has come
+	// first.
+	bool paused = (watch->paused_until_ns ||
+		       (watch->flag_address && !(state == LEFT_RUNNABLE && is_yielding(task)))) &&
+		      pause_look(watch);
+	if (paused || !watch->thinned)
+		return KEEP_ALL;
+	struct wait_note *note = note_of(task);
+	// A thread's totals count from a switch that was recorded.
+	bool skippable = note->kernel_tid == task->pid && !is_held_by_quota(task);
+	*note = (struct wait_note){ scheduler_clock(task),
+				    task->sched_info.run_delay,
+				    task->pid,
+				    task->sched_info.pcount,
+				    state,
+				    skippable };
+	return skippable ? KEEP_NOTHING : KEEP_WAIT;
+}
+
+static __always_inline enum keeping thin_wake(struct process_watch *watch,
+					      const struct task_struct *task)
+{
+	if (!watch || !kernel_can_thin())
+		return KEEP_ALL;
+	const struct task_struct *waker = current_task();
+	if (watch->flag_address && READ(waker, tgid) == task->tgid && !pause_look(watch))
+		pause_expect_if_session(watch, task);
+	if (!watch->thinned)
+		return KEEP_ALL;
+	bool paused = watch->paused_until_ns;
+	if (!paused && !is_held_by_quota(task))
+		return KEEP_NOTHING;
+	struct wait_note *note = note_of(task);
+	if (note->kernel_tid == task->pid)
+		note->skippable = false;
+	return paused ? KEEP_ALL : KEEP_WAIT;
+}
+
+// Long waits are rationed as their stacks are. `clock` is that of the thread's new CPU.
+static __always_inline bool thin_keeps_switch_in(struct process_watch *watch,
+						 const struct task_struct *task, __u64 clock)
+{
+	if (!watch || !kernel_can_thin() || !watch->thinned || watch->paused_until_ns)
+		return true;
+	const struct wait_note *note = note_of(task);
+	if (!note->skippable || !note_is_current(note, task) ||
+	    (clock ^ task->sched_info.last_arrival) >> TOTALS_SHIFT)
+		return true;
+	if ((__s64)(clock - note->left_at) < (__s64)LONG_WAIT_NS)
+		return false;
+	struct noted_wait wait = note_read(note, task, clock);
+	__u64 weight_ns = wait.off_ns * (waits_for_storage(note->left_as) ? WEIGHT_OF_STORAGE : 1) +
+			  wait.ready_ns * (WEIGHT_OF_A_CPU - 1);
+	if (!budget_allows(watch->waits_paid_ns, THINNED_WAIT_COST_NS, clock, weight_ns))
+		return false;
+	budget_spend(&watch->waits_paid_ns, THINNED_WAIT_COST_NS, clock);
+	return true;
+}
