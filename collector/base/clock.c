@@ -70,3 +70,12 @@ void clock_sleep_ns(uint64_t duration_ns)
 	while (nanosleep(&left, &left) < 0 && errno == EINTR)
 		continue;
 }
+
+uint64_t clock_process_cpu_ns(uint32_t pid)
+{
+	clockid_t clock;
+	struct timespec used = { 0 };
+	if (!clock_getcpuclockid((pid_t)pid, &clock))
+		clock_gettime(clock, &used);
+	return (uint64_t)used.tv_sec * NS_PER_S + (uint64_t)used.tv_nsec;
+}

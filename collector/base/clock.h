@@ -6,6 +6,7 @@
 uint64_t clock_now_ns(void);
 uint64_t clock_unix_ns(void);
 uint64_t clock_thread_cpu_ns(void); // The CPU time that the calling thread has used.
+uint64_t clock_process_cpu_ns(uint32_t pid); // That of a process, or of ours; 0 if it is gone.
 // What a process's time namespace adds to CLOCK_MONOTONIC; 0 if it has none, or is gone.
 int64_t clock_namespace_offset_ns(uint32_t pid);
 // For poll(): the milliseconds until a deadline, rounded up, and 0 once it has passed.

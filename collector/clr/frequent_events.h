@@ -6,11 +6,9 @@
 #define FREQUENT_KINDS (DETAIL_ALLOCATIONS + 1)
 #define FIRST_VERSION_WITHOUT_STACKS 9 // Of .NET: a session can do without them.
 
-// Of the short sessions that sample them. The first events of one are slow, since each thread has
-// to get a buffer.
-#define WARM_UP_NS (2 * NS_PER_MS)
-#define STACKS_WINDOW_NS (4 * NS_PER_MS)
-#define COUNTING_WINDOW_NS (20 * NS_PER_MS)
+// Before it, the end of any session also ends the counters of all others.
+#define FIRST_VERSION_TO_THIN 8
+#define STACKS_WINDOW_NS (4 * NS_PER_MS) // For which stacks are taken now and then.
 
 static const uint64_t frequent_keywords[FREQUENT_KINDS] = {
 	[DETAIL_EXCEPTIONS] = KEYWORD_EXCEPTION,
@@ -18,10 +16,18 @@ static const uint64_t frequent_keywords[FREQUENT_KINDS] = {
 	[DETAIL_ALLOCATIONS] = KEYWORD_ALLOCATION_SAMPLING,
 };
 
-// What a RECORD_CLR is one more of: a throw, a wait or a sample. DETAIL_SUBJECTS if of none.
-static inline enum detail_subject frequent_kind_of(const struct record *record)
+// What sending one throw, wait or sample takes in the runtime, by `make bench BENCH=prices`.
+static inline double frequent_price_ns(enum detail_subject subject, double frames)
 {
-	switch (record->schema->type.id) {
+	static const double plain_ns[FREQUENT_KINDS] = { 2500, 1500, 1200 };
+	static const double frame_ns[FREQUENT_KINDS] = { 900, 300, 300 };
+	return plain_ns[subject] + frames * frame_ns[subject];
+}
+
+// What an event of the runtime's is one more of. DETAIL_SUBJECTS if of none.
+static inline enum detail_subject frequent_kind_of(const struct schema *schema)
+{
+	switch (schema->kind == RECORD_CLR ? schema->type.id : 0) {
 	case CLR_EXCEPTION_THROWN:
 		return DETAIL_EXCEPTIONS;
 	case CLR_CONTENTION_START:

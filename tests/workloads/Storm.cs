@@ -5,7 +5,8 @@ namespace Workloads;
 
 /// <summary>
 /// Does one thing as fast as it can, three times in four from Often and else from Seldom.
-/// kind=exceptions|contention|allocations|switches seconds=5 depth=10 threads=1 (8 for contention)
+/// kind=exceptions|contention|allocations|switches seconds=5 depth=10 size=100
+/// threads=1 (8 for contention)
 /// </summary>
 sealed class Storm : Scenario
 {
@@ -14,6 +15,7 @@ sealed class Storm : Scenario
     static readonly AutoResetEvent There = new(false), Back = new(false);
     static object kept;
     static long waitedTicks;
+    static int size;
 
     [MethodImpl(MethodImplOptions.NoInlining)]
     static void Often(string kind)
@@ -54,7 +56,7 @@ sealed class Storm : Scenario
                 }
                 break;
             case "allocations":
-                kept = new byte[1000];
+                kept = new byte[size];
                 break;
             default:
                 There.Set();
@@ -87,6 +89,7 @@ sealed class Storm : Scenario
         var counts = new long[16 * options.Int("threads", kind == "contention" ? 8 : 1)];
         long waitsBefore = Monitor.LockContentionCount, bytesBefore = GC.GetTotalAllocatedBytes();
         waitedTicks = 0;
+        size = options.Int("size", 100);
         bool over = false;
         var threads = Enumerable.Range(0, counts.Length / 16).Select(number => new Thread(() =>
             Descend(options.Int("depth", 10), () =>

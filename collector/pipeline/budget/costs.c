@@ -8,18 +8,11 @@
 #define SKIPPED_SWITCH_NS 60
 #define SAMPLE_NS 15000
 #define EVENT_IN_COLLECTOR_NS 400
-#define STACK_WALK_NS 1500
-#define FRAME_NS 500
 #define SESSION_NS 1000000 // To start and to end one, on each side.
+#define TURN_NS (110 * NS_PER_MS) // For which a runtime makes events, however few are taken.
 
 // A throw comes with the events of its catch block, and a wait with that of its end.
-static const struct {
-	double events, in_target_ns;
-} prices[FREQUENT_KINDS] = {
-	[DETAIL_EXCEPTIONS] = { 4, 3000 },
-	[DETAIL_CONTENTION] = { 2, 1500 },
-	[DETAIL_ALLOCATIONS] = { 1, 2000 },
-};
+static const double events_of[FREQUENT_KINDS] = { 4, 2, 1 };
 
 uint32_t sample_stride_at(unsigned step)
 {
@@ -29,18 +22,17 @@ uint32_t sample_stride_at(unsigned step)
 static double cost_of_events(enum detail_subject subject, const struct demand *demand,
 			     unsigned step, uint64_t period_ns, bool only_in_target)
 {
-	double event_ns = prices[subject].in_target_ns +
-			  (only_in_target ? 0 : prices[subject].events * EVENT_IN_COLLECTOR_NS);
-	double stack_ns = demand->frames ? STACK_WALK_NS + demand->frames * FRAME_NS : 0;
-	double plain = demand->rate * event_ns / NS_PER_S,
-	       stacks = demand->rate * stack_ns / NS_PER_S;
+	double own_ns = only_in_target ? 0 : events_of[subject] * EVENT_IN_COLLECTOR_NS;
+	double plain = demand->rate * (frequent_price_ns(subject, 0) + own_ns) / NS_PER_S;
+	double full =
+		demand->rate * (frequent_price_ns(subject, demand->frames) + own_ns) / NS_PER_S;
 	if (!step)
-		return plain + stacks;
+		return full;
 	double session_ns = only_in_target ? SESSION_NS : 2 * SESSION_NS;
-	double with_stacks = session_ns + (plain + stacks) * (WARM_UP_NS + STACKS_WINDOW_NS);
-	double counting = session_ns + plain * (WARM_UP_NS + COUNTING_WINDOW_NS);
-	return step == DETAIL_FEW_STACKS ? plain + with_stacks / (double)period_ns
-					 : (with_stacks + counting) / (double)period_ns;
+	double stacks_ns = session_ns + full * STACKS_WINDOW_NS;
+	return step == DETAIL_FEW_STACKS
+		       ? plain + stacks_ns / (double)period_ns
+		       : (stacks_ns + 2 * session_ns + plain * TURN_NS) / (double)period_ns;
 }
 
 double cost_at(enum detail_subject subject, const struct demand *demand, unsigned step,

@@ -7,8 +7,6 @@
 #include "collector/source/kernel/watches.h"
 
 #define ROUND_NS (100 * NS_PER_MS)
-// Before it, the end of any session also ends the counters of all others.
-#define FIRST_VERSION_TO_THIN 8
 
 struct governor {
 	const struct source_context *context;
@@ -23,25 +21,17 @@ struct governor {
 	struct spending spending;
 };
 
-static uint64_t cpu_time_ns(pid_t pid)
-{
-	clockid_t clock;
-	struct timespec used = { 0 };
-	if (!clock_getcpuclockid(pid, &clock))
-		clock_gettime(clock, &used);
-	return (uint64_t)used.tv_sec * NS_PER_S + (uint64_t)used.tv_nsec;
-}
-
 static uint64_t measure(const struct governor *governor)
 {
-	return cpu_time_ns(0) + watches_bpf_ns(governor->context->watches);
+	return clock_process_cpu_ns(0) + watches_bpf_ns(governor->context->watches);
 }
 
 struct governor *governor_create(const struct source_context *context, const struct model *model,
 				 struct dotnet_source *dotnet)
 {
 	struct governor *governor =
-		must_make(struct governor, context, model, .meter = { model, context->start_ns },
+		must_make(struct governor, context, model,
+			  .meter = { model, .position_ns = context->start_ns },
 			  .decided_ns = clock_now_ns(), .lock = PTHREAD_MUTEX_INITIALIZER,
 			  .dotnet = dotnet, .policy.budget = context->config->budget);
 	governor->measured_ns = measure(governor);
@@ -62,11 +52,10 @@ void governor_write(struct governor *governor, const struct record *record)
 	meter_write(&governor->meter, record);
 }
 
-static unsigned steps_of_events(const struct governor *governor, const struct process *process,
+static unsigned steps_of_events(const struct governor *governor, unsigned version,
 				enum detail_subject subject)
 {
 	const struct recording_config *config = governor->context->config;
-	unsigned long version = strtoul(process->runtime_version, NULL, 10);
 	// Each of these was asked for, and ending a session early would undo it.
 	if (config->block_when_full || config->rundown == RUNDOWN_END ||
 	    config->session == SESSION_USER_EVENTS ||
@@ -79,19 +68,19 @@ static unsigned steps_of_events(const struct governor *governor, const struct pr
 
 static void prepare(struct governor *governor, struct metered *metered, uint64_t now_ns)
 {
-	const struct process *process = model_find_process(governor->model, metered->pid);
 	struct watches *watches = governor->context->watches;
 	struct account *accounts = metered->spender.accounts;
 	for (enum detail_subject subject = 0; subject < FREQUENT_KINDS; subject++)
-		accounts[subject].demand.steps = steps_of_events(governor, process, subject);
+		accounts[subject].demand.steps =
+			steps_of_events(governor, metered->reading.major_version, subject);
 	bool pauses_unseen =
-		process_has_session(process) && !watches_have_flag(watches, process->pid);
+		metered->reading.major_version && !watches_have_flag(watches, metered->pid);
 	unsigned both = watches_can_thin(watches) ? BIT(1) | BIT(2) : 0;
 	accounts[DETAIL_SWITCHES].demand.steps = pauses_unseen ? both & BIT(2) : both;
 	accounts[DETAIL_SAMPLES].demand.steps = watches_can_thin_samples(watches) ? both : 0;
 
 	uint64_t cpu_ns = policy_suspects_storm(&governor->policy, &metered->spender)
-				  ? cpu_time_ns((pid_t)metered->pid)
+				  ? clock_process_cpu_ns(metered->pid)
 				  : 0;
 	metered->spender.cpus = cpu_ns && metered->cpu_ns
 					? (double)sub_or_zero(cpu_ns, metered->cpu_ns) /
@@ -110,7 +99,7 @@ static void tell_kernel(struct governor *governor, struct metered *metered)
 					     ? DETAIL_IN_PAUSES
 					     : DETAIL_LONG_WAITS;
 	uint32_t stride = sample_stride_at(accounts[DETAIL_SAMPLES].demand.step);
-	if (switches == metered->switches && stride == metered->sample_stride)
+	if (switches == metered->switch_level && stride == metered->sample_stride)
 		return;
 	struct merger_input *input =
 		merger_add_input(governor->context->merger, "collector", 0, INPUT_ESSENTIAL, 0);
@@ -118,9 +107,9 @@ static void tell_kernel(struct governor *governor, struct metered *metered)
 	uint64_t before_ns = clock_now_ns();
 	bool done = watches_set(watches, metered->pid, switches, stride);
 	uint64_t after_ns = clock_now_ns();
-	if (done && switches != metered->switches)
+	if (done && switches != metered->switch_level)
 		merger_push_builtin(input, RECORD_DETAIL,
-				    switches > metered->switches ? before_ns : after_ns,
+				    switches > metered->switch_level ? before_ns : after_ns,
 				    metered->pid, metered->pid,
 				    &(struct detail){ DETAIL_SWITCHES, switches, DETAIL_ONE });
 	if (done && stride != metered->sample_stride)
@@ -129,7 +118,7 @@ static void tell_kernel(struct governor *governor, struct metered *metered)
 						      stride > 1 ? DETAIL_SAMPLED : DETAIL_FULL,
 						      stride * DETAIL_ONE });
 	merger_close_input(input);
-	metered->switches = done ? switches : metered->switches;
+	metered->switch_level = done ? switches : metered->switch_level;
 	metered->sample_stride = done ? stride : metered->sample_stride;
 }
 
@@ -138,12 +127,13 @@ static void carry_out(struct governor *governor, struct metered *metered, uint64
 	uint64_t period_ns = policy_period_ns(&governor->policy);
 	for (enum detail_subject subject = 0; subject < DETAIL_SUBJECTS; subject++) {
 		const struct demand *demand = &metered->spender.accounts[subject].demand;
-		governor->spending.reduced[subject] += metered->tallies[subject].detail.level != 0;
+		governor->spending.reduced[subject] +=
+			model_detail(governor->model, metered->pid, subject) != DETAIL_FULL;
 		governor->spending.in_targets_ns +=
 			(uint64_t)(cost_in_target(subject, demand, period_ns) * (double)elapsed_ns);
 		// Again and again, since a runtime that is attached anew has forgotten it.
 		if (subject < FREQUENT_KINDS &&
-		    (demand->step || metered->tallies[subject].detail.level))
+		    (demand->step || metered->reading.kinds[subject].level))
 			dotnet_source_set_detail(governor->dotnet, metered->pid, subject,
 						 (enum detail_level)demand->step, period_ns);
 	}
@@ -153,12 +143,12 @@ static void carry_out(struct governor *governor, struct metered *metered, uint64
 void governor_advance(struct governor *governor, uint64_t position_ns, uint64_t now_ns)
 {
 	uint64_t elapsed_ns = now_ns - governor->decided_ns;
-	if (elapsed_ns < ROUND_NS || position_ns <= governor->meter.read_ns)
+	if (elapsed_ns < ROUND_NS)
 		return;
 	SCOPED_LOCK(&governor->lock);
 	if (!governor->dotnet)
 		return;
-	meter_read(&governor->meter, position_ns);
+	meter_read(&governor->meter, governor->dotnet, position_ns, elapsed_ns);
 	governor->spenders.count = 0;
 	map_for_each_value(struct metered, metered, &governor->meter.processes) {
 		prepare(governor, metered, now_ns);

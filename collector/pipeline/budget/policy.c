@@ -17,9 +17,9 @@
 #define FIRST_PATIENCE_NS (5 * NS_PER_S)
 #define MOST_PATIENCE_NS (80 * NS_PER_S)
 #define LEAST_SAVING 0.005 // Of the budget, by one process.
-#define SHORTEST_PERIOD_NS (500 * NS_PER_MS)
+#define SHORTEST_PERIOD_NS (1500 * NS_PER_MS)
 #define LONGEST_PERIOD_NS (5 * NS_PER_S)
-#define PERIOD_AT_ONE_CORE_NS (40.0 * NS_PER_MS)
+#define PERIOD_AT_ONE_CORE_NS (50.0 * NS_PER_MS)
 
 // The order in which detail goes. A stage that would save less than `worth` of the budget is passed
 // over: then the cost has another cause, such as a snapshot, and losing the detail would not help.

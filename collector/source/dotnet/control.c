@@ -134,6 +134,26 @@ void dotnet_source_renew_counters(struct dotnet_source *source, uint32_t pid)
 	requests_add(runtime, REQUEST_COUNTERS, &old->providers);
 }
 
+void dotnet_source_read_frequent(struct dotnet_source *source,
+				 void (*visit)(void *context,
+					       const struct frequent_reading *reading),
+				 void *context)
+{
+	SCOPED_LOCK(&source->lock);
+	map_for_each_value(const struct runtime, runtime, &source->runtimes) {
+		struct frequent_reading reading = { runtime->pid,
+						    .major_version = runtime->info.major_version };
+		for (size_t i = 0; i < FREQUENT_KINDS; i++) {
+			const struct frequent_kind *kind = &runtime->frequent[i];
+			reading.kinds[i] =
+				(__typeof__(*reading.kinds)){ kind->all.events, kind->all.stacks,
+							      kind->all.frames, kind->level,
+							      kind->sampled_rate };
+		}
+		visit(context, &reading);
+	}
+}
+
 void dotnet_source_set_detail(struct dotnet_source *source, uint32_t pid,
 			      enum detail_subject subject, enum detail_level level,
 			      uint64_t period_ns)
@@ -145,6 +165,7 @@ void dotnet_source_set_detail(struct dotnet_source *source, uint32_t pid,
 	runtime->frequent[subject].wanted = level;
 	runtime->frequent[subject].period_ns = period_ns;
 	runtime->frequent[subject].due_ns = 1;
+	runtime->frequent[subject].sampled_rate = -1;
 	pthread_cond_signal(&runtime->changed);
 }
 

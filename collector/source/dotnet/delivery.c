@@ -9,6 +9,7 @@
 #include "collector/clr/providers.h"
 #include "collector/diagnostics/plan.h"
 #include "collector/record/fields.h"
+#include "collector/source/dotnet/claims.h"
 
 #define MAX_KNOWN_COUNTERS 4096
 
@@ -38,6 +39,7 @@ static void decide(struct delivery *delivery, struct route *route)
 			    providers_keep(&claim->providers, schema))
 				route->until_ns = claim->until_ns;
 			route->from_ns = claim->window ? claim->from_ns : route->from_ns;
+			route->counts = claim->counts;
 			route->names_code =
 				(schema->kind == RECORD_CLR ? claim->names : claim->rundown) &&
 				method_events_reads(schema);
@@ -59,6 +61,8 @@ static void decide(struct delivery *delivery, struct route *route)
 	}
 	if (route->for_requests && !source->config->keep_literals)
 		route->to_redact = request_event_of(&schema->type);
+	if (frequent_kind_of(schema) < FREQUENT_KINDS)
+		route->frequent = &runtime->frequent[frequent_kind_of(schema)];
 	route->is_counter = counter_type_is_event_counter(&schema->type);
 	suppressions_find(&runtime->suppressions, schema, &route->suppressed_from_ns,
 			  &route->suppressed_until_ns);
@@ -82,6 +86,13 @@ struct route *delivery_route(struct delivery *delivery, const struct nettrace_ty
 		must_put(&delivery->routes, schema->index, route);
 	}
 	return route;
+}
+
+bool delivery_is_over(const struct delivery *delivery, uint64_t time_ns)
+{
+	SCOPED_LOCK(&delivery->runtime->source->lock);
+	const struct claim *claim = claims_find(delivery->runtime, delivery->claim);
+	return claim && claim->window && time_ns >= claim->until_ns;
 }
 
 struct code_output {
@@ -150,6 +161,15 @@ static void trim_for_requests(struct delivery *delivery, const struct route *rou
 		delivery->runtime->pid);
 }
 
+static void count(struct frequent_count *count, const struct record *record)
+{
+	count->events++;
+	if (!record->frame_count)
+		return;
+	count->stacks++;
+	count->frames += record->frame_count;
+}
+
 void delivery_push(struct delivery *delivery, struct route *route, struct merger_input *input,
 		   struct record *record)
 {
@@ -170,6 +190,10 @@ void delivery_push(struct delivery *delivery, struct route *route, struct merger
 		merger_lose(input, "suppressed", 1, time_ns, time_ns);
 		return;
 	}
+	if (route->frequent)
+		count(&route->frequent->all, record);
+	if (route->frequent && route->counts)
+		count(&route->frequent->counted, record);
 	if (route->for_requests)
 		trim_for_requests(delivery, route, record);
 	if (delivery->local_tids && runtime->thread_ids.foreign)

@@ -11,6 +11,8 @@ struct route {
 	uint32_t claims_version;
 	bool names_code, is_counter;
 	bool for_requests;
+	struct frequent_kind *frequent; // Or NULL.
+	bool counts;
 	enum request_event to_redact;
 	uint64_t from_ns, until_ns; // Events outside this are unwanted, or come by another session.
 	uint64_t window_from_ns, window_until_ns; // Events within this come by another, too.
@@ -30,6 +32,8 @@ void delivery_deinit(struct delivery *delivery);
 // It lives as long as the delivery. NULL if the type cannot be registered.
 struct route *delivery_route(struct delivery *delivery, const struct nettrace_type *type,
 			     enum origin origin);
+// Whether events from that time on are unwanted, so that dropping them is no loss.
+bool delivery_is_over(const struct delivery *delivery, uint64_t time_ns);
 // Fills in the record's schema and translates its tid.
 void delivery_push(struct delivery *delivery, struct route *route, struct merger_input *input,
 		   struct record *record);

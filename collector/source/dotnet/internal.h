@@ -14,7 +14,7 @@
 #include "collector/diagnostics/ports/listener.h"
 #include "collector/diagnostics/startup.h"
 #include "collector/source/dotnet/candidates.h"
-#include "collector/source/dotnet/frequent.h"
+#include "collector/source/dotnet/frequent/frequent.h"
 #include "collector/source/dotnet/source.h"
 #include "collector/source/dotnet/suppressions.h"
 #include "collector/source/dotnet/thread_ids.h"
@@ -35,6 +35,7 @@ struct claim {
 	bool gc_joins;
 	bool frequent; // One of frequent.h's.
 	bool window; // It goes before all others, from `from_ns` on.
+	bool counts; // A window whose events stand for others.
 	uint64_t from_ns, until_ns;
 	unsigned sessions; // Those that have yet to end.
 };
@@ -85,6 +86,7 @@ struct runtime {
 	struct startup_watch startup[2]; // Indexed by startup_watch.patient.
 	bool had_counters, had_meters;
 	bool flag_sought;
+	bool has_stale_keywords; // A session that had frequent events has ended.
 
 	_Atomic bool learns_counters;
 	_Atomic bool has_listener, rundown_is_whole; // An EventListener, as its rundown shows.

@@ -436,6 +436,17 @@ static void send_stop(struct runtime *runtime, struct stream *stream)
 					    &stream->stop_fd));
 }
 
+void sessions_send_stops(struct runtime *runtime)
+{
+	array_for_each(item, &runtime->streams) {
+		pthread_mutex_lock(&runtime->source->lock);
+		bool due = (*item)->stop_wanted && !(*item)->ended;
+		pthread_mutex_unlock(&runtime->source->lock);
+		if (due && !(*item)->give_up_ns)
+			send_stop(runtime, *item);
+	}
+}
+
 void sessions_stop_standing(struct runtime *runtime, uint64_t deadline_ns)
 {
 	if (runtime->user_events)
@@ -454,6 +465,10 @@ static struct error *reap(struct runtime *runtime, struct stream *stream)
 	claims_release(runtime, stream->delivery.claim);
 	claims_find(runtime, stream->delivery.claim)->sessions--;
 	pthread_mutex_unlock(&runtime->source->lock);
+	const struct provider *clr = providers_find(&stream->providers, PROVIDER_CLR);
+	for (size_t i = 0; clr && i < FREQUENT_KINDS; i++)
+		runtime->has_stale_keywords |= clr->keywords & frequent_keywords[i] &&
+					       runtime->frequent[i].level != DETAIL_FEW_STACKS;
 	stream_destroy(stream);
 	return error_wrap(damage, "its events are unreadable");
 }

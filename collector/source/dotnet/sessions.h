@@ -25,6 +25,8 @@ void sessions_stop_standing(struct runtime *runtime, uint64_t deadline_ns);
 // On the runtime's thread. Starts a further stream, for the request with that handle.
 struct error *sessions_add(struct runtime *runtime, const struct provider_list *providers,
 			   uint64_t request, bool standing);
+// On the runtime's thread. Asks for the end of those that are to stop, and does no more.
+void sessions_send_stops(struct runtime *runtime);
 // On the runtime's thread. Stops the streams that are to stop, gives up on those that take too
 // long, and frees those that have ended. Returns why the standing one was unreadable, if it was.
 struct error *sessions_tend(struct runtime *runtime, bool *standing_ended);

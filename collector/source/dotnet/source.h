@@ -1,6 +1,7 @@
 // The events of the targets' .NET runtimes, by streaming sessions and user_events.
 #pragma once
 
+#include "collector/clr/frequent_events.h"
 #include "collector/diagnostics/ipc.h"
 #include "collector/source/source.h"
 
@@ -44,7 +45,24 @@ void dotnet_source_subscribe(struct dotnet_source *source, uint32_t pid,
 // Starts the subscribed counters afresh.
 void dotnet_source_renew_counters(struct dotnet_source *source, uint32_t pid);
 
-// Records less of a kind of frequent.h, or all again. Its short sessions come once in `period_ns`.
+// What a runtime has sent of the kinds of frequent_events.h. It is known long before the merge is.
+struct frequent_reading {
+	uint32_t pid;
+	unsigned major_version;
+	struct {
+		uint64_t events, stacks, frames; // So far.
+		enum detail_level level;
+		double sampled_rate; // A second, under DETAIL_SAMPLED; negative before the first
+				     // turn.
+	} kinds[FREQUENT_KINDS];
+};
+
+// The visitor must not call into the source.
+void dotnet_source_read_frequent(struct dotnet_source *source,
+				 void (*visit)(void *context,
+					       const struct frequent_reading *reading),
+				 void *context);
+// Records less of such a kind, or all again. Its short sessions come once in `period_ns`.
 // The trace tells when that takes effect.
 void dotnet_source_set_detail(struct dotnet_source *source, uint32_t pid,
 			      enum detail_subject subject, enum detail_level level,

@@ -163,6 +163,8 @@ static void warn_of_lost_gcs(struct stream *stream)
 static void report_drops(struct stream *stream, uint64_t arrived_ns, bool last)
 {
 	for (struct drop drop; drops_take(&stream->drops, arrived_ns, last, &drop);) {
+		if (delivery_is_over(&stream->delivery, drop.from_ns))
+			continue;
 		if (!drop.too_large)
 			warn_of_lost_gcs(stream);
 		merger_lose(stream->input, drop.too_large ? "event_too_large" : "buffer_full",
