@@ -324,15 +324,15 @@ static __always_inline void complete_wait(const struct here *here, struct thread
 				       runs + 1 };
 	__u64 queued_ns = totals.delay_ns - task->sched_info.run_delay;
 	if (track->left_runs != runs) {
-		struct noted_wait wait = { 0, queued_ns };
-		if (note_is_current(note, task))
+		struct noted_wait wait = { 0, queued_ns, LEFT_SLEEPING };
+		if (note->kernel_tid == task->pid)
 			wait = note_read(note, task, clock);
 		change->off_ns = wait.off_ns;
-		if (note->left_as == LEFT_RUNNABLE || track->woken_ns + wait.off_ns < here->now)
+		if (wait.left_as == LEFT_RUNNABLE || track->woken_ns + wait.off_ns < here->now)
 			change->waker_tid = 0;
 		if (!change->waker_tid)
 			change->ready_ns = wait.ready_ns;
-		track->left_for_storage = waits_for_storage(note->left_as);
+		track->left_for_storage = waits_for_storage(wait.left_as);
 		track->stall = (struct stall_track){ 0 };
 	} else if (!change->ready_ns) {
 		change->ready_ns = queued_ns;
@@ -422,15 +422,17 @@ static __always_inline void report_switch(struct here *here, bool preempted,
 	__u32 next_pid = lasting_pid(next);
 	__u32 previous_marks = marks_of(here->table, previous_pid);
 	__u32 next_marks = marks_of(here->table, next_pid);
-	if (!((previous_marks | next_marks) & MARK_SCHEDULING) && !here->state->waiting)
+	struct process_watch *previous_watch = watch_of(previous_pid, previous_marks);
+	struct process_watch *watch = watch_of(next_pid, next_marks);
+	bool leaves =
+		previous_marks & MARK_SCHEDULING && !thin_ignores_out(previous_watch, previous);
+	if (!leaves && !here->state->waiting &&
+	    (!(next_marks & MARK_SCHEDULING) || thin_ignores_in(watch, next)))
 		return;
 
 	__u32 left_as = leaving_state(previous, preempted);
-	enum keeping keeping = KEEP_NOTHING;
-	if (previous_marks & MARK_SCHEDULING)
-		keeping =
-			thin_switch_out(watch_of(previous_pid, previous_marks), previous, left_as);
-	struct process_watch *watch = watch_of(next_pid, next_marks);
+	enum keeping keeping =
+		leaves ? thin_switch_out(previous_watch, previous, left_as) : KEEP_NOTHING;
 	__u64 clock = watch && kernel_can_thin() ? scheduler_clock(previous) : 0;
 	bool next_kept = next_marks & MARK_SCHEDULING && thin_keeps_switch_in(watch, next, clock);
 	if (!keeping && !next_kept && !here->state->waiting)
@@ -445,8 +447,7 @@ static __always_inline void report_switch(struct here *here, bool preempted,
 	};
 	change.pid = next_pid ?: change.tid;
 	if (keeping)
-		switch_out(here, previous, previous_pid, left_as,
-			   previous_marks >> MARK_WATCH_SHIFT, keeping);
+		switch_out(here, previous, previous_pid, left_as, previous_watch, keeping);
 	bool for_storage = false;
 	if (next_kept)
 		for_storage = switch_in(here, next, clock, &change);

@@ -1,7 +1,8 @@
 // Decides which switches of a thinned process are recorded, without a hash or a clock of ours.
 //
 // A thread that leaves its CPU unrecorded only gets a note. When it is back, the note and the
-// scheduler's own statistics tell how long it waited, and how much of that for a CPU.
+// scheduler's own statistics tell how long it waited, and how much of that for a CPU. One that
+// yields, as the pool's idle threads do without end, gets not even that.
 #pragma once
 
 #include "arch_registers.h"
@@ -21,7 +22,7 @@ struct wait_note {
 	__u64 left_at, delay_ns;
 	__u32 kernel_tid, runs;
 	__u8 left_as;
-	bool skippable; // Else the wait is in the thread's track, or the note is old.
+	bool skippable; // Else the wait is in the thread's track.
 };
 
 // By the low bits of the tid. A thread that finds another's note has its switches recorded.
@@ -29,6 +30,7 @@ static struct wait_note wait_notes[NOTE_COUNT];
 
 struct noted_wait {
 	__u64 off_ns, ready_ns;
+	__u32 left_as;
 };
 
 static __always_inline bool kernel_can_thin(void)
@@ -62,13 +64,18 @@ static __always_inline __u64 delay_until(const struct task_struct *task, __u64 c
 	       (queued_at && queued_at < clock ? clock - queued_at : 0);
 }
 
+// For a thread that has a note. Only a yield leaves that out of date.
 static __always_inline struct noted_wait note_read(const struct wait_note *note,
 						   const struct task_struct *task, __u64 clock)
 {
+	if (!note_is_current(note, task)) {
+		__u64 queued_ns = delay_until(task, clock) - task->sched_info.run_delay ?: 1;
+		return (struct noted_wait){ queued_ns, queued_ns, LEFT_RUNNABLE };
+	}
 	__u64 off_ns = clock > note->left_at ? clock - note->left_at : 1;
 	__u64 ready_ns = delay_until(task, clock) - note->delay_ns;
 	bool only_ready = note->left_as == LEFT_RUNNABLE || ready_ns > off_ns;
-	return (struct noted_wait){ off_ns, only_ready ? off_ns : ready_ns };
+	return (struct noted_wait){ off_ns, only_ready ? off_ns : ready_ns, note->left_as };
 }
 
 static __always_inline bool is_held_by_quota(const struct task_struct *task)
@@ -84,28 +91,48 @@ enum keeping {
 	KEEP_ALL, // Also who has the CPU meanwhile.
 };
 
+static __always_inline bool is_at_ease(const struct process_watch *watch)
+{
+	return kernel_can_thin() && watch && watch->thinned && !watch->paused_until_ns;
+}
+
+// The two tests that most switches end with. A yield is never the first sign of a pause.
+static __always_inline bool thin_ignores_out(const struct process_watch *watch,
+					     struct task_struct *task)
+{
+	return is_at_ease(watch) && !task_state(task) && is_yielding(task) &&
+	       !is_held_by_quota(task);
+}
+
+static __always_inline bool thin_ignores_in(const struct process_watch *watch,
+					    const struct task_struct *task)
+{
+	if (!is_at_ease(watch))
+		return false;
+	__u64 clock = scheduler_clock(task), arrival = task->sched_info.last_arrival;
+	return clock - arrival < LONG_WAIT_NS && !((clock ^ arrival) >> TOTALS_SHIFT);
+}
+
 static __always_inline enum keeping thin_switch_out(struct process_watch *watch,
 						    struct task_struct *task, __u32 state)
 {
 	if (!watch || !kernel_can_thin())
 		return KEEP_ALL;
-	// Idle threads of the pool yield without end. Within a pause, something else has come
-	// first.
-	bool paused = (watch->paused_until_ns ||
-		       (watch->flag_address && !(state == LEFT_RUNNABLE && is_yielding(task)))) &&
-		      pause_look(watch);
-	if (paused || !watch->thinned)
+	bool looks = watch->paused_until_ns ||
+		     (watch->flag_address && !(state == LEFT_RUNNABLE && is_yielding(task)));
+	bool paused = looks && pause_look(watch);
+	if (!watch->thinned)
 		return KEEP_ALL;
 	struct wait_note *note = note_of(task);
 	// A thread's totals count from a switch that was recorded.
-	bool skippable = note->kernel_tid == task->pid && !is_held_by_quota(task);
+	bool skippable = !paused && note->kernel_tid == task->pid && !is_held_by_quota(task);
 	*note = (struct wait_note){ scheduler_clock(task),
 				    task->sched_info.run_delay,
 				    task->pid,
 				    task->sched_info.pcount,
 				    state,
 				    skippable };
-	return skippable ? KEEP_NOTHING : KEEP_WAIT;
+	return paused ? KEEP_ALL : skippable ? KEEP_NOTHING : KEEP_WAIT;
 }
 
 static __always_inline enum keeping thin_wake(struct process_watch *watch,
@@ -131,16 +158,16 @@ static __always_inline enum keeping thin_wake(struct process_watch *watch,
 static __always_inline bool thin_keeps_switch_in(struct process_watch *watch,
 						 const struct task_struct *task, __u64 clock)
 {
-	if (!watch || !kernel_can_thin() || !watch->thinned || watch->paused_until_ns)
+	if (!is_at_ease(watch))
 		return true;
 	const struct wait_note *note = note_of(task);
-	if (!note->skippable || !note_is_current(note, task) ||
+	if (note->kernel_tid != task->pid || (note_is_current(note, task) && !note->skippable) ||
 	    (clock ^ task->sched_info.last_arrival) >> TOTALS_SHIFT)
 		return true;
-	if ((__s64)(clock - note->left_at) < (__s64)LONG_WAIT_NS)
-		return false;
 	struct noted_wait wait = note_read(note, task, clock);
-	__u64 weight_ns = wait.off_ns * (waits_for_storage(note->left_as) ? WEIGHT_OF_STORAGE : 1) +
+	if (wait.off_ns < LONG_WAIT_NS)
+		return false;
+	__u64 weight_ns = wait.off_ns * (waits_for_storage(wait.left_as) ? WEIGHT_OF_STORAGE : 1) +
 			  wait.ready_ns * (WEIGHT_OF_A_CPU - 1);
 	if (!budget_allows(watch->waits_paid_ns, THINNED_WAIT_COST_NS, clock, weight_ns))
 		return false;

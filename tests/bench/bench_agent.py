@@ -8,6 +8,7 @@ import time
 
 from support import measure
 from support.agent import Agent, rule
+from support.isolation import on_cpus
 
 SECONDS = float(os.environ.get("BENCH_AGENT_SECONDS", 3600))
 CPU_SECONDS = 15
@@ -41,11 +42,14 @@ class Node:
         self.group = rig.cgroups.create()
         for _ in range(19):
             rig.workloads.start(wrap=self.group.wrap)
-        long_pause = rule("long-pause", {"gc_pause": {"longer_than": "1s"}}, "snapshot")
-        self.agent = Agent(rig, self.group, rules=[long_pause])
+        self.start_agent()
         self.script = rig.scratch / "pacing.lua"
         self.script.write_text(PACING)
         measure.count_bpf_time(rig)
+
+    def start_agent(self, **config) -> None:
+        long_pause = rule("long-pause", {"gc_pause": {"longer_than": "1s"}}, "snapshot")
+        self.agent = Agent(self.rig, self.group, rules=[long_pause], **config)
 
     def load(self, web, seconds: float):
         options = ["-t1", f"-c{CONNECTIONS}", f"-d{seconds:.0f}", "-s", self.script]
@@ -54,6 +58,7 @@ class Node:
     def cost_until(self, process) -> dict[str, float]:
         """Scrapes the agent until the process ends; `scrapes` then has each one's values."""
         pid = self.agent.process.pid
+        told = self.agent.metric("braid_bpf_seconds_total")
         started, own, bpf = time.monotonic(), measure.cpu_seconds(pid), measure.bpf_totals(pid)
         self.scrapes = []
         while process.alive:
@@ -64,7 +69,9 @@ class Node:
         own = (measure.cpu_seconds(pid) - own) / elapsed * 100
         seconds, runs = (now - then for now, then in zip(measure.bpf_totals(pid), bpf, strict=True))
         in_bpf = seconds / elapsed * 100
-        return {"%": own + in_bpf, "agent %": own, "BPF %": in_bpf, "BPF runs/s": runs / elapsed}
+        told = (self.scrapes[-1]["braid_bpf_seconds_total"] - told) / elapsed * 100
+        cost = {"%": own + in_bpf, "agent %": own, "BPF %": in_bpf, "as it measures": told}
+        return cost | {"BPF runs/s": runs / elapsed}
 
     def serve_beside_empty_programs(self) -> dict[str, float]:
         web = self.rig.workloads.web()
@@ -74,8 +81,8 @@ class Node:
             wrk.wait()
             seconds, runs = measure.bpf_totals(os.getpid())
         in_bpf = seconds / CPU_SECONDS * 100
-        cost = {"%": in_bpf, "agent %": 0, "BPF %": in_bpf, "BPF runs/s": runs / CPU_SECONDS}
-        return cost | request_rate(wrk)
+        cost = {"%": in_bpf, "agent %": 0, "BPF %": in_bpf, "as it measures": 0}
+        return cost | {"BPF runs/s": runs / CPU_SECONDS} | request_rate(wrk)
 
     def serve(self, seconds: float, **options) -> dict[str, float]:
         web = self.rig.workloads.web(**options)
@@ -93,21 +100,29 @@ def show(costs: dict[str, dict[str, float]]) -> None:
 
 
 def bench_agent_cpu(rig):
-    """What the agent's CPU time depends on, with a service at 2,000 requests a second."""
+    """What the agent costs beside a service at 2,000 requests a second, and beside none."""
     node = Node(rig)
-    # Idle threads of the pool yield their CPU again and again, and each yield may be a switch.
-    no_spinning = {"DOTNET_ThreadPool_UnfairSemaphoreSpinLimit": 0}
-    costs = {
-        "the service as it comes": node.serve(CPU_SECONDS, wrap=node.group.wrap),
-        "its pool not spinning": node.serve(CPU_SECONDS, wrap=node.group.wrap, env=no_spinning),
-        "the service not a target": node.serve(CPU_SECONDS),
-        "no service": node.cost_until(rig.processes.start("sleep", CPU_SECONDS))
-        | {"requests/s": 0},
-    }
+    time.sleep(WARM_UP_SECONDS)
+    idle = node.cost_until(rig.processes.start("sleep", 2 * CPU_SECONDS)) | {"requests/s": 0}
+    costs = {"no service": idle, "the service": node.serve(CPU_SECONDS, wrap=node.group.wrap)}
+    # The pool's idle threads yield again and again, and with a rival each yield is a switch.
+    for name, priority in (("CPUs full", []), ("CPUs full at idle priority", ["chrt", "-i", 0])):
+        rivals = [
+            rig.workloads.native("spin", wrap=on_cpus(cpu) + priority)
+            for cpu in os.sched_getaffinity(0)
+        ]
+        costs[name] = node.serve(CPU_SECONDS, wrap=node.group.wrap)
+        for rival in rivals:
+            rival.close()
+    bounds = dict.fromkeys(costs, 1) | {"no service": 0.2}
+    node.agent.stop()
+    node.start_agent(budget="off")
+    costs["the service, budget off"] = node.serve(CPU_SECONDS, wrap=node.group.wrap)
     node.agent.stop()
     costs["no agent, empty programs"] = node.serve_beside_empty_programs()
     show(costs)
-    measure.target("% of one core, BPF included", costs["the service as it comes"]["%"], at_most=1)
+    for name, bound in bounds.items():
+        measure.target(f"% of one core, BPF included: {name}", costs[name]["%"], at_most=bound)
 
 
 def bench_agent_hour(rig):

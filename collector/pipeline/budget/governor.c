@@ -35,6 +35,7 @@ struct governor *governor_create(const struct source_context *context, const str
 			  .decided_ns = clock_now_ns(), .lock = PTHREAD_MUTEX_INITIALIZER,
 			  .dotnet = dotnet, .policy.budget = context->config->budget);
 	governor->measured_ns = measure(governor);
+	policy_start(&governor->policy, governor->decided_ns);
 	return governor;
 }
 

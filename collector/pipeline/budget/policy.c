@@ -14,6 +14,7 @@
 #define SMOOTHING_NS (1.0 * NS_PER_S)
 // What was shed shows in the measurements only after the rings and the merger have emptied.
 #define SETTLING_NS (2 * NS_PER_S)
+#define STARTING_NS (4 * NS_PER_S)
 #define FIRST_PATIENCE_NS (5 * NS_PER_S)
 #define MOST_PATIENCE_NS (80 * NS_PER_S)
 #define LEAST_SAVING 0.005 // Of the budget, by one process.
@@ -43,6 +44,11 @@ struct candidate {
 	struct account *account;
 	double saving;
 };
+
+void policy_start(struct policy *policy, uint64_t now_ns)
+{
+	policy->settled_ns = now_ns + STARTING_NS;
+}
 
 uint64_t policy_period_ns(const struct policy *policy)
 {
@@ -110,7 +116,7 @@ static void calm_storm(struct round *round, struct spender *spender, enum detail
 			chosen = step;
 	if (chosen == demand->step)
 		return;
-	round->policy->shed_ns = round->now_ns;
+	round->policy->settled_ns = round->now_ns + SETTLING_NS;
 	shed(round, account, chosen);
 }
 
@@ -154,8 +160,7 @@ static void keep_to_budget(struct round *round, double spent, uint64_t elapsed_n
 	if (policy->debt_ns < credit_ns)
 		return;
 	policy->debt_ns = credit_ns;
-	if (policy->spent <= budget ||
-	    (policy->shed_ns && round->now_ns < policy->shed_ns + SETTLING_NS))
+	if (policy->spent <= budget || round->now_ns < policy->settled_ns)
 		return;
 	double excess = policy->spent - AIM * budget, saved = 0;
 	for (size_t i = 0; i < ARRAY_SIZE(stages) && saved < excess; i++) {
@@ -166,7 +171,7 @@ static void keep_to_budget(struct round *round, double spent, uint64_t elapsed_n
 	}
 	if (!saved)
 		return;
-	policy->shed_ns = round->now_ns;
+	policy->settled_ns = round->now_ns + SETTLING_NS;
 	policy->spent = fmax(policy->spent - saved, 0);
 	policy->debt_ns = credit_ns / 2;
 }

@@ -21,9 +21,11 @@ struct policy {
 	struct budget budget;
 	double debt_ns;
 	double spent; // In cores, lately.
-	uint64_t shed_ns;
+	uint64_t settled_ns; // Until then the measurements mislead.
 };
 
+// The start of a recording costs much, and makes its targets busy too.
+void policy_start(struct policy *policy, uint64_t now_ns);
 // Of the short sessions of frequent.h.
 uint64_t policy_period_ns(const struct policy *policy);
 // Whether a process costs enough for its CPU time to matter.

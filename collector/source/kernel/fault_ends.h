@@ -15,5 +15,6 @@ struct fault_ends {
 
 // Returns a descriptor that becomes readable when a pause needs them at once, or -1.
 int fault_ends_let_rest(struct fault_ends *ends);
-void fault_ends_tend(struct fault_ends *ends, uint64_t now_ns);
+// Returns how long the next call may wait at most.
+uint64_t fault_ends_tend(struct fault_ends *ends, uint64_t now_ns);
 void fault_ends_deinit(struct fault_ends *ends);

@@ -84,7 +84,7 @@ static uint64_t run_round(void *context)
 	struct sched_bpf *sched = context;
 	struct kernel_programs *programs = sched->programs;
 	uint64_t now_ns = clock_now_ns(), fullest = 0, lost = 0;
-	fault_ends_tend(&sched->fault_ends, now_ns);
+	uint64_t longest_ns = fault_ends_tend(&sched->fault_ends, now_ns);
 	for (unsigned cpu = 0; cpu < cpu_possible_count(); cpu++) {
 		fullest = max_u64(fullest, drain_cpu(sched, cpu));
 		lost += __atomic_load_n(&programs->cpus[cpu].lost, __ATOMIC_RELAXED);
@@ -100,8 +100,9 @@ static uint64_t run_round(void *context)
 			     growth(&sched->stalls_lost, *programs->stalls_lost));
 	uint64_t stall_bytes =
 		stall_count > 0 ? (uint64_t)stall_count * sizeof(struct stall_event) : 0;
-	return next_round_ns(sched, growth(&sched->last_round_ns, now_ns),
-			     max_u64(fullest, stall_bytes * 100 / programs->stall_ring_size));
+	fullest = max_u64(fullest, stall_bytes * 100 / programs->stall_ring_size);
+	return min_u64(next_round_ns(sched, growth(&sched->last_round_ns, now_ns), fullest),
+		       longest_ns);
 }
 
 struct error *sched_bpf_start(const struct source_context *context,
