@@ -128,12 +128,20 @@ struct slot_range {
 	__u32 first, count; // The count is a power of two.
 };
 
+// What is to be recorded of the switch in hand. The verifier would check all that follows once for
+// each way to decide that, if it could see the values.
+struct switch_plan {
+	__u64 clock; // The scheduler's; 0 unless the next thread's process has a watch.
+	__u8 keeping, next_kept, previous_watched;
+};
+
 // Each line of the cache has one writer, but for `waiting`.
 struct cpu_state {
 	__u64 head, lost;
 	__u64 spent_ns; // By the programs.
 	__u64 switched_ns; // The last switch that was recorded.
-	__u32 dice;
+	struct switch_plan plan;
+	__u32 dice, zero;
 	__u32 timed_faults, other_faults;
 	struct slot_range ring; // Fixed before the programs are attached.
 	__u32 waiting; // Not 0 while threads of targets wait to run here.

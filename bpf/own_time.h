@@ -20,10 +20,11 @@ static __always_inline struct cpu_state *state_of(__u32 cpu)
 }
 
 // Returns 0 for a run that is not timed. The steps are irrational, to keep step with no pattern.
+// The verifier cannot see that zero, and so checks the program once for both cases.
 static __always_inline __u64 own_time_begin(struct cpu_state *state)
 {
 	state->dice += 0x9e3779b9u;
-	return state->dice < ~0u / TIMED_ONE_IN ? bpf_ktime_get_ns() : 0;
+	return state->dice < ~0u / TIMED_ONE_IN ? bpf_ktime_get_ns() : state->zero;
 }
 
 // A run takes microseconds. Any more was taken by a hypervisor, and must not count many times.

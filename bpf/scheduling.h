@@ -41,6 +41,19 @@ static __always_inline bool here_init(struct here *here)
 	return here->table && here->state;
 }
 
+static __always_inline volatile struct switch_plan *plan_of(const struct here *here)
+{
+	return &here->state->plan;
+}
+
+// As a number, which the verifier does not take a typed pointer for.
+static __always_inline __u64 address_of(const struct task_struct *task)
+{
+	__u64 address;
+	bpf_probe_read_kernel(&address, sizeof(address), &task);
+	return address;
+}
+
 static __always_inline struct sched_slot *slot_reserve(const struct here *here, __u32 kind,
 						       __u32 pid, __u32 tid)
 {
@@ -220,20 +233,20 @@ int BPF_PROG(on_migration, struct task_struct *task, int cpu)
 }
 
 static __always_inline void switch_out(const struct here *here, struct task_struct *task, __u32 pid,
-				       __u32 state, bool watched, enum keeping keeping)
+				       __u32 state)
 {
 	struct thread_track *track = track_get(task, pid);
 	if (!track)
 		return;
 	if (kernel_can_thin())
 		track->left_runs = task->sched_info.pcount;
-	if (watched)
+	if (plan_of(here)->previous_watched)
 		track_catch_up(track, task);
 	track->switched_out_ns = here->now;
 	track->left_for_storage = waits_for_storage(state);
 	track->preempted = state == LEFT_RUNNABLE;
 	if (state == LEFT_RUNNABLE) {
-		if (keeping == KEEP_ALL)
+		if (plan_of(here)->keeping == KEEP_ALL)
 			begin_waiting(&track->preempted_on, here->cpu);
 		throttle_wait_begins(&track->throttle, task, here->now, false);
 	} else {
@@ -291,21 +304,21 @@ static __always_inline void read_tracked_wait(const struct thread_track *track, 
 
 // What ran, slept and waited between the last recorded switch in and the wait that ends now.
 static __always_inline void report_totals(const struct here *here, const struct thread_track *track,
-					  const struct totals_track *totals,
-					  const struct stack_switch *change)
+					  const struct totals_track *totals)
 {
 	const struct totals_track *before = &track->totals;
+	struct stack_switch wait = { 0 };
+	read_tracked_wait(track, here->now, &wait);
 	__u32 skipped = totals->runs - before->runs - 1;
-	struct sched_slot *slot = before->runs && skipped && change->off_ns
+	struct sched_slot *slot = before->runs && skipped && wait.off_ns
 					  ? slot_reserve(here, SLOT_TOTALS, track->pid, track->tid)
 					  : NULL;
 	if (!slot)
 		return;
 	__s64 running_ns = totals->running_ns - before->running_ns;
-	__s64 ready_ns = totals->delay_ns - before->delay_ns - change->ready_ns;
+	__s64 ready_ns = totals->delay_ns - before->delay_ns - wait.ready_ns;
 	ready_ns = ready_ns > 0 ? ready_ns : 0;
-	__s64 blocked_ns =
-		here->now - change->off_ns - track->switched_in_ns - running_ns - ready_ns;
+	__s64 blocked_ns = track->switched_out_ns - track->switched_in_ns - running_ns - ready_ns;
 	slot->previous_state = skipped;
 	slot->totals.running_ns = running_ns;
 	slot->totals.ready_ns = ready_ns;
@@ -313,49 +326,56 @@ static __always_inline void report_totals(const struct here *here, const struct 
 	slot_submit(here);
 }
 
-// Under a watch, the start of the wait or its wake-up may have gone unrecorded.
-static __always_inline void complete_wait(const struct here *here, struct thread_track *track,
-					  const struct task_struct *task, __u64 clock,
-					  struct stack_switch *change)
+// Under a watch, the start of a wait or its wake-up may have gone unrecorded. This enters them in
+// the track of a thread that is about to run.
+VERIFIED_ONCE int complete_wait(__u64 task_address, __u64 now, __u64 clock)
 {
-	__u32 runs = task->sched_info.pcount;
-	const struct wait_note *note = note_of(task);
-	struct totals_track totals = { task->se.sum_exec_runtime, delay_until(task, clock),
-				       runs + 1 };
-	__u64 queued_ns = totals.delay_ns - task->sched_info.run_delay;
-	if (track->left_runs != runs) {
-		struct noted_wait wait = { 0, queued_ns, LEFT_SLEEPING };
-		if (note->kernel_tid == task->pid)
-			wait = note_read(note, task, clock);
-		change->off_ns = wait.off_ns;
-		if (wait.left_as == LEFT_RUNNABLE || track->woken_ns + wait.off_ns < here->now)
-			change->waker_tid = 0;
-		if (!change->waker_tid)
-			change->ready_ns = wait.ready_ns;
+	const struct task_struct *task = (const void *)task_address;
+	struct thread_track *track = track_find(task);
+	struct here here = { .state = state_of(bpf_get_smp_processor_id()), .now = now };
+	if (!kernel_can_thin() || !track || !here.state)
+		return 0;
+	struct standing standing = standing_of(clock, BPF_CORE_READ(task, sched_info.last_queued),
+					       BPF_CORE_READ(task, sched_info.run_delay),
+					       BPF_CORE_READ(task, sched_info.pcount));
+	__u64 ready_ns = standing.queued_ns;
+	if (track->left_runs != standing.runs) {
+		__u32 kernel_tid = BPF_CORE_READ(task, pid);
+		const struct wait_note *note = &wait_notes[kernel_tid % NOTE_COUNT];
+		struct noted_wait wait = { 0, ready_ns, LEFT_SLEEPING };
+		if (note->kernel_tid == kernel_tid)
+			wait = note_read(note, standing, clock);
+		ready_ns = wait.ready_ns;
+		track->switched_out_ns = wait.off_ns ? now - wait.off_ns : 0;
+		track->preempted = wait.left_as == LEFT_RUNNABLE;
 		track->left_for_storage = waits_for_storage(wait.left_as);
 		track->stall = (struct stall_track){ 0 };
-	} else if (!change->ready_ns) {
-		change->ready_ns = queued_ns;
+		if (track->woken_ns + STALE_WAKE_NS < track->switched_out_ns)
+			track->woken_ns = 0;
 	}
-	if (change->off_ns && change->ready_ns > change->off_ns)
-		change->ready_ns = change->off_ns;
-	report_totals(here, track, &totals, change);
+	if (track->woken_ns <= track->switched_in_ns) {
+		track->woken_ns = now - ready_ns;
+		track->waker_tid = 0;
+	}
+	struct totals_track totals = { BPF_CORE_READ(task, se.sum_exec_runtime), standing.delay_ns,
+				       standing.runs + 1 };
+	report_totals(&here, track, &totals);
 	track->totals = totals;
 	track->seen_runs = totals.runs;
+	return 0;
 }
 
-// Fills in the wait that ends, and returns whether that may have been for storage. `clock` is the
-// scheduler's, or 0 without a watch.
+// Fills in the wait that ends, and returns whether that may have been for storage.
 static __always_inline bool switch_in(const struct here *here, struct task_struct *task,
-				      __u64 clock, struct stack_switch *change)
+				      struct stack_switch *change)
 {
 	struct thread_track *track = track_get(task, change->pid);
 	if (!track)
 		return false;
 	__u64 now = here->now;
+	if (plan_of(here)->clock)
+		complete_wait(address_of(task), now, plan_of(here)->clock);
 	read_tracked_wait(track, now, change);
-	if (kernel_can_thin() && clock)
-		complete_wait(here, track, task, clock, change);
 	track->switched_in_ns = now;
 	track->preempted = false;
 	end_waits(track);
@@ -402,17 +422,46 @@ static __always_inline void forget_wait(struct task_struct *task)
 
 // Readers take the thread that leaves to have held the CPU since the last recorded switch. After a
 // long wait that nobody followed, this says since when it really has.
-static __always_inline void report_hold(const struct here *here, const struct task_struct *holder,
-					__u32 pid, __u64 clock, const struct stack_switch *change)
+VERIFIED_ONCE int report_hold(__u64 now, __u64 held_ns, __u32 pid, __u32 tid)
 {
-	__u64 held_ns = clock - holder->sched_info.last_arrival;
-	if (change->ready_ns < LONG_WAIT_NS || held_ns >= change->ready_ns || !change->previous_tid)
-		return;
-	struct here then = *here;
-	then.now -= held_ns < LONGEST_HOLD_NS ? held_ns : LONGEST_HOLD_NS;
-	if (then.now > here->state->switched_ns + STALE_WAKE_NS)
+	struct here then = { .state = state_of(bpf_get_smp_processor_id()),
+			     .now = now - (held_ns < LONGEST_HOLD_NS ? held_ns : LONGEST_HOLD_NS) };
+	if (tid && then.state && then.now > then.state->switched_ns + STALE_WAKE_NS)
 		submit_switch(&then, SLOT_OTHER_SWITCH,
-			      &(struct stack_switch){ .pid = pid, .tid = change->previous_tid });
+			      &(struct stack_switch){ .pid = pid ?: tid, .tid = tid });
+	return 0;
+}
+
+// Returns whether anything is to be recorded.
+static __always_inline bool plan_switch(const struct here *here, bool preempted,
+					struct task_struct *previous, __u32 previous_pid,
+					struct task_struct *next, __u32 next_pid)
+{
+	__u32 previous_marks = marks_of(here->table, previous_pid);
+	__u32 next_marks = marks_of(here->table, next_pid);
+	volatile struct switch_plan *plan = plan_of(here);
+	plan->keeping = KEEP_NOTHING;
+	if (previous_marks & MARK_SCHEDULING) {
+		struct process_watch *watch = watch_of(previous_pid, previous_marks);
+		plan->previous_watched = watch != NULL;
+		if (!watch)
+			plan->keeping = KEEP_ALL;
+		else if (!thin_ignores_out(watch, previous))
+			plan->keeping = thin_switch_out(watch, previous,
+							leaving_state(previous, preempted));
+	}
+	plan->next_kept = false;
+	plan->clock = 0;
+	if (next_marks & MARK_SCHEDULING) {
+		struct process_watch *watch = watch_of(next_pid, next_marks);
+		if (!watch || !kernel_can_thin()) {
+			plan->next_kept = true;
+		} else if (here->state->waiting || !thin_ignores_in(watch, next)) {
+			plan->clock = scheduler_clock(previous);
+			plan->next_kept = thin_keeps_switch_in(watch, next, plan->clock);
+		}
+	}
+	return plan->keeping | plan->next_kept | here->state->waiting;
 }
 
 static __always_inline void report_switch(struct here *here, bool preempted,
@@ -420,46 +469,35 @@ static __always_inline void report_switch(struct here *here, bool preempted,
 {
 	__u32 previous_pid = lasting_pid(previous);
 	__u32 next_pid = lasting_pid(next);
-	__u32 previous_marks = marks_of(here->table, previous_pid);
-	__u32 next_marks = marks_of(here->table, next_pid);
-	struct process_watch *previous_watch = watch_of(previous_pid, previous_marks);
-	struct process_watch *watch = watch_of(next_pid, next_marks);
-	bool leaves =
-		previous_marks & MARK_SCHEDULING && !thin_ignores_out(previous_watch, previous);
-	if (!leaves && !here->state->waiting &&
-	    (!(next_marks & MARK_SCHEDULING) || thin_ignores_in(watch, next)))
+	if (!plan_switch(here, preempted, previous, previous_pid, next, next_pid))
 		return;
-
-	__u32 left_as = leaving_state(previous, preempted);
-	enum keeping keeping =
-		leaves ? thin_switch_out(previous_watch, previous, left_as) : KEEP_NOTHING;
-	__u64 clock = watch && kernel_can_thin() ? scheduler_clock(previous) : 0;
-	bool next_kept = next_marks & MARK_SCHEDULING && thin_keeps_switch_in(watch, next, clock);
-	if (!keeping && !next_kept && !here->state->waiting)
-		return;
-
+	const volatile struct switch_plan *plan = plan_of(here);
 	here->now = bpf_ktime_get_ns();
 	struct stack_switch change = {
 		.time_ns = here->now,
 		.previous_tid = introduce(here, previous, previous_pid),
-		.previous_state = left_as,
+		.previous_state = leaving_state(previous, preempted),
 		.tid = introduce(here, next, next_pid),
 	};
 	change.pid = next_pid ?: change.tid;
-	if (keeping)
-		switch_out(here, previous, previous_pid, left_as, previous_watch, keeping);
+	if (plan->keeping)
+		switch_out(here, previous, previous_pid, change.previous_state);
 	bool for_storage = false;
-	if (next_kept)
-		for_storage = switch_in(here, next, clock, &change);
+	if (plan->next_kept)
+		for_storage = switch_in(here, next, &change);
 	else
 		forget_wait(next);
-	if (kernel_can_thin() && clock)
-		report_hold(here, previous, previous_pid ?: change.previous_tid, clock, &change);
+	if (kernel_can_thin() && plan->clock && change.ready_ns >= LONG_WAIT_NS) {
+		__u64 held_ns = plan->clock - previous->sched_info.last_arrival;
+		if (held_ns < change.ready_ns)
+			report_hold(here->now, held_ns, previous_pid, change.previous_tid);
+	}
 	here->state->switched_ns = here->now;
 	if (hand_over_switches && change.off_ns && wait_gets_stack(&change, for_storage))
 		hand_over(&change);
 	else
-		submit_switch(here, next_kept ? SLOT_TARGET_SWITCH : SLOT_OTHER_SWITCH, &change);
+		submit_switch(here, plan->next_kept ? SLOT_TARGET_SWITCH : SLOT_OTHER_SWITCH,
+			      &change);
 }
 
 SEC("tp_btf/sched_switch")

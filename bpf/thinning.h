@@ -12,8 +12,8 @@
 #include "bpf/wait_budget.h"
 
 #define NOTE_COUNT 16384
-// A thread's first switch in each stretch of 2^30 ns is recorded, and brings its totals.
-#define TOTALS_SHIFT 30
+// A thread's first switch in each stretch of 2^29 ns is recorded, and brings its totals.
+#define TOTALS_SHIFT 29
 #define THINNED_WAIT_COST_NS (1000 * MS / 200)
 #define WEIGHT_OF_A_CPU 8
 
@@ -49,33 +49,38 @@ static __always_inline struct wait_note *note_of(const struct task_struct *task)
 	return &wait_notes[(__u32)task->pid % NOTE_COUNT];
 }
 
+// The scheduler's statistics of a thread that is about to run.
+struct standing {
+	__u64 delay_ns; // All its time in run queues.
+	__u64 queued_ns; // The last part of that, in this queue.
+	__u32 runs;
+};
+
+static __always_inline struct standing standing_of(__u64 clock, __u64 queued_at, __u64 delay_ns,
+						   __u32 runs)
+{
+	__u64 queued_ns = queued_at && queued_at < clock ? clock - queued_at : 0;
+	return (struct standing){ delay_ns + queued_ns, queued_ns, runs };
+}
+
+// For a thread that has a note. Only a yield leaves that out of date.
+static __always_inline struct noted_wait note_read(const struct wait_note *note,
+						   struct standing standing, __u64 clock)
+{
+	if (note->runs != standing.runs)
+		return (struct noted_wait){ standing.queued_ns | 1, standing.queued_ns | 1,
+					    LEFT_RUNNABLE };
+	__u64 off_ns = clock > note->left_at ? clock - note->left_at : 1;
+	__u64 ready_ns = standing.delay_ns - note->delay_ns;
+	bool only_ready = note->left_as == LEFT_RUNNABLE || ready_ns > off_ns;
+	return (struct noted_wait){ off_ns, only_ready ? off_ns : ready_ns, note->left_as };
+}
+
 // Of the wait that the thread is in.
 static __always_inline bool note_is_current(const struct wait_note *note,
 					    const struct task_struct *task)
 {
 	return note->kernel_tid == task->pid && note->runs == (__u32)task->sched_info.pcount;
-}
-
-// All its time in run queues, for a thread that is about to run.
-static __always_inline __u64 delay_until(const struct task_struct *task, __u64 clock)
-{
-	__u64 queued_at = task->sched_info.last_queued;
-	return task->sched_info.run_delay +
-	       (queued_at && queued_at < clock ? clock - queued_at : 0);
-}
-
-// For a thread that has a note. Only a yield leaves that out of date.
-static __always_inline struct noted_wait note_read(const struct wait_note *note,
-						   const struct task_struct *task, __u64 clock)
-{
-	if (!note_is_current(note, task)) {
-		__u64 queued_ns = delay_until(task, clock) - task->sched_info.run_delay ?: 1;
-		return (struct noted_wait){ queued_ns, queued_ns, LEFT_RUNNABLE };
-	}
-	__u64 off_ns = clock > note->left_at ? clock - note->left_at : 1;
-	__u64 ready_ns = delay_until(task, clock) - note->delay_ns;
-	bool only_ready = note->left_as == LEFT_RUNNABLE || ready_ns > off_ns;
-	return (struct noted_wait){ off_ns, only_ready ? off_ns : ready_ns, note->left_as };
 }
 
 static __always_inline bool is_held_by_quota(const struct task_struct *task)
@@ -164,7 +169,9 @@ static __always_inline bool thin_keeps_switch_in(struct process_watch *watch,
 	if (note->kernel_tid != task->pid || (note_is_current(note, task) && !note->skippable) ||
 	    (clock ^ task->sched_info.last_arrival) >> TOTALS_SHIFT)
 		return true;
-	struct noted_wait wait = note_read(note, task, clock);
+	struct standing standing = standing_of(clock, task->sched_info.last_queued,
+					       task->sched_info.run_delay, task->sched_info.pcount);
+	struct noted_wait wait = note_read(note, standing, clock);
 	if (wait.off_ns < LONG_WAIT_NS)
 		return false;
 	__u64 weight_ns = wait.off_ns * (waits_for_storage(wait.left_as) ? WEIGHT_OF_STORAGE : 1) +

@@ -22,6 +22,7 @@ static inline void walk_named_file(const uint8_t *data, size_t size)
 	struct named_file *file = named_file_create(&use);
 	scoped_buffer struct buffer json = { 0 };
 	named_file_describe(file, &use, (struct extent){ size / 4, size / 2 }, &json);
+	named_file_find_trap_cell(file, &use, size / 2);
 	for (uint64_t offset = 0; offset < size; offset += size / LOOKUPS + 1) {
 		scoped(function_name_deinit) struct function_name function = { 0 };
 		if (named_file_find(file, &use, offset, &function) &&

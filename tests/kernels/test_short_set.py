@@ -41,6 +41,10 @@ def test_a_throttled_pause_has_its_cause(rig):
     pauses.check_throttled(rig)
 
 
+def test_a_throttled_pause_has_it_with_switches_only_in_pauses(rig):
+    pauses.check_throttled(rig, pauses.THINNED)
+
+
 def test_each_switch_has_its_wait_and_its_waker(braid, workloads):
     workload = workloads.native("ping_pong", 40, 3000, wrap=on_cpus(1))
     recorder = braid.start_recording("-p", workload.pid, *kernel.SCHED)

@@ -4,8 +4,10 @@ import os
 import re
 import time
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 from types import SimpleNamespace
 
+from support.agent import Agent
 from support.isolation import on_cpus
 from support.paths import IN_GUEST
 
@@ -14,6 +16,7 @@ FIRST_CPU, SECOND_CPU = sorted(os.sched_getaffinity(0))[:2]
 BOTH_CPUS = f"{FIRST_CPU},{SECOND_CPU}"
 # A full collection of this heap takes some tens of milliseconds.
 LIVE_MB = 2 if IN_GUEST else 48
+THINNED = "thinned"  # In place of the options of `record`.
 
 
 def favoured(rig):
@@ -37,8 +40,40 @@ def split(lines: list[dict]) -> tuple[list[dict], list[dict]]:
     return pauses, lines[len(pauses) :]
 
 
+def thinned_by_the_agent(rig, workload, action) -> Path:
+    """The default agent's snapshot of `action`, for which it has switches only in pauses."""
+    group = rig.cgroups.create()
+    if IN_GUEST:  # A guest has one hierarchy, and the process is to stay under its limits.
+        own = Path(f"/proc/{workload.pid}/cgroup").read_text().split("::")[1].strip()
+        group = SimpleNamespace(path=f"/sys/fs/cgroup{own}")
+    else:
+        group.add(workload.pid)
+    agent = Agent(rig, group)
+    agent.wait_for_processes(1)
+    workload.go("Storm", kind="switches", seconds=60)
+    agent.wait(lambda: agent.metric("braid_reduced_processes", subject="switches"), "thinning")
+    workload.stop()
+    begun_ns = time.monotonic_ns()
+    action()
+    ended_ns = time.monotonic_ns()
+    trace = agent.snapshot()
+    agent.stop()
+    assert any(
+        (left["pid"], left["detail"]) == (workload.pid, "in_pauses")
+        and left["from_ns"] < begun_ns
+        and left["to_ns"] > ended_ns
+        for left in rig.braid.info(trace)["left_out"]
+    )
+    return trace
+
+
 def explain(rig, workload, *options, action=None) -> tuple[list[dict], dict]:
     """Records a workload's scenario, or `action`, and gives its pauses and its summary."""
+    if options == (THINNED,):
+        trace = thinned_by_the_agent(rig, workload, action or workload.run)
+        lines = rig.braid.json_lines("gc", "-p", workload.pid, trace)
+        pauses, (summary,) = split(lines)
+        return pauses, summary
     profiles = "gc-collect,sched,cpu-sampling"
     rate = ["--frequency", 99] if IN_GUEST else []
     recorder = rig.braid.start_recording("-p", workload.pid, "--profile", profiles, *rate, *options)

@@ -110,6 +110,38 @@ static void a_wait_is_split_between_the_quota_and_the_neighbours(void **state)
 	assert_int_equal(number(culprit(pause, 2), "pid"), INDEXER);
 }
 
+static void thin(struct script *s, uint64_t us, enum detail_level level)
+{
+	script_builtin(s, us, RECORD_DETAIL, MAIN,
+		       &(struct detail){ DETAIL_SWITCHES, level, DETAIL_ONE });
+}
+
+// Only its end is in the trace: it began before the kernel could know of the pause.
+static void pause_with_an_early_wait(struct script *s, uint64_t us)
+{
+	suspend(s, us, MAIN);
+	script_builtin(
+		s, us + 4000, RECORD_TARGET_SWITCH, MAIN,
+		&(struct context_switch){ 3 * NS_PER_MS, 3 * NS_PER_MS, .previous_tid = BACKUP });
+	collect(s, us + 4100, MAIN, 1, 0);
+	restart(s, us + 10000, MAIN);
+}
+
+static void a_pause_has_only_the_causes_that_the_budget_left(void **state)
+{
+	SCRIPT(SCHEDULING_FULL);
+	thin(s, 1, DETAIL_IN_PAUSES);
+	pause_with_an_early_wait(s, 1000);
+	thin(s, 1000000, DETAIL_LONG_WAITS);
+	pause_with_an_early_wait(s, 1001000);
+	thin(s, 1100000, DETAIL_FULL);
+	pause_with_an_early_wait(s, 2001000);
+	assert_causes(script_finish(s), "gc_work=7000 run_queue=3000");
+	assert_causes(json_array_get(s->lines, 1), "unknown=10000");
+	// In full detail, such a switch means that another was lost.
+	assert_causes(json_array_get(s->lines, 2), "gc_work=6000 run_queue=3000 unknown=1000");
+}
+
 static void spinning_in_a_join_is_not_work(void **state)
 {
 	SCRIPT(SCHEDULING_FULL);
@@ -641,6 +673,7 @@ int main(void)
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(a_wait_is_split_between_the_quota_and_the_neighbours),
 		cmocka_unit_test(spinning_in_a_join_is_not_work),
+		cmocka_unit_test(a_pause_has_only_the_causes_that_the_budget_left),
 		cmocka_unit_test(without_joins_the_path_follows_wake_ups_and_says_so),
 		cmocka_unit_test(a_gc_thread_that_naps_hands_the_path_to_the_busy_one),
 		cmocka_unit_test(a_nap_whose_end_is_missing_hands_the_path_over_too),

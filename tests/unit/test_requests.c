@@ -287,6 +287,18 @@ static void a_loss_flags_those_that_it_overlaps_and_no_other(void **state)
 	assert_true(json_is_true(json_object_get(json_array_get(s->lines, 3), "unfinished")));
 }
 
+static void without_short_switches_only_long_waits_are_known(void **state)
+{
+	SCRIPT(SCHEDULING_FULL);
+	script_builtin(s, 1, RECORD_DETAIL, SCRIPT_PID,
+		       &(struct detail){ DETAIL_SWITCHES, DETAIL_IN_PAUSES, DETAIL_ONE });
+	start(s, 1000, SCRIPT_PID, ACTIVITY(1, 0), "/cart");
+	script_builtin(s, 61000, RECORD_TARGET_SWITCH, SCRIPT_PID,
+		       &(struct context_switch){ 50 * NS_PER_MS, .ready_ns = 5 * NS_PER_MS });
+	stop(s, 71000, SCRIPT_PID, ACTIVITY(1, 0));
+	assert_split(script_finish(s), "run_queue 5, blocked 45, unknown 20");
+}
+
 static void what_was_not_recorded_is_unknown(void **state)
 {
 	SCRIPT(SCHEDULING_NONE);
@@ -387,6 +399,7 @@ int main(void)
 		cmocka_unit_test(a_pause_counts_only_if_it_held_the_request_up),
 		cmocka_unit_test(a_loss_flags_those_that_it_overlaps_and_no_other),
 		cmocka_unit_test(what_was_not_recorded_is_unknown),
+		cmocka_unit_test(without_short_switches_only_long_waits_are_known),
 		cmocka_unit_test(a_request_of_endless_steps_is_settled_as_it_goes),
 		cmocka_unit_test(routes_set_the_slowest_beside_the_typical_and_are_bounded),
 		cmocka_unit_test(beyond_the_bound_the_oldest_in_flight_are_given_up),

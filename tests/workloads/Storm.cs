@@ -6,7 +6,7 @@ namespace Workloads;
 /// <summary>
 /// Does one thing as fast as it can, three times in four from Often and else from Seldom.
 /// kind=exceptions|contention|allocations|switches seconds=5 depth=10 size=100
-/// threads=1 (8 for contention)
+/// threads=1 (8 for contention) rate=0 (a second, for each thread; 0 is no limit)
 /// </summary>
 sealed class Storm : Scenario
 {
@@ -91,18 +91,21 @@ sealed class Storm : Scenario
         waitedTicks = 0;
         size = options.Int("size", 100);
         bool over = false;
+        int rate = options.Int("rate", 0);
+        var clock = Stopwatch.StartNew();
         var threads = Enumerable.Range(0, counts.Length / 16).Select(number => new Thread(() =>
             Descend(options.Int("depth", 10), () =>
             {
                 for (ref long count = ref counts[16 * number]; !Volatile.Read(ref over); count++)
                 {
+                    if (rate > 0 && count > clock.Elapsed.TotalSeconds * rate)
+                        Thread.Sleep(2);
                     if (count % 4 == 0)
                         Seldom(kind);
                     else
                         Often(kind);
                 }
             })) { Name = "storm" }).ToList();
-        var clock = Stopwatch.StartNew();
         threads.ForEach(thread => thread.Start());
         var rates = new List<long>();
         for (var running = For(options.Double("seconds", 5)); running();)

@@ -80,7 +80,9 @@ void profile_add_wait(struct profile *profile, const struct record *record,
 	if (blocked_ns) {
 		weight.value = blocked_ns;
 		add_weight(b, weight, record->time_ns - wait.ready_ns, wait.off_ns - wait.ready_ns);
-		add_wakeup(b, weight.thread, (uint32_t)wait.waker_tid, blocked_ns);
+		// Outside a pause, nobody notes who wakes a thinned process's threads.
+		if (wait.waker_tid || !model_detail(b->trace->model, record->pid, DETAIL_SWITCHES))
+			add_wakeup(b, weight.thread, (uint32_t)wait.waker_tid, blocked_ns);
 	}
 	weight.value = ready_ns;
 	weight.count = !blocked_ns;

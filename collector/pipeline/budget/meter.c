@@ -2,7 +2,7 @@
 
 #include <math.h>
 
-// Totals come once a second, and in bursts.
+// Totals come twice a second, and in bursts.
 #define SMOOTHING_NS (2.0 * NS_PER_S)
 
 void meter_deinit(struct meter *meter)

@@ -18,6 +18,7 @@
 #define FIRST_PATIENCE_NS (5 * NS_PER_S)
 #define MOST_PATIENCE_NS (80 * NS_PER_S)
 #define LEAST_SAVING 0.005 // Of the budget, by one process.
+#define SAVING_BEYOND_DOUBT 0.05 // In cores: it does not wait for the measurements to settle.
 #define SHORTEST_PERIOD_NS (1500 * NS_PER_MS)
 #define LONGEST_PERIOD_NS (5 * NS_PER_S)
 #define PERIOD_AT_ONE_CORE_NS (50.0 * NS_PER_MS)
@@ -126,6 +127,8 @@ ORDER(most_saving_first, struct candidate, COMPARE(b->saving, a->saving));
 static double shed_stage(struct round *round, const struct stage *stage, double excess)
 {
 	double budget = round->policy->budget.share, possible = 0, saved = 0;
+	double least = round->now_ns < round->policy->settled_ns ? fmax(budget, SAVING_BEYOND_DOUBT)
+								 : LEAST_SAVING * budget;
 	ARRAY(struct candidate) candidates = { 0 };
 	for (size_t i = 0; i < round->count * DETAIL_SUBJECTS; i++) {
 		struct spender *spender = round->spenders[i / DETAIL_SUBJECTS];
@@ -136,7 +139,7 @@ static double shed_stage(struct round *round, const struct stage *stage, double 
 			continue;
 		double saving = cost_of(round, spender, subject, account->demand.step) -
 				cost_of(round, spender, subject, stage->step);
-		if (saving < LEAST_SAVING * budget)
+		if (saving < least)
 			continue;
 		*array_add(&candidates) = (struct candidate){ account, saving };
 		possible += saving;
@@ -160,7 +163,7 @@ static void keep_to_budget(struct round *round, double spent, uint64_t elapsed_n
 	if (policy->debt_ns < credit_ns)
 		return;
 	policy->debt_ns = credit_ns;
-	if (policy->spent <= budget || round->now_ns < policy->settled_ns)
+	if (policy->spent <= budget)
 		return;
 	double excess = policy->spent - AIM * budget, saved = 0;
 	for (size_t i = 0; i < ARRAY_SIZE(stages) && saved < excess; i++) {
