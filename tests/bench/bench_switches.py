@@ -5,10 +5,11 @@ import signal
 import statistics
 
 from support import measure
+from support.agent import Agent
 from support.isolation import on_cpus, with_tracefs
 
-ROUNDS, RUNS = 1000, 100
-TIME = "ns a switch"
+ROUNDS, RUNS = 1000, 30
+TIME, ADDED, SHARE = "ns a switch", "ns added", "% added"
 
 
 def switch_once(workload) -> dict:
@@ -34,6 +35,16 @@ def under_braid(rig, workload, target, *options) -> dict:
     return figures
 
 
+def under_thinning_braid(rig, workload) -> dict:
+    options = ["-p", workload.pid, "--profile", "sched", "--budget", "1"]
+    recorder = rig.braid.start_recording(*options, wrap=on_cpus(0))
+    for _ in range(5 * RUNS):
+        workload.run()
+    run = switch_once(workload)
+    assert rig.braid.info(recorder.stop())["left_out"]
+    return {TIME: run[TIME]}
+
+
 def under_perf(rig, workload, *options) -> dict:
     output, control, answer = (rig.scratch / name for name in ("perf.data", "control", "answer"))
     for fifo in (control, answer):
@@ -55,34 +66,46 @@ def under_perf(rig, workload, *options) -> dict:
 
 
 def bench_switches(rig):
-    """Two threads pass a byte through pipes on CPU 1; the recorder runs on CPU 0."""
+    """Two threads pass a byte through pipes on CPU 1; the recorder runs on CPU 0.
+
+    The machine's speed drifts by more than a switch's cost. So each figure is a share of the bare
+    switch just before and after it, and contenders are compared within a round.
+    """
     workload = rig.workloads.native("ping_pong", ROUNDS, wrap=on_cpus(1))
     sleeper = rig.workloads.native("burn", 1)
-    waits = ["--profile", "thread-time"]
-    results = measure.interleave(
-        {
-            "bare": lambda: {TIME: switch_once(workload)[TIME]},
-            "sched": lambda: under_braid(rig, workload, workload, "--profile", "sched"),
-            "thread-time": lambda: under_braid(rig, workload, workload, *waits),
-            "min-wait 0": lambda: under_braid(rig, workload, workload, *waits, "--min-wait", "0"),
-            "untraced": lambda: under_braid(rig, workload, sleeper, "--profile", "sched"),
-            "empty programs": lambda: under_empty_programs(workload),
-            "perf": lambda: under_perf(rig, workload),
-            "perf -g": lambda: under_perf(rig, workload, "-g"),
-        }
-    )
-    results.show(peer="perf")
-    added = {
-        name: results.best(name, TIME) - results.best("bare", TIME) for name in results.samples
+    sched, waits = (["--profile", name, "--budget", "off"] for name in ("sched", "thread-time"))
+
+    def between_bare_runs(contender, *arguments):
+        def run() -> dict:
+            before = switch_once(workload)[TIME]
+            figures = contender(*arguments)
+            bare = (before + switch_once(workload)[TIME]) / 2
+            return figures | {ADDED: figures[TIME] - bare, SHARE: 100 * (figures[TIME] / bare - 1)}
+
+        return run
+
+    contenders = {
+        "sched": (under_braid, rig, workload, workload, *sched),
+        "perf": (under_perf, rig, workload),
+        "thread-time": (under_braid, rig, workload, workload, *waits),
+        "perf -g": (under_perf, rig, workload, "-g"),
+        "only in pauses": (under_thinning_braid, rig, workload),
+        "untraced": (under_braid, rig, workload, sleeper, *sched),
+        "empty programs": (under_empty_programs, workload),
+        "min-wait 0": (under_braid, rig, workload, workload, *waits, "--min-wait", "0"),
     }
-    measure.table(
-        [["ns added, best round", name, measure.figure(ns)] for name, ns in added.items()]
+    results = measure.interleave(
+        {name: between_bare_runs(*how) for name, how in contenders.items()}, rounds=11
     )
-    measure.target("sched against perf", added["sched"] / added["perf"], at_most=1 / 3)
-    measure.target(
-        "thread-time against perf -g", added["thread-time"] / added["perf -g"], at_most=1 / 3
-    )
-    measure.target("ns added to an untraced switch", added["untraced"], at_most=100)
+    results.show()
+    for ours, peer in (("sched", "perf"), ("thread-time", "perf -g")):
+        pairs = zip(results.samples[ours][SHARE], results.samples[peer][SHARE], strict=True)
+        ratios = [own / other for own, other in pairs]
+        low, median, high = statistics.quantiles(ratios, n=4)
+        print(f"  {ours} against {peer}: quartiles {low:.2f} and {high:.2f}; ", end="")
+        print(f"all rounds from {min(ratios):.2f} to {max(ratios):.2f}")
+        measure.target(f"{ours} against {peer}", median, at_most=1 / 4)
+    measure.target("ns added to an untraced switch", results.median("untraced", ADDED), at_most=100)
     lost = sum(sum(metrics.get("lost", [])) for metrics in results.samples.values())
     measure.target("events lost", lost, at_most=0)
     measure.target("bytes a switch", results.median("sched", "bytes a switch"), at_most=25)
@@ -95,10 +118,17 @@ def bench_faults(rig):
 
     def fault_once(target=None) -> dict:
         recorder = target and rig.braid.start_recording("-p", target.pid, "--profile", "sched")
-        runs = [workload.run() for _ in range(RUNS)]
+        runs = [workload.run() for _ in range(100)]
         if recorder:
             recorder.stop()
         return {"ns a fault": min(run["cpu_ns"] / run["minor"] for run in runs)}
 
+    def beside_the_agent() -> dict:
+        agent = Agent(rig, rig.cgroups.create())
+        figures = fault_once()
+        agent.stop()
+        return figures
+
     contenders = {"bare": fault_once, "traced": lambda: fault_once(workload)}
-    measure.interleave(contenders | {"untraced": lambda: fault_once(sleeper)}).show(peer="bare")
+    contenders |= {"untraced": lambda: fault_once(sleeper), "beside the agent": beside_the_agent}
+    measure.interleave(contenders).show(peer="bare")
