@@ -50,9 +50,7 @@ void omissions_write(struct omissions *omissions, const struct trace *trace,
 		   (!omissions->open.count ||
 		    (kind != RECORD_PROCESS && kind != RECORD_PROCESS_EXIT))))
 		return;
-	// A part of a trace says again what held when the part began, only once it has use for
-	// that.
-	uint64_t time_ns = record->flags & RECORD_RESTATED ? trace->start_ns : record->time_ns;
+	// A segment restates the process before its details.
 	if (kind == RECORD_PROCESS && record->flags & RECORD_RESTATED)
 		return;
 	for (enum detail_subject subject = 0; subject < DETAIL_SUBJECTS; subject++) {
@@ -60,10 +58,8 @@ void omissions_write(struct omissions *omissions, const struct trace *trace,
 			kind == RECORD_PROCESS_EXIT
 				? DETAIL_FULL
 				: model_detail(trace->model, record->pid, subject);
-		bool known = map_get(&omissions->open, key_of(record->pid, subject)) ||
-			     array_find(old, &omissions->list, old->pid == record->pid);
-		change(omissions, (struct omission){ record->pid, subject, level,
-						     known ? record->time_ns : time_ns, LASTING });
+		change(omissions,
+		       (struct omission){ record->pid, subject, level, record->time_ns, LASTING });
 	}
 }
 

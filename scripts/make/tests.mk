@@ -34,7 +34,10 @@ $(BUILD)/bench/merge_sources: $(patsubst %.c,$(BUILD)/obj/%.o,tests/bench/merge_
 	@mkdir -p $(@D)
 	$(CC) $(CFLAGS) -o $@ $^ $(LIBS)
 
-.PHONY: test-findings test-requests
+.PHONY: test-budget test-findings test-requests
+test-budget: all
+	BRAID_EVERY_CASE=1 /usr/bin/python3 -m pytest --quiet tests/live/test_budget_*.py
+
 test-requests: all
 	BRAID_EVERY_CASE=1 /usr/bin/python3 -m pytest --quiet tests/live/test_requests*.py
 	/usr/bin/python3 -m pytest --quiet tests/guest/long_requests.py
