@@ -4,26 +4,21 @@
 
 #include "collector/base/log.h"
 #include "collector/base/text.h"
-#include "collector/output/printer.h"
+#include "collector/output/analysis_sink.h"
 #include "collector/output/text/episode_text.h"
 
-#define INDENT EPISODE_INDENT
-
 struct gc_sink {
-	struct sink sink;
+	struct analysis_sink base;
 	struct gc_sink_options options;
 	struct trace *trace;
 	struct pauses_options own;
-	struct sink *analysis;
-	struct buffer out;
-	struct error *err;
-	uint64_t printed, unexplained, summaries, lost;
+	uint64_t printed, unexplained, summaries;
 	uint32_t sessionless_pid; // Of a runtime that was found, and has no session.
 };
 
 static void append_dynamic(struct buffer *out, const struct dynamic_event *event)
 {
-	buffer_puts(out, INDENT);
+	buffer_puts(out, EPISODE_INDENT);
 	text_append_printable(out, span_of(event->name));
 	buffer_u8(out, ' ');
 	if (event->fields_json)
@@ -48,7 +43,7 @@ static void append_phases(struct buffer *out, const char *indent, const uint64_t
 static void append_roots(struct buffer *out, const struct pause *pause)
 {
 	const struct collection *gc = &pause->collection;
-	buffer_printf(out, INDENT "marked %s", text_size(gc->marked_bytes).text);
+	buffer_printf(out, EPISODE_INDENT "marked %s", text_size(gc->marked_bytes).text);
 	for (int root = 0; root < ROOT_COUNT; root++)
 		if (gc->root_bytes[root])
 			buffer_printf(out, ", %s %s", root_names[root],
@@ -64,26 +59,27 @@ static void append_work(struct buffer *out, const struct pause *pause)
 {
 	const struct collection *gc = &pause->collection;
 	if (gc->has_phases)
-		append_phases(out, INDENT, gc->phases_ns, gc->untimed);
+		append_phases(out, EPISODE_INDENT, gc->phases_ns, gc->untimed);
 	if (gc->has_roots)
 		append_roots(out, pause);
 	if (gc->has_reasons && gc->condemned) {
-		buffer_puts(out, INDENT "condemned for:");
+		buffer_puts(out, EPISODE_INDENT "condemned for:");
 		for (unsigned i = 0; i < FOR_COUNT; i++)
 			if (gc->condemned & CONDEMNED(i) && condemned_names[i])
 				buffer_printf(out, " %s", condemned_names[i]);
 		buffer_u8(out, '\n');
 	}
 	if (gc->compacted && gc->compact_reason)
-		buffer_printf(out, INDENT "compacted for: %s\n", compact_names[gc->compact_reason]);
+		buffer_printf(out, EPISODE_INDENT "compacted for: %s\n",
+			      compact_names[gc->compact_reason]);
 	if (gc->has_heaps && pause->has_sizes)
-		buffer_printf(out, INDENT "%s (%s), %s, %s of fragmentation\n",
+		buffer_printf(out, EPISODE_INDENT "%s (%s), %s, %s of fragmentation\n",
 			      text_counted(gc->pinned_objects, "pinned object").text,
 			      text_size(gc->pinned_bytes).text,
 			      text_counted(gc->handles, "handle").text,
 			      text_size(gc->fragmentation_bytes).text);
 	if (pause->trigger) {
-		buffer_puts(out, INDENT "caused by the thread\n");
+		buffer_puts(out, EPISODE_INDENT "caused by the thread\n");
 		episode_append_stack(out, &pause->trigger->thread);
 	}
 }
@@ -109,25 +105,18 @@ static void append_row(struct buffer *out, const struct pause *pause)
 static void append_pause(struct gc_sink *gc, const struct pause *pause)
 {
 	if (!gc->printed)
-		buffer_printf(&gc->out, "%9s %7s %6s %3s %-16s %-18s %-20s %s\n", "TIME (s)", "PID",
-			      "GC", "GEN", "KIND", "REASON", "HEAP", "PAUSE");
-	append_row(&gc->out, pause);
+		buffer_printf(&gc->base.out, "%9s %7s %6s %3s %-16s %-18s %-20s %s\n", "TIME (s)",
+			      "PID", "GC", "GEN", "KIND", "REASON", "HEAP", "PAUSE");
+	append_row(&gc->base.out, pause);
 	if (gc->options.details)
-		episode_append_details(&gc->out, &pause->episode);
+		episode_append_details(&gc->base.out, &pause->episode);
 	else if (pause->episode.verdict == CAUSE_STRAGGLER && pause->episode.culprits.count)
-		episode_append_stack(&gc->out, pause->episode.culprits.items);
+		episode_append_stack(&gc->base.out, pause->episode.culprits.items);
 	if (gc->options.details)
-		append_work(&gc->out, pause);
+		append_work(&gc->base.out, pause);
 	if (gc->options.details || gc->options.dynamic)
 		array_for_each(event, &pause->dynamic)
-			append_dynamic(&gc->out, event);
-}
-
-static void print(struct gc_sink *gc)
-{
-	if (gc->options.json)
-		buffer_u8(&gc->out, '\n');
-	gc->err = error_first(gc->err, printer_write(&gc->sink, &gc->out));
+			append_dynamic(&gc->base.out, event);
 }
 
 static void on_pause(void *context, const struct episode *episode)
@@ -137,15 +126,15 @@ static void on_pause(void *context, const struct episode *episode)
 	    episode->duration_ns < gc->options.longer_than_ns)
 		return;
 	if (gc->options.json)
-		pause_type.put_json(&(struct json){ .out = &gc->out }, NULL, episode, true);
+		pause_type.put_json(&(struct json){ .out = &gc->base.out }, NULL, episode, true);
 	else
 		append_pause(gc, pause_of(episode));
 	gc->unexplained += episode->scheduling == SCHEDULING_NONE;
 	if (++gc->printed == gc->options.count) {
-		gc->sink.done = true;
-		pauses_cut(analyses_only_state(gc->analysis), episode);
+		gc->base.sink.done = true;
+		pauses_cut(analyses_only_state(gc->base.analysis), episode);
 	}
-	print(gc);
+	analysis_sink_print(&gc->base);
 }
 
 static void append_summary(struct buffer *out, const struct pause_summary *summary)
@@ -194,38 +183,24 @@ static void on_summary(void *context, const struct pause_summary *summary)
 		return;
 	gc->summaries += summary->recorded;
 	if (gc->options.json)
-		pause_summary_put_json(&(struct json){ .out = &gc->out }, summary);
+		pause_summary_put_json(&(struct json){ .out = &gc->base.out }, summary);
 	else
-		append_summary(&gc->out, summary);
-	print(gc);
+		append_summary(&gc->base.out, summary);
+	analysis_sink_print(&gc->base);
 }
 
-static struct error *write_record(struct sink *sink, const struct record *record)
+static void see(struct analysis_sink *base, const struct record *record)
 {
-	struct gc_sink *gc = CONTAINER_OF(sink, struct gc_sink, sink);
-	struct loss loss;
-	if (unlikely(record_kind(record) == RECORD_LOSS) && builtin_decode(record, &loss))
-		gc->lost += loss.count;
+	struct gc_sink *gc = CONTAINER_OF(base, struct gc_sink, base);
 	if (unlikely(record_kind(record) == RECORD_SESSION) &&
 	    ids_allow(&gc->options.pids, record->pid) &&
 	    !process_has_session(model_process(gc->trace->model, record->pid)))
 		gc->sessionless_pid = record->pid;
-	TRY(gc->analysis->write(gc->analysis, record));
-	return take_ptr(&gc->err);
 }
 
-static struct error *advance(struct sink *sink, uint64_t time_ns)
+static void conclude(struct analysis_sink *base)
 {
-	struct gc_sink *gc = CONTAINER_OF(sink, struct gc_sink, sink);
-	TRY(sink_advance(gc->analysis, time_ns));
-	return error_first(take_ptr(&gc->err), printer_flush(sink));
-}
-
-static struct error *finish(struct sink *sink, uint64_t end_ns)
-{
-	struct gc_sink *gc = CONTAINER_OF(sink, struct gc_sink, sink);
-	TRY(sink_finish(gc->analysis, end_ns));
-	struct error *err = error_first(take_ptr(&gc->err), printer_flush(sink));
+	const struct gc_sink *gc = CONTAINER_OF(base, struct gc_sink, base);
 	if (!gc->summaries && gc->sessionless_pid)
 		log_warning("no GC events: no session ran in pid %u, since it took none or the "
 			    "profiles asked for none",
@@ -234,39 +209,28 @@ static struct error *finish(struct sink *sink, uint64_t end_ns)
 		log_warning(
 			"no GC events%s; they come with the profiles gc-collect and dotnet-common",
 			gc->options.pids.count ? " of the selected processes" : "");
-	if (gc->lost)
-		log_warning("%s events were lost; pauses may be missing",
-			    text_count(gc->lost).text);
 	if (gc->unexplained && !gc->trace->live)
 		log_info("causes need scheduler data: record as root, with the profile sched");
-	return err;
 }
 
-static void destroy(struct sink *sink)
+static void destroy(struct analysis_sink *base)
 {
-	struct gc_sink *gc = CONTAINER_OF(sink, struct gc_sink, sink);
-	sink_destroy(gc->analysis);
-	buffer_deinit(&gc->out);
-	error_free(gc->err);
-	free(gc);
+	free(CONTAINER_OF(base, struct gc_sink, base));
 }
 
 struct sink *gc_sink_create(struct trace *trace, const struct gc_sink_options *options)
 {
-	struct gc_sink *gc = must_new(struct gc_sink);
-	gc->sink = (struct sink){
-		.write = write_record, .advance = advance, .finish = finish, .destroy = destroy
-	};
-	gc->options = *options;
-	gc->trace = trace;
+	static const struct analysis_view view = { see, conclude, destroy };
+	struct gc_sink *gc = must_make(struct gc_sink, .options = *options, .trace = trace);
 	gc->own = (struct pauses_options){ options->schema, options->all_suspensions, on_summary };
-	gc->analysis = analyses_create(&(struct analysis_context){
+	struct analysis_context context = {
 		.trace = trace,
 		.only = &gc_analysis,
 		.prompt = options->piped,
 		.lanes_from_ns = options->lanes ? max_u64(options->longer_than_ns, 1) : 0,
 		.options = &gc->own,
 		.on_episode = on_pause,
-		.taker = gc });
-	return &gc->sink;
+		.taker = gc,
+	};
+	return analysis_sink_init(&gc->base, &view, &context, options->json);
 }

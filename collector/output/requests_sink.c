@@ -1,31 +1,21 @@
 #include "collector/output/requests_sink.h"
 
 #include "collector/base/log.h"
-#include "collector/output/printer.h"
+#include "collector/output/analysis_sink.h"
 #include "collector/output/text/episode_text.h"
 
 #define MOST_UNFINISHED_ROWS 20
 
 struct requests_sink {
-	struct sink sink;
+	struct analysis_sink base;
 	struct requests_sink_options options;
 	struct trace *trace;
 	struct requests_options own;
-	struct sink *analysis;
-	struct buffer out;
-	struct error *err;
 	struct map matched; // The routes of which a path matched, by the address of their names.
-	uint64_t printed, unfinished, seen, shown_routes, lost;
+	uint64_t printed, unfinished, seen, shown_routes;
 	uint64_t serial; // Of the process whose routes are being printed.
 	bool unexplained;
 };
-
-static void print(struct requests_sink *self)
-{
-	if (self->options.json)
-		buffer_u8(&self->out, '\n');
-	self->err = error_first(self->err, printer_write(&self->sink, &self->out));
-}
 
 static bool is_wanted(struct requests_sink *self, const struct episode *episode)
 {
@@ -44,7 +34,7 @@ static bool is_wanted(struct requests_sink *self, const struct episode *episode)
 static void append_request(struct requests_sink *self, const struct episode *episode)
 {
 	const struct request_episode *request = request_episode_of(episode);
-	struct buffer *out = &self->out;
+	struct buffer *out = &self->base.out;
 	buffer_printf(out, "%9.3f %7u %6s ", (double)episode->offset_ns / NS_PER_S,
 		      episode->process->pid,
 		      request->status	? text_format("%u", request->status).text
@@ -67,10 +57,11 @@ static void append_request(struct requests_sink *self, const struct episode *epi
 static void put_request(struct requests_sink *self, const struct episode *episode)
 {
 	if (self->options.json)
-		request_type.put_json(&(struct json){ .out = &self->out }, NULL, episode, true);
+		request_type.put_json(&(struct json){ .out = &self->base.out }, NULL, episode,
+				      true);
 	else
 		append_request(self, episode);
-	print(self);
+	analysis_sink_print(&self->base);
 }
 
 static void on_request(void *taker, const struct episode *episode)
@@ -79,12 +70,12 @@ static void on_request(void *taker, const struct episode *episode)
 	if (!is_wanted(self, episode))
 		return;
 	if (!self->options.json && !self->printed)
-		buffer_printf(&self->out, "%9s %7s %6s %s\n", "TIME (s)", "PID", "STATUS",
+		buffer_printf(&self->base.out, "%9s %7s %6s %s\n", "TIME (s)", "PID", "STATUS",
 			      "REQUEST");
 	self->unexplained |= episode->scheduling == SCHEDULING_NONE;
 	if (++self->printed == self->options.count) {
-		self->sink.done = true;
-		requests_cut(analyses_only_state(self->analysis), episode);
+		self->base.sink.done = true;
+		requests_cut(analyses_only_state(self->base.analysis), episode);
 	}
 	put_request(self, episode);
 }
@@ -95,7 +86,7 @@ static void on_unfinished(void *taker, const struct episode *episode)
 	if (!is_wanted(self, episode))
 		return;
 	if (!self->options.json && !self->unfinished)
-		buffer_puts(&self->out, "\nNot ended, the oldest first\n");
+		buffer_puts(&self->base.out, "\nNot ended, the oldest first\n");
 	if (++self->unfinished <= MOST_UNFINISHED_ROWS || self->options.json ||
 	    self->options.details)
 		put_request(self, episode);
@@ -110,7 +101,7 @@ static void append_part(struct buffer *out, const char *name, const struct route
 
 static void append_route(struct requests_sink *self, const struct route_summary *summary)
 {
-	struct buffer *out = &self->out;
+	struct buffer *out = &self->base.out;
 	bool ended = summary->all.count;
 	if (self->serial != summary->process->serial) {
 		episode_append_process(out, summary->process);
@@ -143,40 +134,21 @@ static void on_route(void *taker, const struct route_summary *summary)
 	     !map_get(&self->matched, (uintptr_t)summary->route)))
 		return;
 	if (self->options.json) {
-		route_summary_put_json(&(struct json){ .out = &self->out }, summary);
+		route_summary_put_json(&(struct json){ .out = &self->base.out }, summary);
 	} else {
 		if (!self->shown_routes && self->unfinished > MOST_UNFINISHED_ROWS &&
 		    !self->options.details)
-			buffer_printf(&self->out, "%s more; --details shows all\n",
+			buffer_printf(&self->base.out, "%s more; --details shows all\n",
 				      text_count(self->unfinished - MOST_UNFINISHED_ROWS).text);
 		append_route(self, summary);
 	}
 	self->shown_routes++;
-	print(self);
+	analysis_sink_print(&self->base);
 }
 
-static struct error *write_record(struct sink *sink, const struct record *record)
+static void conclude(struct analysis_sink *base)
 {
-	struct requests_sink *self = CONTAINER_OF(sink, struct requests_sink, sink);
-	struct loss loss;
-	if (unlikely(record_kind(record) == RECORD_LOSS) && builtin_decode(record, &loss))
-		self->lost += loss.count;
-	TRY(self->analysis->write(self->analysis, record));
-	return take_ptr(&self->err);
-}
-
-static struct error *advance(struct sink *sink, uint64_t time_ns)
-{
-	struct requests_sink *self = CONTAINER_OF(sink, struct requests_sink, sink);
-	TRY(sink_advance(self->analysis, time_ns));
-	return error_first(take_ptr(&self->err), printer_flush(sink));
-}
-
-static struct error *finish(struct sink *sink, uint64_t end_ns)
-{
-	struct requests_sink *self = CONTAINER_OF(sink, struct requests_sink, sink);
-	TRY(sink_finish(self->analysis, end_ns));
-	struct error *err = error_first(take_ptr(&self->err), printer_flush(sink));
+	const struct requests_sink *self = CONTAINER_OF(base, struct requests_sink, base);
 	if (self->seen && !self->shown_routes)
 		log_warning("none of %s matches --route; without it, the routes are listed",
 			    text_counted(self->seen, "request").text);
@@ -187,40 +159,31 @@ static struct error *finish(struct sink *sink, uint64_t end_ns)
 			self->options.pids.count ? " in the selected processes" : "");
 	else if (!self->seen)
 		log_warning("no requests; they come with --profile requests");
-	if (self->lost)
-		log_warning("%s events were lost; requests may be missing",
-			    text_count(self->lost).text);
 	if (self->unexplained && !self->trace->live)
 		log_info("a thread's own time needs scheduler data: record as root, with the "
-			 "profile "
-			 "requests");
-	return err;
+			 "profile requests");
 }
 
-static void destroy(struct sink *sink)
+static void destroy(struct analysis_sink *base)
 {
-	struct requests_sink *self = CONTAINER_OF(sink, struct requests_sink, sink);
-	sink_destroy(self->analysis);
-	buffer_deinit(&self->out);
+	struct requests_sink *self = CONTAINER_OF(base, struct requests_sink, base);
 	map_deinit(&self->matched);
-	error_free(self->err);
 	free(self);
 }
 
 struct sink *requests_sink_create(struct trace *trace, const struct requests_sink_options *options)
 {
-	struct requests_sink *self = must_make(
-		struct requests_sink,
-		{ .write = write_record, .advance = advance, .finish = finish, .destroy = destroy },
-		*options, .trace = trace);
+	static const struct analysis_view view = { .conclude = conclude, .destroy = destroy };
+	struct requests_sink *self =
+		must_make(struct requests_sink, .options = *options, .trace = trace);
 	self->own = (struct requests_options){ options->pairs.count ? &self->options.pairs : NULL,
 					       on_unfinished, on_route };
-	self->analysis = analyses_create(&(struct analysis_context){ .trace = trace,
-								     .only = &requests_analysis,
-								     .prompt = options->piped,
-								     .paths = options->details,
-								     .options = &self->own,
-								     .on_episode = on_request,
-								     .taker = self });
-	return &self->sink;
+	struct analysis_context context = { .trace = trace,
+					    .only = &requests_analysis,
+					    .prompt = options->piped,
+					    .paths = options->details,
+					    .options = &self->own,
+					    .on_episode = on_request,
+					    .taker = self };
+	return analysis_sink_init(&self->base, &view, &context, options->json);
 }
