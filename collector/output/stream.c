@@ -21,7 +21,7 @@ static void write_pending(struct output_stream *stream)
 
 void output_stream_pass_on(struct output_stream *stream)
 {
-	if (stream->pending.size >= PASS_ON_SIZE)
+	if (stream->output && stream->pending.size >= PASS_ON_SIZE)
 		write_pending(stream);
 }
 

@@ -11,6 +11,7 @@ struct output_stream {
 	struct error *error;
 };
 
+// Without an output all stays pending, and it must not be finished.
 void output_stream_init(struct output_stream *stream, struct output *output);
 void output_stream_pass_on(struct output_stream *stream); // Once enough is pending.
 struct error *output_stream_finish(struct output_stream *stream);

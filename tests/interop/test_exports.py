@@ -11,6 +11,7 @@ import pytest
 
 from support import paths
 from support.browser import Browser
+from support.pprof import Profile, pprof
 
 GCS = 3
 
@@ -61,13 +62,11 @@ def test_folded_waits_are_in_microseconds(rig, recording):
 def test_go_pprof_reads_the_profile(rig, recording):
     trace, _, samples = recording
     profile = export(rig, trace, "cpu.pb.gz", "--format", "pprof")
-    env = {"HOME": rig.scratch, "GOCACHE": rig.scratch / "go"}
-    top = rig.processes.run(
-        "go", "tool", "pprof", "-top", "-sample_index=samples", profile, env=env
-    )
+    top = pprof(rig, "-top", "-sample_index=samples", profile)
     flat = re.search(r"^ *(\d+) .*CpuSplit\.Seventy", top.stdout, re.M)
     assert int(flat[1]) == samples_in(samples, "Seventy")
     assert f"of {len(samples)} total" in top.stdout
+    assert "libcoreclr.so" in dict(Profile(pprof(rig, "-raw", profile).stdout).builds)
 
 
 def test_speedscope_shows_the_hot_method(rig, recording):

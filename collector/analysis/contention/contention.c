@@ -207,6 +207,8 @@ static void finish(void *state, uint64_t end_ns)
 	self->end_ns = end_ns;
 	map_for_each_value(const struct lock_wait, wait, &self->waits)
 		count_wait(self, wait, end_ns, false);
+	if (!self->context->on_finding) // Else they may still show a cycle.
+		forget_exited(self);
 }
 
 static void conclude(void *state)

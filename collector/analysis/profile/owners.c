@@ -37,15 +37,15 @@ uint32_t intern_thread(struct builder *b, const struct thread *thread)
 {
 	struct profile *profile = &b->profile;
 	uint32_t process = intern_process(b, thread->process), index;
-	bool merged = profile->threads.count >= PROFILE_MAX_THREADS &&
-		      !map_get(&b->threads, thread->serial);
+	bool merged = profile->without_threads || (profile->threads.count >= PROFILE_MAX_THREADS &&
+						   !map_get(&b->threads, thread->serial));
 	uint64_t key = merged ? thread->process->serial : thread->serial;
 	if (!index_find(&b->threads, key, &index)) {
 		*array_add(&profile->threads) =
 			(struct profile_thread){ .process = process,
 						 .tid = merged ? 0 : thread->tid };
 		index = index_remember(&b->threads, key, profile->threads.count - 1);
-		profile->overflowed |= merged;
+		profile->overflowed |= merged && !profile->without_threads;
 	}
 	struct profile_thread *entry = &profile->threads.items[index];
 	if (!entry->name || (!merged && entry->info_version != thread->info_version)) {

@@ -93,7 +93,7 @@ void profile_destroy(struct profile *profile)
 	if (!profile)
 		return;
 	array_for_each(frame, &profile->frames)
-		free_all(frame->name, frame->module, frame->title, frame->source);
+		free_all(frame->name, frame->module, frame->title, frame->source, frame->build_id);
 	array_for_each(process, &profile->processes)
 		free_all(process->name, process->title, process->host, process->cgroup);
 	array_deinit_freeing_member(&profile->threads, name);

@@ -28,6 +28,8 @@ struct profile_frame {
 	char *source; // "Cart.cs:42", or NULL.
 	enum frame_role role;
 	signs shown;
+	char *build_id; // Only `by_build`, and of native code whose file has one; else NULL.
+	uint64_t file_offset; // With a build id: where the function begins.
 };
 
 // A stack is its innermost frame and the stack of its caller, which has a lower index.
@@ -120,6 +122,10 @@ struct profile {
 	bool has_target; // The filter lets some process through, if only an idle one.
 	const struct profile_filter *filter; // Its `to_ns` is never 0.
 	size_t max_stacks; // It may be lowered before the first record, and then bounds frames too.
+	// These may be set before the first record.
+	bool by_build; // Two builds of a native function are two frames.
+	bool without_threads; // Each process has only the thread 0.
+	bool without_labels; // No stack ends with a type or a lock.
 	// If made before the first record: the weights by time, from the filter's start. Owned.
 	struct steps *steps;
 
@@ -135,6 +141,11 @@ void profile_declare(struct profile *profile, const struct measure *measures); /
 // The run of the analyses calls these: the first with every record, before they see it.
 void profile_watch(struct profile *profile, const struct record *record);
 void profile_finish(struct profile *profile, uint64_t end_ns);
+// Before the first record: takes over one measure from a finished profile of the same trace, for
+// each of its processes that is `kept`, but for unfinished waits. Both are `without_threads`, and
+// have the same measures.
+void profile_carry(struct profile *profile, struct profile *earlier, unsigned measure,
+		   const bool *kept);
 unsigned profile_find_measure(const struct profile *profile, const char *name); // Or PROFILE_NONE.
 // Fails, and says how to record it, if --by shows nothing. Accepts NULL for the name.
 struct error *profile_check_measure(const struct profile *profile, const char *name);

@@ -19,11 +19,13 @@ static char *title_of(const char *name, enum frame_kind kind)
 }
 
 static uint32_t intern_frame(struct builder *b, const char *name, const char *module,
-			     enum frame_kind kind, bool named)
+			     enum frame_kind kind, bool named, const char *build_id)
 {
 	struct profile *profile = &b->profile;
 	uint64_t key =
 		XXH3_64bits_withSeed(name, strlen(name), XXH3_64bits(module, strlen(module)));
+	if (build_id)
+		key = XXH3_64bits_withSeed(build_id, strlen(build_id), key);
 	uint32_t index;
 	if (index_find(&b->frames, key, &index))
 		return index;
@@ -32,8 +34,12 @@ static uint32_t intern_frame(struct builder *b, const char *name, const char *mo
 		return b->other_frame;
 	}
 	struct profile_frame *frame = array_add(&profile->frames);
-	*frame = (struct profile_frame){ must_strdup(name), must_strdup(module), kind, named,
-					 .title = title_of(name, kind) };
+	*frame = (struct profile_frame){ must_strdup(name),
+					 must_strdup(module),
+					 kind,
+					 named,
+					 .title = title_of(name, kind),
+					 .build_id = copy_or_null(build_id) };
 	if (kind != FRAME_MARKER) {
 		frame->role =
 			frame_role_of(name, module, kind == FRAME_MANAGED, kind == FRAME_KERNEL);
@@ -44,7 +50,7 @@ static uint32_t intern_frame(struct builder *b, const char *name, const char *mo
 
 uint32_t marker_frame(struct builder *b, const char *name)
 {
-	return intern_frame(b, name, "", FRAME_MARKER, true);
+	return intern_frame(b, name, "", FRAME_MARKER, true, NULL);
 }
 
 // Two builds of one method share a frame, which then has a file but no line.
@@ -75,10 +81,17 @@ static uint32_t frame_at(struct builder *b, struct process *process, uint64_t ad
 	b->name.size = 0;
 	frame_append_name(&b->name, frame, address);
 	enum frame_kind kind = frame.symbol && frame.symbol->module ? FRAME_MANAGED : FRAME_NATIVE;
+	const struct mapping *file =
+		b->profile.by_build && kind == FRAME_NATIVE ? frame.mapping : NULL;
 	index = intern_frame(b, buffer_text(&b->name), frame_module(frame),
-			     address >= KERNEL_START ? FRAME_KERNEL : kind, frame.symbol);
+			     address >= KERNEL_START ? FRAME_KERNEL : kind, frame.symbol,
+			     file ? file->build_id : NULL);
+	struct profile_frame *entry = &b->profile.frames.items[index];
+	if (file && entry->build_id && !entry->file_offset)
+		entry->file_offset = (frame.symbol ? frame.symbol->range.start : address) -
+				     file->range.start + file->file_offset;
 	if (frame.symbol && frame.symbol->source && index != b->other_frame)
-		note_source(&b->profile.frames.items[index], frame.symbol->source);
+		note_source(entry, frame.symbol->source);
 	return index_remember(&b->known_code, key, index);
 }
 
@@ -112,6 +125,8 @@ uint32_t stack_cut(struct builder *b, uint32_t innermost)
 
 uint32_t stack_push_label(struct builder *b, uint32_t stack, const char *label)
 {
+	if (b->profile.without_labels)
+		return stack;
 	uint32_t frame = marker_frame(b, label);
 	return profile_is_full(&b->profile) && !map_get(&b->stacks, index_pair(stack, frame))
 		       ? stack_cut(b, frame)

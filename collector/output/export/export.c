@@ -1,6 +1,7 @@
 #include "collector/analysis/analysis.h"
 #include "collector/base/log.h"
 #include "collector/output/export/formats.h"
+#include "collector/output/export/pprof.h"
 
 // The formats that are written at the end, from a profile.
 struct profile_exporter {
@@ -76,6 +77,7 @@ struct sink *exporter_create(struct trace *trace, struct output *output,
 		.sink = { .write = add_record, .finish = write_profile, .destroy = destroy },
 		.options = *options, .trace = trace,
 		.profile = profile_create(trace, &options->filter));
+	self->profile->by_build = options->format == EXPORT_PPROF;
 	self->analyses = analyses_create(
 		&(struct analysis_context){ .trace = trace, .profile = self->profile });
 	output_stream_init(&self->stream, output);

@@ -7,6 +7,4 @@
 
 void folded_write(struct output_stream *stream, const struct profile *profile);
 void speedscope_write(struct output_stream *stream, const struct profile *profile);
-void pprof_write(struct output_stream *stream, const struct profile *profile,
-		 const struct trace *trace, uint64_t end_ns);
 struct sink *timeline_create(struct trace *trace, struct output *output);
