@@ -206,12 +206,23 @@ paths:
               schema: {type: array, items: {$ref: "#/components/schemas/Artifact"}}
   /artifacts/{artifactName}:
     get:
-      summary: A file or its summary, as it is stored
+      summary: A file or its summary, as it is stored; or the file's report
       parameters:
         - &artifactName {name: artifactName, in: path, required: true, schema: {type: string}}
+        - name: format
+          in: query
+          description: >-
+            The page of `braid report --html`, for a trace or a heap dump. Any other file, or an
+            encrypted one, gives 400; one that is unreadable or too large for the agent gives 422.
+          schema: {enum: [html]}
       responses:
-        "200": {$ref: "#/components/responses/File"}
+        "200":
+          description: The file, or its page.
+          content: {application/octet-stream: {}, application/json: {}, text/html: {}}
+        "400": *problem
         "404": *problem
+        "422": *problem
+        "429": *problem
     delete:
       summary: Remove a file and its summary
       parameters: [*artifactName]
@@ -233,9 +244,41 @@ paths:
             application/json:
               schema: {type: array, items: {$ref: "#/components/schemas/Pause"}}
         "400": *problem
+  /debug/pprof/profile:
+    get:
+      summary: The CPU samples of the next seconds; docs/profiles.md describes all three profiles
+      security: &scraped [{token: []}, {tokenAsPassword: []}]
+      parameters:
+        - {name: seconds, in: query, schema: {type: integer, default: 30, minimum: 1, maximum: 300}}
+      responses: &profile
+        "200":
+          description: In pprof's format, gzip-compressed. Its comments say what it lacks.
+          content: {application/octet-stream: {}}
+        "400": {description: A parameter is wrong., content: {text/plain: {}, application/problem+json: {}}}
+        "404": {description: The agent does not record this; the text says why., content: {text/plain: {}}}
+        "429": {description: Too many are under way., content: {text/plain: {}, application/problem+json: {}}}
+        "503": {description: The recording is behind or ending., content: {text/plain: {}}}
+  /debug/pprof/allocs:
+    get:
+      summary: Allocated bytes, as running totals
+      security: *scraped
+      parameters:
+        - &seconds
+          name: seconds
+          in: query
+          description: Only those of the next seconds, in place of the totals.
+          schema: {type: integer, minimum: 1, maximum: 300}
+      responses: *profile
+  /debug/pprof/mutex:
+    get:
+      summary: Waits for locks, as running totals
+      security: *scraped
+      parameters: [*seconds]
+      responses: *profile
 components:
   securitySchemes:
     token: {type: http, scheme: bearer}
+    tokenAsPassword: {type: http, scheme: basic, description: With any user name.}
   parameters:
     pid:
       name: pid
@@ -243,7 +286,7 @@ components:
       description: In the agent's PID namespace. Without pid, uid and name, the only process there is.
       schema: {type: integer}
     uid: {name: uid, in: query, description: The runtime's own identifier., schema: {type: string, format: uuid}}
-    name: {name: name, in: query, description: Of the program or its entry assembly., schema: {type: string}}
+    name: {name: name, in: query, description: "Of the program or its entry assembly, in any case.", schema: {type: string}}
     durationSeconds:
       name: durationSeconds
       in: query
@@ -257,7 +300,7 @@ components:
     tags: {name: tags, in: query, description: "Words, with commas.", schema: {type: string}}
   responses:
     File:
-      description: The file. For a capture, the Location header names its operation.
+      description: The file. For a capture, the Location header is the absolute URL of its operation.
       content: {application/octet-stream: {}}
     Operation:
       description: The operation.
@@ -273,9 +316,12 @@ components:
   schemas:
     Info:
       type: object
-      required: [version, diagnosticPortMode, diagnosticPortName, host, capabilities]
+      required: [version, runtimeVersion, diagnosticPortMode, diagnosticPortName, host, capabilities]
       properties:
         version: {type: string}
+        runtimeVersion:
+          type: [string, "null"]
+          description: The agent has no runtime of its own. This is the newest among the recorded processes.
         diagnosticPortMode: {enum: [Connect, Listen]}
         diagnosticPortName: {type: [string, "null"]}
         host: {type: string}

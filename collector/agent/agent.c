@@ -10,6 +10,7 @@
 #include "collector/agent/api/routes.h"
 #include "collector/agent/artifacts/output_watch.h"
 #include "collector/agent/pod_filter.h"
+#include "collector/agent/profiles/profiles.h"
 #include "collector/agent/rules/urgency.h"
 #include "collector/agent/statistics.h"
 #include "collector/agent/subscriptions.h"
@@ -256,6 +257,7 @@ static struct error *start(struct assembly *assembly)
 	TRY(flight_create(recorder_trace(agent->recorder), &ring, &agent->flight));
 	agent->subscriptions = subscriptions_create(recorder_dotnet(agent->recorder));
 	apply_rules(agent, assembly->config);
+	agent->profiles = profiles_create(agent);
 	agent->sink = agent_sink_create(agent);
 	if (assembly->server)
 		TRY(http_server_start(assembly->server, agent_routes, agent));
@@ -273,6 +275,7 @@ static void take_apart(struct assembly *assembly)
 	pod_filter_stop(assembly->pod_filter);
 	uploader_stop(agent->uploader);
 	agent_sink_destroy(agent->sink);
+	profiles_destroy(agent->profiles);
 	flight_destroy(agent->flight);
 	recorder_destroy(agent->recorder);
 	urgency_destroy(agent->urgency);

@@ -16,6 +16,7 @@ struct agent {
 	struct snapshots *snapshots;
 	struct agent_sink *sink;
 	struct statistics *statistics;
+	struct profiles *profiles;
 	struct rules *rules;
 	struct urgency *urgency;
 	struct subscriptions *subscriptions;
@@ -27,6 +28,7 @@ struct agent {
 	struct pods *pods; // Empty without Kubernetes.
 	struct pod_watch *pod_watch; // Or NULL.
 	_Atomic uint64_t failed_reloads, dropped_firings, incomplete_snapshots;
+	_Atomic bool has_page; // An artifact's page is being made or sent.
 };
 
 // Runs until SIGINT, SIGTERM or SIGQUIT. Call it before the program has other threads.

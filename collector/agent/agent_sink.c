@@ -1,5 +1,6 @@
 #include "collector/agent/agent_sink.h"
 
+#include "collector/agent/profiles/profiles.h"
 #include "collector/agent/rules/feed.h"
 #include "collector/agent/statistics.h"
 #include "collector/base/clock.h"
@@ -21,7 +22,7 @@ struct agent_sink {
 	struct agent *agent;
 	struct trace *trace;
 	struct rule_feed feed;
-	struct sink *analyses, *branches[5];
+	struct sink *analyses, *branches[6];
 	struct tee tee;
 	struct map tracked; // The .NET processes, by serial.
 	uint64_t sweep_due_ns;
@@ -125,8 +126,12 @@ struct agent_sink *agent_sink_create(struct agent *agent)
 								     .taker = agent });
 	self->analyses->finish = NULL; // At the finish no action can run any more.
 	// The ring comes last, so that a firing protects its cause before the ring drops anything.
-	struct sink *branches[] = { self->analyses, &self->feed.sink, &self->sink,
-				    flight_sink(agent->flight), NULL };
+	struct sink *branches[] = { self->analyses,
+				    &self->feed.sink,
+				    &self->sink,
+				    profiles_sink(agent->profiles),
+				    flight_sink(agent->flight),
+				    NULL };
 	tee_init(&self->tee, memcpy(self->branches, branches, sizeof(branches)));
 	return self;
 }

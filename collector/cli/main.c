@@ -2,11 +2,13 @@
 #include <signal.h>
 #include <string.h>
 
+#include "collector/agent/api/page_process.h"
 #include "collector/base/log.h"
 #include "collector/cli/command.h"
 #include "collector/cli/habits.h"
 #include "collector/diagnostics/drainer.h"
 #include "collector/platform/files/proxy.h"
+#include "nettrace/base/cursor.h"
 
 extern const struct command *const commands_begin[] __asm__("__start_braid_commands")
 	__attribute__((weak));
@@ -40,6 +42,13 @@ static bool is_help(const char *word)
 	return strcmp(word, "--help") == 0 || strcmp(word, "-h") == 0;
 }
 
+static struct error *make_page(char *path, int *exit_code)
+{
+	char *words[] = { "report", NULL, "--html", "-", NULL };
+	TRY(page_process_enter(path, &words[1]));
+	return find_command(words[0])->run(ARRAY_SIZE(words) - 1, words, exit_code);
+}
+
 static struct error *dispatch(int argc, char **argv, int *exit_code)
 {
 	if (strcmp(argv[0], "--version") == 0) {
@@ -55,6 +64,8 @@ static struct error *dispatch(int argc, char **argv, int *exit_code)
 		drainer_run();
 		return NULL;
 	}
+	if (argc == 1 && span_starts_with(span_of(argv[0]), PAGE_PROCESS_ARGUMENT))
+		return make_page(argv[0] + strlen(PAGE_PROCESS_ARGUMENT), exit_code);
 	bool help = is_help(argv[0]) || strcmp(argv[0], "help") == 0;
 	if (help && argc == 1) {
 		print_usage(stdout);

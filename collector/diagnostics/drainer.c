@@ -23,7 +23,8 @@ struct error *drainer_start(int connection, uint32_t pid, int *handle_fd)
 	scoped_fd int theirs = ends[1];
 	drainer_note_session(ours, pid, 0);
 	pid_t child = 0;
-	struct own_program program = { DRAINER_NAME, DRAINER_ARGUMENT, connection, theirs, true };
+	struct own_program program = { DRAINER_NAME, DRAINER_ARGUMENT, connection, theirs,
+				       .own_session = true };
 	int code = own_program_start(&program, &child);
 	if (code)
 		return error_from_errno(code, "starting " DRAINER_NAME);

@@ -15,7 +15,8 @@
 	X(add_response_header) X(create_response_from_buffer) X(create_response_from_callback) \
 	X(create_response_from_fd64) X(destroy_response) X(get_connection_info) \
 	X(get_connection_values) X(get_reason_phrase_for) X(lookup_connection_value) \
-	X(queue_response) X(set_connection_option) X(start_daemon) X(stop_daemon)
+	X(queue_response) X(set_connection_option) X(start_daemon) X(stop_daemon) \
+	X(basic_auth_get_username_password)
 // clang-format on
 
 #define LIBCURL_POINTER(name) typeof(curl_##name) *(name);

@@ -50,6 +50,23 @@ bool http_client_gone(const struct http_request *request)
 	return poll(&socket, 1, 0) > 0;
 }
 
+static const char *header_of(const struct http_request *request, const char *name)
+{
+	return libmhd.lookup_connection_value(request->connection, MHD_HEADER_KIND, name);
+}
+
+char *http_request_token(const struct http_request *request)
+{
+	static const char scheme[] = "Bearer ";
+	const char *header = header_of(request, "Authorization");
+	if (header && strncasecmp(header, scheme, strlen(scheme)) == 0)
+		return must_strdup(header + strlen(scheme));
+	char *password = NULL;
+	if (header && request->route->access == HTTP_GUARDED_FOR_URLS)
+		free(libmhd.basic_auth_get_username_password(request->connection, &password));
+	return password;
+}
+
 void http_request_hold_timeout(struct http_request *request, bool held)
 {
 	libmhd.set_connection_option(request->connection, MHD_CONNECTION_OPTION_TIMEOUT,
@@ -107,6 +124,13 @@ void http_reply_error(struct http_request *request, unsigned status, struct erro
 	error_free(err);
 }
 
+void http_reply_plain_error(struct http_request *request, unsigned status, struct error *err)
+{
+	scoped_free char *line = must_format("%s\n", err->message);
+	reply(request, status, "text/plain; charset=utf-8", copy_of(span_of(line)));
+	error_free(err);
+}
+
 void http_reply_file(struct http_request *request, const char *type, int taken_fd)
 {
 	struct stat status = { 0 };
@@ -148,6 +172,17 @@ void http_add_header(struct http_request *request, const char *name, const char 
 	vsnprintf(value, sizeof(value), format, arguments);
 	va_end(arguments);
 	libmhd.add_response_header(request->response, name, value);
+}
+
+void http_add_location(struct http_request *request, const char *folder, const char *name)
+{
+	const char *host = header_of(request, "Host");
+	bool tls = libmhd.get_connection_info(request->connection, MHD_CONNECTION_INFO_PROTOCOL);
+	if (host && http_is_host(host))
+		http_add_header(request, "Location", "%s://%s%s%s", tls ? "https" : "http", host,
+				folder, name);
+	else
+		http_add_header(request, "Location", "%s%s", folder, name);
 }
 
 bool http_reply_if_failed(struct http_request *request, struct error *taken)

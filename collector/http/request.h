@@ -16,5 +16,7 @@ struct http_request {
 	struct json json;
 };
 
+// The token that the client has sent, or NULL. Free it with free().
+char *http_request_token(const struct http_request *request);
 // Suspends the client's idle timeout while the delay is ours.
 void http_request_hold_timeout(struct http_request *request, bool held);

@@ -22,3 +22,10 @@ bool http_route_takes(const struct http_route *route, const char *name)
 	scoped_free char *word = must_format(" %s ", name);
 	return !*name || (!strchr(name, ' ') && strcasestr(route->parameters ?: "", word));
 }
+
+bool http_is_host(const char *text)
+{
+	size_t length = strspn(text, "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ"
+				     "0123456789.-_:[]");
+	return length && length <= HTTP_MAX_HOST_LENGTH && !text[length];
+}

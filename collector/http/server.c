@@ -113,18 +113,15 @@ void http_server_tick(struct http_server *server)
 
 static void check_token(const struct http_server *server, struct http_request *request)
 {
-	static const char scheme[] = "Bearer ";
 	if (!server->options->token_file) {
 		http_reply_error(request, MHD_HTTP_FORBIDDEN,
 				 error_new("this route is off until http.token_file is set"));
 		return;
 	}
-	const char *header = libmhd.lookup_connection_value(request->connection, MHD_HEADER_KIND,
-							    "Authorization");
-	scoped_free char *token = NULL;
-	if (header && strncasecmp(header, scheme, strlen(scheme)) == 0) {
+	scoped_free char *sent = http_request_token(request), *token = NULL;
+	if (sent) {
 		log_error_as_warning(secret_read(server->options->token_file, &token));
-		if (token && secret_equals(token, header + strlen(scheme)))
+		if (token && secret_equals(token, sent))
 			return;
 	}
 	http_reply_error(request, MHD_HTTP_UNAUTHORIZED,
@@ -154,7 +151,7 @@ static void admit(struct http_server *server, struct http_request *request, cons
 							    "Content-Length");
 	// The other half of the connections stays free for health checks, metrics and refusals.
 	bool busy = ++server->active_requests > server->options->max_connections / 2;
-	if (route && !route->open)
+	if (route && route->access != HTTP_OPEN)
 		check_token(server, request);
 	if (request->response)
 		return;
@@ -166,7 +163,7 @@ static void admit(struct http_server *server, struct http_request *request, cons
 	} else if (length && strtoull(length, NULL, 10) > HTTP_MAX_BODY_SIZE) {
 		http_reply_error(request, MHD_HTTP_CONTENT_TOO_LARGE,
 				 error_new("a body may have %zu bytes", HTTP_MAX_BODY_SIZE));
-	} else if (busy && !route->open) {
+	} else if (busy && route->access != HTTP_OPEN) {
 		http_reply_error(request, MHD_HTTP_TOO_MANY_REQUESTS,
 				 error_new("too many requests are under way"));
 	} else {

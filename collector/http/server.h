@@ -41,6 +41,7 @@ struct json *http_begin_json(struct http_request *request, char bracket);
 void http_reply_json(struct http_request *request, unsigned status);
 // As RFC 7807 has it. Frees the error.
 void http_reply_error(struct http_request *request, unsigned status, struct error *err);
+void http_reply_plain_error(struct http_request *request, unsigned status, struct error *err);
 // Replies 404 to ESRCH and ENOENT, 400 to ERROR_USAGE, and 500 to the rest. False for NULL.
 bool http_reply_if_failed(struct http_request *request, struct error *taken);
 void http_reply_file(struct http_request *request, const char *type, int taken_fd);
@@ -57,3 +58,5 @@ void http_reply_stream(struct http_request *request, const char *type, struct ht
 // After a reply function.
 PRINTF_LIKE(3)
 void http_add_header(struct http_request *request, const char *name, const char *format, ...);
+// An absolute URL, by the name under which the client asked; without such a name, only the path.
+void http_add_location(struct http_request *request, const char *folder, const char *name);

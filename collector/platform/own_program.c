@@ -19,7 +19,10 @@ int own_program_start(const struct own_program *program, pid_t *pid)
 	int code = posix_spawn_file_actions_adddup2(&files, program->input_fd, STDIN_FILENO);
 	if (!code && has_output)
 		code = posix_spawn_file_actions_adddup2(&files, program->output_fd, STDOUT_FILENO);
-	code = code ?: posix_spawn_file_actions_addclosefrom_np(&files, STDOUT_FILENO + has_output);
+	if (!code && program->error_fd)
+		code = posix_spawn_file_actions_adddup2(&files, program->error_fd, STDERR_FILENO);
+	int first_closed = program->error_fd ? STDERR_FILENO + 1 : STDOUT_FILENO + has_output;
+	code = code ?: posix_spawn_file_actions_addclosefrom_np(&files, first_closed);
 	code = code ?: posix_spawn(pid, "/proc/self/exe", &files, &attributes, arguments, environ);
 	posix_spawnattr_destroy(&attributes);
 	posix_spawn_file_actions_destroy(&files);

@@ -10,6 +10,7 @@ struct own_program {
 	const char *name, *argument;
 	int input_fd, output_fd; // All that it inherits. The second may be -1.
 	bool own_session; // So that what ends the collector's process group spares it.
+	int error_fd; // Beside an output, it may inherit this too; 0 for none.
 };
 
 // It has all signals blocked. Returns an error code, or 0.

@@ -1,5 +1,8 @@
 #include "collector/platform/process_name.h"
 
+#include <ctype.h>
+
+#include "collector/base/memory.h"
 #include "collector/model/command_line.h"
 #include "collector/platform/files/procfs_target.h"
 
@@ -30,7 +33,13 @@ bool process_name_matches(const char *wanted, const char *kernel_name, struct sp
 	return false;
 }
 
-bool process_has_name(uint32_t pid, const char *wanted)
+static void to_lower(uint8_t *bytes, size_t size)
+{
+	for (size_t i = 0; i < size; i++)
+		bytes[i] = (uint8_t)tolower(bytes[i]);
+}
+
+static bool has_name(uint32_t pid, const char *wanted, bool lowered)
 {
 	scoped_buffer struct buffer name = { 0 };
 	scoped_buffer struct buffer arguments = { 0 };
@@ -38,5 +47,21 @@ bool process_has_name(uint32_t pid, const char *wanted)
 	    !procfs_arguments(pid, &arguments))
 		return false;
 	name.size--; // The newline.
+	if (lowered) {
+		to_lower(name.data, name.size);
+		to_lower(arguments.data, arguments.size);
+	}
 	return process_name_matches(wanted, buffer_text(&name), buffer_span(&arguments));
+}
+
+bool process_has_name(uint32_t pid, const char *wanted)
+{
+	return has_name(pid, wanted, false);
+}
+
+bool process_has_name_in_any_case(uint32_t pid, const char *wanted)
+{
+	scoped_free char *lowered = must_strdup(wanted);
+	to_lower((uint8_t *)lowered, strlen(lowered));
+	return has_name(pid, lowered, true);
 }

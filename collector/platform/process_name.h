@@ -7,3 +7,4 @@
 // part of its first argument and, if that is `dotnet`, to its assembly with or without ".dll".
 bool process_name_matches(const char *wanted, const char *kernel_name, struct span arguments);
 bool process_has_name(uint32_t pid, const char *wanted);
+bool process_has_name_in_any_case(uint32_t pid, const char *wanted);

@@ -9,7 +9,7 @@
 
 // Each form that the agent's table has. That table would bring the whole recorder with it.
 static const struct http_route routes[] = {
-	{ "GET", "/healthz", .open = true },
+	{ "GET", "/healthz", .access = HTTP_OPEN },
 	{ "GET", "/trace", .parameters = " pid uid name tags profile durationSeconds " },
 	{ "POST", "/trace", .parameters = " pid type longerThan " },
 	{ "GET", "/artifacts", .parameters = NULL },
@@ -62,6 +62,8 @@ static void check_value(const char *value)
 	error_free(err);
 	action_deinit(&action);
 
+	if (http_is_host(value) && strpbrk(value, "/\\@?# \r\t"))
+		abort();
 	if (!tags_include(value, value))
 		abort();
 }
@@ -74,7 +76,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	const struct http_route *route = http_route_find(routes, method, path);
 	if (!route)
 		return 0;
-	if (route->open && strcmp(path, "/healthz") != 0)
+	if (route->access == HTTP_OPEN && strcmp(path, "/healthz") != 0)
 		abort();
 	check_artifact_name(path + strlen(route->path));
 	for (char *value; (value = strsep(&rest, "\n"));) {

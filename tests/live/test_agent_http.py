@@ -1,6 +1,7 @@
 """The agent's HTTP API, against its description in docs/openapi.yaml."""
 
 import contextlib
+import http.client
 import json
 import os
 import re
@@ -93,6 +94,9 @@ def test_tls_a_rotated_token_and_dumps_that_are_off(rig):
     tls = {"certificate_file": str(certificate), "key_file": str(key)}
     agent = Agent(rig, rig.cgroups.create(), http={"tls": tls})
     assert b"allow_memory_dumps" in agent.request("/dump", status=403).body
+    assert described(agent, "/info")["runtimeVersion"] is None
+    location = agent.request("/snapshot?egressProvider=artifacts", status=202).headers["Location"]
+    assert location.startswith(f"https://127.0.0.1:{agent.port}/operations/")
     agent.token_file.write_bytes(b"\xef\xbb\xbfnew\r\n")
     agent.request("/info", status=401)
     agent.request("/info", token="new")
@@ -105,10 +109,22 @@ def test_tls_a_rotated_token_and_dumps_that_are_off(rig):
 def test_processes_are_found_by_pid_uid_and_name(agent, workload):
     (found,) = described(agent, "/processes")
     assert (found["pid"], found["name"], found["isDefault"]) == (workload.pid, "Workload", True)
-    for query in ("", f"?pid={workload.pid}", f"?UID={found['uid']}", "?name=Workload"):
+    for query in (
+        "",
+        f"?pid={workload.pid}",
+        f"?UID={found['uid']}",
+        "?name=Workload",
+        "?name=wORKLOAD",
+        "?name=WORKLOAD.DLL",
+        "?name=DotNet",
+    ):
         process = described(agent, f"/process{query}")
         assert process["managedEntryPointAssemblyName"] == "Workload"
-    assert described(agent, "/info")["diagnosticPortMode"] == "Connect"
+    info = described(agent, "/info")
+    assert info["diagnosticPortMode"] == "Connect"
+    assert (
+        info["runtimeVersion"] == process["runtimeVersion"] and info["runtimeVersion"][:3] == "10."
+    )
     assert described(agent, "/collectionrules")["quiet"]["state"] == "Running"
     detailed = described(agent, "/collectionrules/quiet", "/collectionrules/{collectionRuleName}")
     assert detailed["actionCountSlidingWindowDurationLimit"] == "01:00:00"
@@ -146,8 +162,10 @@ def test_traces_open_in_traceevent(agent, workload, traceevent):
         workload.run("CpuSplit", seconds=0.3)
         counted = workload.run("Gcs", count=2)
         (running,) = described(agent, f"/operations?tags=b&pid={workload.pid}")
+        assert described(agent, "/operations?tags=b&name=workload") == [running]
         assert described(agent, f"/operations?tags=b&pid={workload.pid + 1}") == []
-        assert default.headers["Location"] == f"/operations/{running['operationId']}"
+        location = f"http://127.0.0.1:{agent.port}/operations/{running['operationId']}"
+        assert default.headers["Location"] == location
         agent.request(f"{default.headers['Location']}?stop=true", "DELETE", status=202)
         (first := agent.directory / "default.nettrace").write_bytes(default.read())
     body = {"Providers": [{"Name": "Braid-Numbered", "Keywords": "0xF", "EventLevel": "Verbose"}]}
@@ -163,6 +181,20 @@ def test_traces_open_in_traceevent(agent, workload, traceevent):
     pauses = described(agent, f"/pauses?pid={workload.pid}")
     assert counted["first"] in [pause["gc"] for pause in pauses]
     assert described(agent, "/pauses?longerThan=1h") == []
+
+
+@pytest.mark.parametrize(
+    ("host", "origin"),
+    [("braid.example:80", "http://braid.example:80"), ("[::1]", "http://[::1]"), ("a/b@c", "")],
+)
+def test_a_location_has_the_host_that_the_client_named(agent, host, origin):
+    connection = http.client.HTTPConnection("127.0.0.1", agent.port)
+    with contextlib.closing(connection):
+        connection.request(
+            "GET", "/snapshot", headers={"Host": host, "Authorization": f"Bearer {TOKEN}"}
+        )
+        reply = connection.getresponse()
+        assert reply.headers["Location"].startswith(f"{origin}/operations/") and reply.read()
 
 
 def test_heap_dumps_open_in_dotnet_gcdump_again_and_again(agent, processes):

@@ -1,8 +1,10 @@
 """The agent beside a real API server, real containers and a real Prometheus."""
 
+import gzip
 import itertools
 import json
 import signal
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
@@ -12,6 +14,7 @@ from support import paths, privileges
 from support.agent import Agent, rule
 from support.containers import Containers
 from support.isolation import after, namespaces
+from support.pprof import scrape
 from support.servers import MANIFEST, Cluster, Prometheus, program
 
 pytestmark = pytest.mark.mostly_waits
@@ -254,6 +257,35 @@ def test_pods_are_chosen_by_label_and_can_opt_out(cluster, rig):
     starts = rig.braid.events(agent.snapshot(), event="GC/Start")
     assert [start["pid"] for start in starts] == [containerd.pid]
     agent.wait_for_processes(1)
+    agent.stop()
+
+
+def test_profiles_name_their_pods_and_have_nothing_of_one_that_opts_out(cluster, rig):
+    group = rig.cgroups.create()
+    stays, leaves = Pod(cluster, "stays"), Pod(cluster, "leaves")
+    staying, leaving = start_in(rig, group, stays), start_in(rig, group, leaves)
+    agent = start_agent(rig, cluster, group, flight_recorder={"profile": "allocations"})
+    agent.wait_for_processes(2)
+    staying.go("CpuSplit", seconds=600)
+    leaving.run("Profiled", mb=20)
+    named = {"namespace": "shop", "container": "app", "process": "Workload"}
+
+    def allocated() -> int:
+        return scrape(agent, "allocs").total("alloc_space", "Profiled", pod=leaves.name, **named)
+
+    agent.wait(allocated, "its allocations")
+    leaving.go("Profiled", mb=10**6)
+    with ThreadPoolExecutor() as pool:
+        under_way = pool.submit(scrape, agent, "profile?seconds=5")
+        assert scrape(agent, "profile?seconds=2").total("cpu", pod=leaves.name, **named)
+        leaves.set_metadata(annotations={"braid/record": "false"})
+        agent.wait(lambda: leaving.pid not in pods_by_pid(agent), "the pod to go")
+        leaving.close()
+    assert under_way.result().total("cpu", "Seventy", pod=stays.name, **named)
+    assert leaving.pid not in map(int, under_way.result().labels("pid"))
+    assert "Profiled" not in under_way.result().text
+    totals = gzip.decompress(agent.request("/debug/pprof/allocs").body)
+    assert b"Profiled" not in totals and leaves.name.encode() not in totals
     agent.stop()
 
 

@@ -95,7 +95,7 @@ def test_the_ring_keeps_to_its_size_and_the_directory_to_its_quota(rig, group):
     workload.run(count=100_000, per_second=200_000)
     names = [agent.request("/snapshot", "POST", status=201).headers["Location"] for _ in range(7)]
     assert 128 << 10 < agent.metric("braid_flight_recorder_bytes") <= 256 << 10
-    kept = [f"/artifacts/{path.name}" for path in agent.artifacts()]
+    kept = [f"http://127.0.0.1:{agent.port}/artifacts/{path.name}" for path in agent.artifacts()]
     assert 1 < len(kept) < len(names) and kept == names[-len(kept) :]
     assert sum(path.stat().st_size for path in agent.output.glob("*Z_*")) <= 1 << 20
     assert len(list(agent.output.iterdir())) == 2 * len(kept) + 1

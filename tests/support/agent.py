@@ -70,6 +70,7 @@ class Client:
         headers = {"Connection": "close"} | ({"Authorization": f"Bearer {token}"} if token else {})
         if isinstance(body, dict):
             body = json.dumps(body)
+        path = re.sub(rf"^https?://[^/]+:{self.port}", "", path)  # As in a Location.
         connection.request(method, path, body, headers)
         return connection.getresponse()
 

@@ -340,7 +340,7 @@ static bool is_selected(const struct entry *entry, const struct operation_reques
 	       (!like->process_uid ||
 		strcasecmp(like->process_uid, entry->process_uid ?: "") == 0) &&
 	       (!like->process_name ||
-		strcmp(like->process_name, entry->process_name ?: "") == 0) &&
+		strcasecmp(like->process_name, entry->process_name ?: "") == 0) &&
 	       tags_include(entry->tags ?: "", like->tags ?: "");
 }
 

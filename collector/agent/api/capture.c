@@ -132,7 +132,7 @@ static void capture(struct agent *agent, struct http_request *request, struct ac
 		reply_with_operation(request, 202, operation);
 	else
 		send_result(request, operation, kind, pid);
-	http_add_header(request, "Location", "/operations/%s", operation->id);
+	http_add_location(request, "/operations/", operation->id);
 	operation_release(operation);
 }
 
@@ -199,7 +199,7 @@ void route_store_snapshot(void *agent, struct http_request *request)
 	operation_wait(operation, OPERATION_RUNNING, UINT64_MAX);
 	if (!reply_if_failed(request, operation)) {
 		reply_with_operation(request, 201, operation);
-		http_add_header(request, "Location", "/artifacts/%s", operation->artifact.name);
+		http_add_location(request, "/artifacts/", operation->artifact.name);
 	}
 	operation_release(operation);
 }

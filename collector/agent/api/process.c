@@ -45,14 +45,39 @@ static struct subject subject_of(struct agent *agent, const struct attached_runt
 	return subject;
 }
 
-static bool answers_to(const struct attached_runtime *runtime, uint64_t pid, const char *uid,
-		       const char *name)
+char *newest_runtime_version(struct agent *agent)
 {
-	char own_uid[GUID_TEXT_SIZE];
-	guid_format(runtime->info.cookie, own_uid);
-	return (!pid || runtime->pid == pid) && (!uid || strcasecmp(uid, own_uid) == 0) &&
-	       (!name || strcmp(name, runtime->info.entry_assembly) == 0 ||
-		process_has_name(runtime->pid, name));
+	scoped(runtimes_deinit) struct runtimes runtimes = list_runtimes(agent);
+	const char *newest = "";
+	array_for_each(runtime, &runtimes)
+		if (strverscmp(runtime->info.version, newest) > 0)
+			newest = runtime->info.version;
+	return *newest ? must_strdup(newest) : NULL;
+}
+
+static bool has_name(const struct attached_runtime *runtime, const char *name, bool any_case)
+{
+	const char *assembly = runtime->info.entry_assembly;
+	return any_case ? !strcasecmp(name, assembly) ||
+				  process_has_name_in_any_case(runtime->pid, name)
+			: !strcmp(name, assembly) || process_has_name(runtime->pid, name);
+}
+
+static size_t count_matches(const struct runtimes *runtimes, const struct http_request *request,
+			    uint64_t pid, bool any_case, const struct attached_runtime **last)
+{
+	const char *uid = http_query(request, "uid"), *name = http_query(request, "name");
+	size_t matches = 0;
+	array_for_each(runtime, runtimes) {
+		char own_uid[GUID_TEXT_SIZE];
+		guid_format(runtime->info.cookie, own_uid);
+		if ((!pid || runtime->pid == pid) && (!uid || strcasecmp(uid, own_uid) == 0) &&
+		    (!name || has_name(runtime, name, any_case))) {
+			*last = runtime;
+			matches++;
+		}
+	}
+	return matches;
 }
 
 struct error *request_read_pid(const struct http_request *request, uint64_t *pid)
@@ -81,14 +106,9 @@ static struct error *choose(struct agent *agent, const struct runtimes *runtimes
 {
 	uint64_t pid = 0;
 	TRY(request_read_pid(request, &pid));
-	size_t matches = 0;
-	array_for_each(runtime, runtimes) {
-		if (answers_to(runtime, pid, http_query(request, "uid"),
-			       http_query(request, "name"))) {
-			*chosen = runtime;
-			matches++;
-		}
-	}
+	// Of two names that differ only in case, each still selects its own.
+	size_t matches = count_matches(runtimes, request, pid, false, chosen)
+				 ?: count_matches(runtimes, request, pid, true, chosen);
 	if (matches > 1)
 		return error_usage("%zu processes match; choose one by pid or uid", matches);
 	return matches ? NULL : explain_no_match(agent, (uint32_t)pid);

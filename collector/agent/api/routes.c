@@ -40,6 +40,8 @@ static void route_info(void *context, struct http_request *request)
 	config_release(latest);
 	struct json *json = http_begin_json(request, '{');
 	json_put_text(json, "version", BRAID_VERSION);
+	scoped_free char *runtime_version = newest_runtime_version(agent);
+	json_put_text(json, "runtimeVersion", runtime_version);
 	json_put_text(json, "diagnosticPortMode", port ? "Listen" : "Connect");
 	json_put_text(json, "diagnosticPortName", port);
 	json_put_text(json, "host", agent->host);
@@ -146,12 +148,18 @@ static void route_artifacts(void *context, struct http_request *request)
 static void route_artifact(void *context, struct http_request *request)
 {
 	const char *name = http_argument(request);
-	int fd = -1;
+	const char *format = http_query(request, "format");
+	if (format && strcasecmp(format, "html") != 0)
+		return http_reply_error(request, 400, error_new("the only format is html"));
+	scoped_fd int fd = -1;
 	if (http_reply_if_failed(
 		    request, artifacts_open_file(((struct agent *)context)->artifacts, name, &fd)))
 		return;
+	if (format)
+		return reply_with_page(context, request, name);
 	bool is_summary = strcmp(strrchr(name, '.'), ".json") == 0;
-	http_reply_file(request, is_summary ? "application/json" : "application/octet-stream", fd);
+	http_reply_file(request, is_summary ? "application/json" : "application/octet-stream",
+			take_fd(&fd));
 	http_add_header(request, "Content-Disposition", "attachment; filename=%s", name);
 }
 
@@ -189,28 +197,34 @@ static void route_pauses(void *context, struct http_request *request)
 }
 
 const struct http_route agent_routes[] = {
-	{ "GET", "/healthz", route_health, NULL, true },
-	{ "GET", "/livez", route_liveness, NULL, true },
-	{ "GET", "/metrics", route_metrics, NULL, true },
-	{ "GET", "/info", route_info, NULL, false },
-	{ "GET", "/processes", route_processes, NULL, false },
-	{ "GET", "/process", route_process, PROCESS, false },
-	{ "GET", "/trace", route_trace, CAPTURE "profile durationSeconds ", false },
-	{ "POST", "/trace", route_custom_trace, CAPTURE "durationSeconds ", false },
-	{ "GET", "/gcdump", route_gcdump, CAPTURE, false },
-	{ "GET", "/dump", route_dump, CAPTURE "type ", false },
-	{ "GET", "/livemetrics", route_livemetrics, CAPTURE "durationSeconds ", false },
-	{ "POST", "/livemetrics", route_custom_livemetrics, CAPTURE "durationSeconds ", false },
-	{ "GET", "/snapshot", route_snapshot, " egressProvider tags ", false },
-	{ "POST", "/snapshot", route_store_snapshot, " tags ", false },
-	{ "GET", "/collectionrules", route_rules, PROCESS, false },
-	{ "GET", "/collectionrules/", route_rules, PROCESS, false },
-	{ "GET", "/operations", route_operations, PROCESS "tags ", false },
-	{ "GET", "/operations/", route_operation, NULL, false },
-	{ "DELETE", "/operations/", route_stop_operation, " stop ", false },
-	{ "GET", "/artifacts", route_artifacts, NULL, false },
-	{ "GET", "/artifacts/", route_artifact, NULL, false },
-	{ "DELETE", "/artifacts/", route_remove_artifact, NULL, false },
-	{ "GET", "/pauses", route_pauses, PROCESS "longerThan ", false },
+	{ "GET", "/healthz", route_health, NULL, HTTP_OPEN },
+	{ "GET", "/livez", route_liveness, NULL, HTTP_OPEN },
+	{ "GET", "/metrics", route_metrics, NULL, HTTP_OPEN },
+	{ "GET", "/info", route_info, NULL, HTTP_GUARDED },
+	{ "GET", "/processes", route_processes, NULL, HTTP_GUARDED },
+	{ "GET", "/process", route_process, PROCESS, HTTP_GUARDED },
+	{ "GET", "/trace", route_trace, CAPTURE "profile durationSeconds ", HTTP_GUARDED },
+	{ "POST", "/trace", route_custom_trace, CAPTURE "durationSeconds ", HTTP_GUARDED },
+	{ "GET", "/gcdump", route_gcdump, CAPTURE, HTTP_GUARDED },
+	{ "GET", "/dump", route_dump, CAPTURE "type ", HTTP_GUARDED },
+	{ "GET", "/livemetrics", route_livemetrics, CAPTURE "durationSeconds ", HTTP_GUARDED },
+	{ "POST", "/livemetrics", route_custom_livemetrics, CAPTURE "durationSeconds ",
+	  HTTP_GUARDED },
+	{ "GET", "/snapshot", route_snapshot, " egressProvider tags ", HTTP_GUARDED },
+	{ "POST", "/snapshot", route_store_snapshot, " tags ", HTTP_GUARDED },
+	{ "GET", "/collectionrules", route_rules, PROCESS, HTTP_GUARDED },
+	{ "GET", "/collectionrules/", route_rules, PROCESS, HTTP_GUARDED },
+	{ "GET", "/operations", route_operations, PROCESS "tags ", HTTP_GUARDED },
+	{ "GET", "/operations/", route_operation, NULL, HTTP_GUARDED },
+	{ "DELETE", "/operations/", route_stop_operation, " stop ", HTTP_GUARDED },
+	{ "GET", "/artifacts", route_artifacts, NULL, HTTP_GUARDED },
+	{ "GET", "/artifacts/", route_artifact, " format ", HTTP_GUARDED },
+	{ "DELETE", "/artifacts/", route_remove_artifact, NULL, HTTP_GUARDED },
+	{ "GET", "/pauses", route_pauses, PROCESS "longerThan ", HTTP_GUARDED },
+	{ "GET", "/debug/pprof/profile", route_cpu_profile, " seconds ", HTTP_GUARDED_FOR_URLS },
+	{ "GET", "/debug/pprof/allocs", route_allocation_profile, " seconds ",
+	  HTTP_GUARDED_FOR_URLS },
+	{ "GET", "/debug/pprof/mutex", route_contention_profile, " seconds ",
+	  HTTP_GUARDED_FOR_URLS },
 	{ 0 },
 };

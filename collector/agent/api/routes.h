@@ -12,6 +12,11 @@ route_handler route_processes, route_process;
 route_handler route_trace, route_custom_trace, route_gcdump, route_dump, route_livemetrics,
 	route_custom_livemetrics, route_snapshot, route_store_snapshot;
 route_handler route_metrics, route_health, route_liveness;
+route_handler route_cpu_profile, route_allocation_profile, route_contention_profile;
+
+// Of an artifact that exists.
+void reply_with_page(struct agent *agent, struct http_request *request, const char *name);
+char *newest_runtime_version(struct agent *agent); // Of the recorded processes; or NULL.
 
 bool request_names_process(const struct http_request *request);
 // Leaves *pid as it is if the request has none.

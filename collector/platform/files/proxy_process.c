@@ -104,7 +104,8 @@ int file_proxy_spawn(pid_t *pid, int *socket_fd)
 		return errno;
 	scoped_fd int ours = ends[0];
 	scoped_fd int theirs = ends[1];
-	struct own_program program = { FILE_PROXY_NAME, FILE_PROXY_ARGUMENT, theirs, -1, false };
+	struct own_program program = { FILE_PROXY_NAME, FILE_PROXY_ARGUMENT, theirs,
+				       .output_fd = -1 };
 	int code = own_program_start(&program, pid);
 	if (!code)
 		*socket_fd = take_fd(&ours);
