@@ -8,11 +8,13 @@
 #define MAX_LATENESS_NS (2 * NS_PER_S)
 #define MAX_SILENCE_NS (10 * NS_PER_S) // Of the pipeline's thread, beyond that.
 #define POLL_NS (500 * NS_PER_MS)
+// Between two scrapes of totals, each of which has the pipeline's thread copy them.
+#define MIN_GAP_NS (250 * NS_PER_MS)
 #define TURN_OVER_NS (60 * NS_PER_S) // Running totals forget the dead also if nobody scrapes.
 
 struct scrape {
 	enum scrape_kind kind;
-	uint64_t duration_ns, deadline_ns;
+	uint64_t duration_ns, due_ns, deadline_ns;
 	struct tally *result;
 	enum {
 		UNUSED,
@@ -36,10 +38,13 @@ struct profiles {
 	pthread_mutex_t lock; // Scrapers hold it only to look at their states.
 	pthread_cond_t answered;
 	struct scrape scrapes[PROFILES_MAX_SCRAPES];
+	uint64_t next_due_ns;
 };
 
 static struct error *write_record(struct sink *sink, const struct record *record)
 {
+	if (BIT(record_kind(record)) & TALLY_UNUSED_KINDS)
+		return NULL;
 	array_for_each(tally, &CONTAINER_OF(sink, struct profiles, sink)->open)
 		tally_write(*tally, record);
 	return NULL;
@@ -64,7 +69,7 @@ static void serve(struct profiles *self, size_t index, uint64_t time_ns)
 		self->ends_ns[index] = time_ns + scrape->duration_ns;
 		*window = tally_create(&self->setting, scrape->kind, time_ns, self->ends_ns[index]);
 		scrape->state = GATHERING;
-	} else if (scrape->state == ASKED) {
+	} else if (scrape->state == ASKED && clock_now_ns() >= scrape->due_ns) {
 		scrape->result = turn_over(self, scrape->kind, time_ns);
 	} else if (scrape->state == GATHERING &&
 		   (time_ns >= self->ends_ns[index] || clock_now_ns() >= scrape->deadline_ns)) {
@@ -145,16 +150,20 @@ struct sink *profiles_sink(struct profiles *self)
 static struct scrape *ask(struct profiles *self, const struct scrape_request *request)
 {
 	SCOPED_LOCK(&self->lock);
-	for (struct scrape *slot = self->scrapes; slot < self->scrapes + PROFILES_MAX_SCRAPES;
-	     slot++)
-		if (slot->state == UNUSED) {
-			*slot = (struct scrape){ request->kind, request->duration_ns,
-						 clock_now_ns() + request->duration_ns +
-							 MAX_LATENESS_NS,
-						 .state = ASKED };
-			return slot;
-		}
-	return NULL;
+	struct scrape *slot = self->scrapes;
+	while (slot->state != UNUSED)
+		if (++slot == self->scrapes + PROFILES_MAX_SCRAPES)
+			return NULL;
+	uint64_t due_ns = clock_now_ns();
+	if (!request->duration_ns) {
+		// Those who left before their turn must not put off the others without end.
+		due_ns += min_u64(sub_or_zero(self->next_due_ns, due_ns),
+				  PROFILES_MAX_SCRAPES * MIN_GAP_NS);
+		self->next_due_ns = due_ns + MIN_GAP_NS;
+	}
+	*slot = (struct scrape){ request->kind, request->duration_ns, due_ns,
+				 due_ns + request->duration_ns + MAX_LATENESS_NS, .state = ASKED };
+	return slot;
 }
 
 // False if it has given the scrape up.

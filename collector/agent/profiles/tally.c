@@ -10,10 +10,6 @@
 #define MAX_LOSS_REASONS 16
 // The kubelet reports a container's id within this time of its start.
 #define NAMING_NS (60 * NS_PER_S)
-// No profile here has a use for these, and the first are most of all records.
-#define UNUSED_KINDS                                                                       \
-	(BIT(RECORD_TARGET_SWITCH) | BIT(RECORD_OTHER_SWITCH) | BIT(RECORD_THREAD_STACK) | \
-	 BIT(RECORD_MANAGED_SAMPLE))
 
 enum standing {
 	SHOWN,
@@ -145,8 +141,7 @@ static void note_loss(struct tally *tally, const struct record *record)
 void tally_write(struct tally *tally, const struct record *record)
 {
 	enum record_kind kind = record_kind(record);
-	if (BIT(kind) & UNUSED_KINDS ||
-	    kind == (is_of_runtime(tally) ? RECORD_CPU_SAMPLE : RECORD_CLR))
+	if (kind == (is_of_runtime(tally) ? RECORD_CPU_SAMPLE : RECORD_CLR))
 		return;
 	if (kind == RECORD_LOSS)
 		note_loss(tally, record);

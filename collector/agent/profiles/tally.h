@@ -11,6 +11,10 @@
 #define TALLY_MAX_STACKS 100000
 #define TALLY_MAX_SIZE (24 * MIB)
 #define TALLY_LINGER_NS (120 * NS_PER_S) // How long running totals keep a process that has ended.
+// Keep these from a tally: it has no use for them, and the first two are most of all records.
+#define TALLY_UNUSED_KINDS                                                                 \
+	(BIT(RECORD_TARGET_SWITCH) | BIT(RECORD_OTHER_SWITCH) | BIT(RECORD_THREAD_STACK) | \
+	 BIT(RECORD_MANAGED_SAMPLE))
 
 // All must outlive the tallies.
 struct tally_setting {
