@@ -9,8 +9,7 @@ from support import measure
 from support.agent import Agent
 
 INTERVAL = 10  # Parca's; Alloy's is 15.
-SCRAPES = 3
-EVENTS = ["allocations", "contention"]
+ROUNDS = 9
 
 
 def cpu_seconds(pid: int) -> float:
@@ -24,39 +23,44 @@ def bench_scrapes(rig):
     web = rig.workloads.web(wrap=group.wrap)
     script = rig.scratch / "pacing.lua"
     script.write_text(PACING)
-
-    def load(seconds: int):
-        options = ["-t1", "-c40", f"-d{seconds}", "-s", script]
-        return rig.processes.start("wrk", *options, f"{web.ready['url']}/orders/7")
-
-    def run(profiles: list[str], paths: list[str]) -> dict[str, float]:
-        agent = Agent(rig, group, flight_recorder={"profile": profiles} if profiles else {})
-        pid = agent.process.pid
-        load(WARM_UP_SECONDS // 2).wait()
-        wrk = load(INTERVAL * SCRAPES)
-        started, before, served = time.monotonic(), cpu_seconds(pid), cpu_seconds(web.pid)
-        size = 0
-        with ThreadPoolExecutor() as pool:
-            for _ in range(SCRAPES if paths else 0):
-                replies = pool.map(agent.request, [f"/debug/pprof/{path}" for path in paths])
-                size = sum(len(reply.body) for reply in replies)
-        wrk.wait()
-        percent = 100 / (time.monotonic() - started)
-        cost = {
-            "agent %": (cpu_seconds(pid) - before) * percent,
-            "service %": (cpu_seconds(web.pid) - served) * percent,
-            "agent MiB": agent.metric("process_resident_memory_bytes") / measure.MIB,
-            "KiB a round": size / 1024,
-        }
-        agent.stop()
-        return cost | request_rate(wrk)
-
-    load(WARM_UP_SECONDS).wait()
-    cpu = f"profile?seconds={INTERVAL}"
-    contenders = {
-        "default": lambda: run([], []),
-        "default, scraped": lambda: run([], [cpu]),
-        "all three": lambda: run(EVENTS, []),
-        "all three, scraped": lambda: run(EVENTS, [cpu, "allocs", "mutex"]),
+    # The difference is less than the drift between runs, so all agents watch the same run.
+    # Without a token, an agent makes no profiles.
+    events = {"flight_recorder": {"profile": ["allocations", "contention"]}}
+    cpu = [f"profile?seconds={INTERVAL}"]
+    agents = {
+        "default": (Agent(rig, group, http={"token_file": None}), []),
+        "default, scraped": (Agent(rig, group), cpu),
+        "with events": (Agent(rig, group, http={"token_file": None}, **events), []),
+        "with events, scraped": (Agent(rig, group, **events), [*cpu, "allocs", "mutex"]),
     }
-    measure.interleave(contenders, rounds=3).show()
+    seconds = WARM_UP_SECONDS + (INTERVAL + 1) * ROUNDS
+    options = ["-t1", "-c40", f"-d{seconds}", "-s", script]
+    wrk = rig.processes.start("wrk", *options, f"{web.ready['url']}/orders/7")
+    time.sleep(WARM_UP_SECONDS)
+
+    def used() -> dict[str, float]:
+        return {name: cpu_seconds(agent.process.pid) for name, (agent, _) in agents.items()}
+
+    results = measure.Results()
+    for _ in range(ROUNDS):
+        started, before = time.monotonic(), used()
+        with ThreadPoolExecutor(len(agents)) as pool:
+            replies = {
+                name: pool.map(agent.request, [f"/debug/pprof/{path}" for path in paths])
+                for name, (agent, paths) in agents.items()
+            }
+        elapsed = time.monotonic() - started
+        percent = {name: (now - before[name]) / elapsed * 100 for name, now in used().items()}
+        for name in agents:
+            results.add(
+                name,
+                {
+                    "% of a core": percent[name],
+                    "more than default": percent[name] - percent["default"],
+                    "more than unscraped": percent[name] - percent[name.partition(",")[0]],
+                    "KiB sent": sum(len(reply.body) for reply in replies[name]) / 1024,
+                },
+            )
+    results.show()
+    wrk.wait()
+    measure.target("requests/s", request_rate(wrk)["requests/s"], at_least=1990)
