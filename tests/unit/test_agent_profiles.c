@@ -105,7 +105,8 @@ static void lock_event(struct fixture *f, uint32_t pid, enum clr_event id, uint6
 	tally_write(f->tally,
 		    &(struct record){ f->now_ns,
 				      schemas_intern(f->trace.schemas, &type, ORIGIN_STREAM), pid,
-				      pid, .frames = frames, .frame_count = ARRAY_SIZE(frames) });
+				      pid, .frames = frames,
+				      .frame_count = address ? ARRAY_SIZE(frames) : 0 });
 }
 
 static void wait_once(struct fixture *f, uint32_t pid, uint64_t address)
@@ -278,6 +279,21 @@ static void a_wait_across_scrapes_counts_once_and_whole(void **state)
 	}
 }
 
+static void what_the_budget_thins_keeps_its_weight_and_its_stacks(void **state)
+{
+	struct fixture *f = *state;
+	f->tally = tally_create(&f->setting, SCRAPE_CONTENTION, 0, 0);
+	declare(f, RECORD_DETAIL, 1,
+		&(struct detail){ DETAIL_CONTENTION, DETAIL_SAMPLED, 10 * DETAIL_ONE });
+	wait_once(f, 1, 5);
+	for (int i = 2; i < 5; i++) {
+		wait_once(f, 1, 0);
+		turn_over(f);
+		assert_int_equal(sums_of(f, 1).count, 10 * i);
+		assert_true(mentions(f, "estimated") && !mentions(f, "[no stack]"));
+	}
+}
+
 static void totals_keep_the_dead_for_a_while(void **state)
 {
 	struct fixture *f = *state;
@@ -304,7 +320,7 @@ static void a_process_with_endless_stacks_costs_no_other_its_totals(void **state
 	struct fixture *f = *state;
 	f->tally = tally_create(&f->setting, SCRAPE_CONTENTION, 0, 0);
 	wait_once(f, 1, 5);
-	for (uint64_t i = 0; i < 2 * TALLY_MAX_STACKS; i++)
+	for (uint64_t i = 1; i <= 2 * TALLY_MAX_STACKS; i++)
 		wait_once(f, 2, i);
 	turn_over(f);
 	assert_true(mentions(f, "too many distinct stacks"));
@@ -341,6 +357,7 @@ int main(void)
 		TEST(only_a_pod_that_is_known_to_be_wanted_appears),
 		TEST(what_is_lacking_is_said),
 		TEST(a_wait_across_scrapes_counts_once_and_whole),
+		TEST(what_the_budget_thins_keeps_its_weight_and_its_stacks),
 		TEST(totals_keep_the_dead_for_a_while),
 		TEST(a_process_with_endless_stacks_costs_no_other_its_totals),
 		TEST(beyond_its_size_a_profile_counts_what_it_leaves_out),

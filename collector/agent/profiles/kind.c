@@ -5,20 +5,25 @@
 #include "collector/clr/providers.h"
 
 const struct scrape_properties scrape_kinds[SCRAPE_KIND_COUNT] = {
-	[SCRAPE_CPU] = { "cpu", "CPU samples", { "samples", "cpu", "cpu", "nanoseconds" } },
+	[SCRAPE_CPU] = { "cpu",
+			 "CPU samples",
+			 { "samples", "cpu", "cpu", "nanoseconds" },
+			 .detail = DETAIL_SAMPLES },
 	// Without alloc_objects: the samples say how many bytes they stand for, not how many
 	// objects.
 	[SCRAPE_ALLOCATIONS] = { "allocations",
 				 "allocations",
 				 { NULL, "alloc_space", "space", "bytes" },
 				 100 * KIB,
-				 KEYWORD_ALLOCATION_SAMPLING },
+				 KEYWORD_ALLOCATION_SAMPLING,
+				 .detail = DETAIL_ALLOCATIONS },
 	// A lock's label is its address, of which a long life has no end.
 	[SCRAPE_CONTENTION] = { "contention",
 				"waits for locks",
 				{ "contentions", "delay", "contentions", "count" },
 				1,
 				KEYWORD_CONTENTION,
+				DETAIL_CONTENTION,
 				.without_labels = true },
 };
 

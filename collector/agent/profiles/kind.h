@@ -18,6 +18,7 @@ struct scrape_properties {
 	uint64_t period; // 0 for that of the CPU samples.
 	// Of the runtime's events that it rests on; 0 if it rests on the kernel's samples.
 	uint64_t keyword;
+	enum detail_subject detail;
 	bool without_labels;
 };
 

@@ -24,6 +24,7 @@ struct owner {
 	uint64_t since_ns, gone_ns;
 	uint64_t pods_version; // These two as of the last look.
 	uint32_t info_version;
+	bool thinned; // By the budget, at some time.
 };
 
 struct lost {
@@ -38,6 +39,7 @@ struct tally {
 	struct profile *profile;
 	struct sink *analysis;
 	struct map owners; // By serial.
+	struct map changed_detail; // By pid.
 	size_t sized_frames, text_size;
 	uint64_t left_out, began_ns;
 	ARRAY(struct lost) losses;
@@ -89,6 +91,7 @@ void tally_destroy(struct tally *tally)
 	map_for_each_value(struct owner, owner, &tally->owners)
 		pod_destroy(owner->pod);
 	map_deinit_freeing(&tally->owners);
+	map_deinit(&tally->changed_detail);
 	array_deinit(&tally->losses);
 	buffer_deinit(&tally->comments);
 	free_all(tally->shown, tally);
@@ -145,6 +148,10 @@ void tally_write(struct tally *tally, const struct record *record)
 		return;
 	if (kind == RECORD_LOSS)
 		note_loss(tally, record);
+	struct detail detail;
+	if (kind == RECORD_DETAIL && builtin_decode(record, &detail) &&
+	    detail.subject == scrape_kinds[tally->kind].detail)
+		must_put(&tally->changed_detail, record->pid, tally);
 	if (record->frame_count && size_of(tally) > TALLY_MAX_SIZE) {
 		tally->left_out++;
 		return;
@@ -244,6 +251,21 @@ static void choose_owners(struct tally *tally)
 			      text_count(unnamed).text);
 }
 
+static void say_who_was_thinned(struct tally *tally)
+{
+	const struct profile *profile = tally->profile;
+	array_for_each(process, &profile->processes) {
+		struct owner *owner = map_get(&tally->owners, process->serial);
+		owner->thinned |= map_get(&tally->changed_detail, process->pid) ||
+				  model_detail(tally->setting->trace->model, process->pid,
+					       scrape_kinds[tally->kind].detail);
+		if (owner->thinned && tally->shown[process - profile->processes.items].shown)
+			buffer_printf(&tally->comments,
+				      "estimated: for the budget, less was recorded of %s (%u)\n",
+				      text_printable(process->title).text, process->pid);
+	}
+}
+
 static void say_what_lacks(struct tally *tally)
 {
 	struct buffer *out = &tally->comments;
@@ -273,6 +295,7 @@ static void conclude(struct tally *tally, uint64_t end_ns)
 	identify(tally, true);
 	choose_owners(tally);
 	say_what_lacks(tally);
+	say_who_was_thinned(tally);
 	must_be_whole(&tally->comments);
 	tally->times = (struct pprof_times){
 		unix_ns_of(tally, tally->to_ns ? tally->from_ns : tally->end_ns),
@@ -341,6 +364,7 @@ struct tally *tally_turn_over(struct tally *tally, uint64_t time_ns)
 		if (owner.gone_ns && !(*keep && process->weight_count))
 			continue;
 		owner.pod = pod_copy(owner.pod);
+		owner.thinned &= *keep;
 		owner.since_ns = *keep ? owner.since_ns : tally->end_ns;
 		*map_get_or_make(&next->owners, process->serial, struct owner, .pod = NULL) = owner;
 	}

@@ -14,7 +14,7 @@
 // Keep these from a tally: it has no use for them, and the first two are most of all records.
 #define TALLY_UNUSED_KINDS                                                                 \
 	(BIT(RECORD_TARGET_SWITCH) | BIT(RECORD_OTHER_SWITCH) | BIT(RECORD_THREAD_STACK) | \
-	 BIT(RECORD_MANAGED_SAMPLE))
+	 BIT(RECORD_MANAGED_SAMPLE) | BIT(RECORD_TOTALS))
 
 // All must outlive the tallies.
 struct tally_setting {

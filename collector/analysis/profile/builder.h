@@ -14,6 +14,14 @@ struct thread_watch {
 	uint64_t open_from_ns, open_seen_ns;
 };
 
+#define STACKS_KEPT 64
+
+// The latest stacks of one process, measure and label.
+struct stand_ins {
+	uint64_t seen, used;
+	struct profile_weight weights[STACKS_KEPT];
+};
+
 // Each map but the last three holds indexes plus one.
 struct builder {
 	struct profile profile;

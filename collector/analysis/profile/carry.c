@@ -56,6 +56,25 @@ static uint32_t carry_owner(struct builder *b, const struct profile_process *ear
 	return intern_thread(b, &any);
 }
 
+// Else what comes without a stack would have none until the budget next allows some.
+static void carry_stand_ins(struct carry *carry, const struct map *earlier, const bool *kept)
+{
+	map_for_each(slot, earlier) {
+		struct stand_ins known = *(const struct stand_ins *)slot->value;
+		uint32_t process = carry->from->threads.items[known.weights[0].thread].process;
+		if (!known.used || !kept[process])
+			continue;
+		known.used = 0;
+		for (size_t i = 0; i < min_u64(known.seen, STACKS_KEPT); i++) {
+			known.weights[i].thread =
+				carry_owner(carry->to, &carry->from->processes.items[process]);
+			known.weights[i].stack = carry_stack(carry, known.weights[i].stack);
+		}
+		*map_get_or_make(&carry->to->stand_ins, slot->key, struct stand_ins, .seen = 0) =
+			known;
+	}
+}
+
 void profile_carry(struct profile *profile, struct profile *earlier, unsigned measure,
 		   const bool *kept)
 {
@@ -80,5 +99,6 @@ void profile_carry(struct profile *profile, struct profile *earlier, unsigned me
 			add_weight(carry.to, weight, 0, 0);
 		}
 	}
+	carry_stand_ins(&carry, &builder_of(earlier)->stand_ins, kept);
 	free_all(carry.frame_keys, carry.stacks);
 }

@@ -4,13 +4,7 @@
 
 #include "collector/analysis/profile/builder.h"
 
-#define STACKS_KEPT 64
 #define MAX_KINDS 1024
-
-struct stand_ins {
-	uint64_t seen, used;
-	struct profile_weight weights[STACKS_KEPT];
-};
 
 void stand_in(struct builder *b, const struct record *record, enum detail_subject subject,
 	      const char *label, struct profile_weight *weight)
@@ -18,8 +12,8 @@ void stand_in(struct builder *b, const struct record *record, enum detail_subjec
 	if (!model_detail(b->trace->model, record->pid, subject))
 		return;
 	uint32_t process = b->profile.threads.items[weight->thread].process;
-	uint64_t key =
-		XXH3_64bits_withSeed(label, strlen(label), index_pair(process, weight->measure));
+	uint64_t owner = b->profile.processes.items[process].serial * PROFILE_MAX_MEASURES;
+	uint64_t key = XXH3_64bits_withSeed(label, strlen(label), owner + weight->measure);
 	struct stand_ins *known = map_get(&b->stand_ins, key);
 	if (record->frame_count) {
 		if (!known && b->stand_ins.count == MAX_KINDS)
