@@ -9,7 +9,7 @@ from support import measure
 from support.agent import Agent
 
 INTERVAL = 10  # Parca's; Alloy's is 15.
-ROUNDS = 9
+ROUNDS = 15
 
 
 def cpu_seconds(pid: int) -> float:

@@ -27,7 +27,7 @@ def node(module_rig):
         for runtime in (8, 10)
     ]
     recorded = {"profile": ["allocations", "contention"], "frequency": 199}
-    agent = Agent(module_rig, group, flight_recorder=recorded)
+    agent = Agent(module_rig, group, flight_recorder=recorded, budget="off")
     agent.wait_for_processes(2)
     yield agent, workloads
     agent.stop()

@@ -287,6 +287,7 @@ static void what_the_budget_thins_keeps_its_weight_and_its_stacks(void **state)
 		&(struct detail){ DETAIL_CONTENTION, DETAIL_SAMPLED, 10 * DETAIL_ONE });
 	wait_once(f, 1, 5);
 	for (int i = 2; i < 5; i++) {
+		turn_over(f);
 		wait_once(f, 1, 0);
 		turn_over(f);
 		assert_int_equal(sums_of(f, 1).count, 10 * i);

@@ -1,6 +1,8 @@
 // Running totals: a new profile begins with an earlier one's weights, and leaves the rest behind.
 #include "collector/analysis/profile/builder.h"
 
+#define MAX_IDLE_STAND_INS 256 // Beyond this, those of old types and locks make room.
+
 struct carry {
 	struct builder *to;
 	const struct profile *from;
@@ -62,7 +64,7 @@ static void carry_stand_ins(struct carry *carry, const struct map *earlier, cons
 	map_for_each(slot, earlier) {
 		struct stand_ins known = *(const struct stand_ins *)slot->value;
 		uint32_t process = carry->from->threads.items[known.weights[0].thread].process;
-		if (!known.used || !kept[process])
+		if (!kept[process] || (!known.used && earlier->count > MAX_IDLE_STAND_INS))
 			continue;
 		known.used = 0;
 		for (size_t i = 0; i < min_u64(known.seen, STACKS_KEPT); i++) {
