@@ -167,6 +167,7 @@ def test_the_image_has_all_that_the_configuration_in_the_manifest_needs(cluster,
     assert b"Workloads.CpuSplit" in agent.request("/gcdump").body
     assert agent.request("/dump?type=Mini").body.startswith(b"\x7fELF")
     agent.request("/snapshot", "POST", status=201)
+    assert b"CpuSplit" in agent.request(f"/artifacts/{agent.artifacts()[-1].name}?format=html").body
     assert pod.name in rig.braid.run("gc", agent.artifacts()[-1], wrap=wrap).stdout
     assert f"shop/{pod.name}/app" in rig.braid.run("ps", "-p", workload.pid, wrap=wrap).stdout
     agent.stop()
