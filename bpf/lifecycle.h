@@ -2,7 +2,7 @@
 #pragma once
 
 #include "bpf/life_events.h"
-#include "bpf/thinning.h"
+#include "bpf/sched/thinning.h"
 
 #include <bpf/bpf_tracing.h>
 

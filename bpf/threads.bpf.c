@@ -1,8 +1,8 @@
 // Describes a thread from outside, without stopping it. The program runs in the collector's own
 // read() of a task iterator, and touches no memory of the thread's, so it cannot wait for anything.
 #include "bpf/threads.h"
+#include "bpf/sched/task_state.h"
 #include "bpf/task_ids.h"
-#include "bpf/task_state.h"
 #include "bpf/user_stack.h"
 
 #define FAIR_POLICIES (1 << 0 | 1 << 3 | 1 << 5) // SCHED_NORMAL, _BATCH and _IDLE

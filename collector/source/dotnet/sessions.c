@@ -352,11 +352,12 @@ static struct stream *find_stream_with(struct runtime *runtime, uint64_t keyword
 	SCOPED_LOCK(&runtime->source->lock);
 	array_for_each(item, &runtime->streams) {
 		const struct claim *claim = claims_find(runtime, (*item)->delivery.claim);
-		const struct request *request = requests_find(runtime, claim->request);
+		bool of_rule = array_find(request, &runtime->requests,
+					  (*request)->handle == claim->request &&
+						  (*request)->kind == REQUEST_EVENTS);
 		const struct provider *clr = providers_find(&(*item)->providers, PROVIDER_CLR);
 		if (!clr || !(clr->keywords & keyword) || (*item)->stop_wanted || (*item)->ended ||
-		    claim->frequent ||
-		    !(claim->standing || (request && request->kind == REQUEST_EVENTS)))
+		    claim->frequent || !(claim->standing || of_rule))
 			continue;
 		*copy = (struct claim){ .request = claim->request,
 					.standing = claim->standing,

@@ -1,5 +1,5 @@
 // Scheduling without BPF: perf reports every switch and wake-up of the machine, and a thread of
-// ours keeps what bpf/scheduling.h would have. It knows nothing of throttling or stalls.
+// ours keeps what bpf/sched/scheduling.h would have. It knows nothing of throttling or stalls.
 #pragma once
 
 #include "collector/source/kernel/lifecycle/lifecycle.h"

@@ -23,7 +23,7 @@
 // For each CPU and each Hz of sampling: the ring holds a tenth of a second of 20 KiB stacks.
 #define RING_BYTES_PER_HZ (2 * KIB)
 #define RING_BYTES_FOR_WAITS (2 * MIB)
-#define RING_SIZE_FOR_LONG_WAITS (4 * MIB) // The burst that bpf/wait_budget.h allows.
+#define RING_SIZE_FOR_LONG_WAITS (4 * MIB) // The burst that bpf/sched/wait_budget.h allows.
 // At first the unwinder has to read the files of all its targets, however few CPUs there are.
 // The ring is mapped twice, and so counts double in the resident size.
 #define LEAST_SHARES_FOR_MANY 4

@@ -4,7 +4,7 @@
 // builds, only at its tick. What the total gains while a thread is on the CPU is that thread's.
 #pragma once
 
-#include "bpf/stalls.h"
+#include "bpf/sched/stalls.h"
 
 #define LEAST_STEAL_NS (5 * US) // Less is carried over to the thread's next report.
 

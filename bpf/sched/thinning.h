@@ -6,10 +6,10 @@
 #pragma once
 
 #include "arch_registers.h"
-#include "bpf/pauses.h"
-#include "bpf/task_state.h"
-#include "bpf/throttle.h"
-#include "bpf/wait_budget.h"
+#include "bpf/sched/pauses.h"
+#include "bpf/sched/task_state.h"
+#include "bpf/sched/throttle.h"
+#include "bpf/sched/wait_budget.h"
 
 #define NOTE_COUNT 16384
 // A thread's first switch in each stretch of 2^29 ns is recorded, and brings its totals.

@@ -2,7 +2,7 @@
 // and again until they are. Nothing else tells a late thread from one that runs native code.
 #pragma once
 
-#include "bpf/scheduling.h"
+#include "bpf/sched/scheduling.h"
 
 // The runtime uses SIGRTMIN.
 #define SIGRTMIN_OF_GLIBC 34

@@ -7,7 +7,7 @@
 
 #include "arch_registers.h"
 #include "bpf/own_time.h"
-#include "bpf/thinning.h"
+#include "bpf/sched/thinning.h"
 
 #define STALL_SPAN_NS MS
 #define LONG_STALL_NS (100 * US) // Reported at once, since no later event may come to flush it.

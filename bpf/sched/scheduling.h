@@ -3,10 +3,10 @@
 #pragma once
 
 #include "bpf/pending_switch.h"
-#include "bpf/steal.h"
-#include "bpf/task_state.h"
-#include "bpf/throttle.h"
-#include "bpf/wait_budget.h"
+#include "bpf/sched/steal.h"
+#include "bpf/sched/task_state.h"
+#include "bpf/sched/throttle.h"
+#include "bpf/sched/wait_budget.h"
 
 #include <bpf/bpf_tracing.h>
 
