@@ -1,5 +1,4 @@
-// Programs that record the targets' context switches. A wake-up is only noted in the thread's
-// track, and leaves with the switch that it leads to. All of them run with interrupts off.
+// The program that records the targets' context switches. It runs with interrupts off.
 #pragma once
 
 #include "bpf/pending_switch.h"
@@ -7,39 +6,13 @@
 #include "bpf/sched/task_state.h"
 #include "bpf/sched/throttle.h"
 #include "bpf/sched/wait_budget.h"
+#include "bpf/sched/wakes.h"
 
 #include <bpf/bpf_tracing.h>
 
-// A wake-up this long before a thread went to sleep was not meant for that sleep.
-#define STALE_WAKE_NS (50 * US)
 #define LONGEST_HOLD_NS (10 * MS) // Within the lag of the reader's watermark.
 
-struct {
-	__uint(type, BPF_MAP_TYPE_ARRAY);
-	__uint(map_flags, BPF_F_MMAPABLE);
-	__type(key, __u32);
-	__type(value, struct sched_slot);
-} sched_slots SEC(".maps");
-
 bool hand_over_switches;
-struct preempt_count_place preempt_count;
-
-// The CPU that a program runs on.
-struct here {
-	const struct target_table *table;
-	struct cpu_state *state;
-	__u32 cpu;
-	__u64 now;
-};
-
-// Leaves the time for later, since most runs need none.
-static __always_inline bool here_init(struct here *here)
-{
-	here->table = target_table_get();
-	here->cpu = bpf_get_smp_processor_id();
-	here->state = state_of(here->cpu);
-	return here->table && here->state;
-}
 
 static __always_inline volatile struct switch_plan *plan_of(const struct here *here)
 {
@@ -52,184 +25,6 @@ static __always_inline __u64 address_of(const struct task_struct *task)
 	__u64 address;
 	bpf_probe_read_kernel(&address, sizeof(address), &task);
 	return address;
-}
-
-static __always_inline struct sched_slot *slot_reserve(const struct here *here, __u32 kind,
-						       __u32 pid, __u32 tid)
-{
-	struct cpu_state *state = here->state;
-	if (state->head - *(volatile __u64 *)&state->tail >= state->ring.count) {
-		state->lost++;
-		return NULL;
-	}
-	__u32 index = state->ring.first + (state->head & (state->ring.count - 1));
-	struct sched_slot *slot = bpf_map_lookup_elem(&sched_slots, &index);
-	if (slot) {
-		slot->time_ns = here->now;
-		slot->kind = kind;
-		slot->pid = pid;
-		slot->tid = tid;
-	}
-	return slot;
-}
-
-static __always_inline void slot_submit(const struct here *here)
-{
-	store_release(&here->state->head, here->state->head + 1);
-}
-
-static __always_inline bool name_task(const struct here *here, const struct task_struct *task,
-				      __u32 kind, __u32 pid, __u32 tid)
-{
-	__u64 name[2];
-#ifdef BEFORE_LINUX_5_15
-	bpf_core_read(name, sizeof(name), &task->comm);
-#else
-	__builtin_memcpy(name, task->comm, sizeof(name));
-#endif
-	__u64 start_ns = READ(task, start_time);
-	__u32 hash = (name[0] + name[1] * 31) * 0x9e3779b97f4a7c15ull >> 32;
-	struct named_task *named = &named_tasks[tid % NAMED_COUNT];
-	if (named->tid == tid && named->name_hash == hash && named->start_ns == start_ns)
-		return true;
-	struct sched_slot *slot = slot_reserve(here, kind, pid, tid);
-	if (!slot)
-		return false;
-	__builtin_memcpy(slot->bystander.name, name, sizeof(name));
-	slot->bystander.start_ns = start_ns;
-	slot_submit(here);
-	*named = (struct named_task){ tid, hash, start_ns };
-	return true;
-}
-
-static __noinline __u32 introduce_any(const struct here *here, struct task_struct *task, __u32 pid)
-{
-	if (!pid)
-		return STRANGER_ID;
-	__u32 tid = lasting_tid(task);
-	if (!marks_of(here->table, pid) &&
-	    name_task(here, READ(task, group_leader), SLOT_BYSTANDER_PROCESS, pid, pid) &&
-	    tid != pid)
-		name_task(here, task, SLOT_BYSTANDER_THREAD, pid, tid);
-	return tid;
-}
-
-// The tid by which a record refers to any task. A bystander is named first. The usual cases are
-// inline, since with return thunks (a Spectre mitigation) every return is mispredicted.
-static __always_inline __u32 introduce(const struct here *here, struct task_struct *task, __u32 pid)
-{
-	__u32 kernel_tid = READ(task, pid);
-	if (!kernel_tid || (!own_namespace.level && marks_of(here->table, pid)))
-		return kernel_tid;
-	return introduce_any(here, task, pid);
-}
-
-// `place` is one of a track's two. Only one CPU at a time sets each, and only if it is 0, and only
-// one clears it. That keeps the counts right without an atomic exchange, which Linux 5.10 lacks.
-static __always_inline void begin_waiting(volatile __u32 *place, __u32 cpu)
-{
-	struct cpu_state *state = *place ? NULL : state_of(cpu);
-	if (!state)
-		return;
-	__sync_fetch_and_add(&state->waiting, 1);
-	*place = cpu + 1;
-}
-
-static __always_inline bool end_waiting(volatile __u32 *place)
-{
-	__u32 waited_on = *place;
-	struct cpu_state *state = waited_on ? state_of(waited_on - 1) : NULL;
-	if (!state)
-		return false;
-	*place = 0;
-	__sync_fetch_and_add(&state->waiting, -1);
-	return true;
-}
-
-static __always_inline void end_waits(struct thread_track *track)
-{
-	end_waiting(&track->woken_on);
-	end_waiting(&track->preempted_on);
-}
-
-static __always_inline __u32 task_cpu(const struct task_struct *task)
-{
-	if (bpf_core_field_exists(task->thread_info.cpu))
-		return task->thread_info.cpu;
-	return ((const struct task_struct___5_15 *)task)->cpu;
-}
-
-static __always_inline void note_wake(struct here *here, struct thread_track *track,
-				      const struct task_struct *task, bool by_interrupt,
-				      enum keeping keeping)
-{
-	struct task_struct *waker = current_task();
-	if (READ(waker, pid) == task->pid)
-		return;
-	here->now = bpf_ktime_get_ns();
-	__u32 waker_pid = by_interrupt ? 0 : lasting_pid(waker);
-	track->waker_tid = waker_pid ? introduce(here, waker, waker_pid) : 0;
-	track->woken_ns = here->now;
-	// One that was preempted on its way to sleep is waiting already.
-	if (!track->preempted)
-		throttle_wait_begins(&track->throttle, task, here->now, true);
-	if (keeping == KEEP_ALL)
-		begin_waiting(&track->woken_on, task_cpu(task));
-}
-
-static __always_inline void report_wake(struct here *here, struct task_struct *task)
-{
-	__u32 pid = task_pid(task), marks = marks_of(here->table, pid);
-	if (!(marks & MARK_SCHEDULING))
-		return;
-	enum keeping keeping = thin_wake(watch_of(pid, marks), task);
-	struct thread_track *track = keeping ? track_get(task, pid) : NULL;
-	if (track)
-		note_wake(here, track, task,
-			  in_interrupt(current_task(), preempt_count.offset, preempt_count.wide),
-			  keeping);
-}
-
-SEC("tp_btf/sched_waking")
-int BPF_PROG(on_waking, struct task_struct *task)
-{
-	struct here here;
-	if (!here_init(&here))
-		return 0;
-	__u64 begun_ns = own_time_begin(here.state);
-	report_wake(&here, task);
-	own_time_end(here.state, begun_ns);
-	return 0;
-}
-
-SEC("tp_btf/sched_wakeup_new")
-int BPF_PROG(on_first_wake, struct task_struct *task)
-{
-	struct here here;
-	__u32 pid = here_init(&here) ? task_pid(task) : 0;
-	struct thread_track *track =
-		pid && marks_of(here.table, pid) & MARK_SCHEDULING ? track_get(task, pid) : NULL;
-	if (track) {
-		note_wake(&here, track, task, false, KEEP_ALL);
-		track->switched_out_ns = track->woken_ns;
-	}
-	return 0;
-}
-
-SEC("tp_btf/sched_migrate_task")
-int BPF_PROG(on_migration, struct task_struct *task, int cpu)
-{
-	const struct cpu_state *state = state_of(task_cpu(task));
-	struct thread_track *track =
-		state && (state->waiting || is_held_by_quota(task)) ? track_find(task) : NULL;
-	if (!track)
-		return 0;
-	if (end_waiting(&track->woken_on))
-		begin_waiting(&track->woken_on, cpu);
-	if (end_waiting(&track->preempted_on))
-		begin_waiting(&track->preempted_on, cpu);
-	throttle_task_moves(&track->throttle, task, cpu);
-	return 0;
 }
 
 static __always_inline void switch_out(const struct here *here, struct task_struct *task, __u32 pid,

@@ -17,9 +17,6 @@ struct error *sessions_start_side(struct runtime *runtime, uint64_t claim,
 void sessions_await_providers(struct runtime *runtime);
 // On the runtime's thread. Replaces what comes by user_events under `auto` with streams.
 struct error *sessions_leave_rings(struct runtime *runtime);
-// On the runtime's thread. Replaces the sessions of the configuration and of rules that have this
-// keyword of the runtime's by ones without it.
-struct error *sessions_take_out(struct runtime *runtime, uint64_t keyword);
 // On the runtime's thread. Ends its user_events session, and asks for the end of its stream.
 void sessions_stop_standing(struct runtime *runtime, uint64_t deadline_ns);
 // On the runtime's thread. Starts a further stream, for the request with that handle.

@@ -6,6 +6,7 @@
 #include "collector/clr/providers.h"
 #include "collector/diagnostics/discovery.h"
 #include "collector/source/dotnet/claims.h"
+#include "collector/source/dotnet/frequent/take_out.h"
 #include "collector/source/dotnet/frequent/turn.h"
 #include "collector/source/dotnet/requests.h"
 #include "collector/source/dotnet/sessions.h"
@@ -61,7 +62,7 @@ static struct error *change_level(struct runtime *runtime, const struct wish *wi
 	bool stacks = wish->level == DETAIL_FULL && !runtime->source->config->no_runtime_stacks;
 	if (wish->providers.count && wish->level != DETAIL_SAMPLED)
 		TRY(turn_start_session(runtime, wish, stacks, (struct claim){ 0 }, &claim));
-	struct error *err = sessions_take_out(runtime, frequent_keywords[wish->subject]);
+	struct error *err = take_out(runtime, frequent_keywords[wish->subject]);
 	struct merger_input *input = turn_hold_merge(runtime);
 	uint64_t now_ns = turn_release(runtime, err ? claim : kind->claim);
 	if (!err) {
@@ -98,7 +99,7 @@ static void tend(struct runtime *runtime, enum detail_subject subject)
 		wait_ns = wish.period_ns * 3 / 4 + clock_now_ns() * 7919 % (wish.period_ns / 2);
 		err = turn_take(runtime, &wish, wait_ns);
 	} else if (kind->taken_out) { // A rule may have brought the kind back.
-		err = sessions_take_out(runtime, frequent_keywords[subject]);
+		err = take_out(runtime, frequent_keywords[subject]);
 	}
 	kind->failed = err;
 	if (err)
