@@ -9,7 +9,7 @@ struct {
 	__uint(type, BPF_MAP_TYPE_RINGBUF);
 } life_ring SEC(".maps");
 
-__u64 life_lost;
+__u64 life_lost SHARED;
 
 static __always_inline void *life_reserve(__u64 size)
 {

@@ -7,8 +7,8 @@
 #include <bpf/bpf_tracing.h>
 
 // It changes when the cgroup is removed and made again.
-__u64 recorded_cgroup_id;
-bool can_thin;
+__u64 recorded_cgroup_id SHARED;
+bool can_thin SHARED;
 
 // Run once by the collector itself.
 SEC("raw_tp")

@@ -18,6 +18,9 @@
 #define VERIFIED_ONCE_IF_ABLE VERIFIED_ONCE
 #endif
 
+// A variable that the collector uses. Among the static ones, its place would depend on the build.
+#define SHARED SEC(".data") = { 0 }
+
 const volatile struct kernel_settings settings;
 
 struct throttle_track {
@@ -76,7 +79,7 @@ struct {
 
 static struct thread_track empty_track;
 static __u32 track_count;
-__u64 untracked; // How often a target's thread could not get a track.
+__u64 untracked SHARED; // How often a target's thread could not get a track.
 
 static __always_inline struct thread_track *track_find(const struct task_struct *task)
 {

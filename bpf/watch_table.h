@@ -11,6 +11,7 @@ struct process_watch {
 	__u64 flag_address;
 	__u32 sample_stride; // Of so many CPU samples one is taken; 0 is 1.
 	__u8 thinned; // Outside a pause, only its long waits and its throttling are recorded.
+	__u8 in_storm; // It switches so often that the flag need not be read each time.
 	__u8 all_faults; // Its waits for memory are timed outside pauses too.
 	// 0 outside a pause. IN_PAUSE until the flag is seen clear, and then a deadline.
 	__u64 paused_until_ns;

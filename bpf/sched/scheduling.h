@@ -12,7 +12,7 @@
 
 #define LONGEST_HOLD_NS (10 * MS) // Within the lag of the reader's watermark.
 
-bool hand_over_switches;
+bool hand_over_switches SHARED;
 
 static __always_inline volatile struct switch_plan *plan_of(const struct here *here)
 {
@@ -242,7 +242,7 @@ static __always_inline bool plan_switch(const struct here *here, bool preempted,
 		if (!watch)
 			plan->keeping = KEEP_ALL;
 		else if (!thin_ignores_out(watch, previous))
-			plan->keeping = thin_switch_out(watch, previous,
+			plan->keeping = thin_switch_out(watch, here->state->dice, previous,
 							leaving_state(previous, preempted));
 	}
 	plan->next_kept = false;

@@ -24,8 +24,8 @@ struct {
 	__uint(type, BPF_MAP_TYPE_RINGBUF);
 } bell_ring SEC(".maps");
 
-__u64 stalls_lost;
-bool fault_ends_rest;
+__u64 stalls_lost SHARED;
+bool fault_ends_rest SHARED;
 
 VERIFIED_ONCE_IF_ABLE int stall_report(struct thread_track *track, __u64 now)
 {

@@ -35,7 +35,7 @@ struct noted_wait {
 
 static __always_inline bool kernel_can_thin(void)
 {
-	return bpf_core_field_exists(struct task_struct, sched_info) &&
+	return bpf_core_field_exists(struct sched_info, pcount) &&
 	       bpf_core_field_exists(struct cfs_rq, rq);
 }
 
@@ -118,13 +118,20 @@ static __always_inline bool thin_ignores_in(const struct process_watch *watch,
 	return clock - arrival < LONG_WAIT_NS && !((clock ^ arrival) >> TOTALS_SHIFT);
 }
 
-static __always_inline enum keeping thin_switch_out(struct process_watch *watch,
+// Reading the flag is most of what a switch still costs. `dice` is any that changes with each run.
+static __always_inline bool skips_look(const struct process_watch *watch, __u32 dice)
+{
+	return watch->in_storm && dice >> 29;
+}
+
+static __always_inline enum keeping thin_switch_out(struct process_watch *watch, __u32 dice,
 						    struct task_struct *task, __u32 state)
 {
 	if (!watch || !kernel_can_thin())
 		return KEEP_ALL;
 	bool looks = watch->paused_until_ns ||
-		     (watch->flag_address && !(state == LEFT_RUNNABLE && is_yielding(task)));
+		     (watch->flag_address &&
+		      !(state == LEFT_RUNNABLE ? is_yielding(task) : skips_look(watch, dice)));
 	bool paused = looks && pause_look(watch);
 	if (!watch->thinned)
 		return KEEP_ALL;
@@ -140,14 +147,16 @@ static __always_inline enum keeping thin_switch_out(struct process_watch *watch,
 	return paused ? KEEP_ALL : skippable ? KEEP_NOTHING : KEEP_WAIT;
 }
 
-static __always_inline enum keeping thin_wake(struct process_watch *watch,
+static __always_inline enum keeping thin_wake(struct process_watch *watch, __u32 dice,
 					      const struct task_struct *task)
 {
 	if (!watch || !kernel_can_thin())
 		return KEEP_ALL;
-	const struct task_struct *waker = current_task();
-	if (watch->flag_address && READ(waker, tgid) == task->tgid && !pause_look(watch))
-		pause_expect_if_session(watch, task);
+	if (watch->flag_address && !skips_look(watch, dice)) {
+		const struct task_struct *waker = current_task();
+		if (READ(waker, tgid) == task->tgid && !pause_look(watch))
+			pause_expect_if_session(watch, task);
+	}
 	if (!watch->thinned)
 		return KEEP_ALL;
 	bool paused = watch->paused_until_ns;

@@ -10,7 +10,7 @@
 // A wake-up this long before a thread went to sleep was not meant for that sleep.
 #define STALE_WAKE_NS (50 * US)
 
-struct preempt_count_place preempt_count;
+struct preempt_count_place preempt_count SHARED;
 
 // `place` is one of a track's two. Only one CPU at a time sets each, and only if it is 0, and only
 // one clears it. That keeps the counts right without an atomic exchange, which Linux 5.10 lacks.
@@ -70,7 +70,7 @@ static __always_inline void report_wake(struct here *here, struct task_struct *t
 	__u32 pid = task_pid(task), marks = marks_of(here->table, pid);
 	if (!(marks & MARK_SCHEDULING))
 		return;
-	enum keeping keeping = thin_wake(watch_of(pid, marks), task);
+	enum keeping keeping = thin_wake(watch_of(pid, marks), here->state->dice, task);
 	struct thread_track *track = keeping ? track_get(task, pid) : NULL;
 	if (track)
 		note_wake(here, track, task,

@@ -46,9 +46,14 @@ def under(rig, kind: str, start) -> dict:
     trace.unlink()
     figures = {KEPT: 100 * rate(storm) / bare}
     figures["the same in its last half"] = 100 * statistics.mean(storm["rates"][50:]) / bare
-    figures["findings with its site"] = sum(
-        "Storm.Once" in finding["sentence"] for finding in report["findings"]
+    figures["findings with its site"] = len(
+        named := [
+            finding["id"]
+            for finding in report["findings"]
+            if "Workloads.Storm." in finding["sentence"] and finding["severity"] != "info"
+        ]
     )
+    print(f"    {kind}: {', '.join(named) or 'nothing found'}")
     if report.get(kind, {}).get("count"):
         estimated, true = TOTALS[kind]
         figures[TOTAL] = 100 * report[kind][estimated] / storm[true]
@@ -106,7 +111,7 @@ def bench_prices(rig):
     for kind, keyword, event in (
         ("exceptions", 0x8000, "Exception/Start"),
         ("contention", 0x4000, "Contention/Start"),
-        ("allocations", 0x80000000000, "AllocationSampled"),
+        ("allocations", 0x80000000000, "AllocationSampling/AllocationSampled"),
     ):
         workload = start_storm(rig, kind)
         bare = rate(workload.run(seconds=BARE_SECONDS))

@@ -8,7 +8,8 @@ import pytest
 
 from support import measure
 from support.agent import Agent, rule
-from support.pauses import favoured, split
+from support.isolation import on_cpus
+from support.pauses import FIRST_CPU, favoured, split
 
 CLR = "Microsoft-Windows-DotNETRuntime"
 EVERY_CASE = bool(os.environ.get("BRAID_EVERY_CASE"))
@@ -68,6 +69,17 @@ def test_a_storm_is_sampled_and_keeps_its_total_and_its_sites(rig, traceevent, k
     assert gcs == list(range(gcs[0], gcs[0] + len(gcs))) if gcs else kind == "contention"
     assert traceevent.read(trace)["events"] > 0
     workload.quit()
+
+
+def test_a_storm_of_switches_is_thinned_and_named(rig):
+    workload = start_storm(rig, "switches", wrap=on_cpus(FIRST_CPU))
+    recorder = rig.braid.start_recording("-p", workload.pid)
+    rounds = workload.run(seconds=4)["count"]
+    report = report_of(rig, recorder.stop())
+    assert left_out(report, "switches")
+    (finding,) = [found for found in report["findings"] if found["id"] == "context_switches"]
+    assert {method["name"] for method in finding["evidence"]["methods"]} >= {"Workloads.Storm.Once"}
+    assert finding["evidence"]["switches"] > 1.7 * rounds
 
 
 @pytest.mark.mostly_waits

@@ -137,7 +137,7 @@ static void detail_returns_and_later_after_a_relapse(void **state)
 static void a_storm_is_judged_against_its_own_process(void **state)
 {
 	struct node node = node_with((struct budget){ .storm_share = 0.1 });
-	const double cpus[] = { 1, 30, 0.05, 1 }, rates[] = { 50000, 50000, 300, 8000 };
+	const double cpus[] = { 1, 60, 0.05, 1 }, rates[] = { 50000, 50000, 300, 4000 };
 	for (size_t i = 0; i < PROCESSES; i++) {
 		node.processes[i].cpus = cpus[i];
 		demand_of(&node, i, DETAIL_EXCEPTIONS)->rate = rates[i];

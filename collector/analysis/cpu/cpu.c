@@ -154,6 +154,7 @@ static void conclude(void *state)
 	for_each_suspect(process, self->context) {
 		judge_shortage(self->context, process, array_at(&self->processes, process));
 		judge_heat(self->context, process);
+		judge_hand_offs(self->context, process);
 	}
 }
 

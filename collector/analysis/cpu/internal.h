@@ -7,6 +7,7 @@ enum {
 	FINDING_THROTTLED,
 	FINDING_STARVED,
 	FINDING_HOT,
+	FINDING_HAND_OFFS,
 };
 
 extern const struct finding_type cpu_findings[];
@@ -27,4 +28,5 @@ struct shortage {
 
 void judge_shortage(const struct analysis_context *context, uint32_t process,
 		    const struct shortage *shortage);
+void judge_hand_offs(const struct analysis_context *context, uint32_t process);
 void judge_heat(const struct analysis_context *context, uint32_t process);

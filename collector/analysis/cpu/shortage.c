@@ -15,6 +15,8 @@ const struct finding_type cpu_findings[] = {
 			      .preset = "sched", .symptoms = "gc_paused lock_contention cpu_hot " },
 	[FINDING_HOT] = { "cpu_hot", "hot code", RECORDED_CPU | RECORDED_RUNTIME_SAMPLES,
 			  .preset = "cpu-sampling" },
+	[FINDING_HAND_OFFS] = { "context_switches", "hand-offs between threads", RECORDED_SWITCHES,
+				.preset = "sched", .symptoms = "cpu_hot " },
 	{ 0 },
 };
 

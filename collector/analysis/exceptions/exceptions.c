@@ -5,6 +5,12 @@
 // At some 20 us each, and more for a rethrow or a log line, fewer cost nothing of note.
 #define LEAST_PER_SECOND 100
 #define USUAL_COST_NS (10 * NS_PER_US)
+#define LEAST_CPUS 0.1
+#define LEAST_PERCENT 15
+
+static const char advice[] =
+	"Test for the case instead of throwing, as with a Try method or a status; or "
+	"mend what keeps failing. Each await that an exception passes throws it again.";
 
 static const struct measure measures[] = {
 	{ "exceptions", &unit_count, "Exceptions", "exceptions", "Exceptions", .label = "type",
@@ -57,12 +63,38 @@ static void narrow_to_origin(const struct profile *profile, struct selection *th
 		*thrown = own;
 }
 
+// Without their events, CPU samples still show where much time goes to them.
+static void judge_by_samples(const struct analysis_context *context, uint32_t process)
+{
+	const struct profile *profile = context->profile;
+	struct selection running = selection_of_running(profile, process);
+	uint64_t running_ns = selection_total(profile, &running).value;
+	running.activities = BIT(ACTIVITY_EXCEPTIONS);
+	uint64_t throwing_ns = selection_total(profile, &running).value;
+	if (threads_of(profile, process, throwing_ns) < LEAST_CPUS ||
+	    percent_of(throwing_ns, running_ns) < LEAST_PERCENT)
+		return;
+	struct draft draft;
+	draft_begin(&draft, context, findings, process, share_of(throwing_ns, running_ns));
+	json_put_known(&draft.evidence, "count", false, 0);
+	json_put_number(&draft.evidence, "cpu_ns", throwing_ns);
+	json_put_text(&draft.evidence, "type", NULL);
+	buffer_printf(&draft.sentence, "Throwing exceptions took %u%% of the CPU time",
+		      percent_of(throwing_ns, running_ns));
+	draft_say_site(&draft, ", mostly in", draft_blame(&draft, &running).index);
+	buffer_printf(&draft.advice, "%s The profile `exceptions` has their number and types.",
+		      advice);
+	draft_yield(&draft);
+}
+
 static void judge(const struct analysis_context *context, uint32_t process)
 {
 	const struct profile *profile = context->profile;
 	struct selection thrown =
 		selection_of(profile_find_measure(profile, "exceptions"), process);
 	uint64_t count = selection_total(profile, &thrown).value;
+	if (!count)
+		return judge_by_samples(context, process);
 	if (per_second(profile, process, count) < LEAST_PER_SECOND)
 		return;
 	struct selection running = selection_of_running(profile, process);
@@ -90,10 +122,7 @@ static void judge(const struct analysis_context *context, uint32_t process)
 		      frame_title(profile, type.index).text);
 	narrow_to_origin(profile, &thrown);
 	draft_say_site(&draft, ", mostly from", draft_blame(&draft, &thrown).index);
-	buffer_puts(
-		&draft.advice,
-		"Test for the case instead of throwing, as with a Try method or a status; or "
-		"mend what keeps failing. Each await that an exception passes throws it again.");
+	buffer_puts(&draft.advice, advice);
 	draft_yield(&draft);
 }
 

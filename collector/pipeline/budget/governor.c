@@ -1,5 +1,7 @@
 #include "collector/pipeline/budget/governor.h"
 
+#include <math.h>
+
 #include "collector/base/lock.h"
 #include "collector/clr/frequent_events.h"
 #include "collector/pipeline/budget/meter.h"
@@ -7,6 +9,7 @@
 #include "collector/source/kernel/watches.h"
 
 #define ROUND_NS (100 * NS_PER_MS)
+#define STORM_A_CPU_SECOND 150000 // Of switches.
 
 struct governor {
 	const struct source_context *context;
@@ -139,6 +142,12 @@ static void carry_out(struct governor *governor, struct metered *metered, uint64
 						 (enum detail_level)demand->step, period_ns);
 	}
 	tell_kernel(governor, metered);
+	const struct demand *switches = &metered->spender.accounts[DETAIL_SWITCHES].demand;
+	bool in_storm = metered->switch_level &&
+			switches->rate > STORM_A_CPU_SECOND * fmax(metered->spender.cpus, 1);
+	if (in_storm != metered->in_storm)
+		watches_set_storm(governor->context->watches, metered->pid,
+				  metered->in_storm = in_storm);
 }
 
 void governor_advance(struct governor *governor, uint64_t position_ns, uint64_t now_ns)

@@ -21,6 +21,7 @@ struct metered {
 	uint64_t cpu_ns;
 	enum detail_level switch_level;
 	uint32_t sample_stride;
+	bool in_storm;
 };
 
 // All zeros but the first two is a new one.

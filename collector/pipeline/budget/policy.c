@@ -82,7 +82,9 @@ static double storm_limit(const struct policy *policy, const struct spender *spe
 {
 	if (!policy->budget.storm_share || subject == DETAIL_SAMPLES)
 		return INFINITY;
-	return fmax(least_storm(subject), policy->budget.storm_share * (spender->cpus ?: 1));
+	// Events get half, since their storms bring switches and pauses with them.
+	double share = policy->budget.storm_share / (subject == DETAIL_SWITCHES ? 1 : 2);
+	return fmax(least_storm(subject), share * (spender->cpus ?: 1));
 }
 
 // One that comes back soon after it was given up waits twice as long the next time.
@@ -165,7 +167,7 @@ static void keep_to_budget(struct round *round, double spent, uint64_t elapsed_n
 	policy->debt_ns = credit_ns;
 	if (policy->spent <= budget)
 		return;
-	double excess = policy->spent - AIM * budget, saved = 0;
+	double excess = fmax(policy->spent, spent) - AIM * budget, saved = 0;
 	for (size_t i = 0; i < ARRAY_SIZE(stages) && saved < excess; i++) {
 		// The later stages lose more, so they wait until the earlier are seen not to do.
 		if (saved && stages[i].subjects != stages[i - 1].subjects)

@@ -24,8 +24,10 @@
 #define LEAST_TRACKS (16 * KIB)
 #define MOST_TRACKS (128 * KIB)
 
-_Static_assert(sizeof(struct kernel_bpf__bss) == sizeof(struct kernel_5_10_bpf__bss),
-	       "both builds have the same variables");
+_Static_assert(sizeof(struct kernel_bpf__data) == sizeof(struct kernel_5_10_bpf__data) &&
+		       offsetof(struct kernel_bpf__bss, own_namespace) ==
+			       offsetof(struct kernel_5_10_bpf__bss, own_namespace),
+	       "both builds have their variables in the same places");
 
 uint32_t kernel_new_marks(const struct recording_config *config)
 {
@@ -64,7 +66,7 @@ static struct error *choose_settings(const struct recording_config *config, uint
 		TRY(cgroup_identify(spec->cgroup, &cgroup));
 	size_t tracks =
 		min_u64(max_u64(cpu_online_count() * TRACKS_PER_CPU, LEAST_TRACKS), MOST_TRACKS);
-	skeleton->bss->recorded_cgroup_id = cgroup.id;
+	skeleton->data->recorded_cgroup_id = cgroup.id;
 	struct kernel_settings *settings = &skeleton->rodata->settings;
 	*settings = (struct kernel_settings){
 		.take_all = spec->all,
@@ -156,15 +158,15 @@ static struct error *reach_maps(struct kernel_programs *programs)
 	struct kernel_bpf *skeleton = programs->skeleton;
 	programs->object = skeleton->obj;
 	programs->life_ring_fd = bpf_map__fd(skeleton->maps.life_ring);
-	programs->life_lost = &skeleton->bss->life_lost;
+	programs->life_lost = &skeleton->data->life_lost;
 	programs->stall_ring_fd = bpf_map__fd(skeleton->maps.stall_ring);
 	programs->stall_ring_size = bpf_map__max_entries(skeleton->maps.stall_ring);
-	programs->stalls_lost = &skeleton->bss->stalls_lost;
+	programs->stalls_lost = &skeleton->data->stalls_lost;
 	programs->bell_ring_fd = bpf_map__fd(skeleton->maps.bell_ring);
-	programs->fault_ends_rest = &skeleton->bss->fault_ends_rest;
-	programs->hand_over_switches = &skeleton->bss->hand_over_switches;
-	programs->untracked = &skeleton->bss->untracked;
-	programs->cgroup_id = &skeleton->bss->recorded_cgroup_id;
+	programs->fault_ends_rest = &skeleton->data->fault_ends_rest;
+	programs->hand_over_switches = &skeleton->data->hand_over_switches;
+	programs->untracked = &skeleton->data->untracked;
+	programs->cgroup_id = &skeleton->data->recorded_cgroup_id;
 	if (!(programs->table = map_array(skeleton->maps.target_table)) ||
 	    !(programs->watches = map_array(skeleton->maps.watches)) ||
 	    !(programs->cpus = map_array(skeleton->maps.cpu_states)) ||
@@ -174,7 +176,7 @@ static struct error *reach_maps(struct kernel_programs *programs)
 	if (bpf_prog_test_run_opts(bpf_program__fd(skeleton->progs.learn_namespace), &run) < 0)
 		return error_from_errno(errno, "running a BPF program");
 	programs->own_namespace = skeleton->bss->own_namespace;
-	programs->can_thin = skeleton->bss->can_thin;
+	programs->can_thin = skeleton->data->can_thin;
 	return NULL;
 }
 
@@ -264,7 +266,7 @@ static struct error *load(struct kernel_programs *programs, const struct recordi
 	size_maps(skeleton, config, share_out_slots(config, rings));
 	if (!kernel_wants_scheduling(config))
 		leave_out_scheduling(skeleton);
-	skeleton->bss->preempt_count = kernel_find_preempt_count(programs->types);
+	skeleton->data->preempt_count = kernel_find_preempt_count(programs->types);
 	TRY(type_excerpt_fill(&excerpt, programs->types, skeleton->obj));
 	if (kernel_bpf__load(skeleton))
 		return error_from_errno(errno, "loading the BPF programs");

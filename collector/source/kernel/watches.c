@@ -157,6 +157,14 @@ bool watches_set(struct watches *watches, uint32_t pid, enum detail_level switch
 	return carry_out(watches, pid, order);
 }
 
+void watches_set_storm(struct watches *watches, uint32_t pid, bool in_storm)
+{
+	SCOPED_LOCK(&watches->lock);
+	const struct order *order = map_get(&watches->orders, pid);
+	if (order && order->steps && watches->programs)
+		watches->programs->watches[watch_index(pid, order->steps)].in_storm = in_storm;
+}
+
 uint64_t watches_bpf_ns(struct watches *watches)
 {
 	SCOPED_LOCK(&watches->lock);

@@ -23,4 +23,7 @@ bool watches_have_flag(struct watches *watches, uint32_t pid);
 bool watches_set(struct watches *watches, uint32_t pid, enum detail_level switches,
 		 uint32_t sample_stride);
 
+// For a process that is thinned. Then only one sleep or wake-up in eight looks for a pause.
+void watches_set_storm(struct watches *watches, uint32_t pid, bool in_storm);
+
 uint64_t watches_bpf_ns(struct watches *watches); // The time that the programs have taken.
