@@ -121,6 +121,9 @@ static struct error *prepare(struct recorder *recorder)
 	TRY(targets_create(target, recorder->launch ? launch_pid(recorder->launch) : 0,
 			   &context->targets));
 
+	if (recorder->options.relaxed)
+		targets_relax(context->targets);
+
 	context->schemas = schemas_create();
 	context->modules = module_store_create();
 	context->touches = touch_inbox_create();
@@ -237,7 +240,15 @@ static bool has_run_its_course(struct recorder *recorder)
 
 static int tick_ms(const struct recorder *recorder)
 {
-	return (int)(pace_wait_ns(&recorder->pace, TICK_MS * NS_PER_MS) / NS_PER_MS);
+	// A relaxed tick comes just after the sources' common round, and so finds all of it.
+	return (int)(pace_wait_ns(&recorder->pace, (TICK_MS - 2) * NS_PER_MS) / NS_PER_MS) + 2;
+}
+
+static int supervision_ms(const struct recorder *recorder)
+{
+	if (!recorder->pace.may_relax || !targets_are_announced(recorder->context.targets))
+		return tick_ms(recorder);
+	return (int)(pace_until_multiple_ns(NS_PER_S) / NS_PER_MS) + 1;
 }
 
 static void wait_for_the_end(struct recorder *recorder)
@@ -247,7 +258,8 @@ static void wait_for_the_end(struct recorder *recorder)
 		recorder->options.duration_ns ? now_ns + recorder->options.duration_ns : UINT64_MAX;
 	int end_fd = recorder->launch ? launch_end_fd(recorder->launch) : -1;
 	while (now_ns < end_ns) {
-		int timeout_ms = (int)min_u64(tick_ms(recorder), (uint64_t)clock_ms_until(end_ns));
+		int timeout_ms =
+			(int)min_u64(supervision_ms(recorder), (uint64_t)clock_ms_until(end_ns));
 		if (stop_signals_wait(&recorder->watch, end_fd, timeout_ms) != STOP_NONE)
 			return;
 		targets_poll(recorder->context.targets);

@@ -1,5 +1,6 @@
 #include "collector/platform/cpus.h"
 
+#include <fcntl.h>
 #include <pthread.h>
 
 #include "collector/platform/procfs.h"
@@ -40,6 +41,36 @@ void cpu_read_online(bool *online)
 	memset(online, false, cpu_possible_count());
 	if (!read_cpu_list("online", online, cpu_possible_count()))
 		memset(online, true, cpu_possible_count());
+}
+
+static bool all_tick;
+
+static void read_tickless(void)
+{
+	all_tick = !read_cpu_list("nohz_full", NULL, 0);
+}
+
+bool cpu_all_tick(void)
+{
+	static pthread_once_t once = PTHREAD_ONCE_INIT;
+	pthread_once(&once, read_tickless);
+	return all_tick;
+}
+
+static int device_events_fd;
+
+static void open_device_events(void)
+{
+	device_events_fd = open("/sys/kernel/uevent_seqnum", O_RDONLY | O_CLOEXEC);
+}
+
+uint64_t cpu_hotplug_count(void)
+{
+	static pthread_once_t once = PTHREAD_ONCE_INIT;
+	pthread_once(&once, open_device_events);
+	char text[24] = "";
+	return pread(device_events_fd, text, sizeof(text) - 1, 0) > 0 ? strtoull(text, NULL, 10)
+								      : 0;
 }
 
 unsigned cpu_online_count(void)

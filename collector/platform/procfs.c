@@ -74,6 +74,8 @@ bool procfs_parse_stat(const char *text, struct process_stat *stat)
 	enum {
 		PARENT = 4,
 		FLAGS = 9,
+		MINOR_FAULTS = 10,
+		MAJOR_FAULTS = 12,
 		THREADS = 20,
 		START = 22,
 		CODE = 26,
@@ -100,6 +102,7 @@ bool procfs_parse_stat(const char *text, struct process_stat *stat)
 		.thread_count = (uint32_t)fields[THREADS],
 		.code_start = fields[CODE],
 		.stack_start = fields[STACK],
+		.faults = fields[MINOR_FAULTS] + fields[MAJOR_FAULTS],
 		.start_ticks = fields[START],
 	};
 	snprintf(stat->name, sizeof(stat->name), "%.*s", (int)(last - first - 1), first + 1);

@@ -21,6 +21,7 @@ struct process_stat {
 	bool dead; // Nothing of it runs any more, though it may not have been waited for.
 	uint32_t parent_pid, thread_count;
 	uint64_t code_start, stack_start; // The stack is 0 if we may not see it.
+	uint64_t faults; // Minor and major.
 	uint64_t start_ticks; // With the pid, the identity of a process.
 };
 

@@ -9,6 +9,7 @@
 
 #define LOOK_INTERVAL_NS (100 * NS_PER_MS)
 #define RARE_LOOK_INTERVAL_NS NS_PER_S
+#define LONGEST_LOOK_INTERVAL_NS (5 * NS_PER_S)
 // A look is a scan of /proc. They are spaced to take at most one part in this many of a core.
 #define LOOK_SHARE 400
 
@@ -33,6 +34,7 @@ struct listener {
 struct targets {
 	const struct target_spec *spec;
 	uint32_t launched_pid;
+	bool relaxed;
 	_Atomic bool announced, cgroup_gone;
 	_Atomic uint64_t cgroup_id, next_look_ns;
 
@@ -271,10 +273,29 @@ static void find_new(struct targets *targets)
 	array_deinit(&pids);
 }
 
+// Its removal is not announced, nor are the processes of one that takes its place.
+static bool cgroup_has_changed(const struct targets *targets)
+{
+	struct stat directory;
+	return targets->spec->cgroup && (stat(targets->spec->cgroup, &directory) < 0 ||
+					 directory.st_ino != targets->cgroup_id);
+}
+
+bool targets_are_announced(const struct targets *targets)
+{
+	return targets->announced && !targets->spec->name && !targets->cgroup_gone;
+}
+
+void targets_relax(struct targets *targets)
+{
+	targets->relaxed = true;
+}
+
 void targets_poll(struct targets *targets)
 {
 	uint64_t now_ns = clock_now_ns();
-	if (now_ns < targets->next_look_ns)
+	if (now_ns < targets->next_look_ns &&
+	    !(targets->relaxed && targets_are_announced(targets) && cgroup_has_changed(targets)))
 		return;
 	uint64_t used_ns = clock_thread_cpu_ns();
 	struct id_list known = list_members(targets, false);
@@ -283,9 +304,11 @@ void targets_poll(struct targets *targets)
 	array_deinit(&known);
 	find_new(targets);
 	used_ns = clock_thread_cpu_ns() - used_ns;
-	bool rare = targets->announced && !targets->spec->name && !targets->cgroup_gone;
-	targets->next_look_ns = now_ns + max_u64(rare ? RARE_LOOK_INTERVAL_NS : LOOK_INTERVAL_NS,
-						 min_u64(used_ns * LOOK_SHARE, 5 * NS_PER_S));
+	uint64_t least_ns = LOOK_INTERVAL_NS;
+	if (targets_are_announced(targets))
+		least_ns = targets->relaxed ? LONGEST_LOOK_INTERVAL_NS : RARE_LOOK_INTERVAL_NS;
+	targets->next_look_ns =
+		now_ns + max_u64(least_ns, min_u64(used_ns * LOOK_SHARE, LONGEST_LOOK_INTERVAL_NS));
 }
 
 void targets_rely_on_announcements(struct targets *targets)

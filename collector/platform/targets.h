@@ -35,9 +35,13 @@ void targets_listen(struct targets *targets, targets_listener *listener, void *c
 void targets_unlisten(struct targets *targets, void *context);
 // Updates the set and tells the listeners.
 void targets_announce(struct targets *targets, uint32_t pid, enum target_change change);
-// Finds in /proc what no source has announced. The recorder calls it every 50 ms; it decides
+// Finds in /proc what no source has announced. The recorder calls it at each tick; it decides
 // itself how often a real look is due.
 void targets_poll(struct targets *targets);
+// For a recording of months: while a source announces changes, real looks are seconds apart.
+void targets_relax(struct targets *targets);
+// Whether a source tells of every new target, so that a poll each second is enough.
+bool targets_are_announced(const struct targets *targets);
 // Takes a process out of the recording for the rest of its life, as when its pod has opted out.
 void targets_exclude(struct targets *targets, uint32_t pid);
 // Says that a source announces forks and exits as they happen, so that looks can be rare.

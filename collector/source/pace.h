@@ -18,8 +18,14 @@ static inline bool pace_is_relaxed(const struct pace *pace)
 	return pace->may_relax && clock_now_ns() >= pace->brisk_until_ns;
 }
 
+// Threads that wake at the same moments share the cost of bringing a CPU out of its sleep.
+static inline uint64_t pace_until_multiple_ns(uint64_t period_ns)
+{
+	return period_ns - clock_now_ns() % period_ns;
+}
+
 // The wait of a thread that would otherwise wait for `brisk_ns`.
 static inline uint64_t pace_wait_ns(const struct pace *pace, uint64_t brisk_ns)
 {
-	return pace_is_relaxed(pace) ? RELAXED_ROUND_NS : brisk_ns;
+	return pace_is_relaxed(pace) ? pace_until_multiple_ns(RELAXED_ROUND_NS) : brisk_ns;
 }

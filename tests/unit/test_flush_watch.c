@@ -1,4 +1,5 @@
-// Which thread is taken for a session's. This process stands in for the runtime.
+// Which thread is taken for a session's, and when it counts as idle. This process or a child stands
+// in for the runtime.
 #include <setjmp.h>
 #include <stdarg.h>
 #include <stddef.h>
@@ -7,9 +8,13 @@
 #include <cmocka.h>
 #include <pthread.h>
 #include <semaphore.h>
+#include <signal.h>
+#include <sys/socket.h>
 #include <unistd.h>
 
+#include "collector/base/clock.h"
 #include "collector/source/dotnet/stream/flush_watch.h"
+#include "tests/unit/child.h"
 
 struct sleeper {
 	pthread_t thread;
@@ -92,10 +97,72 @@ static void the_session_has_the_thread_that_was_made_for_it(void **state)
 	}
 }
 
+static void *idle_then_spin(void *context)
+{
+	sem_wait(context);
+	for (;;)
+		continue;
+	return NULL;
+}
+
+static void start_or_wake_the_session(void)
+{
+	static pthread_t thread;
+	static sem_t event;
+	if (thread) {
+		sem_post(&event);
+		return;
+	}
+	sem_init(&event, 0, 0);
+	pthread_create(&thread, NULL, idle_then_spin, &event);
+	pthread_setname_np(thread, SERVER_THREAD_NAME);
+}
+
+static bool moves(struct flush_watch *watch, int socket_fd)
+{
+	uint64_t before_ns = watch->settled_ns;
+	clock_sleep_ns(20 * NS_PER_MS);
+	return flush_watch_look(watch, socket_fd, true, 0) > before_ns;
+}
+
+static void await_idleness(struct flush_watch *watch, int socket_fd)
+{
+	for (int looks = 0, moved = 0; moved < 3; looks++) {
+		assert_true(looks < 1000);
+		// Without a socket to ask, only the CPU clock can vouch for the stream.
+		moved = moves(watch, moved == 2 ? -1 : socket_fd) ? moved + 1 : 0;
+	}
+}
+
+static void a_stream_is_complete_only_until_its_process_stirs(void **state)
+{
+	struct child child = child_start(start_or_wake_the_session);
+	int sockets[2];
+	assert_int_equal(socketpair(AF_UNIX, SOCK_STREAM, 0, sockets), 0);
+	struct flush_watch watch;
+	flush_watch_init(&watch,
+			 &(struct flush_watch_options){ .pid = child.pid, .major_version = 10 });
+	child_step(&child);
+	await_idleness(&watch, sockets[0]);
+
+	child_step(&child);
+	for (int looks = 0; looks < 5; looks++)
+		assert_false(moves(&watch, sockets[0]));
+	// Stopped at work, it uses no CPU time either.
+	kill((pid_t)child.pid, SIGSTOP);
+	for (int looks = 0; looks < 25; looks++)
+		assert_false(moves(&watch, sockets[0]));
+	flush_watch_deinit(&watch);
+	child_end(&child);
+	close(sockets[0]);
+	close(sockets[1]);
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(the_session_has_the_thread_that_was_made_for_it),
+		cmocka_unit_test(a_stream_is_complete_only_until_its_process_stirs),
 	};
 	return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -6,11 +6,13 @@
 
 #include <cmocka.h>
 #include <inttypes.h>
+#include <sys/mman.h>
 #include <sys/stat.h>
 
 #include "collector/base/text.h"
-#include "collector/source/memory/limit.h"
-#include "collector/source/memory/touches.h"
+#include "collector/platform/procfs.h"
+#include "collector/source/memory/look.h"
+#include "tests/unit/child.h"
 #include "tests/unit/scratch_directory.h"
 
 #define BASE UINT64_C(0x7f0000000000)
@@ -179,7 +181,8 @@ static void the_limit_with_the_least_room_counts(void **state)
 	put_file(app, "memory.stat", "anon 1000000\n");
 	struct limit_place place = { app, path };
 	struct memory_reading reading = { 0 };
-	limit_read(&place, &reading);
+	struct limit_cache cache = { 0 };
+	limit_read(&place, &cache, &reading);
 	assert_true(span_equals(reading.limit_cgroup, "/pod"));
 	assert_int_equal(reading.limit_version, 2);
 	assert_int_equal(reading.used, 8400000);
@@ -188,15 +191,59 @@ static void the_limit_with_the_least_room_counts(void **state)
 
 	put_file(app, "memory.current", "5900000\n");
 	reading = (struct memory_reading){ 0 };
-	limit_read(&place, &reading);
+	cache.expiry_ns = 0;
+	limit_read(&place, &cache, &reading);
+	limit_cache_deinit(&cache);
 	assert_true(span_equals(reading.limit_cgroup, "/pod/app"));
 	assert_int_equal(reading.limit, 6000000);
+}
+
+// Its size stays the same, but half of what it had touched becomes another owner's.
+static void move_pages_to_a_stack(void)
+{
+	static uint8_t *anonymous_pages, *untouched;
+	if (!anonymous_pages) {
+		anonymous_pages =
+			mmap(NULL, 64 * MIB, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+		untouched = anonymous_pages + 32 * MIB;
+		mprotect(anonymous_pages, 20 * MIB, PROT_READ | PROT_WRITE);
+		memset(anonymous_pages, 1, 8 * MIB);
+		munmap(untouched - 2 * PAGE, PAGE);
+		mprotect(untouched, 4 * MIB, PROT_READ | PROT_WRITE);
+		return;
+	}
+	madvise(anonymous_pages, 4 * MIB, MADV_DONTNEED);
+	memset(untouched, 1, 4 * MIB);
+}
+
+static void owners_are_read_again_only_after_a_change(void **state)
+{
+	struct child child = child_start(move_pages_to_a_stack);
+	struct limit_cache cache = { 0 };
+	struct watched_memory memory = { child.pid, procfs_identity(child.pid), .limits = &cache };
+	struct touch_list none = { 0 };
+	struct memory_reading first, same, moved;
+	child_step(&child);
+	assert_true(memory_look(&memory, &none, 0, &first, &none));
+	memory.cost_ns = 0;
+	assert_true(memory_look(&memory, &none, 0, &same, &none));
+	assert_int_equal(memory.cost_ns, 0);
+	assert_memory_equal(same.owners, first.owners, sizeof(first.owners));
+	assert_true(same.basis == OWNERS_COUNTED && same.resident == first.resident);
+
+	child_step(&child);
+	assert_true(memory_look(&memory, &none, 0, &moved, &none));
+	assert_true(moved.owners[OWNER_STACKS] >= first.owners[OWNER_STACKS] + 4 * MIB);
+	child_end(&child);
+	watched_memory_deinit(&memory);
+	limit_cache_deinit(&cache);
 }
 
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(anonymous_memory_is_told_by_its_layout),
+		cmocka_unit_test(owners_are_read_again_only_after_a_change),
 		cmocka_unit_test(named_memory_is_told_by_its_path_and_all_adds_up),
 		cmocka_unit_test(a_touch_is_followed_until_its_page_goes_or_is_touched_again),
 		cmocka_unit_test(a_fault_weighs_what_it_brought),

@@ -5,7 +5,11 @@
 #include "collector/base/memory.h"
 #include "collector/platform/cpus.h"
 
-#define CHECK_INTERVAL_NS (250 * NS_PER_MS)
+#define CHECK_INTERVAL_NS (200 * NS_PER_MS)
+// A suspend of the machine takes CPUs offline and tells nobody.
+#define UNPROMPTED_CHECK_INTERVAL_NS (10 * NS_PER_S)
+// An event that stopped after one check still shows a gain at the next.
+#define CHECKS_IN_A_ROW 2
 #define COMMON_FIELDS (PERF_SAMPLE_TID | PERF_SAMPLE_TIME | PERF_SAMPLE_CPU)
 #define COMMON_SIZE 24
 #define LARGE_RECORD_SIZE (10 * KIB) // A tracepoint's limit of 8 KiB, and its stack.
@@ -27,7 +31,8 @@ struct perf_group {
 	struct perf_event_attr *events;
 	struct cpu_events *cpus;
 	unsigned cpu_count;
-	uint64_t next_check_ns, lost;
+	uint64_t next_check_ns, next_unprompted_ns, hotplug_count, lost;
+	unsigned checks_left;
 	bool disabled;
 };
 
@@ -234,12 +239,27 @@ static bool is_running(struct cpu_events *cpu)
 	return cpu->enabled_ns > before_ns;
 }
 
+// Reading an event interrupts its CPU, so that is done only with a reason.
+static bool check_is_due(struct perf_group *group, uint64_t now_ns)
+{
+	if (now_ns < group->next_check_ns)
+		return false;
+	group->next_check_ns = now_ns + CHECK_INTERVAL_NS;
+	uint64_t count = cpu_hotplug_count();
+	if (!count || count != group->hotplug_count || now_ns >= group->next_unprompted_ns) {
+		group->hotplug_count = count;
+		group->next_unprompted_ns = now_ns + UNPROMPTED_CHECK_INTERVAL_NS;
+		group->checks_left = CHECKS_IN_A_ROW;
+	}
+	return group->checks_left;
+}
+
 bool perf_group_follow_cpus(struct perf_group *group, uint64_t now_ns)
 {
 	// Events that follow a process outlast a CPU's absence.
-	if (group->options.launched_pid || group->disabled || now_ns < group->next_check_ns)
+	if (group->options.launched_pid || group->disabled || !check_is_due(group, now_ns))
 		return false;
-	group->next_check_ns = now_ns + CHECK_INTERVAL_NS;
+	group->checks_left--;
 	scoped_free bool *online = must_new_array(bool, group->cpu_count);
 	cpu_read_online(online);
 	bool reopened = false;
@@ -249,7 +269,8 @@ bool perf_group_follow_cpus(struct perf_group *group, uint64_t now_ns)
 			continue;
 		count_unreported(group, cpu);
 		close_cpu(group, cpu);
-		error_free(open_cpu(group, number)); // The next check tries again.
+		error_free(open_cpu(group, number));
+		group->checks_left = CHECKS_IN_A_ROW; // To try again, or to see it run.
 		reopened |= cpu->fds != NULL;
 	}
 	return reopened;

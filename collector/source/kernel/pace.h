@@ -24,7 +24,8 @@ static inline uint64_t kernel_paced_round_ns(const struct pace *pace, unsigned f
 {
 	if (full_percent > 10 || !pace_is_relaxed(pace))
 		return kernel_round_ns(full_percent);
-	return max_u64(RELAXED_ROUND_NS / max_u64(pace->online_cpus / 2, 1), KERNEL_IDLE_ROUND_NS);
+	return pace_until_multiple_ns(max_u64(RELAXED_ROUND_NS / max_u64(pace->online_cpus / 2, 1),
+					      KERNEL_IDLE_ROUND_NS));
 }
 
 // A CPU's share of `total` bytes, unless the configuration sets the size.

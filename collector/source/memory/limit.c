@@ -1,8 +1,12 @@
 #include "collector/source/memory/limit.h"
 
+#include <xxhash.h>
+
+#include "collector/base/clock.h"
 #include "collector/platform/cgroup/cgroup.h"
 
 #define FULL_MACHINE_PERCENT 90
+#define CACHE_LIFE_NS (10 * NS_PER_MS)
 
 void limit_place_deinit(struct limit_place *place)
 {
@@ -14,6 +18,11 @@ void limit_place_find(struct limit_place *place, uint32_t pid)
 	limit_place_deinit(place);
 	place->directory = cgroup_directory(pid, "memory");
 	place->path = cgroup_path(pid, "memory");
+}
+
+void limit_cache_deinit(struct limit_cache *cache)
+{
+	map_deinit_freeing(&cache->usages);
 }
 
 static uint64_t keyed(struct buffer *text, const char *key)
@@ -33,21 +42,22 @@ static uint64_t read_number(struct span directory, const char *name)
 	return end == buffer_text(&text) ? UINT64_MAX : number;
 }
 
-static void read_machine(struct memory_reading *reading)
+static struct memory_usage read_machine(void)
 {
 	scoped_buffer struct buffer text = { 0 };
 	if (!procfs_read(&text, "/proc/meminfo"))
-		return;
-	reading->limit = keyed(&text, "MemTotal") * KIB;
-	reading->used = sub_or_zero(reading->limit, keyed(&text, "MemAvailable") * KIB);
-	reading->anonymous = keyed(&text, "AnonPages") * KIB;
-	reading->tmpfs = keyed(&text, "Shmem") * KIB;
-	reading->page_cache = (keyed(&text, "Active(file)") + keyed(&text, "Inactive(file)")) * KIB;
+		return (struct memory_usage){ 0 };
+	uint64_t total = keyed(&text, "MemTotal") * KIB;
+	return (struct memory_usage){
+		.limit = total,
+		.used = sub_or_zero(total, keyed(&text, "MemAvailable") * KIB),
+		.anonymous = keyed(&text, "AnonPages") * KIB,
+		.tmpfs = keyed(&text, "Shmem") * KIB,
+		.page_cache = (keyed(&text, "Active(file)") + keyed(&text, "Inactive(file)")) * KIB,
+	};
 }
 
-// Takes the cgroup's limit if it leaves less room than the reading's.
-static void consider(struct span directory, struct span path, uint64_t machine,
-		     struct memory_reading *reading)
+static struct memory_usage read_cgroup(struct span directory, uint64_t machine)
 {
 	uint64_t limit = read_number(directory, "memory.limit_in_bytes");
 	bool first = limit != UINT64_MAX;
@@ -56,30 +66,62 @@ static void consider(struct span directory, struct span path, uint64_t machine,
 		limit = min_u64(read_number(directory, "memory.max"),
 				read_number(directory, "memory.high"));
 	if (!limit || limit >= machine)
-		return;
+		return (struct memory_usage){ 0 };
 	uint64_t charged =
 		read_number(directory, first ? "memory.usage_in_bytes" : "memory.current");
 	scoped_buffer struct buffer text = { 0 };
 	if (charged == UINT64_MAX ||
 	    !procfs_read(&text, "%.*s/memory.stat", (int)directory.size, directory.data))
-		return;
+		return (struct memory_usage){ 0 };
 	uint64_t cache = keyed(&text, first ? "total_active_file" : "active_file") +
 			 keyed(&text, first ? "total_inactive_file" : "inactive_file") +
 			 keyed(&text, "slab_reclaimable");
-	uint64_t used = sub_or_zero(charged, cache);
+	return (struct memory_usage){
+		.limit = limit,
+		.version = first ? 1 : 2,
+		.used = sub_or_zero(charged, cache),
+		.anonymous = keyed(&text, first ? "total_rss" : "anon"),
+		.tmpfs = keyed(&text, first ? "total_shmem" : "shmem"),
+		.page_cache = cache,
+	};
+}
+
+static void take(struct memory_reading *reading, const struct memory_usage *usage)
+{
+	reading->limit = usage->limit;
+	reading->limit_version = usage->version;
+	reading->used = usage->used;
+	reading->anonymous = usage->anonymous;
+	reading->tmpfs = usage->tmpfs;
+	reading->page_cache = usage->page_cache;
+}
+
+static const struct memory_usage *usage_of(struct limit_cache *cache, struct span directory)
+{
+	uint64_t key = XXH3_64bits(directory.data, directory.size);
+	struct memory_usage *usage = map_get(&cache->usages, key);
+	if (!usage) {
+		usage = must_new(struct memory_usage);
+		*usage = read_cgroup(directory, cache->machine.limit ?: UINT64_MAX);
+		must_put(&cache->usages, key, usage);
+	}
+	return usage;
+}
+
+// Takes the cgroup's limit if it leaves less room than the reading's.
+static void consider(const struct memory_usage *cgroup, struct span path,
+		     struct memory_reading *reading)
+{
+	if (!cgroup->limit)
+		return;
 	// A cgroup's limit is of more interest than a machine that is not nearly full.
 	bool machine_has_room = !reading->limit_version &&
 				reading->used < reading->limit / 100 * FULL_MACHINE_PERCENT;
 	if (!machine_has_room && reading->limit &&
-	    sub_or_zero(limit, used) >= sub_or_zero(reading->limit, reading->used))
+	    sub_or_zero(cgroup->limit, cgroup->used) >= sub_or_zero(reading->limit, reading->used))
 		return;
-	reading->limit = limit;
-	reading->limit_version = first ? 1 : 2;
+	take(reading, cgroup);
 	reading->limit_cgroup = path.size ? path : span_of("/");
-	reading->used = used;
-	reading->anonymous = keyed(&text, first ? "total_rss" : "anon");
-	reading->tmpfs = keyed(&text, first ? "total_shmem" : "shmem");
-	reading->page_cache = cache;
 }
 
 static struct span parent_of(struct span path)
@@ -88,15 +130,21 @@ static struct span parent_of(struct span path)
 	return (struct span){ path.data, slash ? (size_t)(slash - path.data) : 0 };
 }
 
-void limit_read(const struct limit_place *place, struct memory_reading *reading)
+void limit_read(const struct limit_place *place, struct limit_cache *cache,
+		struct memory_reading *reading)
 {
-	read_machine(reading);
+	uint64_t now_ns = clock_now_ns();
+	if (now_ns >= cache->expiry_ns) {
+		map_deinit_freeing(&cache->usages);
+		cache->machine = read_machine();
+		cache->expiry_ns = now_ns + CACHE_LIFE_NS;
+	}
+	take(reading, &cache->machine);
 	if (!place->directory || !place->path)
 		return;
-	uint64_t machine = reading->limit ?: UINT64_MAX;
 	struct span directory = span_of(place->directory), path = span_of(place->path);
 	for (;; directory = parent_of(directory), path = parent_of(path)) {
-		consider(directory, path, machine, reading);
+		consider(usage_of(cache, directory), path, reading);
 		if (path.size <= 1 || !directory.size)
 			return;
 	}

@@ -1,6 +1,7 @@
 #include "collector/source/memory/look.h"
 
 #include <signal.h>
+#include <xxhash.h>
 
 #include "collector/platform/files/procfs_target.h"
 #include "collector/platform/files/target_file.h"
@@ -34,19 +35,30 @@ static bool is_being_killed(const char *status)
 	return pending && strtoull(pending + strlen(key), NULL, 16) & BIT(SIGKILL - 1);
 }
 
-static bool read_status(const struct watched_memory *process, struct memory_reading *reading)
+// No page comes without a fault, and none goes without a change in the totals.
+static uint64_t hash_state(const char *status, uint64_t faults)
+{
+	const char *first = strstr(status, "\nVmSize:") ?: status;
+	const char *end = strstr(first, "\nSigQ:") ?: first + strlen(first);
+	// Some sandboxes count no faults.
+	return faults ? XXH3_64bits_withSeed(first, (size_t)(end - first), faults) : 0;
+}
+
+static bool read_status(struct watched_memory *process, struct memory_reading *reading)
 {
 	scoped_buffer struct buffer text = { 0 };
 	uint64_t resident_kib, swapped_kib = 0;
+	struct process_stat stat;
 	if (!procfs_read(&text, "/proc/%u/status", process->pid) ||
 	    !procfs_keyed_number(buffer_text(&text), "VmRSS", &resident_kib) ||
-	    is_being_killed(buffer_text(&text)) ||
-	    procfs_identity(process->pid) != process->identity) {
+	    is_being_killed(buffer_text(&text)) || !procfs_stat(process->pid, &stat) || stat.dead ||
+	    stat.start_ticks + 1 != process->identity) {
 		errno = ESRCH;
 		return false;
 	}
 	procfs_keyed_number(buffer_text(&text), "VmSwap", &swapped_kib);
 	procfs_keyed_number(buffer_text(&text), "Threads", &reading->threads);
+	process->state = hash_state(buffer_text(&text), stat.faults);
 	reading->resident = resident_kib * KIB;
 	reading->swapped = swapped_kib * KIB;
 	return true;
@@ -57,7 +69,7 @@ bool memory_glance(struct watched_memory *process, struct memory_reading *readin
 	*reading = (struct memory_reading){ 0 };
 	if (!process->place.path)
 		limit_place_find(&process->place, process->pid);
-	limit_read(&process->place, reading);
+	limit_read(&process->place, process->limits, reading);
 	return read_status(process, reading);
 }
 
@@ -100,12 +112,28 @@ static void regions_deinit(struct region_list *regions)
 	array_deinit(regions);
 }
 
+static void copy_owners(struct memory_reading *to, const struct memory_reading *from)
+{
+	memcpy(to->owners, from->owners, sizeof(to->owners));
+	to->resident = from->resident;
+	to->basis = from->basis;
+	to->gc_committed = from->gc_committed;
+	to->main_arena = from->main_arena;
+	to->thread_arenas = from->thread_arenas;
+	to->thread_arena_count = from->thread_arena_count;
+}
+
 bool memory_look(struct watched_memory *process, const struct touch_list *made, size_t room,
 		 struct memory_reading *reading, struct touch_list *steps)
 {
 	limit_place_find(&process->place, process->pid);
 	if (!memory_glance(process, reading))
 		return false;
+	uint64_t state = process->state;
+	if (state && state == process->looked_state && !made->count) {
+		copy_owners(reading, &process->looked);
+		return true;
+	}
 	bool large = reading->resident > LARGEST_COUNTED;
 	scoped(regions_deinit) struct region_list regions = { 0 };
 	if (!procfs_lines(process->pid, large ? "maps" : "smaps", regions_add_line, &regions))
@@ -125,5 +153,9 @@ bool memory_look(struct watched_memory *process, const struct touch_list *made, 
 	reading->thread_arena_count = count_arenas(process, &regions);
 	process->cost_ns = regions.count * COST_OF_A_REGION_NS +
 			   min_u64(reading->resident, 4 * LARGEST_COUNTED) / MIB * COST_OF_A_MIB_NS;
-	return read_status(process, &(struct memory_reading){ 0 });
+	if (!read_status(process, &(struct memory_reading){ 0 }))
+		return false;
+	process->looked_state = state;
+	copy_owners(&process->looked, reading);
+	return true;
 }

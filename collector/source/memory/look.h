@@ -4,13 +4,17 @@
 #include "collector/source/memory/limit.h"
 #include "collector/source/memory/touches.h"
 
-// Set the first two members, and zero the rest.
+// Set the first three members, and zero the rest.
 struct watched_memory {
 	uint32_t pid;
 	uint64_t identity; // As procfs_identity gives it.
+	struct limit_cache *limits; // Borrowed.
 	struct limit_place place;
 	struct touches touches;
 	uint64_t arena_heaps, arenas; // When arenas were last counted.
+	// Hashes of its totals and its count of faults: at the last glance, and before `looked`.
+	uint64_t state, looked_state;
+	struct memory_reading looked; // Only what a look adds to a glance is valid.
 	uint64_t cost_ns; // About what the last look took of a CPU.
 };
 

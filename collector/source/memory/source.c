@@ -3,6 +3,7 @@
 #include "collector/base/clock.h"
 #include "collector/base/log.h"
 #include "collector/platform/procfs.h"
+#include "collector/platform/stillness.h"
 #include "collector/platform/ticker.h"
 #include "collector/source/memory/look.h"
 
@@ -22,7 +23,7 @@ static const struct schedule {
 	// After a look, so many times its cost must pass; and for each process that is watched.
 	uint64_t rest, rest_for_each;
 } in_foreground = { 250 * NS_PER_MS, 0, 0, 40, 10 },
-  in_background = { NS_PER_S, 5 * NS_PER_S, 60 * NS_PER_S, 400, 100 };
+  in_background = { NS_PER_S, 4500 * NS_PER_MS, 60 * NS_PER_S, 400, 100 };
 // A process that changes greatly or is near its limit may not live to the next look.
 #define HASTE 10
 
@@ -30,6 +31,8 @@ struct subject {
 	struct watched_memory memory;
 	uint64_t looked_ns, looked_resident, glanced_ns, glanced_resident;
 	uint64_t glanced_used;
+	struct stillness stillness;
+	uint64_t resident; // As last seen. While the process does not run, only glances update it.
 	bool near_limit, filling; // The latter if the use of its limit rose fast, by whatever.
 	uint64_t round; // In which it was last a target.
 };
@@ -40,6 +43,7 @@ struct memory_source {
 	const struct schedule *schedule;
 	struct ticker ticker;
 	struct map subjects; // By pid.
+	struct limit_cache limits;
 	uint64_t round, deadline_ns;
 	bool warned;
 	_Atomic bool has_looked;
@@ -64,7 +68,7 @@ static void publish(struct memory_source *self, struct subject *subject,
 	merger_push_builtin(input, RECORD_MEMORY, now_ns, pid, pid, reading);
 	merger_close_input(input);
 	subject->glanced_ns = now_ns;
-	subject->glanced_resident = reading->resident;
+	subject->resident = subject->glanced_resident = reading->resident;
 	subject->filling = reading->used > subject->glanced_used + reading->limit / 100;
 	subject->glanced_used = reading->used;
 	subject->near_limit = reading->used > reading->limit / 100 * NEAR_LIMIT_PERCENT;
@@ -111,7 +115,9 @@ static bool look_is_due(const struct memory_source *self, const struct subject *
 
 static void visit(struct memory_source *self, struct subject *subject, bool last)
 {
-	uint64_t resident = memory_resident_now(subject->memory.pid), now_ns = clock_now_ns();
+	if (!stillness_holds(&subject->stillness, subject->memory.pid) || !subject->resident)
+		subject->resident = memory_resident_now(subject->memory.pid);
+	uint64_t resident = subject->resident, now_ns = clock_now_ns();
 	if (!resident)
 		return;
 	if ((last || look_is_due(self, subject, resident, now_ns)) && look(self, subject))
@@ -155,7 +161,7 @@ static void follow_targets(struct memory_source *self)
 			continue;
 		struct subject *subject = map_get_or_make(
 			&self->subjects, pids[i], struct subject,
-			.memory = { pids[i], .identity = procfs_identity(pids[i]) });
+			.memory = { pids[i], procfs_identity(pids[i]), .limits = &self->limits });
 		subject->round = subject->memory.identity ? self->round : 0;
 	}
 	sweep(self);
@@ -169,7 +175,8 @@ static uint64_t run_round(void *context)
 		if (!self->ticker.stopping)
 			visit(self, subject, false);
 	self->has_looked = true;
-	return self->schedule->tick_ns;
+	uint64_t tick_ns = self->schedule->tick_ns;
+	return self->schedule == &in_background ? pace_until_multiple_ns(tick_ns) : tick_ns;
 }
 
 static void stop(struct source *source, uint64_t deadline_ns)
@@ -190,6 +197,7 @@ static struct error *finish(struct source *source)
 	self->round++;
 	sweep(self);
 	map_deinit(&self->subjects);
+	limit_cache_deinit(&self->limits);
 	free(self);
 	return NULL;
 }

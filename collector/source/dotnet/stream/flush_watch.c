@@ -153,9 +153,24 @@ static uint64_t settle_without_thread(struct flush_watch *watch, bool begun, uin
 	return now_ns > last_event_ns + UNSEEN_MARGIN_NS ? now_ns - UNSEEN_MARGIN_NS : 0;
 }
 
+static bool is_still_idle(struct flush_watch *watch, uint64_t last_event_ns)
+{
+	uint64_t now_ns = clock_now_ns();
+	if (!stillness_holds(&watch->stillness, watch->options.pid) || !watch->was_idle ||
+	    last_event_ns > watch->looked_ns)
+		return false;
+	for (size_t i = 0; i < watch->count; i++)
+		watch->candidates[i].restless_since_ns = now_ns;
+	watch->looked_ns = now_ns;
+	watch->settled_ns = now_ns - MARGIN_NS;
+	return true;
+}
+
 uint64_t flush_watch_look(struct flush_watch *watch, int socket_fd, bool begun,
 			  uint64_t last_event_ns)
 {
+	if (is_still_idle(watch, last_event_ns))
+		return watch->settled_ns;
 	// Threads name themselves only once they run, so the first look may mislead.
 	if (watch->options.pid && begun && !watch->count && !watch->halted &&
 	    watch->searches < MAX_SEARCHES && watch->searches++)
@@ -166,13 +181,14 @@ uint64_t flush_watch_look(struct flush_watch *watch, int socket_fd, bool begun,
 	int unread = 0;
 	watch->was_drained = ioctl(socket_fd, FIONREAD, &unread) == 0 && !unread;
 	watch->looked_ns = now_ns;
-	watch->halted = false;
+	watch->halted = watch->was_idle = false;
 	if (!watch->was_drained)
 		return watch->settled_ns;
 	if (watch->count) {
 		enum thread_sight sight = judge_candidates(watch, now_ns);
 		watch->halted = sight == THREAD_HALTED;
-		settled_ns = sight == THREAD_IDLE ? now_ns - MARGIN_NS : 0;
+		watch->was_idle = sight == THREAD_IDLE;
+		settled_ns = watch->was_idle ? now_ns - MARGIN_NS : 0;
 	} else {
 		settled_ns = settle_without_thread(watch, begun, last_event_ns, now_ns);
 	}

@@ -3,8 +3,10 @@
 // A session's thread flushes every 100 ms, and after a flush without events waits until there is
 // one. If it is in that wait and the socket is empty, all events have been read. While its process
 // is stopped, frozen, throttled or starved, the stream's watermark stays.
+// Only the process itself can end that wait, so while none of its threads runs, no look is needed.
 #pragma once
 
+#include "collector/platform/stillness.h"
 #include "collector/source/dotnet/stream/thread_watch.h"
 #include "nettrace/base/map.h"
 
@@ -29,7 +31,9 @@ struct flush_watch {
 		struct thread_watch thread;
 		uint64_t restless_since_ns;
 	} candidates[FLUSH_WATCH_MAX_THREADS];
+	struct stillness stillness;
 	bool was_drained;
+	bool was_idle; // The session's thread, with the socket empty.
 	bool halted; // The process, at the last look.
 	uint64_t looked_ns, settled_ns;
 };

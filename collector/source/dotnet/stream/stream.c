@@ -256,11 +256,11 @@ bool stream_is_learning(const struct stream *stream, uint64_t now_ns)
 	       now_ns < stream->opened_ns + LEARNING_FOR_NS;
 }
 
-void stream_tick(struct stream *stream)
+void stream_tick(struct stream *stream, unsigned tick)
 {
 	stream->recent_events = sub_or_zero(min_u64(stream->recent_events, MAX_RECENT_EVENTS),
 					    MODEST_EVENTS_A_TICK);
-	if (stream->ticks++ % 2 && clock_now_ns() > stream->last_read_ns + QUIET_AFTER_NS)
+	if (tick % 2 && clock_now_ns() > stream->last_read_ns + QUIET_AFTER_NS)
 		return;
 	// After a stop the diagnostics server flushes, so an idle session's thread proves nothing.
 	if (stream->give_up_ns) {

@@ -37,7 +37,6 @@ struct stream {
 	uint64_t latest_ns; // The time of its latest event.
 	uint64_t halted_since_ns; // 0 while its process runs.
 	uint64_t recent_events; // Events in excess of a low rate.
-	unsigned ticks;
 	bool closed, warned_of_gcs;
 	bool whole; // The runtime has marked its end.
 	bool discarding; // Its events are only counted.
@@ -56,7 +55,7 @@ bool stream_read_once(struct stream *stream);
 bool stream_is_modest(const struct stream *stream);
 // It is young and has little to send, and its thread has yet to be seen idle.
 bool stream_is_learning(const struct stream *stream, uint64_t now_ns);
-// Moves the watermark as far as is safe.
-void stream_tick(struct stream *stream);
+// Moves the watermark as far as is safe. `tick` counts the reader's ticks.
+void stream_tick(struct stream *stream, unsigned tick);
 // Hands the stream back to its runtime's thread.
 void stream_end(struct stream *stream);

@@ -11,7 +11,6 @@
 #define TICK_NS (110 * NS_PER_MS)
 // It takes several looks to learn where a new stream's thread idles.
 #define EARLY_TICK_NS (40 * NS_PER_MS)
-#define EARLY_FOR_NS NS_PER_S
 #define CONGESTION_PAUSE_NS NS_PER_MS
 // A blocking session holds up the application's threads for as long as we do not read.
 #define LONGEST_BLOCK_S 5
@@ -24,7 +23,7 @@ struct stream_reader {
 	pthread_mutex_t lock;
 	ARRAY(struct stream *) arrived; // Under the lock.
 	ARRAY(struct stream *) streams;
-	uint64_t early_until_ns;
+	unsigned ticks;
 };
 
 void stream_reader_add(struct stream_reader *reader, struct stream *stream)
@@ -47,7 +46,6 @@ static void take_arrivals(struct stream_reader *reader)
 		struct epoll_event wanted = { .events = EPOLLIN, .data.ptr = stream };
 		if (epoll_ctl(reader->epoll_fd, EPOLL_CTL_ADD, stream->session.fd, &wanted) == 0) {
 			*array_add(&reader->streams) = stream;
-			reader->early_until_ns = clock_now_ns() + EARLY_FOR_NS;
 		} else {
 			stream->damage = error_from_errno(errno, "watching the socket");
 			stream_end(stream);
@@ -119,16 +117,17 @@ static void tick_all(struct stream_reader *reader)
 		if (stream->blocking && stream->abandoned)
 			end(reader, stream);
 		else
-			stream_tick(stream);
+			stream_tick(stream, reader->ticks);
 	}
+	reader->ticks++;
 }
 
-static bool is_early(const struct stream_reader *reader, uint64_t now_ns)
+static bool is_learning(const struct stream_reader *reader, uint64_t now_ns)
 {
 	array_for_each(stream, &reader->streams)
 		if (stream_is_learning(*stream, now_ns))
 			return true;
-	return now_ns < reader->early_until_ns;
+	return false;
 }
 
 static void *run(void *context)
@@ -140,8 +139,9 @@ static void *run(void *context)
 			continue;
 		tick_all(reader);
 		uint64_t now_ns = clock_now_ns();
-		tick_ns = now_ns + pace_wait_ns(reader->source->context->pace,
-						is_early(reader, now_ns) ? EARLY_TICK_NS : TICK_NS);
+		tick_ns = now_ns +
+			  pace_wait_ns(reader->source->context->pace,
+				       is_learning(reader, now_ns) ? EARLY_TICK_NS : TICK_NS);
 	}
 	return NULL;
 }

@@ -13,6 +13,7 @@
 #define BUSY_ROUND_NS (3 * NS_PER_MS)
 #define STAGE_LAG_NS NS_PER_MS
 #define SWEEP_INTERVAL_NS (100 * NS_PER_MS)
+#define RELAXED_SWEEP_INTERVAL_NS (2 * NS_PER_S)
 // Looks at /proc take at most one part in so many of a core.
 #define LOOK_SHARE 1000
 #define RELAXED_LOOK_SHARE 5000
@@ -27,6 +28,7 @@ struct pending_changes {
 
 struct sweep {
 	bool of_stale;
+	uint64_t interval_ns, share;
 	struct id_list pids; // Still to be looked at.
 	uint64_t next_look_ns, next_sweep_ns;
 };
@@ -134,16 +136,15 @@ static bool is_due(const struct sweep *sweep, const struct tracked *process)
 	       (process->stale || process->modules.count);
 }
 
-static void look_at_some(struct lifecycle_table *table, struct sweep *sweep, uint64_t share,
-			 uint64_t now_ns)
+static void look_at_some(struct lifecycle_table *table, struct sweep *sweep, uint64_t now_ns)
 {
 	if (!sweep->pids.count && now_ns >= sweep->next_sweep_ns) {
-		sweep->next_sweep_ns = now_ns + SWEEP_INTERVAL_NS;
+		sweep->next_sweep_ns = now_ns + sweep->interval_ns;
 		map_for_each(slot, &table->processes)
 			if (is_due(sweep, slot->value))
 				*array_add(&sweep->pids) = (uint32_t)slot->key;
 	}
-	sweep->next_look_ns = max_u64(sweep->next_look_ns, now_ns - SWEEP_INTERVAL_NS);
+	sweep->next_look_ns = max_u64(sweep->next_look_ns, sub_or_zero(now_ns, sweep->interval_ns));
 	while (sweep->pids.count && sweep->next_look_ns <= now_ns) {
 		uint32_t pid = sweep->pids.items[--sweep->pids.count];
 		struct tracked *process = map_get(&table->processes, pid);
@@ -151,7 +152,7 @@ static void look_at_some(struct lifecycle_table *table, struct sweep *sweep, uin
 			continue;
 		uint64_t before_ns = clock_thread_cpu_ns();
 		lifecycle_look(table, process, now_ns);
-		sweep->next_look_ns += (clock_thread_cpu_ns() - before_ns) * share;
+		sweep->next_look_ns += (clock_thread_cpu_ns() - before_ns) * sweep->share;
 	}
 }
 
@@ -224,9 +225,8 @@ static uint64_t run_round(void *context)
 		mark_all_stale(lifecycle);
 	if (table->held_pid && (lost || (!table->has_bpf && !lifecycle->perf)))
 		watch_held(table);
-	look_at_some(table, &lifecycle->repair, LOOK_SHARE_WITHOUT_EVENTS, now_ns);
-	look_at_some(table, &lifecycle->routine,
-		     table->context->pace->may_relax ? RELAXED_LOOK_SHARE : LOOK_SHARE, now_ns);
+	look_at_some(table, &lifecycle->repair, now_ns);
+	look_at_some(table, &lifecycle->routine, now_ns);
 
 	lifecycle->applied_ns = now_ns;
 	kernel_input_publish(&table->in, now_ns, lost);
@@ -313,7 +313,14 @@ struct error *lifecycle_start(const struct source_context *context,
 	lifecycle->ticker =
 		(struct ticker){ .round = run_round, .context = lifecycle, .ready_fd = -1 };
 	lifecycle->programs = programs;
-	lifecycle->repair.of_stale = true;
+	lifecycle->repair = (struct sweep){ .of_stale = true,
+					    .interval_ns = SWEEP_INTERVAL_NS,
+					    .share = LOOK_SHARE_WITHOUT_EVENTS };
+	bool relaxed = context->pace->may_relax;
+	lifecycle->routine = (struct sweep){
+		.interval_ns = relaxed ? RELAXED_SWEEP_INTERVAL_NS : SWEEP_INTERVAL_NS,
+		.share = relaxed ? RELAXED_LOOK_SHARE : LOOK_SHARE,
+	};
 	pthread_mutex_init(&lifecycle->lock, NULL);
 	return begin(lifecycle, perf_error);
 }

@@ -185,6 +185,9 @@ void lifecycle_look(struct lifecycle_table *table, struct tracked *process, uint
 	struct look look = { table, process, time_ns, .reports_new = process->stale };
 	if (process->stale && !catch_up(&look))
 		return;
+	if (!process->stale && !process->modules_changed &&
+	    stillness_holds(&process->stillness, process->pid))
+		return;
 	uint64_t timeouts = file_proxy_timeouts();
 	if (process->unanswered) {
 		scoped_free char *command_line = procfs_command_line(process->pid);

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "bpf/target_table.h"
+#include "collector/platform/stillness.h"
 #include "collector/source/kernel/pace.h"
 
 struct stack_stage;
@@ -24,6 +25,7 @@ struct tracked {
 	bool modules_changed;
 	bool unnamed; // It ran /proc/self/exe, so the kernel calls it "exe" until it names itself.
 	uint64_t library_bytes, image_hash; // At the last look; the hash is 0 after an exec.
+	struct stillness stillness; // Between routine looks.
 	struct map threads; // To a hash of the name.
 	ARRAY(struct tracked_module) modules;
 	struct map reported; // While stale: the start of each mapping, to a hash of the rest.
