@@ -29,6 +29,7 @@ struct model {
 
 	struct config_info config;
 	uint32_t config_version;
+	uint64_t version;
 	struct resolved resolve_cache[RESOLVE_CACHE_SIZE];
 };
 

@@ -32,6 +32,7 @@ static void thread_destroy(struct model *model, struct thread *thread)
 	if (map_get(local_threads, thread->local_tid) == thread)
 		map_remove(local_threads, thread->local_tid);
 	map_remove(&model->threads, thread->tid);
+	model->version++;
 	*thread->link = thread->next;
 	if (thread->next)
 		thread->next->link = thread->link;
@@ -129,6 +130,11 @@ const struct config_info *model_config(const struct model *model)
 uint32_t model_config_version(const struct model *model)
 {
 	return model->config_version;
+}
+
+uint64_t model_version(const struct model *model)
+{
+	return model->version;
 }
 
 struct process *model_process(struct model *model, uint32_t pid)
@@ -389,6 +395,7 @@ static void apply_declaration(struct model *model, const struct record *record)
 	union builtin_fields info;
 	if (!builtin_decode(record, &info))
 		return;
+	model->version++;
 	switch (record_kind(record)) {
 	case RECORD_PROCESS:
 		apply_process(model, record, &info.process);

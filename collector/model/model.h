@@ -144,6 +144,8 @@ const struct map *model_processes(const struct model *model); // By pid.
 // The latest RECORD_CONFIG, all zeros before the first, and how many there have been.
 const struct config_info *model_config(const struct model *model);
 uint32_t model_config_version(const struct model *model);
+// Grows whenever a thread goes, or what is known of a thread or a process changes.
+uint64_t model_version(const struct model *model);
 
 // How much of a subject is being recorded of a process; all of it, if that is not known.
 enum detail_level model_detail(const struct model *model, uint32_t pid,

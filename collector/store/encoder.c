@@ -94,13 +94,28 @@ static inline struct thread_entry *use_thread(struct encoder *encoder,
 	return entry;
 }
 
+static inline const struct ready_thread *find_ready(const struct encoder *encoder, uint32_t tid)
+{
+	const struct ready_thread *ready = &encoder->ready_threads[tid % READY_THREAD_COUNT];
+	return ready->tid == tid && ready->model_version == encoder->model_version ? ready : NULL;
+}
+
+static void note_ready(struct encoder *encoder, const struct thread *thread, uint32_t row_id)
+{
+	encoder->ready_threads[thread->tid % READY_THREAD_COUNT] =
+		(struct ready_thread){ encoder->model_version, thread->tid, row_id,
+				       thread->process };
+}
+
 static void use_tid(struct encoder *encoder, const struct record *record, uint64_t tid)
 {
-	if (!tid || tid == record->tid)
+	if (!tid || tid == record->tid || likely(find_ready(encoder, (uint32_t)tid)))
 		return;
 	const struct thread *thread = model_find_thread(encoder->trace->model, (uint32_t)tid);
 	if (thread && thread->process->pid)
-		use_thread(encoder, thread->process, thread->tid, thread, false);
+		note_ready(
+			encoder, thread,
+			use_thread(encoder, thread->process, thread->tid, thread, false)->row_id);
 }
 
 static void use_cgroup(struct encoder *encoder, uint64_t id, bool described)
@@ -117,9 +132,10 @@ static void use_payload(struct encoder *encoder, const struct record *record)
 	union builtin_fields fields;
 	enum record_kind kind = record_kind(record);
 	if (kind == RECORD_TARGET_SWITCH || kind == RECORD_OTHER_SWITCH) {
-		builtin_decode(record, &fields);
-		use_tid(encoder, record, fields.context_switch.previous_tid);
-		use_tid(encoder, record, fields.context_switch.waker_tid);
+		struct context_switch change;
+		builtin_decode(record, &change);
+		use_tid(encoder, record, change.previous_tid);
+		use_tid(encoder, record, change.waker_tid);
 	} else if (kind == RECORD_THROTTLE && builtin_decode(record, &fields)) {
 		use_cgroup(encoder, fields.throttle.cgroup_id, false);
 	} else if (kind == RECORD_CGROUP && builtin_decode(record, &fields)) {
@@ -180,11 +196,38 @@ bool encoder_ignores(const struct record *record)
 	       (record->flags & RECORD_RESTATED);
 }
 
+// Returns the id of the row of the record's thread.
+static inline uint32_t use_own_thread(struct encoder *encoder, const struct record *record,
+				      struct process **process)
+{
+	const struct ready_thread *ready = find_ready(encoder, record->tid);
+	if (likely(ready && ready->process->pid == record->pid)) {
+		*process = ready->process;
+		return ready->row_id;
+	}
+	struct model *model = encoder->trace->model;
+	const struct thread *thread = model_find_thread(model, record->tid);
+	if (thread && (thread->process->pid != record->pid || !record->tid))
+		thread = NULL;
+	*process = thread ? thread->process : NULL;
+	if (!*process && (record->pid || record->frame_count))
+		*process = model_process(model, record->pid);
+	if (!record->pid)
+		return thread_entry(encoder, 0, record->tid)->row_id;
+	uint32_t row_id =
+		use_thread(encoder, *process, record->tid, thread, describes_thread(record, thread))
+			->row_id;
+	if (thread)
+		note_ready(encoder, thread, row_id);
+	return row_id;
+}
+
 void encoder_write(struct encoder *encoder, const struct record *record)
 {
-	struct model *model = encoder->trace->model;
 	enum record_kind kind = record_kind(record);
 	encoder->time_ns = max_u64(encoder->time_ns, record->time_ns);
+	// Never 0, which an unused place among the ready threads has.
+	encoder->model_version = model_version(encoder->trace->model) + 1;
 	use_config(encoder, record);
 	if (unlikely(record->payload.size + record->labels.size > NETTRACE_MAX_PAYLOAD_SIZE)) {
 		write_as_lost(encoder, record);
@@ -194,17 +237,8 @@ void encoder_write(struct encoder *encoder, const struct record *record)
 		write_process_record(encoder, record);
 		return;
 	}
-	const struct thread *thread = model_find_thread(model, record->tid);
-	if (thread && (thread->process->pid != record->pid || !record->tid))
-		thread = NULL;
-	struct process *process = thread ? thread->process : NULL;
-	if (!process && (record->pid || record->frame_count))
-		process = model_process(model, record->pid);
-	const struct thread_entry *entry =
-		record->pid ? use_thread(encoder, process, record->tid, thread,
-					 describes_thread(record, thread))
-			    : thread_entry(encoder, 0, record->tid);
-	uint32_t stack_id = 0;
+	struct process *process;
+	uint32_t row_id = use_own_thread(encoder, record, &process), stack_id = 0;
 	if (record->frame_count) {
 		stack_id = nettrace_writer_intern_stack(encoder->writer, record->frames,
 							record->frame_count);
@@ -214,7 +248,7 @@ void encoder_write(struct encoder *encoder, const struct record *record)
 		encoder_name_late(encoder, record->pid, map_get(&encoder->announced, record->pid));
 	if (record_kinds[kind].builtin)
 		use_payload(encoder, record);
-	write_row(encoder, record, entry->row_id, stack_id);
+	write_row(encoder, record, row_id, stack_id);
 }
 
 static void forget_the_dead(struct encoder *encoder)
@@ -236,6 +270,7 @@ void encoder_end_segment(struct encoder *encoder)
 	memset(encoder->type_ids, 0, encoder->type_limit * sizeof(*encoder->type_ids));
 	memset(encoder->universal_ids, 0, sizeof(encoder->universal_ids));
 	map_deinit_freeing(&encoder->threads);
+	memset(encoder->ready_threads, 0, sizeof(encoder->ready_threads));
 	map_clear(&encoder->declared);
 	map_clear(&encoder->cgroups);
 	encoder->stack_uses.count = 0;

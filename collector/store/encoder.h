@@ -19,16 +19,26 @@ struct stack_use {
 	uint32_t layout_version;
 };
 
+#define READY_THREAD_COUNT 256
+
+// A thread that needs no declaration, for as long as the model keeps that version.
+struct ready_thread {
+	uint64_t model_version;
+	uint32_t tid, row_id;
+	struct process *process;
+};
+
 struct encoder {
 	struct trace *trace;
 	struct nettrace_writer *writer;
-	uint64_t time_ns;
+	uint64_t time_ns, model_version;
 	struct buffer payload;
 
 	// Of the segment:
 	uint32_t type_ids[SCHEMA_MAX_COUNT], type_limit; // By the schema's index.
 	uint32_t universal_ids[UNIVERSAL_EVENT_COUNT];
 	struct map threads; // By pid and tid.
+	struct ready_thread ready_threads[READY_THREAD_COUNT]; // By tid: a switch names three.
 	struct map declared; // Versions of processes, and ids of mappings and symbols, by serial.
 	struct map cgroups; // Versions, by id.
 	ARRAY(struct stack_use) stack_uses; // By id: whom its frames were last declared for.

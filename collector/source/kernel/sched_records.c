@@ -52,11 +52,16 @@ void sched_records_push(struct sched_records *records, const struct sched_slot *
 		struct context_switch change = { slot->change.off_ns, slot->change.ready_ns,
 						 slot->change.waker_tid, slot->change.previous_tid,
 						 slot->previous_state };
-		record = builtin_record(slot->kind == SLOT_TARGET_SWITCH ? RECORD_TARGET_SWITCH
-									 : RECORD_OTHER_SWITCH,
-					slot->time_ns, slot->pid, slot->tid, &change,
-					&records->payload);
-	} else if (slot->kind == SLOT_THROTTLE) {
+		// Made in place: copying what was just written stalls the processor.
+		struct record made = builtin_record(
+			slot->kind == SLOT_TARGET_SWITCH ? RECORD_TARGET_SWITCH
+							 : RECORD_OTHER_SWITCH,
+			slot->time_ns, slot->pid, slot->tid, &change, &records->payload);
+		made.cpu = cpu;
+		merger_push(records->in.input, &made);
+		return;
+	}
+	if (slot->kind == SLOT_THROTTLE) {
 		struct throttle throttle = { slot->throttle.ended_ago_ns,
 					     slot->throttle.duration_ns, slot->throttle.cgroup_id };
 		record = builtin_record(RECORD_THROTTLE, slot->time_ns, slot->pid, slot->tid,
