@@ -109,7 +109,7 @@ def test_a_cpu_may_go_offline_and_come_back(braid, workloads, processes):
         online.write_text("1")
     recorder.expect("a CPU came online", stderr=True)
     processes.run("taskset", "--cpu-list", "--pid", 1, workload.pid)
-    # Each reader looks for CPUs every 250 ms.
+    # Each reader looks for CPUs every 200 ms.
     runs = [workload.run()]
     while runs[-1]["start_ns"] < runs[0]["start_ns"] + 600 * MS:
         runs.append(workload.run())

@@ -16,7 +16,7 @@
 #define MAX_TOUCHES_OF_A_PROCESS 8192
 #define MAX_TOUCHES_OF_ALL 65536
 
-// A look finds the owners, and a glance only the totals.
+// A look finds the owners, and a glance only the totals. Both wait for a tick.
 static const struct schedule {
 	uint64_t tick_ns;
 	uint64_t glance_ns, look_ns; // At the least, of a process whose size stays the same.
