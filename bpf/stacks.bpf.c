@@ -59,6 +59,14 @@ struct {
 	__uint(type, BPF_MAP_TYPE_RINGBUF);
 } stack_ring SEC(".maps");
 
+// Each thread that unwinds has a ring, so that no lock is shared by all CPUs of a large machine.
+// The first is the one above: putting a ring in here waits for a grace period.
+struct {
+	__uint(type, BPF_MAP_TYPE_ARRAY_OF_MAPS);
+	__uint(key_size, sizeof(__u32));
+	__uint(value_size, sizeof(__u32));
+} further_rings SEC(".maps");
+
 // Of minor and of major faults.
 struct {
 	__uint(type, BPF_MAP_TYPE_PERCPU_ARRAY);
@@ -76,7 +84,7 @@ struct {
 
 const volatile __u32 touch_marks; // Those that a process must have.
 const volatile __u32 touches_per_stride = 1;
-const volatile __u32 ring_bytes;
+const volatile __u32 ring_bytes, ring_count = 1, place_count = 1;
 const volatile __u32 switch_drafts, tracepoint_drafts; // The index of the first.
 
 __u64 lost_samples, lost_switches, lost_faults;
@@ -172,18 +180,27 @@ __noinline int read_user_state(__u32 draft_index)
 	return flags == STACK_USER ? choose_regions(draft_index) : 0;
 }
 
+static __always_inline void *ring_of(__u32 draft_index)
+{
+	if (ring_count == 1)
+		return &stack_ring;
+	__u32 index = draft_index % place_count % ring_count;
+	return index ? bpf_map_lookup_elem(&further_rings, &index) : (void *)&stack_ring;
+}
+
 // Completes a draft that has its event and its kernel frames.
 __noinline int submit(__u32 draft_index)
 {
 	struct draft *draft = bpf_map_lookup_elem(&drafts, &draft_index);
-	if (!draft)
+	void *ring = ring_of(draft_index);
+	if (!draft || !ring)
 		return -1;
 	struct stack_event *head = &draft->head;
 	read_user_state(draft_index);
 
 	// As the ring fills up, stacks are cut ever shorter. Its last eighth takes no stack bytes,
 	// so that thousands of samples still count.
-	__u64 used = bpf_ringbuf_query(&stack_ring, BPF_RB_AVAIL_DATA);
+	__u64 used = bpf_ringbuf_query(ring, BPF_RB_AVAIL_DATA);
 	__u64 eighth = ring_bytes / 8;
 	__u64 allowed = (7 * eighth - least(used, 7 * eighth)) / 8 & -8;
 	__u64 size = head->kernel_frame_count * sizeof(__u64);
@@ -204,7 +221,7 @@ __noinline int submit(__u32 draft_index)
 	// The reader comes by itself several times a second. Wake it for each eighth of the ring.
 	__u64 wake =
 		(used + size) / eighth > used / eighth ? BPF_RB_FORCE_WAKEUP : BPF_RB_NO_WAKEUP;
-	int result = (int)bpf_ringbuf_output(&stack_ring, draft, size, wake);
+	int result = (int)bpf_ringbuf_output(ring, draft, size, wake);
 	struct cpu_state *state = state_of(head->cpu);
 	if (state)
 		state->spent_ns += bpf_ktime_get_ns() - head->event.time_ns;
@@ -334,9 +351,11 @@ static __always_inline void take_tracepoint(__u32 draft_index)
 	if (!current_target(&event.pid, &event.tid))
 		return;
 	struct draft *draft = find_draft(&draft_index);
+	void *ring = ring_of(draft_index);
 	event.time_ns = bpf_ktime_get_ns();
-	if (!draft || draft->in_use || tracepoints_paid_ns > event.time_ns + TRACEPOINT_CREDIT_NS ||
-	    bpf_ringbuf_query(&stack_ring, BPF_RB_AVAIL_DATA) > ring_bytes / 2)
+	if (!draft || !ring || draft->in_use ||
+	    tracepoints_paid_ns > event.time_ns + TRACEPOINT_CREDIT_NS ||
+	    bpf_ringbuf_query(ring, BPF_RB_AVAIL_DATA) > ring_bytes / 2)
 		return;
 	*(volatile __u64 *)&draft->in_use = true;
 	budget_spend(&tracepoints_paid_ns, TRACEPOINT_COST_NS, event.time_ns);

@@ -29,12 +29,13 @@ static struct error *probe_programs(void)
 
 static struct error *probe_wait_stacks(void)
 {
-	const struct recording_config config = { .thread_time = true, .ring_size = 4 * KIB };
+	const struct recording_config config = { .thread_time = true };
 	struct kernel_programs *programs = NULL;
+	struct stack_sizing one_ring = { .unwinders = 1, .ring_size = (size_t)getpagesize() };
 	struct sample_programs *stacks = NULL;
 	scoped_fd int epoll_fd = epoll_create1(EPOLL_CLOEXEC);
 	struct error *err = kernel_programs_start(&config, 0, &programs)
-				    ?: sample_programs_load(&config, programs, epoll_fd, &stacks)
+				    ?: sample_programs_load(&config, programs, one_ring, &epoll_fd, &stacks)
 				    ?: sample_programs_take_switches(stacks);
 	sample_programs_destroy(stacks);
 	kernel_programs_destroy(programs);

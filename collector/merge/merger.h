@@ -27,6 +27,12 @@ enum input_priority {
 	INPUT_ESSENTIAL, // GC, scheduling and life cycle.
 };
 
+// Enough for what so many busy CPUs record while it waits for its slowest input.
+static inline size_t merger_budget_for(unsigned online_cpus)
+{
+	return max_u64(12 * MIB, online_cpus * (512 * KIB));
+}
+
 struct merger *merger_create(const struct merger_options *options);
 void merger_destroy(struct merger *merger); // Accepts NULL. Close the inputs first.
 

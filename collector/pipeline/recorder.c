@@ -34,7 +34,6 @@
 #define HURRY_NS (3 * NS_PER_S)
 // A relaxed recording keeps records in the merger longer; above this rate they would not fit.
 #define MOST_RELAXED_RECORDS_A_SECOND 100000
-#define MERGE_MEMORY (12 * MIB)
 #define MERGE_MAX_WAIT_NS (10 * NS_PER_S)
 #define RECORDS_PER_BATCH 16384
 #define CLOCK_INTERVAL_NS (10 * NS_PER_S)
@@ -129,7 +128,7 @@ static struct error *prepare(struct recorder *recorder)
 	context->touches = touch_inbox_create();
 	context->watches = watches_create(context->config, context->targets);
 	context->merger = merger_create(&(struct merger_options){
-		.memory_budget = MERGE_MEMORY,
+		.memory_budget = merger_budget_for(recorder->pace.online_cpus),
 		.max_wait_ns = MERGE_MAX_WAIT_NS,
 		// Not /tmp, which is often memory.
 		.spill_directory = getenv("TMPDIR") ?: "/var/tmp",

@@ -1,6 +1,7 @@
 #include "collector/symbols/module_store.h"
 
 #include <fcntl.h>
+#include <stdatomic.h>
 #include <sys/resource.h>
 #include <xxhash.h>
 
@@ -24,8 +25,10 @@ struct module_file {
 	int fd;
 	off_t size;
 	struct timespec modified;
-	size_t references;
-	uint64_t first_use_ns, last_use_ns;
+	// Without the lock, since every thread that unwinds counts at every fork and exit.
+	_Atomic size_t references;
+	_Atomic uint64_t last_use_ns;
+	uint64_t first_use_ns;
 	struct module_file *older;
 	struct map pids; // Those that mapped it, kept only if there is an older one.
 };
@@ -204,11 +207,8 @@ struct module_file *module_store_acquire(struct module_store *store, uint32_t pi
 
 struct module_file *module_file_retain(struct module_file *file)
 {
-	if (file) {
-		pthread_mutex_lock(&file->store->lock);
+	if (file)
 		file->references++;
-		pthread_mutex_unlock(&file->store->lock);
-	}
 	return file;
 }
 
@@ -216,10 +216,11 @@ void module_file_release(struct module_file *file, uint64_t time_ns)
 {
 	if (!file)
 		return;
-	struct module_store *store = file->store;
-	SCOPED_LOCK(&store->lock);
-	file->references--;
-	file->last_use_ns = max_u64(file->last_use_ns, time_ns);
+	uint64_t known_ns = file->last_use_ns;
+	while (known_ns < time_ns &&
+	       !atomic_compare_exchange_weak(&file->last_use_ns, &known_ns, time_ns))
+		continue;
+	file->references--; // Last, as the file may then be freed.
 }
 
 int module_file_fd(const struct module_file *file)

@@ -34,6 +34,13 @@ $(BUILD)/bench/merge_sources: $(patsubst %.c,$(BUILD)/obj/%.o,tests/bench/merge_
 	@mkdir -p $(@D)
 	$(CC) $(CFLAGS) -o $@ $^ $(LIBS)
 
+bench: $(BUILD)/bench/replay_node
+$(BUILD)/bench/replay_node: $(patsubst %.c,$(BUILD)/obj/%.o,$(wildcard tests/bench/node/*.c) \
+		$(LIBRARY_SOURCES))
+	@mkdir -p $(@D)
+	$(CC) $(CFLAGS) -o $@ $^ $(LIBS) \
+		-Wl,--wrap=stack_output_take,--wrap=sched_records_push,--wrap=merger_next,--wrap=procfs_open
+
 .PHONY: test-budget test-findings test-requests
 test-budget: all
 	BRAID_EVERY_CASE=1 /usr/bin/python3 -m pytest --quiet tests/live/test_budget_*.py

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from support import guest, kernel, paths, pauses, privileges, stacks, waiters
+from support import guest, kernel, paths, pauses, privileges, stacks, unwinders, waiters
 from support.isolation import as_user, on_cpus
 from support.kernel import Timeline
 
@@ -86,6 +86,10 @@ def test_the_capabilities_give_whole_stacks_of_upgraded_binaries(
     assert len(naps) >= 10
     assert stacks.whole_share(naps) == 1
     assert all("schedule" in nap["stack"][0]["name"] for nap in naps)
+
+
+def test_each_thread_that_unwinds_has_a_ring(rig):
+    unwinders.check_one_process_on_both_cpus(rig, frequency=99)
 
 
 def test_waiting_threads_have_their_stacks(braid, workloads):

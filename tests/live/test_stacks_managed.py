@@ -1,11 +1,14 @@
 """Stacks of .NET processes."""
 
+import itertools
+import os
 import re
 import signal
+import time
 
 import pytest
 
-from support import paths, stacks
+from support import paths, stacks, unwinders
 from support.isolation import after, container
 from support.measure import cpu_seconds
 from support.process import wait_until
@@ -45,6 +48,20 @@ def test_no_managed_caller_is_skipped_or_invented(braid, workloads, runtime):
     recorder = braid.start_recording(*SAMPLING, "-p", workload.pid)
     workload.run()
     check_shapes(stacks.samples(braid, recorder.stop()))
+
+
+def test_two_unwinders_agree_on_the_jit_code_of_one_process(braid, workloads):
+    workload = workloads.start("StackShapes", seconds=0.2)
+    recorder = braid.start_recording(*SAMPLING, "-p", workload.pid, env=unwinders.TWO)
+    workload.go()
+    for cpu in itertools.cycle((0, 1)):
+        if "done " in workload.stdout or not workload.alive:
+            break
+        os.sched_setaffinity(workload.pid, {cpu})
+        time.sleep(0.02)
+    samples = stacks.samples(braid, recorder.stop())
+    assert min(sum(sample["cpu"] == cpu for sample in samples) for cpu in (0, 1)) > 100
+    check_shapes(samples)
 
 
 def test_code_compiled_while_the_collector_was_held_up_has_its_callers(braid, workloads):

@@ -5,7 +5,7 @@ import signal
 
 import pytest
 
-from support import paths, stacks
+from support import paths, stacks, unwinders
 from support.isolation import WITHOUT_BPF, after, container
 from support.measure import cpu_seconds
 
@@ -56,6 +56,11 @@ def test_without_bpf_perf_gives_whole_stacks(braid):
     for sample in leaf_samples(braid, trace):
         assert stacks.is_whole(sample)
         assert own_names(sample) == ["shape_leaf", *["shape_deep"] * 150, "main"]
+
+
+@pytest.mark.parametrize("wrap", [(), WITHOUT_BPF], ids=["bpf", "perf"])
+def test_one_process_is_spread_over_two_unwinders(rig, wrap):
+    unwinders.check_one_process_on_both_cpus(rig, wrap=wrap)
 
 
 @pytest.mark.parametrize("command", [stacks.PYTHON, stacks.xz_command()], ids=["python3", "xz"])

@@ -7,6 +7,7 @@
 
 #include "collector/base/lock.h"
 #include "collector/base/log.h"
+#include "collector/base/memory.h"
 #include "collector/platform/files/proxy_process.h"
 #include "collector/platform/procfs.h"
 
@@ -34,8 +35,8 @@ struct proxy {
 static struct {
 	pthread_mutex_t lock;
 	bool allowed, ends_at_exit, said_failure;
-	struct proxy idle[MAX_IDLE_PROXIES], stuck[FILE_MAX_AVOIDED];
-	size_t idle_count, stuck_count;
+	ARRAY(struct proxy) idle, stuck;
+	size_t peers; // Beyond the first: see file_proxies_expect.
 	uint64_t next_warning_ns;
 } pool = { .lock = PTHREAD_MUTEX_INITIALIZER };
 
@@ -47,6 +48,18 @@ static _Thread_local struct {
 void file_proxies_allow(void)
 {
 	pool.allowed = true;
+}
+
+void file_proxies_expect(unsigned threads)
+{
+	SCOPED_LOCK(&pool.lock);
+	pool.peers = max_u64(pool.peers, threads - 1);
+}
+
+// Each of the peers may leave a proxy behind at the same place.
+static size_t most_stuck(void)
+{
+	return FILE_MAX_AVOIDED * (1 + pool.peers);
 }
 
 void file_proxy_set_patience(uint64_t patience_ns)
@@ -86,10 +99,10 @@ static void end_proxy(struct proxy *proxy)
 static void end_all(void)
 {
 	SCOPED_LOCK(&pool.lock);
-	for (size_t i = 0; i < pool.stuck_count; i++)
-		kill_proxy(&pool.stuck[i]);
-	while (pool.idle_count)
-		end_proxy(&pool.idle[--pool.idle_count]);
+	for (size_t i = 0; i < pool.stuck.count; i++)
+		kill_proxy(&pool.stuck.items[i]);
+	while (pool.idle.count)
+		end_proxy(&pool.idle.items[--pool.idle.count]);
 }
 
 static bool start_proxy(struct proxy *proxy)
@@ -108,8 +121,8 @@ static bool start_proxy(struct proxy *proxy)
 
 static void put_back(struct proxy *proxy)
 {
-	if (pool.idle_count < MAX_IDLE_PROXIES)
-		pool.idle[pool.idle_count++] = *proxy;
+	if (pool.idle.count < MAX_IDLE_PROXIES + pool.peers)
+		*array_add(&pool.idle) = *proxy;
 	else
 		end_proxy(proxy);
 }
@@ -117,7 +130,7 @@ static void put_back(struct proxy *proxy)
 void file_proxies_prepare(void)
 {
 	pthread_mutex_lock(&pool.lock);
-	size_t count = pool.allowed ? pool.idle_count : PREPARED_PROXIES;
+	size_t count = pool.allowed ? pool.idle.count : PREPARED_PROXIES;
 	pthread_mutex_unlock(&pool.lock);
 	for (struct proxy proxy; count < PREPARED_PROXIES && start_proxy(&proxy); count++) {
 		SCOPED_LOCK(&pool.lock);
@@ -158,15 +171,25 @@ static bool look_for_answer(struct proxy *stuck)
 
 static void tend_stuck(uint64_t now_ns)
 {
-	for (size_t i = pool.stuck_count; i--;) {
-		struct proxy *stuck = &pool.stuck[i];
+	for (size_t i = pool.stuck.count; i--;) {
+		struct proxy *stuck = &pool.stuck.items[i];
 		bool lives = look_for_answer(stuck);
 		warn_if_due(stuck, now_ns);
 		if (lives && !(stuck->answered && now_ns >= stuck->rest_until_ns))
 			continue;
 		(lives ? put_back : end_proxy)(stuck);
-		*stuck = pool.stuck[--pool.stuck_count];
+		*stuck = pool.stuck.items[--pool.stuck.count];
 	}
+}
+
+// False if that makes too many.
+static bool avoid(struct file_request *request, uint64_t place)
+{
+	for (size_t i = 0; i < request->avoided_count; i++)
+		if (request->avoided[i] == place)
+			return true;
+	request->avoided[request->avoided_count++] = place;
+	return request->avoided_count < FILE_MAX_AVOIDED;
 }
 
 // False if the request's place hangs, or too many do. Leaves `proxy` alone if none is idle.
@@ -176,19 +199,17 @@ static bool admit(struct file_request *request, uint64_t patience_ns, struct pro
 	uint64_t now_ns = clock_now_ns();
 	tend_stuck(now_ns);
 	request->avoided_count = 0;
-	for (const struct proxy *stuck = pool.stuck; stuck < pool.stuck + pool.stuck_count;
-	     stuck++) {
+	array_for_each(stuck, &pool.stuck) {
 		// Another thread gave up on it sooner than we would, so it is still worth a try.
 		if (now_ns - stuck->asked_ns < patience_ns)
 			continue;
-		if (stuck->place == request->place)
+		if (stuck->place == request->place || !avoid(request, stuck->place))
 			return false;
-		request->avoided[request->avoided_count++] = stuck->place;
 	}
-	if (pool.stuck_count == FILE_MAX_AVOIDED)
+	if (pool.stuck.count == most_stuck())
 		return false;
-	if (pool.idle_count)
-		*proxy = pool.idle[--pool.idle_count];
+	if (pool.idle.count)
+		*proxy = pool.idle.items[--pool.idle.count];
 	return true;
 }
 
@@ -199,8 +220,8 @@ static void give_up(struct proxy *proxy)
 	proxy->rest_until_ns = now_ns + REST_NS;
 	proxy->answered = proxy->warned = false;
 	warn_if_due(proxy, now_ns);
-	if (pool.stuck_count < FILE_MAX_AVOIDED) {
-		pool.stuck[pool.stuck_count++] = *proxy;
+	if (pool.stuck.count < most_stuck()) {
+		*array_add(&pool.stuck) = *proxy;
 	} else {
 		kill_proxy(proxy);
 		close_fd(&proxy->fd);

@@ -13,6 +13,8 @@ void file_proxies_allow(void);
 void file_proxy_serve(void);
 // Starts a few now, so that no thread has to wait for that later.
 void file_proxies_prepare(void);
+// Keeps enough for so many threads that ask all the time, and for the same places.
+void file_proxies_expect(unsigned threads);
 
 // Fails with ETIMEDOUT if the request blocks for too long, and then at once for the same place,
 // until that has answered. Time in which a proxy only waits for a CPU does not count.

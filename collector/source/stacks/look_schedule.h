@@ -1,4 +1,4 @@
-// When to look at every thread, and at which processes'. The stage's thread, unless said otherwise.
+// When to look at every thread, and at which processes'. One thread, unless said otherwise.
 #pragma once
 
 #include "collector/source/source.h"

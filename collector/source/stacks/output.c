@@ -1,7 +1,7 @@
 #include "collector/source/stacks/output.h"
 
 #include "collector/base/clock.h"
-#include "collector/platform/cpus.h"
+#include "collector/source/stacks/spaces.h"
 
 #define PARKED_BYTES_PER_CPU (2 * MIB)
 #define MAX_PARKED_BYTES (32 * MIB)
@@ -32,12 +32,12 @@ struct stack_output {
 };
 
 struct stack_output *stack_output_create(const struct source_context *context,
-					 struct space_history *history)
+					 struct change_feed *feed, unsigned reader, unsigned cpus)
 {
 	struct stack_output *output = must_new(struct stack_output);
-	size_t cpus = max_u64(cpu_online_count(), 2);
+	cpus = max_u64(cpus, 2);
 	uint32_t hz = context->config->frequency_hz ?: 1;
-	output->history = history;
+	output->history = space_history_create(feed, reader);
 	output->cache = unwind_cache_create(min_u64(cpus * TABLE_BYTES_PER_CPU, MAX_TABLE_BYTES));
 	output->max_parked_bytes = min_u64(cpus * PARKED_BYTES_PER_CPU, MAX_PARKED_BYTES);
 	output->sample_fields.weight = max_u64((1000 + hz / 2) / hz, 1);
@@ -61,6 +61,7 @@ void stack_output_destroy(struct stack_output *output)
 	merger_close_input(output->threads);
 	array_deinit_freeing(&output->parked);
 	unwind_cache_destroy(output->cache);
+	space_history_destroy(output->history);
 	buffer_deinit(&output->payload);
 	free(output);
 }

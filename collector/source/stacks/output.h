@@ -1,17 +1,19 @@
-// Unwinds raw samples, and pushes them to the merger as records. The stage's thread only.
+// Unwinds raw samples, and pushes them to the merger as records. One for each thread that
+// unwinds.
 //
 // Changes of mappings come by another way, and later. A sample is unwound at once all the same,
 // which nearly always works. If it does not, a copy waits until those changes are complete.
 #pragma once
 
 #include "collector/source/source.h"
+#include "collector/source/stacks/changes.h"
 #include "collector/source/stacks/samples.h"
-#include "collector/source/stacks/spaces.h"
 
 struct stack_output;
 
+// It reads the feed as that reader, and its budgets are for the samples of so many CPUs.
 struct stack_output *stack_output_create(const struct source_context *context,
-					 struct space_history *history);
+					 struct change_feed *feed, unsigned reader, unsigned cpus);
 void stack_output_destroy(struct stack_output *output); // Closes the merger's inputs.
 
 // Takes in the changes of mappings, and unwinds the samples that were waiting for them.

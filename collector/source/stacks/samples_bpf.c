@@ -18,15 +18,6 @@
 #include "stacks.skel.h"
 #include "stacks_5_10.skel.h"
 
-#define MIN_RING_SIZE (MIB)
-#define MAX_RING_SIZE (64 * MIB)
-// For each CPU and each Hz of sampling: the ring holds a tenth of a second of 20 KiB stacks.
-#define RING_BYTES_PER_HZ (2 * KIB)
-#define RING_BYTES_FOR_WAITS (2 * MIB)
-#define RING_SIZE_FOR_LONG_WAITS (4 * MIB) // The burst that bpf/sched/wait_budget.h allows.
-// At first the unwinder has to read the files of all its targets, however few CPUs there are.
-// The ring is mapped twice, and so counts double in the resident size.
-#define LEAST_SHARES_FOR_MANY 4
 // Room for CPUs that come online later: this many, or as many as are online if that is more.
 #define LEAST_SPARE_PLACES 16
 #define TOUCHES_PER_STRIDE 32
@@ -36,16 +27,10 @@ _Static_assert(sizeof(struct stacks_bpf__bss) == sizeof(struct stacks_5_10_bpf__
 	       "both builds have the same variables");
 _Static_assert(STACK_REGISTERS == REGISTER_COUNT, "both sides have the same registers");
 
-struct sample_programs {
-	struct stacks_bpf *skeleton;
-	struct bpf_link *switch_link;
-	struct ring_buffer *ring;
-	struct perf_group *faults;
-	struct touch_events touches;
-	int fault_program_fds[2];
-	uint64_t reported_samples, reported_switches, reported_faults;
-	uint32_t place_count, places_taken;
-	bool out_of_places;
+struct sample_ring {
+	struct ring_buffer *reader;
+	int own_fd; // -1 for the first, which is the skeleton's.
+	size_t size;
 
 	// During a drain.
 	struct sample_consumer *consumer;
@@ -53,24 +38,18 @@ struct sample_programs {
 	uint64_t last_ns;
 };
 
-static size_t choose_ring_size(const struct recording_config *config)
-{
-	size_t per_cpu =
-		max_u64(config->cpu_sampling ? config->frequency_hz * RING_BYTES_PER_HZ : 0,
-			config->thread_time || config->page_faults || config->perf_events.count
-				? RING_BYTES_FOR_WAITS
-				: 0);
-	bool alone = config->target.command || config->target.pids.count == 1;
-	size_t wanted = per_cpu * max_u64(cpu_online_count(), alone ? 1 : LEAST_SHARES_FOR_MANY);
-	wanted = max_u64(wanted, config->long_waits || config->page_touches
-					 ? RING_SIZE_FOR_LONG_WAITS
-					 : MIN_RING_SIZE);
-	wanted = config->ring_size ?: min_u64(wanted, MAX_RING_SIZE);
-	size_t size = (size_t)getpagesize();
-	while (size < wanted)
-		size *= 2;
-	return size;
-}
+struct sample_programs {
+	struct stacks_bpf *skeleton;
+	struct bpf_link *switch_link;
+	struct stack_sizing sizing;
+	struct sample_ring *rings[MAX_UNWINDERS];
+	struct perf_group *faults;
+	struct touch_events touches;
+	int fault_program_fds[2];
+	uint64_t reported_samples, reported_switches, reported_faults;
+	uint32_t place_count, places_taken;
+	bool out_of_places;
+};
 
 static struct error *share_maps(struct bpf_object *object, struct bpf_object *shared)
 {
@@ -124,7 +103,9 @@ static void configure(struct sample_programs *programs, const struct recording_c
 	bpf_map__set_max_entries(skeleton->maps.draft_places, cpu_possible_count());
 	skeleton->rodata->switch_drafts = sample_drafts;
 	skeleton->rodata->tracepoint_drafts = sample_drafts + switch_drafts;
-	skeleton->rodata->ring_bytes = choose_ring_size(config);
+	skeleton->rodata->ring_bytes = programs->sizing.ring_size;
+	skeleton->rodata->ring_count = programs->sizing.unwinders;
+	skeleton->rodata->place_count = programs->place_count;
 	bpf_map__set_max_entries(skeleton->maps.drafts,
 				 sample_drafts + switch_drafts + tracepoint_drafts);
 	bpf_map__set_max_entries(skeleton->maps.stack_ring, skeleton->rodata->ring_bytes);
@@ -196,19 +177,54 @@ static struct raw_sample sample_of(const struct stack_event *event, struct curso
 
 static int handle_event(void *context, void *data, size_t size)
 {
-	struct sample_programs *programs = context;
+	struct sample_ring *ring = context;
 	struct cursor rest = cursor_of(data, size);
 	struct stack_event event;
 	cursor_copy(&rest, &event, sizeof(event));
 	struct raw_sample sample = sample_of(&event, &rest);
-	programs->consumer->take(programs->consumer, &sample);
-	programs->last_ns = sample.time_ns;
-	programs->drained_bytes += size;
-	return programs->drained_bytes > programs->skeleton->rodata->ring_bytes ? -EAGAIN : 0;
+	ring->consumer->take(ring->consumer, &sample);
+	ring->last_ns = sample.time_ns;
+	ring->drained_bytes += size;
+	return ring->drained_bytes > ring->size ? -EAGAIN : 0;
+}
+
+// Before the load, since a map of maps is made after the pattern of one of them.
+static struct error *make_rings(struct sample_programs *programs)
+{
+	struct bpf_map *further = programs->skeleton->maps.further_rings;
+	unsigned count = programs->sizing.unwinders;
+	for (unsigned i = 0; i < count; i++) {
+		struct sample_ring *ring = programs->rings[i] = must_make(
+			struct sample_ring, .own_fd = -1, .size = programs->sizing.ring_size);
+		if (i && (ring->own_fd = bpf_map_create(BPF_MAP_TYPE_RINGBUF, "stack_ring", 0, 0,
+							ring->size, NULL)) < 0)
+			return error_from_errno(errno, "making a ring of stacks");
+	}
+	bpf_map__set_max_entries(further, count);
+	if (count > 1)
+		bpf_map__set_inner_map_fd(further, programs->rings[1]->own_fd);
+	else
+		bpf_map__set_autocreate(further, false);
+	return NULL;
+}
+
+static struct error *open_ring(struct sample_programs *programs, uint32_t index, int epoll_fd)
+{
+	struct sample_ring *ring = programs->rings[index];
+	int fd = index ? ring->own_fd : bpf_map__fd(programs->skeleton->maps.stack_ring);
+	if (index && bpf_map_update_elem(bpf_map__fd(programs->skeleton->maps.further_rings),
+					 &index, &fd, BPF_ANY))
+		return error_from_errno(errno, "giving the programs a ring of stacks");
+	ring->reader = ring_buffer__new(fd, handle_event, ring, NULL);
+	// Edge-triggered, as the ring counts as readable whenever it holds anything.
+	struct epoll_event readable = { .events = EPOLLIN | EPOLLET };
+	if (!ring->reader || epoll_ctl(epoll_fd, EPOLL_CTL_ADD, fd, &readable))
+		return error_from_errno(errno, "mapping the ring of stacks");
+	return NULL;
 }
 
 static struct error *load(struct sample_programs *programs, const struct recording_config *config,
-			  const struct kernel_programs *shared, int epoll_fd)
+			  const struct kernel_programs *shared, const int *epoll_fds)
 {
 	struct utsname system = kernel_version_read();
 	TRY(kernel_version_check_user_reads(&system));
@@ -218,26 +234,22 @@ static struct error *load(struct sample_programs *programs, const struct recordi
 	configure(programs, config, shared->types);
 	programs->skeleton->bss->own_namespace = shared->own_namespace;
 	TRY(share_maps(programs->skeleton->obj, shared->object));
+	TRY(make_rings(programs));
 	TRY(type_excerpt_fill(&excerpt, shared->types, programs->skeleton->obj));
 	if (stacks_bpf__load(programs->skeleton))
 		return error_from_errno(errno, "loading the BPF programs");
 	hand_out_places(programs);
-
-	int ring_fd = bpf_map__fd(programs->skeleton->maps.stack_ring);
-	programs->ring = ring_buffer__new(ring_fd, handle_event, programs, NULL);
-	// Edge-triggered, as the ring counts as readable whenever it holds anything.
-	struct epoll_event readable = { .events = EPOLLIN | EPOLLET };
-	if (!programs->ring || epoll_ctl(epoll_fd, EPOLL_CTL_ADD, ring_fd, &readable))
-		return error_from_errno(errno, "mapping the ring of stacks");
+	for (unsigned i = 0; i < programs->sizing.unwinders; i++)
+		TRY(open_ring(programs, i, epoll_fds[i]));
 	return NULL;
 }
 
 struct error *sample_programs_load(const struct recording_config *config,
-				   const struct kernel_programs *shared, int epoll_fd,
-				   struct sample_programs **out)
+				   const struct kernel_programs *shared, struct stack_sizing sizing,
+				   const int *epoll_fds, struct sample_programs **out)
 {
-	struct sample_programs *programs = must_new(struct sample_programs);
-	struct error *err = load(programs, config, shared, epoll_fd);
+	struct sample_programs *programs = must_make(struct sample_programs, .sizing = sizing);
+	struct error *err = load(programs, config, shared, epoll_fds);
 	if (err)
 		sample_programs_destroy(programs);
 	else
@@ -252,7 +264,11 @@ void sample_programs_destroy(struct sample_programs *programs)
 	bpf_link__destroy(programs->switch_link);
 	perf_group_close(programs->faults);
 	touch_events_close(&programs->touches);
-	ring_buffer__free(programs->ring);
+	for (unsigned i = 0; i < MAX_UNWINDERS && programs->rings[i]; i++) {
+		ring_buffer__free(programs->rings[i]->reader);
+		close_fd(&programs->rings[i]->own_fd);
+		free(programs->rings[i]);
+	}
 	stacks_bpf__destroy(programs->skeleton);
 	free(programs);
 }
@@ -349,22 +365,27 @@ void sample_programs_stop(struct sample_programs *programs)
 	touch_events_close(&programs->touches);
 }
 
-uint64_t sample_programs_drain(struct sample_programs *programs, struct sample_consumer *consumer)
+void sample_programs_tend(struct sample_programs *programs, struct sample_consumer *consumer)
 {
 	const struct stacks_bpf__bss *bss = programs->skeleton->bss;
-	programs->consumer = consumer;
-	programs->drained_bytes = 0;
 	if (bss->place_wanted && !programs->out_of_places)
 		hand_out_places(programs);
 	if (programs->faults)
 		perf_group_follow_cpus(programs->faults, clock_now_ns());
 	touch_events_tend(&programs->touches, clock_now_ns());
-	bool more = ring_buffer__consume(programs->ring) < 0;
 	uint64_t samples = __atomic_load_n(&bss->lost_samples, __ATOMIC_RELAXED);
 	uint64_t switches = __atomic_load_n(&bss->lost_switches, __ATOMIC_RELAXED);
 	uint64_t faults = __atomic_load_n(&bss->lost_faults, __ATOMIC_RELAXED);
 	consumer->lost_faults += growth(&programs->reported_faults, faults);
 	consumer->lost_samples += growth(&programs->reported_samples, samples);
 	consumer->lost_switches += growth(&programs->reported_switches, switches);
-	return more ? programs->last_ns : UINT64_MAX;
+}
+
+uint64_t sample_programs_drain(struct sample_programs *programs, unsigned index,
+			       struct sample_consumer *consumer)
+{
+	struct sample_ring *ring = programs->rings[index];
+	ring->consumer = consumer;
+	ring->drained_bytes = 0;
+	return ring_buffer__consume(ring->reader) < 0 ? ring->last_ns : UINT64_MAX;
 }

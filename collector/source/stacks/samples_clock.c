@@ -106,7 +106,8 @@ static struct error *open_online_cpus(struct sample_clock *clock)
 {
 	scoped_free bool *online = must_new_array(bool, cpu_possible_count());
 	cpu_read_online(online);
-	for (unsigned cpu = 0; cpu < cpu_possible_count(); cpu++)
+	for (unsigned cpu = clock->options.part; cpu < cpu_possible_count();
+	     cpu += clock->options.parts)
 		if (online[cpu] && clock->cpus[cpu].fd < 0)
 			TRY(open_cpu(clock, cpu));
 	return NULL;
@@ -165,7 +166,8 @@ void sample_clock_follow_cpus(struct sample_clock *clock, uint64_t now_ns)
 	for (unsigned cpu = 0; cpu < cpu_possible_count(); cpu++) {
 		if (clock->cpus[cpu].fd >= 0 && has_stopped(&clock->cpus[cpu]))
 			close_cpu(&clock->cpus[cpu]);
-		missing |= clock->cpus[cpu].fd < 0;
+		missing |= clock->cpus[cpu].fd < 0 &&
+			   cpu % clock->options.parts == clock->options.part;
 	}
 	struct error *err = missing ? open_online_cpus(clock) : NULL;
 	if (err && !clock->warned)

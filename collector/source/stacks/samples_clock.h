@@ -11,6 +11,7 @@ struct sample_clock_options {
 	int program_fd; // Or -1.
 	size_t ring_size; // Without a program; 0 chooses.
 	int epoll_fd; // Made readable when a ring needs draining.
+	unsigned part, parts; // It has the CPUs whose number, divided by `parts`, leaves `part`.
 };
 
 struct error *sample_clock_start(const struct sample_clock_options *options,

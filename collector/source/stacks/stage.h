@@ -1,4 +1,4 @@
-// Takes CPU samples and the stacks of waits, faults and threads, and unwinds them on a thread of
+// Takes CPU samples and the stacks of waits, faults and threads, and unwinds them on threads of
 // its own, against each process's mappings as they were then. Raw stack bytes go no further than
 // this. The kernel source starts and stops it, and tells it of processes and mappings.
 #pragma once
@@ -28,7 +28,7 @@ uint64_t stack_stage_sample_period_ns(const struct stack_stage *stage); // 0 wit
 int stack_stage_attach(const struct stack_stage *stage, const struct nettrace_type *tracepoint);
 // Takes every thread's stack, if the configuration asks for those, and waits so long for that.
 void stack_stage_look(struct stack_stage *stage, uint64_t patience_ns);
-void stack_stage_flush(struct stack_stage *stage); // Waits until it has taken what is in its ring.
+void stack_stage_flush(struct stack_stage *stage); // Waits until it has taken what is in its rings.
 
 // These two come from one thread at a time, and do nothing slow.
 // Copies RECORD_PROCESS, RECORD_PROCESS_EXIT and RECORD_MAPPING, also those of what existed
