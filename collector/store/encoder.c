@@ -4,6 +4,10 @@
 
 #include "collector/store/encoder_rows.h"
 
+#define FRAME_MARKS_PER_CPU UINT64_C(512)
+#define LEAST_FRAME_MARKS 4096
+#define MOST_FRAME_MARKS (128 * 1024)
+
 static struct error *create_writer(const struct trace *trace, struct nettrace_writer **out)
 {
 	char start_unix_ns[24], pid_namespace[24];
@@ -49,6 +53,11 @@ struct error *encoder_create(struct trace *trace, struct encoder **out)
 	encoder->trace = trace;
 	TRY(create_writer(trace, &encoder->writer));
 	encoder->used_pids = must_new_array(uint8_t, MAX_REAL_PID / 8);
+	encoder->frame_mark_count = LEAST_FRAME_MARKS;
+	while (encoder->frame_mark_count <
+	       min_u64(trace->cpu_count * FRAME_MARKS_PER_CPU, MOST_FRAME_MARKS))
+		encoder->frame_mark_count *= 2;
+	encoder->frame_marks = must_new_array(uint64_t, encoder->frame_mark_count);
 	*out = take_ptr(&encoder);
 	return NULL;
 }
@@ -66,7 +75,7 @@ void encoder_destroy(struct encoder *encoder)
 	array_deinit(&encoder->stack_uses);
 	buffer_deinit(&encoder->payload);
 	nettrace_writer_destroy(encoder->writer);
-	free_all(encoder->used_pids, encoder);
+	free_all(encoder->frame_marks, encoder->used_pids, encoder);
 }
 
 // With `described`, the record that is being written says all that there is to say of the thread.
@@ -274,6 +283,7 @@ void encoder_end_segment(struct encoder *encoder)
 	map_clear(&encoder->declared);
 	map_clear(&encoder->cgroups);
 	encoder->stack_uses.count = 0;
+	encoder->segment_number++;
 	encoder->config_version = 0;
 	forget_the_dead(encoder);
 }

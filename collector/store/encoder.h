@@ -43,6 +43,10 @@ struct encoder {
 	struct map cgroups; // Versions, by id.
 	ARRAY(struct stack_use) stack_uses; // By id: whom its frames were last declared for.
 	uint32_t config_version;
+	// Stacks are mostly new, and their frames mostly not. These are marks of named frames that
+	// are declared, by a hash that also tells the segment.
+	uint64_t *frame_marks, segment_number;
+	size_t frame_mark_count; // A power of two.
 
 	// Of the file:
 	struct map announced; // By pid.

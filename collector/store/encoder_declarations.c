@@ -1,4 +1,6 @@
 // Declares the processes, mappings and symbols that a segment uses.
+#include <xxhash.h>
+
 #include "collector/store/encoder_rows.h"
 #include "nettrace/index.h"
 
@@ -247,10 +249,20 @@ void encoder_use_stack(struct encoder *encoder, const struct record *record,
 	if (use->process_serial == process->serial && use->layout_version == version)
 		return;
 	*use = (struct stack_use){ process->serial, version };
+	uint64_t setting[] = { encoder->segment_number, process->serial, process->layout_version,
+			       model_kernel_of(model, process)->layout_version };
+	uint64_t seed = XXH3_64bits(setting, sizeof(setting));
 	for (uint32_t i = 0; i < record->frame_count; i++) {
+		uint64_t mark = (record->frames[i] ^ seed) * 0x9e3779b97f4a7c15u;
+		uint64_t *known =
+			&encoder->frame_marks[mark >> 40 & (encoder->frame_mark_count - 1)];
+		if (*known == mark)
+			continue;
 		struct frame frame = model_resolve(model, process, record->frames[i]);
 		use_frame(encoder, process, frame, false);
-		if (!frame.symbol)
+		if (frame.symbol)
+			*known = mark;
+		else
 			remember_unnamed(encoder, process, frame.mapping, record->frames[i]);
 	}
 }

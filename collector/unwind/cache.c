@@ -1,9 +1,11 @@
 #include "collector/unwind/cache.h"
 
+#include "collector/base/lock.h"
 #include "collector/platform/files/proxy.h"
 
 #define SET_BITS 14
 #define WAYS 4
+#define POOL_LOCKS 256
 #define TABLE_OVERHEAD (8 * KIB)
 
 struct entry {
@@ -17,16 +19,43 @@ struct table {
 	uint64_t last_use;
 };
 
+struct rule_pool {
+	struct entry (*sets)[WAYS];
+	unsigned set_bits;
+	pthread_mutex_t locks[POOL_LOCKS]; // By the number of a set.
+};
+
 struct unwind_cache {
+	struct rule_pool *pool;
 	struct entry (*sets)[WAYS]; // The newest entry of a set comes first.
 	struct map tables; // By the file's identity.
 	size_t table_budget;
 	uint64_t uses;
 };
 
-struct unwind_cache *unwind_cache_create(size_t table_budget)
+struct rule_pool *rule_pool_create(unsigned cache_count)
 {
-	struct unwind_cache *cache = must_new(struct unwind_cache);
+	if (cache_count < 2)
+		return NULL;
+	struct rule_pool *pool = must_new(struct rule_pool);
+	pool->set_bits = SET_BITS;
+	while (1u << (pool->set_bits - SET_BITS) < cache_count)
+		pool->set_bits++;
+	pool->sets = must(calloc((size_t)1 << pool->set_bits, sizeof(*pool->sets)));
+	for (size_t i = 0; i < POOL_LOCKS; i++)
+		pthread_mutex_init(&pool->locks[i], NULL);
+	return pool;
+}
+
+void rule_pool_destroy(struct rule_pool *pool)
+{
+	if (pool)
+		free_all(pool->sets, pool);
+}
+
+struct unwind_cache *unwind_cache_create(size_t table_budget, struct rule_pool *pool)
+{
+	struct unwind_cache *cache = must_make(struct unwind_cache, .pool = pool);
 	cache->sets = must(calloc((size_t)1 << SET_BITS, sizeof(*cache->sets)));
 	cache->table_budget = table_budget;
 	return cache;
@@ -40,19 +69,60 @@ void unwind_cache_destroy(struct unwind_cache *cache)
 	free_all(cache->sets, cache);
 }
 
+static size_t set_number(uint64_t owner, uint64_t offset, unsigned bits)
+{
+	return (offset + owner * 0xc2b2ae3d27d4eb4fu) * 0x9e3779b97f4a7c15u >> (64 - bits);
+}
+
+static struct entry *find_entry(struct entry *set, uint64_t owner, uint64_t offset)
+{
+	for (size_t way = 0; way < WAYS; way++)
+		if (set[way].offset == offset && set[way].owner == (uint32_t)owner)
+			return &set[way];
+	return NULL;
+}
+
+static struct entry *add_entry(struct entry *set, uint64_t owner, uint64_t offset)
+{
+	memmove(set + 1, set, (WAYS - 1) * sizeof(*set));
+	set[0] = (struct entry){ .offset = offset, .owner = (uint32_t)owner };
+	return set;
+}
+
+static bool fill_from_pool(struct rule_pool *pool, uint64_t owner, struct entry *entry)
+{
+	size_t number = set_number(owner, entry->offset, pool->set_bits);
+	SCOPED_LOCK(&pool->locks[number % POOL_LOCKS]);
+	const struct entry *shared = find_entry(pool->sets[number], owner, entry->offset);
+	if (shared)
+		entry->rule = shared->rule;
+	return shared;
+}
+
 struct unwind_rule *unwind_cache_rule(struct unwind_cache *cache, uint64_t owner, uint64_t offset,
 				      bool *known)
 {
-	uint64_t hash = (offset + owner * 0xc2b2ae3d27d4eb4fu) * 0x9e3779b97f4a7c15u;
-	struct entry *set = cache->sets[hash >> (64 - SET_BITS)];
-	*known = true;
-	for (size_t way = 0; way < WAYS; way++)
-		if (set[way].offset == offset && set[way].owner == (uint32_t)owner)
-			return &set[way].rule;
-	*known = false;
-	memmove(set + 1, set, (WAYS - 1) * sizeof(*set));
-	set[0] = (struct entry){ .offset = offset, .owner = (uint32_t)owner };
-	return &set[0].rule;
+	struct entry *set = cache->sets[set_number(owner, offset, SET_BITS)];
+	struct entry *entry = find_entry(set, owner, offset);
+	*known = entry;
+	if (likely(entry))
+		return &entry->rule;
+	entry = add_entry(set, owner, offset);
+	*known = cache->pool && fill_from_pool(cache->pool, owner, entry);
+	return &entry->rule;
+}
+
+void unwind_cache_share_rule(struct unwind_cache *cache, uint64_t owner,
+			     const struct unwind_rule *rule)
+{
+	struct rule_pool *pool = cache->pool;
+	if (!pool)
+		return;
+	uint64_t offset = CONTAINER_OF(rule, struct entry, rule)->offset;
+	size_t number = set_number(owner, offset, pool->set_bits);
+	SCOPED_LOCK(&pool->locks[number % POOL_LOCKS]);
+	struct entry *set = pool->sets[number];
+	(find_entry(set, owner, offset) ?: add_entry(set, owner, offset))->rule = *rule;
 }
 
 void unwind_cache_forget_rule(struct unwind_rule *rule)

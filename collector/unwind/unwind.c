@@ -80,8 +80,12 @@ static void renew_rule(struct walk *walk, struct unwind_rule *rule)
 {
 	uint64_t timeouts = file_proxy_timeouts();
 	*rule = derive_rule(walk);
-	if (file_proxy_timeouts() == timeouts)
+	if (file_proxy_timeouts() == timeouts) {
+		// Another thread may know more of the code, or still have its process's memory.
+		if (!rule->met_end && rule->kind != RULE_UNKNOWN)
+			unwind_cache_share_rule(walk->cache, walk->frame.mapping->owner, rule);
 		return;
+	}
 	*rule = (struct unwind_rule){ .kind = RULE_UNKNOWN };
 	unwind_cache_forget_rule(rule);
 	walk->timed_out = true;

@@ -152,7 +152,7 @@ static __attribute__((noinline)) void step_through(void (*function)(void))
 static int set_up(void **state)
 {
 	stepper = (struct stepper){ .store = module_store_create(),
-				    .cache = unwind_cache_create(MIB),
+				    .cache = unwind_cache_create(MIB, NULL),
 				    .space = unwind_space_create(getpid(), 1, NULL) };
 	return !procfs_mappings(getpid(), add_mapping, NULL);
 }

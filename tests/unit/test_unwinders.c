@@ -150,8 +150,10 @@ static void the_slowest_thread_holds_the_others_samples_back(void **state)
 			&(struct merger_options){ .memory_budget = MIB, .max_wait_ns = NS_PER_S }),
 	};
 	struct change_feed *changes = change_feed_create(*state, 2);
-	struct stack_output *fast = stack_output_create(&context, changes, 0, 1);
-	struct stack_output *slow = stack_output_create(&context, changes, 1, 1);
+	struct stack_output *fast =
+		stack_output_create(&context, &(struct stack_output_options){ .feed = changes });
+	struct stack_output *slow = stack_output_create(
+		&context, &(struct stack_output_options){ .feed = changes, .reader = 1 });
 	change_feed_publish(changes, 100);
 	take_sample(fast, 50, 90);
 	assert_int_equal(next_time(context.merger), 0);
@@ -165,6 +167,25 @@ static void the_slowest_thread_holds_the_others_samples_back(void **state)
 	stack_output_destroy(slow);
 	change_feed_destroy(changes);
 	merger_destroy(context.merger);
+}
+
+static void a_rule_is_worked_out_once_for_all_threads_and_one_process(void **state)
+{
+	struct rule_pool *pool = rule_pool_create(2);
+	struct unwind_cache *first = unwind_cache_create(MIB, pool);
+	struct unwind_cache *second = unwind_cache_create(MIB, pool);
+	bool known;
+	struct unwind_rule *rule = unwind_cache_rule(first, 3, 0x1000, &known);
+	assert_false(known);
+	for (rule->cfa_offset = 8; rule->cfa_offset <= 16; rule->cfa_offset += 8)
+		unwind_cache_share_rule(first, 3, rule);
+	assert_int_equal(unwind_cache_rule(second, 3, 0x1000, &known)->cfa_offset, 16);
+	assert_true(known);
+	unwind_cache_rule(second, 5, 0x1000, &known);
+	assert_false(known);
+	unwind_cache_destroy(first);
+	unwind_cache_destroy(second);
+	rule_pool_destroy(pool);
 }
 
 static void touches_from_several_threads_are_put_in_order(void **state)
@@ -201,6 +222,7 @@ int main(void)
 		cmocka_unit_test(a_thread_that_is_behind_still_sees_the_program_before_an_exec),
 		cmocka_unit_test(every_reader_has_all_that_it_is_promised),
 		cmocka_unit_test(the_slowest_thread_holds_the_others_samples_back),
+		cmocka_unit_test(a_rule_is_worked_out_once_for_all_threads_and_one_process),
 		cmocka_unit_test(touches_from_several_threads_are_put_in_order),
 	};
 	return cmocka_run_group_tests(tests, make_store, destroy_store);

@@ -32,13 +32,14 @@ struct stack_output {
 };
 
 struct stack_output *stack_output_create(const struct source_context *context,
-					 struct change_feed *feed, unsigned reader, unsigned cpus)
+					 const struct stack_output_options *options)
 {
 	struct stack_output *output = must_new(struct stack_output);
-	cpus = max_u64(cpus, 2);
+	size_t cpus = max_u64(options->cpus, 2);
 	uint32_t hz = context->config->frequency_hz ?: 1;
-	output->history = space_history_create(feed, reader);
-	output->cache = unwind_cache_create(min_u64(cpus * TABLE_BYTES_PER_CPU, MAX_TABLE_BYTES));
+	output->history = space_history_create(options->feed, options->reader);
+	output->cache = unwind_cache_create(min_u64(cpus * TABLE_BYTES_PER_CPU, MAX_TABLE_BYTES),
+					    options->rules);
 	output->max_parked_bytes = min_u64(cpus * PARKED_BYTES_PER_CPU, MAX_PARKED_BYTES);
 	output->sample_fields.weight = max_u64((1000 + hz / 2) / hz, 1);
 	output->drained_ns = context->start_ns;

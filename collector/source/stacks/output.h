@@ -11,9 +11,15 @@
 
 struct stack_output;
 
-// It reads the feed as that reader, and its budgets are for the samples of so many CPUs.
+struct stack_output_options {
+	struct change_feed *feed;
+	unsigned reader; // Of the feed.
+	struct rule_pool *rules; // Or NULL.
+	unsigned cpus; // Whose samples it gets, for its budgets.
+};
+
 struct stack_output *stack_output_create(const struct source_context *context,
-					 struct change_feed *feed, unsigned reader, unsigned cpus);
+					 const struct stack_output_options *options);
 void stack_output_destroy(struct stack_output *output); // Closes the merger's inputs.
 
 // Takes in the changes of mappings, and unwinds the samples that were waiting for them.

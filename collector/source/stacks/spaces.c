@@ -55,6 +55,7 @@ static void apply(struct space_history *history, const struct change *change)
 			change->kind == CHANGE_FORKED
 				? space_history_find(history, change->parent_pid)
 				: NULL;
+		// Every history gives it the same serial, so its rules can be shared.
 		space = unwind_space_create(change->pid, change->sequence, parent);
 		must_put(&history->spaces, change->pid, space);
 	}

@@ -27,8 +27,8 @@
 #define STAGE_PATIENCE_NS (30 * NS_PER_MS)
 #define FLUSH_PATIENCE_MS 200
 
-// A thread with the samples of some of the CPUs. It shares no state with the others while it
-// unwinds, and the merger puts their records in order. The first also takes the looks, and tends
+// A thread with the samples of some of the CPUs. It waits for no other, and the merger puts their
+// records in order. The first also takes the looks, and tends
 // the BPF programs.
 struct unwinder {
 	struct stack_stage *stage;
@@ -48,6 +48,7 @@ struct stack_stage {
 	const struct source_context *context;
 	struct stack_sizing sizing;
 	struct change_feed *feed;
+	struct rule_pool *rules;
 	ARRAY(struct unwinder) unwinders;
 	struct sample_programs *programs; // NULL without BPF.
 	struct look_schedule *looks; // NULL without thread stacks.
@@ -247,6 +248,7 @@ static void destroy(struct stack_stage *stage)
 	}
 	sample_programs_destroy(stage->programs);
 	change_feed_destroy(stage->feed);
+	rule_pool_destroy(stage->rules);
 	array_deinit(&stage->unwinders);
 	free(stage);
 }
@@ -258,8 +260,9 @@ static struct error *add_unwinder(struct stack_stage *stage)
 	self->stage = stage;
 	self->index = index;
 	self->consumer.take = take_sample;
-	self->output =
-		stack_output_create(stage->context, stage->feed, index, stage->sizing.cpus_each);
+	struct stack_output_options options = { stage->feed, index, stage->rules,
+						stage->sizing.cpus_each };
+	self->output = stack_output_create(stage->context, &options);
 	self->epoll_fd = epoll_create1(EPOLL_CLOEXEC);
 	self->wake_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
 	struct epoll_event woken = { .events = EPOLLIN | EPOLLET };
@@ -288,7 +291,8 @@ struct error *stack_stage_start(const struct source_context *context,
 	struct stack_sizing sizing = stack_sizing_choose(context->config, cpu_online_count());
 	struct stack_stage *stage =
 		must_make(struct stack_stage, .context = context, .sizing = sizing,
-			  .feed = change_feed_create(context->modules, sizing.unwinders));
+			  .feed = change_feed_create(context->modules, sizing.unwinders),
+			  .rules = rule_pool_create(sizing.unwinders));
 	struct error *err = start(stage, shared);
 	if (err)
 		stack_stage_finish(stage);

@@ -46,6 +46,15 @@ void node_declare(const struct node *node, void (*take)(void *context, const str
 	}
 }
 
+void node_set_apart(const struct node *node, struct record *record)
+{
+	uint64_t *frames = (uint64_t *)record->frames; // In the merger's own copy.
+	if (!record->frame_count || frames[record->frame_count - 1] == FRAME_CUT)
+		return;
+	unsigned copy = (record->pid - FIRST_ID) / node->tape->id_numbers.count;
+	frames[record->frame_count - 1] -= copy * node->processes / copy_count(node);
+}
+
 // A copy plays the items of a track at even steps, round and round. Each falls at a place of its
 // own within its step, so that the copies interleave as unrelated CPUs do.
 struct track {

@@ -25,6 +25,9 @@ struct slot_list {
 // Each process and thread, as of the node's start.
 void node_declare(const struct node *node, void (*take)(void *context, const struct record *record),
 		  void *context);
+// Real processes share no stacks, as their code lies at other addresses. This makes that so for
+// the copies, by moving the outermost frame a few bytes.
+void node_set_apart(const struct node *node, struct record *record);
 // These replace the list by what happens in [from_ns, to_ns), in the order of the kernel's rings:
 // by time for the CPUs that fall to one of several unwinders, and CPU by CPU for the switches.
 void node_samples(const struct node *node, unsigned part, unsigned parts, uint64_t from_ns,

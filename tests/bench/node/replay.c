@@ -46,6 +46,7 @@ struct replay {
 	struct source_context context;
 	struct stack_sizing sizing;
 	struct change_feed *feed;
+	struct rule_pool *rules;
 	struct unwinder unwinders[MAX_UNWINDERS];
 	pthread_barrier_t turn;
 	struct sched_records sched;
@@ -119,7 +120,8 @@ static void run_pipeline(struct replay *replay)
 	meter_start();
 	meter_stage = STAGE_MERGER;
 	merger_collect(merger, replay->now_ns, 0);
-	for (const struct record *record; (record = merger_next(merger));) {
+	for (struct record *record; (record = merger_next(merger));) {
+		node_set_apart(&replay->node, record);
 		count(&replay->totals, record);
 		deliver(replay, record);
 		meter_stage = STAGE_MERGER;
@@ -238,17 +240,19 @@ static struct error *start(struct replay *replay, struct module_store *modules)
 
 	unsigned count = replay->sizing.unwinders;
 	replay->feed = change_feed_create(modules, count);
+	replay->rules = rule_pool_create(count);
 	node_declare(&replay->node, declare, replay);
 	file_proxies_expect(count);
 	pthread_barrier_init(&replay->turn, NULL, count + 1);
 	change_feed_publish(replay->feed, start_ns + 1);
 	for (unsigned i = 0; i < count; i++) {
 		struct unwinder *unwinder = &replay->unwinders[i];
+		struct stack_output_options options = { replay->feed, i, replay->rules,
+							replay->sizing.cpus_each };
 		*unwinder = (struct unwinder){
 			.replay = replay,
 			.index = i,
-			.output = stack_output_create(context, replay->feed, i,
-						      replay->sizing.cpus_each),
+			.output = stack_output_create(context, &options),
 		};
 		stack_output_catch_up(unwinder->output);
 		TRY(thread_start(&unwinder->thread, "unwinder", unwind_ticks, unwinder));
@@ -265,6 +269,7 @@ static void stop(struct replay *replay)
 		stack_output_destroy(replay->unwinders[i].output);
 	}
 	change_feed_destroy(replay->feed);
+	rule_pool_destroy(replay->rules);
 	sched_records_deinit(&replay->sched);
 	merger_close_input(replay->slowest);
 	merger_destroy(replay->context.merger);
