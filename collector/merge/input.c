@@ -251,6 +251,11 @@ bool merger_congested(const struct merger_input *input)
 				       : merger->spilled_bytes > CONGESTED_SPILL_SIZE;
 }
 
+bool merger_has_consumer(const struct merger_input *input)
+{
+	return input->merger->has_consumer;
+}
+
 bool merger_full(const struct merger_input *input)
 {
 	size_t budget = input->merger->options.memory_budget;

@@ -103,6 +103,7 @@ struct merger {
 	_Atomic size_t held_bytes, arrived_bytes, spilled_bytes;
 	_Atomic uint64_t shared_limit_ns, shared_position_ns; // Copies, as of the last collection.
 	_Atomic bool overdue; // The consumer is far behind what is settled.
+	_Atomic bool has_consumer;
 
 	pthread_mutex_t lock;
 	pthread_cond_t arrival;

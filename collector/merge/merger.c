@@ -163,6 +163,7 @@ void merger_collect(struct merger *merger, uint64_t now_ns, int timeout_ms)
 		heap_add(merger,
 			 (struct run){ arrived->min_ns, merger->next_order, arrived, 0, 0 });
 	}
+	merger->has_consumer = true;
 	merger->overdue =
 		merger->options.urgency && merger->limit_ns > merger->position_ns + OVERDUE_NS;
 	merger->shared_position_ns = merger->position_ns;

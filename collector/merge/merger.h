@@ -56,6 +56,8 @@ void merger_lose(struct merger_input *input, const char *reason, uint64_t count,
 void merger_note_halt(struct merger_input *input, uint64_t from_ns, uint64_t to_ns);
 // True while the consumer is behind. A busy producer that can leave data where it is should do so.
 bool merger_congested(const struct merger_input *input);
+// False until the consumer first collects: it may be waiting for a producer to start.
+bool merger_has_consumer(const struct merger_input *input);
 // True if even a little more might be shed.
 bool merger_full(const struct merger_input *input);
 // Hands over the rest, and frees the input. Accepts NULL.

@@ -24,6 +24,7 @@ struct rundown {
 	struct merger_input *input;
 	uint64_t time_ns, waited_ns;
 	uint64_t begun_ns;
+	bool holds_up_requests;
 	_Atomic uint64_t turn_until_ns;
 };
 
@@ -36,6 +37,9 @@ struct merger_input *rundown_hold(struct runtime *runtime, uint64_t time_ns)
 
 static void await_merger(struct rundown *rundown)
 {
+	// The recording starts only after such a rundown, so nobody would make room.
+	if (rundown->holds_up_requests && !merger_has_consumer(rundown->input))
+		return;
 	for (; rundown->waited_ns < PATIENCE_WITH_THE_MERGER_NS && merger_congested(rundown->input);
 	     rundown->waited_ns += NS_PER_MS)
 		clock_sleep_ns(NS_PER_MS);
@@ -180,7 +184,8 @@ static void *run(void *context)
 void rundown_start(struct runtime *runtime, struct merger_input *input, uint64_t time_ns)
 {
 	struct rundown *rundown =
-		must_make(struct rundown, .runtime = runtime, .input = input, .time_ns = time_ns);
+		must_make(struct rundown, .runtime = runtime, .input = input, .time_ns = time_ns,
+			  .holds_up_requests = runtime->requests_claim);
 	pthread_mutex_lock(&runtime->source->lock);
 	runtime->users++;
 	pthread_mutex_unlock(&runtime->source->lock);
