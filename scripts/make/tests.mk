@@ -41,9 +41,12 @@ $(BUILD)/bench/replay_node: $(patsubst %.c,$(BUILD)/obj/%.o,$(wildcard tests/ben
 	$(CC) $(CFLAGS) -o $@ $^ $(LIBS) \
 		-Wl,--wrap=stack_output_take,--wrap=sched_records_push,--wrap=merger_next,--wrap=procfs_open
 
-.PHONY: test-budget test-findings test-requests
+.PHONY: test-budget test-findings test-lateness test-requests
 test-budget: all
 	BRAID_EVERY_CASE=1 /usr/bin/python3 -m pytest --quiet tests/live/test_budget_*.py
+
+test-lateness: all
+	BRAID_EVERY_CASE=1 /usr/bin/python3 -m pytest --quiet tests/live/test_lateness.py
 
 test-requests: all
 	BRAID_EVERY_CASE=1 /usr/bin/python3 -m pytest --quiet tests/live/test_requests*.py

@@ -7,6 +7,8 @@ import pytest
 from support.pauses import MS, split
 from support.workloads import SERVER_GC
 
+pytestmark = pytest.mark.alone
+
 KINDS = {
     "NonConcurrentGC": ["blocking"],
     "ForegroundGC": ["foreground"],

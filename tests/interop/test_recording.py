@@ -14,6 +14,8 @@ from support.pauses import favoured
 from support.process import wait_until
 from support.workloads import SERVER_GC
 
+pytestmark = pytest.mark.alone
+
 MS = 1_000_000
 # The runtime, its settings, and whether it starts during the recording.
 CASES = {

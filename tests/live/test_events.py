@@ -4,6 +4,8 @@ import json
 
 import pytest
 
+pytestmark = pytest.mark.mostly_waits
+
 CLR = "Microsoft-Windows-DotNETRuntime"
 # GC, loader, binder, JIT, contention, exceptions, threads, inlining, types, tiering and more.
 EVERYTHING = f"{CLR}:0x7F00143D0BF:5,Braid-Sampler,Braid-Described:0:5"

@@ -62,6 +62,7 @@ def test_garnet_under_redis_benchmark(rig):
     assert assert_healthy(rig, server.pid)["cpu"]["count"] > 300
 
 
+@pytest.mark.mostly_waits
 def test_powershell(rig):
     script = "'ready'; while ($true) { ls /usr/bin | sort | measure > $null; Start-Sleep 1 }"
     shell = rig.processes.start(
@@ -77,6 +78,7 @@ def test_powershell(rig):
     assert_healthy(rig, (children(shell.pid) or [shell.pid])[0])
 
 
+@pytest.mark.mostly_waits
 def test_what_was_not_recorded_is_listed_with_an_option_that_records_it(rig):
     workload = rig.workloads.start()
     target = ["-p", workload.pid, "--duration", "1s"]

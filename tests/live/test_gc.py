@@ -10,10 +10,13 @@ from support import paths
 from support.isolation import as_user
 from support.pauses import split
 
+pytestmark = pytest.mark.mostly_waits
+
 DATAS = {"DOTNET_gcServer": "1", "DOTNET_GCDynamicAdaptationMode": "1"}
 SCHEMA = paths.ROOT / "scripts/datas.gcschema"
 
 
+@pytest.mark.alone
 def test_each_gc_is_printed_within_a_second_and_count_stops(braid, workloads):
     workload = workloads.start("Gcs", count=1)
     live = braid.start("gc", "--json", "--count", 2, "-p", workload.pid)

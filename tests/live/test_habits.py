@@ -6,6 +6,8 @@ import pytest
 
 from support import names
 
+pytestmark = pytest.mark.mostly_waits
+
 
 @pytest.mark.parametrize(
     ("words", "command"),

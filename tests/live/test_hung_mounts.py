@@ -14,6 +14,8 @@ from support.agent import Agent, rule
 from support.isolation import after, namespaces
 from support.process import children, wait_until
 
+pytestmark = pytest.mark.mostly_waits
+
 STOP_SECONDS = 5
 BURN_MS = 400
 

@@ -6,6 +6,7 @@ import time
 import pytest
 
 from support.agent import Agent, rule
+from support.shop import EVERY_CASE
 
 SMALL_GENERATION = {"DOTNET_GCgen0size": "400000"}
 LONG_PAUSE = rule("pause", {"gc_pause": {"longer_than": "30ms"}}, "snapshot")
@@ -21,7 +22,7 @@ def late(info: dict) -> list[dict]:
     return [loss for loss in info["losses"] if loss["reason"] == "late"]
 
 
-@pytest.mark.parametrize("runtime", [8, 10])
+@pytest.mark.parametrize("runtime", [8, 10] if EVERY_CASE else [10])
 def test_nothing_of_many_threads_on_full_cpus_is_late(braid, workloads, runtime):
     workload = workloads.start("Overflow", runtime=runtime, env=SMALL_GENERATION)
     recorder = braid.start_recording("-p", workload.pid)
@@ -43,6 +44,7 @@ def test_nothing_is_late_in_a_storm_that_began_before_the_recording(braid, workl
     assert info["events"] > 1000 and late(info) == []
 
 
+@pytest.mark.mostly_waits
 def test_the_agent_waits_for_a_starved_process_while_no_other_needs_it(rig):
     group, quota = rig.cgroups.create(), rig.cgroups.create("cpu")
     agent = Agent(rig, group, rules=[LONG_PAUSE])
@@ -60,7 +62,9 @@ def test_the_agent_waits_for_a_starved_process_while_no_other_needs_it(rig):
     assert agent.metric("braid_lost_events_total", reason="late") == 0
 
 
-TROUBLES = [("stopped",), ("frozen",), ("throttled",), ("throttled", "flooding", "flooding")]
+TROUBLES = [("frozen",), ("throttled", "flooding", "flooding")]
+if EVERY_CASE:
+    TROUBLES += [("stopped",), ("throttled",)]
 
 
 @pytest.mark.at_full_speed

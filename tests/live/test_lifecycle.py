@@ -11,6 +11,8 @@ from support import paths
 from support.isolation import container
 from support.kernel import EITHER_WAY, SCHED, Timeline, record_run, without
 
+pytestmark = pytest.mark.mostly_waits
+
 CONTAINER_ID = "0123456789abcdef" * 4
 
 

@@ -9,6 +9,8 @@ import pytest
 from support import names, paths
 from support.isolation import container
 
+pytestmark = pytest.mark.mostly_waits
+
 SEVENTY = "Workloads.CpuSplit.Seventy"
 
 

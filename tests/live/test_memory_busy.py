@@ -11,6 +11,7 @@ from support.process import wait_until
 
 
 @pytest.mark.parametrize(("runtime", "env"), GCS)
+@pytest.mark.mostly_waits
 def test_the_owners_of_garnet_add_up(rig, runtime, env):
     with socket.create_server(("127.0.0.1", 0)) as free:
         port = free.getsockname()[1]

@@ -10,6 +10,8 @@ import pytest
 from support import names, paths, stacks
 from support.measure import cpu_seconds
 
+pytestmark = pytest.mark.mostly_waits
+
 RUNDOWN = "Microsoft-Windows-DotNETRuntimeRundown"
 
 

@@ -15,6 +15,8 @@ from support.isolation import after, as_user, container, namespaces
 from support.names import SAMPLING, hot_methods, tell
 from support.process import wait_until
 
+pytestmark = pytest.mark.mostly_waits
+
 OWN_FUNCTIONS = {"shop::Cart::add", "shop::cart::total"}
 LOOP = bytes.fromhex("48ffcf75fbc3")
 

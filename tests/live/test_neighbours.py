@@ -9,6 +9,8 @@ from support.agent import Agent, rule
 from support.diagnostics import NUMBERED as NUMBERED_OPTIONS
 from support.process import wait_until
 
+pytestmark = pytest.mark.mostly_waits
+
 NUMBERED = {"event": {"provider": "Braid-Numbered", "name": "Number"}}
 ONCE = {"count": 1}
 
@@ -22,6 +24,7 @@ def is_listened_to(workload) -> bool:
     return workload.run("Numbered", count=0)["enabled"]
 
 
+@pytest.mark.alone
 def test_frozen_processes_delay_neither_a_new_rule_nor_the_stop(rig, group):
     ice = group.child("ice")
     started = [rig.workloads.start("Numbered", wrap=ice.wrap, wait=False) for _ in range(6)]

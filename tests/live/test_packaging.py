@@ -7,7 +7,10 @@ import pytest
 from support import paths
 from support.isolation import after, namespaces
 
-pytestmark = pytest.mark.unsanitized(reason="it runs other builds of braid")
+pytestmark = [
+    pytest.mark.mostly_waits,
+    pytest.mark.unsanitized(reason="it runs other builds of braid"),
+]
 
 MAKE = ["make", "--silent", "-C", paths.ROOT]
 

@@ -6,11 +6,15 @@ import signal
 import sys
 from pathlib import Path
 
+import pytest
+
 from support import diagnostics
 from support.diagnostics import CLR, NUMBERED, counted_gcs, gc_numbers, numbers_by_pid, warnings
 from support.isolation import as_user, container, namespaces
 from support.paths import RUNTIMES
 from support.process import wait_until
+
+pytestmark = pytest.mark.mostly_waits
 
 LOADER = ("--clrevents", "loader+gc")
 # Sends some bytes to a port, and waits until it is hung up on.
@@ -55,6 +59,7 @@ def test_suspended_runtimes_are_traced_from_their_first_event(braid, workloads, 
     assert not port.exists()
 
 
+@pytest.mark.alone
 def test_fifty_runtimes_connect_at_once_and_all_finish(braid, workloads, scratch):
     port = scratch / "port"
     recorder = braid.start_recording("--diagnostic-port", port, *NUMBERED)
@@ -191,6 +196,7 @@ def test_a_launched_command_outlives_a_killed_collector(braid, workloads):
     wait_until(lambda: not port.exists(), "the guardian to leave")
 
 
+@pytest.mark.alone
 def test_two_hundred_starting_processes_survive_being_attached_to(braid, workloads, cgroups):
     group = cgroups.create()
     recorder = braid.start_recording("--cgroup", group.path, "--profile", "dotnet-common")

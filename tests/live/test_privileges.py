@@ -8,6 +8,8 @@ from support import kernel, privileges
 from support.isolation import as_user, namespaces
 from support.kernel import Timeline, without
 
+pytestmark = pytest.mark.mostly_waits
+
 NO_KERNEL = ("bpf", "perf_event_open")
 RESTRICTIONS = {
     "no bpf": (lambda: without("bpf"), "scheduling comes from perf", "CAP_BPF", {"cswitch", "cpu"}),

@@ -2,8 +2,12 @@
 
 import shutil
 
+import pytest
+
 from support import paths
 from support.agent import Agent, rule
+
+pytestmark = pytest.mark.mostly_waits
 
 NAMES = ("Order Service", "Billing Service")
 

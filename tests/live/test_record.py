@@ -12,6 +12,8 @@ import pytest
 from support.process import wait_until
 from support.workloads import result_in
 
+pytestmark = pytest.mark.mostly_waits
+
 GC_ONLY = ["--profile", "gc-collect"]
 NUMBERED = ["--providers", "Braid-Numbered"]
 

@@ -8,6 +8,8 @@ from support import paths
 from support.isolation import container
 from support.names import SAMPLING, report, tell
 
+pytestmark = pytest.mark.mostly_waits
+
 MS = 1_000_000
 
 

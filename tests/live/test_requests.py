@@ -176,6 +176,7 @@ def test_headers_and_sampling_flags_stay_as_they_were(rig, service, backend):
 
 
 @pytest.mark.parametrize(("runtime", "first"), [(10, "other"), (8, "other"), (10, "braid")])
+@pytest.mark.mostly_waits
 def test_another_tool_s_spec_goes_on_working(rig, runtime, first):
     service = Store(rig, runtime)
     follower = follow(rig, service, "--diagnostic-source", "false") if first == "braid" else None
@@ -201,6 +202,7 @@ def test_a_spec_that_replaces_ours_is_warned_of_and_its_fields_are_not_kept(rig)
 
 
 @pytest.mark.parametrize("runtime", [10, 8])
+@pytest.mark.mostly_waits
 def test_the_application_s_own_listener_goes_on_hearing(rig, runtime):
     service = Store(rig, runtime, arguments=["--listen", "true"])
     assert service.get("/heard") == "1"
@@ -210,6 +212,7 @@ def test_the_application_s_own_listener_goes_on_hearing(rig, runtime):
     assert service.get("/heard") == "3"
 
 
+@pytest.mark.mostly_waits
 def test_a_process_that_waits_for_another_tool_gets_no_spec(rig):
     service = Store(rig, env={"DOTNET_DiagnosticPorts": f"{rig.scratch}/monitor.sock,nosuspend"})
     follower = follow(rig, service)
@@ -276,6 +279,7 @@ def test_a_report_finds_slow_repeated_and_stuck_requests(rig, service):
     assert found["requests"]["worst"][0]["route"] == "/call/{id}"
 
 
+@pytest.mark.mostly_waits
 def test_ef_core_s_commands_are_named_where_the_driver_is_silent(rig):
     shop = Shop(rig)
     shop.get("/products/7")

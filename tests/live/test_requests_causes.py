@@ -58,7 +58,7 @@ def servers(module_rig):
     return {"backend": Store(module_rig, arguments=ROOMY_POOL), "database": Postgres(module_rig)}
 
 
-@pytest.fixture(scope="module", params=RUNTIMES if EVERY_CASE else (10, 8))
+@pytest.fixture(scope="module", params=RUNTIMES)
 def made(module_rig, servers, request):
     wrap = favoured(module_rig).wrap + (container() if request.param == 10 else [])
     # The container's /tmp is in memory, where nothing waits for storage.

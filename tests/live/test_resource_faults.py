@@ -8,6 +8,8 @@ import pytest
 from support.isolation import after
 from support.process import wait_until
 
+pytestmark = pytest.mark.mostly_waits
+
 NUMBERED = ["--providers", "Braid-Numbered", "--profile", "cpu-sampling,sched"]
 
 

@@ -156,5 +156,11 @@ def test_no_map_allocates_while_a_program_runs(braid, workloads):
         with contextlib.suppress(FileNotFoundError):
             maps += re.findall(r"map_type:\s+(\d+).*map_flags:\s+(\w+)", path.read_text(), re.S)
     recorder.stop()
-    assert {int(kind) for kind, _ in maps} == {hash_map, array, per_cpu_array, ring}
+    array_of_rings = 12  # Only where several threads unwind.
+    assert {int(kind) for kind, _ in maps} - {array_of_rings} == {
+        hash_map,
+        array,
+        per_cpu_array,
+        ring,
+    }
     assert not any(int(flags, 16) & no_prealloc for _, flags in maps)

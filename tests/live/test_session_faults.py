@@ -10,6 +10,8 @@ from support.diagnostics import NUMBERED, counted_gcs, gc_numbers, numbers_by_pi
 from support.isolation import after, namespaces
 from support.process import wait_until
 
+pytestmark = pytest.mark.mostly_waits
+
 
 def collect_commands(fake) -> list[dict]:
     return [c for c in fake_runtime.commands(fake) if 0x202 <= c["id"] <= 0x207]

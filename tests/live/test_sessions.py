@@ -16,6 +16,8 @@ from support.paths import RUNTIMES
 from support.process import wait_until
 from support.workloads import SERVER_GC
 
+pytestmark = pytest.mark.mostly_waits
+
 
 def pids(*workloads) -> list:
     return [word for workload in workloads for word in ("-p", workload.pid)]
@@ -76,6 +78,7 @@ def test_scheduling_adds_gc_joins_and_nothing_else_verbose(braid, workloads):
 
 
 @pytest.mark.unsanitized(reason="braid must read at full speed to be done by the stop")
+@pytest.mark.alone
 def test_a_million_events_arrive_once_each_and_in_order(braid, workloads):
     workload = workloads.start("Numbered", count=1_000_000)
     recorder = braid.start_recording("-p", workload.pid, *NUMBERED)
@@ -136,6 +139,7 @@ def test_a_quiet_target_does_not_hold_back_the_file(braid, workloads):
     )
 
 
+@pytest.mark.alone
 def test_times_and_ids_from_other_namespaces_agree_with_the_scheduler(braid, workloads):
     day = 86_400
     wraps = {
