@@ -17,6 +17,7 @@ def cases():
             yield f"{command},{cpus},1,{SWITCHES}"
             yield f"{command},{cpus},{cpus // CPUS_A_PROCESS},{SWITCHES}"
         yield f"{command},128,{128 // CPUS_A_PROCESS},{MANY_SWITCHES}"
+        yield f"{command},512,{512 // CPUS_A_PROCESS},0"
 
 
 def bench_large_nodes(rig):

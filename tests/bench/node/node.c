@@ -62,9 +62,9 @@ struct track {
 	size_t first;
 };
 
-static struct track track_of(const struct node *node, unsigned copy, size_t count, double rate)
+static struct track track_of(const struct node *node, unsigned copy, size_t count, unsigned rate)
 {
-	return (struct track){ node->start_ns, (uint64_t)(NS_PER_S / (rate * TAPE_CPUS)), copy,
+	return (struct track){ node->start_ns, NS_PER_S / TAPE_CPUS / rate, copy,
 			       count * copy / copy_count(node) * node->processes + copy };
 }
 
@@ -95,16 +95,13 @@ void node_samples(const struct node *node, unsigned part, unsigned parts, uint64
 	size_t stride = max_u64(999 / node->hz, 1);
 	list->count = 0;
 	for (unsigned copy = 0; copy < copy_count(node); copy++) {
-		struct track track =
-			track_of(node, copy, count,
-				 (double)(node->hz * count) / (double)tape->cpu_sample_count);
+		struct track track = track_of(node, copy, count, node->hz);
 		for_each_step(step, time_ns, &track, from_ns, to_ns)
 		{
 			const struct raw_sample *taped =
 				&tape->samples.items[(track.first + step * stride) % count];
 			unsigned cpu = copy * TAPE_CPUS + step % TAPE_CPUS;
-			if (cpu % parts != part ||
-			    (taped->kind != RECORD_CPU_SAMPLE && !node->wait_stacks))
+			if (cpu % parts != part)
 				continue;
 			struct raw_sample *sample = array_add(list);
 			*sample = *taped;
@@ -112,9 +109,6 @@ void node_samples(const struct node *node, unsigned part, unsigned parts, uint64
 			sample->cpu = cpu;
 			sample->pid = pid_of(node, copy, taped->pid);
 			sample->tid = tid_of(node, copy, taped->tid);
-			struct context_switch *change = &sample->fields.context_switch;
-			change->waker_tid = tid_of(node, copy, change->waker_tid);
-			change->previous_tid = tid_of(node, copy, change->previous_tid);
 		}
 	}
 	array_sort(list, oldest_first);

@@ -8,7 +8,6 @@ struct node {
 	const struct tape *tape;
 	unsigned cpus, processes;
 	unsigned hz, switches; // A second, on each CPU.
-	bool wait_stacks;
 	uint64_t start_ns;
 };
 

@@ -34,7 +34,7 @@ struct unwinder {
 	uint64_t cpu_ns;
 };
 
-struct totals {
+struct tally {
 	double pipeline_ns[STAGE_COUNT];
 	uint64_t sched_ns, records, samples, whole, lost, episodes, metrics;
 };
@@ -59,7 +59,7 @@ struct replay {
 	struct sink *analyses, *store;
 	uint64_t now_ns, peak_bytes;
 	bool ended;
-	struct totals totals;
+	struct tally tally;
 };
 
 static void check(struct error *err)
@@ -103,15 +103,14 @@ static void deliver(struct replay *replay, const struct record *record)
 	check(replay->store->write(replay->store, record));
 }
 
-static void count(struct totals *totals, const struct record *record)
+static void count(struct tally *tally, const struct record *record)
 {
 	struct loss loss;
-	totals->records++;
-	totals->samples += record->frame_count > 0;
-	totals->whole +=
-		record->frame_count && record->frames[record->frame_count - 1] != FRAME_CUT;
+	tally->records++;
+	tally->samples += record->frame_count > 0;
+	tally->whole += record->frame_count && record->frames[record->frame_count - 1] != FRAME_CUT;
 	if (record_kind(record) == RECORD_LOSS && builtin_decode(record, &loss))
-		totals->lost += loss.count;
+		tally->lost += loss.count;
 }
 
 static void run_pipeline(struct replay *replay)
@@ -122,7 +121,7 @@ static void run_pipeline(struct replay *replay)
 	merger_collect(merger, replay->now_ns, 0);
 	for (struct record *record; (record = merger_next(merger));) {
 		node_set_apart(&replay->node, record);
-		count(&replay->totals, record);
+		count(&replay->tally, record);
 		deliver(replay, record);
 		meter_stage = STAGE_MERGER;
 	}
@@ -131,7 +130,7 @@ static void run_pipeline(struct replay *replay)
 		check(sink_advance(replay->analyses, merger_position(merger)));
 	meter_stage = STAGE_STORE;
 	check(sink_advance(replay->store, merger_position(merger)));
-	meter_stop(replay->totals.pipeline_ns);
+	meter_stop(replay->tally.pipeline_ns);
 }
 
 static void run_tick(struct replay *replay)
@@ -146,7 +145,7 @@ static void run_tick(struct replay *replay)
 	array_for_each(taped, &replay->slots)
 		sched_records_push(&replay->sched, &taped->slot, taped->cpu);
 	kernel_input_publish(&replay->sched.in, replay->now_ns, 0);
-	replay->totals.sched_ns += clock_thread_cpu_ns() - began_ns;
+	replay->tally.sched_ns += clock_thread_cpu_ns() - began_ns;
 
 	merger_publish(replay->slowest, replay->now_ns - replay->node.tape->delay_ns);
 	run_pipeline(replay);
@@ -155,13 +154,13 @@ static void run_tick(struct replay *replay)
 
 static void on_episode(void *taker, const struct episode *episode)
 {
-	((struct totals *)taker)->episodes++;
+	((struct tally *)taker)->episodes++;
 }
 
 static void on_metric(void *taker, const struct metric *metric, uint64_t serial, const char *label,
 		      uint64_t value)
 {
-	((struct totals *)taker)->metrics++;
+	((struct tally *)taker)->metrics++;
 }
 
 static void on_shedding(void *context, const struct loss *loss)
@@ -178,7 +177,7 @@ static struct error *make_sinks(struct replay *replay)
 								       .endless = true,
 								       .on_episode = on_episode,
 								       .on_metric = on_metric,
-								       .taker = &replay->totals });
+								       .taker = &replay->tally });
 	struct flight_options options = { .window_ns = replay->agent->window_ns,
 					  .max_size = replay->agent->ring_size,
 					  .on_loss = on_shedding };
@@ -204,7 +203,6 @@ static struct error *configure(struct replay *replay, const char *words)
 		TRY(presets_apply(&replay->config, DEFAULT_PRESETS));
 	}
 	node->hz = replay->config.frequency_hz;
-	node->wait_stacks = recording_config_has_wait_stacks(&replay->config);
 	replay->sizing = stack_sizing_choose(&replay->config, node->cpus);
 	return NULL;
 }
@@ -291,7 +289,7 @@ struct unwinding {
 
 static struct unwinding run_for(struct replay *replay, uint64_t duration_ns)
 {
-	replay->totals = (struct totals){ 0 };
+	replay->tally = (struct tally){ 0 };
 	for (unsigned i = 0; i < replay->sizing.unwinders; i++)
 		replay->unwinders[i].cpu_ns = 0;
 	uint64_t proxies_ns = meter_children_cpu_ns(), all_ns = 0, busiest_ns = 0;
@@ -326,20 +324,20 @@ static void measure(struct replay *replay, uint64_t bytes_before)
 	duration_ns -= duration_ns % TICK_NS;
 	struct unwinding warm = run_for(replay, duration_ns);
 
-	const struct totals *totals = &replay->totals;
+	const struct tally *tally = &replay->tally;
 	double percent = 100.0 / (double)duration_ns, pipeline = 0;
 	printf("{\"unwinders\": %u", replay->sizing.unwinders);
-	print_pair("records/s", (double)totals->records * NS_PER_S / (double)duration_ns);
-	print_pair("lost", (double)totals->lost);
-	print_pair("% whole", 100.0 * (double)totals->whole / (double)totals->samples);
+	print_pair("records/s", (double)tally->records * NS_PER_S / (double)duration_ns);
+	print_pair("lost", (double)tally->lost);
+	print_pair("% whole", 100.0 * (double)tally->whole / (double)tally->samples);
 	print_pair("unwinding", warm.all);
 	print_pair("proxies", warm.proxies);
 	print_pair("busiest unwinder", warm.busiest);
 	print_pair("the same at first", cold.busiest);
-	print_pair("sched", (double)totals->sched_ns * percent);
+	print_pair("sched", (double)tally->sched_ns * percent);
 	for (size_t i = 0; i < STAGE_COUNT; i++) {
-		print_pair(stages[i], totals->pipeline_ns[i] * percent);
-		pipeline += totals->pipeline_ns[i] * percent;
+		print_pair(stages[i], tally->pipeline_ns[i] * percent);
+		pipeline += tally->pipeline_ns[i] * percent;
 	}
 	print_pair("pipeline", pipeline);
 	uint64_t own_bytes = bytes_before + array_memory(&replay->slots);
@@ -376,8 +374,7 @@ int main(int argc, char **argv)
 	const struct tape *tape;
 	check(tape_record((uint32_t)strtoul(argv[1], NULL, 10),
 			  strtoull(argv[2], NULL, 10) * NS_PER_S, &tape));
-	printf("{\"samples\": %zu", tape->cpu_sample_count);
-	print_pair("waits", (double)(tape->samples.count - tape->cpu_sample_count));
+	printf("{\"samples\": %zu", tape->samples.count);
 	print_pair("switches", (double)tape->slots.count);
 	print_pair("KiB a stack", (double)tape->stack_bytes / KIB / (double)tape->samples.count);
 	print_pair("ms in the merger", (double)tape->delay_ns / NS_PER_MS);

@@ -38,7 +38,7 @@ static void note_id(uint64_t id)
 void wrap_stack_output_take(struct stack_output *output, const struct raw_sample *sample)
 {
 	real_stack_output_take(output, sample);
-	if (!recording || sample->kind == RECORD_THREAD_STACK)
+	if (!recording || sample->kind != RECORD_CPU_SAMPLE)
 		return;
 	SCOPED_LOCK(&lock);
 	struct raw_sample *copy = array_add(&tape.samples);
@@ -50,7 +50,6 @@ void wrap_stack_output_take(struct stack_output *output, const struct raw_sample
 		*bytes = copy_of(*bytes);
 		tape.stack_bytes += bytes->size;
 	}
-	tape.cpu_sample_count += sample->kind == RECORD_CPU_SAMPLE;
 	note_id(sample->tid);
 }
 

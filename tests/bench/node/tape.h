@@ -16,10 +16,10 @@ struct taped_slot {
 
 struct tape {
 	uint32_t pid;
-	ARRAY(struct raw_sample) samples; // CPU samples and the stacks of waits, by time.
+	ARRAY(struct raw_sample) samples; // By time. Not those of waits, of which a node gets few.
 	ARRAY(struct taped_slot) slots; // By time.
 	ARRAY(struct record) declarations; // The process, its threads, mappings and code.
-	size_t cpu_sample_count, stack_bytes;
+	size_t stack_bytes;
 	uint64_t delay_ns; // From a sample to its leaving the merger, on average.
 	struct map id_numbers; // Each pid and tid that occurs, numbered from 1.
 };
