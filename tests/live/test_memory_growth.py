@@ -17,6 +17,7 @@ from support.shop import EVERY_CASE, assert_leads
     if EVERY_CASE
     else zip((10, 8, 10, 8), memory.LEAKS, strict=True),
 )
+@pytest.mark.at_full_speed
 def test_a_leak_has_its_owner_its_method_and_its_finding(rig, runtime, how):
     told = watch(rig, start_leaker(rig, how, runtime=runtime), seconds=3)
     assert_leaked(told, how)
