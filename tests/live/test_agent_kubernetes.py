@@ -174,6 +174,7 @@ def test_the_image_has_all_that_the_configuration_in_the_manifest_needs(cluster,
     assert "warning" not in agent.process.stderr
 
 
+@pytest.mark.alone
 def test_a_throttled_pause_in_a_container_is_saved_explained_and_scraped(cluster, rig, traceevent):
     containers = Containers(rig)
     when = {"gc_pause": {"longer_than": "100ms", "verdict": "throttled"}}
