@@ -19,7 +19,7 @@ struct stack_output {
 	struct space_history *history;
 	struct unwind_cache *cache;
 	struct merger_input *samples, *switches, *faults, *threads;
-	struct cpu_sample sample_fields;
+	uint32_t frequency_hz;
 	uint64_t complete_ns, drained_ns;
 	bool waited_in_vain; // Since `complete_ns` last moved.
 
@@ -41,7 +41,7 @@ struct stack_output *stack_output_create(const struct source_context *context,
 	output->cache = unwind_cache_create(min_u64(cpus * TABLE_BYTES_PER_CPU, MAX_TABLE_BYTES),
 					    options->rules);
 	output->max_parked_bytes = min_u64(cpus * PARKED_BYTES_PER_CPU, MAX_PARKED_BYTES);
-	output->sample_fields.weight = max_u64((1000 + hz / 2) / hz, 1);
+	output->frequency_hz = hz;
 	output->drained_ns = context->start_ns;
 	output->samples =
 		merger_add_input(context->merger, "samples", 0, INPUT_VERBOSE, context->start_ns);
@@ -116,8 +116,12 @@ static struct merger_input *input_of(const struct stack_output *output, enum rec
 static void push(struct stack_output *output, const struct raw_sample *sample)
 {
 	const void *fields = &sample->fields;
-	if (sample->kind == RECORD_CPU_SAMPLE)
-		fields = &output->sample_fields;
+	struct cpu_sample weighed;
+	if (sample->kind == RECORD_CPU_SAMPLE) {
+		uint32_t hz = output->frequency_hz, ms = 1000 * (sample->fields.stride ?: 1);
+		weighed.weight = max_u64((ms + hz / 2) / hz, 1);
+		fields = &weighed;
+	}
 	struct record record = builtin_record(sample->kind, sample->time_ns, sample->pid,
 					      sample->tid, fields, &output->payload);
 	record.cpu = sample->cpu;

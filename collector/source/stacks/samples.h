@@ -22,6 +22,7 @@ struct raw_sample {
 	enum record_kind kind; // A CPU sample, a target's switch, a thread's stack or a fault.
 	bool of_tracepoint; // The sample is only to lend its stack to an event.
 	union {
+		uint64_t stride; // Of a CPU sample: those that it stands for; 0 is 1.
 		struct context_switch context_switch;
 		struct thread_stack thread_stack;
 		struct fault_sample fault;

@@ -149,6 +149,8 @@ static void set_fields(struct raw_sample *sample, const struct stack_event *even
 		sample->fields.touch =
 			(struct page_touch){ TOUCH_MADE, .address = event->address & -page,
 					     .bytes = event->count * page };
+	} else if (!(event->flags & STACK_TRACEPOINT)) {
+		sample->fields.stride = event->count;
 	}
 }
 
