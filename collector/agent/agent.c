@@ -8,16 +8,19 @@
 #include "collector/agent/actions/snapshots.h"
 #include "collector/agent/agent_sink.h"
 #include "collector/agent/api/routes.h"
+#include "collector/agent/artifacts/credentials.h"
 #include "collector/agent/artifacts/output_watch.h"
+#include "collector/agent/config/file_link.h"
 #include "collector/agent/pod_filter.h"
 #include "collector/agent/profiles/profiles.h"
+#include "collector/agent/reload.h"
 #include "collector/agent/rules/urgency.h"
 #include "collector/agent/statistics.h"
 #include "collector/agent/subscriptions.h"
 #include "collector/base/log.h"
 #include "collector/base/text.h"
-#include "collector/http/json_tree.h"
 #include "collector/http/libraries.h"
+#include "collector/kubernetes/pod_events.h"
 #include "collector/kubernetes/pod_sink.h"
 #include "collector/platform/targets.h"
 #include "collector/platform/worker.h"
@@ -28,6 +31,8 @@
 struct assembly {
 	struct agent agent;
 	struct agent_config *config;
+	struct file_link config_link;
+	struct api_server api_server;
 	struct pod_filter *_Atomic pod_filter;
 	struct http_server *server;
 	struct worker housekeeper;
@@ -47,73 +52,6 @@ static sigset_t only_sighup(void)
 static bool uses_kubernetes(const struct agent_config *config)
 {
 	return config->use_kubernetes || kubernetes_in_pod();
-}
-
-static void warn_of_blind_rules(const struct agent *agent, const struct agent_config *config)
-{
-	array_for_each(rule, &config->rules)
-		if (!uses_kubernetes(agent->config) && filter_needs_pod(&rule->filter))
-			log_warning("the rule '%s' filters by pod, and will never fire without the "
-				    "key `kubernetes`",
-				    rule->name);
-	if (recording_config_has_more_stacks(&config->recording, &agent->config->recording))
-		log_warning("the stacks that the new rules need are recorded from the next start; "
-			    "until then some findings are missed");
-}
-
-static void apply_rules(struct agent *agent, struct agent_config *config)
-{
-	warn_of_blind_rules(agent, config);
-	urgency_configure(agent->urgency, &config->rules);
-	rules_configure(agent->rules, config, clock_now_ns());
-	statistics_limit_routes(agent->statistics, config->max_routes);
-	// The trace gets the settings in force: a reload changes only these keys.
-	scoped_json json_t *settings = must(json_deep_copy(agent->config->as_written));
-	json_object_set_new(settings, "rules",
-			    json_deep_copy(json_object_get(config->as_written, "rules"))
-				    ?: json_array());
-	json_object_set_new(settings, "allow_memory_dumps",
-			    json_string(config->allow_memory_dumps ? "true" : "false"));
-	json_object_del(settings, "requests");
-	if (config->max_routes)
-		json_object_set_new(
-			settings, "requests",
-			json_deep_copy(json_object_get(config->as_written, "requests")));
-	scoped_buffer struct buffer text = { 0 };
-	struct json change = { .out = &text };
-	json_open(&change, NULL, '{');
-	json_put_tree(&change, "agent", settings);
-	json_close(&change, "}");
-	recorder_note_change(agent->recorder, buffer_text(&text));
-}
-
-static void warn_of_fixed_keys(const json_t *running, const json_t *read)
-{
-	scoped_json json_t *keys = must(json_deep_copy(running));
-	json_object_update_new(keys, json_deep_copy(read));
-	for (void *at = json_object_iter(keys); at; at = json_object_iter_next(keys, at)) {
-		const char *key = json_object_iter_key(at);
-		if (strcmp(key, "rules") != 0 && strcmp(key, "allow_memory_dumps") != 0 &&
-		    strcmp(key, "requests") != 0 &&
-		    !json_equal(json_object_get(running, key), json_object_get(read, key)))
-			log_warning("the change of '%s' takes effect at the next start", key);
-	}
-}
-
-static void reload(struct agent *agent)
-{
-	struct agent_config *config = NULL;
-	struct error *err = config_load(agent->config_path, &config);
-	if (err) {
-		agent->failed_reloads++;
-		log_error(error_wrap(err, "the old rules stay in force"));
-		return;
-	}
-	warn_of_fixed_keys(agent->config->as_written, config->as_written);
-	apply_rules(agent, config);
-	log_info("reloaded %s: %s", agent->config_path,
-		 text_counted(config->rules.count, "rule").text);
-	config_release(config);
 }
 
 static void tell_of_cgroup(struct assembly *assembly)
@@ -144,8 +82,8 @@ static void *keep_house(void *context)
 		int caught = sigtimedwait(&wanted, NULL, &(struct timespec){ .tv_sec = 1 });
 		if (assembly->housekeeper.stopping)
 			return NULL;
-		if (caught == SIGHUP)
-			reload(&assembly->agent);
+		if (file_link_moved(&assembly->config_link) || caught == SIGHUP)
+			agent_reload(&assembly->agent);
 		if (assembly->server)
 			http_server_tick(assembly->server);
 		tell_of_cgroup(assembly);
@@ -204,7 +142,9 @@ static struct error *start_kubernetes(struct assembly *assembly)
 	const struct agent_config *config = agent->config;
 	if (!uses_kubernetes(config))
 		return NULL;
-	TRY(pod_watch_start(&config->kubernetes, agent->pods, on_pods_changed, assembly,
+	TRY(api_server_init(&assembly->api_server, &config->kubernetes));
+	TRY(pod_events_start(&assembly->api_server, agent->pods, &agent->pod_events));
+	TRY(pod_watch_start(&assembly->api_server, agent->pods, on_pods_changed, assembly,
 			    &agent->pod_watch));
 	struct pod_filter *filter = NULL;
 	TRY(pod_filter_start(recorder_targets(agent->recorder), agent->pods,
@@ -217,6 +157,7 @@ static struct error *start_kubernetes(struct assembly *assembly)
 static struct error *prepare(struct assembly *assembly)
 {
 	struct agent *agent = &assembly->agent;
+	file_link_init(&assembly->config_link, agent->config_path);
 	TRY(config_load(agent->config_path, &assembly->config));
 	const struct agent_config *config = agent->config = assembly->config;
 	agent->urgency = urgency_create();
@@ -235,8 +176,8 @@ static struct error *prepare(struct assembly *assembly)
 	TRY(artifacts_open(config->output.directory, config->output.max_size, &agent->artifacts));
 	TRY(output_watch_start(agent->artifacts, &agent->output_watch));
 	if (config->upload.endpoint)
-		TRY(uploader_start(&config->upload, agent->host, agent->artifacts,
-				   &agent->uploader));
+		TRY(credentials_check(&config->upload));
+	TRY(uploader_start(agent->host, agent->artifacts, &agent->uploader));
 	if (config->http.address)
 		TRY(http_server_create(&config->http, &assembly->server));
 	agent->pods = pods_create();
@@ -256,7 +197,7 @@ static struct error *start(struct assembly *assembly)
 	struct flight_options ring = { config->window_ns, config->ring_size, on_shed, agent };
 	TRY(flight_create(recorder_trace(agent->recorder), &ring, &agent->flight));
 	agent->subscriptions = subscriptions_create(recorder_dotnet(agent->recorder));
-	apply_rules(agent, assembly->config);
+	agent_apply(agent, assembly->config);
 	agent->profiles = profiles_create(agent);
 	agent->sink = agent_sink_create(agent);
 	if (assembly->server)
@@ -286,10 +227,13 @@ static void take_apart(struct assembly *assembly)
 	subscriptions_destroy(agent->subscriptions);
 	operations_destroy(agent->operations);
 	statistics_destroy(agent->statistics);
+	pod_events_stop(agent->pod_events);
+	api_server_deinit(&assembly->api_server);
 	pods_destroy(agent->pods);
 	output_watch_stop(agent->output_watch);
 	artifacts_close(agent->artifacts);
 	config_release(assembly->config);
+	file_link_deinit(&assembly->config_link);
 }
 
 struct error *agent_run(const char *config_path)

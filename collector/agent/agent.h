@@ -24,9 +24,12 @@ struct agent {
 	struct operations *operations;
 	struct artifacts *artifacts;
 	struct output_watch *output_watch;
-	struct uploader *uploader; // Or NULL.
+	struct uploader *uploader;
 	struct pods *pods; // Empty without Kubernetes.
 	struct pod_watch *pod_watch; // Or NULL.
+	struct pod_events *pod_events; // Or NULL.
+	_Atomic uint64_t longest_window_ns; // That the ring has had.
+	atomic_bool config_refused, restart_needed; // By the last reload, and the last good one.
 	_Atomic uint64_t failed_reloads, dropped_firings, incomplete_snapshots;
 	_Atomic bool has_page; // An artifact's page is being made or sent.
 };

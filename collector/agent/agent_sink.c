@@ -106,7 +106,7 @@ static struct error *advance(struct sink *sink, uint64_t time_ns)
 		// By then the types of a process that has gone have left the merger and the ring.
 		schemas_forget(
 			self->trace->schemas,
-			sub_or_zero(time_ns, 2 * (self->agent->config->window_ns + NS_PER_S)));
+			sub_or_zero(time_ns, 2 * (self->agent->longest_window_ns + NS_PER_S)));
 		self->sweep_due_ns = time_ns + SWEEP_INTERVAL_NS;
 	}
 	return NULL;

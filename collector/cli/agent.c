@@ -75,7 +75,8 @@ static struct error *run(int argc, char **argv, int *exit_code)
 static const char help[] =
 	"Usage: braid agent --config FILE [--check | --replay TRACE]\n\n"
 	"Records GC pauses, scheduling and CPU samples into a ring in memory, runs rules on\n"
-	"them, and serves an HTTP API and metrics. SIGHUP reloads the rules.\n\n"
+	"them, and serves an HTTP API and metrics. It reloads its configuration on SIGHUP,\n"
+	"and when the kubelet changes a ConfigMap's file.\n\n"
 	"Options:\n"
 	"  -c, --config FILE   the configuration, in YAML\n"
 	"      --check         only validate it\n"

@@ -4,7 +4,7 @@
 #include <stdarg.h>
 
 #define CONNECT_TIMEOUT_S 10L
-#define MAX_REFUSAL_SIZE 400
+#define MAX_REFUSAL_SIZE 600
 
 static size_t on_body(char *bytes, size_t one, size_t size, void *context)
 {
@@ -79,6 +79,15 @@ struct error *http_client_perform(struct http_client *client)
 	if (result != CURLE_OK)
 		return error_new("%s", *client->problem ? client->problem
 							: libcurl.easy_strerror(result));
+	return NULL;
+}
+
+struct error *url_check(const char *url)
+{
+	if (strpbrk(url, "@?# "))
+		return error_usage("the URL may have no credentials, query or spaces");
+	if (strncmp(url, "https://", 8) != 0 && strncmp(url, "http://", 7) != 0)
+		return error_usage("'%s' must begin with https:// or http://", url);
 	return NULL;
 }
 

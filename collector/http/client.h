@@ -27,5 +27,7 @@ void http_client_deinit(struct http_client *client);
 PRINTF_LIKE(2) void http_client_add_header(struct http_client *client, const char *format, ...);
 // Fails unless the answer is 2xx.
 struct error *http_client_perform(struct http_client *client);
+// Fails with ERROR_USAGE unless it is a plain http or https URL.
+struct error *url_check(const char *url);
 // Appends text as part of a URL, escaping all but letters, digits, "-._~" and those of `kept`.
 void url_append_escaped(struct buffer *url, const char *text, const char *kept);

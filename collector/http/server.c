@@ -63,19 +63,46 @@ struct error *http_check_address(const char *address)
 	return resolve(address, &resolved);
 }
 
+static bool is_any_ipv6(const struct addrinfo *address)
+{
+	return address->ai_family == AF_INET6 &&
+	       IN6_IS_ADDR_UNSPECIFIED(&((struct sockaddr_in6 *)address->ai_addr)->sin6_addr);
+}
+
+// Returns an errno.
+static int open_listener(const struct addrinfo *address, int *fd_out)
+{
+	scoped_fd int fd =
+		socket(address->ai_family, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
+	if (fd < 0 || setsockopt(fd, SOL_SOCKET, SO_REUSEADDR, &(int){ 1 }, sizeof(int)) < 0 ||
+	    (is_any_ipv6(address) &&
+	     setsockopt(fd, IPPROTO_IPV6, IPV6_V6ONLY, &(int){ 0 }, sizeof(int)) < 0) ||
+	    bind(fd, address->ai_addr, address->ai_addrlen) < 0 || listen(fd, SOMAXCONN) < 0)
+		return errno;
+	*fd_out = take_fd(&fd);
+	return 0;
+}
+
+// [::] is every address of either family, also on a kernel without IPv6, so that one manifest
+// serves any cluster.
 static struct error *listen_on(const char *address, int *fd_out)
 {
 	scoped(free_address) struct addrinfo *resolved = NULL;
 	struct error *err = resolve(address, &resolved);
 	if (!resolved)
 		return err;
-	scoped_fd int fd =
-		socket(resolved->ai_family, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
-	if (fd < 0 || setsockopt(fd, SOL_SOCKET, SO_REUSEADDR, &(int){ 1 }, sizeof(int)) < 0 ||
-	    bind(fd, resolved->ai_addr, resolved->ai_addrlen) < 0 || listen(fd, SOMAXCONN) < 0)
-		return error_from_errno(errno, "listening on %s", address);
-	*fd_out = take_fd(&fd);
-	return NULL;
+	int code = open_listener(resolved, fd_out);
+	if (code == EAFNOSUPPORT && is_any_ipv6(resolved)) {
+		struct sockaddr_in any = {
+			.sin_family = AF_INET,
+			.sin_port = ((struct sockaddr_in6 *)resolved->ai_addr)->sin6_port
+		};
+		code = open_listener(&(struct addrinfo){ .ai_family = AF_INET,
+							 .ai_addr = (struct sockaddr *)&any,
+							 .ai_addrlen = sizeof(any) },
+				     fd_out);
+	}
+	return code ? error_from_errno(code, "listening on %s", address) : NULL;
 }
 
 static struct client *client_of(struct MHD_Connection *connection)

@@ -1,14 +1,10 @@
 #include "collector/kubernetes/pod_watch.h"
 
 #include "collector/base/log.h"
-#include "collector/http/client.h"
 #include "collector/http/json_tree.h"
-#include "collector/http/secret.h"
+#include "collector/kubernetes/pod_list.h"
 #include "collector/platform/worker.h"
 
-#define SERVICE_ACCOUNT "/var/run/secrets/kubernetes.io/serviceaccount/"
-#define PAGE_SIZE_PODS 25
-#define MAX_MESSAGE_SIZE (16 * MIB)
 #define LIST_TIMEOUT_S 30L
 #define WATCH_TIMEOUT_S 300L
 #define FIRST_LISTING_WAIT_NS (3 * NS_PER_S)
@@ -16,8 +12,7 @@
 #define STATUS_GONE 410
 
 struct pod_watch {
-	char *pods_url;
-	const char *token_file, *ca_file;
+	const struct api_server *server;
 	struct pods *pods;
 	void (*changed)(void *context);
 	void *context;
@@ -29,28 +24,10 @@ struct pod_watch {
 	struct error *stream_error; // What the server said inside a watch.
 };
 
-bool kubernetes_in_pod(void)
-{
-	return getenv("KUBERNETES_SERVICE_HOST") && getenv("NODE_NAME") &&
-	       access(SERVICE_ACCOUNT "token", R_OK) == 0;
-}
-
-const char *kubernetes_node_name(const struct kubernetes_options *options)
-{
-	return options->node_name ?: getenv("NODE_NAME");
-}
-
 static void resume_from(struct pod_watch *watch, const char *resource_version)
 {
 	free(watch->resource_version);
 	watch->resource_version = *resource_version ? must_strdup(resource_version) : NULL;
-}
-
-static bool receive_page(void *context, struct span bytes)
-{
-	struct pod_watch *watch = context;
-	buffer_append(&watch->pending, bytes.data, bytes.size);
-	return !watch->pending.failed && watch->pending.size <= MAX_MESSAGE_SIZE;
 }
 
 static bool apply_event(struct pod_watch *watch, const json_t *event)
@@ -78,7 +55,8 @@ static bool apply_event(struct pod_watch *watch, const json_t *event)
 static bool receive_events(void *context, struct span bytes)
 {
 	struct pod_watch *watch = context;
-	if (!receive_page(watch, bytes))
+	buffer_append(&watch->pending, bytes.data, bytes.size);
+	if (watch->pending.failed || watch->pending.size > POD_MAX_JSON_SIZE)
 		return false;
 	for (const uint8_t *end; watch->pending.size &&
 				 (end = memchr(watch->pending.data, '\n', watch->pending.size));) {
@@ -101,52 +79,39 @@ static size_t note_watch_accepted(char *line, size_t one, size_t size, void *con
 	return size;
 }
 
-static struct error *request(struct pod_watch *watch, const char *query, bool watching)
+static struct error *prepare(struct pod_watch *watch, const char *query, long timeout_s,
+			     struct http_client *client)
 {
-	// The kubelet replaces the token before it expires, so it is read each time.
-	scoped_free char *token = NULL;
-	TRY(secret_read(watch->token_file, &token));
-	scoped_free char *url = must_format("%s&%s", watch->pods_url, query);
-	scoped(http_client_deinit) struct http_client client = { 0 };
-	http_client_init(&client, url, watch->ca_file, &watch->worker.stopping);
-	http_client_add_header(&client, "Authorization: Bearer %s", token);
-	http_client_add_header(&client, "Accept: application/json");
-	libcurl.easy_setopt(client.handle, CURLOPT_TIMEOUT,
-			    LIST_TIMEOUT_S + (watching ? WATCH_TIMEOUT_S : 0));
-	if (watching) {
-		libcurl.easy_setopt(client.handle, CURLOPT_HEADERFUNCTION, note_watch_accepted);
-		libcurl.easy_setopt(client.handle, CURLOPT_HEADERDATA, &client);
-	}
-	client.receive = watching ? receive_events : receive_page;
-	client.context = watch;
-	buffer_deinit(&watch->pending);
-	struct error *err = http_client_perform(&client);
-	if (client.status == STATUS_GONE)
-		resume_from(watch, "");
-	return err;
+	scoped_buffer struct buffer path = { 0 };
+	buffer_puts(&path, "/api/v1/pods?fieldSelector=spec.nodeName%3D");
+	url_append_escaped(&path, watch->server->node_name, "");
+	buffer_printf(&path, "&%s", query);
+	TRY(api_server_prepare(watch->server, buffer_text(&path), &watch->worker.stopping, client));
+	libcurl.easy_setopt(client->handle, CURLOPT_TIMEOUT, timeout_s);
+	return NULL;
 }
 
+static bool receive_list(void *list, struct span bytes)
+{
+	return pod_list_add(list, bytes);
+}
+
+// Version 0 is served from the server's cache, which has an index by node and knows no pages. Any
+// other would have etcd read the whole cluster's pods.
 static struct error *list_pods(struct pod_watch *watch)
 {
-	scoped_json json_t *page = NULL;
-	const json_t *metadata = NULL;
+	scoped(http_client_deinit) struct http_client client = { 0 };
+	TRY(prepare(watch, "resourceVersion=0", LIST_TIMEOUT_S, &client));
+	scoped(pod_list_deinit) struct pod_list list = { .pods = watch->pods };
+	client.receive = receive_list;
+	client.context = &list;
 	pods_begin_listing(watch->pods);
-	do {
-		scoped_buffer struct buffer query = { 0 };
-		buffer_printf(&query, "limit=%d&continue=", PAGE_SIZE_PODS);
-		url_append_escaped(&query, json_member_text(metadata, "continue"), "");
-		TRY(request(watch, buffer_text(&query), false));
-		json_decref(page);
-		page = json_loads(buffer_text(&watch->pending), JSON_ALLOW_NUL, NULL);
-		metadata = json_object_get(page, "metadata");
-		if (!*json_member_text(metadata, "resourceVersion"))
-			return error_new("the answer is no list of pods");
-		const json_t *items = json_object_get(page, "items");
-		for (size_t i = 0; i < json_array_size(items); i++)
-			pods_put(watch->pods, json_array_get(items, i));
-	} while (*json_member_text(metadata, "continue"));
+	struct error *err = http_client_perform(&client);
+	if (err && !list.malformed)
+		return err;
+	error_free(err);
+	TRY(pod_list_finish(&list, &watch->resource_version));
 	pods_end_listing(watch->pods);
-	resume_from(watch, json_member_text(metadata, "resourceVersion"));
 	return NULL;
 }
 
@@ -158,7 +123,16 @@ static struct error *watch_pods(struct pod_watch *watch)
 		      "watch=true&allowWatchBookmarks=true&timeoutSeconds=%ld&resourceVersion=",
 		      WATCH_TIMEOUT_S);
 	url_append_escaped(&query, watch->resource_version, "");
-	struct error *err = request(watch, buffer_text(&query), true);
+	scoped(http_client_deinit) struct http_client client = { 0 };
+	TRY(prepare(watch, buffer_text(&query), WATCH_TIMEOUT_S + LIST_TIMEOUT_S, &client));
+	libcurl.easy_setopt(client.handle, CURLOPT_HEADERFUNCTION, note_watch_accepted);
+	libcurl.easy_setopt(client.handle, CURLOPT_HEADERDATA, &client);
+	client.receive = receive_events;
+	client.context = watch;
+	buffer_deinit(&watch->pending);
+	struct error *err = http_client_perform(&client);
+	if (client.status == STATUS_GONE)
+		resume_from(watch, "");
 	if (watch->resource_version)
 		return err;
 	error_free(err);
@@ -197,38 +171,12 @@ static void *run(void *context)
 	return NULL;
 }
 
-static struct error *locate(const struct kubernetes_options *options, struct pod_watch *watch)
-{
-	const char *node_name = kubernetes_node_name(options);
-	const char *host = getenv("KUBERNETES_SERVICE_HOST");
-	if (!options->api_server && !host)
-		return error_usage("outside a pod, kubernetes.api_server must be set");
-	if (!node_name)
-		return error_usage("neither kubernetes.node_name nor $NODE_NAME is set");
-	scoped_buffer struct buffer url = { 0 };
-	if (options->api_server)
-		buffer_puts(&url, options->api_server);
-	else
-		buffer_printf(&url, strchr(host, ':') ? "https://[%s]:%s" : "https://%s:%s", host,
-			      getenv("KUBERNETES_SERVICE_PORT") ?: "443");
-	url.size -= url.size && url.data[url.size - 1] == '/';
-	buffer_puts(&url, "/api/v1/pods?fieldSelector=spec.nodeName%3D");
-	url_append_escaped(&url, node_name, "");
-	watch->pods_url = must_strdup(buffer_text(&url));
-	watch->token_file = options->token_file ?: SERVICE_ACCOUNT "token";
-	watch->ca_file = options->ca_file;
-	if (!options->ca_file && access(SERVICE_ACCOUNT "ca.crt", R_OK) == 0)
-		watch->ca_file = SERVICE_ACCOUNT "ca.crt";
-	return NULL;
-}
-
-struct error *pod_watch_start(const struct kubernetes_options *options, struct pods *pods,
+struct error *pod_watch_start(const struct api_server *server, struct pods *pods,
 			      void (*changed)(void *context), void *context, struct pod_watch **out)
 {
-	struct pod_watch *watch =
-		must_make(struct pod_watch, .pods = pods, .changed = changed, .context = context);
-	struct error *err =
-		locate(options, watch) ?: worker_start(&watch->worker, "braid-watch", run, watch);
+	struct pod_watch *watch = must_make(struct pod_watch, .server = server, .pods = pods,
+					    .changed = changed, .context = context);
+	struct error *err = worker_start(&watch->worker, "braid-watch", run, watch);
 	if (err) {
 		pod_watch_stop(watch);
 		return err;
@@ -245,7 +193,7 @@ void pod_watch_stop(struct pod_watch *watch)
 	if (!watch)
 		return;
 	worker_stop(&watch->worker);
-	free_all(watch->pods_url, watch->resource_version);
+	free(watch->resource_version);
 	buffer_deinit(&watch->pending);
 	free(watch);
 }
@@ -262,10 +210,12 @@ struct pods *pods_of_this_node(void)
 		pods_read_kubelet_logs(pods, "/var/log");
 		return pods;
 	}
-	struct pod_watch *watch = must_make(struct pod_watch, .pods = pods);
+	scoped(api_server_deinit) struct api_server server = { 0 };
+	struct pod_watch *watch = must_make(struct pod_watch, .server = &server, .pods = pods);
 	struct error *err = http_libraries_load();
 	if (!err)
-		err = locate(&(struct kubernetes_options){ 0 }, watch) ?: list_pods(watch);
+		err = api_server_init(&server, &(struct kubernetes_options){ 0 })
+			      ?: list_pods(watch);
 	log_error_as_warning(error_wrap(err, "listing pods"));
 	pod_watch_stop(watch);
 	return pods;

@@ -179,6 +179,17 @@ enum pod_lookup pods_find_process(struct pods *pods, uint32_t pid, struct pod **
 	return path ? pods_find(pods, path, out) : POD_UNKNOWN;
 }
 
+char *pods_kubelet_uid(struct pods *pods, const char *uid)
+{
+	SCOPED_LOCK(&pods->lock);
+	const char *key;
+	json_t *entry;
+	json_object_foreach(pods->known, key, entry)
+		if (strcmp(json_member_text(entry, "uid"), uid) == 0)
+			return must_strdup(key);
+	return must_strdup(uid);
+}
+
 void pod_put_json(struct json *json, const struct pod *pod)
 {
 	if (!pod)

@@ -33,6 +33,9 @@ uint64_t pods_version(struct pods *pods); // Grows with every change.
 // For a pod that is known or has opted out, these give a copy.
 enum pod_lookup pods_find(struct pods *pods, const char *cgroup_path, struct pod **out);
 enum pod_lookup pods_find_process(struct pods *pods, uint32_t pid, struct pod **out);
+// The uid by which the kubelet and `kubectl describe` know a pod, to be freed. It differs from the
+// API's for a static pod.
+char *pods_kubelet_uid(struct pods *pods, const char *uid);
 
 // The member "pod", with its labels; null for NULL.
 void pod_put_json(struct json *json, const struct pod *pod);

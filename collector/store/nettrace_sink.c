@@ -255,6 +255,12 @@ struct error *nettrace_sink_create_segmented(struct trace *trace, uint64_t segme
 	return NULL;
 }
 
+void nettrace_sink_limit_segments(struct sink *sink, uint64_t segment_ns, size_t segment_size)
+{
+	sink_of(sink)->segment_ns = segment_ns;
+	sink_of(sink)->segment_size = segment_size;
+}
+
 struct error *nettrace_sink_cut(struct sink *sink)
 {
 	return end_segment(sink_of(sink));

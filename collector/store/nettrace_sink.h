@@ -46,5 +46,7 @@ typedef void nettrace_segment_handler(void *context, const struct nettrace_segme
 struct error *nettrace_sink_create_segmented(struct trace *trace, uint64_t segment_ns,
 					     size_t segment_size, nettrace_segment_handler *handler,
 					     void *context, struct sink **out);
+// Changes those two bounds, which must be above 0. On the sink's thread.
+void nettrace_sink_limit_segments(struct sink *sink, uint64_t segment_ns, size_t segment_size);
 // Ends the current segment now, unless it is empty. On the sink's thread.
 struct error *nettrace_sink_cut(struct sink *sink);

@@ -1,5 +1,6 @@
 // What the agent reads from its operator, its clients and the cluster.
 #include "collector/agent/api/parameters.h"
+#include "collector/agent/config/changes.h"
 #include "collector/agent/config/config.h"
 #include "collector/http/json_tree.h"
 #include "tests/fuzz/seeds.h"
@@ -45,6 +46,12 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	struct span bytes = { data, size };
 	struct agent_config *config = NULL;
 	error_free(config_parse(bytes, &config));
+	if (config) {
+		scoped_buffer struct buffer keys = { 0 };
+		config_append_fixed_changes(&keys, config->as_written, config->as_written);
+		if (keys.size)
+			abort();
+	}
 	config_release(config);
 
 	struct action action = action_with_defaults(ACTION_TRACE);

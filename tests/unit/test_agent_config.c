@@ -5,6 +5,7 @@
 
 #include <cmocka.h>
 
+#include "collector/agent/config/changes.h"
 #include "collector/agent/config/config.h"
 
 #define ALL "targets: {all: true}\n"
@@ -51,6 +52,9 @@ static void mistakes_are_refused_with_their_line(void **state)
 		{ RULE("process_start", "[]"), "line 5: do: name an action" },
 		{ "targets:\n  all:\xc2\xa0true\n  cgroup: /a",
 		  "line 2: replace the no-break space" },
+		{ "targets:\n  all:\xc2\xa0true", "line 2: targets: replace the no-break space" },
+		{ ALL "http:\n  address: [::]:80", "line 3: put an IPv6 address in quotes" },
+		{ ALL "upload: {endpoint: 'http://a', sts_endpoint: b}", "line 2: sts_endpoint:" },
 		{ "```yaml\ntargets: {all: true}", "line 1: remove the ```" },
 		{ "targets: {pods: {labels: {app:cart}}}",
 		  "line 1: labels: 'app:cart' cannot name" },
@@ -99,9 +103,39 @@ static void values_have_their_units_and_defaults(void **state)
 	config_release(config);
 }
 
+static void only_keys_that_need_a_restart_are_named_after_a_reload(void **state)
+{
+	static const struct {
+		const char *before, *after, *named;
+	} cases[] = {
+		{ "", "flight_recorder: {window: 1m, max_size: 1MiB}\nmax_operations: 1", "" },
+		{ "upload: {endpoint: 'http://a'}\noutput: {compress: on}", "output:", "" },
+		{ "kubernetes:", "kubernetes: {events: no}\nrequests: {}", "" },
+		{ "flight_recorder: {frequency: 1}", "flight_recorder: {window: 1m}",
+		  "flight_recorder.frequency" },
+		{ "output: {directory: a}", "output: {directory: b}\nhttp: {}",
+		  "output.directory, http" },
+		{ "", "kubernetes: {events: no}", "kubernetes" },
+	};
+	for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
+		struct agent_config *configs[2];
+		for (size_t k = 0; k < 2; k++) {
+			scoped_free char *text = must_format("targets: {all: true}\n%s",
+							     k ? cases[i].after : cases[i].before);
+			assert_null(config_parse(span_of(text), &configs[k]));
+		}
+		scoped_buffer struct buffer keys = { 0 };
+		config_append_fixed_changes(&keys, configs[0]->as_written, configs[1]->as_written);
+		assert_string_equal(buffer_text(&keys), cases[i].named);
+		config_release(configs[0]);
+		config_release(configs[1]);
+	}
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
+		cmocka_unit_test(only_keys_that_need_a_restart_are_named_after_a_reload),
 		cmocka_unit_test(mistakes_are_refused_with_their_line),
 		cmocka_unit_test(values_have_their_units_and_defaults),
 	};

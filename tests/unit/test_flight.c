@@ -344,11 +344,35 @@ static void storms_of_switches_and_forks_leave_a_process_its_own_switches(void *
 	assert_true(tally.left_cpu[2] < 300 * 400 / 2);
 }
 
+static void a_resized_ring_keeps_what_fits_and_then_holds_the_new_bounds(void **state)
+{
+	struct bench bench;
+	bench_init(&bench, 1);
+	bench.rates[1] = 1;
+	play_until(&bench, AT(30));
+	uint64_t before_ns = flight_usage(bench.flight).whole_ns;
+	flight_resize(bench.flight, 8 * NS_PER_S, RING_SIZE);
+	play_until(&bench, AT(45));
+	assert_true(before_ns > 20 * NS_PER_S);
+	assert_in_range(flight_usage(bench.flight).whole_ns, 8 * NS_PER_S, 10 * NS_PER_S);
+
+	flight_resize(bench.flight, WINDOW_NS, RING_SIZE);
+	play_until(&bench, AT(65));
+	assert_true(flight_usage(bench.flight).whole_ns > 20 * NS_PER_S);
+	assert_true(flight_usage(bench.flight).size > RING_SIZE / 8);
+
+	flight_resize(bench.flight, WINDOW_NS, RING_SIZE / 8);
+	play_until(&bench, bench.now_ns + STEP_NS);
+	assert_in_range(flight_usage(bench.flight).size, RING_SIZE / 32, RING_SIZE / 8);
+	bench_deinit(&bench);
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(floods_cost_a_quiet_process_nothing_and_all_is_counted),
 		cmocka_unit_test(a_lone_process_has_the_whole_ring_for_its_newest_events),
+		cmocka_unit_test(a_resized_ring_keeps_what_fits_and_then_holds_the_new_bounds),
 		cmocka_unit_test(a_claim_keeps_its_cause_and_what_came_before),
 		cmocka_unit_test(the_oldest_history_goes_before_a_cause),
 		cmocka_unit_test(a_cause_beyond_the_window_is_said_to_be_missing),

@@ -125,12 +125,12 @@ static struct error *encrypt_draft(const struct task *task)
 	artifacts_end_draft(task->agent->artifacts, take_ptr(&task->operation->draft));
 	scoped_output struct output *output = NULL;
 	TRY(task_open_draft(task, &output));
-	return copy_encrypted(plain, &task->agent->config->output.recipients, output);
+	return copy_encrypted(plain, &task->config->output.recipients, output);
 }
 
 static struct error *publish(const struct task *task, const char *kind_ending, struct json *summary)
 {
-	const struct output_config *output = &task->agent->config->output;
+	const struct output_config *output = &task->config->output;
 	bool is_trace = strcmp(kind_ending, ".nettrace") == 0;
 	if (!is_trace && output->recipients.count)
 		TRY(encrypt_draft(task));

@@ -6,6 +6,7 @@
 
 struct task {
 	struct agent *agent;
+	struct agent_config *config; // As it was when the job began. It holds the rule.
 	const struct action *action;
 	struct operation *operation;
 	const struct subject *subject;

@@ -108,7 +108,7 @@ struct error *capture_coredump(const struct task *task, struct summary *summary)
 	TRY(task_open_draft(task, &output));
 	operation_set_running(task->operation);
 	struct coredump_options options = { .type = task->action->dump_type,
-					    .max_bytes = task->agent->config->output.max_size,
+					    .max_bytes = task->config->output.max_size,
 					    .cancel = &task->operation->stopping };
 	TRY(capture_watch_explain(&watch, coredump_take(watch.endpoint, &options, output)));
 	return output_finish(output);
@@ -151,7 +151,7 @@ static void write_counter(void *context, const struct counter_value *counter)
 	writer->error =
 		output_write(writer->output, text.data, text.size) ?: output_flush(writer->output);
 	if (writer->error ||
-	    output_size(writer->output) > writer->task->agent->config->output.max_size / 2)
+	    output_size(writer->output) > writer->task->config->output.max_size / 2)
 		operation_stop(writer->task->operation, false);
 }
 

@@ -17,7 +17,7 @@ static struct error *advance(struct sink *sink, uint64_t time_ns)
 {
 	struct bounded_sink *self = CONTAINER_OF(sink, struct bounded_sink, sink);
 	if (self->task->operation->stopping ||
-	    nettrace_sink_size(self->file) > self->task->agent->config->output.max_size / 2)
+	    nettrace_sink_size(self->file) > self->task->config->output.max_size / 2)
 		recorder_stop(self->recorder);
 	return NULL;
 }

@@ -3,6 +3,7 @@
 #include <malloc.h>
 
 #include "collector/agent/actions/actions.h"
+#include "collector/agent/actions/firing_event.h"
 #include "collector/base/lock.h"
 #include "collector/base/log.h"
 #include "collector/model/command_line.h"
@@ -27,7 +28,6 @@ struct job {
 	struct flight_claim claim;
 	size_t snapshots_left;
 
-	struct agent_config *config; // Holds the rule of a firing.
 	uint64_t serial;
 	char *explanation; // Or NULL.
 	struct action requested;
@@ -92,7 +92,7 @@ static void end_job(struct job *job)
 	flight_withdraw_claim(jobs->agent->flight, &job->claim);
 	subject_deinit(&job->subject);
 	free_all(job->task.cause_json, job->explanation);
-	config_release(job->config);
+	config_release(job->task.config);
 	action_deinit(&job->requested);
 	free(job);
 	SCOPED_LOCK(&jobs->lock);
@@ -231,12 +231,13 @@ bool jobs_start_firing(struct jobs *jobs, const struct firing *firing)
 		.name = process_application_name(process->name, process->command_line),
 		.pod = pod_copy(process->pod),
 	};
-	job->config = config_retain(firing->config);
+	job->task.config = config_retain(firing->config);
 	job->serial = process->serial;
 	job->task.rule = firing->rule;
 	job->task.cause_json = describe_cause(firing);
 	job->explanation = firing_sentence(firing) ? must_strdup(firing_sentence(firing)) : NULL;
 	job->task.stored = true;
+	firing_leave_event(firing, job->subject.name, jobs->agent->pod_events);
 	if (detach(run_firing, job))
 		return true;
 	end_job(job);
@@ -262,6 +263,7 @@ struct operation *jobs_start_request(struct jobs *jobs, struct action *action,
 	job->subject = *subject;
 	*action = (struct action){ 0 };
 	*subject = (struct subject){ 0 };
+	job->task.config = rules_config(jobs->agent->rules);
 	job->task.action = &job->requested;
 	job->task.cause_json = describe_cause(NULL);
 	job->task.stored = stored;

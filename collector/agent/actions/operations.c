@@ -32,10 +32,10 @@ struct entry {
 
 struct operations {
 	struct artifacts *artifacts;
-	uint64_t max_heavy;
 
 	pthread_mutex_t lock;
 	pthread_cond_t changed;
+	uint64_t max_heavy;
 	ARRAY(struct entry *) entries; // Oldest first.
 	uint64_t heavy[QUEUE_COUNT];
 	bool dumping; // A dump stops its process, and a heap's graph is built in our memory.
@@ -63,6 +63,13 @@ void guid_format(const uint8_t bytes[16], char text[GUID_TEXT_SIZE])
 struct operations *operations_create(struct artifacts *artifacts, uint64_t max_heavy)
 {
 	return must_make(struct operations, .artifacts = artifacts, .max_heavy = max_heavy);
+}
+
+void operations_set_limit(struct operations *operations, uint64_t max_heavy)
+{
+	SCOPED_LOCK(&operations->lock);
+	operations->max_heavy = max_heavy;
+	pthread_cond_broadcast(&operations->changed);
 }
 
 static void free_entry(struct entry *entry)

@@ -47,6 +47,7 @@ struct operation {
 // only one dump. Clients may have as many snapshots beside those.
 struct operations *operations_create(struct artifacts *artifacts, uint64_t max_heavy);
 void operations_destroy(struct operations *operations); // Accepts NULL.
+void operations_set_limit(struct operations *operations, uint64_t max_heavy); // Ends none.
 
 // NULL if a client has too many under way.
 struct operation *operations_add(struct operations *operations,

@@ -59,9 +59,11 @@ static bool await_turn(struct snapshots *snapshots, struct request *request,
 		return false;
 	snapshots->writing = true;
 	*array_add(batch) = request;
-	// A download is neither compressed nor encrypted, so it cannot share a stored file.
+	// A download is neither compressed nor encrypted, so it cannot share a stored file. Nor can
+	// jobs from either side of a reload, which may differ in the same way.
 	array_for_each(other, &snapshots->waiting)
-		if (*other != request && (*other)->task->stored == request->task->stored)
+		if (*other != request && (*other)->task->stored == request->task->stored &&
+		    (*other)->task->config == request->task->config)
 			*array_add(batch) = *other;
 	return true;
 }
@@ -96,15 +98,15 @@ static struct error *write_file(const struct task *task, const struct flight_hol
 			     output, &options);
 }
 
-static struct error *describe(const struct agent *agent, const struct flight_hold *hold,
+static struct error *describe(const struct task *task, const struct flight_hold *hold,
 			      const struct request_list *batch)
 {
 	scoped_free struct snapshot_extent **extents =
 		must_new_array(struct snapshot_extent *, batch->count);
 	for (size_t i = 0; i < batch->count; i++)
 		extents[i] = batch->items[i]->extent;
-	return snapshot_describe(recorder_trace(agent->recorder), agent->config->window_ns, hold,
-				 extents, batch->count);
+	return snapshot_describe(recorder_trace(task->agent->recorder), task->config->window_ns,
+				 hold, extents, batch->count);
 }
 
 static bool link_draft(const struct task *task, const char *written)
@@ -127,7 +129,7 @@ static struct error *write_for(struct request_list *batch)
 		cause_ns = min_u64(cause_ns, (*request)->task->time_ns);
 	scoped(flight_release) struct flight_hold hold =
 		flight_hold(task->agent->flight, cause_ns, MAX_CUT_WAIT_NS);
-	struct error *err = write_file(task, &hold) ?: describe(task->agent, &hold, batch);
+	struct error *err = write_file(task, &hold) ?: describe(task, &hold, batch);
 	size_t served = 1;
 	while (!err && served < batch->count &&
 	       link_draft(batch->items[served]->task, task->operation->draft))

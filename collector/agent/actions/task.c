@@ -22,7 +22,7 @@ struct error *task_open_draft(const struct task *task, struct output **output)
 
 struct nettrace_sink_options task_wrapping(const struct task *task)
 {
-	const struct output_config *output = &task->agent->config->output;
+	const struct output_config *output = &task->config->output;
 	if (!task->stored)
 		return (struct nettrace_sink_options){ 0 };
 	return (struct nettrace_sink_options){ .compress = output->compress,

@@ -8,6 +8,7 @@
 #include "collector/agent/artifacts/output_watch.h"
 #include "collector/agent/statistics.h"
 #include "collector/base/log.h"
+#include "collector/kubernetes/pod_events.h"
 #include "collector/pipeline/budget/governor.h"
 #include "collector/platform/procfs.h"
 #include "collector/platform/targets.h"
@@ -23,11 +24,19 @@ enum problem {
 	// With these it still records and saves.
 	PROBLEM_NO_KERNEL_EVENTS,
 	PROBLEM_KUBERNETES_DISCONNECTED,
+	PROBLEM_CONFIG_REFUSED,
+	PROBLEM_RESTART_NEEDED,
 	PROBLEM_COUNT,
 };
 
 static const char *const problem_names[PROBLEM_COUNT] = {
-	"stalled", "cannot_save", "cgroup_missing", "no_kernel_events", "kubernetes_disconnected",
+	"stalled",
+	"cannot_save",
+	"cgroup_missing",
+	"no_kernel_events",
+	"kubernetes_disconnected",
+	"config_refused",
+	"restart_needed",
 };
 
 struct health {
@@ -54,6 +63,11 @@ static struct health health_check(struct agent *agent)
 			"some or all of scheduling and CPU samples are not recorded; see the log");
 	if (agent->pod_watch && !pod_watch_connected(agent->pod_watch))
 		problems[PROBLEM_KUBERNETES_DISCONNECTED] = error_new("pods are not being watched");
+	if (agent->config_refused)
+		problems[PROBLEM_CONFIG_REFUSED] = error_new("the last reload failed; see the log");
+	if (agent->restart_needed)
+		problems[PROBLEM_RESTART_NEEDED] =
+			error_new("some changes take effect at the next start; see the log");
 	for (enum problem problem = 0; problem < PROBLEM_NO_KERNEL_EVENTS; problem++)
 		health.failing |= problems[problem] != NULL;
 	return health;
@@ -198,6 +212,15 @@ static void append_health(struct buffer *out, struct agent *agent)
 		      "Messages that standard error did not take.", (double)log_dropped_count());
 }
 
+static void append_kubernetes(struct buffer *out, struct agent *agent)
+{
+	static const char events[] = "braid_kubernetes_events_total";
+	append_metric(out, "braid_kubernetes_connected", "1 while pods are being watched.",
+		      pod_watch_connected(agent->pod_watch));
+	metric_append_header(out, events, "counter", "Events for pods, by what became of them.");
+	pod_events_append_counts(agent->pod_events, events, out);
+}
+
 void route_metrics(void *context, struct http_request *request)
 {
 	struct agent *agent = context;
@@ -214,8 +237,6 @@ void route_metrics(void *context, struct http_request *request)
 	append_metric(&text, "braid_config_reload_failures_total", "Reloads that were refused.",
 		      (double)agent->failed_reloads);
 	if (agent->pod_watch)
-		append_metric(&text, "braid_kubernetes_connected",
-			      "1 while pods are being watched.",
-			      pod_watch_connected(agent->pod_watch));
+		append_kubernetes(&text, agent);
 	http_reply_text(request, "text/plain; version=0.0.4; charset=utf-8", buffer_span(&text));
 }

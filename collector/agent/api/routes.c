@@ -36,7 +36,7 @@ static void route_info(void *context, struct http_request *request)
 	struct agent_config *latest = rules_config(agent->rules);
 	const char *const names[] = { "metrics", "memory_dumps", "kubernetes", "upload" };
 	const bool enabled[] = { true, latest->allow_memory_dumps, agent->pod_watch,
-				 agent->uploader };
+				 latest->upload.endpoint };
 	config_release(latest);
 	struct json *json = http_begin_json(request, '{');
 	json_put_text(json, "version", BRAID_VERSION);

@@ -20,7 +20,7 @@
 struct artifacts {
 	char *path;
 	int fd; // Keeps its number when the directory is replaced.
-	uint64_t quota;
+	_Atomic uint64_t quota;
 
 	pthread_mutex_t drafts_lock;
 	uint64_t draft_count, drafts_begun;
@@ -196,6 +196,11 @@ void artifacts_close(struct artifacts *artifacts)
 	free_all(artifacts->path, artifacts);
 }
 
+void artifacts_set_quota(struct artifacts *artifacts, uint64_t quota)
+{
+	artifacts->quota = quota;
+}
+
 static void evict(struct artifacts *artifacts, const struct artifact *artifact, const char *why)
 {
 	log_info("removing %s %s", artifact->name, why);
@@ -327,17 +332,17 @@ struct error *artifacts_remove(struct artifacts *artifacts, const char *name)
 
 static struct error *fit_quota(struct artifacts *artifacts, uint64_t size)
 {
-	if (size > artifacts->quota) {
-		struct error *err =
-			error_new("its %s are more than output.max_size, %s", text_size(size).text,
-				  text_size(artifacts->quota).text);
+	uint64_t quota = artifacts->quota;
+	if (size > quota) {
+		struct error *err = error_new("its %s are more than output.max_size, %s",
+					      text_size(size).text, text_size(quota).text);
 		err->code = EFBIG;
 		return err;
 	}
 	struct artifact_list list = list_files(artifacts);
 	array_for_each(artifact, &list)
 		size += artifact->size + artifact->summary_size;
-	for (size_t i = 0; i < list.count && size > artifacts->quota; i++) {
+	for (size_t i = 0; i < list.count && size > quota; i++) {
 		evict(artifacts, &list.items[i], "to stay within output.max_size");
 		size -= list.items[i].size + list.items[i].summary_size;
 	}

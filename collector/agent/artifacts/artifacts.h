@@ -24,6 +24,8 @@ struct artifact_list {
 // Creates the directory, locks it against other agents, and removes what one left unfinished.
 struct error *artifacts_open(const char *directory, uint64_t quota, struct artifacts **out);
 void artifacts_close(struct artifacts *artifacts); // Accepts NULL.
+// Files give way to a smaller one when the next is saved.
+void artifacts_set_quota(struct artifacts *artifacts, uint64_t quota);
 
 // A path, out of sight, at which to write a file. End it with artifacts_end_draft.
 struct error *artifacts_begin_draft(struct artifacts *artifacts, char **path);

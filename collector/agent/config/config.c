@@ -140,12 +140,7 @@ static const struct setting_key output_keys[] = {
 static struct error *read_url(struct setting setting, void *out)
 {
 	TRY(setting_string(setting, out));
-	const char *url = *(const char **)out;
-	if (strncmp(url, "https://", 8) != 0 && strncmp(url, "http://", 7) != 0)
-		return setting_error(setting, "'%s' must begin with https:// or http://", url);
-	if (strpbrk(url, "@?# "))
-		return setting_error(setting, "the URL may have no credentials, query or spaces");
-	return NULL;
+	return setting_wrap(setting, url_check(*(const char **)out));
 }
 
 static struct error *read_kubernetes(struct setting setting, void *out)
@@ -155,6 +150,7 @@ static struct error *read_kubernetes(struct setting setting, void *out)
 		{ "node_name", setting_string, IN_CONFIG(kubernetes.node_name) },
 		{ "token_file", setting_string, IN_CONFIG(kubernetes.token_file) },
 		{ "ca_file", setting_string, IN_CONFIG(kubernetes.ca_file) },
+		{ "events", setting_bool, IN_CONFIG(pod_events) },
 		{ 0 },
 	};
 	((struct agent_config *)out)->use_kubernetes = true;
@@ -167,6 +163,7 @@ static const struct setting_key upload_keys[] = {
 	{ "prefix", setting_string, IN_CONFIG(upload.prefix) },
 	{ "region", setting_string, IN_CONFIG(upload.region) },
 	{ "credentials_file", setting_string, IN_CONFIG(upload.credentials_file) },
+	{ "sts_endpoint", read_url, IN_CONFIG(upload.sts_endpoint) },
 	{ "ca_file", setting_string, IN_CONFIG(upload.ca_file) },
 	{ 0 },
 };
@@ -264,7 +261,7 @@ struct error *config_parse(struct span text, struct agent_config **out)
 	struct agent_config *config = must_make(
 		struct agent_config, .window_ns = 120 * NS_PER_S, .ring_size = 32 * MIB,
 		.output = { .directory = "/var/lib/braid", .max_size = 2048 * MIB },
-		.http = { .max_connections = 32, .timeout_ns = 30 * NS_PER_S },
+		.http = { .max_connections = 32, .timeout_ns = 30 * NS_PER_S }, .pod_events = true,
 		.upload = { .region = "us-east-1" }, .max_operations = 3, .references = 1);
 	recording_config_init(&config->recording);
 	config->recording.frequency_hz = DEFAULT_FREQUENCY_HZ;

@@ -22,7 +22,7 @@ struct agent_config {
 		struct string_list recipients;
 	} output;
 	struct http_options http;
-	bool use_kubernetes;
+	bool use_kubernetes, pod_events;
 	struct kubernetes_options kubernetes;
 	struct upload_options upload;
 	uint64_t max_operations;

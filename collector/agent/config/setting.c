@@ -7,14 +7,17 @@
 #include "collector/base/text.h"
 
 #define MIN_SIZE (64 * KIB)
+#define NO_BREAK_SPACE "\xc2\xa0"
+#define NO_BREAK_SPACE_ADVICE "replace the no-break space (U+00A0) by a plain one"
 #define LABEL_KEY_CHARACTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789-_./"
 
-// Characters that come with pasted text and are hard to see. libyaml's message does not name them.
+// Slips that are hard to see, or that come with pasted text. libyaml's message does not name them.
 static struct error *find_stray_character(struct span text, size_t last_line)
 {
 	static const char *const strays[][2] = {
 		{ "\n\t", "indent with spaces, not with tabs" },
-		{ "\xc2\xa0", "replace the no-break space (U+00A0) by a plain one" },
+		{ NO_BREAK_SPACE, NO_BREAK_SPACE_ADVICE },
+		{ "address: [", "put an IPv6 address in quotes, as in \"[::]:52323\"" },
 		{ "```", "remove the ``` of Markdown" },
 	};
 	for (size_t at = 0, line = 1; at < text.size && line <= last_line; at++) {
@@ -149,6 +152,8 @@ static struct setting value_at(struct setting mapping, size_t i)
 
 static struct error *check_mapping(struct setting setting)
 {
+	if (strstr(text_of(setting) ?: "", ":" NO_BREAK_SPACE))
+		return setting_error(setting, NO_BREAK_SPACE_ADVICE);
 	if (setting.node->type != YAML_MAPPING_NODE && !is_empty(setting))
 		return setting_error(setting, "expected keys with values, as in {key: value}");
 	if (pair_count(setting) > SETTING_MAX_ITEMS)

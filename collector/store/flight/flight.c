@@ -33,6 +33,7 @@ struct flight {
 	uint64_t cut_ns; // All before this time is in the ring.
 	uint64_t gone_ns, crowded_out_ns, thinned_ns;
 	bool cut_wanted;
+	uint64_t wanted_window_ns, wanted_size; // 0 unless a resize is due.
 };
 
 static struct stored_bytes *stored_of(struct span bytes)
@@ -186,6 +187,25 @@ static struct error *write_record(struct sink *sink, const struct record *record
 	return fit(flight);
 }
 
+static void set_bounds(struct flight *flight, uint64_t window_ns, uint64_t max_size)
+{
+	flight->options.window_ns = window_ns;
+	flight->ring.max_size = max_size;
+	flight->segment_ns = min_u64(window_ns / SEGMENTS_IN_RING + 1, MAX_SEGMENT_NS);
+	flight->segment_size = min_u64(max_size / SEGMENTS_IN_RING, MAX_SEGMENT_SIZE);
+	nettrace_sink_limit_segments(flight->writer, flight->segment_ns, flight->segment_size);
+}
+
+static void resize_if_wanted(struct flight *flight)
+{
+	SCOPED_LOCK(&flight->lock);
+	if (!flight->wanted_size)
+		return;
+	set_bounds(flight, flight->wanted_window_ns, flight->wanted_size);
+	flight->wanted_size = 0;
+	flight->has_grown = true; // So that it is fitted.
+}
+
 static bool cut_is_wanted(struct flight *flight)
 {
 	SCOPED_LOCK(&flight->lock);
@@ -206,6 +226,7 @@ static void announce(struct flight *flight, uint64_t time_ns, bool cut)
 static struct error *advance(struct sink *sink, uint64_t time_ns)
 {
 	struct flight *flight = CONTAINER_OF(sink, struct flight, sink);
+	resize_if_wanted(flight);
 	TRY(flight->writer->advance(flight->writer, time_ns));
 	bool cut = cut_is_wanted(flight);
 	if (cut)
@@ -226,15 +247,12 @@ static struct error *finish(struct sink *sink, uint64_t end_ns)
 struct error *flight_create(struct trace *trace, const struct flight_options *options,
 			    struct flight **out)
 {
-	scoped_free struct flight *flight = must_make(
-		struct flight,
-		.sink = { .write = write_record, .advance = advance, .finish = finish },
-		.trace = trace, .options = *options,
-		.segment_ns = min_u64(options->window_ns / SEGMENTS_IN_RING + 1, MAX_SEGMENT_NS),
-		.segment_size = min_u64(options->max_size / SEGMENTS_IN_RING, MAX_SEGMENT_SIZE),
-		.ring.max_size = options->max_size);
-	TRY(nettrace_sink_create_segmented(trace, flight->segment_ns, flight->segment_size,
-					   keep_segment, flight, &flight->writer));
+	scoped_free struct flight *flight =
+		must_make(struct flight,
+			  .sink = { .write = write_record, .advance = advance, .finish = finish },
+			  .trace = trace, .options = *options);
+	TRY(nettrace_sink_create_segmented(trace, 0, 0, keep_segment, flight, &flight->writer));
+	set_bounds(flight, options->window_ns, options->max_size);
 	*out = take_ptr(&flight);
 	return NULL;
 }
@@ -255,6 +273,13 @@ void flight_destroy(struct flight *flight)
 struct sink *flight_sink(struct flight *flight)
 {
 	return &flight->sink;
+}
+
+void flight_resize(struct flight *flight, uint64_t window_ns, uint64_t max_size)
+{
+	SCOPED_LOCK(&flight->lock);
+	flight->wanted_window_ns = window_ns;
+	flight->wanted_size = max_size;
 }
 
 void flight_add_claim(struct flight *flight, struct flight_claim *claim)

@@ -22,6 +22,9 @@ struct sink *flight_sink(struct flight *flight);
 
 // What follows is for any thread. The sink's thread never waits for the others.
 
+// Takes effect when the sink next advances. What still fits is kept.
+void flight_resize(struct flight *flight, uint64_t window_ns, uint64_t max_size);
+
 // The time span that made a rule fire, whose snapshot is still to be taken. Its events are dropped
 // last, and the window before it does not expire.
 struct flight_claim {
