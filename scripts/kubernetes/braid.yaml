@@ -1,4 +1,5 @@
-# The node agent. docs/kubernetes.md explains each privilege. Set the image, then:
+# The node agent, as chart/ installs it by default; a test keeps the two the same.
+# docs/kubernetes.md explains each privilege. Set the image, then:
 #   kubectl apply -f braid.yaml
 #   kubectl -n braid create secret generic braid-token --from-literal=token="$(openssl rand -hex 32)"
 apiVersion: v1
@@ -19,6 +20,9 @@ rules:
   - apiGroups: [""]
     resources: [pods]
     verbs: [list, watch]
+  - apiGroups: [""]
+    resources: [events]
+    verbs: [create]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
@@ -34,8 +38,8 @@ data:
   agent.yaml: |
     targets: {all: true}
     kubernetes: {}
-    # The pod's own address, for the kubelet's probe and for Prometheus.
-    http: {address: "0.0.0.0:52323", token_file: /etc/braid/secret/token}
+    # The pod's own addresses, IPv4 or IPv6, for the kubelet's probe and for Prometheus.
+    http: {address: "[::]:52323", token_file: /etc/braid/secret/token}
     flight_recorder: {window: 2m, max_size: 32MiB, session: stream}
     output: {directory: /var/lib/braid, max_size: 2GiB, compress: true}
     rules:

@@ -11,6 +11,8 @@ install-agent:
 		>$(DESTDIR)$(PREFIX)/lib/systemd/system/braid-agent.service
 	install -D -m 644 -t $(DESTDIR)$(PREFIX)/share/doc/braid/examples \
 		scripts/systemd/agent.yaml scripts/kubernetes/braid.yaml
+	cp -R --no-preserve=mode,ownership scripts/kubernetes/chart \
+		$(DESTDIR)$(PREFIX)/share/doc/braid/examples
 
 # The same contents as from scripts/kubernetes/Containerfile, without a container engine.
 image: $(BUILD)/braid-image.tar

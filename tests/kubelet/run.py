@@ -1,4 +1,4 @@
-"""Runs the DaemonSet's pod under a real kubelet and containerd, in the guest: `make test-kubelet`.
+"""Runs the chart's pod under a real kubelet and containerd, in the guest: `make test-kubelet`.
 
 The API server runs on the host, since emulation would make it time out.
 The guest has no network but loopback, so pods use the host's. Nothing schedules them: the pod is
@@ -6,6 +6,7 @@ made from the DaemonSet's template as the API server stored it, and bound to the
 """
 
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -19,12 +20,14 @@ import yaml
 sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 
 from support import paths, servers  # noqa: E402
-from support.agent import TOKEN, Client  # noqa: E402
+from support.agent import TOKEN, Client, rule  # noqa: E402
 from support.process import wait_until  # noqa: E402
 from support.rig import Rig  # noqa: E402
 
 NODE = "guest"
 SANDBOX_IMAGE = "localhost/sandbox:1"
+RELEASE = ("braid", servers.CHART, "--namespace=braid", "--set=tokenSecret=own-token")
+DAEMON_SET = "/apis/apps/v1/namespaces/braid/daemonsets/braid"
 PATIENCE = 1200
 started = time.monotonic()
 
@@ -80,26 +83,14 @@ def start_kubelet(rig, share: Path, socket: Path):
 
 
 def install_agent(cluster) -> None:
-    plurals = {
-        "Namespace": "/api/v1/namespaces",
-        "ServiceAccount": "/api/v1/namespaces/braid/serviceaccounts",
-        "ConfigMap": "/api/v1/namespaces/braid/configmaps",
-        "ClusterRole": "/apis/rbac.authorization.k8s.io/v1/clusterroles",
-        "ClusterRoleBinding": "/apis/rbac.authorization.k8s.io/v1/clusterrolebindings",
-        "DaemonSet": "/apis/apps/v1/namespaces/braid/daemonsets",
-    }
-    stored = {
-        one["kind"]: cluster.call("POST", plurals[one["kind"]], one)
-        for one in yaml.safe_load_all(servers.MANIFEST.read_text())
-    }
+    cluster.helm("install", *RELEASE, "--create-namespace")
     authority = {"ca.crt": cluster.certificate.read_text()}
-    cluster.call(
-        "POST", plurals["ConfigMap"], {"metadata": {"name": "kube-root-ca.crt"}, "data": authority}
-    )
-    secret = {"metadata": {"name": "braid-token"}, "stringData": {"token": TOKEN}}
+    config_map = {"metadata": {"name": "kube-root-ca.crt"}, "data": authority}
+    cluster.call("POST", "/api/v1/namespaces/braid/configmaps", config_map)
+    secret = {"metadata": {"name": "own-token"}, "stringData": {"token": TOKEN}}
     cluster.call("POST", "/api/v1/namespaces/braid/secrets", secret)
 
-    pod = stored["DaemonSet"]["spec"]["template"]
+    pod = cluster.call("GET", DAEMON_SET)["spec"]["template"]
     pod["metadata"]["name"] = "braid"
     pod["spec"] |= {"nodeName": NODE, "hostNetwork": True}
     (container,) = pod["spec"]["containers"]
@@ -164,6 +155,31 @@ def check_agent(rig, agent: Client) -> None:
         assert "shop/cart/app" in listing, listing
     say("`braid ps` names the pod, on the node and in the agent's pod")
 
+    wait_until(
+        lambda: time.sleep(2) or "added" in agent.get("/collectionrules"), "a rule", PATIENCE
+    )
+    assert agent.get("/healthz") == {"status": "ok"}
+    say("the agent has the rule that `helm upgrade` added")
+
+
+def check_event_and_upgrade(cluster, guest: subprocess.Popen) -> None:
+    def throttled_event():
+        time.sleep(2)
+        events = cluster.call("GET", "/api/v1/namespaces/shop/events?fieldSelector=source=braid")
+        return guest.poll() is not None or any("0.2-CPU" in e["message"] for e in events["items"])
+
+    wait_until(throttled_event, "an Event", 2 * PATIENCE)
+    described = cluster.kubectl("describe", "pod", "--namespace=shop", "cart").stdout
+    line = re.search(r"Warning +RuleFired .* braid +Rule long-pause .*0.2-CPU limit.*", described)
+    assert line, described
+    say(f"`kubectl describe pod` shows: {line[0]}")
+
+    template = cluster.call("GET", DAEMON_SET)["spec"]["template"]
+    rules = yaml.safe_load((servers.CHART / "values.yaml").read_text())["config"]["rules"]
+    rules.append(rule("added", {"gc_pause": {"longer_than": "1h"}}, "snapshot"))
+    cluster.helm("upgrade", *RELEASE, values={"config": {"rules": rules}})
+    assert cluster.call("GET", DAEMON_SET)["spec"]["template"] == template
+
 
 def run_in_guest(rig, share: Path, port: int) -> None:
     for directory in ("/var/lib", "/var/log"):
@@ -203,8 +219,10 @@ def run_on_host(rig) -> None:
     tunnel.forward(share, cluster.port)
     guest = [paths.ROOT / "scripts/guest", "--share", share, "env", f"BRAID={paths.BRAID}"]
     guest += [sys.executable, Path(__file__).resolve(), share, str(cluster.port)]
-    code = subprocess.call(guest, env={"BRAID_GUEST_TIMEOUT": "3600"} | os.environ)
-    assert code == 0, (share / "kubelet.log").read_text()[-8000:]
+    running = subprocess.Popen(guest, env={"BRAID_GUEST_TIMEOUT": "3600"} | os.environ)
+    rig.callback(running.terminate)
+    check_event_and_upgrade(cluster, running)
+    assert running.wait() == 0, (share / "kubelet.log").read_text()[-8000:]
     pod = cluster.call("GET", "/api/v1/namespaces/braid/pods/braid")
     (status,) = pod["status"]["containerStatuses"]
     assert status["ready"] and status["restartCount"] == 0, status

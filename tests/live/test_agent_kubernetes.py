@@ -1,9 +1,12 @@
 """The agent beside a real API server, real containers and a real Prometheus."""
 
+import contextlib
 import gzip
 import itertools
 import json
 import signal
+import socket
+import threading
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -15,7 +18,7 @@ from support.agent import Agent, rule
 from support.containers import Containers
 from support.isolation import after, namespaces
 from support.pprof import scrape
-from support.servers import MANIFEST, Cluster, Prometheus, program
+from support.servers import CHART, MANIFEST, Cluster, Prometheus, program, render_chart
 
 pytestmark = pytest.mark.mostly_waits
 
@@ -51,6 +54,13 @@ class Pod:
         pod = self.cluster.call("GET", self.path)
         self.cluster.call("PUT", self.path, pod | {"metadata": pod["metadata"] | metadata})
 
+    def events(self) -> list[dict]:
+        selected = f"fieldSelector=involvedObject.name={self.name}"
+        return self.cluster.call("GET", f"/api/v1/namespaces/shop/events?{selected}")["items"]
+
+    def describe(self) -> str:
+        return self.cluster.kubectl("describe", "pod", "--namespace=shop", self.name).stdout
+
 
 def start_agent(rig, cluster, group, account=("braid", "braid"), **config) -> Agent:
     token = rig.scratch / "service-account"
@@ -60,7 +70,8 @@ def start_agent(rig, cluster, group, account=("braid", "braid"), **config) -> Ag
         "node_name": NODE,
         "token_file": str(token),
         "ca_file": str(cluster.certificate),
-    }
+    } | config.pop("kubernetes", {})
+    kubernetes = {key: value for key, value in kubernetes.items() if value is not None}
     return Agent(rig, group, kubernetes=kubernetes, wrap=as_the_manifest_allows(), **config)
 
 
@@ -81,11 +92,11 @@ def pods_by_pid(agent) -> dict:
     return {found["pid"]: found["pod"] for found in agent.get("/processes")}
 
 
-def test_the_account_may_list_and_watch_pods_and_nothing_else(cluster, rig):
+def test_the_account_may_list_and_watch_pods_and_leave_events_and_nothing_else(cluster, rig):
     pod = Pod(cluster, "guarded")
     token = cluster.token_of("braid", "braid")
     cluster.request("/api/v1/pods", token=token)
-    for path in ("/api/v1/secrets", "/api/v1/nodes", f"{pod.path}/log"):
+    for path in ("/api/v1/secrets", "/api/v1/nodes", "/api/v1/events", f"{pod.path}/log"):
         cluster.request(path, token=token, status=403)
     cluster.request(pod.path, "DELETE", token=token, status=403)
 
@@ -180,7 +191,10 @@ def test_a_throttled_pause_in_a_container_is_saved_explained_and_scraped(cluster
     when = {"gc_pause": {"longer_than": "100ms", "verdict": "throttled"}}
     cart = {"namespace": "shop", "labels": {"app": "cart"}, "container": "app"}
     agent = start_agent(rig, cluster, containers.group)
-    prometheus = Prometheus(rig, agent.port)
+    monitor = render_chart(rig, podMonitor={"enabled": True})["PodMonitor"]
+    (endpoint,) = monitor["spec"]["podMetricsEndpoints"]
+    of_the_agent = {"namespace": "braid", "pod": "braid-x", "container": "agent"}
+    prometheus = Prometheus(rig, agent.port, of_the_agent, endpoint["honorLabels"])
     pod = Pod(cluster, "cart", labels={"app": "cart"})
     workload, container_id = containers.start(pod.uid, "Gcs", live_mb=150)
     pod.report_container(container_id)
@@ -207,6 +221,11 @@ def test_a_throttled_pause_in_a_container_is_saved_explained_and_scraped(cluster
     assert any("CpuSplit" in frame for stack in read["cpu_stacks"] for frame in stack["frames"])
     assert pod.name in json.dumps(read["selected"])
     assert agent.artifacts() == [path] and agent.fired("long-pause") == 1
+    (event,) = agent.wait(pod.events, "the Event")
+    assert (event["type"], event["reason"]) == ("Warning", "RuleFired")
+    assert event["source"] == {"component": "braid", "host": NODE}
+    said = f"Rule long-pause fired for Workload (pid {workload.pid}, container app) on gc_pause: "
+    assert said + summary["cause"]["explanation"] in pod.describe()
 
     series = f'namespace="shop",pod="{pod.name}",container="app"'
     throttled = f'braid_gc_pause_cause_seconds_total{{{series},cause="throttled"}} > 0'
@@ -227,8 +246,8 @@ def test_pods_are_chosen_by_label_and_can_opt_out(cluster, rig):
     group = rig.cgroups.create("cpu")
     labels = {"labels": {"tier": "web"}}
     opted_out = {"annotations": {"braid/record": "false"}}
-    for _ in range(30):  # More than a page of the listing.
-        Pod(cluster, "filler")
+    for _ in range(30):  # So that the listing comes in many pieces.
+        Pod(cluster, "filler", annotations={"note": '"}]\\' * 2000})
     first, second = Pod(cluster, "first", **labels), Pod(cluster, "second", **labels)
     slice_of = "kubepods.slice/kubepods-burstable.slice/kubepods-burstable-pod{unit}.slice"
     containerd = start_in(rig, group, first, slice_of + "/cri-containerd-{id}.scope")
@@ -330,16 +349,181 @@ def test_cgroups_have_their_whole_paths_from_inside_a_cgroup_namespace(rig):
     assert found["cgroup"].endswith(f"/{group.path.name}/pod1/app")
 
 
+def events_by_result(agent) -> dict[str, float]:
+    samples = agent.metrics()
+    return {got["result"]: n for name, got, n in samples if name == "braid_kubernetes_events_total"}
+
+
+def test_events_are_limited_and_can_be_turned_off(cluster, rig):
+    group = rig.cgroups.create("cpu")
+    noisy = Pod(cluster, "noisy")
+    # A static pod's cgroup and Events have the kubelet's uid, not that of its mirror.
+    static = Pod(cluster, "static", annotations={"kubernetes.io/config.mirror": "ab" * 16})
+    static.uid = "ab" * 16
+    workload = start_in(rig, group, noisy)
+    brief = {"enable": {"providers": "None", "for": "1ms"}}
+    rules = [rule(f"r{n}", {"gc_count": {"after": 1}}, brief) for n in range(12)]
+    agent = start_agent(rig, cluster, group, rules=[*rules, rule("new", "process_start", brief)])
+    agent.wait_for_processes(1)
+    workload.run(count=1)
+    agent.wait(lambda: events_by_result(agent) == {"sent": 10, "limited": 2, "failed": 0}, "12")
+    assert len(noisy.events()) == 10
+
+    other = start_in(rig, group, static)
+    (event,) = agent.wait(static.events, "the other pod's Event")
+    assert event["type"] == "Normal" and event["message"].endswith("on process_start")
+    assert event["message"] in static.describe()
+
+    agent.change(kubernetes=agent.config["kubernetes"] | {"events": False})
+    other.run(count=1)
+    agent.wait(lambda: agent.fired("r11") == 2, "the rule")
+    assert sum(events_by_result(agent).values()) == 13 and "warning" not in agent.process.stderr
+
+
+def test_an_account_that_may_not_leave_events_is_told_once_and_loses_nothing(cluster, rig):
+    cluster.call("POST", "/api/v1/namespaces/shop/serviceaccounts", {"metadata": {"name": "old"}})
+    cluster.kubectl("create", "clusterrole", "old", "--verb=list,watch", "--resource=pods")
+    cluster.kubectl(
+        "create", "clusterrolebinding", "old", "--clusterrole=old", "--serviceaccount=shop:old"
+    )
+    group = rig.cgroups.create("cpu")
+    workload = start_in(rig, group, Pod(cluster, "unheard"))
+    rules = [rule(name, {"gc_count": {"after": 1}}, "snapshot") for name in ("a", "b")]
+    agent = start_agent(rig, cluster, group, account=("shop", "old"), rules=rules)
+    agent.wait_for_processes(1)
+    workload.run(count=1)
+    agent.wait(lambda: events_by_result(agent)["failed"] == 2, "both refusals")
+    agent.wait(lambda: len(agent.artifacts()) == 2, "both snapshots")
+    assert agent.process.stderr.count("kubernetes.events: false") == 1
+
+
+def test_a_server_that_hangs_holds_up_neither_snapshots_nor_the_stop(cluster, rig):
+    group = rig.cgroups.create("cpu")
+    pod = Pod(cluster, "patient")
+    workload = start_in(rig, group, pod)
+    agent = start_agent(
+        rig, cluster, group, rules=[rule("gc", {"gc_count": {"after": 1}}, "snapshot")]
+    )
+    agent.wait_for_processes(1)
+
+    @contextlib.contextmanager
+    def snapshot_while_it_hangs(number: int):
+        agent.wait(lambda: agent.get("/collectionrules/gc")["state"] == "Running", "the rule")
+        cluster.server.signal(signal.SIGSTOP)
+        try:
+            workload.run(count=1)
+            agent.wait(lambda: len(agent.artifacts()) == number, "the snapshot")
+            assert events_by_result(agent) == {"sent": number - 1, "limited": 0, "failed": 0}
+            yield
+        finally:
+            cluster.server.signal(signal.SIGCONT)
+
+    with snapshot_while_it_hangs(1):
+        pass
+    agent.wait(lambda: events_by_result(agent)["sent"] == 1, "the late Event")
+    with snapshot_while_it_hangs(2):
+        agent.stop()
+    assert len(pod.events()) == 1
+    assert "warning" not in agent.process.stderr  # No request lived to its time-out.
+
+
+def relay_from_ipv6(rig, port: int) -> int:
+    """A port of ::1 that leads to that one of 127.0.0.1, as a cluster's address for a service."""
+    listener = rig.enter_context(socket.create_server(("::1", 0), family=socket.AF_INET6))
+
+    def copy(source: socket.socket, to: socket.socket) -> None:
+        with contextlib.suppress(OSError):
+            while data := source.recv(1 << 16):
+                to.sendall(data)
+            to.shutdown(socket.SHUT_WR)
+
+    def accept() -> None:
+        with contextlib.suppress(OSError):
+            while True:
+                ends = [listener.accept()[0], socket.create_connection(("127.0.0.1", port))]
+                for pair in (ends, ends[::-1]):
+                    rig.enter_context(pair[0])
+                    threading.Thread(target=copy, args=pair, daemon=True).start()
+
+    threading.Thread(target=accept, daemon=True).start()
+    return listener.getsockname()[1]
+
+
+def test_the_agent_serves_and_finds_the_api_server_over_ipv6(cluster, rig):
+    group = rig.cgroups.create("cpu")
+    pod = Pod(cluster, "six")
+    workload = start_in(rig, group, pod)
+    port = relay_from_ipv6(rig, cluster.port)
+    agent = start_agent(
+        *(rig, cluster, group),
+        env={"KUBERNETES_SERVICE_HOST": "::1", "KUBERNETES_SERVICE_PORT": port},
+        kubernetes={"api_server": None},
+        http={"address": "[::1]:0"},
+        rules=[rule("gc", {"gc_count": {"after": 1}}, "snapshot")],
+    )
+    assert agent.host == "::1" and agent.get("/livez") == {"status": "ok"}
+    agent.wait_for_processes(1)
+    workload.run(count=1)
+    agent.wait(pod.events, "the Event")
+    assert pods_by_pid(agent)[workload.pid]["name"] == pod.name
+
+    listings = [one for one in cluster.requests_of_accounts() if one["verb"] == "list"]
+    of_braid = {one["requestURI"] for one in listings if "braid" in one.get("userAgent", "")}
+    assert of_braid == {f"/api/v1/pods?fieldSelector=spec.nodeName%3D{NODE}&resourceVersion=0"}
+
+
+def test_the_address_in_the_manifest_answers_probes_of_either_family(rig):
+    (config_map,) = (one for one in yaml.safe_load_all(MANIFEST.read_text()) if "data" in one)
+    address = yaml.safe_load(config_map["data"]["agent.yaml"])["http"]["address"]
+    # A network of its own, where sockets are for IPv6 alone unless they ask otherwise.
+    network = namespaces(net=True) + after(
+        "busybox ip link set lo up; busybox ip address add fd00::7/128 dev lo; "
+        "echo 1 >/proc/sys/net/ipv6/bindv6only"
+    )
+    agent = Agent(rig, rig.cgroups.create(), wrap=network, http={"address": address})
+    probe = ["nsenter", "--net", f"--target={agent.process.pid}", "curl", "-fsS", "--noproxy", "*"]
+    for host in ("[fd00::7]", "127.0.0.1"):
+        assert "ok" in rig.processes.run(*probe, f"http://{host}:52323/livez").stdout
+
+
+def test_helm_installs_and_upgrades_the_chart_and_keeps_the_token(cluster, rig):
+    # The operator's own definitions are not at hand, so these take any `spec`.
+    for kind in ("PodMonitor", "PrometheusRule"):
+        plural, group = f"{kind.lower()}s", "monitoring.coreos.com"
+        schema = {"type": "object", "x-kubernetes-preserve-unknown-fields": True}
+        version = {"name": "v1", "served": True, "storage": True}
+        spec = {"group": group, "scope": "Namespaced", "names": {"kind": kind, "plural": plural}}
+        spec["versions"] = [version | {"schema": {"openAPIV3Schema": schema}}]
+        definition = {"metadata": {"name": f"{plural}.{group}"}, "spec": spec}
+        cluster.call("POST", "/apis/apiextensions.k8s.io/v1/customresourcedefinitions", definition)
+    release = ("second", CHART, "--namespace=tools")
+    cluster.helm("install", *release, "--create-namespace")
+    secret = "/api/v1/namespaces/tools/secrets/second-braid-token"
+    token = cluster.call("GET", secret)["data"]["token"]
+    cluster.request("/api/v1/pods", token=cluster.token_of("tools", "second-braid"))
+
+    values = yaml.safe_load((paths.ROOT / "tests/live/chart/all_values.yaml").read_text())
+    cluster.helm("upgrade", *release, values=values)
+    assert cluster.call("GET", secret)["data"]["token"] == token and len(token) == 64
+    rendered = cluster.helm("get", "manifest", "second", "--namespace=tools").stdout
+    strict = ("--dry-run=server", "--validate=strict", "--warnings-as-errors")
+    taken = cluster.kubectl("replace", *strict, "-f", "-", input=rendered).stdout
+    for kind in ("daemonset.apps", "podmonitor.monitoring", "prometheusrule.monitoring"):
+        assert kind in taken
+
+
 def test_recording_goes_on_while_the_api_server_is_down(cluster, rig):
     group = rig.cgroups.create("cpu")
     pod = Pod(cluster, "steady")
     workload = start_in(rig, group, pod)
-    agent = start_agent(rig, cluster, group, env={"BRAID_DEBUG": 1})
+    rules = [rule("gc", {"gc_count": {"after": 1}}, "snapshot")]
+    agent = start_agent(rig, cluster, group, env={"BRAID_DEBUG": 1}, rules=rules)
     agent.wait(lambda: agent.metric("braid_kubernetes_connected"), "the watch")
     cluster.server.close()
     agent.wait(lambda: not agent.metric("braid_kubernetes_connected"), "the watch to break")
     workload.run(count=1)
     agent.wait(lambda: agent.metric("braid_gc_pause_seconds_count", pod=pod.name), "a pause")
+    agent.wait(lambda: "leaving an Event" in agent.process.stderr, "a try that fails")
 
     # A server's history begins at its start, so after a change and a second start the place at
     # which the agent would resume is too old.
@@ -351,4 +535,5 @@ def test_recording_goes_on_while_the_api_server_is_down(cluster, rig):
     agent.process.signal(signal.SIGCONT)
     agent.wait(lambda: pods_by_pid(agent)[workload.pid]["labels"], "the new labels")
     assert "expired" in agent.process.stderr
+    assert len(agent.wait(pod.events, "the Event that had to wait")) == 1
     agent.stop()

@@ -1,4 +1,4 @@
-"""Uploads to a real S3 gateway."""
+"""Uploads to a real S3 gateway. test_agent_web_identity.py has those with temporary keys."""
 
 import json
 import socket

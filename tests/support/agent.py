@@ -53,7 +53,8 @@ def descriptors(pid: int) -> int:
 
 
 class Client:
-    def __init__(self, port: int, certificate: Path | None = None):
+    def __init__(self, port: int, certificate: Path | None = None, host: str = "127.0.0.1"):
+        self.host = host
         self.port = port
         self.certificate = certificate
 
@@ -63,10 +64,10 @@ class Client:
         if self.certificate:
             trust = ssl.create_default_context(cafile=self.certificate)
             connection = http.client.HTTPSConnection(
-                "127.0.0.1", self.port, timeout=TIMEOUT, context=trust
+                self.host, self.port, timeout=TIMEOUT, context=trust
             )
         else:
-            connection = http.client.HTTPConnection("127.0.0.1", self.port, timeout=TIMEOUT)
+            connection = http.client.HTTPConnection(self.host, self.port, timeout=TIMEOUT)
         headers = {"Connection": "close"} | ({"Authorization": f"Bearer {token}"} if token else {})
         if isinstance(body, dict):
             body = json.dumps(body)
@@ -116,9 +117,10 @@ class Agent(Client):
     def start(self) -> None:
         self.config_file.write_text(yaml.safe_dump(self.config))
         self.process = self.rig.braid.start("agent", "--config", self.config_file, **self._options)
-        port = re.search(r"listening on https?://127.0.0.1:(\d+)", self.process.stderr)
-        assert port, self.process.describe()
-        super().__init__(int(port[1]), self.config["http"].get("tls", {}).get("certificate_file"))
+        found = re.search(r"listening on https?://\[?([\d.:]+)\]?:(\d+)", self.process.stderr)
+        assert found, self.process.describe()
+        certificate = self.config["http"].get("tls", {}).get("certificate_file")
+        super().__init__(int(found[2]), certificate, found[1])
 
     def stop(self) -> None:
         self.process.signal(signal.SIGTERM)
@@ -129,6 +131,11 @@ class Agent(Client):
         self.config_file.write_text(yaml.safe_dump(self.config))
         self.process.signal(signal.SIGHUP)
         self.process.expect("reloaded", stderr=True)
+
+    def change(self, **config) -> None:
+        """Reloads with these keys replaced, or with None removed."""
+        self.config = {k: v for k, v in (self.config | config).items() if v is not None}
+        self.reload(*self.config.get("rules", []))
 
     def wait(self, condition, what: str):
         """As wait_until, but fails at once if the agent has died, and shows what it said."""

@@ -20,11 +20,12 @@ from support.isolation import NOBODY
 from support.process import TIMEOUT, Process, wait_until
 
 MANIFEST = paths.ROOT / "scripts/kubernetes/braid.yaml"
+CHART = paths.ROOT / "scripts/kubernetes/chart"
 DIRECT = {"no_proxy": "*", "NO_PROXY": "*"}
 
 
 def program(name: str) -> Path:
-    for directory in ("cluster/bin", "servers/usr/bin"):
+    for directory in ("cluster/bin", "helm/bin", "servers/usr/bin"):
         if (path := paths.cache() / directory / name).exists():
             return path
     raise FileNotFoundError(f"{name} is missing: run scripts/setup")
@@ -42,11 +43,11 @@ def free_ports(count: int) -> list[int]:
 
 
 def make_certificate(rig, directory: Path) -> tuple[Path, Path]:
-    """A self-signed certificate for 127.0.0.1, and its key."""
+    """A self-signed certificate for loopback, and its key."""
     certificate, key = directory / "certificate.pem", directory / "key.pem"
     rig.processes.run(
         *("openssl", "req", "-x509", "-newkey", "ec", "-pkeyopt", "ec_paramgen_curve:P-256"),
-        *("-nodes", "-subj", "/CN=test", "-addext", "subjectAltName=IP:127.0.0.1"),
+        *("-nodes", "-subj", "/CN=test", "-addext", "subjectAltName=IP:127.0.0.1,IP:::1"),
         *("-keyout", key, "-out", certificate),
     )
     return certificate, key
@@ -61,6 +62,23 @@ def wait_for_server(process: Process, ready, timeout: float = TIMEOUT) -> None:
             return False
 
     wait_until(answers, f"{process.command[0]} to start", timeout)
+
+
+def helm(rig, *arguments, values: dict | None = None, kubeconfig=None, **options) -> Process:
+    """With a home of its own. Only `Cluster.helm` gives it a cluster to talk to."""
+    home = rig.scratch / "helm"
+    env = DIRECT | {f"HELM_{part}_HOME": home for part in ("CACHE", "CONFIG", "DATA")}
+    env |= {"KUBECONFIG": kubeconfig or os.devnull, "KUBECACHEDIR": home}
+    if values is not None:
+        arguments += ("--values", "-")
+        options["input"] = yaml.safe_dump(values)
+    return rig.processes.run(program("helm"), *arguments, env=env, **options)
+
+
+def render_chart(rig, **values) -> dict[str, dict]:
+    """The objects of the release `braid` in the namespace `braid`, by kind."""
+    text = helm(rig, "template", "braid", CHART, "--namespace=braid", values=values).stdout
+    return {one["kind"]: one for one in yaml.safe_load_all(text) if one}
 
 
 class Cluster(Client):
@@ -85,6 +103,9 @@ class Cluster(Client):
             env=DIRECT,
         )
         (self.directory / "tokens").write_text(f"{self.ADMIN},admin,1,system:masters\n")
+        audited = {"level": "Metadata", "userGroups": ["system:serviceaccounts"]}
+        policy = {"apiVersion": "audit.k8s.io/v1", "kind": "Policy", "rules": [audited]}
+        (self.directory / "audit.yaml").write_text(yaml.safe_dump(policy))
         self.kubeconfig = self.directory / "kubeconfig"
         cluster = {"server": self.url, "certificate-authority": certificate.name}
         settings = {
@@ -111,6 +132,8 @@ class Cluster(Client):
             ),
             *(f"--service-account-signing-key-file={self.key}", "--profiling=false"),
             "--enable-priority-and-fairness=false",
+            f"--audit-policy-file={self.directory}/audit.yaml",
+            f"--audit-log-path={self.directory}/audit.log",
             env=DIRECT,
         )
         wait_for_server(
@@ -128,6 +151,14 @@ class Cluster(Client):
         cache = f"--cache-dir={self.directory}/kubectl"
         return self.rig.processes.run(*command, cache, *arguments, env=DIRECT, **options)
 
+    def helm(self, *arguments, **options) -> Process:
+        return helm(self.rig, *arguments, kubeconfig=self.kubeconfig, **options)
+
+    def requests_of_accounts(self) -> list[dict]:
+        """From the audit log: `verb`, `requestURI` and more."""
+        lines = (self.directory / "audit.log").read_text().split("\n")[:-1]
+        return [one for one in map(json.loads, lines) if one["stage"] == "RequestReceived"]
+
     def add_namespace(self, name: str) -> None:
         self.call("POST", "/api/v1/namespaces", {"metadata": {"name": name}})
         account = {"metadata": {"name": "default"}, "automountServiceAccountToken": False}
@@ -139,9 +170,10 @@ class Cluster(Client):
 
 
 class Prometheus(Client):
-    def __init__(self, rig, target_port: int):
+    def __init__(self, rig, target_port: int, target_labels: dict, honor_labels: bool):
         super().__init__(*free_ports(1))
-        job = {"job_name": "braid", "static_configs": [{"targets": [f"127.0.0.1:{target_port}"]}]}
+        target = {"targets": [f"127.0.0.1:{target_port}"], "labels": target_labels}
+        job = {"job_name": "braid", "honor_labels": honor_labels, "static_configs": [target]}
         config = rig.scratch / "prometheus.yaml"
         settings = {"global": {"scrape_interval": "250ms"}, "scrape_configs": [job]}
         config.write_text(yaml.safe_dump(settings))
