@@ -35,7 +35,7 @@ struct noted_wait {
 
 static __always_inline bool kernel_can_thin(void)
 {
-	return bpf_core_field_exists(struct sched_info, pcount) &&
+	return bpf_core_field_exists(struct task_struct, sched_info.pcount) &&
 	       bpf_core_field_exists(struct cfs_rq, rq);
 }
 

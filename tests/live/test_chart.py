@@ -105,6 +105,7 @@ def test_an_upgrade_replaces_the_pods_just_when_the_agent_would_need_a_restart(r
     }
     fixed = [
         {"targets": {"pods": {}}},
+        {"budget": False},  # As Helm reads `off`.
         {"http": {"timeout": "1s"}},
         {"flight_recorder": {"frequency": 1}},
         {"diagnostic_port": {"path": str(rig.scratch / "port")}},

@@ -182,12 +182,6 @@ void governor_stop(struct governor *governor)
 	governor->dotnet = NULL;
 }
 
-void governor_set_budget(struct governor *governor, const struct budget *budget)
-{
-	SCOPED_LOCK(&governor->lock);
-	governor->policy.budget = *budget;
-}
-
 struct spending governor_spending(struct governor *governor)
 {
 	SCOPED_LOCK(&governor->lock);

@@ -16,7 +16,6 @@ void governor_advance(struct governor *governor, uint64_t position_ns, uint64_t 
 
 // The rest is for any thread.
 void governor_stop(struct governor *governor); // Before the sources do. Accepts NULL.
-void governor_set_budget(struct governor *governor, const struct budget *budget);
 
 struct spending {
 	double budget; // In cores; 0 for none.

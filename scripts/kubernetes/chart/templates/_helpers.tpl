@@ -41,10 +41,6 @@ labels:
 {{- $_ = set $config "http" $http }}
 {{- $_ = set $config "output" (set $output "directory" "/var/lib/braid") }}
 {{- $_ = set $config "targets" ($config.targets | default (dict "all" true)) }}
-{{- /* Helm reads a bare `off` as false. */}}
-{{- if eq (toString $config.budget) "false" }}
-  {{- $_ = set $config "budget" "off" }}
-{{- end }}
 {{- toYaml $config }}
 {{- end }}
 
@@ -53,5 +49,5 @@ labels:
 {{- $config := include "braid.config" . | fromYaml }}
 {{- $recorder := omit ($config.flight_recorder | default dict) "window" "max_size" }}
 {{- $kubernetes := omit ($config.kubernetes | default dict) "events" }}
-{{- list (pick $config "targets" "diagnostic_port" "http") $recorder $kubernetes | toJson | sha256sum }}
+{{- list (pick $config "targets" "diagnostic_port" "http" "budget") $recorder $kubernetes | toJson | sha256sum }}
 {{- end }}
