@@ -94,7 +94,7 @@ void omission_append_text(struct buffer *out, const struct omission *omission, u
 		[DETAIL_IN_PAUSES] = "were recorded only in GC pauses and for long waits; the "
 				     "others are in totals for each thread",
 		[DETAIL_LONG_WAITS] = "were recorded only for long waits; the others are in totals "
-				      "for each thread, and no GC pause has causes",
+				      "for each thread, and its GC pauses, if any, have no causes",
 	};
 	bool samples = omission->subject == DETAIL_SAMPLES;
 	buffer_printf(out, "from %s to %s, the %s of pid %u %s",

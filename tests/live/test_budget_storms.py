@@ -71,6 +71,17 @@ def test_a_storm_is_sampled_and_keeps_its_total_and_its_sites(rig, traceevent, k
     workload.quit()
 
 
+def test_a_short_storm_keeps_its_total_although_the_trace_goes_on(rig):
+    workload = start_storm(rig, "exceptions")
+    recorder = rig.braid.start_recording("-p", workload.pid, "--profile", "+exceptions")
+    thrown = workload.run(seconds=1)["count"]
+    time.sleep(1)
+    report = report_of(rig, recorder.stop())
+    assert left_out(report, "exceptions")
+    assert report["exceptions"]["total_count"] == pytest.approx(thrown, rel=0.5)
+    assert any(found["sentence"].startswith("An estimated ") for found in report["findings"])
+
+
 def test_a_storm_of_switches_is_thinned_and_named(rig):
     workload = start_storm(rig, "switches", wrap=on_cpus(FIRST_CPU))
     recorder = rig.braid.start_recording("-p", workload.pid)

@@ -279,7 +279,6 @@ def test_a_report_finds_slow_repeated_and_stuck_requests(rig, service):
     assert found["requests"]["worst"][0]["route"] == "/call/{id}"
 
 
-@pytest.mark.mostly_waits
 def test_ef_core_s_commands_are_named_where_the_driver_is_silent(rig):
     shop = Shop(rig)
     shop.get("/products/7")

@@ -198,8 +198,8 @@ size_t request_script_play_soup(struct span bytes)
 		json_int_t left_ns = json_integer_value(json_object_get(line, "duration_ns"));
 		if (!json_object_get(line, "path"))
 			continue;
-		json_object_foreach(json_object_get(line, "causes_ns"), cause, ns) left_ns -=
-			json_integer_value(ns);
+		json_object_foreach(json_object_get(line, "causes_ns"), cause, ns)
+			left_ns -= json_integer_value(ns);
 		if (left_ns)
 			abort();
 		count++;

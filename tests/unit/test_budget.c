@@ -119,11 +119,23 @@ static void a_cost_that_shedding_would_not_lower_sheds_nothing(void **state)
 	assert_steps(&node, 0, "00000");
 }
 
+static void the_start_of_a_storm_is_not_taken_for_its_pauses(void **state)
+{
+	struct node node = node_with((struct budget){ .share = 0.01 });
+	struct demand *switches = demand_of(&node, 0, DETAIL_SWITCHES);
+	switches->rate = 300000;
+	switches->paused_rate = 50000;
+	run(&node, 4);
+	switches->paused_rate = 100;
+	run(&node, 60);
+	assert_steps(&node, 0, "00010");
+}
+
 static void detail_returns_and_later_after_a_relapse(void **state)
 {
 	struct node node = node_with((struct budget){ .share = 0.01 });
 	struct demand *switches = demand_of(&node, 0, DETAIL_SWITCHES);
-	for (double patience = 5; patience <= 20; patience *= 2) {
+	for (unsigned patience = 5; patience <= 20; patience *= 2) {
 		switches->rate = 100000;
 		run(&node, 10);
 		switches->rate = 100;
@@ -224,6 +236,7 @@ int main(void)
 		cmocka_unit_test(the_dearest_process_pays_and_a_quiet_one_does_not),
 		cmocka_unit_test(a_burst_is_recorded_whole),
 		cmocka_unit_test(a_cost_that_shedding_would_not_lower_sheds_nothing),
+		cmocka_unit_test(the_start_of_a_storm_is_not_taken_for_its_pauses),
 		cmocka_unit_test(detail_returns_and_later_after_a_relapse),
 		cmocka_unit_test(a_storm_is_judged_against_its_own_process),
 		cmocka_unit_test(a_storm_costs_the_causes_of_pauses_only_without_the_flag),

@@ -34,6 +34,7 @@ static void fixture_deinit(struct fixture *f)
 }
 
 // The stack is written outermost first, with spaces. A frame's module is its first word.
+// `sys_` begins a name of the kernel's.
 static void feed(struct fixture *f, struct record record, const char *stack)
 {
 	uint64_t frames[16];
@@ -41,6 +42,8 @@ static void feed(struct fixture *f, struct record record, const char *stack)
 	size_t first = ARRAY_SIZE(frames);
 	for (char *rest = names, *name; (name = strsep(&rest, " ")) && *name;) {
 		frames[--first] = XXH3_64bits(name, strlen(name)) >> 20;
+		if (!strncmp(name, "sys_", 4))
+			frames[first] |= KERNEL_START;
 		struct span module = { (uint8_t *)name,
 				       strchr(name, '(') ? strcspn(name, ".") : 0 };
 		struct process *process = model_process(f->trace.model, PID);
@@ -195,6 +198,34 @@ static void a_hot_method_is_busy_and_narrow(void **state)
 			    text_format("Shop.Get() Shop.Find() System.F%u()",
 					k % cases[i].functions)
 				    .text);
+		assert_found(&f, END_MS, cases[i].found);
+	}
+}
+
+static void hand_offs_are_found_from_the_totals_of_switches(void **state)
+{
+	static const struct {
+		unsigned per_second;
+		const char *stack, *found;
+	} cases[] = {
+		{ 100000, "Shop.Pass() sys_futex", "warning context_switches Shop.Pass" },
+		{ 5000, "Shop.Pass() sys_futex", "" },
+		{ 100000, "System.Threading.Park() sys_futex", "" },
+		{ 100000, "Shop.Reply() System.Net.Sockets.Socket.Send() sys_sendmsg", "" },
+	};
+	for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
+		FIXTURE(f);
+		add(&f, 0, PID, RECORD_DETAIL,
+		    &(struct detail){ DETAIL_SWITCHES, DETAIL_IN_PAUSES, DETAIL_ONE }, "");
+		for (unsigned ms = 100; ms < END_MS; ms += 100) {
+			add(&f, ms, 1, RECORD_CPU_SAMPLE, &(struct cpu_sample){ 1 },
+			    cases[i].stack);
+			add(&f, ms, 1, RECORD_TOTALS,
+			    &(struct totals){ cases[i].per_second / 10, 10 * NS_PER_MS,
+					      .blocked_ns = 89 * NS_PER_MS },
+			    "");
+			wait_for(&f, ms, 1, 1, "");
+		}
 		assert_found(&f, END_MS, cases[i].found);
 	}
 }
@@ -391,6 +422,7 @@ int main(void)
 		cmocka_unit_test(exceptions_count_once_they_cost_time),
 		cmocka_unit_test(an_await_is_blamed_only_for_what_a_library_threw),
 		cmocka_unit_test(a_hot_method_is_busy_and_narrow),
+		cmocka_unit_test(hand_offs_are_found_from_the_totals_of_switches),
 		cmocka_unit_test(only_the_pools_blocked_threads_starve_it),
 		cmocka_unit_test(a_pool_is_full_if_its_workers_always_find_work),
 		cmocka_unit_test(a_wait_with_neither_end_in_the_trace_counts_once),

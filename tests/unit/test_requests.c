@@ -77,10 +77,10 @@ static void assert_split(const json_t *request, const char *wanted)
 	scoped_buffer struct buffer out = { 0 };
 	const char *cause;
 	json_t *ns;
-	json_object_foreach(json_object_get(request, "causes_ns"), cause,
-			    ns) if (json_integer_value(ns))
-		buffer_printf(&out, "%s%s %g", out.size ? ", " : "", cause,
-			      (double)json_integer_value(ns) / NS_PER_MS);
+	json_object_foreach(json_object_get(request, "causes_ns"), cause, ns)
+		if (json_integer_value(ns))
+			buffer_printf(&out, "%s%s %g", out.size ? ", " : "", cause,
+				      (double)json_integer_value(ns) / NS_PER_MS);
 	assert_string_equal(buffer_text(&out), wanted);
 }
 

@@ -1,5 +1,5 @@
 // The finding `context_switches`: threads hand work to each other in such small pieces that the
-// hand-offs are the work. A busy server switches as often, but in its framework's code.
+// hand-offs are the work. A busy server switches as often, but for its framework or its sockets.
 #include "collector/analysis/cpu/internal.h"
 
 #define LEAST_PER_SECOND 20000
@@ -18,6 +18,7 @@ void judge_hand_offs(const struct analysis_context *context, uint32_t process)
 		return;
 	running.activities = BIT(ACTIVITY_KERNEL);
 	running.least_site = ROLE_APPLICATION;
+	running.not_through = "System.Net.Sockets.";
 	uint64_t kernel_ns = selection_total(profile, &running).value;
 	if (percent_of(kernel_ns, running_ns) < LEAST_PERCENT)
 		return;

@@ -109,6 +109,8 @@ static void judge(const struct analysis_context *context, uint32_t process)
 		    share_of(max_u64(measured_ns, count * USUAL_COST_NS), whole_ns));
 	json_put_number(&draft.evidence, "count", count);
 	json_put_known(&draft.evidence, "cpu_ns", profile->recorded & RECORDED_CPU, measured_ns);
+	if (profile->processes.items[process].weighed & BIT(DETAIL_EXCEPTIONS))
+		buffer_puts(&draft.sentence, "An estimated ");
 	buffer_printf(&draft.sentence, "%s exceptions were thrown, %s a second",
 		      text_count(count).text,
 		      text_count((uint64_t)per_second(profile, process, count)).text);

@@ -48,6 +48,7 @@ struct profile_process {
 	uint32_t info_version;
 	uint64_t serial, start_ns, end_ns;
 	bool dotnet, in_pod;
+	unsigned weighed; // A bit for each detail_subject of which an event stood for more.
 	bool had_session, without_session; // The latter if it has a runtime, which never took one.
 	struct runtime_settings settings;
 

@@ -146,6 +146,9 @@ void profile_add_thinned(struct profile *profile, const struct record *record,
 		return;
 	struct profile_weight weight = weight_of(b, thread, record, measure, 0);
 	weight.value = value;
+	if (times > 1)
+		profile->processes.items[profile->threads.items[weight.thread].process].weighed |=
+			measure->subjects;
 	add_labelled(b, weight, record, (struct profile_stretch){ .label = label, .times = times });
 }
 

@@ -68,12 +68,12 @@ static void read_tally(struct tally *tally, struct demand *demand, enum detail_l
 	double seconds = (double)length_ns / NS_PER_S;
 	double weight = level ? fmin((double)length_ns / SMOOTHING_NS, 1) : 1;
 	demand->rate += ((double)tally->count / seconds - demand->rate) * weight;
-	if (level == DETAIL_IN_PAUSES)
+	if (level == DETAIL_IN_PAUSES && tally->level == level)
 		demand->paused_rate +=
 			((double)tally->recorded / seconds - demand->paused_rate) * weight;
 	// At the last step it cannot be seen, and falls with the rest.
 	demand->paused_rate = fmin(demand->paused_rate, demand->rate);
-	*tally = (struct tally){ 0 };
+	*tally = (struct tally){ .level = level };
 }
 
 static void read_runtime(void *context, const struct frequent_reading *reading)

@@ -8,6 +8,7 @@
 
 struct tally {
 	uint64_t count, recorded;
+	enum detail_level level; // When the counting began.
 };
 
 struct metered {

@@ -14,6 +14,8 @@
 #define SMOOTHING_NS (1.0 * NS_PER_S)
 // What was shed shows in the measurements only after the rings and the merger have emptied.
 #define SETTLING_NS (2 * NS_PER_S)
+// What a process's pauses cost shows only once those it switches with have been thinned too.
+#define PAUSES_KNOWN_NS (6 * NS_PER_S)
 #define STARTING_NS (4 * NS_PER_S)
 #define FIRST_PATIENCE_NS (5 * NS_PER_S)
 #define MOST_PATIENCE_NS (80 * NS_PER_S)
@@ -94,7 +96,7 @@ static void shed(struct round *round, struct account *account, unsigned step)
 	account->patience_ns =
 		relapse ? min_u64(2 * account->patience_ns, MOST_PATIENCE_NS) : FIRST_PATIENCE_NS;
 	account->raised_ns = 0;
-	account->cramped_ns = round->now_ns;
+	account->shed_ns = account->cramped_ns = round->now_ns;
 	account->storm_debt_ns = 0;
 	account->demand.step = step;
 }
@@ -138,6 +140,9 @@ static double shed_stage(struct round *round, const struct stage *stage, double 
 		struct account *account = &spender->accounts[subject];
 		if (!(stage->subjects & BIT(subject)) || account->demand.step >= stage->step ||
 		    !(account->demand.steps & BIT(stage->step)))
+			continue;
+		if (subject == DETAIL_SWITCHES && account->demand.step &&
+		    round->now_ns < account->shed_ns + PAUSES_KNOWN_NS)
 			continue;
 		double saving = cost_of(round, spender, subject, account->demand.step) -
 				cost_of(round, spender, subject, stage->step);

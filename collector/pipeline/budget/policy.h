@@ -8,7 +8,7 @@ struct account {
 	struct demand demand; // The policy changes its `step`.
 	double storm_debt_ns;
 	uint64_t cramped_ns; // When the step above last did not fit.
-	uint64_t raised_ns, patience_ns;
+	uint64_t shed_ns, raised_ns, patience_ns;
 };
 
 struct spender {

@@ -13,6 +13,7 @@
 
 // A runtime takes 100 ms to end a session, and no other command meanwhile.
 #define FIRST_TURN_NS (130 * NS_PER_MS)
+#define SHORTEST_WAIT_NS (200 * NS_PER_MS)
 #define RETRY_NS (5 * NS_PER_S)
 
 static void wish_deinit(struct wish *wish)
@@ -67,6 +68,7 @@ static struct error *change_level(struct runtime *runtime, const struct wish *wi
 	uint64_t now_ns = turn_release(runtime, err ? claim : kind->claim);
 	if (!err) {
 		kind->level = wish->level;
+		kind->level_since_ns = now_ns;
 		kind->claim = claim;
 		kind->taken_out = true;
 		turns_begin(runtime, wish->subject, now_ns);
@@ -82,6 +84,17 @@ static bool must_change(const struct frequent_kind *kind, const struct wish *wis
 	return wish->level != kind->level || (kind->taken_out && lasting != !!kind->claim);
 }
 
+// A turn stands for half of the wait after it, although the storm may end at any time in that. So
+// the waits grow with the storm, and that error stays a small share of the whole.
+static uint64_t next_wait_ns(const struct frequent_kind *kind, uint64_t period_ns)
+{
+	uint64_t now_ns = clock_now_ns(), age_ns = now_ns - kind->level_since_ns;
+	if (kind->level == DETAIL_SAMPLED)
+		period_ns = min_u64(period_ns, max_u64(age_ns / 2, SHORTEST_WAIT_NS));
+	// Irregular, so as to keep step with nothing in the program.
+	return period_ns * 3 / 4 + now_ns * 7919 % (period_ns / 2);
+}
+
 static void tend(struct runtime *runtime, enum detail_subject subject)
 {
 	struct frequent_kind *kind = &runtime->frequent[subject];
@@ -95,8 +108,7 @@ static void tend(struct runtime *runtime, enum detail_subject subject)
 		err = change_level(runtime, &wish);
 		wait_ns = kind->level ? FIRST_TURN_NS : 0;
 	} else if (kind->level && wish.due) {
-		// Irregular, so as to keep step with nothing in the program.
-		wait_ns = wish.period_ns * 3 / 4 + clock_now_ns() * 7919 % (wish.period_ns / 2);
+		wait_ns = next_wait_ns(kind, wish.period_ns);
 		err = turn_take(runtime, &wish, wait_ns);
 	} else if (kind->taken_out) { // A rule may have brought the kind back.
 		err = take_out(runtime, frequent_keywords[subject]);

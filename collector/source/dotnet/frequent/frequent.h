@@ -35,7 +35,7 @@ struct frequent_kind {
 	_Atomic(enum detail_level) level;
 	bool taken_out, failed;
 	uint64_t claim; // Of its lasting session, or 0.
-	uint64_t window_ns;
+	uint64_t level_since_ns, window_ns;
 	uint64_t accounted_until_ns; // Events stand for all the time before it.
 	struct cpu_reading rested; // When the last turn ended.
 
