@@ -1,6 +1,7 @@
 """A process in trouble keeps its events, and does not hold up the rules of others."""
 
 import signal
+import statistics
 import time
 
 import pytest
@@ -73,18 +74,19 @@ def test_processes_in_trouble_delay_no_rule_of_another_by_two_seconds(rig, troub
     group, quota = rig.cgroups.create(), rig.cgroups.create("cpu")
     own = group.child("troubled")
     troubled = [rig.workloads.start("Gcs", wrap=own.wrap) for _ in troubles]
-    healthy = rig.workloads.start("Gcs", live_mb=200, count=1, wrap=group.wrap)
+    others = [rig.workloads.start("Gcs", live_mb=200, count=1, wrap=group.wrap) for _ in range(3)]
     agent = Agent(rig, group, rules=[LONG_PAUSE | {"limit": {"count": 2, "scope": "process"}}])
-    agent.wait_for_processes(len(troubled) + 1)
+    agent.wait_for_processes(len(troubled) + len(others))
 
-    def seconds_to_snapshot() -> float:
+    def seconds_to_snapshot(healthy) -> float:
         before = len(agent.artifacts(f"pause_{healthy.pid}"))
         healthy.run()
         start = time.monotonic()
         agent.wait(lambda: len(agent.artifacts(f"pause_{healthy.pid}")) > before, "a snapshot")
         return time.monotonic() - start
 
-    undisturbed = seconds_to_snapshot()
+    # Each depends on where its pause falls between two rounds of a quiet agent.
+    undisturbed = statistics.median(map(seconds_to_snapshot, others))
     for workload, trouble in zip(troubled, troubles, strict=True):
         workload.go(count=10**9, generation=0, sleep_ms=0 if trouble == "flooding" else 1)
         time.sleep(0.3)
@@ -96,7 +98,7 @@ def test_processes_in_trouble_delay_no_rule_of_another_by_two_seconds(rig, troub
             quota.add(workload.pid)
             quota.limit_cpu(1000, 1_000_000)
     time.sleep(3)
-    disturbed = seconds_to_snapshot()
+    disturbed = seconds_to_snapshot(others[0])
     quota.limit_cpu(1_000_000, 1_000_000)
     print(f"{undisturbed:.2f} s undisturbed, and {disturbed:.2f} s beside {troubles}")
     assert disturbed < undisturbed + 2
