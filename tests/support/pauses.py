@@ -58,12 +58,15 @@ def thinned_by_the_agent(rig, workload, action) -> Path:
     ended_ns = time.monotonic_ns()
     trace = agent.snapshot()
     agent.stop()
+    info = rig.braid.info(trace)
+    # The trace ends with its last event, which may come before the action returns.
+    left_out, ended_ns = info["left_out"], min(ended_ns, info["start_ns"] + info["duration_ns"])
     assert any(
         (left["pid"], left["detail"]) == (workload.pid, "in_pauses")
         and left["from_ns"] < begun_ns
-        and left["to_ns"] > ended_ns
-        for left in rig.braid.info(trace)["left_out"]
-    )
+        and left["to_ns"] >= ended_ns
+        for left in left_out
+    ), f"pid {workload.pid} from {begun_ns} to {ended_ns}: {left_out}"
     return trace
 
 
