@@ -282,6 +282,7 @@ def test_a_report_finds_slow_repeated_and_stuck_requests(rig, service):
 def test_ef_core_s_commands_are_named_where_the_driver_is_silent(rig):
     shop = Shop(rig)
     shop.get("/products/7")
+    time.sleep(1)  # For so long EF Core remembers that nobody was listening.
     follower = follow(rig, shop)
     shop.get("/products/8")
     (request,), _ = store.split(stopped(follower))

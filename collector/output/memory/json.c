@@ -1,12 +1,40 @@
 #include <inttypes.h>
+#include <xxhash.h>
 
 #include "collector/output/memory/view.h"
 
 #define MAX_METHODS 20
 #define MAX_FRAMES 64
 
+// Samples weigh the same, so ties are common. Names break them, since indexes depend on what else
+// a command has analysed.
 ORDER(largest_first, struct grower,
-      COMPARE(b->bytes, a->bytes) ?: COMPARE(a->owner, b->owner) ?: COMPARE(a->site, b->site));
+      COMPARE(b->bytes, a->bytes) ?: COMPARE(a->owner, b->owner) ?: strcmp(a->name, b->name));
+
+static uint64_t hash_of_names(const struct profile *profile, enum grouping by, uint32_t index)
+{
+	if (by == BY_THREAD)
+		return profile->threads.items[index].tid;
+	uint32_t frames[PROFILE_MAX_DEPTH];
+	uint64_t hash = 0;
+	for (size_t i = profile_stack_frames(profile, index, frames); i--;) {
+		const char *name = profile->frames.items[frames[i]].name;
+		hash = XXH3_64bits_withSeed(name, strlen(name), hash);
+	}
+	return hash;
+}
+
+static uint32_t heaviest(const struct profile *profile, const struct selection *selection,
+			 enum grouping by)
+{
+	scoped_ranking struct ranking rows = selection_rank(profile, selection, by);
+	uint32_t best = rows.items[0].index;
+	for (size_t i = 1; i < rows.count && rows.items[i].total == rows.items[0].total; i++)
+		if (hash_of_names(profile, by, rows.items[i].index) <
+		    hash_of_names(profile, by, best))
+			best = rows.items[i].index;
+	return best;
+}
 
 struct grower_list memory_rank_growers(const struct profile *profile, uint32_t process, size_t most)
 {
@@ -20,10 +48,12 @@ struct grower_list memory_rank_growers(const struct profile *profile, uint32_t p
 		array_for_each(site, &sites) {
 			touched.site = site->index;
 			*array_add(&growers) =
-				(struct grower){ owner, site->index,
-						 selection_top(profile, &touched, BY_STACK).index,
-						 selection_top(profile, &touched, BY_THREAD).index,
-						 site->total };
+				(struct grower){ owner,
+						 site->index,
+						 heaviest(profile, &touched, BY_STACK),
+						 heaviest(profile, &touched, BY_THREAD),
+						 site->total,
+						 profile->frames.items[site->index].name };
 		}
 	}
 	array_sort(&growers, largest_first);

@@ -10,6 +10,7 @@ struct grower {
 	uint32_t site;
 	uint32_t stack, thread; // Its heaviest.
 	uint64_t bytes;
+	const char *name; // Of the site.
 };
 
 struct grower_list {
