@@ -1,23 +1,56 @@
-# `make` builds build/braid and libnettrace. Further targets are in scripts/make/*.mk.
+# `make` builds build/braid and libnettrace. Further targets are in scripts/make/*.mk, and
+# docs/install.md lists the variables.
 VERSION := 0.1.0
 BUILD ?= build
 CFLAGS ?= -O2 -g
-CLANG ?= clang
-ARCH ?= $(firstword $(subst -, ,$(shell $(CC) -dumpmachine)))
-BPFTOOL ?= $(firstword $(shell command -v bpftool) /usr/sbin/bpftool)
 
-PACKAGES := libbpf libelf libdw libtracefs libtraceevent liburing libzstd zlib libcrypto jansson \
-	libxxhash libprotobuf-c yaml-0.1 libmicrohttpd libcurl
-PACKAGE_FLAGS := $(patsubst -I%,-isystem %,$(shell pkg-config --cflags $(PACKAGES)))
-LIBS := -Wl,--as-needed $(shell pkg-config --libs $(PACKAGES)) -liberty -lm -pthread
-WARNINGS := -Wall -Wextra -Werror -Wshadow -Wstrict-prototypes -Wno-unused-parameter
+ifdef CROSS_COMPILE
+$(if $(filter default,$(origin CC)),$(eval CC := $(CROSS_COMPILE)gcc))
+$(if $(filter default,$(origin AR)),$(eval AR := $(CROSS_COMPILE)ar))
+endif
+PKG_CONFIG ?= $(CROSS_COMPILE)pkg-config
+STRIP ?= $(CROSS_COMPILE)strip
+CLANG ?= clang
+LLVM_STRIP ?= llvm-strip
+BPFTOOL ?= $(firstword $(shell command -v bpftool) /usr/sbin/bpftool)
+PROTOC_C ?= protoc-c
+INSTALL ?= install
+LDCONFIG ?= /sbin/ldconfig
+# Not from the environment, where build systems keep their own spellings, such as amd64.
+ARCH := $(firstword $(subst -, ,$(shell $(CC) -dumpmachine)))
+
+prefix ?= /usr/local
+PREFIX ?= $(prefix)
+BINDIR ?= $(or $(bindir),$(PREFIX)/bin)
+LIBDIR ?= $(or $(libdir),$(PREFIX)/lib)
+INCLUDEDIR ?= $(or $(includedir),$(PREFIX)/include)
+DATADIR ?= $(or $(datadir),$(PREFIX)/share)
+DOCDIR ?= $(or $(docdir),$(DATADIR)/doc/braid)
+MANDIR ?= $(or $(mandir),$(DATADIR)/man)
+UNITDIR ?= $(PREFIX)/lib/systemd/system
+
+# pkg-config's names, each with the oldest version that has all that braid calls.
+LIBRARIES := libbpf:1.0 libelf:0.175 libdw:0.175 libtracefs:1.3 libtraceevent:1.5 liburing:2.0 \
+	libzstd:1.4.0 zlib:1.2.11 libcrypto:3.0 jansson:2.13 libxxhash:0.8.0 libprotobuf-c:1.3.0 \
+	yaml-0.1:0.2.1 libmicrohttpd:0.9.75 libcurl:7.85.0
+PACKAGES := $(foreach library,$(LIBRARIES),$(firstword $(subst :, ,$(library))))
+PACKAGE_FLAGS := $(patsubst -I%,-isystem %,$(shell $(PKG_CONFIG) --cflags $(PACKAGES) 2>/dev/null))
+LIBS := -Wl,--as-needed $(shell $(PKG_CONFIG) --libs $(PACKAGES) 2>/dev/null) -liberty -lm -pthread \
+	$(LDLIBS)
+# A newer compiler's warnings must not stop a user's build. scripts/test sets WERROR=-Werror.
+WARNINGS = -Wall -Wextra $(WERROR) -Wshadow -Wstrict-prototypes -Wno-unused-parameter
 # Of each folder named arch, only the part for this architecture is built and searched.
 ARCH_FOLDERS := $(sort $(shell find bpf collector -path '*/arch/$(ARCH)'))
+$(if $(ARCH),,$(error the C compiler $(CC) does not run))
 $(if $(ARCH_FOLDERS),,$(error braid has no code for the architecture $(ARCH)))
 INCLUDES := -I. $(ARCH_FOLDERS:%=-iquote %)
-C_FLAGS := -std=gnu11 -D_GNU_SOURCE -DBRAID_VERSION=\"$(VERSION)\" $(INCLUDES) \
-	-isystem $(BUILD)/gen $(PACKAGE_FLAGS) $(WARNINGS) -pthread
-HARDENING := -fstack-protector-strong -D_FORTIFY_SOURCE=2
+C_FLAGS = -std=gnu11 -D_GNU_SOURCE -DBRAID_VERSION=\"$(VERSION)\" $(INCLUDES) \
+	-isystem $(BUILD)/gen $(PACKAGE_FLAGS) $(WARNINGS) -pthread $(CPPFLAGS)
+# BPF programs take the kernel's and libbpf's headers from where the C compiler finds them.
+BPF_INCLUDES = $(INCLUDES) $(PACKAGE_FLAGS) -nostdlibinc $(shell $(CC) $(CPPFLAGS) $(CFLAGS) -E -v \
+	-xc /dev/null 2>&1 | sed -n '/<\.\.\.>/,/^End/s/^ \(\/[^ ]*\)$$/-idirafter \1/p')
+HARDENING := -fstack-protector-strong \
+	$(if $(findstring _FORTIFY_SOURCE,$(CPPFLAGS) $(CFLAGS)),,-D_FORTIFY_SOURCE=2)
 SANITIZERS := -O1 -g -fno-omit-frame-pointer -fsanitize=address,undefined -fno-sanitize-recover=all
 
 SOURCES := $(sort $(shell find nettrace userevents collector -name '*.c' ! -path '*/arch/*') \
@@ -37,24 +70,32 @@ all: $(BUILD)/braid
 $(BUILD)/braid: $(SOURCES:%.c=$(BUILD)/obj/%.o)
 	$(CC) $(CFLAGS) $(LDFLAGS) -Wl,-z,relro,-z,now,--gc-sections -o $@ $^ $(LIBS)
 
+$(BUILD)/prerequisites: Makefile
+	@CC='$(CC) $(CPPFLAGS) $(CFLAGS)' PKG_CONFIG='$(PKG_CONFIG)' CLANG='$(CLANG)' \
+		LLVM_STRIP='$(LLVM_STRIP)' BPFTOOL='$(BPFTOOL)' PROTOC_C='$(PROTOC_C)' \
+		scripts/make/prerequisites $(LIBRARIES)
+	@mkdir -p $(@D) && touch $@
+
 $(BUILD)/obj/%.o: %.c | $(GENERATED_HEADERS)
 	@mkdir -p $(@D)
 	$(CC) $(C_FLAGS) $(HARDENING) $(CFLAGS) -MD -MP -c -o $@ $<
 
-$(BUILD)/bpf/%.bpf.o: bpf/%.bpf.c
+$(BUILD)/bpf/%.bpf.o: bpf/%.bpf.c | $(BUILD)/prerequisites
 	@mkdir -p $(@D)
-	$(CLANG) -target bpf -mcpu=v3 -D__TARGET_ARCH_$(ARCH:x86_64=x86) -O2 -g -Wall -Werror \
-		$(INCLUDES) -idirafter /usr/include/$(shell $(CC) -print-multiarch) -MMD -MP -c -o $@ $<
-	llvm-strip -g $@
+	$(CLANG) -target bpf -mcpu=v3 -D__TARGET_ARCH_$(ARCH:x86_64=x86) -O2 -g -Wall $(WERROR) \
+		$(BPF_INCLUDES) -MMD -MP -c -o $@ $<
+	$(LLVM_STRIP) -g $@
 
 $(BUILD)/gen/%.skel.h: $(BUILD)/bpf/%.bpf.o
 	@mkdir -p $(@D)
 	$(BPFTOOL) gen skeleton $< > $@
 
-$(BUILD)/gen/%.pb-c.c $(BUILD)/gen/%.pb-c.h: collector/output/export/%.proto
+$(BUILD)/gen/%.pb-c.c $(BUILD)/gen/%.pb-c.h: collector/output/export/%.proto | $(BUILD)/prerequisites
 	@mkdir -p $(@D)
-	protoc-c --proto_path=$(<D) --c_out=$(@D) $<
+	$(PROTOC_C) --proto_path=$(<D) --c_out=$(@D) $<
 
+# Only developers build these, so a warning that `make` let pass still stops the tests.
+$(BUILD)/asan/%.o: WERROR = -Werror
 $(BUILD)/asan/%.o: %.c | $(GENERATED_HEADERS)
 	@mkdir -p $(@D)
 	$(CC) $(C_FLAGS) $(SANITIZERS) -MD -MP -c -o $@ $<
@@ -64,11 +105,11 @@ $(BUILD)/asan/braid.a: $(patsubst %.c,$(BUILD)/asan/%.o,$(LIBRARY_SOURCES) $(UNI
 
 # Not from the archive, which would leave out the commands: nothing refers to them.
 $(BUILD)/asan/braid: $(SOURCES:%.c=$(BUILD)/asan/%.o)
-	$(CC) $(SANITIZERS) -o $@ $^ $(LIBS)
+	$(CC) $(SANITIZERS) $(LDFLAGS) -o $@ $^ $(LIBS)
 
 $(BUILD)/unit/%: $(BUILD)/asan/tests/unit/%.o $(BUILD)/asan/braid.a
 	@mkdir -p $(@D)
-	$(CC) $(SANITIZERS) -o $@ $^ $(LIBS) -lcmocka
+	$(CC) $(SANITIZERS) $(LDFLAGS) -o $@ $^ $(LIBS) -lcmocka
 
 unit: $(UNIT_TESTS)
 	@failed=0; for test in $^; do $$test || failed=1; done; exit $$failed

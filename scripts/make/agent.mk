@@ -1,18 +1,17 @@
 # The node agent's unit and image, and the tests that take too long for CI.
-PREFIX ?= /usr/local
 IMAGE ?= localhost/braid:$(VERSION)
 KERNELS ?= 5.10 6.1 6.12 6.1-lockdep
 
 .PHONY: install install-agent image test-kernels test-kubelet test-systemd
 install: install-agent
 install-agent:
-	install -d $(DESTDIR)$(PREFIX)/lib/systemd/system
-	sed 's|@BINDIR@|$(PREFIX)/bin|' scripts/systemd/braid-agent.service \
-		>$(DESTDIR)$(PREFIX)/lib/systemd/system/braid-agent.service
-	install -D -m 644 -t $(DESTDIR)$(PREFIX)/share/doc/braid/examples \
+	$(INSTALL) -d $(DESTDIR)$(UNITDIR)
+	sed 's|@BINDIR@|$(BINDIR)|' scripts/systemd/braid-agent.service \
+		>$(DESTDIR)$(UNITDIR)/braid-agent.service
+	$(INSTALL) -D -m 644 -t $(DESTDIR)$(DOCDIR)/examples \
 		scripts/systemd/agent.yaml scripts/kubernetes/braid.yaml
 	cp -R --no-preserve=mode,ownership scripts/kubernetes/chart \
-		$(DESTDIR)$(PREFIX)/share/doc/braid/examples
+		$(DESTDIR)$(DOCDIR)/examples
 
 # The same contents as from scripts/kubernetes/Containerfile, without a container engine.
 image: $(BUILD)/braid-image.tar

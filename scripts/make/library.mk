@@ -1,7 +1,5 @@
 # libnettrace: `make library`, `make install-library`. It is nettrace/ and the lowest layers of the
 # collector, whole, up to the one that reads traces; scripts/layers keeps them from looking further.
-PREFIX ?= /usr/local
-LIBDIR ?= $(PREFIX)/lib
 SONAME := libnettrace.so.0
 SHARED_LIBRARY := $(BUILD)/libnettrace.so.$(VERSION)
 SHARED_LAYERS := nettrace/ $(addprefix collector/,base/ record/ model/ clr/ store/read/)
@@ -13,7 +11,7 @@ library: $(SHARED_LIBRARY)
 all: library # Else `sudo make install` would leave files of root in the build.
 install: install-library
 
-$(BUILD)/pic/%.o: %.c
+$(BUILD)/pic/%.o: %.c | $(BUILD)/prerequisites
 	@mkdir -p $(@D)
 	$(CC) $(C_FLAGS) $(HARDENING) $(CFLAGS) -fPIC -fno-semantic-interposition \
 		-ffunction-sections -MD -MP -c -o $@ $<
@@ -23,16 +21,17 @@ $(SHARED_LIBRARY): $(SHARED_OBJECTS) collector/store/read/nettrace.map
 		-Wl,--version-script,collector/store/read/nettrace.map -o $@ $(SHARED_OBJECTS) $(LIBS)
 
 install-library: $(SHARED_LIBRARY)
-	install -D -m 644 -t $(DESTDIR)$(LIBDIR) $<
+	$(INSTALL) -D -m 644 -t $(DESTDIR)$(LIBDIR) $<
 	ln -sf $(<F) $(DESTDIR)$(LIBDIR)/$(SONAME)
 	ln -sf $(SONAME) $(DESTDIR)$(LIBDIR)/libnettrace.so
-	install -D -m 644 -t $(DESTDIR)$(PREFIX)/include/nettrace collector/store/read/nettrace.h
-	install -D -m 644 -t $(DESTDIR)$(PREFIX)/share/doc/braid/docs/examples docs/examples/print_events.c
-	install -d $(DESTDIR)$(LIBDIR)/pkgconfig
-	printf '%s\n' 'prefix=$(PREFIX)' 'libdir=$(LIBDIR:$(PREFIX)/%=$${prefix}/%)' '' \
+	$(INSTALL) -D -m 644 -t $(DESTDIR)$(INCLUDEDIR)/nettrace collector/store/read/nettrace.h
+	$(INSTALL) -D -m 644 -t $(DESTDIR)$(DOCDIR)/docs/examples docs/examples/print_events.c
+	$(INSTALL) -d $(DESTDIR)$(LIBDIR)/pkgconfig
+	printf '%s\n' 'prefix=$(PREFIX)' 'libdir=$(LIBDIR:$(PREFIX)/%=$${prefix}/%)' \
+		'includedir=$(INCLUDEDIR:$(PREFIX)/%=$${prefix}/%)' '' \
 		'Name: nettrace' 'Description: Reads NetTrace files, with the names of their stacks' \
-		'Version: $(VERSION)' 'Cflags: -I$${prefix}/include' 'Libs: -L$${libdir} -lnettrace' \
+		'Version: $(VERSION)' 'Cflags: -I$${includedir}' 'Libs: -L$${libdir} -lnettrace' \
 		> $(DESTDIR)$(LIBDIR)/pkgconfig/nettrace.pc
-	if [ -z '$(DESTDIR)' ] && [ "$$(id -u)" = 0 ]; then /sbin/ldconfig; fi
+	if [ -z '$(DESTDIR)' ] && [ "$$(id -u)" = 0 ]; then $(LDCONFIG); fi
 
 -include $(wildcard $(SHARED_OBJECTS:.o=.d))

@@ -16,6 +16,7 @@ layers: $(SOURCES:%.c=$(BUILD)/obj/%.o)
 	@scripts/layers $^
 
 .PHONY: layers lint-flags bench
+lint-flags: WERROR = -Werror
 lint-flags: $(GENERATED_HEADERS) $(BUILD)/gen/nettrace/nettrace.h
 	@echo $(C_FLAGS)
 
@@ -32,13 +33,13 @@ $(BUILD)/bench/merge_sources: $(patsubst %.c,$(BUILD)/obj/%.o,tests/bench/merge_
 		$(wildcard $(addsuffix /*.c,nettrace/base collector/base collector/record collector/merge)) \
 		nettrace/type.c)
 	@mkdir -p $(@D)
-	$(CC) $(CFLAGS) -o $@ $^ $(LIBS)
+	$(CC) $(CFLAGS) $(LDFLAGS) -o $@ $^ $(LIBS)
 
 bench: $(BUILD)/bench/replay_node
 $(BUILD)/bench/replay_node: $(patsubst %.c,$(BUILD)/obj/%.o,$(wildcard tests/bench/node/*.c) \
 		$(LIBRARY_SOURCES))
 	@mkdir -p $(@D)
-	$(CC) $(CFLAGS) -o $@ $^ $(LIBS) \
+	$(CC) $(CFLAGS) $(LDFLAGS) -o $@ $^ $(LIBS) \
 		-Wl,--wrap=stack_output_take,--wrap=sched_records_push,--wrap=merger_next,--wrap=procfs_open
 
 .PHONY: test-budget test-findings test-lateness test-requests

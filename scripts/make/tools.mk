@@ -6,4 +6,4 @@ sanitized: $(UNIT_TESTS) $(BUILD)/asan/braid \
 
 $(BUILD)/tools/%: $(BUILD)/asan/tests/tools/%.o $(BUILD)/asan/braid.a
 	@mkdir -p $(@D)
-	$(CC) $(SANITIZERS) -o $@ $^ $(LIBS)
+	$(CC) $(SANITIZERS) $(LDFLAGS) -o $@ $^ $(LIBS)
