@@ -18,6 +18,7 @@ INSTALL ?= install
 LDCONFIG ?= /sbin/ldconfig
 # Not from the environment, where build systems keep their own spellings, such as amd64.
 ARCH := $(firstword $(subst -, ,$(shell $(CC) -dumpmachine)))
+KERNEL_ARCH := $(patsubst aarch64,arm64,$(ARCH:x86_64=x86))
 
 prefix ?= /usr/local
 PREFIX ?= $(prefix)
@@ -82,7 +83,7 @@ $(BUILD)/obj/%.o: %.c | $(GENERATED_HEADERS)
 
 $(BUILD)/bpf/%.bpf.o: bpf/%.bpf.c | $(BUILD)/prerequisites
 	@mkdir -p $(@D)
-	$(CLANG) -target bpf -mcpu=v3 -D__TARGET_ARCH_$(ARCH:x86_64=x86) -O2 -g -Wall $(WERROR) \
+	$(CLANG) -target bpf -mcpu=v3 -D__TARGET_ARCH_$(KERNEL_ARCH) -O2 -g -Wall $(WERROR) \
 		$(BPF_INCLUDES) -MMD -MP -c -o $@ $<
 	$(LLVM_STRIP) -g $@
 

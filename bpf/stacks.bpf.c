@@ -10,6 +10,7 @@
 #include "bpf/user_stack.h"
 #include "bpf/watches.h"
 
+#define PAGE_BYTES 4096 // The smallest; a larger page is tried in pieces.
 #define KERNEL_BYTES (STACK_KERNEL_FRAMES * sizeof(__u64))
 #define MAX_BYTES (KERNEL_BYTES + STACK_INNER_BYTES + STACK_OUTER_BYTES)
 

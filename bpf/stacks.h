@@ -15,7 +15,11 @@ struct stack_switch {
 	__u32 overwritten; // Counted by the scheduler's program if it finds the slot still full.
 };
 
+#if defined(__TARGET_ARCH_arm64) || defined(__aarch64__)
+#define STACK_REGISTERS 33
+#else
 #define STACK_REGISTERS 17
+#endif
 #define STACK_KERNEL_FRAMES 127
 #define STACK_INNER_BYTES (64 * 1024)
 #define STACK_OUTER_BYTES (96 * 1024)

@@ -1,6 +1,7 @@
 // Describes a thread from outside, without stopping it. The program runs in the collector's own
 // read() of a task iterator, and touches no memory of the thread's, so it cannot wait for anything.
 #include "bpf/threads.h"
+#include "arch_barriers.h"
 #include "bpf/sched/task_state.h"
 #include "bpf/task_ids.h"
 #include "bpf/user_stack.h"
@@ -93,7 +94,9 @@ int look_at_thread(struct bpf_iter__task *context)
 	sight.on_cpu = bpf_core_field_exists(runs->on_cpu)
 			       ? BPF_CORE_READ_BITFIELD_PROBED(runs, on_cpu)
 			       : (__u64)task == bpf_get_current_task();
+	order_loads();
 	sight.switches = BPF_CORE_READ(runs, nvcsw) + BPF_CORE_READ(runs, nivcsw);
+	order_loads();
 	if (wants_stack && !sight.on_cpu) {
 		sight.state = task->exit_state ? LEFT_DEAD : leaving_state(task, false);
 		sight.waited_ns = waited_ns(runs);

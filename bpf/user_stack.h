@@ -5,6 +5,7 @@
 
 #define TASK_EXITING 0x4 // PF_EXITING
 #define MAX_STACK_DEPTH (64 * 1024 * 1024)
+#define ABOVE_INITIAL_SP 128 // A dynamic loader may drop its own arguments.
 // For a coroutine or the like, whose stack's top we cannot know.
 #define UNKNOWN_STACK_BYTES (32 * 1024)
 
@@ -29,8 +30,8 @@ static __always_inline bool has_user_stack(struct task_struct___stacks *task)
 static __always_inline __u64 stack_top(struct task_struct___stacks *task, __u64 initial_sp,
 				       __u64 sp)
 {
-	if (initial_sp + RED_ZONE - sp < MAX_STACK_DEPTH)
-		return initial_sp + RED_ZONE;
+	if (initial_sp + ABOVE_INITIAL_SP - sp < MAX_STACK_DEPTH)
+		return initial_sp + ABOVE_INITIAL_SP;
 	__u64 top = thread_pointer(task);
 	return top - sp < MAX_STACK_DEPTH ? top : sp + UNKNOWN_STACK_BYTES;
 }

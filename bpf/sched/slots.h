@@ -1,7 +1,7 @@
 // Writes to this CPU's ring of slots, and names the tasks that those refer to. Interrupts are off.
 #pragma once
 
-#include "arch_registers.h"
+#include "arch_barriers.h"
 #include "bpf/own_time.h"
 #include "bpf/thread_track.h"
 
@@ -33,6 +33,7 @@ static __always_inline struct sched_slot *slot_reserve(const struct here *here, 
 						       __u32 pid, __u32 tid)
 {
 	struct cpu_state *state = here->state;
+	// No CPU lets the slot's stores pass this load, since they depend on the branch.
 	if (state->head - *(volatile __u64 *)&state->tail >= state->ring.count) {
 		state->lost++;
 		return NULL;

@@ -172,7 +172,7 @@ static __always_inline void fault_begins(struct cpu_state *state)
 	track->stall.fault_ip = user_ip(task);
 }
 
-SEC("raw_tp/page_fault_user")
+SEC(FAULT_BEGINS_SECTION)
 int on_fault(void *context)
 {
 	struct cpu_state *state = state_of(bpf_get_smp_processor_id());

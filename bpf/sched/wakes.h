@@ -2,6 +2,7 @@
 // leaves with the switch that it leads to. All of them run with interrupts off.
 #pragma once
 
+#include "arch_registers.h"
 #include "bpf/sched/slots.h"
 #include "bpf/sched/thinning.h"
 

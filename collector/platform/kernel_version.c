@@ -54,6 +54,13 @@ bool kernel_version_locks_maps(const struct utsname *system)
 	return parse_version(version_text(system)) < VERSION(5, 11, 0);
 }
 
+// Before 5.18 the compiler for arm64 has only the atomic addition, which orders nothing.
+bool kernel_version_lacks_barriers(const struct utsname *system)
+{
+	return strcmp(system->machine, "aarch64") == 0 &&
+	       parse_version(version_text(system)) < VERSION(5, 18, 0);
+}
+
 struct utsname kernel_version_read(void)
 {
 	struct utsname system = { 0 };

@@ -14,3 +14,5 @@ struct error *kernel_version_check_user_reads(const struct utsname *system);
 struct error *kernel_version_check_rings(const struct utsname *system);
 // Whether BPF maps count against the limit on locked memory.
 bool kernel_version_locks_maps(const struct utsname *system);
+// Whether the CPU reorders stores, and the kernel compiles no BPF instruction that prevents it.
+bool kernel_version_lacks_barriers(const struct utsname *system);

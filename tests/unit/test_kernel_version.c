@@ -50,10 +50,27 @@ static void bugs_are_known_by_the_real_version(void **state)
 	}
 }
 
+static void only_old_arm64_lacks_barriers(void **state)
+{
+	static const struct {
+		struct utsname system;
+		bool lacks;
+	} cases[] = {
+		{ { .release = "5.15.0-1081-aws", .machine = "aarch64" }, true },
+		{ { .release = "5.15.0-1081-aws", .machine = "x86_64" }, false },
+		{ { .release = "5.17.15", .machine = "aarch64" }, true },
+		{ { .release = "5.18.0", .machine = "aarch64" }, false },
+	};
+	for (size_t i = 0; i < ARRAY_SIZE(cases); i++)
+		if (kernel_version_lacks_barriers(&cases[i].system) != cases[i].lacks)
+			fail_msg("%s %s", cases[i].system.release, cases[i].system.machine);
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(bugs_are_known_by_the_real_version),
+		cmocka_unit_test(only_old_arm64_lacks_barriers),
 	};
 	return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -8,6 +8,7 @@
 #define INTERRUPT_MASK 0x00ff0100u
 #define WIDE_INTERRUPT_MASK 0xff000100u
 #define SYSCALL_YIELD 24
+#define FAULT_BEGINS_SECTION "raw_tp/page_fault_user"
 
 struct pt_regs___entry {
 	unsigned long orig_ax, ip, sp;
@@ -61,11 +62,4 @@ static __always_inline bool in_interrupt(struct task_struct *current, __s64 offs
 	__u32 count;
 	bpf_probe_read_kernel(&count, sizeof(count), run_queue + offset);
 	return count & (wide ? WIDE_INTERRUPT_MASK : INTERRUPT_MASK);
-}
-
-// Stores are seen in order here, so only the compiler needs holding back.
-static __always_inline void store_release(__u64 *place, __u64 value)
-{
-	asm volatile("" ::: "memory");
-	*(volatile __u64 *)place = value;
 }

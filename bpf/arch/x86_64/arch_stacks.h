@@ -6,7 +6,6 @@
 
 #define STACK_SP 7
 #define RED_ZONE 128
-#define PAGE_BYTES 4096
 
 // The order is part of the kernel's ABI.
 struct user_frame {

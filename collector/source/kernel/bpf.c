@@ -200,6 +200,24 @@ static bool machine_has_steal(void)
 	       *ticks != '0';
 }
 
+// Only x86 has a tracepoint for the start of a fault. Elsewhere perf counts it.
+static bool attach_fault_starts(struct kernel_programs *programs)
+{
+	const struct bpf_program *program = programs->skeleton->progs.on_fault;
+	if (bpf_program__type(program) != BPF_PROG_TYPE_PERF_EVENT)
+		return attach(programs, program, "page_fault_user");
+	const struct perf_event_attr start = { .type = PERF_TYPE_SOFTWARE,
+					       .config = PERF_COUNT_SW_PAGE_FAULTS,
+					       .sample_period = 1,
+					       .exclude_kernel = 1 };
+	programs->fault_start_fd = bpf_program__fd(program);
+	struct perf_group_options options = { .events = &start,
+					      .event_count = 1,
+					      .program_fds = &programs->fault_start_fd };
+	error_free(perf_group_open(&options, &programs->fault_starts));
+	return programs->fault_starts;
+}
+
 // In each pair the end is attached first, so that no stall begins without ending.
 static void attach_stalls(struct kernel_programs *programs)
 {
@@ -229,7 +247,7 @@ static void attach_stalls(struct kernel_programs *programs)
 					      .event_count = ARRAY_SIZE(ends),
 					      .program_fds = programs->fault_program_fds };
 	error_free(perf_group_open(&options, &programs->fault_ends));
-	if (programs->fault_ends && !attach(programs, all->on_fault, "page_fault_user"))
+	if (programs->fault_ends && !attach_fault_starts(programs))
 		perf_group_close(take_ptr(&programs->fault_ends));
 }
 
@@ -303,6 +321,7 @@ void kernel_programs_destroy(struct kernel_programs *programs)
 		return;
 	kernel_programs_forget_types(programs);
 	array_deinit_each(&programs->link_fds, close_fd);
+	perf_group_close(programs->fault_starts);
 	perf_group_close(programs->fault_ends);
 	struct kernel_bpf *skeleton = programs->skeleton;
 	if (programs->table)

@@ -28,13 +28,14 @@ struct kernel_programs {
 	const volatile __u64 *stalls_lost;
 	volatile bool *hand_over_switches;
 	struct perf_group *fault_ends; // NULL if faults cannot be timed.
+	struct perf_group *fault_starts; // NULL also where a tracepoint tells of those.
 	int bell_ring_fd;
 	volatile bool *fault_ends_rest;
 	struct process_watch *watches;
 	bool can_thin, reads_user_memory;
 
 	struct kernel_bpf *skeleton;
-	int fault_program_fds[2];
+	int fault_program_fds[2], fault_start_fd;
 	ARRAY(int) link_fds;
 };
 

@@ -56,6 +56,8 @@ uint64_t fault_ends_tend(struct fault_ends *ends, uint64_t now_ns)
 		perf_group_disable(programs->fault_ends);
 	}
 	perf_group_follow_cpus(programs->fault_ends, now_ns);
+	if (programs->fault_starts)
+		perf_group_follow_cpus(programs->fault_starts, now_ns);
 	return wait_ns;
 }
 

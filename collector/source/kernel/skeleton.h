@@ -5,12 +5,15 @@
 #include <bpf/libbpf.h>
 
 #include "collector/base/memory.h"
+#include "collector/platform/kernel_version.h"
 
 static inline struct error *kernel_skeleton_open(struct bpf_object_skeleton *skeleton,
 						 const void *(*old_bytes)(size_t *size),
 						 const char *types_path)
 {
-	if (libbpf_probe_bpf_helper(BPF_PROG_TYPE_RAW_TRACEPOINT, BPF_FUNC_task_pt_regs, NULL) == 0)
+	struct utsname system = kernel_version_read();
+	if (kernel_version_lacks_barriers(&system) ||
+	    libbpf_probe_bpf_helper(BPF_PROG_TYPE_RAW_TRACEPOINT, BPF_FUNC_task_pt_regs, NULL) == 0)
 		skeleton->data = (void *)old_bytes(&skeleton->data_sz);
 	LIBBPF_OPTS(bpf_object_open_opts, options, .btf_custom_path = types_path);
 	int result = bpf_object__open_skeleton(skeleton, &options);
