@@ -72,19 +72,24 @@ static struct error *run(int argc, char **argv, int *exit_code)
 	return err;
 }
 
-static const char help[] =
-	"Usage: braid agent --config FILE [--check | --replay TRACE]\n\n"
+// clang-format off
+COMMAND(agent, run, "Keep the last minutes of a node, and save them when a rule fires",
+	"Usage: braid agent --config FILE [--check | --replay TRACE]\n"
+	"\n"
 	"Records GC pauses, scheduling and CPU samples into a ring in memory, runs rules on\n"
 	"them, and serves an HTTP API and metrics. It reloads its configuration on SIGHUP,\n"
-	"and when the kubelet changes a ConfigMap's file.\n\n"
+	"and when the kubelet changes a ConfigMap's file.\n"
+	"\n"
 	"Options:\n"
 	"  -c, --config FILE   the configuration, in YAML\n"
 	"      --check         only validate it\n"
 	"      --replay TRACE  only print when its rules would have fired in a trace\n"
 	"      --json          with --replay: one object a line\n"
-	"      --identity FILE with --replay: the key of an encrypted trace\n\n"
-	"Example:\n"
-	"  braid agent --config agent.yaml\n\n"
+	"      --identity FILE with --replay: the key of an encrypted trace\n"
+	"\n"
+	"Examples:\n"
+	"  braid agent --config agent.yaml\n"
+	"\n"
 	"With this as agent.yaml:\n"
 	"  targets: {all: true}\n"
 	"  http: {address: \"127.0.0.1:52323\", token_file: /etc/braid/token}\n"
@@ -94,7 +99,5 @@ static const char help[] =
 	"    - name: long-pause\n"
 	"      when: {gc_pause: {longer_than: 100ms}}\n"
 	"      do: [{snapshot: {after: 2s}}]\n"
-	"      limit: {count: 5, per: 1h}\n";
-
-COMMAND(agent, .summary = "Keep the last minutes of a node, and save them when a rule fires",
-	.help = help, .run = run);
+	"      limit: {count: 5, per: 1h}\n");
+// clang-format on

@@ -12,11 +12,24 @@ struct command {
 	struct error *(*run)(int argc, char **argv, int *exit_code);
 };
 
+// A name, a summary and a help, with a NUL after each. The man pages and completions are made from
+// this section of the linked program, so a cross build need not run it. scripts/manual/help_text.py
+// says how a help must be laid out.
+#define HELP_ENTRY(identifier, name, summary, help)                                   \
+	__attribute__((used, section("braid_help"))) static const char identifier[] = \
+		name "\0" summary "\0" help
+
 // The linker gathers the commands, and main lists them by name.
 #define COMMAND(identifier, ...) COMMAND_NAMED(identifier, #identifier, __VA_ARGS__)
-#define COMMAND_NAMED(identifier, word, ...)                                                \
-	static const struct command identifier##_command = { .name = (word), __VA_ARGS__ }; \
-	__attribute__((used, section("braid_commands"))) static const struct command        \
+#define COMMAND_NAMED(identifier, word, function, line, text)                        \
+	HELP_ENTRY(identifier##_help, word, line, text);                             \
+	static const struct command identifier##_command = {                         \
+		.name = identifier##_help,                                           \
+		.summary = identifier##_help + sizeof(word),                         \
+		.help = identifier##_help + sizeof(word) + sizeof(line),             \
+		.run = (function),                                                   \
+	};                                                                           \
+	__attribute__((used, section("braid_commands"))) static const struct command \
 		*const identifier##_entry = &identifier##_command
 
 // A row of a table of options. It sets one of the members from `flag` to `read`, which says what

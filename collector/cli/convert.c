@@ -138,8 +138,7 @@ static struct error *run(int argc, char **argv, int *exit_code)
 }
 
 // clang-format off
-COMMAND(convert, .summary = "Write a trace in another format or wrapping; repair a cut one",
-	.run = run, .help =
+COMMAND(convert, run, "Write a trace in another format or wrapping; repair a cut one",
 	"Usage: braid convert FILE -o OUT [--format FORMAT]\n"
 	"       braid convert NAME.nettrace --format FORMAT     writes NAME with that ending\n"
 	"\n"
@@ -155,7 +154,8 @@ COMMAND(convert, .summary = "Write a trace in another format or wrapping; repair
 	SYMBOLS_OPTION_HELP
 	"\n"
 	"These choose a part, as for `braid report`. Folded stacks hold one measure, by default cpu.\n"
-	"  -p PID, -n NAME           only these processes\n"
+	"  -p, --process-id PID      only this process; may be repeated\n"
+	"  -n, --name NAME           only processes of that name\n"
 	REPORT_FILTER_HELP
 	"      --off-cpu             the same as --by wait\n"
 	"\n"

@@ -39,22 +39,28 @@ static struct error *run(int argc, char **argv, int *exit_code)
 	return NULL;
 }
 
-static const char help[] =
-	"Usage: braid coredump TARGET [-o FILE] [OPTIONS]\n\n"
+// clang-format off
+COMMAND(coredump, run, "Write a memory dump of a .NET process",
+	"Usage: braid coredump TARGET [-o FILE] [OPTIONS]\n"
+	"\n"
 	"Writes an ELF core file for dotnet-dump, lldb or Visual Studio. FILE is a path on\n"
 	"this side, also when the target is in a container. The target is paused meanwhile.\n"
-	"\n" DUMP_TARGET_HELP "\nOptions:\n"
+	"\n"
+	DUMP_TARGET_HELP
+	"\n"
+	"Options:\n"
 	"  -o, --output FILE         default NAME_yyyyMMdd_HHmmss.core; - is standard output\n"
-	"      --type TYPE           mini: threads, stacks and modules\n"
-	"                            triage: as mini, with less personal data\n"
-	"                            heap: all memory but the modules' code (the default)\n"
-	"                            full: all memory\n"
+	"      --type TYPE           what the dump holds; default heap\n"
+	"          mini              threads, stacks and modules\n"
+	"          triage            as mini, with less personal data\n"
+	"          heap              all memory but the modules' code\n"
+	"          full              all memory\n"
 	"      --staging-dir DIR     a writable directory inside the target, through which\n"
 	"                            the dump passes; default its TMPDIR\n"
 	"      --max-size SIZE       fail rather than write more, as in 4GiB\n"
-	"      --timeout TIME        give up on the target after this long; default 10m\n\n"
+	"      --timeout TIME        give up on the target after this long; default 10m\n"
+	"\n"
 	"Examples:\n"
 	"  braid coredump -p 1234 -o app.core\n"
-	"  braid coredump -n Shop --type full -o - | zstd > shop.core.zst\n";
-
-COMMAND(coredump, .run = run, .summary = "Write a memory dump of a .NET process", .help = help);
+	"  braid coredump -n Shop --type full -o - | zstd > shop.core.zst\n");
+// clang-format on

@@ -59,10 +59,16 @@ static struct error *run(int argc, char **argv, int *exit_code)
 	return err;
 }
 
-static const char help[] =
-	"Usage: braid counters TARGET [OPTIONS]\n\n"
+// clang-format off
+COMMAND(counters, run, "Watch EventCounters and metrics",
+	"Usage: braid counters TARGET [OPTIONS]\n"
+	"\n"
 	"Shows EventCounters and System.Diagnostics.Metrics until Ctrl-C: as a table on a\n"
-	"terminal, else a line for each value. Rates are per second.\n\n" TARGET_HELP "\nOptions:\n"
+	"terminal, else a line for each value. Rates are per second.\n"
+	"\n"
+	TARGET_HELP
+	"\n"
+	"Options:\n"
 	"      --counters LIST       EventSources and Meters, as in Name,Other[one,two];\n"
 	"                            default System.Runtime\n"
 	"      --refresh-interval TIME\n"
@@ -70,9 +76,9 @@ static const char help[] =
 	"      --duration TIME       stop after this long\n"
 	"      --max-time-series N   kept by the target; default 1000\n"
 	"      --max-histograms N    kept by the target; default 10\n"
-	"      --json                an object a line\n\n"
+	"      --json                an object a line\n"
+	"\n"
 	"Examples:\n"
 	"  braid counters -p 1234\n"
-	"  braid counters -n Shop --counters 'System.Runtime[cpu-usage],Shop.Orders' --json\n";
-
-COMMAND(counters, .run = run, .summary = "Watch EventCounters and metrics", .help = help);
+	"  braid counters -n Shop --counters 'System.Runtime[cpu-usage],Shop.Orders' --json\n");
+// clang-format on

@@ -175,14 +175,18 @@ static struct error *run(int argc, char **argv, int *exit_code)
 	return NULL;
 }
 
-COMMAND(doctor, .summary = "Show what this host allows, and how to get the rest",
-	.help = "Usage: braid doctor [--json]\n\n"
-		"Tries perf, BPF, the stacks of waits, mapped files, tracefs, user_events,\n"
-		"io_uring, kernel symbols and cgroups as this user. For each that fails it gives\n"
-		"the cause, the effect and the remedy. It records nothing, and exits with 0\n"
-		"whatever it finds.\n\n"
-		"      --json                one JSON object\n\n"
-		"Examples:\n"
-		"  sudo braid doctor\n"
-		"  braid doctor --json | jq .checks.bpf.available\n",
-	.run = run);
+// clang-format off
+COMMAND(doctor, run, "Show what this host allows, and how to get the rest",
+	"Usage: braid doctor [--json]\n"
+	"\n"
+	"Tries perf, BPF, the stacks of waits, mapped files, tracefs, user_events,\n"
+	"io_uring, kernel symbols and cgroups as this user. For each that fails it gives\n"
+	"the cause, the effect and the remedy. It records nothing, and exits with 0\n"
+	"whatever it finds.\n"
+	"\n"
+	"      --json                one JSON object\n"
+	"\n"
+	"Examples:\n"
+	"  sudo braid doctor\n"
+	"  braid doctor --json | jq .checks.bpf.available\n");
+// clang-format on

@@ -52,21 +52,26 @@ static struct error *run(int argc, char **argv, int *exit_code)
 	return err;
 }
 
-static const char help[] =
-	"Usage: braid events FILE|TARGET [OPTIONS]\n\n"
-	"Prints each event with its fields: seconds from the start, pid/tid, provider, name.\n\n"
+// clang-format off
+COMMAND(events, run, "Print decoded events, from a file or live",
+	"Usage: braid events FILE|TARGET [OPTIONS]\n"
+	"\n"
+	"Prints each event with its fields: seconds from the start, pid/tid, provider, name.\n"
+	"\n"
 	"      --provider NAME       only this provider; * and ? match; may be repeated\n"
 	"      --event NAME|ID       only this event, such as GC/Start or 'GC/*'; likewise\n"
 	"      --tid TID             only this thread; may be repeated\n"
 	"      --from TIME, --to TIME\n"
 	"                            only this stretch, counted from the trace's start\n"
 	"      --count N             stop after N events\n"
-	"      --stacks              show stacks; --json has them unless --no-stacks\n"
-	"      --json                one object a line\n" TRACE_INPUT_HELP
-	"The default profile is dotnet-common.\n\n"
+	"      --stacks, --no-stacks\n"
+	"                            show stacks, or not; by default only --json has them\n"
+	"      --json                one object a line\n"
+	TRACE_INPUT_HELP
+	"The default profile is dotnet-common.\n"
+	"\n"
 	"Examples:\n"
 	"  braid events app.nettrace --event Exception/Start --stacks\n"
 	"  braid events app.nettrace --from 10s --to 12s --provider Shop --json\n"
-	"  braid events -p 1234 --providers System.Net.Http\n";
-
-COMMAND(events, .summary = "Print decoded events, from a file or live", .run = run, .help = help);
+	"  braid events -p 1234 --providers System.Net.Http\n");
+// clang-format on

@@ -36,20 +36,24 @@ static struct error *run(int argc, char **argv, int *exit_code)
 	return err;
 }
 
-static const char help[] =
-	"Usage: braid gc FILE|TARGET [OPTIONS]\n\n"
+// clang-format off
+COMMAND(gc, run, "Explain every GC pause, from a file or live",
+	"Usage: braid gc FILE|TARGET [OPTIONS]\n"
+	"\n"
 	"Prints each GC pause with its cause and culprit, then a summary of each process.\n"
-	"Causes need scheduler data, which takes root to record.\n\n"
+	"Causes need scheduler data, which takes root to record.\n"
+	"\n"
 	"      --longer-than TIME    show only longer pauses; the summary counts all\n"
 	"      --count N             stop after showing N pauses\n"
 	"      --details             causes, culprits, phases, roots and reasons of each\n"
 	"      --all-suspensions     also suspensions that are not for a GC\n"
 	"      --json                one object a line\n"
-	"      --lanes               with --json: each thread's states, and who had each "
-	"CPU\n" TRACE_INPUT_HELP "The default profiles are gc-collect, sched and cpu-sampling.\n\n"
+	"      --lanes               with --json: each thread's states, and who had each CPU\n"
+	TRACE_INPUT_HELP
+	"The default profiles are gc-collect, sched and cpu-sampling.\n"
+	"\n"
 	"Examples:\n"
 	"  braid gc -p 1234\n"
 	"  braid gc app.nettrace --longer-than 50ms --details\n"
-	"  braid gc --json --count 10 -- dotnet app.dll\n";
-
-COMMAND(gc, .summary = "Explain every GC pause, from a file or live", .run = run, .help = help);
+	"  braid gc --json --count 10 -- dotnet app.dll\n");
+// clang-format on

@@ -114,23 +114,27 @@ static struct error *run(int argc, char **argv, int *exit_code)
 	return NULL;
 }
 
-static const char help[] =
-	"Usage: braid gcdump TARGET [-o FILE] [OPTIONS]\n\n"
+// clang-format off
+COMMAND(gcdump, run, "Write the graph of a managed heap, and show what keeps it alive",
+	"Usage: braid gcdump TARGET [-o FILE] [OPTIONS]\n"
+	"\n"
 	"Forces a full collection, and writes the live objects, their references and the\n"
 	"roots for PerfView, Visual Studio or dotnet-gcdump. The target is paused meanwhile.\n"
 	"A dump that is not proved complete is not written. It ends with the largest types and\n"
-	"the suspects for a leak; `braid report FILE` says more.\n\n" DUMP_TARGET_HELP
-	"\nOptions:\n"
+	"the suspects for a leak; `braid report FILE` says more.\n"
+	"\n"
+	DUMP_TARGET_HELP
+	"\n"
+	"Options:\n"
 	"  -o, --output FILE         default NAME_yyyyMMdd_HHmmss.gcdump; - is standard output\n"
 	"      --top N               show N types; default 20, or all with --json\n"
 	"      --json                print the totals and the suspects as one JSON object\n"
 	"      --no-suspects         save the time and memory that finding them takes\n"
 	"      --buffersize MB       the buffer inside the target; by default, enough for its\n"
 	"                            heap, within half of the memory that it has left\n"
-	"      --timeout TIME        give up on the target after this long; default 5m\n\n"
+	"      --timeout TIME        give up on the target after this long; default 5m\n"
+	"\n"
 	"Examples:\n"
 	"  braid gcdump -p 1234 -o app.gcdump\n"
-	"  braid gcdump -n Shop --json | jq '.types[0]'\n";
-
-COMMAND(gcdump, .run = run,
-	.summary = "Write the graph of a managed heap, and show what keeps it alive", .help = help);
+	"  braid gcdump -n Shop --json | jq '.types[0]'\n");
+// clang-format on

@@ -250,8 +250,7 @@ static struct error *run(int argc, char **argv, int *exit_code)
 }
 
 // clang-format off
-COMMAND(info, .summary = "Check a trace; show its processes, providers, settings and losses",
-	.run = run, .help =
+COMMAND(info, run, "Check a trace; show its processes, providers, settings and losses",
 	"Usage: braid info FILE [--json] [--identity FILE]\n"
 	"\n"
 	"Reads the whole trace. The exit code is 3 if it is cut or damaged.\n"

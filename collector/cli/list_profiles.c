@@ -36,9 +36,10 @@ static struct error *run(int argc, char **argv, int *exit_code)
 	return NULL;
 }
 
-COMMAND_NAMED(list_profiles, "list-profiles", .run = run,
-	      .summary = "List what --profile can record",
-	      .help = "Usage: braid list-profiles\n\n"
-		      "Lists the profiles, with the providers that each turns on. `--profile A,B` "
-		      "takes the\n"
-		      "place of a command's default ones, and `--profile +A` adds to them.\n");
+// clang-format off
+COMMAND_NAMED(list_profiles, "list-profiles", run, "List what --profile can record",
+	"Usage: braid list-profiles\n"
+	"\n"
+	"Lists the profiles, with the providers that each turns on. `--profile A,B` takes the\n"
+	"place of a command's default ones, and `--profile +A` adds to them.\n");
+// clang-format on

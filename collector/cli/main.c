@@ -23,18 +23,35 @@ static const struct command *find_command(const char *name)
 	return NULL;
 }
 
+#define SUMMARY "Find out why a .NET process is slow, stuck or growing"
+#define COMMANDS_HEADING "Commands:\n"
+// clang-format off
+HELP_ENTRY(program_help, "braid", SUMMARY,
+	"Usage: braid COMMAND [OPTIONS]\n"
+	"       braid --version\n"
+	"\n"
+	"braid records .NET runtime events and Linux kernel events into one trace, and says what\n"
+	"is wrong. Without root it has only the runtime's events, of your own processes.\n"
+	"\n"
+	COMMANDS_HEADING
+	"\n"
+	"`braid COMMAND --help` has the options of each. The exit code is 1 after a failure, 2\n"
+	"for wrong usage, and 3 if a trace was cut or damaged.\n"
+	"\n"
+	"Examples:\n"
+	"  braid report -p 1234\n"
+	"  braid record -p 1234 --duration 30s -o app.nettrace\n"
+	"  braid gc app.nettrace\n");
+// clang-format on
+
 static void print_usage(FILE *out)
 {
-	fputs("braid records .NET runtime events and Linux kernel events into one trace.\n\n"
-	      "Usage: braid COMMAND [OPTIONS]\n\n",
-	      out);
+	const char *help = program_help + sizeof("braid") + sizeof(SUMMARY);
+	const char *rest = strstr(help, COMMANDS_HEADING) + strlen(COMMANDS_HEADING);
+	fwrite(help, 1, (size_t)(rest - help), out);
 	for (const struct command *const *entry = commands_begin; entry < commands_end; entry++)
 		fprintf(out, "  %-13s %s\n", (*entry)->name, (*entry)->summary);
-	fputs("\nExamples:\n"
-	      "  braid record -p 1234 --duration 30s -o app.nettrace\n"
-	      "  braid gc app.nettrace\n\n"
-	      "`braid COMMAND --help` has the options of each.\n",
-	      out);
+	fputs(rest, out);
 }
 
 static bool is_help(const char *word)

@@ -126,21 +126,26 @@ static struct error *run(int argc, char **argv, int *exit_code)
 	return error_first(present(&request), damage);
 }
 
-static const char help[] =
-	"Usage: braid memory FILE|TARGET [--duration TIME] [--json]\n\n"
+// clang-format off
+COMMAND(memory, run, "Show who owns the resident memory, and who is growing",
+	"Usage: braid memory FILE|TARGET [--duration TIME] [--json]\n"
+	"\n"
 	"Shows who owns each process's resident memory: the GC's heap, the native heap, the\n"
-	"runtime, stacks and files; and how near its limit is. The target is not stopped.\n\n"
+	"runtime, stacks and files; and how near its limit is. The target is not stopped.\n"
+	"\n"
 	"      --duration TIME       watch for that long, and say which owners grew, and which\n"
 	"                            methods first touched the memory that stayed\n"
 	"      --json                an object a line, for each process\n"
-	"  -p PID, -n NAME           with a FILE: only these processes\n" SYMBOLS_OPTION_HELP
-	"      --identity FILE       the key of an encrypted FILE\n\n" TARGET_HELP
+	"  -p PID, -n NAME           with a FILE: only these processes\n"
+	SYMBOLS_OPTION_HELP
+	"      --identity FILE       the key of an encrypted FILE\n"
+	"\n"
+	TARGET_HELP
 	"A command is watched until it ends. A FILE is a snapshot of the agent's, or was recorded\n"
-	"with --profile +memory-growth.\n\n"
+	"with --profile +memory-growth.\n"
+	"\n"
 	"Examples:\n"
 	"  braid memory -p 1234\n"
 	"  braid memory -n Shop --duration 1m\n"
-	"  braid memory /var/lib/braid/20261224T031502.118Z_killed_4711.nettrace.zst\n";
-
-COMMAND(memory, .summary = "Show who owns the resident memory, and who is growing", .run = run,
-	.help = help);
+	"  braid memory /var/lib/braid/20261224T031502.118Z_killed_4711.nettrace.zst\n");
+// clang-format on

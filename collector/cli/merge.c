@@ -90,7 +90,7 @@ static struct error *run(int argc, char **argv, int *exit_code)
 }
 
 // clang-format off
-COMMAND(merge, .summary = "Put several traces on one timeline", .run = run, .help =
+COMMAND(merge, run, "Put several traces on one timeline",
 	"Usage: braid merge FILE... -o OUT\n"
 	"\n"
 	"Traces of one boot align exactly, others by wall clock. Processes of different hosts stay\n"

@@ -219,16 +219,20 @@ static struct error *run(int argc, char **argv, int *exit_code)
 	return list(&ps, pids, count);
 }
 
-COMMAND(ps, .summary = "List .NET processes, or describe one",
-	.help = "Usage: braid ps [-p PID | -n NAME | --cgroup DIR] [--json]\n\n"
-		"Lists the .NET processes in this PID namespace, those in containers included,\n"
-		"with the kind of session that `braid record` would use for each.\n\n"
-		"  -p, --process-id PID  describe a process: its command line, entry assembly,\n"
-		"                        runtime version and GC mode; may be repeated\n"
-		"  -n, --name NAME       only processes of that name\n"
-		"      --cgroup DIR      only processes in or below a cgroup\n"
-		"      --json            one JSON object for each process\n\n"
-		"Examples:\n"
-		"  braid ps\n"
-		"  braid ps -p 1234 --json\n",
-	.run = run);
+// clang-format off
+COMMAND(ps, run, "List .NET processes, or describe one",
+	"Usage: braid ps [-p PID | -n NAME | --cgroup DIR] [--json]\n"
+	"\n"
+	"Lists the .NET processes in this PID namespace, those in containers included,\n"
+	"with the kind of session that `braid record` would use for each.\n"
+	"\n"
+	"  -p, --process-id PID  describe a process: its command line, entry assembly,\n"
+	"                        runtime version and GC mode; may be repeated\n"
+	"  -n, --name NAME       only processes of that name\n"
+	"      --cgroup DIR      only processes in or below a cgroup\n"
+	"      --json            one JSON object for each process\n"
+	"\n"
+	"Examples:\n"
+	"  braid ps\n"
+	"  braid ps -p 1234 --json\n");
+// clang-format on

@@ -245,19 +245,21 @@ static struct error *run(int argc, char **argv, int *exit_code)
 }
 
 // clang-format off
-COMMAND(record, .summary = "Record runtime and kernel events into one trace", .run = run, .help =
+COMMAND(record, run, "Record runtime and kernel events into one trace",
 	"Usage: braid record TARGET [-o FILE] [OPTIONS]\n"
 	"\n"
 	TARGET_HELP
 	"\n"
-	"What to record, by default " DEFAULT_PRESETS ":\n"
-	"      --profile NAME,...    those, or gc-verbose, exceptions, jit, allocations, database,\n"
-	"                            requests, request-watch,\n"
-	"                            dotnet-sampled-thread-time, sched, thread-time, page-faults,\n"
-	"                            memory, memory-growth; +NAME adds to the default\n"
+	"What to record:\n"
+	"      --profile PROFILE,... by default " DEFAULT_PRESETS ".\n"
+	"                            Others are gc-verbose, exceptions, jit, allocations, database,\n"
+	"                            requests, request-watch, dotnet-sampled-thread-time, sched,\n"
+	"                            thread-time, page-faults, memory and memory-growth, as\n"
+	"                            `braid list-profiles` describes. +PROFILE adds to the default\n"
 	"      --providers LIST      Name[:keywords[:level[:key=value;...]]],...\n"
 	"      --clrevents A+B       keywords of the runtime by name, such as gc+contention\n"
-	"      --clreventlevel LEVEL their level; default Informational; Verbose with waithandle\n"
+	"      --clreventlevel LogAlways|Critical|Error|Warning|Informational|Verbose\n"
+	"                            their level; default Informational; Verbose with waithandle\n"
 	"      --perf-events LIST    kernel tracepoints, such as syscalls:sys_enter_openat\n"
 	"      --event-ids PROVIDER=1,2, --exclude-event-ids PROVIDER=10\n"
 	"                            keep only, or leave out, these events\n"
@@ -286,9 +288,10 @@ COMMAND(record, .summary = "Record runtime and kernel events into one trace", .r
 	"\n"
 	"Until (or Enter, Ctrl-C, SIGTERM, or the targets' end):\n"
 	"      --duration TIME       30s, 5m, 500ms, seconds, or [dd:]hh:mm:ss\n"
-	"      --stop-after-gcs N\n"
+	"      --stop-after-gcs N    after that many collections\n"
 	"      --stopping-event-provider-name NAME, --stopping-event-event-name NAME,\n"
 	"      --stopping-event-payload-filter FIELD:VALUE,...\n"
+	"                            at the first event that matches\n"
 	"\n"
 	"Output:\n"
 	"  -o, --output FILE         NAME.nettrace[.zst][.age], or - for standard output. An ending\n"

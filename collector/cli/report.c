@@ -223,31 +223,36 @@ static struct error *run(int argc, char **argv, int *exit_code)
 	return error_first(present(&request), damage);
 }
 
-static const char help[] =
-	"Usage: braid report FILE|TARGET [OPTIONS]\n\n"
-	"Says what is wrong with each process, in which method, and what to do; then where its "
-	"CPU\n"
+// clang-format off
+COMMAND(report, run, "Say what is wrong, and where the time went; from a file or live",
+	"Usage: braid report FILE|TARGET [OPTIONS]\n"
+	"\n"
+	"Says what is wrong with each process, in which method, and what to do; then where its CPU\n"
 	"time, waits, allocations and exceptions went. FILE may also come from dotnet-trace. A\n"
-	"TARGET is recorded for 10 s, or a command until it ends, with all that the findings "
-	"need.\n\n"
+	"TARGET is recorded for 10 s, or a command until it ends, with all that the findings need.\n"
+	"\n"
 	"      --html OUT            write a page with a flame graph and the pauses\n"
 	"      --json                one object, with every row unless --top is given\n"
 	"      --save FILE           with a TARGET: keep the trace\n"
 	"      --baseline OLD        what changed since that trace\n"
 	"      --method NAME         the callers and callees of a method; a part will do\n"
 	"      --top N               rows in each table\n"
-	"      --sort self|total     the order of functions (default self)\n" REPORT_FILTER_HELP
-	"  -p PID, -n NAME           with a FILE: only these processes\n" SYMBOLS_OPTION_HELP
-	"      --identity FILE       the key of an encrypted FILE\n\n" TARGET_HELP
-	"With a target, the options of `braid record` apply, such as --duration. To cost less,\n"
-	"--frequency defaults to 249 here, and --min-wait to 500us.\n\n" REPORT_HEAP_HELP
+	"      --sort self|total     the order of functions (default self)\n"
+	REPORT_FILTER_HELP
+	"  -p PID, -n NAME           with a FILE: only these processes\n"
+	SYMBOLS_OPTION_HELP
+	"      --identity FILE       the key of an encrypted FILE\n"
+	"\n"
+	TARGET_HELP
+	RECORDING_OPTIONS_HELP
+	"To cost less, --frequency defaults to 249 here, and --min-wait to 500us.\n"
+	"\n"
+	REPORT_HEAP_HELP
 	"Examples:\n"
 	"  braid report -p 1234\n"
 	"  braid report -p 1234 --duration 30s --save app.nettrace --html app.html\n"
 	"  braid report app.nettrace --by alloc\n"
 	"  braid report new.gcdump --baseline old.gcdump\n"
 	"  braid report new.nettrace --baseline old.nettrace\n"
-	"  braid report app.nettrace -p 1234 --from 10s --to 12s --method Cart.Add\n";
-
-COMMAND(report, .summary = "Say what is wrong, and where the time went; from a file or live",
-	.run = run, .help = help);
+	"  braid report app.nettrace -p 1234 --from 10s --to 12s --method Cart.Add\n");
+// clang-format on

@@ -59,23 +59,25 @@ static struct error *run(int argc, char **argv, int *exit_code)
 	return err;
 }
 
-static const char help[] =
-	"Usage: braid requests FILE|TARGET [OPTIONS]\n\n"
+// clang-format off
+COMMAND(requests, run, "Explain every request, from a file or live",
+	"Usage: braid requests FILE|TARGET [OPTIONS]\n"
+	"\n"
 	"Prints each request of an ASP.NET Core service with its causes and culprits, then those\n"
-	"that have not ended, and each route. A FILE must have been recorded with --profile "
-	"requests.\n\n"
+	"that have not ended, and each route. A FILE must have been recorded with --profile requests.\n"
+	"\n"
 	"      --longer-than TIME    show only longer requests; the routes count all\n"
 	"      --route GLOB          only these routes or paths, as in '/cart/*' or 'POST *'\n"
 	"      --count N             stop after showing N requests\n"
 	"      --details             all causes and culprits of each, with stacks\n"
 	"      --activity PROVIDER/NAME\n"
 	"                            also follow the events NAMEStart and NAMEStop as requests\n"
-	"      --json                one object a line\n" TRACE_INPUT_HELP
-	"To cost less, --frequency defaults to 249 here, and --min-wait to 500us.\n\n"
+	"      --json                one object a line\n"
+	TRACE_INPUT_HELP
+	"To cost less, --frequency defaults to 249 here, and --min-wait to 500us.\n"
+	"\n"
 	"Examples:\n"
 	"  braid requests -p 1234 --longer-than 200ms\n"
 	"  braid requests app.nettrace --route '/cart/*' --details\n"
-	"  braid requests -n Worker --activity Shop-Jobs/Invoice\n";
-
-COMMAND(requests, .summary = "Explain every request, from a file or live", .run = run,
-	.help = help);
+	"  braid requests -n Worker --activity Shop-Jobs/Invoice\n");
+// clang-format on

@@ -38,7 +38,7 @@ static struct error *run(int argc, char **argv, int *exit_code)
 }
 
 // clang-format off
-COMMAND(slice, .summary = "Cut out a part of a trace that stands alone", .run = run, .help =
+COMMAND(slice, run, "Cut out a part of a trace that stands alone",
 	"Usage: braid slice FILE [--from TIME] [--to TIME] [-p PID] [--provider NAME] -o OUT\n"
 	"\n"
 	"The part has every name, mapping and setting that its events need.\n"

@@ -38,19 +38,22 @@ static struct error *run(int argc, char **argv, int *exit_code)
 	return NULL;
 }
 
-static const char help[] =
-	"Usage: braid stacks TARGET [--full] [--json]\n\n"
+// clang-format off
+COMMAND(stacks, run, "Show what every thread is doing now",
+	"Usage: braid stacks TARGET [--full] [--json]\n"
+	"\n"
 	"Shows what every thread is doing now, from the kernel to C#, and for how long it\n"
 	"has waited. Threads that do the same are one group; idle ones come last. The\n"
-	"target is not stopped.\n\n"
+	"target is not stopped.\n"
+	"\n"
 	"  -p, --process-id PID      a process; may be repeated\n"
 	"  -n, --name NAME           every process of that name\n"
 	"      --cgroup DIR          every process in or below a cgroup\n"
 	"  -a, --all                 every .NET process in this PID namespace\n"
 	"      --full                every frame and every thread id, of idle threads too\n"
-	"      --json                a line for each group, with every frame\n\n"
+	"      --json                a line for each group, with every frame\n"
+	"\n"
 	"Examples:\n"
 	"  braid stacks -p 1234\n"
-	"  braid stacks -n Shop --json | jq '[(.tids | length), .waits_for, .method]'\n";
-
-COMMAND(stacks, .summary = "Show what every thread is doing now", .run = run, .help = help);
+	"  braid stacks -n Shop --json | jq '[(.tids | length), .waits_for, .method]'\n");
+// clang-format on

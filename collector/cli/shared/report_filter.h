@@ -4,12 +4,12 @@
 #include "collector/cli/command.h"
 #include "collector/output/report.h"
 
-#define REPORT_FILTER_HELP                                                                       \
-	"      --by MEASURE          only cpu, wait, alloc, exceptions, contention or faults,\n" \
-	"                            or the stacks of the event of that name\n"                  \
-	"      --route GLOB          only what was done for requests of these routes\n"          \
-	"      --tid TID             only this thread; may be repeated\n"                        \
-	"      --from TIME, --to TIME\n"                                                         \
+#define REPORT_FILTER_HELP                                                                         \
+	"      --by cpu|wait|alloc|exceptions|contention|faults|EVENT\n"                           \
+	"                            only this measure, or the stacks of the event of that name\n" \
+	"      --route GLOB          only what was done for requests of these routes\n"            \
+	"      --tid TID             only this thread; may be repeated\n"                          \
+	"      --from TIME, --to TIME\n"                                                           \
 	"                            only this stretch, counted from the trace's start\n"
 
 // Rows of a table of options, without -p and -n.

@@ -6,12 +6,14 @@
 
 #define SYMBOLS_OPTION_HELP \
 	"      --symbols DIR         debug files and PDBs for what has no name or line\n"
+#define RECORDING_OPTIONS_HELP                                                            \
+	"With a target, these options of `braid record` apply: What to record, How, and " \
+	"--duration.\n"
 #define TRACE_INPUT_HELP                                                                 \
 	"      --gc-schema FILE      layouts of dynamic GC events\n"                     \
 	"      --identity FILE       the key of an encrypted FILE\n" SYMBOLS_OPTION_HELP \
 	"  -p, --process-id PID      with a FILE: only this process; may be repeated\n"  \
-	"\n" TARGET_HELP                                                                 \
-	"With a target, the options of `braid record` apply, such as --duration and --session.\n"
+	"\n" TARGET_HELP RECORDING_OPTIONS_HELP
 
 struct trace_input {
 	const char *path; // NULL for a target.
