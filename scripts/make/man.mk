@@ -1,9 +1,7 @@
 # The man pages and completions. They are made from the texts of --help in the linked program, which
 # is read and never run, so that a cross build makes the same ones.
-PREFIX ?= /usr/local
-MANDIR ?= $(PREFIX)/share/man
-BASHDIR ?= $(PREFIX)/share/bash-completion/completions
-ZSHDIR ?= $(PREFIX)/share/zsh/site-functions
+BASHDIR ?= $(DATADIR)/bash-completion/completions
+ZSHDIR ?= $(DATADIR)/zsh/site-functions
 LLVM_OBJCOPY ?= llvm-objcopy
 PYTHON ?= python3
 
@@ -19,6 +17,6 @@ $(BUILD)/manual/_braid: $(BUILD)/braid $(wildcard scripts/manual/*.*)
 	$(PYTHON) -B scripts/manual/generate.py $(@D)/help $(VERSION) $(@D)
 
 install-manual: manual
-	install -D -m 644 -t $(DESTDIR)$(MANDIR)/man1 $(BUILD)/manual/*.1
-	install -D -m 644 $(BUILD)/manual/braid.bash $(DESTDIR)$(BASHDIR)/braid
-	install -D -m 644 -t $(DESTDIR)$(ZSHDIR) $(BUILD)/manual/_braid
+	$(INSTALL) -D -m 644 -t $(DESTDIR)$(MANDIR)/man1 $(BUILD)/manual/*.1
+	$(INSTALL) -D -m 644 $(BUILD)/manual/braid.bash $(DESTDIR)$(BASHDIR)/braid
+	$(INSTALL) -D -m 644 -t $(DESTDIR)$(ZSHDIR) $(BUILD)/manual/_braid
