@@ -18,14 +18,14 @@ _braid_profiles() {
 
 _braid() {
 	local program=$words[1] launches=0 specifications
-	local commands=(
+	local subcommands=(
 		# @COMMANDS@
 	)
 	if ((CURRENT == 2)) && [[ $PREFIX == -* ]]; then
 		_arguments '(-)--help[list the commands]' '(-)--version[print the version]'
 		return
 	elif ((CURRENT == 2)) || [[ $CURRENT == 3 && $words[2] == help ]]; then
-		_describe command commands
+		_describe command subcommands
 		return
 	fi
 	shift words
