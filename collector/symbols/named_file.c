@@ -4,6 +4,7 @@
 #include <zlib.h>
 
 #include "collector/symbols/elf/elf_frames.h"
+#include "collector/symbols/elf/elf_stubs.h"
 #include "collector/symbols/managed/r2r.h"
 
 #define MAX_IMAGES 1024

@@ -88,7 +88,8 @@ static bool compact_cfa(Dwarf_Frame *frame, struct unwind_rule *rule)
 	Dwarf_Op *operations = NULL;
 	size_t count = 0;
 	if (dwarf_frame_cfa(frame, &operations, &count) || count != 1 ||
-	    operations[0].atom != DW_OP_bregx || operations[0].number >= REGISTER_COUNT)
+	    operations[0].atom != DW_OP_bregx ||
+	    operations[0].number >= min_u64(REGISTER_COUNT, 1 << CFA_REGISTER_BITS))
 		return false;
 	rule->cfa_register = operations[0].number;
 	rule->cfa_offset = (int32_t)operations[0].number2;
@@ -113,10 +114,10 @@ static enum rule_kind compact(Dwarf_Frame *frame, struct unwind_rule *rule)
 {
 	bool signal_frame = false;
 	struct location location;
-	if (dwarf_frame_info(frame, NULL, NULL, &signal_frame) != REGISTER_PC ||
-	    !locate(frame, REGISTER_PC, &location))
+	if (dwarf_frame_info(frame, NULL, NULL, &signal_frame) != REGISTER_RETURN ||
+	    !locate(frame, REGISTER_RETURN, &location))
 		return RULE_UNKNOWN;
-	if (!location.count)
+	if (!location.count && (location.operations || !HAS_LINK_REGISTER))
 		return location.operations ? RULE_OUTERMOST : RULE_UNKNOWN;
 	if (signal_frame || !compact_cfa(frame, rule))
 		return RULE_GENERAL;
@@ -144,7 +145,7 @@ bool unwind_cfi_step(struct unwind_cfi *cfi, uint64_t offset, const struct stack
 	struct expression_context context = { .registers = registers, .memory = memory };
 	Dwarf_Op *operations = NULL;
 	size_t count = 0;
-	if (!frame || dwarf_frame_info(frame, NULL, NULL, signal_frame) != REGISTER_PC ||
+	if (!frame || dwarf_frame_info(frame, NULL, NULL, signal_frame) != REGISTER_RETURN ||
 	    dwarf_frame_cfa(frame, &operations, &count) ||
 	    !unwind_expression_value(&context, operations, count, &context.cfa))
 		return false;
@@ -156,9 +157,10 @@ bool unwind_cfi_step(struct unwind_cfi *cfi, uint64_t offset, const struct stack
 		bool restored = locate(frame, number, &location) && location.count &&
 				unwind_expression_load(&context, location.operations,
 						       location.count, &caller.value[number]);
-		if (!restored && number == REGISTER_PC)
+		if (!restored && number == REGISTER_RETURN)
 			return false;
 	}
+	caller.value[REGISTER_PC] = without_signature(caller.value[REGISTER_RETURN]);
 	*registers = caller;
 	return true;
 }

@@ -25,7 +25,7 @@ static inline ssize_t code_source_read(const struct code_source *source, void *d
 // registers are those of one such frame; they only choose between rules that mean the same.
 struct unwind_rule unwind_code_rule(const struct code_source *source, uint64_t offset,
 				    bool returning, const struct registers *registers);
-// The rule if the instruction is part of an epilogue. Some compilers, NativeAOT among them, leave
-// epilogues out of their call-frame information.
-bool unwind_code_epilogue(const struct code_source *source, uint64_t offset,
-			  struct unwind_rule *rule);
+// Changes a rule from call-frame information where the code knows better. Some compilers,
+// NativeAOT among them, leave epilogues out.
+void unwind_code_correct(const struct code_source *source, uint64_t offset, bool returning,
+			 struct unwind_rule *rule);

@@ -34,16 +34,21 @@ static inline bool stack_memory_read(const struct stack_memory *memory, uint64_t
 
 enum rule_kind {
 	RULE_OFFSETS, // The fields below say it all.
+	RULE_PARTIAL, // They lead to the caller, but its stack pointer may be above the CFA.
+	RULE_SIGNAL, // All registers lie in their order, `cfa_offset` above the stack pointer.
 	RULE_GENERAL, // It has expressions, or is a signal frame: ask unwind_cfi_step.
+	// The rest lead to no caller.
 	RULE_OUTERMOST,
 	RULE_UNKNOWN, // All that is left is to trust the frame pointer.
 	RULE_NOT_A_CALLER, // No call ends here, so this was never a return address.
 };
 
+#define CFA_REGISTER_BITS 5
+
 // The canonical frame address (CFA) is the caller's stack pointer.
 struct unwind_rule {
 	uint8_t kind; // enum rule_kind
-	uint8_t cfa_register : 5;
+	uint8_t cfa_register : CFA_REGISTER_BITS;
 	uint8_t met_end : 1; // The code that it was inferred from goes on beyond its source.
 	uint8_t after_clone : 1; // In the new thread, where the result is 0, there is no caller.
 	uint8_t inferred : 1; // From the code, for lack of call-frame information.

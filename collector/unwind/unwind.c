@@ -14,6 +14,7 @@ struct frame_state {
 	struct registers registers;
 	const struct code_mapping *mapping;
 	bool interrupted; // The program counter is exact, and no return address.
+	bool sp_too_low; // Perhaps: the last step was by RULE_PARTIAL.
 };
 
 struct walk {
@@ -64,15 +65,10 @@ static struct unwind_rule derive_rule(struct walk *walk)
 	};
 	struct unwind_cfi *table = frame_table(walk);
 	struct unwind_rule rule;
+	bool returning = !frame->interrupted;
 	if (!table || !unwind_cfi_find(table, offset, &rule))
-		return unwind_code_rule(&code, offset + !frame->interrupted, !frame->interrupted,
-					&frame->registers);
-
-	struct unwind_rule epilogue;
-	if (frame->interrupted && rule.kind == RULE_OFFSETS &&
-	    unwind_code_epilogue(&code, offset, &epilogue) &&
-	    (rule.cfa_register != epilogue.cfa_register || rule.cfa_offset != epilogue.cfa_offset))
-		return epilogue;
+		return unwind_code_rule(&code, offset + returning, returning, &frame->registers);
+	unwind_code_correct(&code, offset + returning, returning, &rule);
 	return rule;
 }
 
@@ -101,15 +97,34 @@ static const struct code_mapping *find_code(struct walk *walk, uint64_t address)
 	return mapping;
 }
 
+// Of a frame that has made a call, only the stack and frame pointers are known. A stack pointer
+// that is in doubt will do if it agrees with the frame pointer.
+static bool has_registers_for(const struct frame_state *frame, const struct unwind_rule *rule,
+			      uint64_t cfa)
+{
+	if (frame->interrupted)
+		return true;
+	if (!rule->saved[PRESERVED_PC] || rule->cfa_register != REGISTER_SP)
+		return rule->saved[PRESERVED_PC] && rule->cfa_register == REGISTER_FP;
+	return !frame->sp_too_low ||
+	       cfa + (uint64_t)rule->saved[PRESERVED_FP] == frame->registers.value[REGISTER_FP];
+}
+
 static enum step apply_offsets(struct walk *walk, const struct unwind_rule *rule)
 {
 	const struct stack_memory *memory = &walk->capture->memory;
 	uint64_t *registers = walk->frame.registers.value;
 	uint64_t cfa = registers[rule->cfa_register] + (uint64_t)rule->cfa_offset, pc = 0;
-	if (cfa <= registers[REGISTER_SP])
+	bool in_register = HAS_LINK_REGISTER && !rule->saved[PRESERVED_PC];
+	if (in_register ? cfa < registers[REGISTER_SP] : cfa <= registers[REGISTER_SP])
 		return STUCK;
-	if (!stack_memory_read(memory, cfa + (uint64_t)rule->saved[PRESERVED_PC], &pc))
+	if (HAS_LINK_REGISTER && !has_registers_for(&walk->frame, rule, cfa))
+		return STUCK;
+	if (in_register)
+		pc = registers[REGISTER_RETURN];
+	else if (!stack_memory_read(memory, cfa + (uint64_t)rule->saved[PRESERVED_PC], &pc))
 		return OUT_OF_STACK;
+	pc = without_signature(pc);
 	const struct code_mapping *mapping = find_code(walk, pc - 1);
 	if (!mapping)
 		return STUCK;
@@ -123,16 +138,35 @@ static enum step apply_offsets(struct walk *walk, const struct unwind_rule *rule
 	registers[REGISTER_PC] = pc;
 	walk->frame.mapping = mapping;
 	walk->frame.interrupted = false;
+	if (HAS_LINK_REGISTER)
+		walk->frame.sp_too_low = rule->kind == RULE_PARTIAL;
 	walk->chain_ended = rule->cfa_register == REGISTER_FP && !registers[REGISTER_FP];
 	return STEPPED;
 }
 
-static enum step apply_general(struct walk *walk)
+static bool restore_caller(struct walk *walk, const struct unwind_rule *rule,
+			   struct frame_state *caller)
+{
+	const struct stack_memory *memory = &walk->capture->memory;
+	if (rule->kind == RULE_GENERAL) {
+		struct unwind_cfi *table = frame_table(walk);
+		return table && unwind_cfi_step(table, frame_offset(&walk->frame), memory,
+						&caller->registers, &caller->interrupted);
+	}
+	uint64_t saved = caller->registers.value[REGISTER_SP] + (uint64_t)rule->cfa_offset;
+	for (size_t i = 0; i < REGISTER_COUNT; i++)
+		if (!stack_memory_read(memory, saved + 8 * i, &caller->registers.value[i]))
+			return false;
+	caller->interrupted = true;
+	return true;
+}
+
+static enum step apply_general(struct walk *walk, const struct unwind_rule *rule)
 {
 	struct frame_state caller = walk->frame;
-	struct unwind_cfi *table = frame_table(walk);
-	if (!table || !unwind_cfi_step(table, frame_offset(&walk->frame), &walk->capture->memory,
-				       &caller.registers, &caller.interrupted))
+	if (caller.sp_too_low)
+		return STUCK;
+	if (!restore_caller(walk, rule, &caller))
 		return OUT_OF_STACK;
 	// A signal handler may run on a stack of its own, anywhere.
 	if (!caller.interrupted &&
@@ -149,15 +183,17 @@ static enum step apply_general(struct walk *walk)
 static enum step apply(struct walk *walk, const struct unwind_rule *rule)
 {
 	// Go and others end a stack with a null frame pointer and a made-up return address.
-	if (rule->inferred && rule->kind != RULE_OFFSETS && walk->chain_ended)
+	if (rule->inferred && rule->kind >= RULE_OUTERMOST && walk->chain_ended)
 		return AT_ROOT;
 	if (rule->after_clone && !walk->frame.registers.value[REGISTER_RESULT])
 		return AT_ROOT;
 	switch (rule->kind) {
 	case RULE_OFFSETS:
+	case RULE_PARTIAL:
 		return apply_offsets(walk, rule);
+	case RULE_SIGNAL:
 	case RULE_GENERAL:
-		return apply_general(walk);
+		return apply_general(walk, rule);
 	case RULE_OUTERMOST:
 		return AT_ROOT;
 	case RULE_NOT_A_CALLER:
@@ -204,6 +240,17 @@ static bool step_to_entry_code(struct walk *walk)
 	return false;
 }
 
+// With a link register, a frame pointer is sure to be the frame's own only in JIT code that has
+// made a call.
+static enum step step_by_frame_record(struct walk *walk, const struct unwind_rule *rule)
+{
+	if (rule->kind != RULE_UNKNOWN || walk->frame.interrupted || walk->frame.mapping->file)
+		return STUCK;
+	struct unwind_rule guess = frame_pointer_rule();
+	guess.kind = RULE_PARTIAL;
+	return apply_offsets(walk, &guess);
+}
+
 static enum step step(struct walk *walk)
 {
 	const struct code_mapping *mapping = walk->frame.mapping;
@@ -226,6 +273,8 @@ static enum step step(struct walk *walk)
 		return AT_ROOT;
 	if (result != STUCK)
 		return result;
+	if (HAS_LINK_REGISTER)
+		return step_by_frame_record(walk, rule);
 	if (mapping->file && step_to_entry_code(walk))
 		return STEPPED;
 	struct unwind_rule guess = frame_pointer_rule();

@@ -3,6 +3,7 @@
 #include <dwarf.h>
 #include <elfutils/libdw.h>
 
+#include "arch_unwind.h"
 #include "collector/base/memory.h"
 
 #define MAX_REGISTER 128
@@ -133,6 +134,8 @@ static const char *operands_of(uint8_t opcode)
 		[DW_CFA_val_offset] = "rn",
 		[DW_CFA_val_offset_sf] = "rn",
 		[DW_CFA_val_expression] = "rb",
+		// Only whether the return address is signed. On other machines it is no such thing.
+		[DW_CFA_AARCH64_negate_ra_state] = UNWIND_ELF_MACHINE == EM_AARCH64 ? "" : NULL,
 		[DW_CFA_GNU_args_size] = "n",
 	};
 	if (opcode >= DW_CFA_advance_loc)
@@ -184,7 +187,7 @@ static size_t address_size(const Dwarf_CIE *cie)
 			cursor_take(&data, encoded_size(cursor_u8(&data)) ?: SIZE_MAX);
 		else if (*letter == 'L')
 			cursor_u8(&data);
-		else if (*letter != 'S')
+		else if (!strchr("SBG", *letter)) // Signal frame, arm64's second key, memory tags.
 			return 0;
 	}
 	return data.failed ? 0 : size;

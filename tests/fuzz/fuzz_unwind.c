@@ -34,7 +34,7 @@ static void probe(struct unwind_cfi *cfi, const struct code_source *code, uint64
 	for (size_t i = 0; i < REGISTER_COUNT; i++)
 		registers.value[i] = memory->regions[0].start + 64 * i;
 	struct unwind_rule rule = unwind_code_rule(code, offset, offset & 1, &registers);
-	unwind_code_epilogue(code, offset, &rule);
+	unwind_code_correct(code, offset, offset & 2, &rule);
 	bool signal_frame = false, met_end = false;
 	if (replaced_method_rule(code, offset, &rule, &met_end) && rule.cfa_offset <= 0)
 		abort();

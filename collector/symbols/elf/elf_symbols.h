@@ -32,7 +32,3 @@ bool elf_symbols_find(const struct elf_symbols *symbols, uint64_t address, struc
 // Appends the name of any entry of a table.
 bool elf_symbol_table_append_name(struct elf_symbol_table table, uint32_t entry,
 				  struct buffer *name);
-// Appends "name@plt" if the address is in one of the linker's stubs for calls to other libraries,
-// which have no symbols. Each architecture has its own implementation.
-bool elf_stubs_find(const struct elf_file *elf, const struct elf_symbols *symbols, uint64_t address,
-		    struct extent *code, struct buffer *name);

@@ -2,7 +2,6 @@
 
 #include <bpf/bpf.h>
 
-#include "arch_symbols.h"
 #include "collector/base/clock.h"
 #include "collector/base/log.h"
 #include "collector/platform/procfs.h"
@@ -80,7 +79,7 @@ static bool find_loaded(struct kernel_namer *namer, uint64_t address, struct ker
 	*mapping = (struct mapping_info){ .path = span_of(found->module) };
 	struct mapping_info module;
 	uint32_t size = (uint32_t)MAP_NUMBER(map_get(&namer->programs, found->start));
-	uint64_t page_end = (found->start | (KERNEL_PAGE_SIZE - 1)) + 1;
+	uint64_t page_end = (found->start | ((uint64_t)getpagesize() - 1)) + 1;
 	if (size) {
 		found->end = found->start + size;
 	} else if (find_module(namer, found->module, &module)) {

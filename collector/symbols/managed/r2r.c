@@ -4,6 +4,7 @@
 
 #include "arch_symbols.h"
 #include "collector/base/memory.h"
+#include "collector/symbols/managed/r2r_function.h"
 #include "collector/symbols/managed/r2r_tables.h"
 
 #define R2R_MAGIC 0x00525452
@@ -363,7 +364,7 @@ static struct function read_function(const struct r2r *image, uint32_t index)
 	struct cursor c = file_part_read(image->functions, (uint64_t)index * R2R_FUNCTION_SIZE,
 					 storage, sizeof(storage));
 	uint32_t start = cursor_le32(&c);
-	return (struct function){ start, cursor_le32(&c) };
+	return (struct function){ start, r2r_function_end(&image->pe, start, cursor_le32(&c)) };
 }
 
 static bool find_function(const struct r2r *image, uint32_t rva, uint32_t *index)

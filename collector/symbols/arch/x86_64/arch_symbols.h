@@ -7,5 +7,4 @@
 
 #define ELF_STUB_SECTIONS 3
 #define ELF_STUB_SECTION_NAMES ".plt", ".plt.sec", ".plt.got"
-
-#define KERNEL_PAGE_SIZE 4096
+#define ELF_RELOCATION_INDIRECT R_X86_64_IRELATIVE

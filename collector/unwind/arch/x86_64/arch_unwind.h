@@ -5,12 +5,15 @@
 
 #define UNWIND_ELF_MACHINE 62 // EM_X86_64
 
+#define HAS_LINK_REGISTER false
+
 // In DWARF's numbering, as bpf/arch/x86_64/arch_stacks.h stores them.
 enum {
 	REGISTER_RESULT = 0,
 	REGISTER_FP = 6,
 	REGISTER_SP = 7,
-	REGISTER_PC = 16, // Also the column of the return address.
+	REGISTER_PC = 16,
+	REGISTER_RETURN = REGISTER_PC, // The column of the return address.
 	REGISTER_COUNT = 17,
 };
 
@@ -36,3 +39,8 @@ static const uint8_t preserved_registers[] = { REGISTER_PC, REGISTER_FP, 3, 12, 
 	{                                                                \
 		0, 3, 2, 1, 4, 5, 6, 7, 16, 8, 9, 10, 11, 12, 13, 14, 15 \
 	}
+
+static inline uint64_t without_signature(uint64_t return_address)
+{
+	return return_address;
+}

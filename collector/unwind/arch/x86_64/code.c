@@ -427,7 +427,7 @@ static bool belongs_in_epilogue(const struct x86_instruction *in)
 	       (in->opcode == 0xff && (in->reg & 7) == 4 && in->wide);
 }
 
-bool unwind_code_epilogue(const struct code_source *source, uint64_t offset,
+static bool find_epilogue(const struct code_source *source, uint64_t offset,
 			  struct unwind_rule *rule)
 {
 	struct search search;
@@ -444,4 +444,14 @@ bool unwind_code_epilogue(const struct code_source *source, uint64_t offset,
 			return rule_of(&path, rule);
 	}
 	return false;
+}
+
+void unwind_code_correct(const struct code_source *source, uint64_t offset, bool returning,
+			 struct unwind_rule *rule)
+{
+	struct unwind_rule epilogue;
+	if (!returning && rule->kind == RULE_OFFSETS && find_epilogue(source, offset, &epilogue) &&
+	    (rule->cfa_register != epilogue.cfa_register ||
+	     rule->cfa_offset != epilogue.cfa_offset))
+		*rule = epilogue;
 }
