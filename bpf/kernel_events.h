@@ -144,7 +144,12 @@ struct cpu_state {
 	__u32 dice, zero;
 	__u32 timed_faults, other_faults;
 	struct slot_range ring; // Fixed before the programs are attached.
-	__u32 waiting; // Not 0 while threads of targets wait to run here.
+	// The threads of targets that wait to run here: the sum of what this CPU counted, in the
+	// first, and what the others did, atomically. One load reads both.
+	union {
+		__u32 waiting_parts[2];
+		__u64 waiting;
+	};
 	__u64 tail __attribute__((aligned(64)));
 };
 

@@ -122,6 +122,7 @@ struct thread_info {
 struct task_struct {
 	struct thread_info thread_info;
 	unsigned int __state;
+	void *stack;
 	struct sched_entity se;
 	struct sched_info sched_info;
 	bool throttled;
@@ -145,7 +146,6 @@ struct task_struct___5_15 {
 
 struct task_struct___5_10 {
 	long state;
-	void *stack;
 	unsigned int kasan_depth;
 };
 

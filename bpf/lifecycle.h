@@ -107,7 +107,7 @@ int BPF_PROG(on_new_task, struct task_struct *task)
 {
 	// In case the last switch of an earlier task at this address was not seen.
 	if (settings.scheduling)
-		track_remove(task);
+		track_remove(address_of(task));
 	struct target_table *table = target_table_get();
 	__u32 pid = table ? task_pid(task) : 0;
 	if (!pid)

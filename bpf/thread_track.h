@@ -77,38 +77,88 @@ struct {
 	__type(value, struct thread_track);
 } thread_tracks SEC(".maps");
 
+// Looking into a hash takes a twentieth of a switch's cost, and an array next to nothing. So a
+// thread's track is here instead, unless another had its seat first.
+#define SEAT_BITS 11
+
+struct seat {
+	__u64 task;
+	struct thread_track track;
+};
+
+struct {
+	__uint(type, BPF_MAP_TYPE_ARRAY);
+	__uint(max_entries, 1 << SEAT_BITS);
+	__uint(key_size, sizeof(__u32));
+	__uint(value_size, sizeof(struct seat));
+} seats SEC(".maps");
+
+// Decides between CPUs that want the same seat, since old kernels have no atomic exchange.
+struct {
+	__uint(type, BPF_MAP_TYPE_HASH);
+	__uint(max_entries, 1 << SEAT_BITS);
+	__type(key, __u32);
+	__type(value, __u64);
+} seat_claims SEC(".maps");
+
 static struct thread_track empty_track;
 static __u32 track_count;
 __u64 untracked SHARED; // How often a target's thread could not get a track.
 
+static __always_inline __u32 seat_number(__u64 task)
+{
+	return task * 0x9e3779b97f4a7c15ull >> (64 - SEAT_BITS);
+}
+
 static __always_inline struct thread_track *track_find(const struct task_struct *task)
 {
-	__u64 key = (__u64)task;
+	__u64 key = address_of(task);
+	__u32 number = seat_number(key);
+	struct seat *seat = bpf_map_lookup_elem(&seats, &number);
+	if (seat && seat->task == key)
+		return &seat->track;
 	return bpf_map_lookup_elem(&thread_tracks, &key);
 }
 
-static __always_inline void track_add(const struct task_struct *task)
+VERIFIED_ONCE int track_add(__u64 task)
 {
-	__u64 key = (__u64)task;
+	__u32 number = seat_number(task);
+	struct seat *seat = bpf_map_lookup_elem(&seats, &number);
 	// In a full table the kernel would search the free lists of all possible CPUs each time.
-	if (track_count < settings.max_tracks &&
-	    !bpf_map_update_elem(&thread_tracks, &key, &empty_track, BPF_NOEXIST))
+	if (!seat || track_count >= settings.max_tracks)
+		return 0;
+	bool added = !bpf_map_update_elem(&seat_claims, &number, &task, BPF_NOEXIST);
+	const __u64 *claim = bpf_map_lookup_elem(&seat_claims, &number);
+	if (claim && *claim == task)
+		seat->task = task;
+	else
+		added = !bpf_map_update_elem(&thread_tracks, &task, &empty_track, BPF_NOEXIST);
+	if (added)
 		__sync_fetch_and_add(&track_count, 1);
+	return 0;
 }
 
 // Nothing may hold the track any longer, for it goes to another thread at once.
-static __always_inline void track_remove(const struct task_struct *task)
+VERIFIED_ONCE int track_remove(__u64 task)
 {
-	__u64 key = (__u64)task;
-	if (track_find(task) && !bpf_map_delete_elem(&thread_tracks, &key))
+	__u32 number = seat_number(task);
+	struct seat *seat = bpf_map_lookup_elem(&seats, &number);
+	if (seat && seat->task == task) {
+		*seat = (struct seat){ 0 };
+		if (!bpf_map_delete_elem(&seat_claims, &number))
+			__sync_fetch_and_add(&track_count, -1);
+	}
+	if (bpf_map_lookup_elem(&thread_tracks, &task) &&
+	    !bpf_map_delete_elem(&thread_tracks, &task))
 		__sync_fetch_and_add(&track_count, -1);
+	return 0;
 }
 
 static __always_inline struct thread_track *track_try(const struct task_struct *task, __u32 pid)
 {
 	struct thread_track *track = track_find(task);
 	if (!track) {
-		track_add(task);
+		track_add(address_of(task));
 		track = track_find(task);
 	}
 	if (track && !track->tid) {

@@ -19,16 +19,8 @@ static __always_inline volatile struct switch_plan *plan_of(const struct here *h
 	return &here->state->plan;
 }
 
-// As a number, which the verifier does not take a typed pointer for.
-static __always_inline __u64 address_of(const struct task_struct *task)
-{
-	__u64 address;
-	bpf_probe_read_kernel(&address, sizeof(address), &task);
-	return address;
-}
-
 static __always_inline void switch_out(const struct here *here, struct task_struct *task, __u32 pid,
-				       __u32 state)
+				       __u32 state, const struct steal_track *steal)
 {
 	struct thread_track *track = track_get(task, pid);
 	if (!track)
@@ -42,15 +34,15 @@ static __always_inline void switch_out(const struct here *here, struct task_stru
 	track->preempted = state == LEFT_RUNNABLE;
 	if (state == LEFT_RUNNABLE) {
 		if (plan_of(here)->keeping == KEEP_ALL)
-			begin_waiting(&track->preempted_on, here->cpu);
+			begin_waiting(here, &track->preempted_on, here->cpu);
 		throttle_wait_begins(&track->throttle, task, here->now, false);
 	} else {
-		end_waiting(&track->preempted_on); // If its last switch in was not seen.
+		end_waiting(here, &track->preempted_on); // If its last switch in was not seen.
 		if (track->woken_ns + STALE_WAKE_NS < here->now)
-			end_waiting(&track->woken_on);
+			end_waiting(here, &track->woken_on);
 	}
 	stall_switch_out(track, task, state, here->now);
-	steal_switch_out(track, task, here->now);
+	steal_switch_out(track, steal);
 }
 
 // A thread that a pause waits for may have lost its CPU, unrecorded, before the pause began.
@@ -63,7 +55,7 @@ static __always_inline void adopt_preempted(const struct here *here, struct thre
 		return;
 	note->skippable = false;
 	throttle_wait_begins(&track->throttle, task, here->now, false);
-	begin_waiting(&track->woken_on, task_cpu(task));
+	begin_waiting(here, &track->woken_on, task_cpu(task));
 }
 
 static __always_inline void report_throttle(const struct here *here, struct thread_track *track,
@@ -162,7 +154,7 @@ VERIFIED_ONCE int complete_wait(__u64 task_address, __u64 now, __u64 clock)
 
 // Fills in the wait that ends, and returns whether that may have been for storage.
 static __always_inline bool switch_in(const struct here *here, struct task_struct *task,
-				      struct stack_switch *change)
+				      struct stack_switch *change, const struct steal_track *steal)
 {
 	struct thread_track *track = track_get(task, change->pid);
 	if (!track)
@@ -173,12 +165,12 @@ static __always_inline bool switch_in(const struct here *here, struct task_struc
 	read_tracked_wait(track, now, change);
 	track->switched_in_ns = now;
 	track->preempted = false;
-	end_waits(track);
+	end_waits(here, track);
 	throttle_leave_queue(&track->throttle, task, now);
 	if (kernel_throttles() && track->throttle.duration_ns && change->ready_ns)
 		report_throttle(here, track, change->ready_ns);
 	stall_switch_in(track, change->ready_ns, now);
-	steal_switch_in(track, task, now);
+	track->steal = *steal;
 	return track->left_for_storage;
 }
 
@@ -208,11 +200,11 @@ static __always_inline void submit_switch(const struct here *here, __u32 kind,
 }
 
 // A thread whose process has ceased to be a target may still be counted as waiting.
-static __always_inline void forget_wait(struct task_struct *task)
+static __always_inline void forget_wait(const struct here *here, struct task_struct *task)
 {
 	struct thread_track *track = track_find(task);
 	if (track)
-		end_waits(track);
+		end_waits(here, track);
 }
 
 // Readers take the thread that leaves to have held the CPU since the last recorded switch. After a
@@ -251,12 +243,12 @@ static __always_inline bool plan_switch(const struct here *here, bool preempted,
 		struct process_watch *watch = watch_of(next_pid, next_marks);
 		if (!watch || !kernel_can_thin()) {
 			plan->next_kept = true;
-		} else if (here->state->waiting || !thin_ignores_in(watch, next)) {
+		} else if (anyone_waits(here->state) || !thin_ignores_in(watch, next)) {
 			plan->clock = scheduler_clock(previous);
 			plan->next_kept = thin_keeps_switch_in(watch, next, plan->clock);
 		}
 	}
-	return plan->keeping | plan->next_kept | here->state->waiting;
+	return plan->keeping | plan->next_kept | anyone_waits(here->state);
 }
 
 static __always_inline void report_switch(struct here *here, bool preempted,
@@ -275,13 +267,14 @@ static __always_inline void report_switch(struct here *here, bool preempted,
 		.tid = introduce(here, next, next_pid),
 	};
 	change.pid = next_pid ?: change.tid;
+	struct steal_track steal = steal_read(previous, here->now);
 	if (plan->keeping)
-		switch_out(here, previous, previous_pid, change.previous_state);
+		switch_out(here, previous, previous_pid, change.previous_state, &steal);
 	bool for_storage = false;
 	if (plan->next_kept)
-		for_storage = switch_in(here, next, &change);
+		for_storage = switch_in(here, next, &change, &steal);
 	else
-		forget_wait(next);
+		forget_wait(here, next);
 	if (kernel_can_thin() && plan->clock && change.ready_ns >= LONG_WAIT_NS) {
 		__u64 held_ns = plan->clock - previous->sched_info.last_arrival;
 		if (held_ns < change.ready_ns)
@@ -304,8 +297,8 @@ int BPF_PROG(on_switch, bool preempted, struct task_struct *previous, struct tas
 	__u64 begun_ns = own_time_begin(here.state);
 	report_switch(&here, preempted, previous, next);
 	if (!preempted && task_state(previous) & TASK_DEAD) {
-		forget_wait(previous);
-		track_remove(previous);
+		forget_wait(&here, previous);
+		track_remove(address_of(previous));
 	}
 	own_time_end(here.state, begun_ns);
 	return 0;

@@ -20,34 +20,26 @@ static __always_inline __u64 steal_total_ns(const struct rq *queue)
 	return READ(queue, prev_steal_time);
 }
 
-static __always_inline const struct rq *run_queue_of(const struct task_struct *task)
+// The run queue of a task on this CPU, as it stands. Its address is 0 if the kernel does not tell.
+static __always_inline struct steal_track steal_read(const struct task_struct *task, __u64 now)
 {
 	if (!kernel_counts_steal() || !bpf_core_field_exists(task->se.cfs_rq))
-		return NULL;
-	const struct cfs_rq *queue = READ(task, se.cfs_rq);
-	return READ(queue, rq);
+		return (struct steal_track){ 0 };
+	const struct cfs_rq *own = READ(task, se.cfs_rq);
+	const struct rq *queue = READ(own, rq);
+	return (struct steal_track){ steal_total_ns(queue), READ(queue, clock), now,
+				     address_of(queue) };
 }
 
-static __always_inline void steal_switch_in(struct thread_track *track,
-					    const struct task_struct *task, __u64 now)
-{
-	const struct rq *queue = run_queue_of(task);
-	if (queue)
-		track->steal = (struct steal_track){ steal_total_ns(queue), READ(queue, clock), now,
-						     (__u64)queue };
-}
-
-static __always_inline void steal_look(struct thread_track *track, const struct task_struct *task,
-				       __u64 now)
+static __always_inline void steal_look(struct thread_track *track, const struct steal_track *seen)
 {
 	struct steal_track *steal = &track->steal;
-	const struct rq *queue = run_queue_of(task);
-	if (!queue)
-		return;
 	// It was running when we began, or its switch in was not seen.
-	if (steal->queue != (__u64)queue)
-		return steal_switch_in(track, task, now);
-	__u64 clock = READ(queue, clock), total_ns = steal_total_ns(queue);
+	if (steal->queue != seen->queue) {
+		*steal = *seen;
+		return;
+	}
+	__u64 now = seen->looked_ns, clock = seen->clock, total_ns = seen->total_ns;
 	__u64 stolen_ns = total_ns - steal->total_ns, ran_ns = now - track->switched_in_ns;
 	if (clock == steal->clock && !stolen_ns)
 		return;
@@ -66,9 +58,10 @@ static __always_inline void steal_look(struct thread_track *track, const struct 
 }
 
 static __always_inline void steal_switch_out(struct thread_track *track,
-					     const struct task_struct *task, __u64 now)
+					     const struct steal_track *seen)
 {
-	steal_look(track, task, now);
+	if (track->steal.total_ns != seen->total_ns)
+		steal_look(track, seen);
 	track->steal.queue = 0;
 }
 
@@ -78,7 +71,9 @@ int on_timer(void *context)
 {
 	struct task_struct *task = current_task();
 	struct thread_track *track = current_track(task, HOLDUP_STEAL);
-	if (track)
-		steal_look(track, task, bpf_ktime_get_ns());
+	if (!track)
+		return 0;
+	struct steal_track seen = steal_read(task, bpf_ktime_get_ns());
+	steal_look(track, &seen);
 	return 0;
 }

@@ -26,8 +26,8 @@ static __always_inline __u32 leaving_state(const struct task_struct *task, bool 
 	if (state & (TASK_STOPPED_OR_TRACED | TASK_FROZEN))
 		return LEFT_STOPPED;
 	if ((state & (TASK_UNINTERRUPTIBLE | TASK_NOLOAD)) == TASK_UNINTERRUPTIBLE)
-		return BPF_CORE_READ_BITFIELD_PROBED(task, in_iowait) ? LEFT_IO_WAIT
-								      : LEFT_UNINTERRUPTIBLE;
+		return BPF_CORE_READ_BITFIELD(task, in_iowait) ? LEFT_IO_WAIT
+							       : LEFT_UNINTERRUPTIBLE;
 	// The freezer of cgroup v2 puts a task to an ordinary sleep.
-	return BPF_CORE_READ_BITFIELD_PROBED(task, frozen) ? LEFT_STOPPED : LEFT_SLEEPING;
+	return BPF_CORE_READ_BITFIELD(task, frozen) ? LEFT_STOPPED : LEFT_SLEEPING;
 }

@@ -13,32 +13,45 @@
 
 struct preempt_count_place preempt_count SHARED;
 
+static __always_inline bool anyone_waits(const struct cpu_state *state)
+{
+	__u64 parts = *(const volatile __u64 *)&state->waiting;
+	return (__u32)(parts + (parts >> 32));
+}
+
+static __always_inline bool count_waiting(const struct here *here, __u32 cpu, int change)
+{
+	if (cpu == here->cpu) {
+		here->state->waiting_parts[0] += change;
+		return true;
+	}
+	struct cpu_state *state = state_of(cpu);
+	if (state)
+		__sync_fetch_and_add(&state->waiting_parts[1], change);
+	return state;
+}
+
 // `place` is one of a track's two. Only one CPU at a time sets each, and only if it is 0, and only
 // one clears it. That keeps the counts right without an atomic exchange, which Linux 5.10 lacks.
-static __always_inline void begin_waiting(volatile __u32 *place, __u32 cpu)
+static __always_inline void begin_waiting(const struct here *here, volatile __u32 *place, __u32 cpu)
 {
-	struct cpu_state *state = *place ? NULL : state_of(cpu);
-	if (!state)
-		return;
-	__sync_fetch_and_add(&state->waiting, 1);
-	*place = cpu + 1;
+	if (!*place && count_waiting(here, cpu, 1))
+		*place = cpu + 1;
 }
 
-static __always_inline bool end_waiting(volatile __u32 *place)
+static __always_inline bool end_waiting(const struct here *here, volatile __u32 *place)
 {
 	__u32 waited_on = *place;
-	struct cpu_state *state = waited_on ? state_of(waited_on - 1) : NULL;
-	if (!state)
+	if (!waited_on)
 		return false;
 	*place = 0;
-	__sync_fetch_and_add(&state->waiting, -1);
-	return true;
+	return count_waiting(here, waited_on - 1, -1);
 }
 
-static __always_inline void end_waits(struct thread_track *track)
+static __always_inline void end_waits(const struct here *here, struct thread_track *track)
 {
-	end_waiting(&track->woken_on);
-	end_waiting(&track->preempted_on);
+	end_waiting(here, &track->woken_on);
+	end_waiting(here, &track->preempted_on);
 }
 
 static __always_inline __u32 task_cpu(const struct task_struct *task)
@@ -49,10 +62,9 @@ static __always_inline __u32 task_cpu(const struct task_struct *task)
 }
 
 static __always_inline void note_wake(struct here *here, struct thread_track *track,
-				      const struct task_struct *task, bool by_interrupt,
-				      enum keeping keeping)
+				      const struct task_struct *task, struct task_struct *waker,
+				      bool by_interrupt, enum keeping keeping)
 {
-	struct task_struct *waker = current_task();
 	if (READ(waker, pid) == task->pid)
 		return;
 	here->now = bpf_ktime_get_ns();
@@ -63,20 +75,22 @@ static __always_inline void note_wake(struct here *here, struct thread_track *tr
 	if (!track->preempted)
 		throttle_wait_begins(&track->throttle, task, here->now, true);
 	if (keeping == KEEP_ALL)
-		begin_waiting(&track->woken_on, task_cpu(task));
+		begin_waiting(here, &track->woken_on, task_cpu(task));
 }
 
-static __always_inline void report_wake(struct here *here, struct task_struct *task)
+static __always_inline void report_wake(struct here *here, const void *context,
+					struct task_struct *task)
 {
 	__u32 pid = task_pid(task), marks = marks_of(here->table, pid);
 	if (!(marks & MARK_SCHEDULING))
 		return;
 	enum keeping keeping = thin_wake(watch_of(pid, marks), here->state->dice, task);
 	struct thread_track *track = keeping ? track_get(task, pid) : NULL;
-	if (track)
-		note_wake(here, track, task,
-			  in_interrupt(current_task(), preempt_count.offset, preempt_count.wide),
-			  keeping);
+	if (!track)
+		return;
+	struct task_struct *waker = current_task();
+	note_wake(here, track, task, waker,
+		  in_interrupt(waker, context, preempt_count.offset, preempt_count.wide), keeping);
 }
 
 SEC("tp_btf/sched_waking")
@@ -86,7 +100,7 @@ int BPF_PROG(on_waking, struct task_struct *task)
 	if (!here_init(&here))
 		return 0;
 	__u64 begun_ns = own_time_begin(here.state);
-	report_wake(&here, task);
+	report_wake(&here, ctx, task);
 	own_time_end(here.state, begun_ns);
 	return 0;
 }
@@ -99,7 +113,7 @@ int BPF_PROG(on_first_wake, struct task_struct *task)
 	struct thread_track *track =
 		pid && marks_of(here.table, pid) & MARK_SCHEDULING ? track_get(task, pid) : NULL;
 	if (track) {
-		note_wake(&here, track, task, false, KEEP_ALL);
+		note_wake(&here, track, task, current_task(), false, KEEP_ALL);
 		track->switched_out_ns = track->woken_ns;
 	}
 	return 0;
@@ -110,13 +124,14 @@ int BPF_PROG(on_migration, struct task_struct *task, int cpu)
 {
 	const struct cpu_state *state = state_of(task_cpu(task));
 	struct thread_track *track =
-		state && (state->waiting || is_held_by_quota(task)) ? track_find(task) : NULL;
-	if (!track)
+		state && (anyone_waits(state) || is_held_by_quota(task)) ? track_find(task) : NULL;
+	struct here here;
+	if (!track || !here_init(&here))
 		return 0;
-	if (end_waiting(&track->woken_on))
-		begin_waiting(&track->woken_on, cpu);
-	if (end_waiting(&track->preempted_on))
-		begin_waiting(&track->preempted_on, cpu);
+	if (end_waiting(&here, &track->woken_on))
+		begin_waiting(&here, &track->woken_on, cpu);
+	if (end_waiting(&here, &track->preempted_on))
+		begin_waiting(&here, &track->preempted_on, cpu);
 	throttle_task_moves(&track->throttle, task, cpu);
 	return 0;
 }

@@ -51,8 +51,7 @@ static __always_inline const struct pt_regs___entry *user_registers(struct task_
 {
 #ifdef BEFORE_LINUX_5_15
 	// They lie at the top of the kernel's stack.
-	const struct task_struct___5_10 *old = (const void *)task;
-	return READ(old, stack) + kernel_stack_size(task) -
+	return READ(task, stack) + kernel_stack_size(task) -
 	       bpf_core_type_size(struct pt_regs___entry);
 #else
 	return (const void *)bpf_task_pt_regs(task);
@@ -83,8 +82,9 @@ static __always_inline bool is_yielding(struct task_struct *task)
 	return READ(registers, syscallno) == SYSCALL_YIELD;
 }
 
-// The preempt count is in the task here, so `offset` is not needed.
-static __always_inline bool in_interrupt(struct task_struct *current, __s64 offset, bool wide)
+// The preempt count is in the task here, so `context` and `offset` are not needed.
+static __always_inline bool in_interrupt(struct task_struct *current, const void *context,
+					 __s64 offset, bool wide)
 {
 	const struct task_struct___arm64 *arm64 = (const void *)current;
 	return READ(arm64, thread_info.preempt_count) &
