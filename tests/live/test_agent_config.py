@@ -26,7 +26,8 @@ def test_files_from_any_editor_are_read_alike(braid, scratch, encoding, newline)
 
 
 def test_the_examples_in_the_docs_are_valid(braid, scratch):
-    examples = re.findall(r"```yaml\n(.*?)```", (paths.ROOT / "docs/agent.md").read_text(), re.S)
+    pages = "".join((paths.ROOT / "docs" / name).read_text() for name in ("agent.md", "rules.md"))
+    examples = re.findall(r"```yaml\n(.*?)```", pages, re.S)
     assert examples
     for example in examples:
         targets = "" if "targets:" in example else "targets: {all: true}\n"

@@ -1,4 +1,4 @@
-// One rule of the configuration. docs/agent.md describes each key.
+// One rule of the configuration. docs/rules.md describes each key.
 #pragma once
 
 #include "collector/agent/config/setting.h"

@@ -1,4 +1,4 @@
-// Finds the runtime's pauses in a run of records, and explains each: docs/gc.md has the method.
+// Finds and explains the runtime's pauses in a run of records: docs/internals.md has the method.
 //
 // Live, a pause comes about 200 ms of trace time after its end; `background_end` comes once its GC
 // has ended, and later pauses may overtake it. From a file they come in order, and 30 s late, so

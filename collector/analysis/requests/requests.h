@@ -1,4 +1,4 @@
-// Follows each request across threads and awaits, and explains it: docs/requests.md has the method.
+// Follows and explains each request across threads and awaits: docs/internals.md has the method.
 //
 // Requests come in the order of their ends: live up to 250 ms of trace time late, and from a file
 // up to 30 s, so that losses which are noticed late still flag them.
