@@ -1,7 +1,8 @@
 // Tells when a program has finished starting, which is when it may be asked for counters.
 //
 // A runtime sets counters up under a lock that the constructors of its EventSources also take, in
-// the other order. Asked while those run, it can deadlock the program for good.
+// the other order. Asked while those run, it can deadlock the program for good
+// (dotnet/runtime#105682 and #119014).
 //
 // Time counts only while the program runs, or sleeps of its own will. One that is throttled,
 // frozen or waiting for a CPU or a disk gets no further, however old it grows.
