@@ -155,7 +155,8 @@ static bool restore_caller(struct walk *walk, const struct unwind_rule *rule,
 	}
 	uint64_t saved = caller->registers.value[REGISTER_SP] + (uint64_t)rule->cfa_offset;
 	for (size_t i = 0; i < REGISTER_COUNT; i++)
-		if (!stack_memory_read(memory, saved + 8 * i, &caller->registers.value[i]))
+		if (!stack_memory_read(memory, saved + 8 * signal_slot(i),
+				       &caller->registers.value[i]))
 			return false;
 	caller->interrupted = true;
 	return true;

@@ -1,5 +1,5 @@
 # The programs that tests trace, and the reader that checks their traces; see scripts/artifact.
-ARTIFACTS := workload native checker client web shop store aot single-file composite
+ARTIFACTS := workload native checker client web shop store aot single-file composite musl
 
 .PHONY: test lint artifacts $(ARTIFACTS:%=artifact-%)
 test:

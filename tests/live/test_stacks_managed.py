@@ -5,6 +5,7 @@ import os
 import re
 import signal
 import time
+from pathlib import Path
 
 import pytest
 
@@ -50,6 +51,14 @@ def test_no_managed_caller_is_skipped_or_invented(braid, workloads, runtime):
     check_shapes(stacks.samples(braid, recorder.stop()))
 
 
+def test_on_musl_too_no_caller_is_skipped_or_invented(braid, workloads):
+    workload = workloads.on_musl("Workload", "--controlled", "StackShapes", "seconds=0.2")
+    assert "musl" in Path(f"/proc/{workload.pid}/maps").read_text()
+    recorder = braid.start_recording(*SAMPLING, "-p", workload.pid)
+    workload.run()
+    check_shapes(stacks.samples(braid, recorder.stop()))
+
+
 def test_two_unwinders_agree_on_the_jit_code_of_one_process(braid, workloads):
     workload = workloads.start("StackShapes", seconds=0.2)
     recorder = braid.start_recording(*SAMPLING, "-p", workload.pid, env=unwinders.TWO)
@@ -74,8 +83,9 @@ def test_code_compiled_while_the_collector_was_held_up_has_its_callers(braid, wo
     check_shapes(stacks.samples(braid, recorder.stop()))
 
 
-def test_a_service_under_load_reaches_its_roots_with_names(braid, workloads, processes):
-    service = workloads.web()
+@pytest.mark.parametrize("libc", ["glibc", "musl"])
+def test_a_service_under_load_reaches_its_roots_with_names(braid, workloads, processes, libc):
+    service = workloads.on_musl("Web") if libc == "musl" else workloads.web()
     processes.run(*stacks.wrk_command(service, 2))
     load = processes.start(*stacks.wrk_command(service, 60))
     recorder = braid.start_recording("-p", service.pid)

@@ -88,15 +88,29 @@ def test_threads_reach_their_root_from_their_first_instruction(braid):
     assert stacks.whole_share(samples) >= 0.99, stacks.cut_at(samples)
 
 
-@pytest.mark.parametrize("shape", ["deep", "thread"])
-def test_a_musl_program_needs_no_unwind_tables(braid, processes, scratch, shape):
-    flags = "-O2 -static -fno-asynchronous-unwind-tables -fno-optimize-sibling-calls -fno-ipa-cp"
-    source = paths.ROOT / "tests/workloads/native/stack_shapes.c"
-    processes.run("musl-gcc", *flags.split(), source, "-o", scratch / "musl")
+@pytest.mark.parametrize(
+    ("linking", "shape"),
+    [("static", "deep"), ("static", "thread")]
+    + [("shared", shape) for shape in ("thread", "signal", "signal stack", "fork")],
+)
+def test_a_musl_program_needs_no_unwind_tables(braid, linking, shape):
     arguments, callers = SHAPES[shape]
-    samples = leaf_samples(braid, sample_command(braid, scratch / "musl", *arguments.split()))
+    program = paths.artifact("musl") / f"stack_shapes.{linking}"
+    samples = leaf_samples(braid, sample_command(braid, program, *arguments.split()))
     right = [s for s in samples if stacks.is_whole(s) and own_names(s) == callers]
     assert len(right) >= 0.99 * len(samples), stacks.cut_at(samples)
+
+
+def test_musls_threads_reach_their_root_while_they_exit(braid):
+    program = paths.artifact("musl") / "stack_shapes.shared"
+    trace = sample_command(braid, program, "many-threads", "0", "20000")
+    exiting = [s for s in stacks.samples(braid, trace) if "pthread_exit" in stacks.names(s)]
+    assert exiting
+    # The thread that joins one may unmap its stack before the kernel is done with it.
+    assert stacks.whole_share(exiting) >= 0.9, stacks.cut_at(exiting)
+    # Above it are only the function that runs a thread, and the clone that has called that.
+    whole = map(stacks.names, filter(stacks.is_whole, exiting))
+    assert {names[::-1].index("pthread_exit") for names in whole} == {2}
 
 
 def test_a_container_that_has_ended_still_gives_stacks_and_names(braid):

@@ -9,7 +9,7 @@ from support.measure import cpu_seconds
 from support.process import wait_until
 
 KERNEL_START = 0xFFFF_8000_0000_0000
-ELF_MODULE = re.compile(r"\.so\b|vdso|^dotnet$")
+ELF_MODULE = re.compile(r"\.so\b|vdso|^dotnet$|^Web$")
 
 # This and xz run until they are ended.
 PYTHON = [

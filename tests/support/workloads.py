@@ -85,6 +85,12 @@ class Workloads:
         """`kind` is "aot", "single-file" or "composite"."""
         return self.start_program(paths.artifact(kind) / "Small", **options)
 
+    def on_musl(self, program: str, *arguments, **options) -> Workload:
+        """`program` is "Workload" or "Web", with the .NET 10 that Alpine has."""
+        built = paths.artifact("musl")
+        env = {"LD_LIBRARY_PATH": built / "lib"}
+        return self.start_program(built / program.lower() / program, *arguments, env=env, **options)
+
     def native(self, name: str, *arguments, **options) -> Workload:
         return self.start_program(paths.native(name), *arguments, **options)
 

@@ -53,3 +53,9 @@ static inline uint64_t without_signature(uint64_t return_address)
 	return return_address & ((UINT64_C(1) << 48) - 1);
 #endif
 }
+
+// A register's place among those that the kernel saves for a signal handler.
+static inline size_t signal_slot(size_t number)
+{
+	return number;
+}

@@ -44,3 +44,10 @@ static inline uint64_t without_signature(uint64_t return_address)
 {
 	return return_address;
 }
+
+// A register's place among those that the kernel saves for a signal handler.
+static inline size_t signal_slot(size_t number)
+{
+	static const uint8_t slots[] = { 13, 12, 14, 11, 9, 8, 10, 15, 0, 1, 2, 3, 4, 5, 6, 7, 16 };
+	return slots[number];
+}

@@ -15,6 +15,9 @@
 #define WINDOW_SIZE 1024
 #define LOOK_BACK 64
 #define LONGEST_CALL 8
+#define SIGNAL_REGISTERS_OFFSET 40 // Within a ucontext_t.
+#define LONGEST_PADDING 11
+#define MAX_DISTANCE_TO_PROLOGUE (2 * KIB)
 #define LONGEST_LOCAL_JUMP (64 * KIB)
 
 enum base {
@@ -356,6 +359,69 @@ static bool leave_new_frame(struct path path, struct unwind_rule *rule)
 	return rule_of(&path, rule);
 }
 
+// What can stand before a function: padding, a return, a jump, or a call that never returns.
+static bool may_begin_function(struct search *search, uint64_t at)
+{
+	for (size_t length = 1; length <= LONGEST_PADDING; length++) {
+		struct x86_instruction in;
+		if (x86_decode(code_at(search, at - length), &in) && in.length == length &&
+		    (in.opcode == 0x90 || in.opcode == 0x11f || in.opcode == 0xc3 ||
+		     in.opcode == 0xe8 || in.opcode == 0xe9 || in.opcode == 0xeb))
+			return true;
+	}
+	return false;
+}
+
+// Follows the code from `path` until it stands at `goal`.
+static bool reach(struct search *search, struct path *path, uint64_t goal, size_t *budget)
+{
+	search->waiting_count = search->target_count = 0;
+	for (; *budget && path->at != goal; --*budget) {
+		struct x86_instruction in;
+		bool has_frame = path->sp.offset < 0;
+		enum outcome outcome = step(search, path, &in);
+		// Only the middle of a function calls or pops before it has made room.
+		bool in_middle = !has_frame && (path->called || path->popped);
+		if (outcome == GOES_ON && !in_middle)
+			continue;
+		if (!search->waiting_count)
+			return false;
+		*path = search->waiting[--search->waiting_count];
+	}
+	return path->at == goal;
+}
+
+// For a function that never returns and has no frame pointer, such as musl's pthread_exit: the
+// nearest prologue that leads here tells the size of its frame.
+static bool rule_from_prologue(struct search *search, uint64_t offset, bool returning,
+			       struct unwind_rule *rule)
+{
+	// At the first instruction, the way would lead out of the function before.
+	struct x86_instruction in;
+	if (!returning && may_begin_function(search, offset) &&
+	    x86_decode(code_at(search, offset), &in) && (in.opcode & ~7) == 0x50)
+		return false;
+	size_t budget = 4 * (size_t)MAX_INSTRUCTIONS;
+	for (size_t back = 1; back <= MAX_DISTANCE_TO_PROLOGUE && budget; back++) {
+		struct path path = path_from(offset - back, false);
+		if (!may_begin_function(search, path.at) ||
+		    !reach(search, &path, offset, &budget) ||
+		    (path.sp.base == BASE_SP && path.sp.offset >= 0))
+			continue;
+		bool has_frame_pointer =
+			path.fp.base == BASE_SP &&
+			(!path.fp_pushed.base || same_place(path.fp, path.fp_pushed));
+		if (has_frame_pointer || path.sp.base != BASE_SP ||
+		    (returning && (8 - path.sp.offset) % STACK_ALIGNMENT))
+			return false;
+		struct path leaving = { .sp = { BASE_SP, -path.sp.offset },
+					.fp_slot = path.fp_pushed };
+		leaving.fp_slot.offset -= path.sp.offset;
+		return rule_of(&leaving, rule);
+	}
+	return false;
+}
+
 // The frame pointer's rule stays true if the method is unloaded and another takes its place.
 static bool is_plain_frame(const struct unwind_rule *rule, const struct registers *registers)
 {
@@ -401,20 +467,48 @@ static bool is_entry_code(struct search *search, uint64_t at)
 	return false;
 }
 
+// A signal handler returns to these two instructions. A thread in their system call stands just
+// past them.
+static bool is_signal_return(struct search *search, uint64_t at, bool returning)
+{
+	static const uint8_t code[] = { 0x48, 0xc7, 0xc0, 15, 0, 0, 0, 0x0f, 0x05 };
+	static const uint8_t done[] = { 0, 7, sizeof(code) };
+	for (size_t i = 0; i < (returning ? 1 : ARRAY_SIZE(done)); i++) {
+		struct span found = code_at(search, at - done[i]);
+		if (found.size >= sizeof(code) && memcmp(found.data, code, sizeof(code)) == 0)
+			return true;
+	}
+	return false;
+}
+
+static void leave_endless_code(struct search *search, uint64_t offset, bool returning,
+			       struct unwind_rule *rule)
+{
+	const struct code_source *source = search->source;
+	if (source->pid && replaced_method_rule(source, offset, rule, &search->met_end))
+		return;
+	if (!leave_new_frame(search->framed, rule) && !source->pid)
+		rule_from_prologue(search, offset, returning, rule);
+}
+
 struct unwind_rule unwind_code_rule(const struct code_source *source, uint64_t offset,
 				    bool returning, const struct registers *registers)
 {
 	struct search search;
 	start_search(&search, source);
 	struct unwind_rule rule = { .kind = RULE_UNKNOWN, .inferred = true };
+	if (source->pid == 0 && is_signal_return(&search, offset, returning))
+		return (struct unwind_rule){ .kind = RULE_SIGNAL,
+					     .inferred = true,
+					     .cfa_offset = SIGNAL_REGISTERS_OFFSET };
 	if (returning && !may_follow_call(&search, offset))
 		rule.kind = RULE_NOT_A_CALLER;
 	else if (find_return(&search, path_from(offset, returning), &rule))
 		rule = is_plain_frame(&rule, registers) ? frame_pointer_rule() : rule;
 	else if (returning && is_entry_code(&search, offset))
 		rule.kind = RULE_OUTERMOST;
-	else if (!source->pid || !replaced_method_rule(source, offset, &rule, &search.met_end))
-		leave_new_frame(search.framed, &rule);
+	else
+		leave_endless_code(&search, offset, returning, &rule);
 	rule.after_clone = !returning && rule.cfa_register == REGISTER_SP && rule.cfa_offset == 8 &&
 			   is_after_clone(&search, offset);
 	rule.met_end = search.met_end;
