@@ -54,8 +54,8 @@ HARDENING := -fstack-protector-strong \
 	$(if $(findstring _FORTIFY_SOURCE,$(CPPFLAGS) $(CFLAGS)),,-D_FORTIFY_SOURCE=2)
 SANITIZERS := -O1 -g -fno-omit-frame-pointer -fsanitize=address,undefined -fno-sanitize-recover=all
 
-SOURCES := $(sort $(shell find nettrace userevents collector -name '*.c' ! -path '*/arch/*') \
-	$(wildcard $(ARCH_FOLDERS:%=%/*.c))) $(BUILD)/gen/pprof.pb-c.c
+SOURCES := $(sort $(shell find nettrace userevents collector -name '*.c' ! -path '*/arch/*' \
+	! -path '*/static/*') $(wildcard $(ARCH_FOLDERS:%=%/*.c))) $(BUILD)/gen/pprof.pb-c.c
 LIBRARY_SOURCES := $(filter-out collector/cli/main.c,$(SOURCES))
 UNIT_SOURCES := $(sort $(wildcard tests/unit/test_*.c))
 UNIT_SUPPORT := $(filter-out $(UNIT_SOURCES),$(wildcard tests/unit/*.c))
@@ -65,7 +65,7 @@ GENERATED_HEADERS := $(patsubst bpf/%.bpf.c,$(BUILD)/gen/%.skel.h,$(wildcard bpf
 
 .DELETE_ON_ERROR:
 .SECONDARY:
-.PHONY: all unit clean
+.PHONY: all unit check clean
 all: $(BUILD)/braid
 
 $(BUILD)/braid: $(SOURCES:%.c=$(BUILD)/obj/%.o)
@@ -74,6 +74,7 @@ $(BUILD)/braid: $(SOURCES:%.c=$(BUILD)/obj/%.o)
 $(BUILD)/prerequisites: Makefile
 	@CC='$(CC) $(CPPFLAGS) $(CFLAGS)' PKG_CONFIG='$(PKG_CONFIG)' CLANG='$(CLANG)' \
 		LLVM_STRIP='$(LLVM_STRIP)' BPFTOOL='$(BPFTOOL)' PROTOC_C='$(PROTOC_C)' \
+		LLVM_OBJCOPY='$(LLVM_OBJCOPY)' PYTHON='$(PYTHON)' \
 		LLVM_OBJCOPY='$(LLVM_OBJCOPY)' PYTHON='$(PYTHON)' scripts/make/prerequisites $(LIBRARIES)
 	@mkdir -p $(@D) && touch $@
 
@@ -112,7 +113,17 @@ $(BUILD)/unit/%: $(BUILD)/asan/tests/unit/%.o $(BUILD)/asan/braid.a
 	@mkdir -p $(@D)
 	$(CC) $(SANITIZERS) $(LDFLAGS) -o $@ $^ $(LIBS) -lcmocka
 
+# For packagers: the unit tests on the very objects that go into the package.
+$(BUILD)/check/braid.a: $(patsubst %.c,$(BUILD)/obj/%.o,$(LIBRARY_SOURCES) $(UNIT_SUPPORT))
+	@mkdir -p $(@D)
+	rm -f $@ && $(AR) rcsT $@ $^
+
+$(BUILD)/check/%: $(BUILD)/obj/tests/unit/%.o $(BUILD)/check/braid.a
+	$(CC) $(CFLAGS) $(LDFLAGS) -o $@ $^ $(LIBS) -lcmocka
+
 unit: $(UNIT_TESTS)
+check: $(UNIT_SOURCES:tests/unit/%.c=$(BUILD)/check/%)
+unit check:
 	@failed=0; for test in $^; do $$test || failed=1; done; exit $$failed
 
 clean:

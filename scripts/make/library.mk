@@ -8,8 +8,10 @@ SHARED_OBJECTS := $(SHARED_SOURCES:%.c=$(BUILD)/pic/%.o)
 
 .PHONY: library install-library
 library: $(SHARED_LIBRARY)
+ifneq ($(WITH_LIBRARY),no)
 all: library # Else `sudo make install` would leave files of root in the build.
 install: install-library
+endif
 
 $(BUILD)/pic/%.o: %.c | $(BUILD)/prerequisites
 	@mkdir -p $(@D)
@@ -25,7 +27,6 @@ install-library: $(SHARED_LIBRARY)
 	ln -sf $(<F) $(DESTDIR)$(LIBDIR)/$(SONAME)
 	ln -sf $(SONAME) $(DESTDIR)$(LIBDIR)/libnettrace.so
 	$(INSTALL) -D -m 644 -t $(DESTDIR)$(INCLUDEDIR)/nettrace collector/store/read/nettrace.h
-	$(INSTALL) -D -m 644 -t $(DESTDIR)$(DOCDIR)/docs/examples docs/examples/print_events.c
 	$(INSTALL) -d $(DESTDIR)$(LIBDIR)/pkgconfig
 	printf '%s\n' 'prefix=$(PREFIX)' 'libdir=$(LIBDIR:$(PREFIX)/%=$${prefix}/%)' \
 		'includedir=$(INCLUDEDIR:$(PREFIX)/%=$${prefix}/%)' '' \
