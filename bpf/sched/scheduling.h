@@ -235,7 +235,8 @@ static __always_inline bool plan_switch(const struct here *here, bool preempted,
 			plan->keeping = KEEP_ALL;
 		else if (!thin_ignores_out(watch, previous))
 			plan->keeping = thin_switch_out(watch, here->state->dice, previous,
-							leaving_state(previous, preempted));
+							leaving_state(previous, preempted),
+							next_pid == previous_pid);
 	}
 	plan->next_kept = false;
 	plan->clock = 0;

@@ -124,14 +124,23 @@ static __always_inline bool skips_look(const struct process_watch *watch, __u32 
 	return watch->in_storm && dice >> 29;
 }
 
+// A thread that loses its CPU to another process may be the last of its own to look for long.
+static __always_inline bool looks_on_leaving(const struct process_watch *watch, __u32 dice,
+					     struct task_struct *task, __u32 state, bool to_sibling)
+{
+	if ((state != LEFT_RUNNABLE || to_sibling) && skips_look(watch, dice))
+		return false;
+	return watch->flag_address && !(state == LEFT_RUNNABLE && is_yielding(task));
+}
+
 static __always_inline enum keeping thin_switch_out(struct process_watch *watch, __u32 dice,
-						    struct task_struct *task, __u32 state)
+						    struct task_struct *task, __u32 state,
+						    bool to_sibling)
 {
 	if (!watch || !kernel_can_thin())
 		return KEEP_ALL;
-	bool looks = watch->paused_until_ns ||
-		     (watch->flag_address &&
-		      !(state == LEFT_RUNNABLE ? is_yielding(task) : skips_look(watch, dice)));
+	bool looks =
+		watch->paused_until_ns || looks_on_leaving(watch, dice, task, state, to_sibling);
 	bool paused = looks && pause_look(watch);
 	if (!watch->thinned)
 		return KEEP_ALL;
