@@ -85,6 +85,9 @@ def test_a_service_s_pauses_agree_with_a_full_recording(rig, env):
 
 def test_totals_stand_for_the_switches_that_are_left_out(rig):
     workload = rig.workloads.start("Storm", kind="switches", wrap=on_cpus(pauses.FIRST_CPU))
+    # The scheduler counts a wait for a CPU from a little after the wake-up. Without a rival, the
+    # waits would be so short that this is a seventh of them.
+    rig.workloads.native("spin", wrap=on_cpus(pauses.FIRST_CPU))
     workload.go(seconds=60)
     options = ["-p", workload.pid, "--profile", "sched", "--duration", "5s"]
     whole = rig.braid.start_recording(*options, "--budget", "off")
@@ -95,14 +98,21 @@ def test_totals_stand_for_the_switches_that_are_left_out(rig):
     assert (left["subject"], left["detail"]) == ("switches", "in_pauses")
     assert thinned.stat().st_size < whole.path.stat().st_size / 2
 
+    # What follows a thread's last totals is still in the kernel when the recording ends.
+    first = rig.braid.info(thinned)["start_ns"]
+    end = sum(rig.braid.info(whole.path)[key] for key in ("start_ns", "duration_ns"))
+    times = [event["time_ns"] for event in rig.braid.events(thinned, "--event", "Totals")]
+    last = max(time_ns for time_ns in times if time_ns < end) + 1000
+
     def waits_of_the_storm(trace) -> tuple[dict, dict]:
-        waits = json.loads(rig.braid.run("report", "--json", trace).stdout)["off_cpu"]
+        start = rig.braid.info(trace)["start_ns"]
+        stretch = ["--from", f"{(first - start) / 1e9:f}s", "--to", f"{(last - start) / 1e9:f}s"]
+        waits = json.loads(rig.braid.run("report", "--json", *stretch, trace).stdout)["off_cpu"]
         return waits, next(thread for thread in waits["threads"] if thread["name"] == "storm")
 
     (exact, full), (estimated, few) = waits_of_the_storm(whole.path), waits_of_the_storm(thinned)
     assert estimated["estimated"] and not exact["estimated"]
-    # The totals of the last half second are still in the kernel when the recording ends.
-    assert 0.85 < estimated["count"] / exact["count"] < 1.05
+    assert 0.95 < estimated["count"] / exact["count"] < 1.05
     for key in ("total_ns", "ready_ns"):
         assert 0.85 < few[key] / full[key] < 1.1, key
 
