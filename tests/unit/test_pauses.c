@@ -523,6 +523,27 @@ static void only_pauses_that_overlap_a_loss_are_flagged(void **state)
 			i == 1);
 }
 
+static void the_ends_of_two_pauses_are_not_joined_across_lost_gcs(void **state)
+{
+	SCRIPT(SCHEDULING_NONE);
+	// The second pause loses some of its events, and the third runs into the 50th.
+	static const uint32_t numbers[] = { 1, 2, 3, 51 };
+	for (uint64_t i = 0, us = 1000; i < ARRAY_SIZE(numbers); i++, us += 10000) {
+		suspend(s, us, MAIN);
+		collect(s, us + 100, MAIN, numbers[i], 0);
+		if (i == 1 || i == 2)
+			script_builtin(s, us + 5000, RECORD_LOSS, MAIN,
+				       &(struct loss){ .count = 9,
+						       .from_ns = (us + 100) * NS_PER_US,
+						       .to_ns = (us + 5000) * NS_PER_US });
+		restart(s, us + 5000, MAIN);
+	}
+	script_finish(s);
+	assert_true(json_is_true(json_object_get(json_array_get(s->lines, 1), "incomplete")));
+	assert_int_equal(number(json_array_get(s->lines, 2), "gc"), 51);
+	assert_int_equal(number(json_array_get(s->lines, 3), "unfinished"), 1);
+}
+
 static void a_background_gc_has_two_pauses_and_other_suspensions_are_apart(void **state)
 {
 	static const char *const kinds[] = { "background_start", "foreground", "background_end",
@@ -695,6 +716,7 @@ int main(void)
 		cmocka_unit_test(time_is_unknown_without_scheduler_data),
 		cmocka_unit_test(a_merged_file_is_unknown_beyond_its_kernel_recording),
 		cmocka_unit_test(only_pauses_that_overlap_a_loss_are_flagged),
+		cmocka_unit_test(the_ends_of_two_pauses_are_not_joined_across_lost_gcs),
 		cmocka_unit_test(a_background_gc_has_two_pauses_and_other_suspensions_are_apart),
 		cmocka_unit_test(an_endless_analyser_forgets_the_dead),
 		cmocka_unit_test(a_pause_too_busy_for_the_log_is_unknown_and_flagged),

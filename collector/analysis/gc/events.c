@@ -166,6 +166,7 @@ static void end_restarting(struct pauses *pauses, struct gc_process *process,
 		suspension->pause.reason = "unknown";
 	}
 	suspension->pause.heap_count = process->summary.heap_count;
+	process->last_ended = suspension;
 	suspension_enqueue(pauses, suspension);
 }
 
@@ -192,6 +193,17 @@ static void adopt_stray_events(struct gc_process *process, struct suspension *su
 	process->stray_dynamic.count = process->stray_dynamic_bytes = 0;
 }
 
+static void note_number(struct gc_process *process, uint32_t gc)
+{
+	if (process->highest_gc && gc > process->highest_gc + 1) {
+		for (struct suspension *open = process->open; open; open = open->next)
+			open->near_missing_gcs = true;
+		if (process->last_ended)
+			process->last_ended->near_missing_gcs = true;
+	}
+	process->highest_gc = max_u64(process->highest_gc, gc);
+}
+
 static void start_gc(struct gc_process *process, struct field_reader *event, uint64_t time_ns)
 {
 	struct trigger *trigger = process->triggered ? process->trigger : NULL;
@@ -203,6 +215,7 @@ static void start_gc(struct gc_process *process, struct field_reader *event, uin
 	uint64_t type = field_read(event, "Type").integer;
 	if (event->c.failed)
 		return;
+	note_number(process, gc);
 	if (type != GC_FOREGROUND)
 		release_final_pause(process);
 	if (type == GC_BACKGROUND) {
@@ -241,6 +254,7 @@ static void start_gc(struct gc_process *process, struct field_reader *event, uin
 
 static void end_gc(struct gc_process *process, uint32_t gc, uint64_t time_ns)
 {
+	note_number(process, gc);
 	struct suspension *current = in_gc(process);
 	if (current && (gc == current->pause.gc || gc == current->pause.ephemeral_gc)) {
 		// A GC announced as background runs blocking if its threads cannot be had.

@@ -30,6 +30,7 @@ struct suspension {
 	uint32_t reason; // The runtime's.
 	bool native; // We recorded it ourselves, beside whatever the configuration says.
 	bool new_trigger; // No earlier pause that is still kept has its trigger.
+	bool near_missing_gcs; // The numbers of the GCs jumped in it, or right after it.
 	uint64_t held_until_ns; // It waits for the end of its background GC.
 	size_t dynamic_bytes;
 	size_t counted_bytes; // Its part of `queue_bytes`.
@@ -68,7 +69,8 @@ struct gc_process {
 
 	struct suspension *open; // Several threads may be waiting to suspend.
 	struct suspension *holder; // The open one that has the others stopped.
-	struct suspension *last_gc, *ending; // Until they are handed over.
+	struct suspension *last_gc, *ending, *last_ended; // Until they are handed over.
+	uint32_t highest_gc;
 	ARRAY(struct dynamic_event) stray_dynamic; // For the next GC.
 	size_t stray_dynamic_bytes;
 	struct {

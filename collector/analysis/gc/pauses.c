@@ -60,7 +60,15 @@ static bool passes_filter(const struct pauses *pauses, const struct suspension *
 					       suspension->phases.end_ns + 1);
 }
 
-static void hand_over(struct pauses *pauses, struct suspension *suspension)
+// Whole GCs were lost in it, so its start and its end belong to different pauses.
+static bool is_spliced(const struct pauses *pauses, const struct suspension *suspension)
+{
+	return suspension->near_missing_gcs &&
+	       sched_history_lost_within(&pauses->history, suspension->phases.pid,
+					 phases_interval(&suspension->phases));
+}
+
+static void tell(struct pauses *pauses, struct suspension *suspension)
 {
 	struct pause *pause = &suspension->pause;
 	gc_process_refresh(pauses, suspension->owner);
@@ -76,6 +84,14 @@ static void hand_over(struct pauses *pauses, struct suspension *suspension)
 		gc_process_count(pauses, suspension->owner, pause);
 	if (!pauses->cut_ns)
 		pause_yield(pauses->context, pause);
+}
+
+static void hand_over(struct pauses *pauses, struct suspension *suspension)
+{
+	if (is_spliced(pauses, suspension))
+		suspension->owner->summary.unfinished++;
+	else
+		tell(pauses, suspension);
 	pauses->queue_bytes -= suspension->counted_bytes;
 	suspension_destroy(suspension);
 }
@@ -115,7 +131,8 @@ static void release(struct pauses *pauses, uint64_t time_ns)
 static void preview(struct pauses *pauses, const struct suspension *suspension)
 {
 	const struct analysis_context *context = pauses->context;
-	if (!context->preview || suspension->pause.kind == PAUSE_NOT_GC)
+	if (!context->preview || suspension->pause.kind == PAUSE_NOT_GC ||
+	    is_spliced(pauses, suspension))
 		return;
 	struct pause pause = suspension->pause;
 	gc_process_refresh(pauses, suspension->owner);

@@ -11,6 +11,7 @@ void suspension_destroy(struct suspension *suspension)
 {
 	struct gc_process *process = suspension->owner;
 	struct suspension **references[] = { &process->holder, &process->last_gc, &process->ending,
+					     &process->last_ended,
 					     &process->background.final_pause };
 	for (size_t i = 0; i < ARRAY_SIZE(references); i++)
 		if (*references[i] == suspension)

@@ -237,6 +237,16 @@ bool sched_history_is_thinned(const struct sched_history *history, uint32_t pid,
 	return known && interval_length(interval_common(known->thinned, when));
 }
 
+bool sched_history_lost_within(const struct sched_history *history, uint32_t pid,
+			       struct interval when)
+{
+	array_for_each(gap, &history->gaps)
+		if (gap->pid == pid && !gap->of_switches && gap->when.start_ns >= when.start_ns &&
+		    gap->when.end_ns <= when.end_ns)
+			return true;
+	return false;
+}
+
 ORDER(compare_starts, struct interval, COMPARE(a->start_ns, b->start_ns));
 
 bool sched_history_has_gap(const struct sched_history *history, uint32_t pid, struct interval when,

@@ -91,6 +91,9 @@ bool sched_history_is_thinned(const struct sched_history *history, uint32_t pid,
 // Whether any events of it are known to be lost, and for how long switches were.
 bool sched_history_has_gap(const struct sched_history *history, uint32_t pid, struct interval when,
 			   uint64_t *unwatched_ns);
+// Whether a loss of the process's own events begins and ends in the interval.
+bool sched_history_lost_within(const struct sched_history *history, uint32_t pid,
+			       struct interval when);
 
 // The index of the first event at or after a time.
 size_t sched_events_find(const struct sched_events *events, uint64_t time_ns);
