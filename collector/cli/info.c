@@ -150,6 +150,9 @@ static void write_json(struct info_command *command, const struct error *damage)
 	json_put_text(json, "start_time", text_utc(trace->start_unix_ns).text);
 	put_text_if_known(json, "host", trace->host);
 	put_text_if_known(json, "boot_id", trace->boot_id);
+	put_text_if_known(json, "architecture", trace->architecture);
+	// Other traces have a guess.
+	put_number_if_known(json, "page_size", *trace->architecture ? trace->page_size : 0);
 	put_text_if_known(json, "damage", damage ? damage->message : "");
 	put_lists(json, counts);
 	json_close(json, "}\n");

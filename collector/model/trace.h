@@ -10,8 +10,10 @@ struct trace {
 	uint64_t start_unix_ns; // The wall clock at start_ns.
 	const char *clock; // "CLOCK_MONOTONIC" in ours.
 	const char *host, *boot_id; // "" where the trace does not say.
+	const char *architecture; // As uname has it; "" if it is not told, or not one.
 	uint64_t pid_namespace; // Within one boot, equal numbers mean equal pids. 0 if unknown.
 	uint32_t cpu_count; // Above every CPU number.
+	uint32_t page_size; // 0 if it is not told.
 	uint32_t pointer_size; // Of pointers in payloads.
 	uint64_t managed_sample_period_ns; // Of RECORD_MANAGED_SAMPLE.
 	// Of another tool's trace of one process: its pid, in its own PID namespace. Else 0.

@@ -141,6 +141,8 @@ static struct error *prepare(struct recorder *recorder)
 		.clock = "CLOCK_MONOTONIC",
 		.host = recorder->host.name,
 		.boot_id = recorder->host.boot_id,
+		.architecture = recorder->host.architecture,
+		.page_size = (uint32_t)getpagesize(),
 		.pid_namespace = recorder->host.pid_namespace,
 		.cpu_count = recorder->host.cpu_count,
 		.pointer_size = sizeof(void *),

@@ -4,7 +4,7 @@
 #include "nettrace/base/util.h"
 
 struct host_identity {
-	char name[256], boot_id[40]; // Empty where unknown.
+	char name[256], boot_id[40], architecture[65]; // Empty where unknown.
 	uint64_t pid_namespace; // The inode of ours; 0 if unknown.
 	uint32_t cpu_count; // Counting those that are offline.
 };

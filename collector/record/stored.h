@@ -8,6 +8,8 @@
 #define HEADER_KEY_HOST "braid.host"
 #define HEADER_KEY_BOOT_ID "braid.boot_id"
 #define HEADER_KEY_PID_NAMESPACE "braid.pid_namespace"
+#define HEADER_KEY_ARCHITECTURE "braid.architecture"
+#define HEADER_KEY_PAGE_SIZE "SystemPageSize"
 #define HEADER_KEY_START_UNIX_NS "braid.start_unix_ns"
 #define HEADER_KEY_LATE_NAMES "braid.late_names"
 

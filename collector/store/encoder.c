@@ -6,11 +6,13 @@
 
 #define FRAME_MARKS_PER_CPU UINT64_C(512)
 #define LEAST_FRAME_MARKS 4096
+#define USUAL_PAGE_SIZE 4096
 #define MOST_FRAME_MARKS (128 * 1024)
 
 static struct error *create_writer(const struct trace *trace, struct nettrace_writer **out)
 {
-	char start_unix_ns[24], pid_namespace[24];
+	char start_unix_ns[24], pid_namespace[24], page_size[24];
+	snprintf(page_size, sizeof(page_size), "%" PRIu32, trace->page_size ?: USUAL_PAGE_SIZE);
 	snprintf(pid_namespace, sizeof(pid_namespace), "%" PRIu64, trace->pid_namespace);
 	snprintf(start_unix_ns, sizeof(start_unix_ns), "%" PRIu64, trace->start_unix_ns);
 	const struct nettrace_pair pairs[] = {
@@ -19,7 +21,8 @@ static struct error *create_writer(const struct trace *trace, struct nettrace_wr
 		{ HEADER_KEY_BOOT_ID, trace->boot_id ?: "" },
 		{ HEADER_KEY_PID_NAMESPACE, pid_namespace },
 		{ HEADER_KEY_START_UNIX_NS, start_unix_ns },
-		{ "SystemPageSize", "4096" },
+		{ HEADER_KEY_ARCHITECTURE, trace->architecture ?: "" },
+		{ HEADER_KEY_PAGE_SIZE, page_size },
 		{ HEADER_KEY_LATE_NAMES, "1" }, // Last, as most traces go without it.
 	};
 	struct nettrace_header header = {

@@ -68,7 +68,13 @@ spec:
     spec:
       serviceAccountName: braid
       hostPID: true
-      nodeSelector: {kubernetes.io/os: linux, kubernetes.io/arch: amd64}
+      nodeSelector: {kubernetes.io/os: linux}
+      # For an image of one architecture, name only that.
+      affinity:
+        nodeAffinity:
+          requiredDuringSchedulingIgnoredDuringExecution:
+            nodeSelectorTerms:
+              - matchExpressions: [{key: kubernetes.io/arch, operator: In, values: [amd64, arm64]}]
       tolerations:
         - operator: Exists
       containers:

@@ -1,4 +1,4 @@
-"""A pytest plugin that runs the tests of tests/guest, or of tests/kernels, in one boot each.
+"""A pytest plugin that runs tests/guest, tests/kernels and tests/arm64, in one boot each.
 
 The pytest on the host collects them. A second one in the guest runs them and hands its reports
 back through the shared folder, so selection, -x and the summary work as for any other test.
@@ -21,12 +21,19 @@ from support import bridge, paths, traceevent
 from support.process import Process
 
 TESTS = paths.ROOT / "tests"
-KERNEL = os.environ.get("BRAID_KERNEL", "6.1")  # For tests/kernels.
+ARM64_KERNEL = os.environ.get("BRAID_ARM64_KERNEL", "")  # Moves all three folders to arm64.
+KERNEL = f"arm64-{ARM64_KERNEL}" if ARM64_KERNEL else os.environ.get("BRAID_KERNEL", "6.1")
+ARM64 = ["--arm64", "--kernel", ARM64_KERNEL or "6.12"]
 # The options of scripts/guest, by folder.
-MACHINES = {"guest": [], "kernels": ["--kernel", KERNEL, "--cpus", "2,maxcpus=128"]}
+MACHINES = {
+    "guest": ARM64 if ARM64_KERNEL else [],
+    "kernels": ARM64 if ARM64_KERNEL else ["--kernel", KERNEL, "--cpus", "2,maxcpus=128"],
+    "arm64": ARM64,
+}
 HOST_FUNCTIONS = {
     "artifact": lambda name: str(paths.artifact(name)),
     "run_checker": traceevent.run_checker,
+    "braid": lambda *words: subprocess.check_output([paths.BRAID, *words], text=True),
 }
 
 
@@ -64,8 +71,10 @@ class Guest:
         self.reports.seek(0)
         self.unread = ""
         tests = [str(TESTS / item.nodeid) for item in session.items if _machine_of(item) == machine]
-        environment = [f"BRAID_BRIDGE={self.share}", f"BRAID={paths.BRAID}"]
+        braid = paths.ARM64_BRAID if MACHINES[machine] is ARM64 else paths.BRAID
+        environment = [f"BRAID_BRIDGE={self.share}", f"BRAID={braid}"]
         environment += ["PYTEST_DISABLE_PLUGIN_AUTOLOAD=1", f"BRAID_KERNEL={KERNEL}"]
+        environment += [f"BRAID_ARM64_KERNEL={ARM64_KERNEL}"]
         words = [*command(self.share, *MACHINES[machine]), "env", *environment]
         words += [sys.executable, "-m", "pytest", "-q", "--no-summary", *tests]
         self.qemu = Process(words, stdin=subprocess.DEVNULL, cwd=paths.ROOT)
@@ -137,7 +146,7 @@ class InGuest:
 
 
 def register(config) -> None:
-    config.addinivalue_line("markers", "on_host: a test of tests/kernels that boots its own guest")
+    config.addinivalue_line("markers", "on_host: a test of those folders that is not to run in the guest")
     if not paths.IN_GUEST:
         config.pluginmanager.register(OnHost())
     elif bridge.connected():

@@ -2,6 +2,7 @@
 
 import functools
 import os
+import platform
 import subprocess
 from pathlib import Path
 
@@ -11,7 +12,9 @@ ROOT = Path(__file__).resolve().parents[2]
 BRAID = Path(os.environ.get("BRAID", ROOT / "build/braid")).resolve()
 PUBLIC_TRACES = Path(os.environ.get("BRAID_PUBLIC_TRACES", ROOT.parent / "shared/traces"))
 IN_GUEST = "BRAID_GUEST" in os.environ
-RUNTIMES = (6, 8, 9, 10)
+IN_ARM64_GUEST = IN_GUEST and platform.machine() == "aarch64"
+ARM64_BRAID = ROOT / "build/aarch64/braid"
+RUNTIMES = (8, 10) if IN_ARM64_GUEST else (6, 8, 9, 10)
 
 
 @functools.cache
@@ -29,6 +32,8 @@ def _installed(path: Path) -> Path:
 
 def dotnet(runtime: int = 10) -> Path:
     """The `dotnet` program of one major version."""
+    if IN_ARM64_GUEST:
+        return artifact("arm64-dotnet") / f"dotnet{runtime}/dotnet"
     return _installed(cache() / f"dotnet{runtime}/lib/dotnet/dotnet")
 
 
@@ -55,4 +60,4 @@ def artifact(name: str) -> Path:
 
 def native(name: str) -> Path:
     """The program built from tests/workloads/native/NAME.c."""
-    return _installed(artifact("native") / name)
+    return _installed(artifact("arm64-native" if IN_ARM64_GUEST else "native") / name)

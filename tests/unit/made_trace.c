@@ -130,6 +130,7 @@ void made_trace_init(struct trace *trace, const char *host)
 				 .clock = "CLOCK_MONOTONIC",
 				 .host = host,
 				 .boot_id = host,
+				 .architecture = "",
 				 .cpu_count = 4,
 				 .pointer_size = 8,
 				 .schemas = schemas_create(),

@@ -117,12 +117,13 @@ static void size_maps(struct kernel_bpf *skeleton, const struct recording_config
 {
 	const struct kernel_settings *settings = &skeleton->rodata->settings;
 	// An exec with long arguments must fit in the smallest.
+	uint32_t page_size = (uint32_t)getpagesize(), least = max_u64(8 * KIB, page_size);
 	uint32_t chosen =
-		config->ring_size ? power_of_two_from(max_u64(config->ring_size, 8 * KIB)) : 0;
-	uint32_t stall_size = settings->scheduling ? STALL_RING_SIZE : 4 * KIB;
+		config->ring_size ? power_of_two_from(max_u64(config->ring_size, least)) : 0;
+	uint32_t stall_size = settings->scheduling ? STALL_RING_SIZE : page_size;
 	bpf_map__set_max_entries(skeleton->maps.life_ring, chosen ?: LIFE_RING_SIZE);
 	bpf_map__set_max_entries(skeleton->maps.stall_ring, chosen ?: stall_size);
-	bpf_map__set_max_entries(skeleton->maps.bell_ring, (uint32_t)getpagesize());
+	bpf_map__set_max_entries(skeleton->maps.bell_ring, page_size);
 	bpf_map__set_max_entries(skeleton->maps.cpu_states, cpu_possible_count());
 	bpf_map__set_max_entries(skeleton->maps.sched_slots, slot_count);
 	bpf_map__set_max_entries(skeleton->maps.thread_tracks, settings->max_tracks);

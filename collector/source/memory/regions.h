@@ -5,7 +5,8 @@
 #include "collector/record/builtin.h"
 
 #define MAX_REGIONS 262144 // Four times what Linux allows by default.
-#define HUGE_PAGE_SIZE (2 * MIB)
+// What a page of page-table entries maps: 2 MiB with pages of 4 KiB, and 512 MiB with those of 64.
+#define HUGE_PAGE_SIZE ((uint64_t)getpagesize() * (uint64_t)getpagesize() / 8)
 
 enum region_form {
 	REGION_NAMED, // Its path tells its owner.

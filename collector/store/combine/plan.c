@@ -164,6 +164,8 @@ static void describe_whole(struct combine *combine)
 	array_for_each(input, &combine->inputs) {
 		const struct trace *part = input->trace;
 		trace->pointer_size = (uint32_t)max_u64(trace->pointer_size, part->pointer_size);
+		if (*part->architecture && strcmp(part->architecture, trace->architecture) != 0)
+			trace->architecture = "";
 		if (!trace->managed_sample_period_ns)
 			trace->managed_sample_period_ns = part->managed_sample_period_ns;
 		mixture = XXH3_64bits_withSeed(&part->start_unix_ns, sizeof(uint64_t), mixture);

@@ -189,6 +189,9 @@ static struct trace describe_trace(const struct nettrace_header *header)
 		.clock = nettrace_header_value(header, HEADER_KEY_CLOCK) ?: "unknown",
 		.host = nettrace_header_value(header, HEADER_KEY_HOST) ?: "",
 		.boot_id = nettrace_header_value(header, HEADER_KEY_BOOT_ID) ?: "",
+		.architecture = nettrace_header_value(header, HEADER_KEY_ARCHITECTURE) ?: "",
+		.page_size = (uint32_t)strtoul(
+			nettrace_header_value(header, HEADER_KEY_PAGE_SIZE) ?: "0", NULL, 10),
 		.pid_namespace = strtoull(
 			nettrace_header_value(header, HEADER_KEY_PID_NAMESPACE) ?: "0", NULL, 10),
 		.cpu_count =

@@ -51,10 +51,15 @@ serviceAccount:
 resources:
   requests: {cpu: 20m, memory: 128Mi}
   limits: {memory: 512Mi}
-nodeSelector: {kubernetes.io/os: linux, kubernetes.io/arch: amd64}
+nodeSelector: {kubernetes.io/os: linux}
 tolerations:
   - operator: Exists
-affinity: {}
+# For an image of one architecture, add kubernetes.io/arch to the nodeSelector.
+affinity:
+  nodeAffinity:
+    requiredDuringSchedulingIgnoredDuringExecution:
+      nodeSelectorTerms:
+        - matchExpressions: [{key: kubernetes.io/arch, operator: In, values: [amd64, arm64]}]
 priorityClassName: ""
 podAnnotations: {}
 podLabels: {}

@@ -1,0 +1,66 @@
+"""What the tests of tests/arm64 share."""
+
+import os
+import shutil
+
+from support import bridge, paths, stacks, traceevent
+
+READINGS = (["info", "--json"], ["events", "--json"], ["gc"], ["report", "--json"])
+
+
+def _by_the_other_braid(rig, *arguments) -> str:
+    """The host's braid for a test in the guest, and arm64's for a test on the host."""
+    if paths.IN_GUEST:
+        return bridge.call("braid", *map(str, arguments))
+    emulator = ["qemu-aarch64", "-L", paths.artifact("arm64-root")]
+    return rig.processes.run(*emulator, paths.ARM64_BRAID, *arguments).stdout
+
+
+def assert_reads_the_same(rig, trace, *more_readings: list[str]) -> None:
+    if paths.IN_GUEST:
+        trace = shutil.copyfile(trace, bridge.new_path(".nettrace"))
+    for reading in (*READINGS, *more_readings):
+        ours = rig.braid.run(*reading, trace).stdout.splitlines()
+        theirs = _by_the_other_braid(rig, *reading, trace).splitlines()
+        assert ours, reading
+        for our_line, their_line in zip(ours, theirs, strict=True):
+            assert our_line == their_line, reading
+
+
+def named_share(samples: list[dict]) -> float:
+    """Of the stacks: those whose frames outside ELF files all have names."""
+    return sum(
+        all(
+            frame["name"] or stacks.ELF_MODULE.search(frame["module"] or "")
+            for frame in stacks.user_frames(sample)
+        )
+        for sample in samples
+    ) / len(samples)
+
+
+def check_cpu_split(rig, runtime: int) -> None:
+    workload = rig.workloads.start("CpuSplit", runtime=runtime, seconds=600)
+    workload.run(seconds=0.1)
+    options = ["--profile", "cpu-sampling", "--frequency", 299]
+    recorder = rig.braid.start_recording("-p", workload.pid, *options)
+    workload.go()
+    stacks.let_run(workload.pid, 4)
+    workload.stop()
+    trace = recorder.stop()
+
+    samples = stacks.samples(rig.braid, trace)
+    seventy, thirty = (
+        sum(any(f"CpuSplit.{method}(" in name for name in stacks.names(s)) for s in samples)
+        for method in ("Seventy", "Thirty")
+    )
+    print(f"{len(samples)} samples, {seventy} to {thirty}, {stacks.whole_share(samples):.2%} whole")
+    assert seventy + thirty > 500
+    assert 0.62 < seventy / (seventy + thirty) < 0.78
+    assert stacks.whole_share(samples) >= 0.99, stacks.cut_at(samples)
+    assert named_share(samples) >= 0.99
+
+    info = rig.braid.info(trace)
+    assert (info["architecture"], info["page_size"]) == ("aarch64", os.sysconf("SC_PAGE_SIZE"))
+    times = traceevent.read(trace, thread_time=True)["thread_time"]
+    assert any("CpuSplit.Seventy" in " ".join(time["frames"]) for time in times)
+    assert_reads_the_same(rig, trace)
