@@ -24,12 +24,15 @@ __asm__(".text\n"
 	"1:	call stub; pop %rbx; ret\n"
 	"stub: lea allocating(%rip), %rax; rex.W jmp *%rax\n"
 	"allocating: push %rbp; mov %rsp, %rbp; mov $64, %eax; sub %rax, %rsp; push %rax\n"
-	"	call replaced; lea (%rbp), %rsp; pop %rbp; ret\n"
+	"	call passing; call replaced; lea (%rbp), %rsp; pop %rbp; ret\n"
 	// On-stack replacement: a second frame on top of the first, and one epilogue for both.
 	"replaced: push %rbp; sub $0x10, %rsp; lea 0x10(%rsp), %rbp; sub $8, %rsp\n"
 	"	mov (%rbp), %rax; push %rax; mov %rsp, %rbp; call tail\n"
 	"	add $0x20, %rsp; pop %rbp; ret\n"
 	"tail: push %rax; vzeroupper; add $8, %rsp; jmp leaf\n"
+	// A tail call from one frame to another, which saves the frame pointer once more.
+	"passing: push %rbp; mov %rsp, %rbp; nop; pop %rbp; jmp last\n"
+	"last: push %rbp; mov %rsp, %rbp; pop %rbp; ret\n"
 	"leaf: xor %eax, %eax; ret\n"
 	"jit_end:\n"
 	// As NativeAOT describes a function: the prologue only.

@@ -37,6 +37,8 @@ struct path {
 	struct place sp, fp;
 	struct place fp_pushed; // Where this path itself has saved the frame pointer.
 	struct place fp_slot; // Where it has found the caller's.
+	struct place
+		slot_of_pushed; // Where it had found the one that it pushed, after a tail call.
 	bool called, popped;
 	bool rax_is_constant;
 };
@@ -138,7 +140,7 @@ static void assign(struct path *path, uint8_t reg, struct place value)
 static void load(struct path *path, uint8_t reg, struct place from)
 {
 	if (reg == X86_RBP)
-		path->fp_slot = same_place(from, path->fp_pushed) ? (struct place){ 0 } : from;
+		path->fp_slot = same_place(from, path->fp_pushed) ? path->slot_of_pushed : from;
 	assign(path, reg, (struct place){ 0 });
 }
 
@@ -172,8 +174,10 @@ static void track_pointers(struct path *path, const struct x86_instruction *in)
 	switch (in->opcode) {
 	case 0x50 ... 0x57: // push
 		path->sp.offset -= 8;
-		if (in->reg == X86_RBP)
+		if (in->reg == X86_RBP) {
 			path->fp_pushed = path->sp;
+			path->slot_of_pushed = path->fp_slot;
+		}
 		break;
 	case 0x68: // push imm32
 	case 0x6a: // push imm8
