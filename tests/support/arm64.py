@@ -2,8 +2,10 @@
 
 import os
 import shutil
+from pathlib import Path
 
 from support import bridge, paths, stacks, traceevent
+from support.process import wait_until
 
 READINGS = (["info", "--json"], ["events", "--json"], ["gc"], ["report", "--json"])
 
@@ -38,13 +40,20 @@ def named_share(samples: list[dict]) -> float:
     ) / len(samples)
 
 
+def first_threads_seconds(pid: int) -> float:
+    fields = Path(f"/proc/{pid}/task/{pid}/stat").read_text().rpartition(")")[2].split()
+    return int(fields[11]) / os.sysconf("SC_CLK_TCK")
+
+
 def check_cpu_split(rig, runtime: int) -> None:
     workload = rig.workloads.start("CpuSplit", runtime=runtime, seconds=600)
     workload.run(seconds=0.1)
     options = ["--profile", "cpu-sampling", "--frequency", 299]
     recorder = rig.braid.start_recording("-p", workload.pid, *options)
     workload.go()
-    stacks.let_run(workload.pid, 4)
+    # Not the whole process's time: under emulation its rundown takes seconds.
+    goal = first_threads_seconds(workload.pid) + 3
+    wait_until(lambda: first_threads_seconds(workload.pid) > goal, "the target to use CPU time")
     workload.stop()
     trace = recorder.stop()
 

@@ -146,7 +146,9 @@ class InGuest:
 
 
 def register(config) -> None:
-    config.addinivalue_line("markers", "on_host: a test of those folders that is not to run in the guest")
+    config.addinivalue_line(
+        "markers", "on_host: a test of those folders that is not to run in the guest"
+    )
     if not paths.IN_GUEST:
         config.pluginmanager.register(OnHost())
     elif bridge.connected():

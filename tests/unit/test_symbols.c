@@ -163,6 +163,8 @@ static void kernel_functions_end_at_the_next_symbol(void **state)
 		}
 	}
 	assert_int_equal(table.text_end, 0x1100);
+	read_kallsyms(&table, "1000 T _stext\n1040 t read\n2000 D _etext\n2000 D __start_rodata\n");
+	assert_int_equal(table.text_end, 0x2000);
 	read_kallsyms(&table, "0000 T _stext\n0000 t read\n0000 T _etext\n");
 	assert_int_equal(table.text_end + table.symbols.count, 0);
 }

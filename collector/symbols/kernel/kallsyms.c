@@ -36,7 +36,9 @@ static void add_line(struct kallsyms *table, char *line, uint32_t *module)
 	const char *name = strsep(&rest, "\t\n");
 	const char *module_name = strsep(&rest, " \n") ?: "";
 	// Padding before each function, which never runs; and the kernel's data, which is far away.
-	if (strncmp(name, "__pfx_", 6) == 0 || (!code && !*module_name))
+	// On arm64 the end of the code counts as data.
+	if (strncmp(name, "__pfx_", 6) == 0 ||
+	    (!code && !*module_name && strcmp(name, "_etext") != 0))
 		return;
 	if (!*module_name && strcmp(name, "_stext") == 0)
 		table->text_start = start;
