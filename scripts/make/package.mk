@@ -24,3 +24,8 @@ deb: all
 	rm -rf $(BUILD)/deb
 	$(MAKE) install DESTDIR=$(abspath $(BUILD))/deb/debian/braid PREFIX=/usr
 	scripts/package-deb $(BUILD)/deb $(VERSION)
+
+# Builds a copy of the tree with Debian 13's compilers and libraries. Needs root, for chroot.
+.PHONY: test-debian-13
+test-debian-13:
+	/usr/bin/python3 -m pytest --quiet tests/live/long_debian_13.py

@@ -1,5 +1,6 @@
 # The programs that tests trace, and the reader that checks their traces; see scripts/artifact.
-ARTIFACTS := workload native checker client web shop store aot single-file composite musl
+ARTIFACTS := workload native checker client web shop store aot single-file composite musl \
+	static-$(ARCH) debian-11
 
 .PHONY: test lint artifacts $(ARTIFACTS:%=artifact-%)
 test:
@@ -25,8 +26,9 @@ $(BUILD)/gen/nettrace/nettrace.h: collector/store/read/nettrace.h
 	@install -D -m 644 $< $@
 
 # `make bench BENCH=NAME` runs only tests/bench/bench_NAME.py, or only the function bench_NAME.
+# PROGRAM=PATH measures another braid, such as the archive's.
 bench: all
-	BRAID=$(abspath $(BUILD)/braid) /usr/bin/python3 tests/bench/run.py $(BENCH)
+	BRAID=$(abspath $(PROGRAM)) /usr/bin/python3 tests/bench/run.py $(BENCH)
 
 bench: $(BUILD)/bench/merge_sources
 $(BUILD)/bench/merge_sources: $(patsubst %.c,$(BUILD)/obj/%.o,tests/bench/merge_sources.c \

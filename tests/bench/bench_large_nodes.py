@@ -26,7 +26,7 @@ def bench_large_nodes(rig):
     rig.processes.run(*stacks.wrk_command(service, 15))
     rig.processes.start(*stacks.wrk_command(service, TAPE_SECONDS + 1))
     names = os.environ.get("BENCH_NODES", "").split() or list(cases())
-    program = paths.BRAID.parent / "bench/replay_node"
+    program = paths.ROOT / "build/bench/replay_node"
     replay = rig.processes.run(program, service.pid, TAPE_SECONDS, *names, timeout=3600)
     tape, *results = map(json.loads, replay.stdout.splitlines())
     print("  the tape:", ", ".join(f"{measure.figure(n)} {what}" for what, n in tape.items()))

@@ -6,7 +6,7 @@ from support.measure import interleave
 
 def bench_merger(rig):
     """Synthetic per-CPU sources through the merger; one source is the peer."""
-    program = paths.BRAID.parent / "bench/merge_sources"
+    program = paths.ROOT / "build/bench/merge_sources"
 
     def replay(sources):
         return lambda: json.loads(rig.processes.run(program, sources, 5_000_000).stdout)

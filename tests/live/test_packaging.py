@@ -38,6 +38,34 @@ def test_make_install(rig, scratch):
     check_links_of_the_docs(prefix)
     check_records_without_the_checkout(rig, prefix / "bin/braid")
 
+    (prefix / "bin/another").touch()
+    rig.processes.run(*MAKE, "uninstall", f"DESTDIR={scratch}/root", "PREFIX=/opt/x", timeout=300)
+    left = [path for path in prefix.rglob("*") if not path.is_dir() or "braid" in path.name]
+    assert left == [prefix / "bin/another"]
+
+
+def test_the_build_names_all_that_is_missing_or_too_old(rig, scratch):
+    (scratch / "libbpf.pc").write_text("Name: libbpf\nDescription: old\nVersion: 0.5.0\n")
+    make = [*MAKE, f"BUILD={scratch}/build", "BPFTOOL=no-bpftool"]
+    said = rig.processes.run(*make, env={"PKG_CONFIG_LIBDIR": scratch}, code=2).stderr
+    assert "libbpf 1.0 or later, and this is 0.5.0" in said
+    assert "libcurl 7.85.0 or later, which pkg-config does not find" in said
+    assert "the program no-bpftool, which is not found" in said
+    assert not (scratch / "build").exists()
+
+
+def test_a_packagers_flags_reach_every_command(rig, scratch):
+    flags = ["CPPFLAGS=-D_FORTIFY_SOURCE=3", "CFLAGS=-Os", "LDFLAGS=-Lhere", "LDLIBS=-lmore"]
+    make = [*MAKE, "--dry-run", f"BUILD={scratch}", "CC=gcc -pipe", "WERROR=", *flags]
+    commands = rig.processes.run(*make).stdout.replace("\\\n", "").splitlines()
+    compiles = [line for line in commands if line.startswith("gcc -pipe") and " -c " in line]
+    links = [line for line in commands if line.startswith("gcc -pipe") and " -c " not in line]
+    assert compiles and len(links) == 2
+    for line in compiles:
+        assert re.findall(r"_FORTIFY_SOURCE=(\d)", line) == ["3"] and " -Os " in line, line
+    assert all(" -Lhere " in line and " -lmore" in line for line in links)
+    assert not any("-Werror" in line for line in commands)
+
 
 def test_make_deb(rig, scratch):
     rig.processes.run(*MAKE, "deb", timeout=300)

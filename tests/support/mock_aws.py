@@ -7,6 +7,7 @@ import hashlib
 import hmac
 import http.server
 import re
+import ssl
 import threading
 import time
 import urllib.parse
@@ -19,7 +20,7 @@ def _refusal(code: str, more: str = "") -> str:
 
 
 class MockAws:
-    def __init__(self, rig):
+    def __init__(self, rig, tls: ssl.SSLContext | None = None):
         self.identity = "first.identity+token"  # The one that is taken.
         self.lifetime = 3600
         self.sts_is_down = False
@@ -50,9 +51,17 @@ class MockAws:
                 pass
 
         server = rig.enter_context(http.server.ThreadingHTTPServer(("127.0.0.1", 0), Handler))
+        if tls:
+            server.socket = tls.wrap_socket(server.socket, server_side=True)
         threading.Thread(target=server.serve_forever, args=[0.02], daemon=True).start()
         rig.callback(server.shutdown)
-        self.url = f"http://127.0.0.1:{server.server_port}"
+        self.url = f"{'https' if tls else 'http'}://127.0.0.1:{server.server_port}"
+
+    def lasting_keys(self) -> dict:
+        """As an environment, for a client that does not ask the token service."""
+        self.sessions.append({"secret": "secret", "token": None, "expires": float("inf")})
+        key = f"KEY{len(self.sessions) - 1}"
+        return {"AWS_ACCESS_KEY_ID": key, "AWS_SECRET_ACCESS_KEY": "secret"}
 
     def expire_all(self) -> None:
         for session in self.sessions:

@@ -42,12 +42,13 @@ def free_ports(count: int) -> list[int]:
     return ports
 
 
-def make_certificate(rig, directory: Path) -> tuple[Path, Path]:
-    """A self-signed certificate for loopback, and its key."""
+def make_certificate(rig, directory: Path, name: str = "") -> tuple[Path, Path]:
+    """A self-signed certificate for loopback and for any host name given, and its key."""
     certificate, key = directory / "certificate.pem", directory / "key.pem"
+    names = "IP:127.0.0.1,IP:::1" + (name and f",DNS:{name}")
     rig.processes.run(
         *("openssl", "req", "-x509", "-newkey", "ec", "-pkeyopt", "ec_paramgen_curve:P-256"),
-        *("-nodes", "-subj", "/CN=test", "-addext", "subjectAltName=IP:127.0.0.1,IP:::1"),
+        *("-nodes", "-subj", "/CN=test", "-addext", f"subjectAltName={names}"),
         *("-keyout", key, "-out", certificate),
     )
     return certificate, key
