@@ -17,7 +17,7 @@
 #define LONGEST_CALL 8
 #define SIGNAL_REGISTERS_OFFSET 40 // Within a ucontext_t.
 #define LONGEST_PADDING 11
-#define MAX_DISTANCE_TO_PROLOGUE (2 * KIB)
+#define MAX_DISTANCE_TO_PROLOGUE (4 * KIB)
 #define LONGEST_LOCAL_JUMP (64 * KIB)
 
 enum base {
@@ -384,9 +384,10 @@ static bool reach(struct search *search, struct path *path, uint64_t goal, size_
 		struct x86_instruction in;
 		bool has_frame = path->sp.offset < 0;
 		enum outcome outcome = step(search, path, &in);
-		// Only the middle of a function calls or pops before it has made room.
-		bool in_middle = !has_frame && (path->called || path->popped);
-		if (outcome == GOES_ON && !in_middle)
+		// What calls, pops or branches before it has made room is the middle of a function.
+		if (!has_frame && (path->called || path->popped || search->target_count))
+			return false;
+		if (outcome == GOES_ON)
 			continue;
 		if (!search->waiting_count)
 			return false;
