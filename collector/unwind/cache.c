@@ -29,6 +29,7 @@ struct unwind_cache {
 	struct rule_pool *pool;
 	struct entry (*sets)[WAYS]; // The newest entry of a set comes first.
 	struct map tables; // By the file's identity.
+	struct code_blocks *blocks;
 	size_t table_budget;
 	uint64_t uses;
 };
@@ -57,6 +58,7 @@ struct unwind_cache *unwind_cache_create(size_t table_budget, struct rule_pool *
 {
 	struct unwind_cache *cache = must_make(struct unwind_cache, .pool = pool);
 	cache->sets = must(calloc((size_t)1 << SET_BITS, sizeof(*cache->sets)));
+	cache->blocks = code_blocks_create();
 	cache->table_budget = table_budget;
 	return cache;
 }
@@ -66,7 +68,12 @@ void unwind_cache_destroy(struct unwind_cache *cache)
 	map_for_each(slot, &cache->tables)
 		unwind_cfi_destroy(((struct table *)slot->value)->cfi);
 	map_deinit_freeing(&cache->tables);
-	free_all(cache->sets, cache);
+	free_all(cache->blocks, cache->sets, cache);
+}
+
+struct code_blocks *unwind_cache_blocks(struct unwind_cache *cache)
+{
+	return cache->blocks;
 }
 
 static size_t set_number(uint64_t owner, uint64_t offset, unsigned bits)

@@ -4,6 +4,7 @@
 
 #include "collector/symbols/module_store.h"
 #include "collector/unwind/cfi.h"
+#include "collector/unwind/code_blocks.h"
 
 struct unwind_cache;
 
@@ -16,6 +17,7 @@ void rule_pool_destroy(struct rule_pool *pool); // Accepts NULL.
 
 struct unwind_cache *unwind_cache_create(size_t table_budget, struct rule_pool *pool); // Or NULL.
 void unwind_cache_destroy(struct unwind_cache *cache);
+struct code_blocks *unwind_cache_blocks(struct unwind_cache *cache);
 
 // Both results hold until the next call of the same function.
 // Unless `*known`, the caller must fill the rule in. `owner` is above 0.

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "collector/platform/files/target_file.h"
+#include "collector/unwind/code_blocks.h"
 #include "collector/unwind/rule.h"
 
 // Code in a file, or in a process's /proc/PID/mem. Only offsets in [start, end) are read.
@@ -10,6 +11,8 @@ struct code_source {
 	int fd;
 	uint64_t start, end;
 	uint32_t pid; // 0 for a file.
+	struct code_blocks *blocks; // Optional, as is the time of the sample.
+	uint64_t sampled_ns;
 };
 
 // As pread, for an offset within the source.
@@ -17,7 +20,7 @@ static inline ssize_t code_source_read(const struct code_source *source, void *d
 				       uint64_t offset)
 {
 	size = min_u64(size, source->end - offset);
-	return source->pid ? target_memory_read(source->pid, source->fd, data, size, offset)
+	return source->pid ? code_blocks_read(source, data, size, offset)
 			   : target_file_read(source->fd, data, size, offset);
 }
 

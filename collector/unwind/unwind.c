@@ -62,6 +62,8 @@ static struct unwind_rule derive_rule(struct walk *walk)
 		.start = mapping->file_offset,
 		.end = mapping->file_offset + (mapping->range.end - mapping->range.start),
 		.pid = mapping->file ? 0 : walk->space->pid,
+		.blocks = unwind_cache_blocks(walk->cache),
+		.sampled_ns = walk->capture->time_ns,
 	};
 	struct unwind_cfi *table = frame_table(walk);
 	struct unwind_rule rule;

@@ -8,6 +8,7 @@ struct thread_capture {
 	struct registers registers;
 	struct stack_memory memory;
 	uint64_t initial_sp; // What the kernel gave the process's first thread, or 0.
+	uint64_t time_ns; // 0 if unknown.
 };
 
 struct unwind_result {

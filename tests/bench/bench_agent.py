@@ -59,14 +59,18 @@ class Node:
         """Scrapes the agent until the process ends; `scrapes` then has each one's values."""
         pid = self.agent.process.pid
         told = self.agent.metric("braid_bpf_seconds_total")
-        started, own, bpf = time.monotonic(), measure.cpu_seconds(pid), measure.bpf_totals(pid)
+        started, own, bpf = (
+            time.monotonic(),
+            measure.collector_seconds(pid),
+            measure.bpf_totals(pid),
+        )
         self.scrapes = []
         while process.alive:
             with contextlib.suppress(subprocess.TimeoutExpired):
                 process.popen.wait(min(SCRAPE_INTERVAL, SECONDS / 8))
             self.scrapes.append({name: value for name, _, value in self.agent.metrics()})
         elapsed = time.monotonic() - started
-        own = (measure.cpu_seconds(pid) - own) / elapsed * 100
+        own = (measure.collector_seconds(pid) - own) / elapsed * 100
         seconds, runs = (now - then for now, then in zip(measure.bpf_totals(pid), bpf, strict=True))
         in_bpf = seconds / elapsed * 100
         told = (self.scrapes[-1]["braid_bpf_seconds_total"] - told) / elapsed * 100

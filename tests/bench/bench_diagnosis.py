@@ -9,7 +9,7 @@ from bench_record import ADDED, SHARE, SLICE_SECONDS, SLICES, added_cost
 
 from support import paths, pauses
 from support.isolation import on_cpus
-from support.measure import cpu_seconds, interleave, target
+from support.measure import collector_seconds, cpu_seconds, interleave, target
 from support.shop import Shop
 
 THREADS = 1000
@@ -57,7 +57,7 @@ def serve(shop, collector, slices: list[float]) -> dict:
     looks = []
     for _ in range(SLICES + 1):
         time.sleep(SLICE_SECONDS)
-        used = cpu_seconds(collector.pid) if collector else 0
+        used = collector_seconds(collector.pid) if collector else 0
         looks.append((shop.stats()["requests"], cpu_seconds(shop.pid), used, time.monotonic()))
     for before, after in itertools.pairwise(looks):
         slices.append((after[1] - before[1]) / (after[0] - before[0]))

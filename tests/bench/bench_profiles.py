@@ -12,11 +12,6 @@ INTERVAL = 10  # Parca's; Alloy's is 15.
 ROUNDS = 15
 
 
-def cpu_seconds(pid: int) -> float:
-    """To the nanosecond, and with the threads that have ended."""
-    return time.clock_gettime((~pid << 3) | 2)
-
-
 def bench_scrapes(rig):
     """A service at 2,000 requests a second, scraped every 10 s as by Parca."""
     group = rig.cgroups.create()
@@ -39,7 +34,10 @@ def bench_scrapes(rig):
     time.sleep(WARM_UP_SECONDS)
 
     def used() -> dict[str, float]:
-        return {name: cpu_seconds(agent.process.pid) for name, (agent, _) in agents.items()}
+        return {
+            name: measure.collector_seconds(agent.process.pid)
+            for name, (agent, _) in agents.items()
+        }
 
     results = measure.Results()
     for _ in range(ROUNDS):

@@ -12,7 +12,7 @@ import urllib.request
 
 from support import paths
 from support.isolation import with_tracefs
-from support.measure import cpu_seconds, interleave, peak_rss_mib, table, target
+from support.measure import collector_seconds, cpu_seconds, interleave, peak_rss_mib, table, target
 from support.process import wait_until
 
 WRK_SECONDS = 2
@@ -90,7 +90,7 @@ def serve(rig, service, collector, slices: list[float]) -> dict:
     for _ in range(SLICES + 1):
         time.sleep(SLICE_SECONDS)
         look = statistics_of(service) | {"cpu": cpu_seconds(service.pid)}
-        looks.append(look | {"collector": cpu_seconds(collector.pid) if collector else 0})
+        looks.append(look | {"collector": collector_seconds(collector.pid) if collector else 0})
     requests, p99_ms = finish_load(wrk)
     for before, after in itertools.pairwise(looks):
         if after["orders"] > before["orders"]:

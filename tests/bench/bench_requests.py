@@ -2,7 +2,7 @@
 
 import re
 
-from support.measure import Meter, cpu_seconds, figure, interleave, table, target
+from support.measure import Meter, collector_seconds, figure, interleave, table, target
 from support.servers import Postgres
 from support.shop import Shop
 from support.store import Store
@@ -21,9 +21,11 @@ def cost(rig, service, path: str, *arguments) -> dict:
     collector = rig.braid.start(*arguments, "-p", service.pid) if arguments else None
     pids = [service.pid] + ([collector.pid] if collector else [])
     load(rig, service.url + path, 1)
-    before = [cpu_seconds(pid) for pid in pids]
+    before = [collector_seconds(pid) for pid in pids]
     count = load(rig, service.url + path, SECONDS)
-    used = [(cpu_seconds(pid) - was) / count * 1e6 for pid, was in zip(pids, before, strict=True)]
+    used = [
+        (collector_seconds(pid) - was) / count * 1e6 for pid, was in zip(pids, before, strict=True)
+    ]
     if collector:
         collector.stop()
     return {US: sum(used), OF_COLLECTOR: sum(used[1:])}

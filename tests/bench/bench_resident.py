@@ -7,7 +7,7 @@ import statistics
 
 from support import memory
 from support.isolation import on_cpus
-from support.measure import cpu_seconds, interleave, target
+from support.measure import collector_seconds, interleave, target
 
 SLICES, SLICE_SECONDS = 5, 0.4
 PAGE = "ns a page"
@@ -25,9 +25,9 @@ def bench_memory_growth(rig):
         command = ["memory", "-p", workload.pid, "--duration", "1h", "--json"]
         watcher = rig.braid.start(*command, wrap=on_cpus(0))
         workload.run(seconds=1, free=1)  # The runtime lists its methods meanwhile.
-        used = cpu_seconds(watcher.pid)
+        used = collector_seconds(watcher.pid)
         ns = churn()
-        used = cpu_seconds(watcher.pid) - used
+        used = collector_seconds(watcher.pid) - used
         watcher.stop()
         assert json.loads(watcher.stdout)["growth"]["methods"] is not None, "it took no samples"
         return {PAGE: ns, "braid, % of a core": 100 * used / (SLICES * SLICE_SECONDS)}

@@ -6,7 +6,7 @@ import time
 
 from support import measure, paths, stacks
 from support.diagnostics import CLR
-from support.measure import cpu_seconds, interleave, peak_rss_mib, target
+from support.measure import collector_seconds, cpu_seconds, interleave, peak_rss_mib, target
 
 SECONDS = 10
 PERF_MODES = {"perf fp": "fp", "perf dwarf": "dwarf"}
@@ -20,7 +20,7 @@ def compressed_size(rig, file) -> int:
 
 
 def read_clocks(collector_pid: int, pid: int) -> tuple[float, float, float]:
-    return cpu_seconds(collector_pid), measure.bpf_totals(collector_pid)[0], cpu_seconds(pid)
+    return collector_seconds(collector_pid), measure.bpf_totals(collector_pid)[0], cpu_seconds(pid)
 
 
 def watch(collector, pid: int) -> dict:

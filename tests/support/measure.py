@@ -87,6 +87,17 @@ def cpu_seconds(pid: int) -> float:
     return time.clock_gettime((~pid << 3) | 2)  # What clock_getcpuclockid(3) would give.
 
 
+def collector_seconds(pid: int) -> float:
+    """The same, with the processes that braid has reading targets' files and memory."""
+    seconds = cpu_seconds(pid)
+    for children in Path(f"/proc/{pid}/task").glob("*/children"):
+        with contextlib.suppress(OSError):
+            for child in children.read_text().split():
+                if b"--file-proxy" in Path(f"/proc/{child}/cmdline").read_bytes():
+                    seconds += cpu_seconds(int(child))
+    return seconds
+
+
 def _bpf(command: int, attributes: bytes) -> int:
     fd = ctypes.CDLL(None).syscall(SYS_BPF, command, attributes, len(attributes))
     assert fd >= 0, f"the BPF command {command} was refused"

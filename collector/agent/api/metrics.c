@@ -10,6 +10,7 @@
 #include "collector/base/log.h"
 #include "collector/kubernetes/pod_events.h"
 #include "collector/pipeline/budget/governor.h"
+#include "collector/platform/files/proxy.h"
 #include "collector/platform/procfs.h"
 #include "collector/platform/targets.h"
 #include "collector/store/flight/flight.h"
@@ -135,15 +136,13 @@ static unsigned count_descriptors(void)
 
 static void append_own_cost(struct buffer *out)
 {
-	struct timespec cpu = { 0 };
-	clock_gettime(CLOCK_PROCESS_CPUTIME_ID, &cpu);
 	scoped_buffer struct buffer status = { 0 };
 	uint64_t resident_kib = 0;
 	if (procfs_read(&status, "/proc/self/status"))
 		procfs_keyed_number(buffer_text(&status), "VmRSS:", &resident_kib);
 	append_metric(out, "process_cpu_seconds_total",
 		      "The agent's CPU time, without that of BPF.",
-		      (double)cpu.tv_sec + (double)cpu.tv_nsec / NS_PER_S);
+		      (double)(clock_process_cpu_ns(0) + file_proxies_cpu_ns()) / NS_PER_S);
 	append_metric(out, "process_resident_memory_bytes", "The agent's resident memory.",
 		      (double)(resident_kib * KIB));
 	struct mallinfo2 heap = mallinfo2();

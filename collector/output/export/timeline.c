@@ -158,7 +158,9 @@ static void note_pause(struct timeline *self, const struct record *record)
 	if (record->schema->type.id != CLR_GC_RESTART_END)
 		return;
 	map_remove(&self->paused, record->pid);
-	for (size_t cpu = 0; !is_followed(self, record->pid) && cpu < self->cpus.count; cpu++) {
+	if (is_followed(self, record->pid))
+		return;
+	for (size_t cpu = 0; cpu < self->cpus.count; cpu++) {
 		struct cpu_state *state = &self->cpus.items[cpu];
 		if (!state->is_target || state->pid != record->pid)
 			continue;

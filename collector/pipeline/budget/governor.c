@@ -5,6 +5,7 @@
 #include "collector/base/lock.h"
 #include "collector/clr/frequent_events.h"
 #include "collector/pipeline/budget/meter.h"
+#include "collector/platform/files/proxy.h"
 #include "collector/source/dotnet/source.h"
 #include "collector/source/kernel/watches.h"
 
@@ -26,7 +27,8 @@ struct governor {
 
 static uint64_t measure(const struct governor *governor)
 {
-	return clock_process_cpu_ns(0) + watches_bpf_ns(governor->context->watches);
+	return clock_process_cpu_ns(0) + file_proxies_cpu_ns() +
+	       watches_bpf_ns(governor->context->watches);
 }
 
 struct governor *governor_create(const struct source_context *context, const struct model *model,

@@ -37,7 +37,7 @@ static struct {
 	bool allowed, ends_at_exit, said_failure;
 	ARRAY(struct proxy) idle, stuck;
 	size_t peers; // Beyond the first: see file_proxies_expect.
-	uint64_t next_warning_ns;
+	uint64_t next_warning_ns, cpu_ns;
 } pool = { .lock = PTHREAD_MUTEX_INITIALIZER };
 
 static _Thread_local struct {
@@ -70,6 +70,12 @@ void file_proxy_set_patience(uint64_t patience_ns)
 uint64_t file_proxy_timeouts(void)
 {
 	return caller.timeouts;
+}
+
+uint64_t file_proxies_cpu_ns(void)
+{
+	SCOPED_LOCK(&pool.lock);
+	return pool.cpu_ns;
 }
 
 static uint64_t patience_left_ns(uint64_t now_ns)
@@ -288,6 +294,7 @@ struct file_reply file_proxy_run(struct file_request *request, int fd, void *dat
 			continue;
 		}
 		SCOPED_LOCK(&pool.lock);
+		pool.cpu_ns += note.cpu_ns;
 		put_back(&proxy);
 		return note.reply.error == ETIMEDOUT ? timed_out() : note.reply;
 	}

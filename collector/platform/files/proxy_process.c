@@ -5,6 +5,7 @@
 #include <sys/resource.h>
 #include <sys/socket.h>
 
+#include "collector/base/clock.h"
 #include "collector/platform/files/proxy.h"
 #include "collector/platform/own_program.h"
 
@@ -80,6 +81,7 @@ void file_proxy_serve(void)
 {
 	static _Alignas(struct file_entry) uint8_t data[FILE_REPLY_MAX_DATA];
 	static struct file_request request;
+	uint64_t cpu_ns = 0;
 	prctl(PR_SET_NAME, FILE_PROXY_NAME);
 	setpriority(PRIO_PROCESS, 0, NICENESS);
 	for (bool open = send_note((struct file_note){ NOTE_READY, .reply.fd = -1 }, NULL); open;) {
@@ -91,7 +93,10 @@ void file_proxy_serve(void)
 		struct file_reply reply = file_request_run(&request, fd, data, tell_place);
 		// Held any longer, it could keep a file system from being unmounted.
 		close_fd(&fd);
-		open = send_note((struct file_note){ NOTE_REPLY, .reply = reply }, data);
+		uint64_t used_ns = sub_or_zero(clock_process_cpu_ns(0), cpu_ns);
+		cpu_ns += used_ns;
+		open = send_note(
+			(struct file_note){ NOTE_REPLY, .reply = reply, .cpu_ns = used_ns }, data);
 		close_fd(&reply.fd);
 		explicit_bzero(data, reply.size); // An environment may hold secrets.
 	}

@@ -16,6 +16,7 @@ struct file_note {
 	enum file_note_kind kind;
 	uint64_t place;
 	struct file_reply reply;
+	uint64_t cpu_ns; // What the proxy has used since its last reply.
 };
 
 // Returns an error code, or 0. The process ends when its socket is closed.

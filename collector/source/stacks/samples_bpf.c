@@ -164,7 +164,7 @@ static struct raw_sample sample_of(const struct stack_event *event, struct curso
 		.kind = RECORD_CPU_SAMPLE,
 		.of_tracepoint = event->flags & STACK_TRACEPOINT,
 		.kernel_frames = cursor_span(rest, event->kernel_frame_count * sizeof(uint64_t)),
-		.user.initial_sp = event->initial_sp,
+		.user = { .initial_sp = event->initial_sp, .time_ns = event->event.time_ns },
 	};
 	set_fields(&sample, event);
 	if (event->flags & STACK_USER)

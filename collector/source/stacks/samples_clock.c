@@ -215,7 +215,7 @@ static void handle_record(void *context, const struct perf_event_header *header,
 	struct raw_sample sample = { .cpu = drain->cpu, .kind = RECORD_CPU_SAMPLE };
 	sample.pid = cursor_le32(body);
 	sample.tid = cursor_le32(body);
-	sample.time_ns = cursor_le64(body);
+	sample.time_ns = sample.user.time_ns = cursor_le64(body);
 	sample.kernel_frames = read_kernel_frames(body);
 	read_user_state(body, &sample);
 	if (!body->failed)
