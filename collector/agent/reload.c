@@ -9,6 +9,7 @@
 #include "collector/base/clock.h"
 #include "collector/base/log.h"
 #include "collector/http/json_tree.h"
+#include "collector/pipeline/budget/governor.h"
 #include "collector/store/flight/flight.h"
 
 static void warn_of_blind_rules(const struct agent *agent, const struct agent_config *config)
@@ -50,6 +51,7 @@ void agent_apply(struct agent *agent, struct agent_config *config)
 	urgency_configure(agent->urgency, &config->rules);
 	rules_configure(agent->rules, config, clock_now_ns());
 	statistics_limit_routes(agent->statistics, config->max_routes);
+	governor_resize(recorder_governor(agent->recorder), config->recording.budget);
 	note_in_trace(agent, config);
 }
 

@@ -115,6 +115,7 @@ spec:
                 - CHOWN
                 - CHECKPOINT_RESTORE
                 - SYS_NICE
+                - IPC_LOCK
                 # Debian and Ubuntu refuse perf without it, unless kernel.perf_event_paranoid
                 # is 2 or less.
                 - SYS_ADMIN

@@ -99,13 +99,14 @@ def test_an_upgrade_replaces_the_pods_just_when_the_agent_would_need_a_restart(r
         "flight_recorder": {"window": "1m", "max_size": "1MiB"},
         "output": {"max_size": "1GiB", "compress": False},
         "max_operations": 1,
+        "budget": 3,
         "allow_memory_dumps": True,
         "requests": {"max_routes": 1},
         "rules": [],
     }
     fixed = [
-        {"targets": {"pods": {}}},
         {"budget": False},  # As Helm reads `off`.
+        {"targets": {"pods": {}}},
         {"http": {"timeout": "1s"}},
         {"flight_recorder": {"frequency": 1}},
         {"diagnostic_port": {"path": str(rig.scratch / "port")}},
@@ -116,6 +117,8 @@ def test_an_upgrade_replaces_the_pods_just_when_the_agent_would_need_a_restart(r
         agent.change(**{k: at_start[k] | v if k in at_start else v for k, v in change.items()})
         needs_restart = agent.metric("braid_problem", problem="restart_needed") == 1
         assert needs_restart == (pod_with(change) != pod) == (change is not live), change
+        if "budget" in change:  # Turning it off leaves the last one in force.
+            assert agent.metric("braid_budget_cores") == 0.03
 
 
 def test_promtool_takes_the_alerts_and_each_fires_when_it_should(rig):

@@ -27,6 +27,12 @@ static void copy_member(json_t *to, const json_t *from, const char *key)
 		json_object_del(to, key);
 }
 
+static bool has_no_budget(const json_t *settings)
+{
+	const char *text = json_string_value(json_object_get(settings, "budget"));
+	return text && (!strcasecmp(text, "off") || !strcasecmp(text, "false"));
+}
+
 json_t *config_in_force(const json_t *at_start, const json_t *read)
 {
 	json_t *settings = must(json_deep_copy(at_start));
@@ -41,6 +47,9 @@ json_t *config_in_force(const json_t *at_start, const json_t *read)
 		else
 			copy_member(settings, read, key->section);
 	}
+	// The BPF programs are loaded for a budget or for none, but its size can change.
+	if (!has_no_budget(at_start) && !has_no_budget(read))
+		copy_member(settings, read, "budget");
 	return settings;
 }
 

@@ -176,6 +176,13 @@ void governor_advance(struct governor *governor, uint64_t position_ns, uint64_t 
 	governor->measured_ns = measured_ns;
 }
 
+void governor_resize(struct governor *governor, struct budget budget)
+{
+	SCOPED_LOCK(&governor->lock);
+	if (budget_is_on(&budget) && budget_is_on(&governor->policy.budget))
+		governor->policy.budget = budget;
+}
+
 void governor_stop(struct governor *governor)
 {
 	if (!governor)

@@ -29,7 +29,9 @@ struct error *perf_ring_open(struct perf_ring *ring, const struct perf_event_att
 	uint8_t *memory =
 		mmap(NULL, page_size + data_size, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
 	if (memory == MAP_FAILED)
-		return error_from_errno(errno, "mapping a perf ring of %zu KiB", data_size / KIB);
+		return error_from_errno(
+			errno, "mapping a perf ring of %zu KiB%s", data_size / KIB,
+			errno == EPERM ? ", which takes CAP_IPC_LOCK or a higher `ulimit -l`" : "");
 	ring->fd = take_fd(&fd);
 	ring->page = (struct perf_event_mmap_page *)memory;
 	ring->data = memory + page_size;

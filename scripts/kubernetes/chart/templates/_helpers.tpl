@@ -49,5 +49,6 @@ labels:
 {{- $config := include "braid.config" . | fromYaml }}
 {{- $recorder := omit ($config.flight_recorder | default dict) "window" "max_size" }}
 {{- $kubernetes := omit ($config.kubernetes | default dict) "events" }}
-{{- list (pick $config "targets" "diagnostic_port" "http" "budget") $recorder $kubernetes | toJson | sha256sum }}
+{{- $unbounded := has (toString $config.budget | lower) (list "off" "false") }}
+{{- list (pick $config "targets" "diagnostic_port" "http") $unbounded $recorder $kubernetes | toJson | sha256sum }}
 {{- end }}

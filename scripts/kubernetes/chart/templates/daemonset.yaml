@@ -74,6 +74,7 @@ spec:
                 - CHOWN
                 - CHECKPOINT_RESTORE
                 - SYS_NICE
+                - IPC_LOCK
                 {{- if .Values.sysAdmin }}
                 - SYS_ADMIN
                 {{- end }}
