@@ -124,7 +124,8 @@ $(BUILD)/check/%: $(BUILD)/obj/tests/unit/%.o $(BUILD)/check/braid.a
 unit: $(UNIT_TESTS)
 check: $(UNIT_SOURCES:tests/unit/%.c=$(BUILD)/check/%)
 unit check:
-	@failed=0; for test in $^; do $$test || failed=1; done; exit $$failed
+	@failed=; for test in $^; do $$test || failed="$$failed $$test"; done; \
+		[ -z "$$failed" ] || { echo "failed:$$failed" >&2; exit 1; }
 
 clean:
 	rm -rf $(BUILD)

@@ -6,7 +6,7 @@ STATIC_BRAID := $(BUILD)/static/braid
 STATIC_SOURCES := $(SOURCES:collector/http/libraries.c=collector/http/static/libraries.c)
 STATIC_LIBRARIES ?= $(or $(shell scripts/artifact static-$(ARCH)),$(error no static libraries))
 
-.PHONY: dist dist-arm64
+.PHONY: dist dist-arm64 test-dist-arm64
 dist: $(STATIC_BRAID)
 	rm -rf $(DIST_TREE)
 	$(MAKE) install PROGRAM=$< WITH_LIBRARY=no DESTDIR=$(abspath $(DIST_TREE)).root PREFIX=/usr/local
@@ -16,6 +16,10 @@ dist: $(STATIC_BRAID)
 
 dist-arm64:
 	+scripts/arm64/cross $(MAKE) BUILD=$(BUILD)/aarch64 DIST_OUTPUT=$(BUILD) dist
+
+test-dist-arm64: all dist-arm64
+	BRAID_ARM64=$(BUILD)/aarch64/dist/braid-$(VERSION)-aarch64/bin/braid \
+		/usr/bin/python3 -m pytest --quiet tests/arm64/test_short.py
 
 # Linked every time, since the libraries lie outside the build.
 .PHONY: $(STATIC_BRAID)

@@ -13,11 +13,11 @@ PACKAGERS_FLAGS = [
 
 
 def test_it_builds_and_works_on_debian_13(rig):
-    root, build = rig.scratch / "root", rig.scratch / "build"
+    root, build = rig.scratch / "root", paths.ROOT / "build/debian-13"
     root.mkdir()
-    build.mkdir()
+    build.mkdir(exist_ok=True)
     build.chmod(0o1777)
-    script = [f"mount -t tmpfs tmpfs {root}", f"cd {root}", "mkdir -m 1777 tmp"]
+    script = [f"mount -t tmpfs tmpfs {root}", f"cd {root}", "mkdir -p -m 1777 tmp var/tmp"]
     places = {name: paths.artifact("debian-13") / name for name in ("usr", "etc")}
     places |= {name: f"/{name}" for name in ("dev", "proc", "sys")}
     for place, seen in (places | {"source": paths.ROOT, "build": build}).items():
@@ -33,6 +33,7 @@ def test_it_builds_and_works_on_debian_13(rig):
 
     braid, wrap = "/build/root/usr/bin/braid", namespaces(mount=True) + inside
     busy = ["python3", "-c", "sum(i * i for i in range(10_000_000))"]
+    (build / "busy.nettrace").unlink(missing_ok=True)
     options = ["-o", "/build/busy.nettrace", "--profile", "cpu-sampling,sched"]
     rig.processes.run(braid, "record", *options, "--", *busy, wrap=wrap)
     events = rig.braid.events(build / "busy.nettrace")

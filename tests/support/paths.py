@@ -13,7 +13,7 @@ BRAID = Path(os.environ.get("BRAID", ROOT / "build/braid")).resolve()
 PUBLIC_TRACES = Path(os.environ.get("BRAID_PUBLIC_TRACES", ROOT.parent / "shared/traces"))
 IN_GUEST = "BRAID_GUEST" in os.environ
 IN_ARM64_GUEST = IN_GUEST and platform.machine() == "aarch64"
-ARM64_BRAID = ROOT / "build/aarch64/braid"
+ARM64_BRAID = Path(os.environ.get("BRAID_ARM64", ROOT / "build/aarch64/braid")).resolve()
 RUNTIMES = (8, 10) if IN_ARM64_GUEST else (6, 8, 9, 10)
 
 
