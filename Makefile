@@ -60,6 +60,9 @@ LIBRARY_SOURCES := $(filter-out collector/cli/main.c,$(SOURCES))
 UNIT_SOURCES := $(sort $(wildcard tests/unit/test_*.c))
 UNIT_SUPPORT := $(filter-out $(UNIT_SOURCES),$(wildcard tests/unit/*.c))
 UNIT_TESTS := $(UNIT_SOURCES:tests/unit/%.c=$(BUILD)/unit/%)
+ifneq ($(ARCH),x86_64)
+UNIT_TESTS := $(filter-out %/test_unwind %/test_unwind_decode,$(UNIT_TESTS))
+endif
 GENERATED_HEADERS := $(patsubst bpf/%.bpf.c,$(BUILD)/gen/%.skel.h,$(wildcard bpf/*.bpf.c)) \
 	$(BUILD)/gen/pprof.pb-c.h
 
@@ -122,7 +125,8 @@ $(BUILD)/check/%: $(BUILD)/obj/tests/unit/%.o $(BUILD)/check/braid.a
 	$(CC) $(CFLAGS) $(LDFLAGS) -o $@ $^ $(LIBS) -lcmocka
 
 unit: $(UNIT_TESTS)
-check: $(UNIT_SOURCES:tests/unit/%.c=$(BUILD)/check/%)
+# Those for arm64 need programs that scripts/setup fetches.
+check: $(filter-out %_aarch64,$(UNIT_TESTS:$(BUILD)/unit/%=$(BUILD)/check/%))
 unit check:
 	@failed=; for test in $^; do $$test || failed="$$failed $$test"; done; \
 		[ -z "$$failed" ] || { echo "failed:$$failed" >&2; exit 1; }

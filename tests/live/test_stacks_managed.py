@@ -2,7 +2,6 @@
 
 import itertools
 import os
-import re
 import signal
 import time
 from pathlib import Path
@@ -13,34 +12,9 @@ from support import paths, stacks, unwinders
 from support.isolation import after, container
 from support.measure import cpu_seconds
 from support.process import wait_until
+from support.shapes import check_shapes
 
 SAMPLING = ["--profile", "cpu-sampling"]
-# The innermost of the scenario's methods, and what must lie above it.
-CALLERS = {
-    "Tiny": [["Unframed", "Framed", "Frameless"], ["Replaced"]],
-    "Unframed": [["Framed", "Frameless"]],
-    "Framed": [["Frameless"]],
-    "Replaced": [[]],
-    "Spin": [[*["Descend"] * 300, "Deep"], ["Compare", "Native"], ["Handler", "Handler"]],
-}
-
-
-def shape_methods(sample):
-    found = (re.search(r"StackShapes\.(\w+)\(", name) for name in stacks.names(sample))
-    return [match[1] for match in found if match]
-
-
-def check_shapes(samples):
-    assert stacks.whole_share(samples) >= 0.99, stacks.cut_at(samples)
-    seen, cut = set(), set()
-    for sample in samples:
-        if (methods := tuple(shape_methods(sample))) and methods[0] in CALLERS:
-            (seen if stacks.is_whole(sample) else cut).add(methods)
-    wanted = {(leaf, *above, "Run") for leaf, ways in CALLERS.items() for above in ways}
-    assert seen - wanted == set()
-    assert cut - {whole[: len(part)] for whole in wanted for part in cut} == set()
-    assert {methods for methods in wanted if methods[0] == "Spin"} <= seen
-    assert len(seen) >= 6
 
 
 @pytest.mark.parametrize("runtime", paths.RUNTIMES)

@@ -12,6 +12,8 @@ SAMPLING = ("--profile", "cpu-sampling")
 
 @functools.cache
 def _tool() -> Path:
+    if paths.IN_ARM64_GUEST:
+        return paths.ARM64_BRAID.with_name("name_offsets")
     subprocess.run(["make", "-s", "build/tools/name_offsets"], cwd=paths.ROOT, check=True)
     return paths.ROOT / "build/tools/name_offsets"
 

@@ -93,7 +93,8 @@ static void read_debug_link(struct elf_file *elf, struct file_part section)
 static void read_named_section(struct elf_file *elf, const char *name, const Elf64_Shdr *header,
 			       struct file_part part)
 {
-	static const char *const stubs[ELF_STUB_SECTIONS] = { ELF_STUB_SECTION_NAMES };
+	static const char *const stubs[ELF_STUB_SECTIONS] = { ".plt", ".plt.sec", ".plt.got",
+							      ".iplt" };
 	static const char *const relocations[] = { ".rela.plt", ".rela.dyn" };
 	for (size_t i = 0; i < ARRAY_SIZE(stubs); i++)
 		if (strcmp(name, stubs[i]) == 0)

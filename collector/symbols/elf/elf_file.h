@@ -3,11 +3,11 @@
 
 #include <elf.h>
 
-#include "arch_symbols.h"
 #include "collector/symbols/file_part.h"
 
 #define ELF_MAX_SEGMENTS 16
 #define ELF_MAX_BUILD_ID 64
+#define ELF_STUB_SECTIONS 4
 #define ELF_RELOCATION_SECTIONS 2
 
 struct elf_segment {

@@ -1,5 +1,7 @@
 #include "collector/symbols/elf/elf_stubs.h"
 
+#include "arch_symbols.h"
+
 #define RELOCATIONS_A_READ 1024
 #define MAX_RELOCATIONS_SIZE (4 * MIB)
 

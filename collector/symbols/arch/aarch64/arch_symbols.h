@@ -5,6 +5,4 @@
 #define R2R_FUNCTION_SIZE 8 // A RUNTIME_FUNCTION: the start and the unwind data.
 #define R2R_CODE_ALIGNMENT 16
 
-#define ELF_STUB_SECTIONS 2
-#define ELF_STUB_SECTION_NAMES ".plt", ".iplt"
 #define ELF_RELOCATION_INDIRECT R_AARCH64_IRELATIVE

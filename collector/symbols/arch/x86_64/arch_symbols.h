@@ -5,6 +5,4 @@
 #define R2R_FUNCTION_SIZE 12 // A RUNTIME_FUNCTION: the start, the end and the unwind data.
 #define R2R_CODE_ALIGNMENT 16
 
-#define ELF_STUB_SECTIONS 3
-#define ELF_STUB_SECTION_NAMES ".plt", ".plt.sec", ".plt.got"
 #define ELF_RELOCATION_INDIRECT R_X86_64_IRELATIVE

@@ -9,17 +9,19 @@
 
 #define MAX_INSTRUCTIONS 2000
 #define MAX_EPILOGUE_INSTRUCTIONS 16
+#define MAX_SWITCH_INSTRUCTIONS 16
+#define MAX_CONTEXT_TAIL 4
+#define MAX_ENTRY_BYTES 12
 #define MAX_WAITING 48
 #define MAX_TARGETS 256
 #define LONGEST_LOCAL_JUMP (64 * KIB)
 #define RECORD_SIZE 16
 
 #define SVC 0xd4000001
+#define PUSH_X8_X9 0xa9b327e8 // stp x8, x9, [sp, -208]!
 #define CALL_NUMBER_REGISTER 8
 #define CALL_EXIT 93
 #define CALL_SIGRETURN 139
-#define CALL_CLONE 220
-#define CALL_CLONE3 435
 // In the kernel's rt_sigframe: after a siginfo_t, the start of a ucontext_t, and the fault address.
 #define SIGNAL_REGISTERS_OFFSET (128 + 176 + 8)
 
@@ -53,6 +55,7 @@ struct search {
 	size_t target_count;
 	// For a function that never returns: the first path that came to a prologue.
 	struct path entering;
+	bool met_call;
 };
 
 static bool first_visit(struct search *search, uint64_t target)
@@ -77,7 +80,7 @@ static void queue(struct search *search, const struct path *path, uint64_t targe
 // As opposed to a tail call, it goes to a sum or to an element of a table.
 static bool is_switch(struct reader *reader, uint64_t at, uint8_t target)
 {
-	for (uint64_t back = 1; back <= 4; back++) {
+	for (uint64_t back = 1; back <= MAX_SWITCH_INSTRUCTIONS; back++) {
 		struct a64_instruction in = reader_instruction(reader, at - back * A64_LENGTH);
 		if (a64_ends_run(&in))
 			break;
@@ -96,13 +99,27 @@ static enum outcome follow_jump(struct search *search, struct path *path, uint64
 	return first_visit(search, target) ? GOES_ON : DEAD_END;
 }
 
+static enum outcome follow_register(struct reader *reader, struct path *path, uint64_t at,
+				    uint8_t target)
+{
+	enum a64_kind move = last_move_of_link(reader, at);
+	if (path->restored || move == A64_LOAD)
+		return RETURNS;
+	if (target != A64_NONE && is_switch(reader, at, target)) {
+		path->may_stray = true;
+		return GOES_ON;
+	}
+	// The first entry of a PLT jumps with the link register on the stack.
+	return move == A64_STORE ? DEAD_END : RETURNS;
+}
+
 static enum outcome follow(struct search *search, struct path *path, uint64_t at,
 			   const struct a64_instruction *in)
 {
 	struct value *registers = path->machine.registers;
 	switch (in->kind) {
 	case A64_CALL:
-		path->may_stray = true;
+		search->met_call = path->may_stray = true;
 		path->restored = false;
 		return GOES_ON;
 	case A64_BRANCH:
@@ -111,14 +128,7 @@ static enum outcome follow(struct search *search, struct path *path, uint64_t at
 	case A64_JUMP:
 		return follow_jump(search, path, at + (uint64_t)in->immediate);
 	case A64_JUMP_REGISTER:
-		// The first entry of a PLT jumps with the link register on the stack.
-		if (path->restored || in->from == A64_NONE ||
-		    !is_switch(search->reader, at, in->from))
-			return path->restored || !run_has_moved_link(search->reader, at, A64_STORE)
-				       ? RETURNS
-				       : DEAD_END;
-		path->may_stray = true;
-		return GOES_ON;
+		return follow_register(search->reader, path, at, in->from);
 	case A64_RETURN:
 		registers[A64_LR] = registers[in->from];
 		return RETURNS;
@@ -177,6 +187,7 @@ static void start_search(struct search *search, struct reader *reader)
 	search->reader = reader;
 	search->waiting_count = search->target_count = 0;
 	search->entering.at = 0;
+	search->met_call = false;
 }
 
 static bool find_return(struct search *search, struct path path, struct layout *layout)
@@ -194,26 +205,42 @@ static bool find_return(struct search *search, struct path path, struct layout *
 	return false;
 }
 
-// As if the function that the path is entering returned at once.
-static bool layout_before_prologue(struct reader *reader, struct path path, struct layout *layout)
+// A method that was replaced on the stack lies on top of the frame of its first version. It has a
+// prologue like any other.
+static bool may_be_replaced(const struct reader *reader, const struct prologue *prologue)
 {
-	struct prologue prologue;
-	if (!prologue_run(reader, path.at, path.at, &prologue))
-		return false;
-	path.machine.registers[A64_SP].offset -= prologue.sp;
-	return layout_of(&path.machine, layout);
+	return reader->source->pid && prologue->owns_fp;
 }
 
-static bool layout_after_prologue(struct reader *reader, uint64_t offset, struct layout *layout)
+// As if the function that the path from `offset` is entering returned at once.
+static bool layout_before_prologue(struct reader *reader, uint64_t offset, struct path path,
+				   struct layout *layout)
+{
+	struct prologue whole, part;
+	if (!prologue_run(reader, path.at, UINT64_MAX, &whole))
+		return false;
+	bool within = offset >= whole.entry && offset <= path.at;
+	if (!prologue_run(reader, path.at, within ? offset : path.at, &part))
+		return false;
+	if (within)
+		machine_init(&path.machine, false);
+	path.machine.registers[A64_SP].offset -= part.sp;
+	bool found = layout_of(&path.machine, layout);
+	layout->partial = may_be_replaced(reader, &whole);
+	return found;
+}
+
+static bool layout_after_prologue(struct reader *reader, uint64_t offset, bool may_be_leaf,
+				  struct layout *layout)
 {
 	struct prologue prologue;
-	if (!prologue_find(reader, offset, &prologue))
+	if (!prologue_find(reader, offset, may_be_leaf, &prologue))
 		return false;
 	*layout = (struct layout){ .base = prologue.owns_fp ? ORIGIN_FP : ORIGIN_SP,
 				   .cfa = prologue.owns_fp ? -prologue.fp_slot : -prologue.sp,
 				   .fp_slot = prologue.fp_slot,
 				   .lr_slot = prologue.lr_slot,
-				   .partial = prologue.owns_fp && reader->source->pid };
+				   .partial = may_be_replaced(reader, &prologue) };
 	return true;
 }
 
@@ -227,7 +254,7 @@ static void prefer_frame_pointer(struct reader *reader, uint64_t offset,
 	int32_t record = layout->cfa + layout->fp_slot;
 	struct prologue prologue;
 	if (registers->value[REGISTER_SP] + (uint64_t)record == registers->value[REGISTER_FP] ||
-	    (prologue_find(reader, offset, &prologue) && prologue.owns_fp &&
+	    (prologue_find(reader, offset, false, &prologue) && prologue.owns_fp &&
 	     prologue.fp_slot - prologue.sp == record)) {
 		layout->base = ORIGIN_FP;
 		layout->cfa = -layout->fp_slot;
@@ -252,49 +279,70 @@ static struct unwind_rule rule_of(struct layout layout)
 	};
 }
 
-// The number of the system call at `at`, if one of the last `reach` instructions sets it; else -1.
-static int64_t system_call_at(struct reader *reader, uint64_t at, uint64_t reach)
+// Whether the two instructions at `at` make that system call.
+static bool is_system_call(struct reader *reader, uint64_t at, int64_t number)
 {
-	for (uint64_t back = 1; back <= reach && reader_word(reader, at) == SVC; back++) {
-		struct a64_instruction in = reader_instruction(reader, at - back * A64_LENGTH);
-		if (in.to == CALL_NUMBER_REGISTER)
-			return in.kind == A64_CONSTANT ? in.immediate : -1;
-	}
-	return -1;
+	struct a64_instruction in = reader_instruction(reader, at);
+	return in.kind == A64_CONSTANT && in.to == CALL_NUMBER_REGISTER && in.immediate == number &&
+	       reader_word(reader, at + A64_LENGTH) == SVC;
 }
 
 // A handler returns to two instructions. A thread in their system call stands just past them.
 static bool is_signal_return(struct reader *reader, uint64_t offset, bool returning)
 {
 	for (uint64_t done = 0; done <= (returning ? 0 : 2); done++)
-		if (system_call_at(reader, offset + A64_LENGTH - done * A64_LENGTH, 1) ==
-		    CALL_SIGRETURN)
+		if (is_system_call(reader, offset - done * A64_LENGTH, CALL_SIGRETURN))
 			return true;
-	return false;
-}
-
-// Between the clone system call and the new thread's first code there are only a test and a branch.
-static bool is_after_clone(struct reader *reader, uint64_t offset)
-{
-	for (uint64_t at = offset - A64_LENGTH; offset - at <= 2 * A64_LENGTH; at -= A64_LENGTH) {
-		int64_t call = system_call_at(reader, at, 8);
-		if (call == CALL_CLONE || call == CALL_CLONE3)
-			return true;
-	}
 	return false;
 }
 
 // A thread's first code makes one call, and then ends the thread.
 static bool is_entry_code(struct reader *reader, uint64_t offset, bool returning)
 {
-	uint64_t call = offset - A64_LENGTH;
-	for (; !returning && call != offset + 3 * A64_LENGTH; call += A64_LENGTH) {
-		struct a64_instruction in = reader_instruction(reader, call + A64_LENGTH);
-		returning = in.kind == A64_CALL;
-		if (!returning && a64_ends_run(&in))
+	uint64_t at = offset;
+	for (bool called = returning; !called; at += A64_LENGTH) {
+		struct a64_instruction in = reader_instruction(reader, at);
+		called = in.kind == A64_CALL;
+		if (!called && (a64_ends_run(&in) || at - offset >= MAX_ENTRY_BYTES))
 			return false;
 	}
-	return returning && system_call_at(reader, call + 2 * A64_LENGTH, 1) == CALL_EXIT;
+	return is_system_call(reader, at, CALL_EXIT);
+}
+
+// Between the clone system call and the new thread's first code there are only a test and a branch.
+// fork() makes the same call, but its child keeps its callers.
+static bool is_after_clone(struct reader *reader, uint64_t offset)
+{
+	uint64_t at = offset;
+	struct a64_instruction in = reader_instruction(reader, at);
+	if (in.kind != A64_BRANCH)
+		in = reader_instruction(reader, at += A64_LENGTH);
+	bool after_call = reader_word(reader, offset - A64_LENGTH) == SVC ||
+			  (at == offset && reader_word(reader, offset - 2 * A64_LENGTH) == SVC);
+	return after_call && in.kind == A64_BRANCH &&
+	       is_entry_code(reader, at + (uint64_t)in.immediate, false);
+}
+
+// As in longjmp, and where a catch block is left: the registers are partly those of another frame.
+static bool is_switching_context(struct reader *reader, uint64_t offset)
+{
+	bool sp_replaced = false;
+	uint64_t at = offset;
+	while (offset - at < MAX_CONTEXT_TAIL * A64_LENGTH) {
+		struct a64_instruction before = reader_instruction(reader, at - A64_LENGTH);
+		if (a64_ends_run(&before))
+			break;
+		at -= A64_LENGTH;
+	}
+	for (; at < offset + MAX_EPILOGUE_INSTRUCTIONS * A64_LENGTH; at += A64_LENGTH) {
+		struct a64_instruction in = reader_instruction(reader, at);
+		if (a64_ends_run(&in))
+			return sp_replaced &&
+			       (in.kind == A64_RETURN || in.kind == A64_JUMP_REGISTER);
+		if (in.to == A64_SP || in.from == A64_SP)
+			sp_replaced = in.kind == A64_ADD && in.to == A64_SP && in.from < A64_FP;
+	}
+	return false;
 }
 
 // For the places where neither call-frame information nor the code tells of a caller as usual.
@@ -308,6 +356,8 @@ static bool find_special_rule(struct reader *reader, uint64_t offset, bool retur
 	} else if (returning && reader_instruction(reader, offset - A64_LENGTH).kind != A64_CALL &&
 		   !reader->failed) {
 		special.kind = RULE_NOT_A_CALLER;
+	} else if (!returning && is_switching_context(reader, offset)) {
+		special.kind = RULE_UNKNOWN;
 	} else {
 		return false;
 	}
@@ -319,19 +369,19 @@ static struct unwind_rule infer_rule(struct reader *reader, uint64_t offset, boo
 				     const struct registers *registers)
 {
 	struct search search;
-	struct layout layout;
+	struct layout layout = { 0 };
 	start_search(&search, reader);
 	struct path path = path_from(offset, returning);
 	if (find_return(&search, path, &layout)) {
 		prefer_frame_pointer(reader, offset, registers, &layout);
 		return rule_of(layout);
 	}
-	// What lies beyond the end might show this to be a stub, which has no prologue.
-	bool may_be_stub = reader->met_end && !returning;
-	bool found = search.entering.at
-			     ? layout_before_prologue(reader, search.entering, &layout)
-			     : !may_be_stub && layout_after_prologue(reader, offset, &layout);
-	layout.partial |= search.entering.at && reader->source->pid;
+	bool may_be_leaf = !returning && !search.met_call, found = false;
+	if (search.entering.at)
+		found = layout_before_prologue(reader, offset, search.entering, &layout);
+	else if (!may_be_leaf ||
+		 !reader->met_end) // Else it may be a stub that leads beyond the end.
+		found = layout_after_prologue(reader, offset, may_be_leaf, &layout);
 	struct unwind_rule rule =
 		found ? rule_of(layout)
 		      : (struct unwind_rule){ .kind = RULE_UNKNOWN, .inferred = true };
@@ -363,7 +413,7 @@ static bool layout_in_epilogue(struct reader *reader, uint64_t offset, struct la
 		if (in.kind == A64_RETURN)
 			return in.from == A64_LR && layout_of(&machine, layout);
 		if (in.kind == A64_JUMP || in.kind == A64_JUMP_REGISTER)
-			return run_has_moved_link(reader, at, A64_LOAD) &&
+			return last_move_of_link(reader, at) == A64_LOAD &&
 			       layout_of(&machine, layout);
 		if (a64_ends_run(&in) || in.kind == A64_SYSTEM_CALL)
 			break;
@@ -372,13 +422,26 @@ static bool layout_in_epilogue(struct reader *reader, uint64_t offset, struct la
 	return false;
 }
 
+// glibc's _dl_runtime_resolve leaves what the PLT has pushed out of its frame, and at its first
+// instruction does not tell of it at all.
+static bool is_lazy_binding(struct reader *reader, uint64_t offset, const struct unwind_rule *rule)
+{
+	if (rule->kind != RULE_OFFSETS)
+		return false;
+	return rule->saved[PRESERVED_PC] > 0 ||
+	       (!rule->cfa_offset && reader_word(reader, offset + A64_LENGTH) == PUSH_X8_X9);
+}
+
 void unwind_code_correct(const struct code_source *source, uint64_t offset, bool returning,
 			 struct unwind_rule *rule)
 {
 	struct reader reader;
 	reader_init(&reader, source);
-	if (rule->kind == RULE_OUTERMOST || find_special_rule(&reader, offset, returning, rule) ||
-	    returning)
+	if (rule->kind == RULE_OUTERMOST || find_special_rule(&reader, offset, returning, rule))
+		return;
+	if (is_lazy_binding(&reader, offset, rule))
+		*rule = infer_rule(&reader, offset, returning, &(struct registers){ 0 });
+	if (returning)
 		return;
 	struct layout layout;
 	if (layout_in_epilogue(&reader, offset, &layout) && rule_of(layout).kind == RULE_OFFSETS)

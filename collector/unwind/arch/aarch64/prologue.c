@@ -60,45 +60,49 @@ bool prologue_run(struct reader *reader, uint64_t store, uint64_t until, struct 
 		(prologue->lr_slot < 0 && value_is(machine.lr.address, ORIGIN_SP)));
 }
 
-bool run_has_moved_link(struct reader *reader, uint64_t at, enum a64_kind kind)
+enum a64_kind last_move_of_link(struct reader *reader, uint64_t at)
 {
 	for (uint64_t back = A64_LENGTH; back <= LONGEST_RUN; back += A64_LENGTH) {
 		struct a64_instruction in = reader_instruction(reader, at - back);
 		if (a64_ends_run(&in))
 			break;
-		if (kind == A64_STORE ? prologue_saves_link(reader, at - back)
-				      : a64_moves(&in, kind, A64_LR) && in.from == A64_SP)
-			return true;
+		if (prologue_saves_link(reader, at - back) ||
+		    (a64_moves(&in, A64_LOAD, A64_LR) && in.from == A64_SP))
+			return in.kind;
 	}
-	return false;
+	return A64_OTHER;
 }
 
 // A function is over where the flow stops and no branch has led further. What follows has no frame.
-static bool function_reaches(struct reader *reader, uint64_t store, uint64_t goal)
+// If `wary`, so it is at any call behind such a stop: native compilers put no trap after abort().
+static bool function_reaches(struct reader *reader, uint64_t store, uint64_t goal, bool wary)
 {
+	bool has_stopped = false;
 	uint64_t furthest = store;
 	for (uint64_t at = store; at < goal && furthest < goal; at += A64_LENGTH) {
 		struct a64_instruction in = reader_instruction(reader, at);
 		bool jumps = in.kind == A64_JUMP || in.kind == A64_JUMP_REGISTER;
 		bool stays = in.kind == A64_BRANCH ||
-			     (jumps && !run_has_moved_link(reader, at, A64_LOAD));
+			     (jumps && last_move_of_link(reader, at) != A64_LOAD);
 		if (stays && in.kind == A64_JUMP_REGISTER)
 			return true;
 		if (stays)
 			furthest = max_u64(furthest, at + (uint64_t)in.immediate);
-		if (in.kind >= A64_JUMP && furthest <= at)
+		bool stops = in.kind >= A64_JUMP || (in.kind == A64_CALL && wary && has_stopped);
+		has_stopped |= stops;
+		if (stops && furthest <= at)
 			return false;
 	}
 	return true;
 }
 
-bool prologue_find(struct reader *reader, uint64_t at, struct prologue *prologue)
+bool prologue_find(struct reader *reader, uint64_t at, bool may_be_leaf, struct prologue *prologue)
 {
 	uint64_t limit = max_u64(sub_or_zero(at, LONGEST_FUNCTION), reader->source->start);
 	for (uint64_t store = at; store >= limit + A64_LENGTH && !reader->failed;) {
 		store -= A64_LENGTH;
 		if (prologue_saves_link(reader, store))
-			return function_reaches(reader, store, at) &&
+			return function_reaches(reader, store, at, may_be_leaf) &&
 			       prologue_run(reader, store, at, prologue);
 	}
 	return false;

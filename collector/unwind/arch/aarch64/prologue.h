@@ -17,7 +17,8 @@ bool prologue_saves_link(struct reader *reader, uint64_t at);
 // What the prologue with that store has done when execution gets to `until`.
 bool prologue_run(struct reader *reader, uint64_t store, uint64_t until, struct prologue *prologue);
 // The same for the function that `at` lies in. False if that has none before `at`.
-bool prologue_find(struct reader *reader, uint64_t at, struct prologue *prologue);
-// Whether the straight run of code before `at` has saved (A64_STORE) or restored (A64_LOAD) the
-// link register.
-bool run_has_moved_link(struct reader *reader, uint64_t at, enum a64_kind kind);
+// `may_be_leaf` asks for more proof that `at` is not in a function without a frame behind it.
+bool prologue_find(struct reader *reader, uint64_t at, bool may_be_leaf, struct prologue *prologue);
+// What the straight run of code before `at` last did with the link register: A64_STORE if it saved
+// it, A64_LOAD if it restored it, and else A64_OTHER.
+enum a64_kind last_move_of_link(struct reader *reader, uint64_t at);
