@@ -11,6 +11,7 @@ from support import pauses
 from support.agent import Agent
 from support.isolation import on_cpus
 from support.pauses import BOTH_CPUS, MS, advice_on, favoured, variable_in
+from support.store import Store
 from support.workloads import SERVER_GC
 
 # Else it follows the size of the processor's cache.
@@ -74,6 +75,18 @@ def test_the_reason_is_named_under_server_gc_on_dotnet_8(rig, reason):
     found, summary = run(rig, reason, SERVER_GC, on_cpus(BOTH_CPUS), runtime=8)
     assert_said(found, REASONS[reason][0])
     assert advised_reasons(summary) == {reason}
+
+
+def test_a_caller_without_a_name_is_not_replaced_by_the_next(rig):
+    service = Store(rig)
+    service.get("/collect")
+    unnamed = ["--profile", "gc-collect", "--rundown", "none"]
+    recorder = rig.braid.start_recording("-p", service.pid, *unnamed)
+    service.get("/collect")
+    found, _ = pauses.split(rig.braid.json_lines("gc", recorder.stop()))
+    (induced,) = [pause for pause in found if pause["reason"] == "induced"]
+    assert any("AspNetCore" in (frame["name"] or "") for frame in induced["trigger_stack"])
+    assert "the program or a tool asked for it" in induced["sentence"]
 
 
 def test_one_heap_that_does_all_the_marking_is_named(rig):

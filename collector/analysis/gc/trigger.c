@@ -32,6 +32,9 @@ static void find_methods(struct trigger *trigger)
 {
 	const char *own = NULL, *any = NULL, *call = NULL, *caller = NULL;
 	array_for_each(frame, &trigger->thread.stack) {
+		// A method that lacks its name may be the one, so none beyond it takes the blame.
+		if (!frame->managed && !frame->name && strcmp(frame->module, "[jit]") == 0)
+			break;
 		if (!frame->managed || strstr(frame->name, "IL_STUB_"))
 			continue;
 		if (span_starts_with(span_of(frame->name), GC_CLASS) && !caller) {
