@@ -15,6 +15,7 @@ IN_GUEST = "BRAID_GUEST" in os.environ
 IN_ARM64_GUEST = IN_GUEST and platform.machine() == "aarch64"
 ARM64_BRAID = Path(os.environ.get("BRAID_ARM64", ROOT / "build/aarch64/braid")).resolve()
 RUNTIMES = (8, 10) if IN_ARM64_GUEST else (6, 8, 9, 10)
+RUNTIMES += (7,) if "BRAID_EVERY_CASE" in os.environ and not IN_ARM64_GUEST else ()
 
 
 @functools.cache
