@@ -10,6 +10,7 @@ install-agent:
 		>$(DESTDIR)$(UNITDIR)/braid-agent.service
 	$(INSTALL) -D -m 644 -t $(DESTDIR)$(DOCDIR)/examples \
 		scripts/systemd/agent.yaml scripts/kubernetes/braid.yaml
+	$(INSTALL) -m 644 scripts/kubernetes/Containerfile.archive $(DESTDIR)$(DOCDIR)/examples
 	cp -R --no-preserve=mode,ownership scripts/kubernetes/chart \
 		$(DESTDIR)$(DOCDIR)/examples
 

@@ -8,6 +8,7 @@ install-program: $(PROGRAM)
 	$(INSTALL) -D -m 755 $< $(DESTDIR)$(BINDIR)/braid
 	$(INSTALL) -D -m 644 -t $(DESTDIR)$(DOCDIR) $(wildcard README.md) LICENSE
 	$(INSTALL) -D -m 644 -t $(DESTDIR)$(DOCDIR)/docs $(wildcard docs/*.md docs/*.yaml)
+	$(INSTALL) -D -m 644 -t $(DESTDIR)$(DOCDIR)/docs/guides $(wildcard docs/guides/*.md)
 	$(INSTALL) -D -m 644 -t $(DESTDIR)$(DOCDIR)/docs/images $(wildcard docs/images/*)
 	$(INSTALL) -D -m 644 -t $(DESTDIR)$(DOCDIR)/docs/examples docs/examples/print_events.c
 
