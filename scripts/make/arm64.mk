@@ -12,4 +12,23 @@ ARM64_BUILD := $(BUILD)/aarch64
 arm64: $(ARM64_BUILD)/braid
 $(ARM64_BUILD)/%: arm64-always
 	+@scripts/arm64/cross $(MAKE) BUILD=$(ARM64_BUILD) $@
+
+# All of tests/arm64 on Debian's 6.12, and then a short set on each KERNEL:PROCESSOR. Cortex-A72
+# has no atomic instructions, and only QEMU's own processor has all sizes of pages.
+ARM64_MACHINES ?= 5.10:cortex-a72 6.1:neoverse-n1 16k: 64k:neoverse-n1
+
+artifact-arm64-%: arm64-always
+	@scripts/artifact arm64-$*
+
+.PHONY: test-arm64
+test-arm64: all arm64
+	$(MAKE) $(ARM64_BUILD)/step_unwind
+	/usr/bin/python3 -m pytest --quiet tests/arm64
+	@failed=; for machine in $(ARM64_MACHINES); do \
+		echo "== $$machine"; \
+		export BRAID_ARM64_KERNEL=$${machine%:*} BRAID_ARM64_CPU=$${machine#*:}; \
+		scripts/artifact arm64-kernel-$$BRAID_ARM64_KERNEL >/dev/null && \
+			/usr/bin/python3 -m pytest --quiet tests/kernels/test_short_set.py \
+			tests/kernels/test_memory.py || failed="$$failed $$machine"; \
+	done; [ -z "$$failed" ] || { echo "failed on:$$failed"; exit 1; }
 endif

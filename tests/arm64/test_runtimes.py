@@ -22,14 +22,11 @@ def test_a_late_thread_is_named_with_its_method(rig, runtime):
 
 def test_slow_requests_have_their_causes(rig, runtime):
     # Under emulation the background compiler would keep a CPU busy throughout.
-    service = Store(
-        rig, runtime, env={"DOTNET_TC_BackgroundWorkerTimeoutMs": 0, "DOTNET_TC_CallCounting": 0}
-    )
+    service = Store(rig, runtime, env={"DOTNET_TC_CallCounting": 0})
     for path in ("/sleep/1", "/compute/1"):
         service.call(path, 3)
-    recorder = rig.braid.start_recording(
-        "-p", service.pid, "--profile", "requests", "--frequency", 99
-    )
+    options = ["--profile", "requests", "--frequency", 99, *arm64.ROOMY_RING]
+    recorder = rig.braid.start_recording("-p", service.pid, *options)
     service.call("/empty", 3)
     for path in ("/sleep/400", "/compute/400"):
         service.call(path, 10)

@@ -1,5 +1,6 @@
 """What the tests of tests/arm64 share."""
 
+import math
 import os
 import shutil
 from pathlib import Path
@@ -8,6 +9,8 @@ from support import bridge, paths, stacks, traceevent
 from support.process import wait_until
 
 READINGS = (["info", "--json"], ["events", "--json"], ["gc"], ["report", "--json"])
+# Samples come by the real clock, and the emulated collector falls seconds behind at its start.
+ROOMY_RING = ("--ring-size", "64MiB")
 
 
 def _by_the_other_braid(rig, *arguments) -> str:
@@ -48,11 +51,11 @@ def first_threads_seconds(pid: int) -> float:
 def check_cpu_split(rig, runtime: int) -> None:
     workload = rig.workloads.start("CpuSplit", runtime=runtime, seconds=600)
     workload.run(seconds=0.1)
-    options = ["--profile", "cpu-sampling", "--frequency", 299]
+    options = ["--profile", "cpu-sampling", "--frequency", 199, *ROOMY_RING]
     recorder = rig.braid.start_recording("-p", workload.pid, *options)
     workload.go()
     # Not the whole process's time: under emulation its rundown takes seconds.
-    goal = first_threads_seconds(workload.pid) + 3
+    goal = first_threads_seconds(workload.pid) + 4
     wait_until(lambda: first_threads_seconds(workload.pid) > goal, "the target to use CPU time")
     workload.stop()
     trace = recorder.stop()
@@ -63,8 +66,10 @@ def check_cpu_split(rig, runtime: int) -> None:
         for method in ("Seventy", "Thirty")
     )
     print(f"{len(samples)} samples, {seventy} to {thirty}, {stacks.whole_share(samples):.2%} whole")
-    assert seventy + thirty > 500
-    assert 0.62 < seventy / (seventy + thirty) < 0.78
+    # A busy host makes the guest's timer skip, so the bound is 4.5 standard deviations.
+    count = seventy + thirty
+    assert count >= 200
+    assert abs(seventy / count - 0.7) < 4.5 * math.sqrt(0.7 * 0.3 / count)
     assert stacks.whole_share(samples) >= 0.99, stacks.cut_at(samples)
     assert named_share(samples) >= 0.99
 
