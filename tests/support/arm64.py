@@ -71,7 +71,9 @@ def check_cpu_split(rig, runtime: int) -> None:
     assert count >= 200
     assert abs(seventy / count - 0.7) < 4.5 * math.sqrt(0.7 * 0.3 / count)
     assert stacks.whole_share(samples) >= 0.99, stacks.cut_at(samples)
-    assert named_share(samples) >= 0.99
+    assert stacks.named_managed_share(samples) >= 0.99
+    # The other threads run the session's start once, where the emulator dwells on nameless stubs.
+    assert named_share([sample for sample in samples if sample["tid"] == workload.pid]) >= 0.99
 
     info = rig.braid.info(trace)
     assert (info["architecture"], info["page_size"]) == ("aarch64", os.sysconf("SC_PAGE_SIZE"))

@@ -1,7 +1,7 @@
 // Linux does not know who asked for anonymous memory, but each owner lays its own out in a way
 // that no other does:
 //
-//   a stack          a guard of a page or two, then at most some MiB
+//   a stack          a small guard, then at most some MiB
 //   a glibc arena    heaps of 64 MiB, aligned to that: a part in use, then the rest reserved
 //   the GC's heap    one long reservation, in which each region starts on a MiB with a part in use
 //   the runtime      other small parts in use, each at the start of a reservation
@@ -9,13 +9,14 @@
 // What is left is malloc's large blocks, and whatever a library maps for itself.
 #include "collector/source/memory/regions.h"
 
+#include "arch_memory.h"
 #include "collector/platform/files/procfs_target.h"
 
 #define ARENA_HEAP_SIZE (64 * MIB)
 #define LEAST_GC_RESERVATION (32 * MIB)
 #define VAST_RESERVATION (256 * MIB)
-#define SEGMENT_LEAD (8 * KIB) // By which the segments of .NET 6 start early.
-#define LARGEST_GUARD (8 * KIB)
+#define SEGMENT_LEAD (2 * (uint64_t)getpagesize()) // By which the segments of .NET 6 start early.
+#define MUSL_STACK_GUARD (8 * KIB)
 // Before Linux 6.7 a stack merges with a block above it, and that is mostly the block's.
 #define LARGEST_STACK (16 * MIB)
 #define LARGEST_RUNTIME_PART (4 * MIB)
@@ -24,6 +25,12 @@
 static uint64_t size_of(const struct region *region)
 {
 	return region->end - region->start;
+}
+
+static bool is_guard_sized(const struct region *region)
+{
+	return size_of(region) <= max_u64(MUSL_STACK_GUARD, (uint64_t)getpagesize()) ||
+	       size_of(region) == GLIBC_STACK_GUARD;
 }
 
 static enum memory_owner owner_of_path(const char *path)
@@ -101,7 +108,7 @@ static bool is_stack(const struct region_list *regions, size_t index)
 {
 	const struct region *region = &regions->items[index];
 	return index && continues(regions, index, REGION_ANONYMOUS) &&
-	       region[-1].form == REGION_RESERVED && size_of(region - 1) <= LARGEST_GUARD &&
+	       region[-1].form == REGION_RESERVED && is_guard_sized(region - 1) &&
 	       size_of(region) <= LARGEST_STACK;
 }
 
@@ -165,7 +172,7 @@ static size_t claim_gc_chain(struct region_list *regions, size_t first)
 			break;
 		at = piece.end;
 		end = is_like_arena(&piece) ? end : at;
-		has_room |= end == at && size_of(&regions->items[at - 1]) > LARGEST_GUARD;
+		has_room |= end == at && !is_guard_sized(&regions->items[at - 1]);
 	}
 	if (has_room &&
 	    regions->items[end - 1].end - regions->items[first].start >= LEAST_GC_RESERVATION)
@@ -206,8 +213,7 @@ void regions_classify(struct region_list *regions, bool has_runtime)
 		else if (is_stack(regions, i))
 			region->owner = OWNER_STACKS;
 		else if (has_runtime && size_of(region) <= largest_part &&
-			 continues(regions, i + 1, REGION_RESERVED) &&
-			 size_of(region + 1) > LARGEST_GUARD)
+			 continues(regions, i + 1, REGION_RESERVED) && !is_guard_sized(region + 1))
 			region->owner = OWNER_RUNTIME;
 	}
 }

@@ -1,0 +1,3 @@
+#pragma once
+
+#define GLIBC_STACK_GUARD (64 * KIB) // Whatever the size of a page.

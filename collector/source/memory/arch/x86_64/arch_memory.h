@@ -1,0 +1,3 @@
+#pragma once
+
+#define GLIBC_STACK_GUARD (4 * KIB)
