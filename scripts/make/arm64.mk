@@ -21,7 +21,7 @@ artifact-arm64-%: arm64-always
 	@scripts/artifact arm64-$*
 
 .PHONY: test-arm64
-test-arm64: all arm64
+test-arm64: all arm64 $(addprefix artifact-,workload checker arm64-dotnet arm64-native arm64-store)
 	$(MAKE) $(ARM64_BUILD)/step_unwind
 	/usr/bin/python3 -m pytest --quiet tests/arm64
 	@failed=; for machine in $(ARM64_MACHINES); do \

@@ -1,11 +1,26 @@
 """What users come for, on each runtime for arm64."""
 
+import time
+
 import pytest
 
 from support import arm64, gcdump, pauses, stacks, store
+from support.measure import cpu_seconds
+from support.process import wait_until
 from support.store import Store
 
 pytestmark = pytest.mark.parametrize("runtime", [8, 10])
+
+
+def wait_until_idle(pid: int) -> None:
+    """Under emulation the start of a session keeps a process busy for seconds."""
+
+    def is_idle() -> bool:
+        before = cpu_seconds(pid)
+        time.sleep(1)
+        return cpu_seconds(pid) - before < 0.2
+
+    wait_until(is_idle, "the rundown to end")
 
 
 def test_a_cpu_split_is_recovered(rig, runtime):
@@ -13,20 +28,28 @@ def test_a_cpu_split_is_recovered(rig, runtime):
 
 
 def test_a_throttled_pause_has_its_cause(rig, runtime):
-    pauses.check_throttled(rig, runtime=runtime)
+    pauses.check_throttled(rig, "--rundown", "none", runtime=runtime, env=arm64.NO_TIERS)
 
 
 def test_a_late_thread_is_named_with_its_method(rig, runtime):
-    pauses.check_straggler(rig, runtime=runtime)
+    workload = rig.workloads.start("Straggler", runtime=runtime, env=arm64.NO_TIERS, count=5)
+    workload.run(count=1)
+    options = ["--profile", "gc-collect,sched,cpu-sampling", "--frequency", 99, *arm64.ROOMY_RING]
+    recorder = rig.braid.start_recording("-p", workload.pid, *options)
+    wait_until_idle(workload.pid)
+    workload.run()
+    found, _ = pauses.split(rig.braid.json_lines("gc", recorder.stop()))
+    for pause in pauses.assert_verdict(found, "straggler"):
+        assert "(late) in Workloads.Straggler.FillMemory" in pause["sentence"]
 
 
 def test_slow_requests_have_their_causes(rig, runtime):
-    # Under emulation the background compiler would keep a CPU busy throughout.
-    service = Store(rig, runtime, env={"DOTNET_TC_CallCounting": 0})
+    service = Store(rig, runtime, env=arm64.NO_TIERS)
     for path in ("/sleep/1", "/compute/1"):
         service.call(path, 3)
     options = ["--profile", "requests", "--frequency", 99, *arm64.ROOMY_RING]
     recorder = rig.braid.start_recording("-p", service.pid, *options)
+    wait_until_idle(service.pid)
     service.call("/empty", 3)
     for path in ("/sleep/400", "/compute/400"):
         service.call(path, 10)
@@ -42,6 +65,8 @@ def test_slow_requests_have_their_causes(rig, runtime):
 
 def test_a_heap_dump_has_every_object(rig, runtime):
     workload = rig.workloads.start("Heap", runtime=runtime, nodes=5000)
+    # An emulated runtime takes longer over its first session than `gcdump` waits.
+    rig.braid.start_recording("-p", workload.pid, "--profile", "gc-collect").stop()
     file = rig.scratch / "heap.gcdump"
     rig.braid.run("gcdump", "-p", workload.pid, "-o", file)
     graph = gcdump.Graph(file)

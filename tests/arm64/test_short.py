@@ -12,7 +12,7 @@ def test_a_cpu_split_is_recovered_and_reads_the_same_on_the_host(rig):
 
 
 def test_a_throttled_pause_has_its_cause(rig):
-    pauses.check_throttled(rig)
+    pauses.check_throttled(rig, "--rundown", "none", env=arm64.NO_TIERS)
 
 
 def test_wakers_and_faults_are_known(braid, workloads):

@@ -11,6 +11,8 @@ from support.process import wait_until
 READINGS = (["info", "--json"], ["events", "--json"], ["gc"], ["report", "--json"])
 # Samples come by the real clock, and the emulated collector falls seconds behind at its start.
 ROOMY_RING = ("--ring-size", "64MiB")
+# Under emulation the background compiler would keep a CPU busy throughout.
+NO_TIERS = {"DOTNET_TieredCompilation": 0}
 
 
 def _by_the_other_braid(rig, *arguments) -> str:
@@ -49,7 +51,7 @@ def first_threads_seconds(pid: int) -> float:
 
 
 def check_cpu_split(rig, runtime: int) -> None:
-    workload = rig.workloads.start("CpuSplit", runtime=runtime, seconds=600)
+    workload = rig.workloads.start("CpuSplit", runtime=runtime, env=NO_TIERS, seconds=600)
     workload.run(seconds=0.1)
     options = ["--profile", "cpu-sampling", "--frequency", 199, *ROOMY_RING]
     recorder = rig.braid.start_recording("-p", workload.pid, *options)

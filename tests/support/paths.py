@@ -54,6 +54,8 @@ def garnet(runtime: int) -> list:
 @functools.cache
 def artifact(name: str) -> Path:
     """The directory of one of scripts/artifact's programs, built if need be."""
+    if name in ("native", "store") and platform.machine() == "aarch64":
+        name = f"arm64-{name}"
     if bridge.connected():
         return Path(bridge.call("artifact", name))
     return Path(subprocess.check_output([ROOT / "scripts/artifact", name], text=True).strip())
@@ -61,4 +63,4 @@ def artifact(name: str) -> Path:
 
 def native(name: str) -> Path:
     """The program built from tests/workloads/native/NAME.c."""
-    return _installed(artifact("arm64-native" if IN_ARM64_GUEST else "native") / name)
+    return _installed(artifact("native") / name)
