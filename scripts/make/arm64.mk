@@ -23,6 +23,7 @@ artifact-arm64-%: arm64-always
 .PHONY: test-arm64
 test-arm64: all arm64 $(addprefix artifact-,workload checker arm64-dotnet arm64-native arm64-store)
 	$(MAKE) $(ARM64_BUILD)/step_unwind
+	$(MAKE) $(ARM64_BUILD)/braid-image.tar
 	/usr/bin/python3 -m pytest --quiet tests/arm64
 	@failed=; for machine in $(ARM64_MACHINES); do \
 		echo "== $$machine"; \

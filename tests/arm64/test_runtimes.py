@@ -5,6 +5,7 @@ import time
 import pytest
 
 from support import arm64, gcdump, pauses, stacks, store
+from support.isolation import on_cpus
 from support.measure import cpu_seconds
 from support.process import wait_until
 from support.store import Store
@@ -32,7 +33,11 @@ def test_a_throttled_pause_has_its_cause(rig, runtime):
 
 
 def test_a_late_thread_is_named_with_its_method(rig, runtime):
-    workload = rig.workloads.start("Straggler", runtime=runtime, env=arm64.NO_TIERS, count=5)
+    # It has a CPU to itself, or it would truly be waiting for that.
+    wrap = pauses.favoured(rig).wrap + on_cpus(pauses.SECOND_CPU)
+    workload = rig.workloads.start(
+        "Straggler", runtime=runtime, env=arm64.NO_TIERS, wrap=wrap, late_cpu=pauses.FIRST_CPU
+    )
     workload.run(count=1)
     options = ["--profile", "gc-collect,sched,cpu-sampling", "--frequency", 99, *arm64.ROOMY_RING]
     recorder = rig.braid.start_recording("-p", workload.pid, *options)
@@ -44,7 +49,7 @@ def test_a_late_thread_is_named_with_its_method(rig, runtime):
 
 
 def test_slow_requests_have_their_causes(rig, runtime):
-    service = Store(rig, runtime, env=arm64.NO_TIERS)
+    service = Store(rig, runtime, env=arm64.NO_TIERS, wrap=pauses.favoured(rig).wrap)
     for path in ("/sleep/1", "/compute/1"):
         service.call(path, 3)
     options = ["--profile", "requests", "--frequency", 99, *arm64.ROOMY_RING]

@@ -2,17 +2,13 @@
 
 import pytest
 
-from support import arm64, kernel, pauses
+from support import arm64, kernel
 from support.isolation import on_cpus
 from support.kernel import Timeline
 
 
 def test_a_cpu_split_is_recovered_and_reads_the_same_on_the_host(rig):
     arm64.check_cpu_split(rig, runtime=10)
-
-
-def test_a_throttled_pause_has_its_cause(rig):
-    pauses.check_throttled(rig, "--rundown", "none", env=arm64.NO_TIERS)
 
 
 def test_wakers_and_faults_are_known(braid, workloads):

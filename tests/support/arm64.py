@@ -79,6 +79,6 @@ def check_cpu_split(rig, runtime: int) -> None:
 
     info = rig.braid.info(trace)
     assert (info["architecture"], info["page_size"]) == ("aarch64", os.sysconf("SC_PAGE_SIZE"))
-    times = traceevent.read(trace, thread_time=True)["thread_time"]
-    assert any("CpuSplit.Seventy" in " ".join(time["frames"]) for time in times)
+    theirs = traceevent.read(trace)["cpu_stacks"]
+    assert seventy == sum(s["count"] for s in theirs if "Seventy(" in " ".join(s["frames"]))
     assert_reads_the_same(rig, trace)

@@ -1,5 +1,6 @@
 """What must hold of the stacks of tests/workloads/native/waiters.c, on every kernel."""
 
+import platform
 import signal
 import time
 from pathlib import Path
@@ -10,6 +11,10 @@ from support.process import wait_until
 RUNNABLE, SLEEPING, STOPPED = 0, 1, 4
 NAP_EVENTS = "syscalls:sys_enter_clock_nanosleep,raw_syscalls:sys_exit"
 CHAINS = [[f"wait_{n}_inner", f"wait_{n}_outer", f"wait_{n}"] for n in ("left", "right")]
+# The system call behind pause(), and where that sleeps. arm64 has only ppoll.
+PAUSE_CALL, PAUSE_NAME = (
+    ("73 ", "hrtimeout") if platform.machine() == "aarch64" else ("34 ", "pause")
+)
 
 
 def own_names(event: dict) -> list[str]:
@@ -26,7 +31,7 @@ def start(workloads, count: int, nap_us: int, **options):
     """Returns once the thread that waits for good does so."""
     program = workloads.native("waiters", count, nap_us, **options)
     call = Path(f"/proc/{tid_named(program.pid, 'for good')}/syscall")
-    wait_until(lambda: call.read_text().startswith("34 "), "the thread to pause")
+    wait_until(lambda: call.read_text().startswith(PAUSE_CALL), "the thread to pause")
     return program
 
 
@@ -46,7 +51,7 @@ def check_two_looks(braid, workloads, **options) -> None:
     for look in (first, last):
         assert stacks.is_whole(look)
         assert own_names(look) == ["wait_for_good"]
-        assert any("pause" in (frame["name"] or "") for frame in look["stack"][:2])
+        assert any(PAUSE_NAME in (frame["name"] or "") for frame in look["stack"][:2])
         assert look["stack"] != stacks.user_frames(look)
         assert look["fields"]["State"] == SLEEPING
         since_ns = look["time_ns"] - look["fields"]["WaitedNs"]
