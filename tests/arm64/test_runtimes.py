@@ -49,23 +49,25 @@ def test_a_late_thread_is_named_with_its_method(rig, runtime):
 
 
 def test_slow_requests_have_their_causes(rig, runtime):
-    service = Store(rig, runtime, env=arm64.NO_TIERS, wrap=pauses.favoured(rig).wrap)
-    for path in ("/sleep/1", "/compute/1"):
-        service.call(path, 3)
-    options = ["--profile", "requests", "--frequency", 99, *arm64.ROOMY_RING]
+    wrap = pauses.favoured(rig).wrap
+    service = Store(rig, runtime, arguments=("--threads", "8"), env=arm64.NO_TIERS, wrap=wrap)
+    options = ["--profile", "requests", "--frequency", 49, *arm64.ROOMY_RING]
     recorder = rig.braid.start_recording("-p", service.pid, *options)
+    # The first requests that are traced wait for the compiler.
+    for path in ("/sleep/300", "/compute/1"):
+        service.call(path, 5, 5)
     wait_until_idle(service.pid)
-    service.call("/empty", 3)
-    for path in ("/sleep/400", "/compute/400"):
-        service.call(path, 10)
+    warm_ns = time.monotonic_ns()
+    service.call("/sleep/3000", 10, 5)
+    service.call("/compute/1000", 10)
     service.get("/empty")
     trace = recorder.stop()
-    requests, _ = store.read(rig, trace)
+    requests = [each for each in store.read(rig, trace)[0] if each["start_ns"] > warm_ns]
     store.assert_explained(requests, "/sleep/{id}", "blocked", "Store.Timers.Nap")
     store.assert_explained(requests, "/compute/{id}", "cpu", "Store.Prices.Compute")
     samples = stacks.samples(rig.braid, trace)
     assert stacks.whole_share(samples) >= 0.99, stacks.cut_at(samples)
-    arm64.assert_reads_the_same(rig, trace, ["requests", "--json"])
+    arm64.assert_reads_the_same(rig, trace, ["requests", "--json"], ["gc"])
 
 
 def test_a_heap_dump_has_every_object(rig, runtime):

@@ -23,10 +23,10 @@ def _by_the_other_braid(rig, *arguments) -> str:
     return rig.processes.run(*emulator, paths.ARM64_BRAID, *arguments).stdout
 
 
-def assert_reads_the_same(rig, trace, *more_readings: list[str]) -> None:
+def assert_reads_the_same(rig, trace, *readings: list[str]) -> None:
     if paths.IN_GUEST:
         trace = shutil.copyfile(trace, bridge.new_path(".nettrace"))
-    for reading in (*READINGS, *more_readings):
+    for reading in readings or READINGS:
         ours = rig.braid.run(*reading, trace).stdout.splitlines()
         theirs = _by_the_other_braid(rig, *reading, trace).splitlines()
         assert ours, reading

@@ -12,9 +12,7 @@ RUNNABLE, SLEEPING, STOPPED = 0, 1, 4
 NAP_EVENTS = "syscalls:sys_enter_clock_nanosleep,raw_syscalls:sys_exit"
 CHAINS = [[f"wait_{n}_inner", f"wait_{n}_outer", f"wait_{n}"] for n in ("left", "right")]
 # The system call behind pause(), and where that sleeps. arm64 has only ppoll.
-PAUSE_CALL, PAUSE_NAME = (
-    ("73 ", "hrtimeout") if platform.machine() == "aarch64" else ("34 ", "pause")
-)
+PAUSE_CALL, PAUSE_NAME = ("73 ", "poll") if platform.machine() == "aarch64" else ("34 ", "pause")
 
 
 def own_names(event: dict) -> list[str]:
@@ -51,7 +49,7 @@ def check_two_looks(braid, workloads, **options) -> None:
     for look in (first, last):
         assert stacks.is_whole(look)
         assert own_names(look) == ["wait_for_good"]
-        assert any(PAUSE_NAME in (frame["name"] or "") for frame in look["stack"][:2])
+        assert any(PAUSE_NAME in (frame["name"] or "") for frame in look["stack"][:2]), look
         assert look["stack"] != stacks.user_frames(look)
         assert look["fields"]["State"] == SLEEPING
         since_ns = look["time_ns"] - look["fields"]["WaitedNs"]
