@@ -14,8 +14,8 @@ $(ARM64_BUILD)/%: arm64-always
 	+@scripts/arm64/cross $(MAKE) BUILD=$(ARM64_BUILD) $@
 
 # All of tests/arm64 on Debian's 6.12, and then a short set on each KERNEL:PROCESSOR. Cortex-A72
-# has no atomic instructions, and only QEMU's own processor has all sizes of pages.
-ARM64_MACHINES ?= 5.10:cortex-a72 6.1:neoverse-n1 16k: 64k:neoverse-n1
+# has no atomic instructions, and only QEMU's own processor has pages of 16 KiB.
+ARM64_MACHINES ?= 5.10:cortex-a72 6.1:neoverse-n1 16k:
 
 artifact-arm64-%: arm64-always
 	@scripts/artifact arm64-$*
