@@ -21,9 +21,10 @@ artifact-arm64-%: arm64-always
 	@scripts/artifact arm64-$*
 
 .PHONY: test-arm64
-test-arm64: all arm64 $(addprefix artifact-,workload checker arm64-dotnet arm64-native arm64-store)
-	$(MAKE) $(ARM64_BUILD)/step_unwind
-	$(MAKE) $(ARM64_BUILD)/braid-image.tar
+test-arm64: all artifact-workload artifact-checker \
+		$(addprefix artifact-arm64-,dotnet native store aot musl)
+	scripts/arm64/cross $(MAKE) BUILD=$(ARM64_BUILD) \
+		$(addprefix $(ARM64_BUILD)/,braid step_unwind name_offsets braid-image.tar)
 	/usr/bin/python3 -m pytest --quiet tests/arm64
 	@failed=; for machine in $(ARM64_MACHINES); do \
 		echo "== $$machine"; \
