@@ -77,7 +77,6 @@ $(BUILD)/braid: $(SOURCES:%.c=$(BUILD)/obj/%.o)
 $(BUILD)/prerequisites: Makefile
 	@CC='$(CC) $(CPPFLAGS) $(CFLAGS)' PKG_CONFIG='$(PKG_CONFIG)' CLANG='$(CLANG)' \
 		LLVM_STRIP='$(LLVM_STRIP)' BPFTOOL='$(BPFTOOL)' PROTOC_C='$(PROTOC_C)' \
-		LLVM_OBJCOPY='$(LLVM_OBJCOPY)' PYTHON='$(PYTHON)' \
 		LLVM_OBJCOPY='$(LLVM_OBJCOPY)' PYTHON='$(PYTHON)' scripts/make/prerequisites $(LIBRARIES)
 	@mkdir -p $(@D) && touch $@
 
