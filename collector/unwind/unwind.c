@@ -185,6 +185,8 @@ static enum step apply_general(struct walk *walk, const struct unwind_rule *rule
 
 static enum step apply(struct walk *walk, const struct unwind_rule *rule)
 {
+	if (likely(rule->kind == RULE_OFFSETS && !rule->after_clone))
+		return apply_offsets(walk, rule);
 	// Go and others end a stack with a null frame pointer and a made-up return address.
 	if (rule->inferred && rule->kind >= RULE_OUTERMOST && walk->chain_ended)
 		return AT_ROOT;

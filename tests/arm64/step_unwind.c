@@ -5,9 +5,9 @@
 // call exec or get a signal, and whenever they have run freely for a moment. Against BURST, an
 // instruction of a native library counts NATIVE_COST, and one that was seen before counts more too.
 //
-// The tool prints "ready {}" once it is attached, and ends with the process or after STEPS. Then it
-// prints "wrong|cut COUNT PLACE ..." for each place at which a stack was so, and "seen COUNT
-// MODULE" for the different instructions of each mapping.
+// The tool prints "ready {}" once it is attached. After STEPS, or when the process ends, it prints
+// "wrong|cut COUNT PLACE ..." for each place at which a stack was so, "seen COUNT MODULE" for the
+// different instructions of each mapping, and "steps COUNT". It ends with the process.
 #include <dirent.h>
 #include <elf.h>
 #include <inttypes.h>
@@ -276,6 +276,12 @@ static uint64_t cost_of(const struct stepper *self, uint64_t pc)
 	return (native ? self->native_cost : 1) * (map_get(&self->seen, pc) ? REPEAT_COST : 1);
 }
 
+// The one that is meant for the thread.
+static int signal_of(int status)
+{
+	return status >> 16 || WSTOPSIG(status) == SIGTRAP ? 0 : WSTOPSIG(status);
+}
+
 static void on_stop(struct stepper *self, struct tracee *thread, int status)
 {
 	uint64_t values[REGISTER_COUNT + 1];
@@ -300,13 +306,12 @@ static void on_stop(struct stepper *self, struct tracee *thread, int status)
 	thread->interrupted = false;
 	thread->last = now;
 	thread->last_word = word_at(self, now.value[REGISTER_PC]);
-	thread->last_signal = status >> 16 || WSTOPSIG(status) == SIGTRAP ? 0 : WSTOPSIG(status);
+	thread->last_signal = signal_of(status);
 	uint64_t cost = cost_of(self, now.value[REGISTER_PC]);
 	check(self, thread);
 	// A step would make an exclusive load's store fail for ever.
 	bool exclusive = (thread->last_word & 0x3fc00000) == 0x08400000;
-	thread->steps_left =
-		exclusive || self->steps >= self->limit ? 0 : sub_or_zero(thread->steps_left, cost);
+	thread->steps_left = exclusive ? 0 : sub_or_zero(thread->steps_left, cost);
 	ptrace(thread->steps_left ? PTRACE_SINGLESTEP : PTRACE_CONT, thread->tid, 0,
 	       (long)thread->last_signal);
 }
@@ -342,19 +347,6 @@ static bool attach(struct stepper *self)
 	return tasks && !closedir(tasks) && self->threads[0];
 }
 
-// A thread that is left in the middle of a step would die of the trap.
-static bool is_finished(const struct stepper *self)
-{
-	for (size_t i = 0; i < MAX_THREADS && self->threads[i] && self->steps >= self->limit; i++)
-		if (self->threads[i]->steps_left && !self->threads[i]->interrupted)
-			self->threads[i]->interrupted =
-				!ptrace(PTRACE_INTERRUPT, self->threads[i]->tid, 0, 0);
-	for (size_t i = 0; i < MAX_THREADS && self->threads[i]; i++)
-		if (self->threads[i]->steps_left)
-			return false;
-	return self->steps >= self->limit;
-}
-
 static void report(struct stepper *self)
 {
 	map_for_each_value(struct finding, finding, &self->wrong)
@@ -370,6 +362,7 @@ static void report(struct stepper *self)
 			printf("seen %" PRIu64 " %s\n", count, region->name);
 	}
 	printf("steps %" PRIu64 "\n", self->steps);
+	fflush(stdout);
 }
 
 static volatile sig_atomic_t pause_is_over;
@@ -398,7 +391,7 @@ int main(int argc, char **argv)
 	struct timeval pause = { .tv_usec = PAUSE_US };
 	sigaction(SIGALRM, &(struct sigaction){ .sa_handler = on_alarm }, NULL);
 	setitimer(ITIMER_REAL, &(struct itimerval){ pause, pause }, NULL);
-	while (!is_finished(&self)) {
+	while (self.steps < self.limit) {
 		int status = 0;
 		pid_t tid = waitpid(-1, &status, __WALL);
 		if (tid < 0 && errno != EINTR)
@@ -413,5 +406,9 @@ int main(int argc, char **argv)
 	}
 	setitimer(ITIMER_REAL, &(struct itimerval){ 0 }, NULL);
 	report(&self);
+	// A trap may still be on its way to a thread, which would die of it.
+	int status = 0;
+	for (pid_t tid; (tid = waitpid(-1, &status, __WALL)) > 0;)
+		ptrace(PTRACE_CONT, tid, 0, (long)signal_of(status));
 	return 0;
 }

@@ -21,9 +21,15 @@ def on_one_cpu():
     os.sched_setaffinity(0, before)
 
 
+def keep_busy(workload, stepper) -> None:
+    while stepper.alive and "\nsteps " not in stepper.stdout:
+        workload.go()
+        workload.result(timeout=PATIENCE)
+
+
 def check(stepper, least_seen: dict[str, int]) -> None:
     """`least_seen` has the ends of modules' names, and how many instructions they must show."""
-    assert stepper.wait(timeout=PATIENCE) == 0, stepper.describe()
+    stepper.expect("^steps ", timeout=PATIENCE)
     report = stepper.stdout
     print(report)
     assert not re.findall(r"^wrong .*", report, re.MULTILINE)
@@ -52,9 +58,7 @@ def test_managed_code(workloads, scenario, runtime):
     workload = workloads.start(scenario, runtime=runtime, seconds=1, **options)
     workload.run(seconds=0.05)
     stepper = workloads.start_program(STEPPER, workload.pid, 15_000, 400, native_cost)
-    while stepper.alive:
-        workload.go()
-        workload.result(timeout=PATIENCE)
+    keep_busy(workload, stepper)
     check(stepper, least_seen)
     workload.quit()
 
@@ -89,7 +93,5 @@ def test_native_aot(workloads):
     program, stepper = step_from_the_start(
         workloads, paths.artifact("arm64-aot") / "Small", steps=20_000, burst=1500
     )
-    while stepper.alive:
-        program.go()
-        program.result(timeout=PATIENCE)
+    keep_busy(program, stepper)
     check(stepper, {"Small": 1000})

@@ -25,7 +25,10 @@ function signed
 	.cfi_offset x29, -48
 	.cfi_offset x30, -40
 	mov x29, sp
-	bl ahead_of_time
+	str x0, [sp, 32]
+	ldr x30, [sp, 32] // No epilogue.
+	b 1f
+1:	bl ahead_of_time
 	ldp x29, x30, [sp], 48
 	.cfi_restore x30
 	.cfi_restore x29
@@ -35,6 +38,26 @@ function signed
 	ret
 	.cfi_endproc
 end signed
+
+// As clang describes a function with two prologues: wrongly, from the second on.
+function misdescribed
+	.cfi_startproc
+	cbnz x0, 1f
+	stp x29, x30, [sp, -16]!
+	.cfi_def_cfa_offset 16
+	.cfi_offset x29, -16
+	.cfi_offset x30, -8
+	b 2f
+1:	stp x29, x30, [sp, -16]!
+	.cfi_def_cfa_offset 0
+	.cfi_same_value x29
+	.cfi_same_value x30
+2:	bl leaf
+	cbz x0, 3f
+3:	ldp x29, x30, [sp], 16
+	ret
+	.cfi_endproc
+end misdescribed
 
 // As NativeAOT describes a function: the prologue only.
 function ahead_of_time
@@ -199,7 +222,8 @@ function huge
 	mov x29, sp
 	bl leaf
 	ldp x29, x30, [sp]
-	add sp, sp, 9, lsl 12
+	mov x17, 0x9000
+	add sp, sp, x17
 	ldp x19, x20, [sp], 16
 	ret
 end huge

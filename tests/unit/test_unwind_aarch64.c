@@ -245,6 +245,13 @@ static void code_that_never_returns_is_left_by_its_prologue(void **state)
 	assert_int_equal(rig.cut, 0);
 }
 
+static void wrong_call_frame_information_is_overruled(void **state)
+{
+	step_through("misdescribed");
+	assert_int_equal(rig.deepest, 2);
+	assert_int_equal(rig.cut, 0);
+}
+
 static void a_thread_of_musl_starts_at_its_root(void **state)
 {
 	start_at(address_of("clone") + 8);
@@ -313,6 +320,7 @@ int main(void)
 		TEST(code_in_a_file_skips_no_caller),
 		TEST(code_in_memory_skips_no_caller),
 		TEST(code_that_never_returns_is_left_by_its_prologue),
+		TEST(wrong_call_frame_information_is_overruled),
 		TEST(a_thread_of_musl_starts_at_its_root),
 		TEST(the_child_of_a_fork_keeps_its_callers),
 		TEST(a_context_that_is_half_restored_has_no_caller),

@@ -18,7 +18,6 @@
 #define RECORD_SIZE 16
 
 #define SVC 0xd4000001
-#define PUSH_X8_X9 0xa9b327e8 // stp x8, x9, [sp, -208]!
 #define CALL_NUMBER_REGISTER 8
 #define CALL_EXIT 93
 #define CALL_SIGRETURN 139
@@ -77,23 +76,25 @@ static void queue(struct search *search, const struct path *path, uint64_t targe
 	search->waiting[search->waiting_count++].at = target;
 }
 
-// As opposed to a tail call, it goes to a sum or to an element of a table.
-static bool is_switch(struct reader *reader, uint64_t at, uint8_t target)
+// The instruction in the run before `at` that sets the register, or else a trap.
+static struct a64_instruction find_setter(struct reader *reader, uint64_t at, uint8_t reg)
 {
-	for (uint64_t back = 1; back <= MAX_SWITCH_INSTRUCTIONS; back++) {
+	for (uint64_t back = 1; back <= MAX_SWITCH_INSTRUCTIONS && reg != A64_NONE; back++) {
 		struct a64_instruction in = reader_instruction(reader, at - back * A64_LENGTH);
 		if (a64_ends_run(&in))
 			break;
-		if (in.to == target || in.spoiled >> target & 1 || a64_moves(&in, A64_LOAD, target))
-			return in.kind == A64_ADD_REGISTER || in.scaled;
+		if (in.to == reg || in.spoiled >> reg & 1 || a64_moves(&in, A64_LOAD, reg))
+			return in;
 	}
-	return false;
+	return a64_decode(0);
 }
 
 static enum outcome follow_jump(struct search *search, struct path *path, uint64_t target)
 {
 	const struct code_source *source = search->reader->source;
-	if (path->restored || target < source->start || target >= source->end + LONGEST_LOCAL_JUMP)
+	if (path->restored ||
+	    last_move_of_link(search->reader, path->at - A64_LENGTH) == A64_LOAD ||
+	    target < source->start || target >= source->end + LONGEST_LOCAL_JUMP)
 		return RETURNS;
 	path->at = target;
 	return first_visit(search, target) ? GOES_ON : DEAD_END;
@@ -105,12 +106,18 @@ static enum outcome follow_register(struct reader *reader, struct path *path, ui
 	enum a64_kind move = last_move_of_link(reader, at);
 	if (path->restored || move == A64_LOAD)
 		return RETURNS;
-	if (target != A64_NONE && is_switch(reader, at, target)) {
+	// A switch goes to a sum, or to an element of a table.
+	struct a64_instruction setter = find_setter(reader, at, target);
+	if (setter.kind == A64_ADD_REGISTER || setter.scaled) {
 		path->may_stray = true;
 		return GOES_ON;
 	}
-	// The first entry of a PLT jumps with the link register on the stack.
-	return move == A64_STORE ? DEAD_END : RETURNS;
+	// The first entry of a PLT jumps with the link register on the stack, and so does a
+	// computed goto. The JIT has neither.
+	struct prologue prologue;
+	bool framed = move == A64_STORE || (setter.kind == A64_TRAP && !reader->source->pid &&
+					    prologue_find(reader, at, true, &prologue));
+	return framed ? DEAD_END : RETURNS;
 }
 
 static enum outcome follow(struct search *search, struct path *path, uint64_t at,
@@ -175,10 +182,21 @@ static bool layout_of(const struct machine *machine, struct layout *layout)
 	       find_slot(machine->registers[A64_FP], ORIGIN_FP, cfa, &layout->fp_slot);
 }
 
-static struct path path_from(uint64_t offset, bool returning)
+// The size of a large frame is put into a register just before the stack pointer moves.
+static struct path path_from(struct reader *reader, uint64_t offset, bool returning)
 {
 	struct path path = { .at = offset, .may_stray = returning };
 	machine_init(&path.machine, returning);
+	struct a64_instruction next = reader_instruction(reader, offset);
+	if (next.kind != A64_INSERT && (next.kind != A64_ADD_REGISTER || next.to != A64_SP))
+		return path;
+	for (uint64_t back = 2; back; back--) {
+		struct a64_instruction in = reader_instruction(reader, offset - back * A64_LENGTH);
+		if (in.kind == A64_CONSTANT || in.kind == A64_INSERT)
+			machine_run(&path.machine, &in);
+		else
+			machine_init(&path.machine, returning);
+	}
 	return path;
 }
 
@@ -212,18 +230,13 @@ static bool may_be_replaced(const struct reader *reader, const struct prologue *
 	return reader->source->pid && prologue->owns_fp;
 }
 
-// As if the function that the path from `offset` is entering returned at once.
-static bool layout_before_prologue(struct reader *reader, uint64_t offset, struct path path,
-				   struct layout *layout)
+// As if the function that the path is entering returned at once.
+static bool layout_before_prologue(struct reader *reader, struct path path, struct layout *layout)
 {
 	struct prologue whole, part;
-	if (!prologue_run(reader, path.at, UINT64_MAX, &whole))
+	if (!prologue_run(reader, path.at, UINT64_MAX, &whole) ||
+	    !prologue_run(reader, path.at, path.at, &part))
 		return false;
-	bool within = offset >= whole.entry && offset <= path.at;
-	if (!prologue_run(reader, path.at, within ? offset : path.at, &part))
-		return false;
-	if (within)
-		machine_init(&path.machine, false);
 	path.machine.registers[A64_SP].offset -= part.sp;
 	bool found = layout_of(&path.machine, layout);
 	layout->partial = may_be_replaced(reader, &whole);
@@ -371,14 +384,13 @@ static struct unwind_rule infer_rule(struct reader *reader, uint64_t offset, boo
 	struct search search;
 	struct layout layout = { 0 };
 	start_search(&search, reader);
-	struct path path = path_from(offset, returning);
-	if (find_return(&search, path, &layout)) {
+	if (find_return(&search, path_from(reader, offset, returning), &layout)) {
 		prefer_frame_pointer(reader, offset, registers, &layout);
 		return rule_of(layout);
 	}
 	bool may_be_leaf = !returning && !search.met_call, found = false;
 	if (search.entering.at)
-		found = layout_before_prologue(reader, offset, search.entering, &layout);
+		found = layout_before_prologue(reader, search.entering, &layout);
 	else if (!may_be_leaf ||
 		 !reader->met_end) // Else it may be a stub that leads beyond the end.
 		found = layout_after_prologue(reader, offset, may_be_leaf, &layout);
@@ -406,8 +418,7 @@ struct unwind_rule unwind_code_rule(const struct code_source *source, uint64_t o
 // The layout if the code runs straight to a return, or to a jump with the link register restored.
 static bool layout_in_epilogue(struct reader *reader, uint64_t offset, struct layout *layout)
 {
-	struct machine machine;
-	machine_init(&machine, false);
+	struct machine machine = path_from(reader, offset, false).machine;
 	for (uint64_t i = 0, at = offset; i < MAX_EPILOGUE_INSTRUCTIONS; i++, at += A64_LENGTH) {
 		struct a64_instruction in = reader_instruction(reader, at);
 		if (in.kind == A64_RETURN)
@@ -422,14 +433,19 @@ static bool layout_in_epilogue(struct reader *reader, uint64_t offset, struct la
 	return false;
 }
 
-// glibc's _dl_runtime_resolve leaves what the PLT has pushed out of its frame, and at its first
-// instruction does not tell of it at all.
-static bool is_lazy_binding(struct reader *reader, uint64_t offset, const struct unwind_rule *rule)
+// The layout if the code shows that the return address is not where the rule has it. glibc's
+// _dl_runtime_resolve leaves out what the PLT has pushed, and clang loses track in a function with
+// two prologues, of which libcoreclr.so has some.
+static bool layout_against(struct reader *reader, uint64_t offset, bool returning,
+			   const struct unwind_rule *rule, struct layout *layout)
 {
-	if (rule->kind != RULE_OFFSETS)
+	bool saved = rule->saved[PRESERVED_PC] < 0;
+	struct search search;
+	start_search(&search, reader);
+	if ((saved && returning) ||
+	    !find_return(&search, path_from(reader, offset, returning), layout))
 		return false;
-	return rule->saved[PRESERVED_PC] > 0 ||
-	       (!rule->cfa_offset && reader_word(reader, offset + A64_LENGTH) == PUSH_X8_X9);
+	return saved ? !layout->lr_slot && search.entering.at : layout->lr_slot;
 }
 
 void unwind_code_correct(const struct code_source *source, uint64_t offset, bool returning,
@@ -439,12 +455,11 @@ void unwind_code_correct(const struct code_source *source, uint64_t offset, bool
 	reader_init(&reader, source);
 	if (rule->kind == RULE_OUTERMOST || find_special_rule(&reader, offset, returning, rule))
 		return;
-	if (is_lazy_binding(&reader, offset, rule))
-		*rule = infer_rule(&reader, offset, returning, &(struct registers){ 0 });
-	if (returning)
-		return;
 	struct layout layout;
-	if (layout_in_epilogue(&reader, offset, &layout) && rule_of(layout).kind == RULE_OFFSETS)
+	if (((!returning && layout_in_epilogue(&reader, offset, &layout)) ||
+	     (rule->kind == RULE_OFFSETS &&
+	      layout_against(&reader, offset, returning, rule, &layout))) &&
+	    rule_of(layout).kind == RULE_OFFSETS)
 		*rule = rule_of(layout);
-	rule->after_clone = is_after_clone(&reader, offset);
+	rule->after_clone = !returning && is_after_clone(&reader, offset);
 }

@@ -5,10 +5,12 @@
 #define LONGEST_FUNCTION (256 * KIB)
 #define LONGEST_RUN ((uint64_t)40 * A64_LENGTH)
 
-static bool lowers_sp(const struct a64_instruction *in)
+// Negative if it lowers the stack pointer, and positive if it raises it.
+static int64_t moves_sp(const struct a64_instruction *in)
 {
-	return (in->to == A64_SP && in->from == A64_SP && in->immediate < 0) ||
-	       (in->from == A64_SP && in->advance < 0);
+	if (in->from != A64_SP)
+		return 0;
+	return in->to == A64_SP ? in->immediate : in->advance;
 }
 
 // The earliest instruction that lowers the stack pointer in the run up to `store`, with what
@@ -21,7 +23,7 @@ static uint64_t find_entry(struct reader *reader, uint64_t store)
 		if (a64_ends_run(&in))
 			break;
 		bool loads_constant = in.kind == A64_CONSTANT || in.kind == A64_INSERT;
-		if (lowers_sp(&in) || (loads_constant && at + A64_LENGTH == entry))
+		if (moves_sp(&in) < 0 || (loads_constant && at + A64_LENGTH == entry))
 			entry = at;
 	}
 	return entry;
@@ -62,12 +64,14 @@ bool prologue_run(struct reader *reader, uint64_t store, uint64_t until, struct 
 
 enum a64_kind last_move_of_link(struct reader *reader, uint64_t at)
 {
+	bool popped = false;
 	for (uint64_t back = A64_LENGTH; back <= LONGEST_RUN; back += A64_LENGTH) {
 		struct a64_instruction in = reader_instruction(reader, at - back);
 		if (a64_ends_run(&in))
 			break;
+		popped |= moves_sp(&in) > 0;
 		if (prologue_saves_link(reader, at - back) ||
-		    (a64_moves(&in, A64_LOAD, A64_LR) && in.from == A64_SP))
+		    (popped && a64_moves(&in, A64_LOAD, A64_LR) && in.from == A64_SP))
 			return in.kind;
 	}
 	return A64_OTHER;

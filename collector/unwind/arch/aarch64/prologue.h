@@ -20,5 +20,5 @@ bool prologue_run(struct reader *reader, uint64_t store, uint64_t until, struct 
 // `may_be_leaf` asks for more proof that `at` is not in a function without a frame behind it.
 bool prologue_find(struct reader *reader, uint64_t at, bool may_be_leaf, struct prologue *prologue);
 // What the straight run of code before `at` last did with the link register: A64_STORE if it saved
-// it, A64_LOAD if it restored it, and else A64_OTHER.
+// it, A64_LOAD if it restored it and gave up its slot, and else A64_OTHER.
 enum a64_kind last_move_of_link(struct reader *reader, uint64_t at);
