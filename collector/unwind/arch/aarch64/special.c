@@ -1,0 +1,96 @@
+#include "collector/unwind/arch/aarch64/special.h"
+
+#define MAX_CONTEXT_INSTRUCTIONS 16
+#define MAX_CONTEXT_TAIL 4
+#define MAX_ENTRY_BYTES 12
+
+#define SVC 0xd4000001
+#define CALL_NUMBER_REGISTER 8
+#define CALL_EXIT 93
+#define CALL_SIGRETURN 139
+// In the kernel's rt_sigframe: after a siginfo_t, the start of a ucontext_t, and the fault address.
+#define SIGNAL_REGISTERS_OFFSET (128 + 176 + 8)
+
+// Whether the two instructions at `at` make that system call.
+static bool is_system_call(struct reader *reader, uint64_t at, int64_t number)
+{
+	struct a64_instruction in = reader_instruction(reader, at);
+	return in.kind == A64_CONSTANT && in.to == CALL_NUMBER_REGISTER && in.immediate == number &&
+	       reader_word(reader, at + A64_LENGTH) == SVC;
+}
+
+// A handler returns to two instructions. A thread in their system call stands just past them.
+static bool is_signal_return(struct reader *reader, uint64_t offset, bool returning)
+{
+	for (uint64_t done = 0; done <= (returning ? 0 : 2); done++)
+		if (is_system_call(reader, offset - done * A64_LENGTH, CALL_SIGRETURN))
+			return true;
+	return false;
+}
+
+bool is_entry_code(struct reader *reader, uint64_t offset, bool returning)
+{
+	uint64_t at = offset;
+	for (bool called = returning; !called; at += A64_LENGTH) {
+		struct a64_instruction in = reader_instruction(reader, at);
+		called = in.kind == A64_CALL;
+		if (!called && (a64_ends_run(&in) || at - offset >= MAX_ENTRY_BYTES))
+			return false;
+	}
+	return is_system_call(reader, at, CALL_EXIT);
+}
+
+// Between the clone system call and the new thread's first code there are only a test and a branch.
+// fork() makes the same call, but its child keeps its callers.
+bool is_after_clone(struct reader *reader, uint64_t offset)
+{
+	uint64_t at = offset;
+	struct a64_instruction in = reader_instruction(reader, at);
+	if (in.kind != A64_BRANCH)
+		in = reader_instruction(reader, at += A64_LENGTH);
+	bool after_call = reader_word(reader, offset - A64_LENGTH) == SVC ||
+			  (at == offset && reader_word(reader, offset - 2 * A64_LENGTH) == SVC);
+	return after_call && in.kind == A64_BRANCH &&
+	       is_entry_code(reader, at + (uint64_t)in.immediate, false);
+}
+
+// As in longjmp, and where a catch block is left: the registers are partly those of another frame.
+static bool is_switching_context(struct reader *reader, uint64_t offset)
+{
+	bool sp_replaced = false;
+	uint64_t at = offset;
+	while (offset - at < MAX_CONTEXT_TAIL * A64_LENGTH) {
+		struct a64_instruction before = reader_instruction(reader, at - A64_LENGTH);
+		if (a64_ends_run(&before))
+			break;
+		at -= A64_LENGTH;
+	}
+	for (; at < offset + MAX_CONTEXT_INSTRUCTIONS * A64_LENGTH; at += A64_LENGTH) {
+		struct a64_instruction in = reader_instruction(reader, at);
+		if (a64_ends_run(&in))
+			return sp_replaced &&
+			       (in.kind == A64_RETURN || in.kind == A64_JUMP_REGISTER);
+		if (in.to == A64_SP || in.from == A64_SP)
+			sp_replaced = in.kind == A64_ADD && in.to == A64_SP && in.from < A64_FP;
+	}
+	return false;
+}
+
+bool find_special_rule(struct reader *reader, uint64_t offset, bool returning,
+		       struct unwind_rule *rule)
+{
+	struct unwind_rule special = { .inferred = true };
+	if (is_signal_return(reader, offset, returning)) {
+		special.kind = RULE_SIGNAL;
+		special.cfa_offset = SIGNAL_REGISTERS_OFFSET;
+	} else if (returning && reader_instruction(reader, offset - A64_LENGTH).kind != A64_CALL &&
+		   !reader->failed) {
+		special.kind = RULE_NOT_A_CALLER;
+	} else if (!returning && is_switching_context(reader, offset)) {
+		special.kind = RULE_UNKNOWN;
+	} else {
+		return false;
+	}
+	*rule = special;
+	return true;
+}
