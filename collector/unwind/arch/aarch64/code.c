@@ -69,7 +69,7 @@ static struct unwind_rule rule_of(struct layout layout)
 	int32_t left_out = lowest < INT16_MIN ? -lowest - RECORD_SIZE : 0;
 	int32_t fp_slot = layout.fp_slot ? layout.fp_slot + left_out : 0;
 	int32_t lr_slot = layout.lr_slot ? layout.lr_slot + left_out : 0;
-	if (fp_slot > 0 || lr_slot > 0)
+	if (fp_slot > 0 || lr_slot > 0 || layout.cfa < left_out)
 		return (struct unwind_rule){ .kind = RULE_UNKNOWN, .inferred = true };
 	return (struct unwind_rule){
 		.kind = layout.partial || left_out ? RULE_PARTIAL : RULE_OFFSETS,
