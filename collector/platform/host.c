@@ -10,7 +10,8 @@ void host_identify(struct host_identity *host)
 	*host = (struct host_identity){ .cpu_count = (uint32_t)sysconf(_SC_NPROCESSORS_CONF) };
 	if (gethostname(host->name, sizeof(host->name) - 1) < 0)
 		host->name[0] = 0;
-	snprintf(host->architecture, sizeof(host->architecture), "%s", kernel_version_read().machine);
+	snprintf(host->architecture, sizeof(host->architecture), "%s",
+		 kernel_version_read().machine);
 	struct stat info;
 	if (stat("/proc/self/ns/pid", &info) == 0)
 		host->pid_namespace = info.st_ino;

@@ -53,7 +53,7 @@ def test_slow_requests_have_their_causes(rig, runtime):
     service = Store(rig, runtime, arguments=("--threads", "8"), env=arm64.NO_TIERS, wrap=wrap)
     options = ["--profile", "requests", "--frequency", 49, *arm64.ROOMY_RING]
     recorder = rig.braid.start_recording("-p", service.pid, *options)
-    # The first requests that are traced wait for the compiler.
+    # The first requests that are traced wait for the compiler, and the collector falls behind.
     for path in ("/sleep/300", "/compute/1"):
         service.call(path, 5, 5)
     wait_until_idle(service.pid)
@@ -65,7 +65,7 @@ def test_slow_requests_have_their_causes(rig, runtime):
     requests = [each for each in store.read(rig, trace)[0] if each["start_ns"] > warm_ns]
     store.assert_explained(requests, "/sleep/{id}", "blocked", "Store.Timers.Nap")
     store.assert_explained(requests, "/compute/{id}", "cpu", "Store.Prices.Compute")
-    samples = stacks.samples(rig.braid, trace)
+    samples = [each for each in stacks.samples(rig.braid, trace) if each["time_ns"] > warm_ns]
     assert stacks.whole_share(samples) >= 0.99, stacks.cut_at(samples)
     arm64.assert_reads_the_same(rig, trace, ["requests", "--json"], ["gc"])
 
