@@ -22,9 +22,11 @@ def resident_around_stack_pointers(pid: int) -> int:
 
 def test_the_heap_and_the_stacks_have_their_owners(rig):
     workload = rig.workloads.start("Heap", ballast_mb=100)
+    in_use = resident_around_stack_pointers(workload.pid)
     owners = memory.look(rig, workload.pid)["owners_bytes"]
     assert 100 * MIB < owners["gc_heap"] < 110 * MIB
-    assert owners["stacks"] == pytest.approx(resident_around_stack_pointers(workload.pid), rel=0.25)
+    # The threads' stacks for signals count too.
+    assert in_use <= owners["stacks"] < 2 * in_use
 
 
 @pytest.mark.parametrize("shape", ["signal", "alternate"])
