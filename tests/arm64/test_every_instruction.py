@@ -77,12 +77,10 @@ def test_native_code(workloads, shape):
     _, stepper = step_from_the_start(
         workloads, paths.native("stack_shapes"), shape, 0, steps=100_000, burst=12_000
     )
-    check(
-        stepper, {"ld-linux-aarch64.so.1": 300, "libc.so.6": 20, "stack_shapes": 10, "[vdso]": 10}
-    )
+    check(stepper, {"ld-linux-aarch64.so.1": 300, "libc.so.6": 5, "stack_shapes": 10, "[vdso]": 10})
 
 
-@pytest.mark.parametrize("shape", ["signal", "thread", "huge"])
+@pytest.mark.parametrize("shape", ["signal", "alternate", "thread"])
 def test_musl_without_call_frame_information(workloads, shape):
     program = paths.artifact("arm64-musl") / "stack_shapes"
     _, stepper = step_from_the_start(workloads, program, shape, 0, steps=100_000, burst=100_000)

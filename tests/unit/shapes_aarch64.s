@@ -221,8 +221,9 @@ function huge
 	stp x29, x30, [sp]
 	mov x29, sp
 	bl leaf
-	ldp x29, x30, [sp]
 	mov x17, 0x9000
+	ldp x29, x30, [sp]
+	mov x0, x1
 	add sp, sp, x17
 	ldp x19, x20, [sp], 16
 	ret

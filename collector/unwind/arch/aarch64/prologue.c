@@ -103,8 +103,12 @@ static bool function_reaches(struct reader *reader, uint64_t store, uint64_t goa
 bool prologue_find(struct reader *reader, uint64_t at, bool may_be_leaf, struct prologue *prologue)
 {
 	uint64_t limit = max_u64(sub_or_zero(at, LONGEST_FUNCTION), reader->source->start);
+	uint64_t run = reader_run_start(reader, at, LONGEST_RUN / A64_LENGTH);
 	for (uint64_t store = at; store >= limit + A64_LENGTH && !reader->failed;) {
 		store -= A64_LENGTH;
+		struct a64_instruction in = reader_instruction(reader, store);
+		if (store >= run && a64_moves(&in, A64_LOAD, A64_FP)) // An epilogue has undone it.
+			return false;
 		if (prologue_saves_link(reader, store))
 			return function_reaches(reader, store, at, may_be_leaf) &&
 			       prologue_run(reader, store, at, prologue);

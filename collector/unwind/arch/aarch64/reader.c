@@ -43,3 +43,13 @@ uint32_t reader_word(struct reader *reader, uint64_t at)
 	struct cursor c = cursor_of(reader->window + (at - reader->start), A64_LENGTH);
 	return cursor_le32(&c);
 }
+
+uint64_t reader_run_start(struct reader *reader, uint64_t at, unsigned limit)
+{
+	for (; limit; limit--, at -= A64_LENGTH) {
+		struct a64_instruction before = reader_instruction(reader, at - A64_LENGTH);
+		if (a64_ends_run(&before))
+			break;
+	}
+	return at;
+}

@@ -18,6 +18,8 @@ struct reader {
 void reader_init(struct reader *reader, const struct code_source *source);
 // 0, which is a trap, if there is no word to be had at the offset.
 uint32_t reader_word(struct reader *reader, uint64_t at);
+// Where the straight run of code before `at` begins, but no more than `limit` instructions back.
+uint64_t reader_run_start(struct reader *reader, uint64_t at, unsigned limit);
 
 static inline struct a64_instruction reader_instruction(struct reader *reader, uint64_t at)
 {

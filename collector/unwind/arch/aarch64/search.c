@@ -157,21 +157,22 @@ bool layout_of(const struct machine *machine, struct layout *layout)
 	       find_slot(machine->registers[A64_FP], ORIGIN_FP, cfa, &layout->fp_slot);
 }
 
-// The size of a large frame is put into a register just before the stack pointer moves.
+// The size of a large frame is put into a register somewhat before the stack pointer moves, so a
+// path starts with the constants of the run before it.
 static struct path path_from(struct reader *reader, uint64_t offset, bool returning)
 {
 	struct path path = { .at = offset, .may_stray = returning };
+	struct machine before;
 	machine_init(&path.machine, returning);
-	struct a64_instruction next = reader_instruction(reader, offset);
-	if (next.kind != A64_INSERT && (next.kind != A64_ADD_REGISTER || next.to != A64_SP))
-		return path;
-	for (uint64_t back = 2; back; back--) {
-		struct a64_instruction in = reader_instruction(reader, offset - back * A64_LENGTH);
-		if (in.kind == A64_CONSTANT || in.kind == A64_INSERT)
-			machine_run(&path.machine, &in);
-		else
-			machine_init(&path.machine, returning);
+	machine_init(&before, false);
+	for (uint64_t at = reader_run_start(reader, offset, MAX_EPILOGUE_INSTRUCTIONS); at < offset;
+	     at += A64_LENGTH) {
+		struct a64_instruction in = reader_instruction(reader, at);
+		machine_run(&before, &in);
 	}
+	for (size_t i = 0; i < A64_FP; i++)
+		if (value_is(before.registers[i], ORIGIN_ZERO))
+			path.machine.registers[i] = before.registers[i];
 	return path;
 }
 

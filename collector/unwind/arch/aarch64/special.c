@@ -58,13 +58,7 @@ bool is_after_clone(struct reader *reader, uint64_t offset)
 static bool is_switching_context(struct reader *reader, uint64_t offset)
 {
 	bool sp_replaced = false;
-	uint64_t at = offset;
-	while (offset - at < MAX_CONTEXT_TAIL * A64_LENGTH) {
-		struct a64_instruction before = reader_instruction(reader, at - A64_LENGTH);
-		if (a64_ends_run(&before))
-			break;
-		at -= A64_LENGTH;
-	}
+	uint64_t at = reader_run_start(reader, offset, MAX_CONTEXT_TAIL);
 	for (; at < offset + MAX_CONTEXT_INSTRUCTIONS * A64_LENGTH; at += A64_LENGTH) {
 		struct a64_instruction in = reader_instruction(reader, at);
 		if (a64_ends_run(&in))
