@@ -9,8 +9,8 @@ from support import bridge, paths, rundown, shapes, stacks
 on_each_runtime = pytest.mark.parametrize("runtime", [8, 10])
 
 
-def record(rig, scenario: str, runtime: int):
-    workload = rig.workloads.start(scenario, runtime=runtime, seconds=2)
+def record(rig, scenario: str, runtime: int, seconds: int):
+    workload = rig.workloads.start(scenario, runtime=runtime, seconds=seconds)
     options = ["--profile", "cpu-sampling", "--frequency", 199, "--ring-size", "64MiB"]
     recorder = rig.braid.start_recording(*options, "-p", workload.pid)
     workload.run()
@@ -19,7 +19,7 @@ def record(rig, scenario: str, runtime: int):
 
 @on_each_runtime
 def test_no_managed_caller_is_skipped_or_invented(rig, runtime):
-    samples = stacks.samples(rig.braid, record(rig, "StackShapes", runtime))
+    samples = stacks.samples(rig.braid, record(rig, "StackShapes", runtime, 2))
     print(f"{len(samples)} samples, {stacks.whole_share(samples):.2%} whole")
     print(stacks.cut_at(samples))
     shapes.check_shapes(samples)
@@ -27,7 +27,8 @@ def test_no_managed_caller_is_skipped_or_invented(rig, runtime):
 
 @on_each_runtime
 def test_a_replaced_method_shows_once_under_its_caller(rig, runtime):
-    shapes.check_loops(rig.braid, record(rig, "LongLoops", runtime))
+    # Under emulation, it takes seconds to reach a loop's replacement and to compile it.
+    shapes.check_loops(rig.braid, record(rig, "LongLoops", runtime, 8))
 
 
 @on_each_runtime
