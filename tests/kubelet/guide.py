@@ -78,8 +78,8 @@ def run_on_host(rig) -> None:
     try:
         machine.follow(steps)
     finally:
-        time.sleep(10)  # For the kubelet to tell of a kill.
-        print(cluster.kubectl("describe", "pods", "--namespace=braid").stdout)
+        for question in (["events"], ["logs", "braid"]):
+            print(cluster.kubectl(*question, "--namespace=braid", code=None).stdout)
     (status,) = cluster.call("GET", AGENT_POD)["status"]["containerStatuses"]
     assert status["ready"] and status["restartCount"] == 0, status
     print("1 passed, 0 failed")

@@ -98,8 +98,11 @@ def start_agent(cluster) -> None:
 
 
 def start_service(rig, cluster) -> None:
-    """A .NET process of another user under CPU and memory limits, which keeps collecting."""
-    command = rig.workloads.command("Gcs", live_mb=10, count=100_000, sleep_ms=5000)
+    """A .NET process of another user under CPU and memory limits, which keeps collecting.
+
+    Its heap is large enough that a GC outlasts the quota even on a fast host.
+    """
+    command = rig.workloads.command("Gcs", live_mb=48, count=100_000, sleep_ms=5000)
     shared = ["/usr", "/lib", "/lib64", str(paths.dotnet().parent), str(paths.artifact("workload"))]
     container = {
         "name": "app",

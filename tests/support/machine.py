@@ -77,9 +77,10 @@ class Machine:
     def _run(self, step: guide.Command) -> str:
         """Returns all that it printed."""
         if assignment := re.match(r"([A-Z]+)=", step.line):
-            printing = guide.Command(f'set -e; {step.line}; printf %s "${assignment[1]}"')
-            self.env[assignment[1]] = self._run(printing)
-            return ""
+            process = self._start(f'set -e; {step.line}; printf %s "${assignment[1]}"')
+            assert process.wait(TIMEOUT) == 0, process.describe()
+            self.env[assignment[1]] = process.stdout
+            return process.stderr
         process = self._start(step.line)
         wait_until(
             lambda: re.search(STARTED, process.stderr + process.stdout) or not process.alive,
