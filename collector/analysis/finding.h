@@ -20,6 +20,7 @@ enum recorded {
 	RECORDED_ALLOCATIONS = 1 << 9,
 	RECORDED_JIT = 1 << 10,
 	RECORDED_REQUESTS = 1 << 11,
+	RECORDED_OPEN_WAITS = 1 << 12, // Thread stacks, and the switches that tell since when.
 };
 
 enum severity {

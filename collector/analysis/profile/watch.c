@@ -208,6 +208,8 @@ void profile_watch(struct profile *profile, const struct record *record)
 		break;
 	case RECORD_THREAD_STACK:
 		profile->recorded |= record->frame_count ? RECORDED_THREAD_STACKS : 0;
+		if (record->frame_count && profile->recorded & RECORDED_SWITCHES)
+			profile->recorded |= RECORDED_OPEN_WAITS;
 		break;
 	case RECORD_PROCESS:
 	case RECORD_SESSION:
