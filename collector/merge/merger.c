@@ -247,8 +247,10 @@ static inline void take_top_record(struct merger *merger)
 // Counts a record whose time has been released. Returns whether it is still of use.
 static bool handle_late(struct merger *merger, const struct chunk *chunk, struct record *record)
 {
-	if (record_kind(record) == RECORD_LOSS) {
-		record->time_ns = merger->position_ns; // Its fields keep the interval.
+	// A loss keeps its interval in its fields. A session is how the sink learns of a runtime:
+	// without it, the agent would never apply a rule to that process.
+	if (record_kind(record) == RECORD_LOSS || record_kind(record) == RECORD_SESSION) {
+		record->time_ns = merger->position_ns;
 		return true;
 	}
 	if (record->flags & RECORD_INTERNAL)

@@ -148,6 +148,27 @@ static void a_stalled_input_is_awaited_then_counted_late(void **state)
 	assert_string_equal(tally.reason, "late");
 }
 
+static void a_late_session_still_reaches_the_sink(void **state)
+{
+	struct merger *merger = create(MIB, NULL);
+	struct merger_input *stalled = add(merger, INPUT_ESSENTIAL);
+	for (uint64_t now_ns = NS_PER_S; now_ns < 2 * WAIT_NS; now_ns += NS_PER_S / 2)
+		collect(merger, now_ns, &(struct tally){ 0 });
+	uint64_t position_ns = merger_position(merger);
+	assert_true(position_ns > 5);
+
+	merger_push_builtin(stalled, RECORD_SESSION, 5, 1, 1,
+			    &(struct session_info){ .kinds = span_of("stream") });
+	merger_close_input(stalled);
+	merger_collect_all(merger);
+	const struct record *record = merger_next(merger);
+	assert_int_equal(record_kind(record), RECORD_SESSION);
+	assert_false(record->flags & RECORD_INTERNAL);
+	assert_int_equal(record->time_ns, position_ns);
+	assert_null(merger_next(merger));
+	merger_destroy(merger);
+}
+
 // Collects ten times a second, and returns how far behind the merge is at the end.
 static uint64_t lag_at(struct merger *merger, uint64_t *now_ns, uint64_t end_ns)
 {
@@ -275,6 +296,7 @@ int main(void)
 		cmocka_unit_test(unsorted_inputs_come_out_once_and_in_order),
 		cmocka_unit_test(equal_times_keep_their_order),
 		cmocka_unit_test(a_stalled_input_is_awaited_then_counted_late),
+		cmocka_unit_test(a_late_session_still_reaches_the_sink),
 		cmocka_unit_test(a_backlog_is_awaited_while_it_moves),
 		cmocka_unit_test(a_process_is_awaited_until_another_needs_the_merge),
 		cmocka_unit_test(the_collectors_own_stall_makes_nobody_late),
