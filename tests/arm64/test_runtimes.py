@@ -14,7 +14,7 @@ pytestmark = pytest.mark.parametrize("runtime", [8, 10])
 
 
 def wait_until_idle(pid: int) -> None:
-    """Under emulation the start of a session keeps a process busy for seconds."""
+    """Under emulation the start of a session keeps both sides busy for seconds."""
 
     def is_idle() -> bool:
         before = cpu_seconds(pid)
@@ -57,6 +57,7 @@ def test_slow_requests_have_their_causes(rig, runtime):
     for path in ("/sleep/300", "/compute/1"):
         service.call(path, 5, 5)
     wait_until_idle(service.pid)
+    wait_until_idle(recorder.pid)
     warm_ns = time.monotonic_ns()
     service.call("/sleep/3000", 10, 5)
     service.call("/compute/1000", 10)
