@@ -16,6 +16,8 @@ $(ARM64_BUILD)/%: arm64-always
 # All of tests/arm64 on Debian's 6.12, and then a short set on each KERNEL:PROCESSOR. Cortex-A72
 # has no atomic instructions, and only QEMU's own processor has pages of 16 KiB.
 ARM64_MACHINES ?= 5.10:cortex-a72 6.1:neoverse-n1 16k:
+# Signing return addresses takes the emulator long, so only these have a processor that does.
+ARM64_SIGNED_TESTS := tests/arm64/test_every_instruction.py tests/arm64/test_callers_and_names.py
 
 artifact-arm64-%: arm64-always
 	@scripts/artifact arm64-$*
@@ -25,7 +27,9 @@ test-arm64: all artifact-workload artifact-checker \
 		$(addprefix artifact-arm64-,dotnet native store aot musl)
 	scripts/arm64/cross $(MAKE) BUILD=$(ARM64_BUILD) \
 		$(addprefix $(ARM64_BUILD)/,braid step_unwind name_offsets braid-image.tar)
-	/usr/bin/python3 -m pytest --quiet tests/arm64
+	/usr/bin/python3 -m pytest --quiet $(ARM64_SIGNED_TESTS)
+	BRAID_ARM64_CPU=neoverse-n1 /usr/bin/python3 -m pytest --quiet tests/arm64 \
+		$(ARM64_SIGNED_TESTS:%=--ignore %)
 	@failed=; for machine in $(ARM64_MACHINES); do \
 		echo "== $$machine"; \
 		export BRAID_ARM64_KERNEL=$${machine%:*} BRAID_ARM64_CPU=$${machine#*:}; \
