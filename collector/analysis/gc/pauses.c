@@ -107,7 +107,7 @@ static void note_early(struct pauses *pauses, const struct phases *phases)
 static void release(struct pauses *pauses, uint64_t time_ns)
 {
 	struct suspension **link = &pauses->queue;
-	while (*link != pauses->unexplained) {
+	while (*link && *link != pauses->unexplained) {
 		struct suspension *suspension = *link;
 		bool held = suspension->held_until_ns > time_ns;
 		if (pauses->context->prompt && held) {
