@@ -10,7 +10,8 @@ $(BUILD)/asan/a64/%.o: %.c | $(GENERATED_HEADERS)
 	@mkdir -p $(@D)
 	$(CC) $(A64_FLAGS) $(SANITIZERS) -MD -MP -c -o $@ $<
 
-$(BUILD)/unit/%_aarch64: $(BUILD)/asan/a64/tests/unit/%_aarch64.o \
+# The targets are named, or make would take the general rules wherever those need fewer steps.
+$(filter %_aarch64,$(UNIT_TESTS)): $(BUILD)/unit/%_aarch64: $(BUILD)/asan/a64/tests/unit/%_aarch64.o \
 		$(A64_SOURCES:%.c=$(BUILD)/asan/a64/%.o) $(BUILD)/asan/braid.a
 	@mkdir -p $(@D)
 	$(CC) $(SANITIZERS) $(LDFLAGS) -o $@ $^ $(LIBS) -lcmocka
@@ -21,7 +22,7 @@ $(BUILD)/fuzz/obj/a64/%.o: %.c | $(GENERATED_HEADERS)
 
 # As in fuzz.mk, with those objects before the archive.
 $(BUILD)/fuzz/obj/tests/fuzz/%_aarch64.o: private INCLUDES := $(A64_INCLUDES) $(INCLUDES)
-$(BUILD)/fuzz/%_aarch64.needs: $(BUILD)/fuzz/obj/tests/fuzz/%_aarch64.o \
+$(BUILD)/fuzz/fuzz_unwind_aarch64.needs: $(BUILD)/fuzz/obj/tests/fuzz/fuzz_unwind_aarch64.o \
 		$(A64_SOURCES:%.c=$(BUILD)/asan/a64/%.o) $(BUILD)/asan/braid.a
 	$(LD) -r -t -t -o /dev/null $^ | sed -n \
 		's|.*$(BUILD)/asan/\([^()]*\.o\)$$|$(@:.needs=): $(BUILD)/fuzz/obj/\1|p' > $@
