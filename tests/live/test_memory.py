@@ -7,6 +7,7 @@ import pytest
 from support import memory
 from support.isolation import as_user
 from support.memory import GCS, MIB, WORKSTATION, look
+from support.process import wait_until
 from support.shop import Shop, assert_leads
 
 pytestmark = pytest.mark.mostly_waits
@@ -29,7 +30,11 @@ def test_the_owners_of_a_service_add_up(rig, runtime, env):
     for path in ("/products/7", "/exports/csv"):
         shop.get(path)
     committed = committed_after_a_gc(rig, shop)
-    told = look(rig, shop.pid)
+    # braid asks for no counters while a program may be starting, which takes long on full CPUs.
+    told = wait_until(
+        lambda: (seen := look(rig, shop.pid))["gc_heap"]["live_bytes"] is not None and seen,
+        "the counters",
+    )
     heap = told["gc_heap"]
     assert heap["committed_bytes"] == pytest.approx(committed, rel=0.1, abs=2 * MIB)
     assert 0 < heap["live_bytes"] < heap["committed_bytes"]

@@ -31,6 +31,7 @@ class Machine:
         self.seconds = seconds
         self.before = {}  # What to call before the first command that has the key in it.
         self.aliases = {}  # What the page shows in the place of a name that the test made up.
+        self.others = []  # The programs that are not the service.
         self.home = rig.scratch / "home"
         self.home.mkdir()
         os.chown(self.home, NOBODY, NOBODY)
@@ -47,11 +48,21 @@ class Machine:
         self.wrap = ["nsenter", "--target", innermost(first.pid), "--pid", "--mount", "--net"]
 
     def start_program(self, *command, wrap=(), is_the_service: bool = True):
-        if is_the_service:
-            last = f"echo {SERVICE_PID - 1} > /proc/sys/kernel/ns_last_pid"  # Of this namespace.
-            self.rig.processes.run("sh", "-c", last, wrap=self.wrap)
         wrap = [*wrap, *self.wrap, *after('cd "$TMPDIR"')]
-        return self.rig.workloads.start_program(*command, wrap=wrap)
+        if not is_the_service:
+            self.others.append(self.rig.workloads.start_program(*command, wrap=wrap))
+            return self.others[-1]
+        # A new thread of theirs would take the pid.
+        for other in self.others:
+            os.kill(other.pid, signal.SIGSTOP)
+        last = f"echo {SERVICE_PID - 1} > /proc/sys/kernel/ns_last_pid"  # Of this namespace.
+        self.rig.processes.run("sh", "-c", last, wrap=self.wrap)
+        service = self.rig.workloads.start_program(*command, wrap=wrap)
+        for other in self.others:
+            # nsenter stops itself with its child, and continues it in turn.
+            os.kill(other.popen.pid, signal.SIGCONT)
+            os.kill(other.pid, signal.SIGCONT)
+        return service
 
     def get(self, url: str) -> None:
         self.rig.processes.run("curl", "-fsS", url, wrap=self.wrap, env=self.env)
