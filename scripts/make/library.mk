@@ -22,7 +22,13 @@ $(SHARED_LIBRARY): $(SHARED_OBJECTS) collector/store/read/nettrace.map
 	$(CC) $(CFLAGS) $(LDFLAGS) -shared -Wl,-soname,$(SONAME),--gc-sections,-z,defs,-z,relro,-z,now \
 		-Wl,--version-script,collector/store/read/nettrace.map -o $@ $(SHARED_OBJECTS) $(LIBS)
 
-install-library: $(SHARED_LIBRARY)
+# Also without the library, since its page links to the example.
+.PHONY: install-example
+install: install-example
+install-example:
+	$(INSTALL) -D -m 644 -t $(DESTDIR)$(DOCDIR)/docs/examples docs/examples/print_events.c
+
+install-library: $(SHARED_LIBRARY) install-example
 	$(INSTALL) -D -m 644 -t $(DESTDIR)$(LIBDIR) $<
 	ln -sf $(<F) $(DESTDIR)$(LIBDIR)/$(SONAME)
 	ln -sf $(SONAME) $(DESTDIR)$(LIBDIR)/libnettrace.so

@@ -10,7 +10,6 @@ install-program: $(PROGRAM)
 	$(INSTALL) -D -m 644 -t $(DESTDIR)$(DOCDIR)/docs $(wildcard docs/*.md docs/*.yaml)
 	$(INSTALL) -D -m 644 -t $(DESTDIR)$(DOCDIR)/docs/guides $(wildcard docs/guides/*.md)
 	$(INSTALL) -D -m 644 -t $(DESTDIR)$(DOCDIR)/docs/images $(wildcard docs/images/*)
-	$(INSTALL) -D -m 644 -t $(DESTDIR)$(DOCDIR)/docs/examples docs/examples/print_events.c
 
 # Removes what an installation into an empty directory gives, and the folders that are ours alone.
 uninstall:

@@ -25,8 +25,6 @@
 // The cheapest throw takes about as long as its event does, and a third as long as its stack too.
 #define MOST_SPEED_UP 2.1
 #define MOST_SPEED_UP_WITH_STACKS 3.5
-// On full CPUs a process gets less time in a turn, when the collector wants some too.
-#define MOST_CPU_LOST 1.6
 
 struct window {
 	uint64_t from_ns, until_ns;
@@ -123,7 +121,7 @@ static double speed_up(const struct frequent_kind *kind, enum detail_subject sub
 	double sending = count * frequent_price_ns(subject, frames / count) / (double)length_ns;
 	double most = frames ? MOST_SPEED_UP_WITH_STACKS : MOST_SPEED_UP;
 	double work_cpus = fmax(sending_cpus - sending, sending_cpus / most);
-	return fmax(fmin(resting_cpus, MOST_CPU_LOST * sending_cpus) / work_cpus, 1);
+	return fmax(fmin(resting_cpus, sending_cpus) / work_cpus, 1);
 }
 
 // The window stands for the time since the last one's share ended, and for half of the next wait.
