@@ -150,7 +150,8 @@ def test_the_agent_names_a_storm_that_a_rule_watches_for(rig):
 
 def test_samples_are_thinned_last_and_still_add_up(rig):
     workload = rig.workloads.native("spin", wrap=favoured(rig).wrap)
-    options = ["--profile", "cpu-sampling", "--frequency", 5000, "--budget", "0.5"]
+    # So shallow a stack is cheap: a larger budget is passed only if the kernel's names get read.
+    options = ["--profile", "cpu-sampling", "--frequency", 5000, "--budget", "0.1"]
     recorder = rig.braid.start_recording("-p", workload.pid, *options)
     used = -measure.cpu_seconds(workload.pid)
     time.sleep(5)
