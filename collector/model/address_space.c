@@ -183,6 +183,15 @@ static const char *share_text(struct process *process, struct span text)
 	return copy;
 }
 
+struct symbol *process_find_symbol(const struct process *process, uint64_t start, uint64_t size,
+				   struct span name)
+{
+	struct symbol *symbol = symbol_of(ranges_find(&process->symbols, start));
+	bool same = symbol && symbol->range.start == start && symbol->range.end - start == size &&
+		    span_equals(name, symbol->name);
+	return same ? symbol : NULL;
+}
+
 struct symbol *model_add_symbol(struct model *model, struct process *process, uint64_t start,
 				uint64_t size, struct span name, struct span module,
 				struct span tier)
@@ -192,9 +201,8 @@ struct symbol *model_add_symbol(struct model *model, struct process *process, ui
 		return NULL;
 	process = owner_of(model, process, start);
 	name.size = min_u64(name.size, MAX_NAME_SIZE);
-	struct symbol *symbol = symbol_of(ranges_find(&process->symbols, start));
-	if (symbol && symbol->range.start == start && symbol->range.end == end &&
-	    span_equals(name, symbol->name) && span_equals(module, symbol->module ?: ""))
+	struct symbol *symbol = process_find_symbol(process, start, end - start, name);
+	if (symbol && span_equals(module, symbol->module ?: ""))
 		return symbol;
 	remove_symbols(process, start, end);
 
@@ -253,6 +261,11 @@ void symbol_set_assembly(struct process *process, struct symbol *symbol, uint32_
 	symbol->token = token;
 }
 
+bool symbol_lacks_assembly(const struct symbol *symbol)
+{
+	return symbol && symbol->module && !*symbol->module;
+}
+
 void address_space_apply_code(struct model *model, struct process *process,
 			      const struct code_info *code)
 {
@@ -260,7 +273,9 @@ void address_space_apply_code(struct model *model, struct process *process,
 	if (code->reason == CODE_UNLOADED) {
 		remove_symbols(process, code->start, end);
 	} else if (code->reason == CODE_LOADED ||
-		   !ranges_first_overlap(&process->symbols, code->start, end)) {
+		   !ranges_first_overlap(&process->symbols, code->start, end) ||
+		   symbol_lacks_assembly(
+			   process_find_symbol(process, code->start, code->size, code->name))) {
 		struct symbol *symbol = model_add_symbol(model, process, code->start, code->size,
 							 code->name, code->module, code->tier);
 		symbol_set_assembly(owner_of(model, process, code->start), symbol,

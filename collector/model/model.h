@@ -181,6 +181,12 @@ struct symbol *model_add_symbol(struct model *model, struct process *process, ui
 // Does nothing unless the function lies in one mapping, apart from all others.
 void model_add_function(struct model *model, struct process *process, uint64_t start,
 			uint64_t size);
+// NULL unless one has just this place and name.
+struct symbol *process_find_symbol(const struct process *process, uint64_t start, uint64_t size,
+				   struct span name);
+// Managed code whose module was loaded before the recording has none until the rundown. False for
+// NULL.
+bool symbol_lacks_assembly(const struct symbol *symbol);
 // These two accept a NULL symbol and an empty last argument, and then do nothing.
 void symbol_set_source(struct symbol *symbol, struct span source);
 void symbol_set_assembly(struct process *process, struct symbol *symbol, uint32_t token,

@@ -264,6 +264,8 @@ void encoder_use_stack(struct encoder *encoder, const struct record *record,
 			*known = mark;
 		else
 			remember_unnamed(encoder, process, frame.mapping, record->frames[i]);
+		if (encoder->trace->late_names && symbol_lacks_assembly(frame.symbol))
+			remember_unnamed(encoder, process, NULL, frame.symbol->range.start);
 	}
 }
 

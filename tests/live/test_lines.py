@@ -33,12 +33,13 @@ def start_copy(workloads, scratch, runtime=10, **options):
 
 
 @pytest.mark.parametrize(
-    ("runtime", "rundown", "compiled"), [(6, "start", True), (8, "end", True), (10, "start", False)]
+    ("runtime", "rundown", "compiled"),
+    [(6, "start", True), (8, "end", True), (10, "start", False), (10, "end", False)],
 )
 def test_a_line_travels_in_the_trace(braid, workloads, scratch, runtime, rundown, compiled):
     workload, directory = start_copy(workloads, scratch, runtime)
     if compiled:
-        workload.run(seconds=0.001)
+        workload.run()
     recorder = braid.start_recording(*names.SAMPLING, "--rundown", rundown, "-p", workload.pid)
     workload.run()
     trace = recorder.stop()

@@ -26,6 +26,17 @@ struct code_target {
 	uint32_t pid;
 };
 
+static void copy_symbol(struct model *model, struct process *process, const struct symbol *symbol)
+{
+	struct symbol *copy = model_add_symbol(
+		model, process, symbol->range.start, symbol->range.end - symbol->range.start,
+		span_of(symbol->name), span_of(symbol->module), span_of(symbol->tier));
+	symbol_set_source(copy, span_of(symbol->source));
+	if (symbol->assembly && symbol->range.start < KERNEL_START)
+		symbol_set_assembly(process, copy, symbol->token, span_of(symbol->assembly->path),
+				    (struct span){ symbol->assembly->pdb_id, PDB_ID_SIZE });
+}
+
 static void name_from_preview(struct namer *namer, struct model *model, struct process *process,
 			      const struct mapping *mapping, uint64_t address)
 {
@@ -36,16 +47,9 @@ static void name_from_preview(struct namer *namer, struct model *model, struct p
 		model_resolve(names->late, model_process(names->late, process->pid), address)
 			.symbol;
 	// Code that is known to be there now wins over code that the preview saw there later.
-	if (!symbol ||
-	    ranges_first_overlap(&process->symbols, symbol->range.start, symbol->range.end))
-		return;
-	struct symbol *copy = model_add_symbol(
-		model, process, symbol->range.start, symbol->range.end - symbol->range.start,
-		span_of(symbol->name), span_of(symbol->module), span_of(symbol->tier));
-	symbol_set_source(copy, span_of(symbol->source));
-	if (symbol->assembly && address < KERNEL_START)
-		symbol_set_assembly(process, copy, symbol->token, span_of(symbol->assembly->path),
-				    (struct span){ symbol->assembly->pdb_id, PDB_ID_SIZE });
+	if (symbol &&
+	    !ranges_first_overlap(&process->symbols, symbol->range.start, symbol->range.end))
+		copy_symbol(model, process, symbol);
 }
 
 struct file_names *file_names_create(bool own, bool need_code)
@@ -176,6 +180,12 @@ static void apply_symbol(struct file_names *names, struct model *model, const st
 		model_add_symbol(model, model_process(model, record->pid), symbol.start,
 				 symbol.size, symbol.name, symbol.module, symbol.tier);
 	symbol_set_source(added, symbol.source);
+	if (previewing || !names->late_count || !symbol_lacks_assembly(added))
+		return;
+	const struct symbol *whole = process_find_symbol(model_process(names->late, record->pid),
+							 symbol.start, symbol.size, symbol.name);
+	if (whole)
+		copy_symbol(model, model_process(model, record->pid), whole);
 }
 
 static void apply_function(struct model *model, const struct record *record)
