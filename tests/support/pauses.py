@@ -183,7 +183,9 @@ def provoke_run_queue(rig, *options, count=4, wrap=(), cpus=FIRST_CPU, **more) -
     rivals = []
 
     def collect_beside_rivals():
-        for _ in range(5):
+        # With a second CPU the marking may all be done there. Then only the joins wait, for a
+        # turn of each rival, and that must still outweigh the work.
+        for _ in range(5 if cpus == FIRST_CPU else 12):
             rivals.append(rig.workloads.native("spin", wrap=on_cpus(FIRST_CPU)))
         for rival in rivals:
             group.add(rival.pid)
