@@ -1,10 +1,10 @@
 // The running task, and how to read any task. Each object is built a second time with
-// BEFORE_LINUX_5_15, for kernels that give the running task only as a number.
+// FOR_LINUX_5_10, for kernels that give the running task only as a number.
 #pragma once
 
 #include "bpf/kernel_types.h"
 
-#ifdef BEFORE_LINUX_5_15
+#ifdef FOR_LINUX_5_10
 
 #define current_task() ((struct task_struct *)bpf_get_current_task())
 #define READ(pointer, member) BPF_CORE_READ(pointer, member)

@@ -1,4 +1,4 @@
 // SPDX-License-Identifier: (MIT OR GPL-2.0)
 // The same programs, maps and variables, for Linux 5.10 to 5.14.
-#define BEFORE_LINUX_5_15
+#define FOR_LINUX_5_10
 #include "bpf/stacks.bpf.c" // NOLINT(bugprone-suspicious-include)

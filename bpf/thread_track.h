@@ -12,7 +12,7 @@
 // Like every function that is not inlined, it must return a value.
 #define VERIFIED_ONCE __noinline
 // The same, for one that takes a pointer. Old kernels allow that only if they check each call.
-#ifdef BEFORE_LINUX_5_15
+#ifdef FOR_LINUX_5_10
 #define VERIFIED_ONCE_IF_ABLE static __noinline
 #else
 #define VERIFIED_ONCE_IF_ABLE VERIFIED_ONCE

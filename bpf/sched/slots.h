@@ -58,7 +58,7 @@ static __always_inline bool name_task(const struct here *here, const struct task
 				      __u32 kind, __u32 pid, __u32 tid)
 {
 	__u64 name[2];
-#ifdef BEFORE_LINUX_5_15
+#ifdef FOR_LINUX_5_10
 	bpf_core_read(name, sizeof(name), &task->comm);
 #else
 	__builtin_memcpy(name, task->comm, sizeof(name));

@@ -15,6 +15,18 @@ struct code_source {
 	uint64_t sampled_ns;
 };
 
+// Adds a branch's target to those that a search has been to, unless it is known or they are full.
+static inline bool first_visit(uint64_t *targets, size_t *count, size_t capacity, uint64_t target)
+{
+	for (size_t i = 0; i < *count; i++)
+		if (targets[i] == target)
+			return false;
+	if (*count == capacity)
+		return false;
+	targets[(*count)++] = target;
+	return true;
+}
+
 // As pread, for an offset within the source.
 static inline ssize_t code_source_read(const struct code_source *source, void *data, size_t size,
 				       uint64_t offset)

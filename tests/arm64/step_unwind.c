@@ -79,12 +79,7 @@ static void add_mapping(void *context, const struct procfs_mapping *mapping)
 				   .executable = mapping->executable };
 	if (!mapping->executable)
 		return;
-	struct mapping_info info = { .start = mapping->start,
-				     .end = mapping->end,
-				     .path = span_of(mapping->path),
-				     .file_offset = mapping->file_offset,
-				     .device = mapping->device,
-				     .inode = mapping->inode };
+	struct mapping_info info = procfs_mapping_info(mapping);
 	struct module_file *file =
 		module_store_acquire(self->store, self->pid, &info, clock_now_ns());
 	snprintf(region->name, sizeof(region->name), "%s",

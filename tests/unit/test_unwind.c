@@ -67,12 +67,7 @@ static void add_mapping(void *context, const struct procfs_mapping *mapping)
 {
 	if (!mapping->executable)
 		return;
-	struct mapping_info info = { .start = mapping->start,
-				     .end = mapping->end,
-				     .path = span_of(mapping->path),
-				     .file_offset = mapping->file_offset,
-				     .device = mapping->device,
-				     .inode = mapping->inode };
+	struct mapping_info info = procfs_mapping_info(mapping);
 	struct module_file *file =
 		module_store_acquire(stepper.store, getpid(), &info, clock_now_ns());
 	if (stepper.shapes_unmapped && (uintptr_t)jit_start - info.start < info.end - info.start) {

@@ -15,7 +15,7 @@ struct {
 // Only with interrupts off.
 static __always_inline void store_release(__u64 *place, __u64 value)
 {
-#ifdef BEFORE_LINUX_5_15
+#ifdef FOR_LINUX_5_10
 	// Each call takes and drops a lock. The first unlock (stlrb) stays after all earlier stores
 	// and before the second lock (casa or ldaxr), which stays before all later ones.
 	__u32 cpu = bpf_get_smp_processor_id();

@@ -33,7 +33,7 @@ struct task_struct___arm64 {
 
 #pragma clang attribute pop
 
-#ifdef BEFORE_LINUX_5_15
+#ifdef FOR_LINUX_5_10
 // It depends on the size of a page and on KASAN. A stack's area has a guard page besides.
 static __always_inline __u64 kernel_stack_size(const struct task_struct *task)
 {
@@ -49,7 +49,7 @@ static __always_inline __u64 kernel_stack_size(const struct task_struct *task)
 
 static __always_inline const struct pt_regs___entry *user_registers(struct task_struct *task)
 {
-#ifdef BEFORE_LINUX_5_15
+#ifdef FOR_LINUX_5_10
 	// They lie at the top of the kernel's stack.
 	return READ(task, stack) + kernel_stack_size(task) -
 	       bpf_core_type_size(struct pt_regs___entry);

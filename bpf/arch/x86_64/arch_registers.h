@@ -17,7 +17,7 @@ struct pt_regs___entry {
 
 static __always_inline const struct pt_regs___entry *user_registers(struct task_struct *task)
 {
-#ifdef BEFORE_LINUX_5_15
+#ifdef FOR_LINUX_5_10
 	// They lie at the top of the kernel's stack, which KASAN doubles.
 	const struct task_struct___5_10 *old = (const void *)task;
 	__u64 stack_size = KERNEL_STACK_SIZE << bpf_core_field_exists(old->kasan_depth);

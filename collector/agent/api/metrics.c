@@ -142,7 +142,7 @@ static void append_own_cost(struct buffer *out)
 		procfs_keyed_number(buffer_text(&status), "VmRSS:", &resident_kib);
 	append_metric(out, "process_cpu_seconds_total",
 		      "The agent's CPU time, without that of BPF.",
-		      (double)(clock_process_cpu_ns(0) + file_proxies_cpu_ns()) / NS_PER_S);
+		      (double)cpu_ns_with_file_proxies() / NS_PER_S);
 	append_metric(out, "process_resident_memory_bytes", "The agent's resident memory.",
 		      (double)(resident_kib * KIB));
 	struct mallinfo2 heap = mallinfo2();

@@ -1,5 +1,6 @@
 #include "collector/agent/config/changes.h"
 
+#include "collector/agent/config/config.h"
 #include "collector/http/json_tree.h"
 
 // reload.c applies these. The chart's _helpers.tpl restarts pods for the others.
@@ -29,8 +30,7 @@ static void copy_member(json_t *to, const json_t *from, const char *key)
 
 static bool has_no_budget(const json_t *settings)
 {
-	const char *text = json_string_value(json_object_get(settings, "budget"));
-	return text && (!strcasecmp(text, "off") || !strcasecmp(text, "false"));
+	return config_means_no_budget(json_string_value(json_object_get(settings, "budget")));
 }
 
 json_t *config_in_force(const json_t *at_start, const json_t *read)

@@ -97,12 +97,18 @@ static struct error *read_session(struct setting setting, void *out)
 	return setting_choice(setting, session_choice_names, out);
 }
 
+bool config_means_no_budget(const char *text)
+{
+	// YAML 1.1 makes false of off, and so tools write that back.
+	return text && (!strcasecmp(text, "off") || !strcasecmp(text, "false"));
+}
+
 static struct error *read_budget(struct setting setting, void *out)
 {
 	const char *text;
 	TRY(setting_string(setting, &text));
-	// What YAML 1.1 makes of off, and so what tools write back.
-	return setting_wrap(setting, budget_parse(out, strcasecmp(text, "false") ? text : "off"));
+	return setting_wrap(setting,
+			    budget_parse(out, config_means_no_budget(text) ? "off" : text));
 }
 
 static struct budget default_budget(void)

@@ -39,6 +39,7 @@ struct agent_config {
 // These fail with ERROR_USAGE, and name the line. They open no file that the text names.
 struct error *config_parse(struct span text, struct agent_config **out);
 struct error *config_load(const char *path, struct agent_config **out);
+bool config_means_no_budget(const char *text); // The value of `budget`, or NULL if it has none.
 
 struct agent_config *config_retain(struct agent_config *config);
 void config_release(struct agent_config *config); // Accepts NULL.

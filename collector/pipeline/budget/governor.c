@@ -27,8 +27,7 @@ struct governor {
 
 static uint64_t measure(const struct governor *governor)
 {
-	return clock_process_cpu_ns(0) + file_proxies_cpu_ns() +
-	       watches_bpf_ns(governor->context->watches);
+	return cpu_ns_with_file_proxies() + watches_bpf_ns(governor->context->watches);
 }
 
 struct governor *governor_create(const struct source_context *context, const struct model *model,

@@ -15,7 +15,7 @@ void governor_write(struct governor *governor, const struct record *record);
 void governor_advance(struct governor *governor, uint64_t position_ns, uint64_t now_ns);
 
 // The rest is for any thread.
-// Has no effect if either the new budget or the old is off. Any thread.
+// Has no effect if either the new budget or the old is off.
 void governor_resize(struct governor *governor, struct budget budget);
 void governor_stop(struct governor *governor); // Before the sources do. Accepts NULL.
 

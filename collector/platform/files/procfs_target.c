@@ -140,6 +140,16 @@ static void visit_mapping(void *context, const char *line)
 		walk->visit(walk->context, &mapping);
 }
 
+struct mapping_info procfs_mapping_info(const struct procfs_mapping *mapping)
+{
+	return (struct mapping_info){ .start = mapping->start,
+				      .end = mapping->end,
+				      .path = span_of(mapping->path),
+				      .file_offset = mapping->file_offset,
+				      .device = mapping->device,
+				      .inode = mapping->inode };
+}
+
 bool procfs_mappings(uint32_t pid, procfs_mapping_visitor *visit, void *context)
 {
 	return procfs_lines(pid, "maps", visit_mapping, &(struct mapping_walk){ visit, context });

@@ -5,6 +5,7 @@
 #include <sys/types.h>
 
 #include "collector/platform/procfs.h"
+#include "collector/record/builtin.h"
 
 // Replaces the contents of `out` with the arguments, separated by NULs.
 bool procfs_arguments(uint32_t pid, struct buffer *out);
@@ -30,6 +31,7 @@ typedef void procfs_mapping_visitor(void *context, const struct procfs_mapping *
 // Visits every mapping, in the order of addresses.
 bool procfs_mappings(uint32_t pid, procfs_mapping_visitor *visit, void *context);
 bool procfs_parse_mapping(const char *line, struct procfs_mapping *mapping);
+struct mapping_info procfs_mapping_info(const struct procfs_mapping *mapping); // Borrows the path.
 
 // These return a descriptor, or -1 with errno set.
 // A file of /proc/PID, such as "mem", for reading.

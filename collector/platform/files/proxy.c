@@ -72,10 +72,11 @@ uint64_t file_proxy_timeouts(void)
 	return caller.timeouts;
 }
 
-uint64_t file_proxies_cpu_ns(void)
+uint64_t cpu_ns_with_file_proxies(void)
 {
+	uint64_t own_ns = clock_process_cpu_ns(0);
 	SCOPED_LOCK(&pool.lock);
-	return pool.cpu_ns;
+	return own_ns + pool.cpu_ns;
 }
 
 static uint64_t patience_left_ns(uint64_t now_ns)

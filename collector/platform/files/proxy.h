@@ -15,8 +15,8 @@ void file_proxy_serve(void);
 void file_proxies_prepare(void);
 // Keeps enough for so many threads that ask all the time, and for the same places.
 void file_proxies_expect(unsigned threads);
-// The CPU time that they have used, which our own clock does not count.
-uint64_t file_proxies_cpu_ns(void);
+// This process's CPU time together with theirs, which its clock does not count.
+uint64_t cpu_ns_with_file_proxies(void);
 
 // Fails with ETIMEDOUT if the request blocks for too long, and then at once for the same place,
 // until that has answered. Time in which a proxy only waits for a CPU does not count.

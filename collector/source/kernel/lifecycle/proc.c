@@ -35,12 +35,7 @@ static void visit_mapping(void *context, const struct procfs_mapping *mapping)
 			return;
 		must_put(&process->reported, mapping->start, hash);
 	}
-	struct mapping_info info = { .start = mapping->start,
-				     .end = mapping->end,
-				     .path = span_of(mapping->path),
-				     .file_offset = mapping->file_offset,
-				     .device = mapping->device,
-				     .inode = mapping->inode };
+	struct mapping_info info = procfs_mapping_info(mapping);
 	lifecycle_map(look->table, process, look->time_ns, &info);
 }
 

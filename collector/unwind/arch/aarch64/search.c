@@ -32,20 +32,10 @@ struct search {
 	struct sights *sights;
 };
 
-static bool first_visit(struct search *search, uint64_t target)
-{
-	for (size_t i = 0; i < search->target_count; i++)
-		if (search->targets[i] == target)
-			return false;
-	if (search->target_count == MAX_TARGETS)
-		return false;
-	search->targets[search->target_count++] = target;
-	return true;
-}
-
 static void queue(struct search *search, const struct path *path, uint64_t target)
 {
-	if (search->waiting_count == MAX_WAITING || !first_visit(search, target))
+	if (search->waiting_count == MAX_WAITING ||
+	    !first_visit(search->targets, &search->target_count, MAX_TARGETS, target))
 		return;
 	search->waiting[search->waiting_count] = *path;
 	search->waiting[search->waiting_count++].at = target;
@@ -72,7 +62,8 @@ static enum outcome follow_jump(struct search *search, struct path *path, uint64
 	    target < source->start || target >= source->end + LONGEST_LOCAL_JUMP)
 		return RETURNS;
 	path->at = target;
-	return first_visit(search, target) ? GOES_ON : DEAD_END;
+	return first_visit(search->targets, &search->target_count, MAX_TARGETS, target) ? GOES_ON
+											: DEAD_END;
 }
 
 static enum outcome follow_register(struct reader *reader, struct path *path, uint64_t at,

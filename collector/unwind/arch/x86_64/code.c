@@ -232,20 +232,9 @@ static void track_pointers(struct path *path, const struct x86_instruction *in)
 	}
 }
 
-static bool first_visit(struct search *search, uint64_t target)
-{
-	for (size_t i = 0; i < search->target_count; i++)
-		if (search->targets[i] == target)
-			return false;
-	if (search->target_count == MAX_BRANCHES)
-		return false;
-	search->targets[search->target_count++] = target;
-	return true;
-}
-
 static void queue_branch(struct search *search, const struct path *path, uint64_t target)
 {
-	if (!first_visit(search, target))
+	if (!first_visit(search->targets, &search->target_count, MAX_BRANCHES, target))
 		return;
 	search->waiting[search->waiting_count] = *path;
 	search->waiting[search->waiting_count++].at = target;
@@ -283,7 +272,9 @@ static enum outcome follow(struct search *search, struct path *path,
 			return RETURNS;
 		path->at = target;
 		path->called = false;
-		return first_visit(search, target) ? GOES_ON : DEAD_END;
+		return first_visit(search->targets, &search->target_count, MAX_BRANCHES, target)
+			       ? GOES_ON
+			       : DEAD_END;
 	case 0xff:
 		if ((in->reg & 7) != 4)
 			return GOES_ON;
