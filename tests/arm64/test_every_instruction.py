@@ -87,6 +87,13 @@ def test_musl_without_call_frame_information(workloads, shape):
     check(stepper, {"stack_shapes": 1000})
 
 
+def test_an_exception_on_its_way_to_a_handler(workloads):
+    _, stepper = step_from_the_start(
+        workloads, paths.native("unwinding"), steps=400_000, burst=1_000_000
+    )
+    check(stepper, {"libgcc_s.so.1": 1000, "unwinding": 30})
+
+
 def test_native_aot(workloads):
     program, stepper = step_from_the_start(
         workloads, paths.artifact("arm64-aot") / "Small", steps=20_000, burst=1500

@@ -3,6 +3,8 @@
 #define MAX_CONTEXT_INSTRUCTIONS 16
 #define MAX_CONTEXT_TAIL 4
 #define MAX_ENTRY_BYTES 12
+#define MAX_PASSING_INSTRUCTIONS 24
+#define STACK_ADJUSTMENT_REGISTER 4
 
 #define SVC 0xd4000001
 #define CALL_NUMBER_REGISTER 8
@@ -70,6 +72,25 @@ static bool is_switching_context(struct reader *reader, uint64_t offset)
 	return false;
 }
 
+// libgcc passes an exception on by overwriting its own saved registers with the handler's, and then
+// returning with an amount in x4 added to the stack pointer. On its other returns x4 is set to 0.
+static bool is_passing_exception(struct reader *reader, uint64_t at)
+{
+	if (reader_instruction(reader, at).kind == A64_RETURN)
+		at -= A64_LENGTH;
+	for (unsigned i = 0; i < MAX_PASSING_INSTRUCTIONS; i++) {
+		struct a64_instruction in = reader_instruction(reader, at);
+		if (in.kind == A64_ADD_REGISTER && in.to == A64_SP)
+			return in.index == STACK_ADJUSTMENT_REGISTER &&
+			       reader_instruction(reader, at + A64_LENGTH).kind == A64_RETURN;
+		if ((in.kind == A64_CONSTANT && in.to == STACK_ADJUSTMENT_REGISTER) ||
+		    (a64_ends_run(&in) && in.kind != A64_CALL && in.kind != A64_JUMP))
+			return false;
+		at += in.kind == A64_JUMP ? (uint64_t)in.immediate : A64_LENGTH;
+	}
+	return false;
+}
+
 bool find_special_rule(struct reader *reader, uint64_t offset, bool returning,
 		       struct unwind_rule *rule)
 {
@@ -80,7 +101,8 @@ bool find_special_rule(struct reader *reader, uint64_t offset, bool returning,
 	} else if (returning && reader_instruction(reader, offset - A64_LENGTH).kind != A64_CALL &&
 		   !reader->failed) {
 		special.kind = RULE_NOT_A_CALLER;
-	} else if (!returning && is_switching_context(reader, offset)) {
+	} else if ((!returning && is_switching_context(reader, offset)) ||
+		   (!reader->source->pid && is_passing_exception(reader, offset))) {
 		special.kind = RULE_UNKNOWN;
 	} else {
 		return false;
