@@ -69,7 +69,21 @@ void run_add_history(struct worker *worker, struct interval when)
 	}
 }
 
-ORDER(compare_weights, struct share, COMPARE(b->weight, a->weight) ?: COMPARE(a->id, b->id));
+static int compare_sites(const struct site *a, const struct site *b)
+{
+	if (!a || !b)
+		return COMPARE(!a, !b);
+	const __auto_type left = &a->method.stack;
+	const __auto_type right = &b->method.stack;
+	int order = strcmp(a->method.name, b->method.name) ?: COMPARE(left->count, right->count);
+	for (size_t i = 0; !order && i < left->count; i++)
+		order = COMPARE(left->items[i].address, right->items[i].address);
+	return order;
+}
+
+// Threads that were blocked throughout tie, and come in a map's order, which differs by run.
+ORDER(compare_weights, struct share,
+      COMPARE(b->weight, a->weight) ?: COMPARE(a->id, b->id) ?: compare_sites(a->site, b->site));
 
 void run_add_shared(struct request *request, uint32_t run, struct stretch stretch,
 		    struct share_list *weights)
