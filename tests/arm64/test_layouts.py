@@ -7,11 +7,17 @@ import pytest
 
 from support import arm64, memory, paths, stacks
 from support.memory import MIB
+from support.process import wait_until
+
+
+def stack_pointers(pid: int) -> list[int] | None:
+    """None while a thread runs, since the kernel then does not show its registers."""
+    calls = [path.read_text().split() for path in Path(f"/proc/{pid}/task").glob("*/syscall")]
+    return None if ["running"] in calls else [int(call[-2], 16) for call in calls]
 
 
 def resident_around_stack_pointers(pid: int) -> int:
-    calls = [path.read_text().split() for path in Path(f"/proc/{pid}/task").glob("*/syscall")]
-    pointers = [int(call[-2], 16) for call in calls if len(call) > 2]
+    pointers = wait_until(lambda: stack_pointers(pid), "all threads to sleep")
     smaps = Path(f"/proc/{pid}/smaps").read_text()
     return sum(
         int(kib) << 10
@@ -21,7 +27,7 @@ def resident_around_stack_pointers(pid: int) -> int:
 
 
 def test_the_heap_and_the_stacks_have_their_owners(rig):
-    workload = rig.workloads.start("Heap", ballast_mb=100)
+    workload = rig.workloads.start("Heap", ballast_mb=100, env=arm64.NO_TIERS)
     in_use = resident_around_stack_pointers(workload.pid)
     owners = memory.look(rig, workload.pid)["owners_bytes"]
     assert 100 * MIB < owners["gc_heap"] < 110 * MIB
