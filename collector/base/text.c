@@ -111,6 +111,11 @@ static const struct scale size_units[] = {
 };
 #define PRINTED_SIZE_UNITS 5
 
+struct short_text text_bracketed(const char *module)
+{
+	return text_format(*module == '[' ? "%s" : "[%s]", module);
+}
+
 struct short_text text_duration(uint64_t ns)
 {
 	return in_units(ns, time_units, PRINTED_TIME_UNITS);

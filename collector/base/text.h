@@ -19,6 +19,7 @@ struct short_text {
 
 PRINTF_LIKE(1) struct short_text text_format(const char *format, ...); // Cut to fit.
 struct short_text text_printable(const char *text); // Cut to fit.
+struct short_text text_bracketed(const char *module); // "[libc.so.6]", but "[jit]" as it is.
 struct short_text text_duration(uint64_t ns); // "863 ms", "1.25 s"
 struct short_text text_utc(uint64_t unix_ns); // "2026-03-01T02:11:09.250Z"
 struct short_text text_size(uint64_t bytes); // "1.5 MiB"

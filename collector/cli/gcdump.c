@@ -98,8 +98,8 @@ static struct error *run(int argc, char **argv, int *exit_code)
 	log_status_clear();
 	if (summary.may_drop)
 		log_warning(
-			"this runtime has no Block buffering (.NET 11 has), so Drop was used and "
-			"the dump checked for loss");
+			"before .NET 11 a runtime has no Block buffering, and may drop a part of a "
+			"large heap; braid fails if it did");
 	TRY(dump_command_explain(&command, err));
 	TRY(output_finish(command.output));
 	bool has_graph = retention.dump.count;

@@ -46,7 +46,7 @@ static struct error *finish(struct sink *sink, uint64_t end_ns)
 	struct error *err = flush(self);
 	self->view->conclude(self);
 	if (self->lost)
-		log_warning("%s events were lost; %s may be missing", text_count(self->lost).text,
+		log_warning("%s lost; %s may be missing", text_counted(self->lost, "event").text,
 			    self->episodes->name);
 	return err;
 }

@@ -173,7 +173,7 @@ static void append_text_stack(struct buffer *out, const struct event_style *styl
 		else
 			frame_append_name(&line, frame, record->frames[i]);
 		if (frame.symbol && *frame_module(frame))
-			buffer_printf(&line, " [%s]", frame_module(frame));
+			buffer_printf(&line, " %s", text_bracketed(frame_module(frame)).text);
 		if (frame.symbol && frame.symbol->source)
 			buffer_printf(&line, " %s", frame.symbol->source);
 		buffer_puts(out, "        ");

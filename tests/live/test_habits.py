@@ -38,6 +38,7 @@ def test_their_commands_are_ours(braid, words, command):
         ("dump analyze", "dotnet-dump analyze"),
         ("gcdump report", "braid gcdump TARGET"),
         ("record -o a.nettrace --format speedscope -- true", "`braid convert` it"),
+        ("report a.nettrace topN", "--by cpu"),
         ("record --format svg -- true", "none of nettrace"),
     ],
 )

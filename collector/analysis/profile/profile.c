@@ -49,8 +49,11 @@ struct error *profile_check_measure(const struct profile *profile, const char *n
 			profile->filter->event ?: name);
 	if (profile->recorded & measure->recorded)
 		return NULL;
-	return error_new("the trace has nothing for --by %s; record with --profile +%s",
-			 measure->alias ?: name, measure->preset);
+	// Without `recorded`, a trace does not tell whether it was asked for.
+	return error_new(
+		"the trace has nothing for --by %s; %s --profile +%s", measure->alias ?: name,
+		measure->recorded ? "record with" : "there was none, or it was recorded without",
+		measure->preset);
 }
 
 static uint32_t process_of(const struct profile *profile, uint32_t weight)

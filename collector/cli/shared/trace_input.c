@@ -9,6 +9,9 @@
 static struct error *set_path(void *context, const char *value)
 {
 	struct trace_input *input = context;
+	if (input->path && strcmp(value, "topN") == 0)
+		return error_usage(
+			"leave out topN: `braid report FILE --by cpu` lists the methods");
 	if (input->path)
 		return error_usage(
 			"one file at a time: '%s' follows '%s'; `braid merge` joins files", value,

@@ -37,10 +37,10 @@ function drawHeader() {
   replaceAll($("notices"), [
     filterWords(),
     data.damaged && "The trace is cut or damaged. This is what could be read.",
-    data.lost && `${count(data.lost)} events were lost, so figures may be too low.`,
+    data.lost && `${counted(data.lost, "event")} lost, so figures may be too low.`,
     ...data.leftOut.slice(0, 3).map((what) => `To bound the cost, ${what}.`),
     data.leftOut.length > 3 && "More was left out; `braid info` lists it.",
-    data.baseline?.lost && `${count(data.baseline.lost)} events were lost in the baseline.`,
+    data.baseline?.lost && `${counted(data.baseline.lost, "event")} lost in the baseline.`,
     data.cutShort && "A stream was cut short, so the last events of its process may be missing.",
     data.merged && "There are too many distinct stacks or threads; later ones are merged.",
     ...episodeTypes.map((type) => type.count > type.all.length &&

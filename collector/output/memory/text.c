@@ -42,7 +42,7 @@ static void print_detail(const struct terminal *terminal, const struct process_m
 	uint64_t arenas = last->main_arena + last->thread_arenas;
 	if (owner == OWNER_GC_HEAP)
 		say_gc_heap(&text, memory);
-	else if (owner == OWNER_NATIVE_HEAP)
+	else if (owner == OWNER_NATIVE_HEAP && last->thread_arena_count) // Only glibc has them.
 		buffer_printf(&text,
 			      "%s in malloc's main arena, %s in %s for threads, %s mapped apart",
 			      text_size(last->main_arena).text, text_size(last->thread_arenas).text,
@@ -127,11 +127,10 @@ static void print_calls(const struct terminal *terminal, const struct profile *p
 	for (size_t shown = 0; depth > 1 && shown < FRAMES_SHOWN;) {
 		const struct profile_frame *frame = &profile->frames.items[frames[--depth]];
 		if (frame->named || strcmp(frame->module, module) != 0) {
-			terminal_row(terminal, "                  ",
-				     frame->named ? frame->title
-						  : text_format("[%s]", frame->module).text,
-				     frame->named && frame->kind == FRAME_NATIVE ? frame->module
-										 : NULL);
+			terminal_row(
+				terminal, "                  ",
+				frame->named ? frame->title : text_bracketed(frame->module).text,
+				frame->named && frame->kind == FRAME_NATIVE ? frame->module : NULL);
 			shown++;
 		}
 		module = frame->module;

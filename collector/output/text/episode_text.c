@@ -27,7 +27,8 @@ void episode_append_stack(struct buffer *out, const struct culprit *culprit)
 		else
 			buffer_printf(out, "0x%" PRIx64, frame->address);
 		if (*frame->module)
-			buffer_printf(out, " [%s]", text_printable(frame->module).text);
+			buffer_printf(out, " %s",
+				      text_bracketed(text_printable(frame->module).text).text);
 		buffer_u8(out, '\n');
 	}
 }

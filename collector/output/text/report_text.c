@@ -25,10 +25,8 @@ static void print_heading(const struct sheet *sheet)
 		buffer_printf(&text, "; only the route %s", filter->route);
 	sheet_say(sheet, "%s", buffer_text(&text));
 	if (report->lost)
-		sheet_say(
-			sheet,
-			"%s events were lost, so figures may be too low; `braid info` says which.",
-			text_count(report->lost).text);
+		sheet_say(sheet, "%s lost, so figures may be too low; `braid info` says which.",
+			  text_counted(report->lost, "event").text);
 	if (report->cut_short)
 		sheet_say(sheet, "A stream was cut short, so the last events of its process may be "
 				 "missing.");

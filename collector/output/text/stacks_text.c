@@ -106,8 +106,8 @@ static void print_stack(const struct sheet *sheet, uint32_t stack, const char *f
 		if (frame->named || !*frame->module)
 			sheet_frame(sheet, lead, frames[i]);
 		else
-			terminal_row(&sheet->terminal, lead,
-				     text_format("[%s]", frame->module).text, NULL);
+			terminal_row(&sheet->terminal, lead, text_bracketed(frame->module).text,
+				     NULL);
 		shown++;
 	}
 	sheet_more(sheet, NAME_COLUMN, count - i, "frame");
