@@ -27,14 +27,14 @@ def keep_busy(workload, stepper) -> None:
         workload.result(timeout=PATIENCE)
 
 
-def check(stepper, least_seen: dict[str, int]) -> None:
+def check(stepper, least_seen: dict[str, int], most_cut: float = 0.01) -> None:
     """`least_seen` has the ends of modules' names, and how many instructions they must show."""
     stepper.expect("^steps ", timeout=PATIENCE)
     report = stepper.stdout
     print(report)
     assert not re.findall(r"^wrong .*", report, re.MULTILINE)
     steps = int(re.search(r"^steps (\d+)", report, re.MULTILINE)[1])
-    assert sum(map(int, re.findall(r"^cut (\d+)", report, re.MULTILINE))) <= steps / 100
+    assert sum(map(int, re.findall(r"^cut (\d+)", report, re.MULTILINE))) <= steps * most_cut
     seen = Counter()
     for count, module in re.findall(r"^seen (\d+) (.*)", report, re.MULTILINE):
         seen.update({end: int(count) for end in least_seen if module.endswith(end)})
@@ -88,10 +88,10 @@ def test_musl_without_call_frame_information(workloads, shape):
 
 
 def test_an_exception_on_its_way_to_a_handler(workloads):
-    _, stepper = step_from_the_start(
-        workloads, paths.native("unwinding"), steps=400_000, burst=1_000_000
-    )
-    check(stepper, {"libgcc_s.so.1": 1000, "unwinding": 30})
+    program = workloads.native("unwinding")
+    stepper = workloads.start_program(STEPPER, program.pid, 30_000, 1_000_000, 1)
+    # For a seventh of this loop libgcc is overwriting its own frame, and the callers are gone.
+    check(stepper, {"libgcc_s.so.1": 1000, "unwinding": 20}, most_cut=0.2)
 
 
 def test_native_aot(workloads):

@@ -1,17 +1,17 @@
-// unwinding: has libgcc unwind through two cleanups, as it does for a C++ exception.
+// unwinding: has libgcc unwind to a cleanup again and again, as for a C++ exception.
 // flags: -fexceptions -fno-optimize-sibling-calls -Wl,-z,now
-#include <unistd.h>
+#include <setjmp.h>
+#include <stdio.h>
 #include <unwind.h>
 
 #define FRAME static __attribute__((noinline))
 
-static volatile int cleanups;
+static jmp_buf start;
 
 static void clean_up(const int *unused)
 {
 	(void)unused;
-	if (++cleanups == 2)
-		_exit(0);
+	longjmp(start, 1);
 }
 
 static _Unwind_Reason_Code go_on()
@@ -38,7 +38,9 @@ FRAME void guarded(void)
 
 int main(void)
 {
-	__attribute__((cleanup(clean_up))) int guard = 0;
+	puts("ready {}");
+	fflush(stdout);
+	setjmp(start);
 	guarded();
 	return 1;
 }
