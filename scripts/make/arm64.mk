@@ -14,8 +14,9 @@ $(ARM64_BUILD)/%: arm64-always
 	+@scripts/arm64/cross $(MAKE) BUILD=$(ARM64_BUILD) $@
 
 # All of tests/arm64 on Debian's 6.12, and then a short set on each KERNEL:PROCESSOR. Cortex-A72
-# has no atomic instructions, and only QEMU's own processor has pages of 16 KiB.
-ARM64_MACHINES ?= 5.10:cortex-a72 6.1:neoverse-n1 16k:
+# has no atomic instructions, and only QEMU's own processor has pages of 16 KiB. Debian has no
+# kernel with pages of 64 KiB, so that one is built from its source.
+ARM64_MACHINES ?= 5.10:cortex-a72 6.1:neoverse-n1 16k: 64k:neoverse-n1
 # Signing return addresses takes the emulator long, so only these have a processor that does.
 ARM64_SIGNED_TESTS := tests/arm64/test_every_instruction.py tests/arm64/test_callers_and_names.py
 
