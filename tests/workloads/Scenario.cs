@@ -24,7 +24,8 @@ abstract class Scenario
     protected static Func<bool> For(double seconds)
     {
         var clock = Stopwatch.StartNew();
-        return () => !Stopping && clock.Elapsed.TotalSeconds < seconds;
+        bool begun = false; // On a busy machine a short time may be up before the first round.
+        return () => !Stopping && (begun ? clock.Elapsed.TotalSeconds < seconds : begun = true);
     }
 }
 
