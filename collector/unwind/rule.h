@@ -35,6 +35,9 @@ static inline bool stack_memory_read(const struct stack_memory *memory, uint64_t
 enum rule_kind {
 	RULE_OFFSETS, // The fields below say it all.
 	RULE_PARTIAL, // They lead to the caller, but its stack pointer may be above the CFA.
+	// They lead to an instruction that faulted. The runtime fakes such a frame, to raise a
+	// NullReferenceException on the thread's own stack.
+	RULE_FAULT,
 	RULE_SIGNAL, // All registers lie in their signal_slot, `cfa_offset` above the stack
 		     // pointer.
 	RULE_GENERAL, // It has expressions, or is a signal frame: ask unwind_cfi_step.

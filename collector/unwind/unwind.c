@@ -146,6 +146,16 @@ static enum step apply_offsets(struct walk *walk, const struct unwind_rule *rule
 	return STEPPED;
 }
 
+static enum step apply_fault(struct walk *walk, const struct unwind_rule *rule)
+{
+	enum step result = apply_offsets(walk, rule);
+	walk->frame.interrupted |= result == STEPPED;
+	// The link register is lost, so a leaf's caller is not known.
+	if (HAS_LINK_REGISTER && result == STEPPED)
+		walk->frame.registers.value[REGISTER_RETURN] = 0;
+	return result;
+}
+
 static bool restore_caller(struct walk *walk, const struct unwind_rule *rule,
 			   struct frame_state *caller)
 {
@@ -196,6 +206,8 @@ static enum step apply(struct walk *walk, const struct unwind_rule *rule)
 	case RULE_OFFSETS:
 	case RULE_PARTIAL:
 		return apply_offsets(walk, rule);
+	case RULE_FAULT:
+		return apply_fault(walk, rule);
 	case RULE_SIGNAL:
 	case RULE_GENERAL:
 		return apply_general(walk, rule);

@@ -11,7 +11,12 @@ CALLERS = {
     "Unframed": [["Framed", "Frameless"]],
     "Framed": [["Frameless"]],
     "Replaced": [[]],
-    "Spin": [[*["Descend"] * 300, "Deep"], ["Compare", "Native"], ["Handler", "Handler"]],
+    "Spin": [
+        [*["Descend"] * 300, "Deep"],
+        ["Compare", "Native"],
+        ["Handler", "Handler"],
+        ["Fault", "First", "Fault"],
+    ],
 }
 
 
@@ -30,7 +35,7 @@ def check_shapes(samples):
     assert seen - wanted == set()
     assert cut - {whole[: len(part)] for whole in wanted for part in cut} == set()
     assert {methods for methods in wanted if methods[0] == "Spin"} <= seen
-    assert len(seen) >= 6
+    assert len(seen) >= 7
 
 
 def loops_in(sample):

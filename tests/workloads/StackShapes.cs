@@ -16,7 +16,7 @@ sealed class StackShapes : Scenario
 
     public override Result Run(Options options)
     {
-        foreach (var shape in new Action[] { Frameless, Deep, Replaced, Native, Handler })
+        foreach (var shape in new Action[] { Frameless, Deep, Replaced, Native, Handler, Fault })
         {
             running = For(options.Double("seconds", 0.3));
             shape();
@@ -100,4 +100,21 @@ sealed class StackShapes : Scenario
             sink += Spin();
         }
     }
+
+    // The processor raises this one, and the runtime fakes a frame for its signal.
+    [MethodImpl(Optimized)]
+    static void Fault()
+    {
+        try
+        {
+            sink += First(null);
+        }
+        catch (NullReferenceException)
+        {
+            sink += Spin();
+        }
+    }
+
+    [MethodImpl(Optimized)]
+    static long First(long[] items) => items[0];
 }

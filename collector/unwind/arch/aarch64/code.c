@@ -136,6 +136,10 @@ void unwind_code_correct(const struct code_source *source, uint64_t offset, bool
 	reader_init(&reader, source);
 	if (rule->kind == RULE_OUTERMOST || find_special_rule(&reader, offset, returning, rule))
 		return;
+	if (returning && rule->kind == RULE_OFFSETS && is_fault_frame(&reader, offset)) {
+		rule->kind = RULE_FAULT;
+		return;
+	}
 	struct layout layout;
 	if (((!returning && search_epilogue(&reader, offset, &layout)) ||
 	     (rule->kind == RULE_OFFSETS &&

@@ -5,6 +5,8 @@
 #define MAX_ENTRY_BYTES 12
 #define MAX_PASSING_INSTRUCTIONS 24
 #define STACK_ADJUSTMENT_REGISTER 4
+#define FAULT_RETURN_OFFSET 16
+#define FAULT_FRAME_SIZE (128 + 16)
 
 #define SVC 0xd4000001
 #define CALL_NUMBER_REGISTER 8
@@ -89,6 +91,17 @@ static bool is_passing_exception(struct reader *reader, uint64_t at)
 		at += in.kind == A64_JUMP ? (uint64_t)in.immediate : A64_LENGTH;
 	}
 	return false;
+}
+
+// The runtime's is a frame record below a red zone, in a function that only makes one call. Before
+// the function it keeps the offset of that call's return address.
+bool is_fault_frame(struct reader *reader, uint64_t offset)
+{
+	uint64_t entry = offset - FAULT_RETURN_OFFSET;
+	struct a64_instruction in = reader_instruction(reader, entry);
+	return reader_word(reader, entry - A64_LENGTH) == FAULT_RETURN_OFFSET &&
+	       in.kind == A64_ADD && in.to == A64_SP &&
+	       (in.immediate == -FAULT_FRAME_SIZE || in.immediate == -FAULT_FRAME_SIZE - 8);
 }
 
 bool find_special_rule(struct reader *reader, uint64_t offset, bool returning,

@@ -7,6 +7,7 @@
 // that follows no call. Call-frame information tells of none of these.
 bool find_special_rule(struct reader *reader, uint64_t offset, bool returning,
 		       struct unwind_rule *rule);
+bool is_fault_frame(struct reader *reader, uint64_t offset); // See RULE_FAULT.
 // A thread's first code makes one call, and then ends the thread.
 bool is_entry_code(struct reader *reader, uint64_t offset, bool returning);
 // Where a new thread and its parent are yet to part.

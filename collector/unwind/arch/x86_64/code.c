@@ -16,6 +16,7 @@
 #define LOOK_BACK 64
 #define LONGEST_CALL 8
 #define SIGNAL_REGISTERS_OFFSET 40 // Within a ucontext_t.
+#define RED_ZONE_SIZE 128
 #define LONGEST_PADDING 11
 #define MAX_DISTANCE_TO_PROLOGUE (4 * KIB)
 #define LONGEST_LOCAL_JUMP (64 * KIB)
@@ -544,4 +545,9 @@ void unwind_code_correct(const struct code_source *source, uint64_t offset, bool
 	    (rule->cfa_register != epilogue.cfa_register ||
 	     rule->cfa_offset != epilogue.cfa_offset))
 		*rule = epilogue;
+	// No call leaves a red zone above its return address.
+	int slot = rule->saved[PRESERVED_PC];
+	if (returning && rule->kind == RULE_OFFSETS &&
+	    (slot == -8 - RED_ZONE_SIZE || slot == -16 - RED_ZONE_SIZE))
+		rule->kind = RULE_FAULT;
 }
