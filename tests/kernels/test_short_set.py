@@ -20,7 +20,7 @@ DEBIANS_LEVEL = "3"
 
 @pytest.fixture(autouse=True)
 def debians_defaults():
-    if guest.KERNEL.endswith("lockdep"):
+    if guest.KERNEL.endswith(("lockdep", "64k")):  # Those are built without Debian's settings.
         PARANOIA.write_text(DEBIANS_LEVEL)
     assert PARANOIA.read_text().strip() == DEBIANS_LEVEL
     yield
