@@ -5,14 +5,14 @@ KERNELS ?= 5.10 6.1 6.12 6.1-lockdep
 .PHONY: install install-agent image test-kernels test-kubelet test-systemd
 install: install-agent
 install-agent:
-	$(INSTALL) -d $(DESTDIR)$(UNITDIR)
+	$(INSTALL) -d '$(DESTDIR)$(UNITDIR)'
 	sed 's|@BINDIR@|$(BINDIR)|' scripts/systemd/braid-agent.service \
-		>$(DESTDIR)$(UNITDIR)/braid-agent.service
-	$(INSTALL) -D -m 644 -t $(DESTDIR)$(DOCDIR)/examples \
+		>'$(DESTDIR)$(UNITDIR)'/braid-agent.service
+	$(INSTALL) -D -m 644 -t '$(DESTDIR)$(DOCDIR)'/examples \
 		scripts/systemd/agent.yaml scripts/kubernetes/braid.yaml
-	$(INSTALL) -m 644 scripts/kubernetes/Containerfile.archive $(DESTDIR)$(DOCDIR)/examples
+	$(INSTALL) -m 644 scripts/kubernetes/Containerfile.archive '$(DESTDIR)$(DOCDIR)'/examples
 	cp -R --no-preserve=mode,ownership scripts/kubernetes/chart \
-		$(DESTDIR)$(DOCDIR)/examples
+		'$(DESTDIR)$(DOCDIR)'/examples
 
 # The same contents as from scripts/kubernetes/Containerfile, without a container engine.
 image: $(BUILD)/braid-image.tar

@@ -26,19 +26,19 @@ $(SHARED_LIBRARY): $(SHARED_OBJECTS) collector/store/read/nettrace.map
 .PHONY: install-example
 install: install-example
 install-example:
-	$(INSTALL) -D -m 644 -t $(DESTDIR)$(DOCDIR)/docs/examples docs/examples/print_events.c
+	$(INSTALL) -D -m 644 -t '$(DESTDIR)$(DOCDIR)'/docs/examples docs/examples/print_events.c
 
 install-library: $(SHARED_LIBRARY) install-example
-	$(INSTALL) -D -m 644 -t $(DESTDIR)$(LIBDIR) $<
-	ln -sf $(<F) $(DESTDIR)$(LIBDIR)/$(SONAME)
-	ln -sf $(SONAME) $(DESTDIR)$(LIBDIR)/libnettrace.so
-	$(INSTALL) -D -m 644 -t $(DESTDIR)$(INCLUDEDIR)/nettrace collector/store/read/nettrace.h
-	$(INSTALL) -d $(DESTDIR)$(LIBDIR)/pkgconfig
+	$(INSTALL) -D -m 644 -t '$(DESTDIR)$(LIBDIR)' $<
+	ln -sf $(<F) '$(DESTDIR)$(LIBDIR)'/$(SONAME)
+	ln -sf $(SONAME) '$(DESTDIR)$(LIBDIR)'/libnettrace.so
+	$(INSTALL) -D -m 644 -t '$(DESTDIR)$(INCLUDEDIR)'/nettrace collector/store/read/nettrace.h
+	$(INSTALL) -d '$(DESTDIR)$(LIBDIR)'/pkgconfig
 	printf '%s\n' 'prefix=$(PREFIX)' 'libdir=$(LIBDIR:$(PREFIX)/%=$${prefix}/%)' \
 		'includedir=$(INCLUDEDIR:$(PREFIX)/%=$${prefix}/%)' '' \
 		'Name: nettrace' 'Description: Reads NetTrace files, with the names of their stacks' \
 		'Version: $(VERSION)' 'Cflags: -I$${includedir}' 'Libs: -L$${libdir} -lnettrace' \
-		> $(DESTDIR)$(LIBDIR)/pkgconfig/nettrace.pc
+		> '$(DESTDIR)$(LIBDIR)'/pkgconfig/nettrace.pc
 	if [ -z '$(DESTDIR)' ] && [ "$$(id -u)" = 0 ]; then $(LDCONFIG); fi
 
 -include $(wildcard $(SHARED_OBJECTS:.o=.d))

@@ -17,6 +17,6 @@ $(BUILD)/manual/_braid: $(BUILD)/braid $(wildcard scripts/manual/*.*)
 	$(PYTHON) -B scripts/manual/generate.py $(@D)/help $(VERSION) $(@D)
 
 install-manual: manual
-	$(INSTALL) -D -m 644 -t $(DESTDIR)$(MANDIR)/man1 $(BUILD)/manual/*.1
-	$(INSTALL) -D -m 644 $(BUILD)/manual/braid.bash $(DESTDIR)$(BASHDIR)/braid
-	$(INSTALL) -D -m 644 -t $(DESTDIR)$(ZSHDIR) $(BUILD)/manual/_braid
+	$(INSTALL) -D -m 644 -t '$(DESTDIR)$(MANDIR)'/man1 $(BUILD)/manual/*.1
+	$(INSTALL) -D -m 644 $(BUILD)/manual/braid.bash '$(DESTDIR)$(BASHDIR)'/braid
+	$(INSTALL) -D -m 644 -t '$(DESTDIR)$(ZSHDIR)' $(BUILD)/manual/_braid

@@ -5,11 +5,11 @@ PROGRAM := $(BUILD)/braid
 install: install-program
 
 install-program: $(PROGRAM)
-	$(INSTALL) -D -m 755 $< $(DESTDIR)$(BINDIR)/braid
-	$(INSTALL) -D -m 644 -t $(DESTDIR)$(DOCDIR) $(wildcard README.md) LICENSE
-	$(INSTALL) -D -m 644 -t $(DESTDIR)$(DOCDIR)/docs $(wildcard docs/*.md docs/*.yaml)
-	$(INSTALL) -D -m 644 -t $(DESTDIR)$(DOCDIR)/docs/guides $(wildcard docs/guides/*.md)
-	$(INSTALL) -D -m 644 -t $(DESTDIR)$(DOCDIR)/docs/images $(wildcard docs/images/*)
+	$(INSTALL) -D -m 755 $< '$(DESTDIR)$(BINDIR)'/braid
+	$(INSTALL) -D -m 644 -t '$(DESTDIR)$(DOCDIR)' $(wildcard README.md) LICENSE
+	$(INSTALL) -D -m 644 -t '$(DESTDIR)$(DOCDIR)'/docs $(wildcard docs/*.md docs/*.yaml)
+	$(INSTALL) -D -m 644 -t '$(DESTDIR)$(DOCDIR)'/docs/guides $(wildcard docs/guides/*.md)
+	$(INSTALL) -D -m 644 -t '$(DESTDIR)$(DOCDIR)'/docs/images $(wildcard docs/images/*)
 
 # Removes what an installation into an empty directory gives, and the folders that are ours alone.
 uninstall:

@@ -32,14 +32,15 @@ def check_links_of_the_docs(prefix):
 
 
 def test_make_install(rig, scratch):
-    rig.processes.run(*MAKE, "install", f"DESTDIR={scratch}/root", "PREFIX=/opt/x", timeout=300)
-    prefix = scratch / "root/opt/x"
+    places = [f"DESTDIR={scratch}/new root", "PREFIX=/opt/x"]
+    rig.processes.run(*MAKE, "install", *places, timeout=300)
+    prefix = scratch / "new root/opt/x"
     assert list(prefix.rglob("*.gcschema")) and list(prefix.rglob("*.service"))
     check_links_of_the_docs(prefix)
     check_records_without_the_checkout(rig, prefix / "bin/braid")
 
     (prefix / "bin/another").touch()
-    rig.processes.run(*MAKE, "uninstall", f"DESTDIR={scratch}/root", "PREFIX=/opt/x", timeout=300)
+    rig.processes.run(*MAKE, "uninstall", *places, timeout=300)
     left = [path for path in prefix.rglob("*") if not path.is_dir() or "braid" in path.name]
     assert left == [prefix / "bin/another"]
 
