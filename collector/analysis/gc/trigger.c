@@ -51,6 +51,9 @@ static void find_methods(struct trigger *trigger)
 	own = own ?: any ?: caller;
 	trigger->method = own ? title_of(own) : NULL;
 	trigger->caller = caller ? title_of(caller) : NULL;
+	// Where the public method was inlined, only the runtime's private one is left.
+	if (call && span_starts_with(span_of(call), "GC._Collect"))
+		call = "GC.Collect";
 	trigger->call = call ? title_of(call) : NULL;
 }
 
