@@ -83,7 +83,7 @@ struct comparison baseline_compare(const struct profile *baseline, const struct 
 {
 	struct comparison comparison = { 0 };
 	scoped(map_deinit) struct map places = { 0 };
-	double scale = (double)profile->duration_ns / (double)(baseline->duration_ns ?: 1);
+	double scale = (double)profile->observed_ns / (double)(baseline->observed_ns ?: 1);
 	comparison.now = add_side(&comparison, &places, profile, which, 1, true);
 	comparison.before = add_side(&comparison, &places, baseline, which, scale, false);
 	array_sort(&comparison.changes, largest_first);

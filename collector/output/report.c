@@ -146,7 +146,7 @@ static const char *find_obstacle(const struct profile *profile)
 	bool observed = profile->processes.count
 				? array_find(process, &profile->processes,
 					     process->observed_ns >= LEAST_OBSERVED_NS) != NULL
-				: profile->duration_ns >= LEAST_OBSERVED_NS;
+				: profile->observed_ns >= LEAST_OBSERVED_NS;
 	return observed ? NULL : "findings need a process that was observed for half a second";
 }
 

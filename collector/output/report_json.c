@@ -217,6 +217,7 @@ static void put_changes(const struct report *report, const struct report *baseli
 {
 	json_open(json, "baseline", '{');
 	json_put_number(json, "duration_ns", baseline->to_ns - baseline->from_ns);
+	json_put_number(json, "observed_ns", baseline->profile->observed_ns);
 	json_for_each(json, "findings", finding, &baseline->findings)
 		finding_put_json(json, NULL, finding);
 	for (unsigned which = 0; which < report->profile->measures.count; which++) {
@@ -271,6 +272,7 @@ void report_print_json(const struct report *report, FILE *file)
 	omissions_put_json(json, &report->omissions);
 	json_put_number(json, "offset_ns", report->from_ns);
 	json_put_number(json, "duration_ns", report->to_ns - report->from_ns);
+	json_put_number(json, "observed_ns", report->profile->observed_ns);
 	put_findings(report, json);
 	put_processes(report, json);
 	for (unsigned which = 0; which < report->profile->measures.count; which++)

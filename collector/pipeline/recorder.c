@@ -309,6 +309,7 @@ static struct error *start_sources(struct recorder *recorder, struct merger_inpu
 {
 	struct source **kernel = &recorder->sources[SOURCE_KERNEL];
 	TRY(kernel_source_start(&recorder->context, kernel));
+	recorder->obtained.since_ns = clock_now_ns();
 	recorder->obtained.sample_period_ns = kernel_source_sample_period_ns(*kernel);
 	recorder->obtained.scheduling = kernel_source_scheduling(*kernel);
 	const struct provider *clr =

@@ -173,7 +173,8 @@ static const struct layout layouts[RECORD_KIND_COUNT] = {
 		NUMBER(config_info, sample_period_ns, "SamplePeriodNs"),
 		NUMBER(config_info, scheduling, "Scheduling"),
 		NUMBER(config_info, clr_keywords, "RuntimeKeywords"),
-		NUMBER(config_info, requests, "Requests") } },
+		NUMBER(config_info, requests, "Requests"),
+		NUMBER(config_info, since_ns, "SinceNs") } },
 	[RECORD_CLOCK] = { PROVIDER_BRAID, "Clock", 15, OF(clock_info), {
 		NUMBER(clock_info, unix_ns, "UnixNs"),
 		NUMBER(clock_info, uncertainty_ns, "UncertaintyNs") } },

@@ -283,6 +283,7 @@ struct config_info {
 	uint64_t scheduling; // enum scheduling_detail
 	uint64_t clr_keywords; // Those of the runtime that are on at level 4 or more.
 	uint64_t requests; // 1 if requests are followed.
+	uint64_t since_ns; // When the kernel began to record; 0 if unknown.
 };
 
 enum scheduling_detail {

@@ -202,6 +202,20 @@ static void a_hot_method_is_busy_and_narrow(void **state)
 	}
 }
 
+static void a_slow_start_of_the_recording_does_not_dilute_it(void **state)
+{
+	const unsigned since_ms = END_MS * 9 / 10;
+	FIXTURE(f);
+	add(&f, 0, 0, RECORD_CONFIG,
+	    &(struct config_info){ .sample_period_ns = 10 * NS_PER_MS,
+				   .since_ns = since_ms * NS_PER_MS },
+	    "");
+	for (unsigned at_ms = since_ms; at_ms < END_MS; at_ms += 10)
+		add(&f, at_ms, 1, RECORD_CPU_SAMPLE, &(struct cpu_sample){ 1 },
+		    "Shop.Get() Shop.Find()");
+	assert_found(&f, END_MS, "warning cpu_hot Shop.Find");
+}
+
 static void hand_offs_are_found_from_the_totals_of_switches(void **state)
 {
 	static const struct {
@@ -422,6 +436,7 @@ int main(void)
 		cmocka_unit_test(exceptions_count_once_they_cost_time),
 		cmocka_unit_test(an_await_is_blamed_only_for_what_a_library_threw),
 		cmocka_unit_test(a_hot_method_is_busy_and_narrow),
+		cmocka_unit_test(a_slow_start_of_the_recording_does_not_dilute_it),
 		cmocka_unit_test(hand_offs_are_found_from_the_totals_of_switches),
 		cmocka_unit_test(only_the_pools_blocked_threads_starve_it),
 		cmocka_unit_test(a_pool_is_full_if_its_workers_always_find_work),

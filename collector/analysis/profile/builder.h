@@ -35,6 +35,7 @@ struct builder {
 	struct buffer name;
 	uint32_t cut_frame, no_stack_frame, ready_frame, other_frame;
 	uint64_t clr_keywords; // That the configuration asks for.
+	uint64_t startup_ns; // At the trace's start, in which nothing was recorded yet.
 	bool has_session;
 };
 
@@ -82,7 +83,10 @@ struct thread *wanted_thread(struct builder *b, const struct record *record);
 
 // weights.c
 unsigned measure_index(const struct profile *profile, const struct measure *measure);
-// How much of the time from `ago_ns` until `until_ago_ns` before `time_ns` passes the filter.
+// From the filter's start, and no further than its end.
+uint64_t offset_within(const struct builder *b, uint64_t time_ns);
+// How much of the time from `ago_ns` until `until_ago_ns` before `time_ns` was recorded, and passes
+// the filter.
 uint64_t time_within(const struct builder *b, uint64_t time_ns, uint64_t ago_ns,
 		     uint64_t until_ago_ns);
 // The weight stands for the `span_ns` before `time_ns`, or with 0 for that moment.

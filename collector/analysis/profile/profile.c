@@ -83,7 +83,8 @@ void profile_finish(struct profile *profile, uint64_t end_ns)
 	struct builder *b = builder_of(profile);
 	close_waits(b);
 	group_by_process(profile);
-	profile->duration_ns = profile_time_within(profile, b->trace->start_ns, end_ns);
+	profile->duration_ns = offset_within(b, end_ns);
+	profile->observed_ns = profile_time_within(profile, b->trace->start_ns, end_ns);
 	if (profile->steps)
 		steps_settle(profile->steps, profile->duration_ns);
 	array_for_each(process, &profile->processes)

@@ -132,6 +132,7 @@ struct profile {
 
 	// Set by profile_finish.
 	uint64_t duration_ns;
+	uint64_t observed_ns; // The same without braid's start-up: what rates are of.
 	uint32_t *by_process; // The indexes of the weights.
 };
 

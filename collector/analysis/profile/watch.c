@@ -125,6 +125,7 @@ static void note_config(struct builder *b)
 {
 	const struct config_info *config = model_config(b->trace->model);
 	b->clr_keywords |= config->clr_keywords;
+	b->startup_ns = sub_or_zero(config->since_ns, b->trace->start_ns);
 	b->profile.recorded |= (config->sample_period_ns ? RECORDED_CPU : 0) |
 			       (config->scheduling ? RECORDED_SWITCHES : 0) |
 			       (config->scheduling == SCHEDULING_FULL ? RECORDED_QUOTAS : 0);

@@ -32,8 +32,7 @@ void add_weight(struct builder *b, struct profile_weight added, uint64_t time_ns
 		index = index_remember(&b->weights, weight_key(&added), profile->weights.count - 1);
 	}
 	if (profile->steps)
-		steps_add(profile->steps, index, time_within(b, time_ns, UINT64_MAX, 0),
-			  added.value, span_ns);
+		steps_add(profile->steps, index, offset_within(b, time_ns), added.value, span_ns);
 	struct profile_thread *thread = &profile->threads.items[added.thread];
 	thread->values[added.measure] += added.value;
 	profile->processes.items[thread->process].values[added.measure] += added.value;
@@ -52,12 +51,19 @@ static bool is_within(const struct builder *b, const struct record *record)
 	return offset_ns >= b->filter.from_ns && offset_ns < b->filter.to_ns;
 }
 
+uint64_t offset_within(const struct builder *b, uint64_t time_ns)
+{
+	uint64_t offset_ns = sub_or_zero(time_ns, b->trace->start_ns);
+	return sub_or_zero(min_u64(offset_ns, b->filter.to_ns), b->filter.from_ns);
+}
+
 uint64_t time_within(const struct builder *b, uint64_t time_ns, uint64_t ago_ns,
 		     uint64_t until_ago_ns)
 {
 	uint64_t offset_ns = sub_or_zero(time_ns, b->trace->start_ns);
+	uint64_t from_ns = max_u64(b->filter.from_ns, b->startup_ns);
 	return sub_or_zero(min_u64(sub_or_zero(offset_ns, until_ago_ns), b->filter.to_ns),
-			   max_u64(sub_or_zero(offset_ns, ago_ns), b->filter.from_ns));
+			   max_u64(sub_or_zero(offset_ns, ago_ns), from_ns));
 }
 
 uint64_t profile_time_within(struct profile *profile, uint64_t from_ns, uint64_t to_ns)

@@ -31,7 +31,7 @@ function drawHeader() {
     data.host,
     data.date && `${new Date(data.date).toISOString().slice(0, 19).replace("T", " ")} UTC`,
     duration(data.to - data.from),
-    data.baseline && `compared with ${data.baseline.title}, whose ${duration(data.baseline.duration)} ` +
+    data.baseline && `compared with ${data.baseline.title}, whose ${duration(data.baseline.observed)} ` +
       "are scaled to the time shown",
   ].filter(Boolean).join(" · ");
   replaceAll($("notices"), [

@@ -57,6 +57,7 @@ void html_put_profile(struct output_stream *page, const struct profile *profile)
 {
 	struct json *json = &page->json;
 	json_put_number(json, "duration", profile->duration_ns);
+	json_put_number(json, "observed", profile->observed_ns);
 	put_list(page, "frames", frame, &profile->frames, put_frame(json, frame));
 	put_list(page, "stacks", stack, &profile->stacks,
 		 json_put_numbers(json, stack->caller, stack->frame));

@@ -96,7 +96,8 @@ function selectStretch() {
   const end = shown.to >= data.to ? stepCount : Math.ceil((shown.to - data.from) / data.step);
   shown.stacksFrom = data.from + first * data.step;
   shown.stacksTo = Math.min(data.from + end * data.step, data.to);
-  shown.scale = (shown.stacksTo - shown.stacksFrom) / (data.baseline?.duration || 1);
+  const observedFrom = Math.max(shown.stacksFrom, data.to - data.observed);
+  shown.scale = Math.max(shown.stacksTo - observedFrom, 0) / (data.baseline?.observed || 1);
   ifChanged("parts", [first, end], () => {
     for (const weight of weights) weight.part = 0;
     eachCell((weight, step, value, slope) => {

@@ -54,10 +54,10 @@ void print_changes(const struct sheet *sheet)
 {
 	const struct report *report = sheet->report, *baseline = report->options->baseline;
 	double scale =
-		(double)sheet->profile->duration_ns / (double)(baseline->profile->duration_ns ?: 1);
+		(double)sheet->profile->observed_ns / (double)(baseline->profile->observed_ns ?: 1);
 	sheet_say(sheet, "\nChanges since %s, whose %s are scaled to this trace's %s.",
-		  baseline->options->title, text_duration(baseline->profile->duration_ns).text,
-		  text_duration(sheet->profile->duration_ns).text);
+		  baseline->options->title, text_duration(baseline->profile->observed_ns).text,
+		  text_duration(sheet->profile->observed_ns).text);
 	print_only_in(sheet, "Found only now", &report->findings, &baseline->findings);
 	print_only_in(sheet, "Found only before", &baseline->findings, &report->findings);
 	for (unsigned which = 0; which < sheet->profile->measures.count; which++) {

@@ -38,7 +38,7 @@ static void print_heading(const struct sheet *sheet, unsigned which)
 	const struct profile *profile = sheet->profile;
 	const struct measure *measure = profile->measures.items[which];
 	uint64_t whole = profile->values[which];
-	double seconds = (double)(profile->duration_ns ?: 1) / NS_PER_S;
+	double seconds = (double)(profile->observed_ns ?: 1) / NS_PER_S;
 	scoped_buffer struct buffer text = { 0 };
 	buffer_printf(&text, "%s: %s%s", measure->title,
 		      measure->estimated || report_thins(sheet->report, measure) ? "about "
@@ -64,7 +64,7 @@ void print_events(const struct sheet *sheet, unsigned which)
 	uint64_t whole = profile->values[which];
 	bool by = sheet->report->options->by;
 	bool slight = measure->unit == &unit_ns
-			      ? whole < profile->duration_ns / 100
+			      ? whole < profile->observed_ns / 100
 			      : measure->estimated && profile->counts[which] < LEAST_SAMPLES;
 	if (by || !slight || !measure->shown_with)
 		print_heading(sheet, which);

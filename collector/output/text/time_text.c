@@ -14,7 +14,7 @@
 
 static double per_duration(const struct sheet *sheet, uint64_t ns)
 {
-	return (double)ns / (double)(sheet->profile->duration_ns ?: 1);
+	return (double)ns / (double)(sheet->profile->observed_ns ?: 1);
 }
 
 static void print_activities(const struct sheet *sheet, const struct selection *all, uint64_t whole)

@@ -253,6 +253,8 @@ static struct error *write_config(struct combine *combine, struct combine_input 
 {
 	input->config_version = model_config_version(input->trace->model);
 	struct config_info config = *model_config(input->trace->model);
+	bool alone = combine->inputs.count == 1;
+	config.since_ns = alone && config.since_ns ? combine_time(input, config.since_ns) : 0;
 	array_for_each(part, &combine->inputs) {
 		const struct config_info *other = model_config(part->trace->model);
 		config.scheduling = max_u64(config.scheduling, other->scheduling);
