@@ -32,12 +32,9 @@ static void note_mapping(void *context, const struct procfs_mapping *mapping)
 	    (strstr(name, ".dll") && !strstr(name, "System.Private.CoreLib") &&
 	     !strstr(name, ".r2r.dll")))
 		return;
-	char *path = must_strdup(mapping->path);
-	*array_add(&found->list) = (struct image){
-		{ mapping->start, mapping->end, span_of(path), mapping->file_offset,
-		  mapping->device, .inode = mapping->inode },
-		path,
-	};
+	struct image *image = array_add(&found->list);
+	*image = (struct image){ procfs_mapping_info(mapping), must_strdup(mapping->path) };
+	image->mapping.path = span_of(image->path);
 }
 
 static uint64_t find_cell(const struct runtime *runtime, const struct image *image)
