@@ -1,5 +1,6 @@
 """What must work on each kernel that users have. The guest has 2 of 128 possible CPUs online."""
 
+import os
 import contextlib
 import json
 import re
@@ -105,7 +106,7 @@ def test_tracepoints_have_whole_stacks(braid, workloads):
 
 
 def test_page_faults_have_whole_stacks(braid):
-    program = [paths.native("touch_pages"), "fresh", 1]
+    program = [paths.native("touch_pages"), "fresh", 256 * os.sysconf("SC_PAGE_SIZE") >> 20]
     trace = braid.record("--profile", "page-faults", "--", *program, input="go\n")
     touched = [e for e in braid.events(trace, event="PageFault") if stacks.names(e)[:1] == ["main"]]
     assert len(touched) > 10
