@@ -1,8 +1,8 @@
 """What must work on each kernel that users have. The guest has 2 of 128 possible CPUs online."""
 
-import os
 import contextlib
 import json
+import os
 import re
 import shutil
 from pathlib import Path
