@@ -10,6 +10,9 @@ from support import paths
 
 STEPPER = paths.ARM64_BRAID.with_name("step_unwind")
 PATIENCE = 900
+# Where the program itself is replacing its callers: in libgcc, and before "mov sp, x16; br x17".
+# One burst that begins there, or in a signal that came there, is 3% of all steps.
+HANDING_OVER = r"^cut \d+ (libgcc_s|.*9100021f >?d61f0220).*"
 
 
 @pytest.fixture(autouse=True)
@@ -27,14 +30,15 @@ def keep_busy(workload, stepper) -> None:
         workload.result(timeout=PATIENCE)
 
 
-def check(stepper, least_seen: dict[str, int], most_cut: float = 0.01) -> None:
+def check(stepper, least_seen: dict[str, int], most_cut=0.01, excused="^$") -> None:
     """`least_seen` has the ends of modules' names, and how many instructions they must show."""
     stepper.expect("^steps ", timeout=PATIENCE)
     report = stepper.stdout
     print(report)
     assert not re.findall(r"^wrong .*", report, re.MULTILINE)
     steps = int(re.search(r"^steps (\d+)", report, re.MULTILINE)[1])
-    assert sum(map(int, re.findall(r"^cut (\d+)", report, re.MULTILINE))) <= steps * most_cut
+    counted = re.sub(excused, "", report, flags=re.MULTILINE)
+    assert sum(map(int, re.findall(r"^cut (\d+)", counted, re.MULTILINE))) <= steps * most_cut
     seen = Counter()
     for count, module in re.findall(r"^seen (\d+) (.*)", report, re.MULTILINE):
         seen.update({end: int(count) for end in least_seen if module.endswith(end)})
@@ -59,7 +63,7 @@ def test_managed_code(workloads, scenario, runtime):
     workload.run(seconds=0.05)
     stepper = workloads.start_program(STEPPER, workload.pid, 15_000, 400, native_cost)
     keep_busy(workload, stepper)
-    check(stepper, least_seen)
+    check(stepper, least_seen, excused=HANDING_OVER)
     workload.quit()
 
 
