@@ -32,7 +32,7 @@ FRAME void pass(void)
 
 FRAME void guarded(void)
 {
-	__attribute__((cleanup(clean_up))) int guard = 0;
+	__attribute__((cleanup(clean_up), unused)) int guard = 0;
 	pass();
 }
 
