@@ -367,6 +367,12 @@ static void on_alarm(int number)
 	pause_is_over = true;
 }
 
+// Threads that spin on a lock can take all the steps, with few instructions.
+static bool goes_on(const struct stepper *self)
+{
+	return self->steps < self->limit * (self->seen.count < self->limit / 10 ? 8 : 1);
+}
+
 int main(int argc, char **argv)
 {
 	static struct stepper self;
@@ -386,7 +392,7 @@ int main(int argc, char **argv)
 	struct timeval pause = { .tv_usec = PAUSE_US };
 	sigaction(SIGALRM, &(struct sigaction){ .sa_handler = on_alarm }, NULL);
 	setitimer(ITIMER_REAL, &(struct itimerval){ pause, pause }, NULL);
-	while (self.steps < self.limit) {
+	while (goes_on(&self)) {
 		int status = 0;
 		pid_t tid = waitpid(-1, &status, __WALL);
 		if (tid < 0 && errno != EINTR)
@@ -395,7 +401,7 @@ int main(int argc, char **argv)
 			on_stop(&self, find_thread(&self, tid), status);
 		else if (tid > 0)
 			find_thread(&self, tid)->steps_left = 0;
-		if (pause_is_over && self.steps < self.limit)
+		if (pause_is_over && goes_on(&self))
 			interrupt_free_threads(&self);
 		pause_is_over = false;
 	}

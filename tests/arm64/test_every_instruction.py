@@ -93,7 +93,7 @@ def test_musl_without_call_frame_information(workloads, shape):
 
 def test_an_exception_on_its_way_to_a_handler(workloads):
     program = workloads.native("unwinding")
-    stepper = workloads.start_program(STEPPER, program.pid, 30_000, 1_000_000, 1)
+    stepper = workloads.start_program(STEPPER, program.pid, 12_000, 1_000_000, 1)
     # For a seventh of this loop libgcc is overwriting its own frame, and the callers are gone.
     check(stepper, {"libgcc_s.so.1": 1000, "unwinding": 20}, most_cut=0.2)
 
