@@ -19,7 +19,7 @@ def recorded(module_rig):
     recorder = module_rig.braid.start_recording(
         "--profile", "gc-collect,cpu-sampling,thread-time", "-p", shop.pid, "-p", other.pid
     )
-    shop.run("CpuSplit", seconds=0.3)
+    shop.run("CpuSplit", seconds=0.5)  # Findings need that long.
     gcs = shop.run(count=3)["gcs"]
     shop.run("Handoff", count=10)
     tell(other, "native")
