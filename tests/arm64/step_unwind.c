@@ -45,7 +45,7 @@ struct tracee {
 	struct registers last;
 	uint32_t last_word;
 	int last_signal;
-	uint64_t sp_before_signal;
+	uint64_t sp_before_signal, signalled_at;
 	// The truth, outermost first. Callers from before the burst are the unwinder's own word,
 	// until the thread returns to them.
 	uint64_t callers[MAX_FRAMES];
@@ -292,6 +292,15 @@ static void on_stop(struct stepper *self, struct tracee *thread, int status)
 		self->regions.count = 0;
 		*thread = new_thread(self, thread->tid);
 	}
+	// The runtime signals a thread until it stops, and far sooner than a stepped handler ends.
+	if (signal_of(status) && now.value[REGISTER_PC] == thread->signalled_at) {
+		thread->steps_left = 0;
+		thread->interrupted = false;
+		ptrace(PTRACE_CONT, thread->tid, 0, (long)signal_of(status));
+		return;
+	}
+	if (signal_of(status))
+		thread->signalled_at = now.value[REGISTER_PC];
 	if (thread->last.value[REGISTER_PC] && thread->steps_left)
 		watch(self, thread, &now);
 	if (!thread->steps_left) {
