@@ -35,8 +35,10 @@ def test_a_throttled_pause_has_its_cause(rig, runtime):
 def test_a_late_thread_is_named_with_its_method(rig, runtime):
     # It has a CPU to itself, or it would truly be waiting for that.
     wrap = pauses.favoured(rig).wrap + on_cpus(pauses.SECOND_CPU)
+    # Emulated, the first traced GC works for 50 ms, which the late thread must far outlast.
+    late = {"late_cpu": pauses.FIRST_CPU, "megabytes": 1024}
     workload = rig.workloads.start(
-        "Straggler", runtime=runtime, env=arm64.NO_TIERS, wrap=wrap, late_cpu=pauses.FIRST_CPU
+        "Straggler", runtime=runtime, env=arm64.NO_TIERS, wrap=wrap, **late
     )
     workload.run(count=1)
     options = ["--profile", "gc-collect,sched,cpu-sampling", "--frequency", 99, *arm64.ROOMY_RING]
